@@ -1,0 +1,32 @@
+"""Array types. Their `Layout` notes give each compiled kernel its one signature."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A C-contiguous array, as a kernel takes it."""
+
+    dtype: str
+    ndim: int
+    writable: bool = False
+
+
+Vector = Annotated[Floats, Layout("float64", 1)]
+Matrix = Annotated[Floats, Layout("float64", 2)]
+IntVector = Annotated[Ints, Layout("int64", 1)]
+IntMatrix = Annotated[Ints, Layout("int64", 2)]
+BoolVector = Annotated[Bools, Layout("bool", 1)]
+OutVector = Annotated[Floats, Layout("float64", 1, writable=True)]
+OutMatrix = Annotated[Floats, Layout("float64", 2, writable=True)]
+OutIntVector = Annotated[Ints, Layout("int64", 1, writable=True)]
+OutIntMatrix = Annotated[Ints, Layout("int64", 2, writable=True)]

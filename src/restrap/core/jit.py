@@ -1,0 +1,83 @@
+"""Compiled functions, cached on disk.
+
+A `kernel` is called from Python and has exactly one signature, read from its annotations, so a
+worker can load them all before its first job. A `helper` is called from kernels and other helpers.
+"""
+
+import inspect
+import pkgutil
+from collections.abc import Callable
+from functools import cached_property, update_wrapper
+from importlib import import_module
+from typing import Any, Generic, ParamSpec, TypeVar, cast, get_args
+
+import numba
+import numpy as np
+
+from restrap.core.arrays import Layout
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# Reordering lets sums vectorise. The other fast-math flags would assume away NaN and infinity.
+_REORDER = {"reassoc", "contract"}
+_SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean, np.uint64: numba.uint64}
+_KERNELS: list["Kernel[..., Any]"] = []
+
+
+class Kernel(Generic[P, R]):
+    def __init__(self, function: Callable[P, R], *, reorder: bool = False) -> None:
+        self._function = function
+        self._reorder = reorder
+        update_wrapper(self, function)
+        _KERNELS.append(self)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.compiled(*args, **kwargs)
+
+    @cached_property
+    def compiled(self) -> Callable[P, R]:
+        parameters = inspect.signature(self._function, eval_str=True).parameters.values()
+        signature = tuple(_numba_type(parameter.annotation) for parameter in parameters)
+        return _compile(self._function, signature, reorder=self._reorder)
+
+
+def kernel(function: Callable[P, R]) -> Kernel[P, R]:
+    return Kernel(function)
+
+
+def summing_kernel(function: Callable[P, R]) -> Kernel[P, R]:
+    """A kernel whose sums may be added up in any order."""
+    return Kernel(function, reorder=True)
+
+
+def helper(function: Callable[P, R]) -> Callable[P, R]:
+    return _compile(function, None, reorder=False)
+
+
+def summing_helper(function: Callable[P, R]) -> Callable[P, R]:
+    """A helper whose sums may be added up in any order."""
+    return _compile(function, None, reorder=True)
+
+
+def load_kernels() -> None:
+    """Compile every kernel, or load it from disk. Nothing is run, so it is safe before a fork."""
+    core = import_module("restrap.core")
+    for module in pkgutil.walk_packages(core.__path__, "restrap.core."):
+        import_module(module.name)
+    for each in _KERNELS:
+        _ = each.compiled
+
+
+def _compile(function: Callable[P, R], signature: object, *, reorder: bool) -> Callable[P, R]:
+    fastmath = _REORDER if reorder else False
+    jit = numba.njit(signature, cache=True, nogil=True, error_model="numpy", fastmath=fastmath)
+    return cast(Callable[P, R], jit(function))
+
+
+def _numba_type(annotation: Any) -> object:
+    if annotation in _SCALARS:
+        return _SCALARS[annotation]
+    layout: Layout = get_args(annotation)[1]
+    element = numba.from_dtype(np.dtype(layout.dtype))
+    return numba.types.Array(element, layout.ndim, "C", readonly=not layout.writable)

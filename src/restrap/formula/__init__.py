@@ -1,0 +1,1 @@
+"""The formula language: parsed and compiled, never executed."""

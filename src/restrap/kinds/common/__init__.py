@@ -1,0 +1,1 @@
+"""What every kind shares: the shape of specs, of results and of the work."""

@@ -1,0 +1,65 @@
+"""The shape of a kind's work: plan chunks, run one, merge them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+import polars as pl
+
+from restrap.kinds.common.results import Result
+from restrap.kinds.common.specs import Spec
+
+SpecT = TypeVar("SpecT", bound=Spec[Any])
+Chunk = TypeVar("Chunk")
+Part = TypeVar("Part")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A result, and its long outputs, each built only when asked for."""
+
+    result: Result
+    tables: Mapping[str, Callable[[], pl.DataFrame]] = field(default_factory=dict)
+
+
+class Analysis(ABC, Generic[SpecT, Chunk, Part]):
+    """One checked spec on one prepared table.
+
+    Each worker builds its own instance and may be handed any of the calls, so the three methods
+    are pure: they depend on the spec, the table and their arguments alone. Cache shared set-up
+    with `cached_property`. Chunks and parts travel between machines, so they hold only builtins,
+    NumPy arrays and this package's dataclasses.
+    """
+
+    def __init__(self, spec: SpecT, table: pl.DataFrame) -> None:
+        self.spec = spec
+        self.table = table
+
+    @abstractmethod
+    def plan(self, parts: Sequence[Part]) -> Sequence[Chunk]:
+        """The next round of chunks, given the parts of all earlier rounds in order; none to stop.
+
+        The first round is never empty. A chunk should take about 0.5 to 1 s, judged from the spec
+        and the table's shape.
+        """
+
+    @abstractmethod
+    def run(self, chunk: Chunk) -> Part: ...
+
+    @abstractmethod
+    def merge(self, parts: Sequence[Part]) -> Outcome: ...
+
+    def expected_chunks(self) -> int:
+        """A guess at the chunks in all rounds, to keep progress even. Needless with one round."""
+        return 1
+
+    def progress(self, finished: int, planned: int) -> float:
+        return min(finished / max(planned, self.expected_chunks()), 0.99)
+
+
+def spans(total: int, seconds_each: float, *, least: int = 1) -> list[range]:
+    """Cut `range(total)` into even chunks of about half a second, of at least `least` items."""
+    size = max(least, int(0.5 / max(seconds_each, 1e-12)))
+    count = max(1, -(-total // size))
+    return [range(total * i // count, total * (i + 1) // count) for i in range(count)]
