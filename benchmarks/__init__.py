@@ -1,0 +1,1 @@
+"""Times `restrap.run` beside the fastest other tools. Run `make benchmark`."""
