@@ -1,0 +1,61 @@
+"""What a user can say about a file, and how large a file may be."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, field_validator
+
+DecimalMark = Literal[".", ","]
+DateOrder = Literal["dmy", "mdy", "ymd"]
+
+_Word = Annotated[str, Field(max_length=1000)]
+_NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+class ReadOptions(BaseModel):
+    """Settles what a file leaves open. Most files need none of these."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    separator: str | None = Field(None, min_length=1, max_length=9)
+    """The character between cells, or `tab`, `space`, `comma` or `semicolon`."""
+    decimal: DecimalMark | None = None
+    """The decimal mark. It settles whether 1,234 is about one or about a thousand."""
+    date_order: DateOrder | None = None
+    """The order of day, month and year. It settles whether 03/04/2024 is in April or March."""
+    encoding: str | None = Field(None, min_length=1, max_length=40)
+    """The text encoding, such as `utf-8`, `cp1252` or `gb18030`."""
+    header_row: int | None = Field(None, ge=0, le=1000)
+    """The line that holds the column names, counting from 1, or 0 if there are no names."""
+    footer_rows: int | None = Field(None, ge=0, le=1000)
+    """How many filled rows at the end are notes or totals. With 0, every row is data."""
+    sheet: _Word | None = None
+    """The name of the workbook's sheet, or the JSON document's key, that holds the table."""
+    missing: list[_Word] = Field(default_factory=list, max_length=100)
+    """More words or numbers that stand for a missing value, such as `-999`."""
+    text: list[_Word] = Field(default_factory=list, max_length=1000)
+    """Columns to keep as text, as they are written."""
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, separator: str | None) -> str | None:
+        if separator is None:
+            return None
+        separator = _NAMED_SEPARATORS.get(separator, separator)
+        if len(separator) > 1 or not separator.isascii() or separator in '"\r\n\0':
+            raise ValueError("give one ASCII character, or tab, space, comma or semicolon")
+        return separator
+
+
+class TableLimits(BaseModel):
+    """The largest table that is read."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    max_bytes: PositiveInt = 2 * 2**30
+    """The size of the file."""
+    max_unpacked_bytes: PositiveInt = 4 * 2**30
+    """The size of what a gzip, xlsx or Parquet file holds."""
+    max_cells: PositiveInt = 600_000_000
+    """Rows times columns."""
+    max_columns: PositiveInt = 100_000
+    """The number of columns."""
