@@ -14,7 +14,7 @@ Bools = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Layout:
-    """A C-contiguous array, as a kernel takes it."""
+    """A C-contiguous array, as a kernel takes it. "uint8|float64" compiles it for both."""
 
     dtype: str
     ndim: int
@@ -30,3 +30,7 @@ OutVector = Annotated[Floats, Layout("float64", 1, writable=True)]
 OutMatrix = Annotated[Floats, Layout("float64", 2, writable=True)]
 OutIntVector = Annotated[Ints, Layout("int64", 1, writable=True)]
 OutIntMatrix = Annotated[Ints, Layout("int64", 2, writable=True)]
+OutBytes = Annotated[NDArray[np.uint8], Layout("uint8", 2, writable=True)]
+
+# One row per replicate, one column per unit. Bytes are enough for most schemes, and much faster.
+Weights = Annotated[Array, Layout("uint8|float64", 2)]

@@ -1,6 +1,6 @@
 """Compiled functions, cached on disk.
 
-A `kernel` is called from Python and has exactly one signature, read from its annotations, so a
+A `kernel` is called from Python and has a fixed signature, read from its annotations, so a
 worker can load them all before its first job. A `helper` is called from kernels and other helpers.
 """
 
@@ -9,6 +9,7 @@ import pkgutil
 from collections.abc import Callable
 from functools import cached_property, update_wrapper
 from importlib import import_module
+from itertools import product
 from typing import Any, Generic, ParamSpec, TypeVar, cast, get_args
 
 import numba
@@ -38,8 +39,8 @@ class Kernel(Generic[P, R]):
     @cached_property
     def compiled(self) -> Callable[P, R]:
         parameters = inspect.signature(self._function, eval_str=True).parameters.values()
-        signature = tuple(_numba_type(parameter.annotation) for parameter in parameters)
-        return _compile(self._function, signature, reorder=self._reorder)
+        signatures = product(*(_numba_types(parameter.annotation) for parameter in parameters))
+        return _compile(self._function, list(signatures), reorder=self._reorder)
 
 
 def kernel(function: Callable[P, R]) -> Kernel[P, R]:
@@ -75,9 +76,9 @@ def _compile(function: Callable[P, R], signature: object, *, reorder: bool) -> C
     return cast(Callable[P, R], jit(function))
 
 
-def _numba_type(annotation: Any) -> object:
+def _numba_types(annotation: Any) -> list[object]:
     if annotation in _SCALARS:
-        return _SCALARS[annotation]
+        return [_SCALARS[annotation]]
     layout: Layout = get_args(annotation)[1]
-    element = numba.from_dtype(np.dtype(layout.dtype))
-    return numba.types.Array(element, layout.ndim, "C", readonly=not layout.writable)
+    elements = (numba.from_dtype(np.dtype(name)) for name in layout.dtype.split("|"))
+    return [numba.types.Array(each, layout.ndim, "C", not layout.writable) for each in elements]

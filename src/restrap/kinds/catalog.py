@@ -92,4 +92,4 @@ def start(spec: Spec[Any], outline: Outline) -> Analysis[Any, Any, Any]:
     """The analysis of a table whose rows are at hand."""
     ready = prepared(spec.prepare, outline)
     assert ready.table is not None
-    return KINDS[spec.kind].analysis(spec.check(ready), ready.table)
+    return KINDS[spec.kind].analysis(spec.check(ready), ready.table, ready.origin)

@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 import polars as pl
 
+from restrap.core.arrays import Ints
 from restrap.errors import InputError, suggestion
 
 ColumnType = Literal["number", "boolean", "text", "date", "datetime"]
@@ -28,12 +29,14 @@ class Outline:
     """A table's column types and size, with its rows when they are at hand.
 
     They always are when a job runs. The API has them for all but large datasets, where `table` is
-    None and `rows` is an upper bound.
+    None and `rows` is an upper bound. Once rows are sorted or filtered, `origin` holds each one's
+    number in the user's own table.
     """
 
     types: Mapping[str, ColumnType]
     rows: int
     table: pl.DataFrame | None = None
+    origin: Ints | None = None
 
     @classmethod
     def of(cls, table: pl.DataFrame) -> Self:

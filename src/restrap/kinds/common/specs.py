@@ -31,6 +31,11 @@ Cell = bool | int | float | str
 Label = Annotated[str, Field(max_length=200)]
 
 
+def listed(columns: str | list[str] | None) -> list[str]:
+    """The columns in a field that takes one name, several or none."""
+    return [columns] if isinstance(columns, str) else list(columns or ())
+
+
 class Options(BaseModel):
     """Any object that users write. An unknown field is refused, with the nearest known one."""
 

@@ -1,6 +1,7 @@
 """Turns pydantic's errors into one sentence that names the field."""
 
-from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -20,17 +21,13 @@ def explain(error: ValidationError, given: object) -> InputError:
     return InputError(" Or: ".join(messages), field=field.removeprefix(".") or None)
 
 
-def _path(fault: ErrorDetails, given: object) -> tuple[str | int, ...]:
+def _path(fault: ErrorDetails, given: Any) -> tuple[str | int, ...]:
     """The fault's place in the user's own JSON, without the names of union branches."""
     path: list[str | int] = []
     for step in fault["loc"]:
-        if isinstance(given, Mapping) and step in given:
+        with suppress(LookupError, TypeError):
             given = given[step]
-        elif isinstance(given, Sequence) and isinstance(step, int) and step < len(given):
-            given = given[step]
-        else:
-            continue
-        path.append(step)
+            path.append(step)
     return (*path, fault["loc"][-1]) if fault["type"] == "missing" else tuple(path)
 
 

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import polars as pl
 
+from restrap.core.arrays import Ints
 from restrap.kinds.common.results import Result
 from restrap.kinds.common.specs import Spec
 
@@ -32,9 +33,14 @@ class Analysis(ABC, Generic[SpecT, Chunk, Part]):
     NumPy arrays and this package's dataclasses.
     """
 
-    def __init__(self, spec: SpecT, table: pl.DataFrame) -> None:
+    def __init__(self, spec: SpecT, table: pl.DataFrame, origin: Ints | None = None) -> None:
         self.spec = spec
         self.table = table
+        self._origin = origin
+
+    def original_rows(self, rows: Ints) -> Ints:
+        """Where these rows of the prepared table stand in the user's own, counting from 0."""
+        return rows if self._origin is None else self._origin[rows]
 
     @abstractmethod
     def plan(self, parts: Sequence[Part]) -> Sequence[Chunk]:

@@ -1,0 +1,76 @@
+"""Registers aggregates. A definition's name and annotations are its syntax in a formula."""
+
+import inspect
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, TypeVar, get_args
+
+from restrap.core.aggregates.quantity import Quantity
+
+Define = TypeVar("Define", bound=Callable[..., Any])
+Reads = Literal["value", "label", "score", "probability"]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    takes: str
+    repeats: bool
+
+
+@dataclass(frozen=True)
+class Aggregate:
+    name: str
+    define: Callable[..., Quantity | dict[str, Quantity]]
+
+    @cached_property
+    def parameters(self) -> list[Parameter]:
+        _rows, *given = inspect.signature(self.define).parameters.values()
+        return [
+            Parameter(each.name, get_args(each.annotation)[1], each.kind == each.VAR_POSITIONAL)
+            for each in given
+        ]
+
+    @property
+    def usage(self) -> str:
+        names = ("…" if each.repeats else each.name for each in self.parameters)
+        return f"{self.name}({', '.join(names)})"
+
+
+@dataclass(frozen=True)
+class Metric(Aggregate):
+    """An aggregate of (truth, prediction)."""
+
+    reads: Reads
+    higher_is_better: bool
+    bounds: tuple[float, float]
+    needs_positive: bool
+    """Whether, with two classes, the value depends on which is positive."""
+
+
+AGGREGATES: dict[str, Aggregate] = {}
+METRICS: dict[str, Metric] = {}
+
+
+def aggregate(define: Define) -> Define:
+    name = define.__name__.rstrip("_")
+    AGGREGATES[name] = Aggregate(name, define)
+    return define
+
+
+def metric(
+    reads: Reads,
+    better: Literal["higher", "lower"],
+    bounds: tuple[float, float] = (0.0, math.inf),
+    *,
+    needs_positive: bool = False,
+) -> Callable[[Define], Define]:
+    def register(define: Define) -> Define:
+        name = define.__name__
+        made = Metric(name, define, reads, better == "higher", bounds, needs_positive)
+        AGGREGATES[name] = METRICS[name] = made
+        return define
+
+    return register

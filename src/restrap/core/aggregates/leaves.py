@@ -1,0 +1,170 @@
+"""The reductions of rows that every statistic is made from.
+
+Rows are on the last axis. Any axes before it hold whole other tables, such as permutations or
+candidate models, and `observed` reduces them all at once. `core.reducers` reduces one table under
+many sets of weights.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from restrap.core.aggregates.quantity import Quantity, Values
+from restrap.core.arrays import Array, Floats
+
+if TYPE_CHECKING:
+    from restrap.core.reducers.scans import Scan
+
+
+class Leaf(Quantity):
+    shape: tuple[int, ...] = ()
+
+    def __init__(self) -> None:
+        super().__init__(self.observed)
+
+    def observed(self) -> Floats:
+        raise NotImplementedError
+
+
+class Upscale(Leaf):
+    """The table's size over the resample's. It keeps a total comparable when rows are deleted."""
+
+    def observed(self) -> Floats:
+        return np.array(1.0)
+
+
+class Linear(Leaf):
+    """A sum over rows, so that a resample's value is its weights times `terms`."""
+
+    def terms(self, rows: slice) -> Floats:
+        """What each of these rows adds: one line for each number in the leaf."""
+        raise NotImplementedError
+
+
+class Sum(Linear):
+    """The sum of a product of factors; with none, the number of rows."""
+
+    def __init__(self, size: int, factors: Sequence[Array]) -> None:
+        super().__init__()
+        self.size = size
+        self.factors = tuple(factors)
+
+    def observed(self) -> Floats:
+        if len(self.factors) < 2:
+            return np.asarray(self.factors[0].sum(-1, float) if self.factors else float(self.size))
+        *first, last = self.factors
+        return np.asarray(np.vecdot(_product(first), last.astype(float, copy=False)))
+
+    def terms(self, rows: slice) -> Floats:
+        if not self.factors:
+            return np.broadcast_to(1.0, (1, len(range(self.size)[rows])))
+        return _product([factor[rows] for factor in self.factors])[None]
+
+
+class Tally(Linear):
+    """A `Sum` within each group."""
+
+    def __init__(self, codes: Array, groups: int, factors: Sequence[Array]) -> None:
+        super().__init__()
+        self.shape = (groups,)
+        self.codes = codes
+        self.factors = tuple(factors)
+
+    def observed(self) -> Floats:
+        codes, values = np.broadcast_arrays(self.codes, _product(self.factors))
+        tables = codes.shape[:-1]
+        count = math.prod(tables)
+        cells = codes * count + np.arange(count).reshape(*tables, 1)
+        sums = np.bincount(cells.ravel(), values.ravel(), self.shape[0] * count)
+        return sums.reshape(*self.shape, *tables).astype(float, copy=False)
+
+    def terms(self, rows: slice) -> Floats:
+        member = self.codes[rows] == np.arange(self.shape[0])[:, None]
+        return np.asarray(member * _product([factor[rows] for factor in self.factors]))
+
+
+class Gram(Linear):
+    """The sums of products of each pair of `columns` (the axis before rows): the upper triangle."""
+
+    def __init__(self, columns: Floats) -> None:
+        super().__init__()
+        self.columns = columns
+        self.pairs = np.triu_indices(columns.shape[-2])
+        self.shape = (self.pairs[0].size,)
+
+    def observed(self) -> Floats:
+        return np.moveaxis((self.columns @ self.columns.mT)[..., *self.pairs], -1, 0)
+
+    def terms(self, rows: slice) -> Floats:
+        tile = self.columns[:, rows]
+        return np.concatenate([tile[place] * tile[place:] for place in range(len(tile))])
+
+    def square(self, triangle: Floats) -> Floats:
+        """The symmetric matrices, on the first two axes."""
+        side = self.columns.shape[-2]
+        full = np.empty((side, side, *triangle.shape[1:]))
+        full[self.pairs] = full[self.pairs[::-1]] = triangle
+        return full
+
+    def triangle(self, adjoint: Floats) -> Floats:
+        """The pullback of `square`."""
+        both = (adjoint + adjoint.swapaxes(0, 1))[self.pairs]
+        both[self.pairs[0] == self.pairs[1]] /= 2
+        return np.asarray(both)
+
+
+class Ordered(Leaf):
+    """A reduction that needs the rows sorted: the function named `method` in `reducers.scans`."""
+
+    def __init__(
+        self, method: str, columns: Sequence[Array], weight: Array | None, *options: float
+    ) -> None:
+        super().__init__()
+        self.method = method
+        self.columns = tuple(columns)
+        self.weight = np.broadcast_to(1.0, columns[0].shape[-1:]) if weight is None else weight
+        self.options = options
+
+    def scan(self, *columns: Array) -> "Scan":
+        scans = import_module("restrap.core.reducers.scans")  # The API must not load numba.
+        made: Scan = getattr(scans, self.method)(*columns, *self.options)
+        return made
+
+    def observed(self) -> Floats:
+        if all(column.ndim == 1 for column in self.columns):
+            return self._reduce(self.weight, *self.columns)
+        weight, *columns = np.broadcast_arrays(self.weight, *self.columns)
+        values = np.empty(weight.shape[:-1])
+        for table in np.ndindex(values.shape):
+            values[table] = self._reduce(weight[table], *(column[table] for column in columns))
+        return values
+
+    def _reduce(self, weight: Array, *columns: Array) -> Floats:
+        scan = self.scan(*columns)
+        weights = weight.reshape(-1, weight.shape[-1]).take(scan.order, axis=1).astype(float)
+        sizes = np.count_nonzero(weights, axis=1).astype(float)
+        return scan.reduce(weights, sizes).reshape(weight.shape[:-1])
+
+
+def leaves_of(quantities: Sequence[Quantity]) -> list[Leaf]:
+    seen: set[Quantity] = set()
+    return [node for each in quantities for node in each.walk(seen) if isinstance(node, Leaf)]
+
+
+def observe(quantities: Sequence[Quantity], tables: tuple[int, ...] = ()) -> Values:
+    """The leaves' values on the rows as they stand, for a stack of tables of this shape."""
+    known: Values = {}
+    for leaf in leaves_of(quantities):
+        value = leaf.observed()
+        absent = len(leaf.shape) + len(tables) - value.ndim
+        value = value.reshape(leaf.shape + (1,) * absent + value.shape[len(leaf.shape) :])
+        known[leaf] = np.broadcast_to(value, leaf.shape + tables)
+    return known
+
+
+def _product(factors: Sequence[Array]) -> Floats:
+    return np.asarray(reduce(np.multiply, factors) if factors else 1.0, dtype=float)

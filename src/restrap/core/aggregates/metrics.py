@@ -1,0 +1,174 @@
+"""Scores of predictions against the truth.
+
+With more than two classes, a metric of one class against the rest is averaged over the classes,
+and scores or probabilities come one column per class.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from restrap.core.aggregates.definition import metric
+from restrap.core.aggregates.quantity import Quantity, constant
+from restrap.core.aggregates.rows import Classes, Groups, Numbers, Probabilities, Rows
+from restrap.core.arrays import Bools, Floats
+from restrap.errors import InputError
+
+UNIT = (0.0, 1.0)
+_LEAST_PROBABILITY = float(np.finfo(float).eps)
+
+
+@metric("value", "lower")
+def mse(rows: Rows, truth: Numbers, prediction: Numbers) -> Quantity:
+    error = truth - prediction
+    return rows.sum(error, error) / rows.sum()
+
+
+@metric("value", "lower")
+def rmse(rows: Rows, truth: Numbers, prediction: Numbers) -> Quantity:
+    return mse(rows, truth, prediction).sqrt()
+
+
+@metric("value", "lower")
+def mae(rows: Rows, truth: Numbers, prediction: Numbers) -> Quantity:
+    return rows.sum(np.abs(truth - prediction)) / rows.sum()
+
+
+@metric("value", "lower")
+def mape(rows: Rows, truth: Numbers, prediction: Numbers) -> Quantity:
+    """A fraction, not a percentage. It is undefined if a truth is 0."""
+    zero = truth == 0
+    total = rows.sum(np.abs((truth - prediction) / np.where(zero, 1, truth)))
+    return total / (rows.sum() * (1 - rows.sum(zero).present()) if zero.any() else rows.sum())
+
+
+@metric("value", "higher", (-math.inf, 1.0))
+def r2(rows: Rows, truth: Numbers, prediction: Numbers) -> Quantity:
+    return 1 - mse(rows, truth, prediction) / rows.spread(truth)
+
+
+@metric("label", "higher", UNIT)
+def accuracy(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
+    return rows.share(truth.codes == prediction.codes)
+
+
+@metric("label", "lower", UNIT)
+def error_rate(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
+    return rows.share(truth.codes != prediction.codes)
+
+
+@metric("label", "higher", UNIT, needs_positive=True)
+def precision(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
+    if truth.binary:
+        return rows.where(prediction.codes).share(truth.codes, "rows predicted positive")
+    return _macro(rows, truth, prediction, lambda _, called: called)
+
+
+@metric("label", "higher", UNIT, needs_positive=True)
+def recall(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
+    if truth.binary:
+        return rows.where(truth.codes).share(prediction.codes, "positive rows")
+    return _macro(rows, truth, prediction, lambda actual, _: actual)
+
+
+@metric("label", "higher", UNIT, needs_positive=True)
+def f1(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
+    if not truth.binary:
+        return _macro(rows, truth, prediction, lambda actual, called: (actual + called) / 2)
+    hits = rows.sum(truth.codes, prediction.codes)
+    score = 2 * hits / (rows.sum(truth.codes) + rows.sum(prediction.codes))
+    return score.having(trials=((rows.where(truth.codes).count(), "positive rows"),))
+
+
+@metric("label", "higher", UNIT)
+def balanced_accuracy(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
+    hits, actual, _ = _confusion(rows, truth, prediction)
+    return _rate(hits.over(actual).sum() / actual.present().sum(), rows, truth)
+
+
+@metric("label", "higher", (-1.0, 1.0))
+def mcc(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
+    """Gorodkin's (2004) form for any number of classes; 0 if either side has only one."""
+    hits, actual, called = _confusion(rows, truth, prediction)
+    square = rows.sum() ** 2
+    scale = square.excess_over((actual**2).sum()) * square.excess_over((called**2).sum())
+    agreement = hits.sum() * rows.sum() - (actual * called).sum()
+    return _rate(agreement.over(scale.sqrt()), rows, truth)
+
+
+@metric("score", "higher", UNIT)
+def roc_auc(rows: Rows, truth: Classes, score: Numbers, *more: Numbers) -> Quantity:
+    def area(positive: Bools, score: Floats) -> Quantity:
+        pairs = rows.sum(positive) * rows.sum(~positive)
+        return rows.ordered("pairs_won", (score, positive)) / pairs
+
+    return _each_against_rest(rows, truth, (score, *more), area)
+
+
+@metric("score", "higher", UNIT, needs_positive=True)
+def average_precision(rows: Rows, truth: Classes, score: Numbers, *more: Numbers) -> Quantity:
+    def area(positive: Bools, score: Floats) -> Quantity:
+        return rows.ordered("precision_sum", (score, positive)) / rows.sum(positive)
+
+    return _each_against_rest(rows, truth, (score, *more), area)
+
+
+@metric("probability", "lower")
+def log_loss(
+    rows: Rows, truth: Classes, probability: Probabilities, *more: Probabilities
+) -> Quantity:
+    columns = _by_class(truth, (probability, *more))
+    given = sum(np.where(member, p, 0 if more else 1 - p) for member, p in columns)
+    return rows.sum(-np.log(np.maximum(given, _LEAST_PROBABILITY))) / rows.sum()
+
+
+@metric("probability", "lower", (0.0, 2.0))
+def brier(rows: Rows, truth: Classes, probability: Probabilities, *more: Probabilities) -> Quantity:
+    """At most 1 for two classes. For more it sums over them, and is at most 2."""
+    losses = sum((member - p) ** 2 for member, p in _by_class(truth, (probability, *more)))
+    return rows.sum(np.asarray(losses)) / rows.sum()
+
+
+def _confusion(rows: Rows, truth: Groups, prediction: Groups) -> tuple[Quantity, ...]:
+    """For each class: the rows rightly called so, the rows in it, and the rows called so."""
+    hits = rows.sums(truth, truth.codes == prediction.codes)
+    return hits, rows.sums(truth), rows.sums(prediction)
+
+
+def _macro(
+    rows: Rows, truth: Groups, prediction: Groups, base: Callable[[Quantity, Quantity], Quantity]
+) -> Quantity:
+    if truth.count <= 2:
+        raise InputError('say which class is positive, as in `f1(truth == "a", called == "a")`.')
+    hits, actual, called = _confusion(rows, truth, prediction)
+    average = hits.over(base(actual, called)).sum() / (actual + called).present().sum()
+    return _rate(average, rows, truth)
+
+
+def _each_against_rest(
+    rows: Rows,
+    truth: Groups,
+    scores: tuple[Floats, ...],
+    area: Callable[[Bools, Floats], Quantity],
+) -> Quantity:
+    areas = [area(member, score) for member, score in _by_class(truth, scores)]
+    return _rate(sum(areas, constant(0)) / len(areas), rows, truth)
+
+
+def _by_class(truth: Groups, columns: tuple[Floats, ...]) -> list[tuple[Bools, Floats]]:
+    if truth.binary and len(columns) == 1:
+        return [(truth.codes, columns[0])]
+    if len(columns) == 1 or len(columns) != truth.count:
+        raise InputError(
+            'say which class is positive, as in `roc_auc(status == "bad", score)`, or give one '
+            f"column for each of the {truth.count} classes, in sorted order."
+        )
+    return [(truth.codes == place, column) for place, column in enumerate(columns)]
+
+
+def _rate(score: Quantity, rows: Rows, truth: Groups) -> Quantity:
+    if not truth.binary:
+        return score.having(trials=((rows.count(), "rows"),))
+    sides = ((truth.codes, "positive rows"), (~truth.codes, "negative rows"))
+    return score.having(trials=tuple((rows.where(side).count(), name) for side, name in sides))

@@ -1,0 +1,75 @@
+"""Totals, means and higher moments."""
+
+import math
+
+from restrap.core.aggregates.definition import aggregate
+from restrap.core.aggregates.leaves import Upscale
+from restrap.core.aggregates.quantity import Quantity
+from restrap.core.aggregates.rows import Condition, Numbers, Rows
+
+POSITIVE = (0.0, math.inf)
+
+
+@aggregate
+def count(rows: Rows, *conditions: Condition) -> Quantity:
+    return (rows.sum(*conditions) * Upscale()).having(bounds=POSITIVE)
+
+
+@aggregate
+def sum_(rows: Rows, x: Numbers) -> Quantity:
+    return (rows.sum(rows.centred(x)) + rows.sum() * rows.centre(x)[..., 0]) * Upscale()
+
+
+@aggregate
+def mean(rows: Rows, x: Numbers) -> Quantity:
+    ones = x == 1
+    return rows.share(ones) if (ones | (x == 0)).all() else rows.mean(x)
+
+
+@aggregate
+def var(rows: Rows, x: Numbers) -> Quantity:
+    return (rows.spread(x) * rows.bessel()).having(bounds=POSITIVE)
+
+
+@aggregate
+def sd(rows: Rows, x: Numbers) -> Quantity:
+    return var(rows, x).sqrt().having(bounds=POSITIVE)
+
+
+@aggregate
+def skew(rows: Rows, x: Numbers) -> Quantity:
+    first = rows.moment(x)
+    third = rows.moment(x, x, x) - 3 * first * rows.moment(x, x) + 2 * first**3
+    return third / rows.spread(x) ** 1.5
+
+
+@aggregate
+def kurtosis(rows: Rows, x: Numbers) -> Quantity:
+    """Excess kurtosis: 0 for a normal distribution."""
+    first, second, third = rows.moment(x), rows.moment(x, x), rows.moment(x, x, x)
+    fourth = rows.moment(x, x, x, x) - 4 * first * third + 6 * first**2 * second - 3 * first**4
+    return (fourth / rows.spread(x) ** 2 - 3).having(bounds=(-2.0, math.inf))
+
+
+@aggregate
+def cov(rows: Rows, x: Numbers, y: Numbers) -> Quantity:
+    return rows.covariance(x, y) * rows.bessel()
+
+
+@aggregate
+def corr(rows: Rows, x: Numbers, y: Numbers) -> Quantity:
+    scale = rows.spread(x).sqrt() * rows.spread(y).sqrt()
+    return (rows.covariance(x, y) / scale).having(bounds=(-1.0, 1.0))
+
+
+@aggregate
+def sharpe(rows: Rows, x: Numbers) -> Quantity:
+    """The mean over the standard deviation, per period."""
+    return rows.mean(x) / sd(rows, x)
+
+
+@aggregate
+def min_variance_weight(rows: Rows, x: Numbers, y: Numbers) -> Quantity:
+    """The share to hold of x, with the rest in y, that gives the least variance."""
+    shared = rows.covariance(x, y)
+    return (rows.spread(y) - shared) / (rows.spread(x) + rows.spread(y)).excess_over(2 * shared)

@@ -1,0 +1,165 @@
+"""A quantity is arithmetic, not yet carried out, on reductions of the rows.
+
+Given those reductions for many resamples at once, it gives its value in each, and its derivatives.
+A quantity that is a vector keeps that axis first, so it broadcasts with those that are not.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from restrap.core.arrays import Array
+
+Values = dict["Quantity", Array]
+# (adjoint of the output, the output, *the inputs) -> the adjoint of each input
+Pullback = Callable[..., Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What is known of a statistic beyond its value. Intervals and tests make use of it."""
+
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+    trials: tuple[tuple[Quantity, str], ...] = ()
+    """For a rate: the counts that limit how well it can be known, each with what it counts."""
+    binomial: bool = False
+    """Whether it is simply the successes over its one count of trials."""
+    one_sided: bool = False
+    """Whether only large values are evidence against a null hypothesis."""
+
+
+class Quantity:
+    __array_ufunc__ = None  # So that `array + quantity` comes to __radd__.
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        inputs: Iterable[Operand] = (),
+        pullback: Pullback | None = None,
+    ) -> None:
+        self._function = function
+        self._pullback = pullback
+        self.inputs = tuple(map(constant, inputs))
+        self.traits = Traits()
+
+    def value(self, known: Values) -> Array:
+        """The value, given those of the leaves. `known` also keeps every step for reuse."""
+        if self not in known:
+            with np.errstate(all="ignore"):
+                known[self] = self._function(*(each.value(known) for each in self.inputs))
+        return known[self]
+
+    def adjoints(self, known: Values) -> Values:
+        """The derivative by each quantity below this one, in reverse mode."""
+        found: Values = {self: np.ones_like(self.value(known))}
+        for node in reversed(list(self.walk())):
+            if node._pullback is None or node not in found:
+                continue
+            inputs = [each.value(known) for each in node.inputs]
+            with np.errstate(all="ignore"):
+                shares = node._pullback(found[node], known[node], *inputs)
+                for each, value, share in zip(node.inputs, inputs, shares, strict=True):
+                    spread = np.ndim(share) > np.ndim(value) > 0
+                    found[each] = found.get(each, 0) + (share.sum(axis=0) if spread else share)
+        return found
+
+    def walk(self, seen: set[Quantity] | None = None) -> Iterator[Quantity]:
+        """Every quantity that this one is made of, once, inputs first."""
+        seen = set() if seen is None else seen
+        if self not in seen:
+            seen.add(self)
+            for each in self.inputs:
+                yield from each.walk(seen)
+            yield self
+
+    def having(self, **traits: Any) -> Quantity:
+        same = Quantity(lambda a: a, [self], lambda d, *_: (d,))
+        same.traits = replace(self.traits, **traits)
+        return same
+
+    def __add__(self, other: Operand) -> Quantity:
+        return Quantity(np.add, [self, other], lambda d, *_: (d, d))
+
+    def __sub__(self, other: Operand) -> Quantity:
+        return Quantity(np.subtract, [self, other], lambda d, *_: (d, -d))
+
+    def __mul__(self, other: Operand) -> Quantity:
+        return Quantity(np.multiply, [self, other], lambda d, _, a, b: (d * b, d * a))
+
+    def __truediv__(self, other: Operand) -> Quantity:
+        return Quantity(np.divide, [self, other], lambda d, out, _, b: (d / b, -d * out / b))
+
+    def __pow__(self, other: Operand) -> Quantity:
+        return Quantity(
+            np.power,
+            [self, other],
+            lambda d, out, a, b: (d * b * a ** (b - 1), d * out * np.log(a)),
+        )
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __rsub__(self, other: Operand) -> Quantity:
+        return constant(other) - self
+
+    def __rtruediv__(self, other: Operand) -> Quantity:
+        return constant(other) / self
+
+    def __getitem__(self, place: int) -> Quantity:
+        def pullback(adjoint: Array, _: Array, vector: Array) -> tuple[Array]:
+            share = np.zeros_like(vector)
+            share[place] = adjoint
+            return (share,)
+
+        return Quantity(lambda vector: vector[place], [self], pullback)
+
+    def abs(self) -> Quantity:
+        return Quantity(np.abs, [self], lambda d, _, a: (d * np.sign(a),))
+
+    def exp(self) -> Quantity:
+        return Quantity(np.exp, [self], lambda d, out, _: (d * out,))
+
+    def log(self) -> Quantity:
+        return Quantity(np.log, [self], lambda d, _, a: (d / a,))
+
+    def sqrt(self) -> Quantity:
+        return Quantity(np.sqrt, [self], lambda d, out, _: (np.where(out > 0, d / out / 2, 0),))
+
+    def sum(self) -> Quantity:
+        """The sum of a vector."""
+        return Quantity(
+            lambda vector: vector.sum(axis=0),
+            [self],
+            lambda d, _, vector: (np.broadcast_to(d, vector.shape),),
+        )
+
+    def present(self) -> Quantity:
+        """1 where this is positive, and 0 elsewhere."""
+        return Quantity(lambda a: 1.0 * (a > 0), [self])
+
+    def over(self, divisor: Quantity) -> Quantity:
+        """A ratio that is 0 where the divisor is."""
+        return self * divisor.present() / (divisor + (1 - divisor.present()))
+
+    def excess_over(self, other: Quantity) -> Quantity:
+        """A difference that cannot be negative, and is 0 where it is only rounding error."""
+        return Quantity(
+            lambda a, b: np.where(a - b <= 1e-13 * a, 0, a - b),
+            [self, other],
+            lambda d, *_: (d, -d),
+        )
+
+
+Operand = Quantity | float | Array
+
+
+def constant(value: Operand) -> Quantity:
+    if isinstance(value, Quantity):
+        return value
+    fixed = np.asarray(value, dtype=float)
+    return Quantity(lambda: fixed)

@@ -1,0 +1,122 @@
+"""What an aggregate's definition works with."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, TypeVar, cast
+
+import numpy as np
+
+from restrap.core.aggregates.leaves import Gram, Ordered, Sum, Tally
+from restrap.core.aggregates.quantity import Quantity
+from restrap.core.arrays import Array, Bools, Floats
+
+T = TypeVar("T")
+
+# A definition's annotations tell the formula compiler what each argument must be.
+Numbers = Annotated[Floats, "numbers"]
+Probabilities = Annotated[Floats, "probabilities"]
+Condition = Annotated[Bools, "condition"]
+Fraction = Annotated[float, "fraction"]
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Each row's group, from 0 to `count` - 1. Boolean codes mean that True is positive."""
+
+    codes: Array
+    count: int
+
+    @property
+    def binary(self) -> bool:
+        return bool(self.codes.dtype == bool)
+
+
+Labels = Annotated[Groups, "labels"]
+Classes = Annotated[Groups, "classes"]  # Labels that share their codes with the call's others.
+Predictors = Annotated[dict[str, Floats], "predictors"]  # Text becomes indicator columns.
+
+
+class Rows:
+    """The rows that an aggregate covers: `weight` is 0 outside its `where=`, and None if all 1.
+
+    Equal requests get the same leaf, so statistics share their sums.
+    """
+
+    def __init__(self, size: int, weight: Array | None = None) -> None:
+        self.size = size
+        self.weight = weight
+        self._factors = () if weight is None else (weight,)
+        self._made: dict[tuple[object, ...], tuple[object, object]] = {}
+
+    @property
+    def weighted(self) -> bool:
+        return self.weight is not None and self.weight.dtype != bool
+
+    def where(self, condition: Bools) -> "Rows":
+        return Rows(self.size, condition if self.weight is None else self.weight * condition)
+
+    def sum(self, *factors: Array) -> Quantity:
+        return self._once("sum", factors, lambda: Sum(self.size, (*self._factors, *factors)))
+
+    def sums(self, groups: Groups, *factors: Array) -> Quantity:
+        """A vector: the sum within each group."""
+        return Tally(groups.codes, groups.count, (*self._factors, *factors))
+
+    def count(self) -> Quantity:
+        """The number of rows; with weights, Kish's effective number."""
+        return self.sum() ** 2 / self.sum(*self._factors) if self.weighted else self.sum()
+
+    def mean(self, x: Floats) -> Quantity:
+        return self.sum(self.centred(x)) / self.sum() + self.centre(x)[..., 0]
+
+    def moment(self, *columns: Floats) -> Quantity:
+        """The mean product of the columns, each less a fixed value near its mean."""
+        return self.sum(*map(self.centred, columns)) / self.sum()
+
+    def spread(self, x: Floats) -> Quantity:
+        """The variance, dividing by n."""
+        return self.moment(x, x).excess_over(self.moment(x) ** 2)
+
+    def covariance(self, x: Floats, y: Floats) -> Quantity:
+        """The covariance, dividing by n."""
+        return self.moment(x, y) - self.moment(x) * self.moment(y)
+
+    def bessel(self) -> Quantity:
+        return self.count() / (self.count() - 1)
+
+    def share(self, condition: Bools, counted: str = "rows") -> Quantity:
+        trials = ((self.count(), counted),)
+        share = self.sum(condition) / self.sum()
+        return share.having(bounds=(0.0, 1.0), trials=trials, binomial=not self.weighted)
+
+    def scaled(self, *columns: Array | float) -> Floats:
+        """The columns stacked for a `Gram`, with each row times the root of its weight."""
+        root = np.ones(self.size) if self.weight is None else np.sqrt(self.weight, dtype=float)
+        return np.stack(np.broadcast_arrays(*(column * root for column in columns)), axis=-2)
+
+    def gram(self, *columns: Array | float) -> Gram:
+        return Gram(self.scaled(*columns))
+
+    def ordered(self, method: str, columns: tuple[Array, ...], *options: float) -> Quantity:
+        return Ordered(method, columns, self.weight, *options)
+
+    def centred(self, x: Floats) -> Floats:
+        """Sums of powers keep their digits only when the values are near 0."""
+        return self._once("centred", (x,), lambda: x - self.centre(x))
+
+    def centre(self, x: Floats) -> Floats:
+        """The mean, held within the range so that a constant column is centred to exactly 0."""
+
+        def find() -> Floats:
+            covered = x
+            if self.weight is not None and self.weight.ndim == 1 and self.weight.any():
+                covered = x.compress(self.weight > 0, axis=-1)
+            return np.clip(covered.mean(-1), covered.min(-1), covered.max(-1))[..., None]
+
+        return self._once("centre", (x,), find)
+
+    def _once(self, what: str, arrays: tuple[Array, ...], make: Callable[[], T]) -> T:
+        key = (what, *map(id, arrays))
+        if key not in self._made:
+            self._made[key] = (arrays, make())  # Keeping the arrays keeps their ids unique.
+        return cast(T, self._made[key][1])

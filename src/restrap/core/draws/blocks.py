@@ -1,0 +1,96 @@
+"""Block bootstraps, which keep runs of neighbouring units together.
+
+Moving blocks are Künsch's (1989). Circular blocks wrap around the end, and stationary ones also
+have geometric lengths (Politis and Romano, 1992 and 1994). Each stratum is a series of its own.
+"""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from restrap.core.arrays import Array, Floats, Ints, IntVector, Matrix, OutBytes
+from restrap.core.draws.bits import Word, below, uniform, word
+from restrap.core.draws.scheme import Scheme
+from restrap.core.jit import helper, kernel
+
+BlockMethod = Literal["moving_block", "circular_block", "stationary"]
+
+
+class Blocks(Scheme):
+    seconds_per_unit = 1e-9
+
+    def __init__(self, key: Word, strata: Ints, method: BlockMethod, length: int) -> None:
+        super().__init__(key, strata)
+        self.length = length
+        self._rule = (length, method != "moving_block", method == "stationary" and length > 1)
+
+    def weights(self, replicates: range) -> Array:
+        counts = np.empty((len(replicates), self.units), dtype=np.uint8)
+        _counts(counts, self.key, replicates.start, self.strata, *self._rule)
+        return counts
+
+    def sums(self, terms: Floats, replicates: range) -> Floats:
+        """`terms @ weights.T`, at a cost per block instead of per unit."""
+        running = np.cumulative_sum(terms, axis=1, include_initial=True)
+        return _sums(running, self.key, replicates.start, len(replicates), self.strata, *self._rule)
+
+
+@kernel
+def _counts(
+    counts: OutBytes, key: Word, first: int, strata: IntVector, length: int, wrap: bool, vary: bool
+) -> None:
+    runs = np.empty((2, 2 * strata[-1]), dtype=np.uint64)
+    steps = np.zeros(strata[-1] + 1, dtype=np.int32)
+    for line in range(len(counts)):
+        for run in range(_draw_runs(runs, word(key, first + line), strata, length, wrap, vary)):
+            steps[runs[0, run]] += 1
+            steps[runs[1, run]] -= 1
+        covering = 0
+        for unit in range(strata[-1]):
+            covering += steps[unit]
+            counts[line, unit], steps[unit] = covering, 0
+
+
+@kernel
+def _sums(
+    running: Matrix,
+    key: Word,
+    first: int,
+    lines: int,
+    strata: IntVector,
+    length: int,
+    wrap: bool,
+    vary: bool,
+) -> Floats:
+    runs = np.empty((2, 2 * strata[-1]), dtype=np.uint64)
+    sums = np.empty((len(running), lines))
+    for line in range(lines):
+        count = _draw_runs(runs, word(key, first + line), strata, length, wrap, vary)
+        for term in range(len(running)):
+            total = 0.0
+            for run in range(count):
+                total += running[term, runs[1, run]] - running[term, runs[0, run]]
+            sums[term, line] = total
+    return sums
+
+
+@helper
+def _draw_runs(runs: Array, key: Word, strata: Ints, length: int, wrap: bool, vary: bool) -> int:
+    """Writes each run's start and stop, and returns their number. A block that wraps is two."""
+    count = place = 0
+    scale = 1 / math.log1p(-1 / length) if vary else 0.0
+    for stratum in range(strata.size - 1):
+        begin, end = strata[stratum], strata[stratum + 1]
+        needed = end - begin
+        choices = needed if wrap else max(needed - length + 1, 1)
+        while needed > 0:
+            start = begin + np.int64(below(word(key, place), choices))
+            size = 1 + int(math.log(uniform(word(key, place + 1))) * scale) if vary else length
+            size = min(size, needed)
+            runs[0, count], runs[1, count] = start, min(start + size, end)
+            if start + size > end:
+                count += 1
+                runs[0, count], runs[1, count] = begin, begin + start + size - end
+            count, place, needed = count + 1, place + 2, needed - size
+    return count

@@ -1,0 +1,153 @@
+"""The ordinary bootstrap: how often each unit comes up in n draws with replacement.
+
+Scattering n draws is slow once the counts outgrow the cache. But independent Poisson counts are
+multinomial given their total, and stay so when topped up with uniform draws. So large strata take
+a Poisson count per unit, at a rate just below 1, and scatter only the shortfall.
+"""
+
+import math
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from restrap.core.arrays import Array, Floats, Ints, IntVector, Matrix, OutBytes
+from restrap.core.draws.bits import Word, below, fill, uniform, word
+from restrap.core.draws.scheme import Scheme
+from restrap.core.jit import helper, kernel
+
+_POISSON_FROM = 400
+_TILE = 2048
+_SLOTS = 65_536  # A count is looked up from 16 random bits.
+_COMMON = 8  # Counts below this have slots of their own.
+_LARGEST = 24  # Larger counts have a probability under 1e-24.
+
+
+class Multinomial(Scheme):
+    """Units drawn with replacement within strata. `weights` gives the counts, as bytes.
+
+    >>> Multinomial(Word(1), np.array([0, 5])).weights(range(3)).sum(axis=1).tolist()
+    [5, 5, 5]
+    """
+
+    def weights(self, replicates: range) -> Array:
+        counts = np.empty((len(replicates), self.units), dtype=np.uint8)
+        _draw(counts, self.key, replicates.start, self.strata, self._tables)
+        return counts
+
+    @cached_property
+    def _tables(self) -> Floats:
+        sizes = np.diff(self.strata)
+        tables = [_poisson_table(size) for size in sizes[sizes >= _POISSON_FROM]]
+        return np.array(tables).reshape(-1, _COMMON + _LARGEST)
+
+
+class Cells(Scheme):
+    """The same for distinct rows that each stand for `frequency` rows, at a cost per cell."""
+
+    seconds_per_unit = 8e-8
+
+    def __init__(self, key: Word, strata: Ints, frequency: Floats) -> None:
+        super().__init__(key, strata)
+        self.frequency = frequency
+        self.total = float(frequency.sum())
+
+    def weights(self, replicates: range) -> Array:
+        generator = self._generator(replicates)
+        counts = [
+            generator.multinomial(int(cells.sum()), cells / cells.sum(), len(replicates))
+            for cells in np.split(self.frequency, self.strata[1:-1])
+        ]
+        return np.hstack(counts, dtype=float)
+
+
+class Dirichlet(Cells):
+    """Rubin's (1981) Bayesian bootstrap: smooth weights, so no row is ever left out."""
+
+    seconds_per_unit = 8e-9
+
+    def weights(self, replicates: range) -> Array:
+        shape = (len(replicates), self.units)
+        gaps = self._generator(replicates).standard_gamma(self.frequency, shape)
+        starts = self.strata[:-1]
+        scale = np.add.reduceat(self.frequency, starts) / np.add.reduceat(gaps, starts, axis=1)
+        return np.asarray(gaps * np.repeat(scale, np.diff(self.strata), axis=1))
+
+
+def _poisson_table(size: int) -> Floats:
+    """The last slot of each common count, then the distribution that the spare slots stand for.
+
+    Each count gets only whole slots. What rounding leaves over is drawn from a second word, which
+    keeps the distribution exact.
+    """
+    rate = 1 - 2 / math.sqrt(size)
+    shares = _SLOTS * math.exp(-rate) * np.cumprod([1, *(rate / np.arange(1, _LARGEST))])
+    slots = np.floor(shares[:_COMMON])
+    shares[:_COMMON] -= slots
+    return np.concatenate([np.cumsum(slots) - 1, np.cumsum(shares) / shares.sum()])
+
+
+@kernel
+def _draw(counts: OutBytes, key: Word, first: int, strata: IntVector, tables: Matrix) -> None:
+    words = np.empty(_TILE // 4, dtype=np.uint64)
+    for line in range(len(counts)):
+        table = 0
+        for stratum in range(strata.size - 1):
+            part = counts[line, strata[stratum] : strata[stratum + 1]]
+            own = word(word(key, first + line), stratum)
+            drawn = attempt = 0
+            if part.size >= _POISSON_FROM:
+                while attempt == 0 or drawn > part.size:
+                    attempt += 1
+                    drawn = _poisson(part, word(own, attempt), tables[table], words)
+                table += 1
+            else:
+                part[:] = 0
+            _scatter(part, part.size - drawn, word(own, 0), words)
+
+
+@helper
+def _scatter(counts: NDArray[np.uint8], draws: int, key: Word, words: NDArray[Word]) -> None:
+    for first in range(0, draws, words.size):
+        size = min(words.size, draws - first)
+        for place in range(size):
+            words[place] = below(word(key, first + place), counts.size)
+        for place in range(size):
+            counts[words[place]] += 1
+
+
+@helper
+def _poisson(counts: NDArray[np.uint8], key: Word, table: Floats, words: NDArray[Word]) -> int:
+    """Fills `counts`, and returns their total."""
+    slots = words.view(np.uint16)
+    total = 0
+    for first in range(0, counts.size, _TILE):
+        tile = counts[first : first + _TILE]
+        fill(words[: (tile.size + 3) // 4], key, first // 4)
+        subtotal, largest = _look_up(tile, slots, table)
+        if largest == _COMMON:
+            for place in range(tile.size):
+                if tile[place] == _COMMON:
+                    chance, count = uniform(word(key, counts.size + first + place)), 0
+                    while count < _LARGEST - 1 and table[_COMMON + count] < chance:
+                        count += 1
+                    tile[place] = count
+                    subtotal += count - _COMMON
+        total += subtotal
+    return total
+
+
+@helper
+def _look_up(tile: NDArray[np.uint8], slots: NDArray[np.uint16], table: Floats) -> tuple[int, int]:
+    """Counts the table's bounds below each slot. Narrow types keep the vector lanes narrow."""
+    short = np.uint16
+    a, b, c, d = short(table[0]), short(table[1]), short(table[2]), short(table[3])
+    e, f, g, h = short(table[4]), short(table[5]), short(table[6]), short(table[7])
+    total = largest = short(0)
+    for place in range(tile.size):
+        slot = slots[place]
+        count = short(slot > a) + short(slot > b) + short(slot > c) + short(slot > d)
+        count = short(count + short(slot > e) + short(slot > f) + short(slot > g) + short(slot > h))
+        tile[place] = count
+        total, largest = short(total + count), max(largest, count)
+    return int(total), int(largest)

@@ -1,0 +1,107 @@
+"""Draws without replacement: masks of a fixed size, coin flips and shuffles."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from restrap.core.arrays import Array, Ints, IntVector, OutBytes, OutIntMatrix
+from restrap.core.draws.bits import Word, below, fill, word
+from restrap.core.draws.scheme import Scheme
+from restrap.core.jit import helper, kernel
+
+_TILE = 512
+_MASK_FROM = 200
+
+
+class Subsets(Scheme):
+    """Masks that keep `kept[s]` of the units in stratum s, every choice being equally likely."""
+
+    def __init__(self, key: Word, strata: Ints, kept: Ints) -> None:
+        super().__init__(key, strata)
+        self._kept = kept
+        self.total = float(kept.sum())
+
+    def weights(self, replicates: range) -> Array:
+        masks = np.empty((len(replicates), self.units), dtype=np.uint8)
+        _subsets(masks, self.key, replicates.start, self.strata, self._kept)
+        return masks
+
+
+def coin_flips(key: Word, units: int, replicates: range) -> NDArray[np.uint8]:
+    flips = np.empty((len(replicates), units), dtype=np.uint8)
+    _flips(flips, key, replicates.start)
+    return flips
+
+
+def shuffles(key: Word, strata: Ints, replicates: range, *, replace: bool = False) -> Ints:
+    """One line per replicate: for each unit, the unit of its stratum whose value it takes."""
+    orders = np.empty((len(replicates), strata[-1]), dtype=np.int64)
+    _shuffles(orders, key, replicates.start, strata, replace)
+    return orders
+
+
+@kernel
+def _subsets(masks: OutBytes, key: Word, first: int, strata: IntVector, kept: IntVector) -> None:
+    """Flips a coin per unit, then flips random members back until the size is right.
+
+    Both steps treat all units alike, so all subsets of the final size are equally likely.
+    """
+    words = np.empty(_TILE, dtype=np.uint64)
+    for line in range(len(masks)):
+        for stratum in range(kept.size):
+            mask = masks[line, strata[stratum] : strata[stratum + 1]]
+            own = word(word(key, first + line), stratum)
+            chance = round(256 * kept[stratum] / mask.size) if mask.size >= _MASK_FROM else 0
+            if 0 < chance < 256:
+                size = _biased_flips(mask, own, chance, words)
+            else:
+                mask[:] = 2 * kept[stratum] > mask.size
+                size = mask.size * np.int64(mask[0])
+            surplus, excess = np.uint8(size > kept[stratum]), abs(size - kept[stratum])
+            place = mask.size
+            while excess > 0:
+                unit = below(word(own, place), mask.size)
+                excess -= mask[unit] == surplus
+                mask[unit], place = 1 - surplus, place + 1
+
+
+@kernel
+def _flips(flips: OutBytes, key: Word, first: int) -> None:
+    words = np.empty(_TILE, dtype=np.uint64)
+    for line in range(len(flips)):
+        _biased_flips(flips[line], word(key, first + line), 128, words)
+
+
+@helper
+def _biased_flips(mask: NDArray[np.uint8], key: Word, chance: int, words: NDArray[Word]) -> int:
+    """Sets each unit with probability `chance`/256, and returns how many were set."""
+    octets, bound, size = words.view(np.uint8), np.uint8(chance), 0
+    for first in range(0, mask.size, octets.size):
+        tile = mask[first : first + octets.size]
+        fill(words[: (tile.size + 7) // 8], key, first // 8)
+        subtotal = np.uint16(0)
+        for place in range(tile.size):
+            tile[place] = chosen = octets[place] < bound
+            subtotal = np.uint16(subtotal + chosen)
+        size += int(subtotal)
+    return size
+
+
+@kernel
+def _shuffles(
+    orders: OutIntMatrix, key: Word, first: int, strata: IntVector, replace: bool
+) -> None:
+    """Fisher and Yates, inside out. The random places are drawn first, so that they vectorise."""
+    for line in range(len(orders)):
+        own = word(key, first + line)
+        for stratum in range(strata.size - 1):
+            begin = strata[stratum]
+            order = orders[line, begin : strata[stratum + 1]]
+            for unit in range(order.size):
+                order[unit] = below(word(own, begin + unit), order.size if replace else unit + 1)
+            if replace:
+                order += begin
+                continue
+            for unit in range(order.size):
+                place = np.uint64(order[unit])
+                order[unit] = order[place]
+                order[place] = begin + unit

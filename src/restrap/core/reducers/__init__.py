@@ -1,0 +1,1 @@
+"""Reduces one table under many sets of row weights."""

@@ -1,0 +1,93 @@
+"""Kernels for statistics of ranks. Rows come sorted by `values`, and ties are taken together."""
+
+import numpy as np
+
+from restrap.core.arrays import Floats, IntVector, Matrix, Vector
+from restrap.core.jit import helper, kernel, summing_kernel
+
+
+@summing_kernel
+def pairs_won(weights: Matrix, below: IntVector, up_to: IntVector) -> Floats:
+    """Negatives come first. Each positive beats `below` of them, and ties those `up_to` there."""
+    negatives = weights.shape[1] - below.size
+    found, running = np.empty(len(weights)), np.zeros(negatives + 1)
+    for line in range(len(weights)):
+        negative, positive = weights[line, :negatives], weights[line, negatives:]
+        passed = 0.0
+        for row in range(negatives):
+            passed += negative[row]
+            running[row + 1] = passed
+        won = 0.0
+        for row in range(below.size):
+            won += positive[row] * (running[np.uint64(below[row])] + running[np.uint64(up_to[row])])
+        found[line] = won / 2
+    return found
+
+
+@kernel
+def precision_sums(weights: Matrix, values: Vector, positive: Vector) -> Floats:
+    found = np.zeros(len(weights))
+    for line in range(len(weights)):
+        called = hits = counted = total = 0.0
+        for row in range(values.size):
+            called += weights[line, row]
+            hits += weights[line, row] * positive[row]
+            if _ends_tie(values, row):
+                total += (hits - counted) * hits / max(called, 1e-300)
+                counted = hits
+        found[line] = total
+    return found
+
+
+@kernel
+def largest_gaps(weights: Matrix, values: Vector, member: Vector) -> Floats:
+    found = np.empty(len(weights))
+    for line in range(len(weights)):
+        inside = outside = 0.0
+        for row in range(values.size):
+            inside += weights[line, row] * member[row]
+            outside += weights[line, row] * (1 - member[row])
+        gap = largest = 0.0
+        for row in range(values.size):
+            gap += weights[line, row] * (member[row] * (inside + outside) - inside)
+            if _ends_tie(values, row):
+                largest = max(largest, abs(gap))
+        found[line] = largest / (inside * outside) if inside * outside > 0 else np.nan
+    return found
+
+
+@summing_kernel
+def rank_correlations(weights: Matrix, x: Vector, by_y: IntVector, y: Vector) -> Floats:
+    found = np.empty(len(weights))
+    x_ranks, y_ranks, carried = np.empty(x.size), np.empty(x.size), np.empty(x.size)
+    for line in range(len(weights)):
+        for row in range(x.size):
+            carried[row] = weights[line, by_y[row]]
+        middle = _mid_ranks(weights[line], x, x_ranks) / 2
+        _mid_ranks(carried, y, y_ranks)
+        xx = yy = xy = 0.0
+        for row in range(x.size):
+            a, b = x_ranks[by_y[row]] - middle, y_ranks[row] - middle
+            xx += carried[row] * a * a
+            yy += carried[row] * b * b
+            xy += carried[row] * a * b
+        found[line] = xy / np.sqrt(xx * yy) if min(xx, yy) > 1e-20 * middle**3 else np.nan
+    return found
+
+
+@helper
+def _mid_ranks(weights: Floats, values: Floats, ranks: Floats) -> float:
+    """Fills `ranks`, and returns the total weight."""
+    first, before, passed = 0, 0.0, 0.0
+    for row in range(values.size):
+        passed += weights[row]
+        if _ends_tie(values, row):
+            for tied in range(first, row + 1):
+                ranks[tied] = (before + passed) / 2
+            first, before = row + 1, passed
+    return passed
+
+
+@helper
+def _ends_tie(values: Floats, row: int) -> bool:
+    return bool(row + 1 == values.size or values[row + 1] != values[row])

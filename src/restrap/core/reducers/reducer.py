@@ -1,0 +1,100 @@
+"""Gives statistics their values, and their derivatives, under any weights on the units."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from restrap.core.aggregates.leaves import Linear, Ordered, Sum, Upscale, leaves_of
+from restrap.core.aggregates.quantity import Quantity, Values
+from restrap.core.arrays import Array, Floats, Ints
+from restrap.core.reducers.sorted_rows import SortedRows
+from restrap.core.reducers.sums import Sums
+
+
+class Reducer:
+    """The statistics of one table, whose rows are sorted by unit.
+
+    `starts` holds the first row of each cluster and then the number of rows, or None if each row
+    is a unit. `frequency` says how many units each stands for, or None for one.
+    """
+
+    def __init__(
+        self,
+        quantities: Sequence[Quantity],
+        units: int,
+        starts: Ints | None = None,
+        frequency: Floats | None = None,
+    ) -> None:
+        self.quantities = quantities
+        self.units = units
+        self.clustered = starts is not None
+        self.frequency = frequency
+        self.total = float(units if frequency is None else frequency.sum())
+        leaves = leaves_of(quantities)
+        self._upscales = [leaf for leaf in leaves if isinstance(leaf, Upscale)]
+        # The number of rows is the same in every replicate of a scheme, so it needs no reducing.
+        counts = [leaf for leaf in leaves if isinstance(leaf, Sum) and not leaf.factors]
+        self._counts = [] if self.clustered else counts
+        linear = [leaf for leaf in leaves if isinstance(leaf, Linear) and leaf not in self._counts]
+        self.sums = Sums(linear, units, starts)
+        ordered = (leaf for leaf in leaves if isinstance(leaf, Ordered))
+        self.scans = [SortedRows(leaf, units, starts) for leaf in ordered]
+
+    @property
+    def seconds_per_replicate(self) -> float:
+        """A rough cost, for cutting chunks."""
+        scanned = sum(each.rows.size for each in self.scans)
+        return 5e-11 * self.units * self.sums.width + 2e-9 * scanned + 2e-8 * self.sums.width
+
+    @cached_property
+    def own_weights(self) -> Array:
+        """The weights that give back the table itself, as one line."""
+        if self.frequency is None:
+            return np.ones((1, self.units), dtype=np.uint8)
+        return self.frequency[None]
+
+    @cached_property
+    def own_lines(self) -> Floats:
+        return self.reduce(self.own_weights)
+
+    @cached_property
+    def own(self) -> Values:
+        return self.known(self.own_lines, self.total)
+
+    def reduce(self, weights: Array) -> Floats:
+        """The sums and then the scans, one line each, with a column for each line of weights."""
+        return np.vstack(
+            [self.sums.reduce(weights), *(each.reduce(weights) for each in self.scans)]
+        )
+
+    def known(self, lines: Floats, total: float) -> Values:
+        """The leaves' values, from what `reduce` gave for weights that add up to `total`."""
+        known = self.sums.split(lines)
+        known |= zip((each.leaf for each in self.scans), lines[self.sums.width :], strict=True)
+        known |= dict.fromkeys(self._counts, np.full(lines.shape[1], total))
+        return known | dict.fromkeys(self._upscales, np.full(lines.shape[1], self.total / total))
+
+    def values(self, known: Values) -> Floats:
+        """One line per statistic, with NaN where it is undefined."""
+        values = np.array([quantity.value(known) for quantity in self.quantities])
+        return np.where(np.isfinite(values), values, np.nan)
+
+    def scans_of(self, quantity: Quantity) -> list[SortedRows]:
+        leaves = set(quantity.walk())
+        return [each for each in self.scans if each.leaf in leaves]
+
+    def is_smooth(self, quantity: Quantity) -> bool:
+        return all(each.scan.smooth for each in self.scans_of(quantity))
+
+    def has_slopes(self, quantity: Quantity) -> bool:
+        return all(each.scan.slopes for each in self.scans_of(quantity))
+
+    def slopes(self, quantity: Quantity, known: Values, weights: Array) -> Floats:
+        """The derivative by each unit's weight, up to a constant: the empirical influence."""
+        adjoints = quantity.adjoints(known)
+        with np.errstate(all="ignore"):
+            slopes = self.sums.slopes(adjoints, len(weights))
+            for each in self.scans_of(quantity):
+                slopes += np.asarray(adjoints.get(each.leaf, 0.0))[..., None] * each.slopes(weights)
+        return slopes

@@ -1,0 +1,91 @@
+"""Reductions of rows that are sorted once, and then scanned under each set of weights.
+
+Each function takes its columns, and returns the order that it needs and the scan. A scan takes the
+weights in that order, one line per resample, and the number of rows that each line stands for.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from restrap.core.arrays import Bools, Floats, Ints
+from restrap.core.reducers import ranks, windows
+
+
+@dataclass(frozen=True)
+class Scan:
+    order: Ints
+    reduce: Callable[[Floats, Floats], Floats]
+    smooth: bool = True
+    """Whether deleting one row at a time measures its variance."""
+    slopes: Callable[[Floats], Floats] | None = None
+    """Its derivative by each weight, if it is linear in each."""
+
+
+def quantile(x: Floats, q: float) -> Scan:
+    order, values = _sorted(x)
+    return Scan(order, lambda w, sizes: windows.quantiles(w, sizes, values, q), smooth=False)
+
+
+def trimmed_mean(x: Floats, cut: float) -> Scan:
+    order, values = _sorted(x)
+    return Scan(order, lambda w, sizes: windows.trimmed_means(w, sizes, values, cut))
+
+
+def mad(x: Floats) -> Scan:
+    order, values = _sorted(x)
+    return Scan(order, lambda w, sizes: windows.median_distances(w, sizes, values), smooth=False)
+
+
+def ks(x: Floats, condition: Bools) -> Scan:
+    order, values = _sorted(x)
+    member = condition[order].astype(float)
+    return Scan(order, lambda w, _: ranks.largest_gaps(w, values, member), smooth=False)
+
+
+def spearman(x: Floats, y: Floats) -> Scan:
+    order, values = _sorted(x)
+    by_y, y_values = _sorted(y[order])
+    return Scan(order, lambda w, _: ranks.rank_correlations(w, values, by_y, y_values))
+
+
+def precision_sum(score: Floats, positive: Bools) -> Scan:
+    """Over the positives, the sum of the precision at each one's score."""
+    order, values = _sorted(-score)
+    member = positive[order].astype(float)
+    return Scan(order, lambda w, _: ranks.precision_sums(w, values, member))
+
+
+def pairs_won(score: Floats, positive: Bools) -> Scan:
+    """Mann and Whitney's U: the pairs in which the positive scores higher, a tie being half."""
+    order, _ = _sorted(score)
+    member = positive[order]
+    negatives, positives = order[~member], order[member]
+    low, high = score[negatives], score[positives]
+    below, up_to = _places(low, high)
+
+    def slopes(w: Floats) -> Floats:
+        negative, positive = w[:, : low.size], w[:, low.size :]
+        above = positive.sum(axis=1, keepdims=True) - _mid_sums(positive, *_places(high, low))
+        return np.hstack([above, _mid_sums(negative, below, up_to)])
+
+    return Scan(
+        np.concatenate([negatives, positives]),
+        lambda w, _: ranks.pairs_won(w, below, up_to),
+        slopes=slopes,
+    )
+
+
+def _sorted(x: Floats) -> tuple[Ints, Floats]:
+    order = np.argsort(x)
+    return order, x[order]
+
+
+def _places(among: Floats, values: Floats) -> tuple[Ints, Ints]:
+    return among.searchsorted(values, "left"), among.searchsorted(values, "right")
+
+
+def _mid_sums(weights: Floats, below: Ints, up_to: Ints) -> Floats:
+    running = np.cumulative_sum(weights, axis=1, include_initial=True)
+    return np.asarray(running[:, below] + running[:, up_to]) / 2

@@ -1,0 +1,106 @@
+"""Turns evaluated row expressions into the arrays that aggregates take."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar, cast
+
+import numpy as np
+import polars as pl
+
+from restrap.core.aggregates.rows import Groups
+from restrap.core.arrays import Array, Bools, Floats
+from restrap.formula.syntax import Name, Node
+from restrap.tables.columns import codes
+
+MAX_GROUPS = 1000
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Arguments:
+    """The value of each row expression, for `rows` rows.
+
+    A longer series holds a stack of tables, one after another. `arrange` can make such a stack
+    from a finished array, which spares converting it again.
+    """
+
+    rows: int
+    series: Mapping[Node, pl.Series]
+    arrange: Callable[[Node, Array], Array] = lambda _, values: values
+    _converted: dict[object, Any] = field(default_factory=dict)
+    _arranged: dict[object, Any] = field(default_factory=dict)
+
+    def rearranged(
+        self, arrange: Callable[[Node, Array], Array], stacked: Mapping[Node, pl.Series]
+    ) -> "Arguments":
+        converted = {} if stacked else self._converted
+        series = {**self.series, **stacked}
+        return replace(self, series=series, arrange=arrange, _converted=converted, _arranged={})
+
+    def numbers(self, node: Node, covered: Bools | None = None) -> Floats:
+        """What is undefined outside the `covered` rows becomes 0, so that it cannot spread."""
+        values = self._array("numbers", node, lambda column: column.cast(pl.Float64).to_numpy())
+        if covered is None or np.isfinite(values).all():
+            return values
+        return np.where(covered, values, 0.0)
+
+    def condition(self, node: Node) -> Bools:
+        return self._array("condition", node, lambda column: _ones(column).to_numpy())
+
+    def groups(self, *nodes: Node) -> list[Groups]:
+        """Codes that these expressions share. If they hold only 0 and 1, then 1 is positive."""
+        columns = [self.series[node] for node in nodes]
+        if self._once(("binary", nodes), lambda: all(map(_is_binary, columns))):
+            return [Groups(self.condition(node), 2) for node in nodes]
+        places, levels = self._codes(nodes)
+        return [
+            Groups(self._shaped(node, each), len(levels))
+            for node, each in zip(nodes, places, strict=True)
+        ]
+
+    def predictors(self, node: Node, covered: Bools | None) -> dict[str, Floats]:
+        """A number as it is; text as an indicator for each level after the first."""
+        name = node.name if isinstance(node, Name) else node.text
+        if self.series[node].dtype != pl.String:
+            return {name: self.numbers(node, covered)}
+        (places,), levels = self._codes((node,))
+        places = self._shaped(node, places)
+        seen = np.unique(places if covered is None else np.where(covered, places, -1))
+        return {f"{name}[{levels[at]}]": 1.0 * (places == at) for at in seen[seen >= 0][1:]}
+
+    def _codes(self, nodes: tuple[Node, ...]) -> tuple[list[Array], list[Any]]:
+        def find() -> tuple[list[Array], list[Any]]:
+            columns = [self.series[node].alias("").to_frame() for node in nodes]
+            places, levels = codes(pl.concat(columns, how="vertical_relaxed").to_series())
+            if len(levels) > MAX_GROUPS:
+                nodes[0].refuse(f"this has {len(levels):,} levels; the limit is {MAX_GROUPS:,}.")
+            ends = np.cumsum([column.height for column in columns])
+            return np.split(np.maximum(places, 0), ends[:-1]), levels
+
+        return self._once(("codes", nodes), find)
+
+    def _array(self, kind: str, node: Node, convert: Callable[[pl.Series], Array]) -> Array:
+        if (kind, node) not in self._arranged:  # The same array each time lets sums be shared.
+            flat = self._once((kind, node), lambda: convert(self.series[node]))
+            self._arranged[kind, node] = self._shaped(node, flat)
+        return cast(Array, self._arranged[kind, node])
+
+    def _shaped(self, node: Node, flat: Array) -> Array:
+        return self.arrange(node, flat) if flat.size == self.rows else flat.reshape(-1, self.rows)
+
+    def _once(self, key: object, make: Callable[[], T]) -> T:
+        if key not in self._converted:
+            self._converted[key] = make()
+        return cast(T, self._converted[key])
+
+
+def _is_binary(column: pl.Series) -> bool:
+    if not column.dtype.is_numeric():
+        return column.dtype == pl.Boolean
+    values = column.to_numpy()
+    return bool(((values == 0) | (values == 1)).all())
+
+
+def _ones(column: pl.Series) -> pl.Series:
+    return (column if column.dtype == pl.Boolean else column == 1).fill_null(False)

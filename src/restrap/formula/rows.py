@@ -1,0 +1,208 @@
+"""Compiles row expressions, such as `log(price) > 3`, to polars expressions."""
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import reduce
+
+import polars as pl
+
+from restrap.core.aggregates.catalog import AGGREGATES
+from restrap.errors import suggestion
+from restrap.formula.syntax import COMPARISONS, Call, Constant, Name, Node
+from restrap.tables.outline import NUMERIC, ColumnType
+
+_TIMES: tuple[ColumnType, ...] = ("date", "datetime")
+_MICROSECONDS_A_DAY = 86_400e6
+
+_ARITHMETIC: dict[str, Callable[..., pl.Expr]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "**": operator.pow,
+    "log": pl.Expr.log,
+    "exp": pl.Expr.exp,
+    "sqrt": pl.Expr.sqrt,
+    "abs": pl.Expr.abs,
+}
+_LOGIC: dict[str, Callable[..., pl.Expr]] = {
+    "and": operator.and_,
+    "or": operator.or_,
+    "not": operator.invert,
+}
+_ORDER = dict(zip(COMPARISONS, ("eq", "ne", "lt", "le", "gt", "ge"), strict=True))
+_CALENDAR = ("year", "month", "weekday")
+_OF_ONE = ("log", "exp", "sqrt", "abs", "is_missing", *_CALENDAR)
+SHIFTS = ("lag", "lead", "diff", "pct_change")
+
+
+@dataclass(frozen=True)
+class Typed:
+    expr: pl.Expr
+    type: ColumnType
+
+
+class RowCompiler:
+    """Compiles for a table whose columns are those of `types`, in that order.
+
+    `per` names the columns that shifts stay within; None forbids shifts.
+    """
+
+    def __init__(self, types: Mapping[str, ColumnType], per: Sequence[str] | None = None) -> None:
+        self._types = types
+        self._places = {name: place for place, name in enumerate(types)}
+        self._per = per
+
+    def compile(self, node: Node) -> Typed:
+        if isinstance(node, Constant):
+            return _literal(node)
+        if isinstance(node, Name):
+            if node.name not in self._types:
+                hint = suggestion(node.name, self._types)
+                node.refuse(f"there is no column {node.name[:100]!r}. {hint}")
+            return Typed(self.column(node.name), self._types[node.name])
+        assert isinstance(node, Call)
+        self._check_call(node)
+        return self._operation(node)
+
+    def column(self, name: str) -> pl.Expr:
+        return pl.nth(self._places[name])  # By place, since polars reads some names as patterns.
+
+    def number(self, node: Node) -> pl.Expr:
+        return _as_number(node, self.compile(node))
+
+    def condition(self, node: Node) -> pl.Expr:
+        typed = self.compile(node)
+        if typed.type != "boolean":
+            example = f'{node.text} == "a"' if typed.type == "text" else f"{node.text} > 0"
+            node.refuse(f"`{node.text}` is {typed.type}, not a condition such as `{example}`.")
+        return typed.expr
+
+    def _check_call(self, call: Call) -> None:
+        if call.name in AGGREGATES:
+            call.refuse(f"`{call.name}` sums up many rows, but one value per row is needed here.")
+        if call.name == "[]":
+            call.refuse("only `coef(…)` has terms to pick with [ ].")
+        if call.name in SHIFTS and self._per is None:
+            call.refuse(f"`{call.name}` depends on the order of rows: use it in `prepare.derive`.")
+        if call.name not in (*_OF_ONE, *SHIFTS, *_ARITHMETIC, *_LOGIC, *_ORDER, "in", "if"):
+            hint = suggestion(call.name, (*_OF_ONE, *SHIFTS))
+            call.refuse(f"there is no function {call.name[:100]!r}. {hint}")
+        if call.name in _OF_ONE and (len(call.arguments) != 1 or call.keywords):
+            call.refuse(f"`{call.name}` takes one argument.")
+
+    def _operation(self, call: Call) -> Typed:
+        name, arguments = call.name, call.arguments
+        if name in SHIFTS:
+            return self._shift(call)
+        if name in _ARITHMETIC:
+            return _arithmetic(name, arguments, [self.compile(each) for each in arguments])
+        if name in _LOGIC:
+            return Typed(_LOGIC[name](*map(self.condition, arguments)), "boolean")
+        if name in _ORDER:
+            return Typed(self._compare(name, *arguments), "boolean")
+        if name == "in":
+            return self._membership(call)
+        if name == "if":
+            return self._choice(call)
+        operand = self.compile(arguments[0])
+        if name == "is_missing":
+            return Typed(operand.expr.is_null(), "boolean")
+        if operand.type not in _TIMES:
+            call.refuse(f"`{name}` needs a date, but `{arguments[0].text}` is {operand.type}.")
+        return Typed(getattr(operand.expr.dt, name)().cast(pl.Int64), "number")
+
+    def _compare(self, name: str, *nodes: Node) -> pl.Expr:
+        left, right = operands = [self.compile(node) for node in nodes]
+        types = {left.type, right.type}
+        if types & set(_TIMES):
+            sides = list(map(_as_time, nodes, operands))
+        elif types <= set(NUMERIC):
+            sides = list(map(_comparable, nodes, operands))
+        elif types == {"text"}:
+            sides = [left.expr, right.expr]
+        else:
+            nodes[0].refuse(f"this compares {left.type} with {right.type}. Only text is quoted.")
+        compared: pl.Expr = getattr(operator, _ORDER[name])(*sides)
+        return compared
+
+    def _membership(self, call: Call) -> Typed:
+        member, *choices = call.arguments
+        if not isinstance(member, Name) or not 0 < len(choices) <= 200:
+            call.refuse('`in` takes a column and 1 to 200 values, as in `region in ("a", "b")`.')
+        tests = (self._compare("==", member, choice) for choice in choices)
+        return Typed(reduce(operator.or_, tests), "boolean")
+
+    def _choice(self, call: Call) -> Typed:
+        condition = self.condition(call.arguments[0])
+        yes, no = map(self.compile, call.arguments[1:])
+        if yes.type != no.type and not {yes.type, no.type} <= set(NUMERIC):
+            call.refuse(f"one branch is {yes.type} and the other is {no.type}.")
+        chosen = pl.when(condition).then(yes.expr).when(~condition).then(no.expr)  # Or missing.
+        return Typed(chosen, yes.type if yes.type == no.type else "number")
+
+    def _shift(self, call: Call) -> Typed:
+        steps = shift_steps(call)
+        node = call.arguments[0]
+        now = self.compile(node)
+        shifted = now.expr.shift(-steps if call.name == "lead" else steps)
+        if self._per:
+            shifted = shifted.over([self.column(name) for name in self._per])
+        then = Typed(shifted, now.type)
+        if call.name in ("lag", "lead"):
+            return then
+        if call.name == "diff":
+            return _arithmetic("-", (node, node), [now, then])
+        return Typed(_as_number(node, now) / _as_number(node, then) - 1, "number")
+
+
+def shift_steps(call: Call) -> int:
+    """The k of `lag(x, k)` and its kin."""
+    match (*call.arguments, *(value for key, value in call.keywords if key == "k")):
+        case (_,) if not call.keywords and call.arguments:
+            return 1
+        case (_, Constant(value=int(steps))) if call.arguments and 0 <= steps <= 10**9:
+            if all(key == "k" for key, _ in call.keywords):
+                return int(steps)
+    call.refuse(f"write `{call.name}(x)`, or `{call.name}(x, k)` with a whole k of 0 or more.")
+
+
+def _literal(node: Constant) -> Typed:
+    if isinstance(node.value, bool):
+        return Typed(pl.lit(node.value), "boolean")
+    if isinstance(node.value, str):
+        return Typed(pl.lit(node.value), "text")
+    return Typed(pl.lit(node.value, pl.Int64 if isinstance(node.value, int) else None), "number")
+
+
+def _as_number(node: Node, typed: Typed) -> pl.Expr:
+    if typed.type not in NUMERIC:
+        hint = f" To name a column, write col({node.text})." if isinstance(node, Constant) else ""
+        node.refuse(f"`{node.text}` is {typed.type}, but a number is needed here.{hint}")
+    return typed.expr.cast(pl.Float64)
+
+
+def _arithmetic(name: str, nodes: Sequence[Node], operands: Sequence[Typed]) -> Typed:
+    if name == "-" and all(each.type in _TIMES for each in operands):
+        later, earlier = (each.expr.cast(pl.Datetime("us")) for each in operands)
+        return Typed((later - earlier).dt.total_microseconds() / _MICROSECONDS_A_DAY, "number")
+    return Typed(_ARITHMETIC[name](*map(_as_number, nodes, operands)), "number")
+
+
+def _comparable(node: Node, typed: Typed) -> pl.Expr:
+    if typed.type == "boolean":
+        return typed.expr.cast(pl.Int64)
+    # Polars ranks NaN above every number, which would make `log(-1) > 0` true.
+    return typed.expr if isinstance(node, Constant) else typed.expr.fill_nan(None)
+
+
+def _as_time(node: Node, typed: Typed) -> pl.Expr:
+    if typed.type in _TIMES:
+        return typed.expr.cast(pl.Datetime("us"))
+    try:
+        moment = datetime.fromisoformat(str(node.value) if isinstance(node, Constant) else "")
+    except ValueError:
+        node.refuse('a date is needed here, written as "2024-01-31".')
+    return pl.lit(moment).cast(pl.Datetime("us"))

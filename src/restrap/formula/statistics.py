@@ -1,0 +1,160 @@
+"""Compiles statistics: arithmetic over aggregates of row expressions."""
+
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from restrap.core.aggregates.quantity import Quantity, constant
+from restrap.core.aggregates.rows import Rows
+from restrap.core.arrays import Array, Bools
+from restrap.errors import FormulaError, InputError, suggestion
+from restrap.formula.arguments import Arguments
+from restrap.formula.calls import FUNCTIONS, OPERATORS, AggregateCall, aggregate_calls
+from restrap.formula.faults import check_values
+from restrap.formula.rows import RowCompiler
+from restrap.formula.syntax import Call, Constant, Name, Node, columns_in, walk
+from restrap.formula.values import evaluate
+from restrap.tables.columns import select
+from restrap.tables.outline import ColumnType
+
+_ARITHMETIC = dict(
+    zip(
+        OPERATORS,
+        (operator.add, operator.sub, operator.mul, operator.truediv, operator.pow),
+        strict=True,
+    )
+)
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """One number to estimate: a whole formula, or one term of `coef`."""
+
+    name: str
+    formula: str
+    quantity: Quantity
+
+
+class Formulas:
+    """Statistics that have been checked against the columns' types, ready for any such table."""
+
+    def __init__(self, formulas: Sequence[Node], types: Mapping[str, ColumnType]) -> None:
+        self.formulas = formulas
+        self.calls = {call.node: call for each in formulas for call in aggregate_calls(each, types)}
+        self.columns = list(dict.fromkeys(name for each in formulas for name in columns_in(each)))
+        self._compiler = RowCompiler({name: types[name] for name in self.columns})
+        expressions = (node for call in self.calls.values() for node in call.row_expressions)
+        self.row_expressions = list(dict.fromkeys(expressions))
+
+    @property
+    def required_columns(self) -> list[str]:
+        """Those in which a missing value drops the row: all, unless `is_missing` tests them."""
+        nodes = (node for formula in self.formulas for node in walk(formula))
+        tests = (node for node in nodes if isinstance(node, Call) and node.name == "is_missing")
+        tested = {name for node in tests for name in columns_in(node)}
+        return [name for name in self.columns if name not in tested]
+
+    def evaluate(self, table: pl.DataFrame, nodes: Iterable[Node]) -> dict[Node, pl.Series]:
+        def values(node: Node) -> pl.Series:
+            if isinstance(node, Name):
+                return table.get_column(node.name)
+            used = select(table, self.columns) if self.columns else table
+            return evaluate(used, self._compiler.compile(node).expr)
+
+        return {node: values(node) for node in nodes}
+
+    def arguments(self, table: pl.DataFrame) -> Arguments:
+        """The row expressions on a table with no required value missing, or a refusal."""
+        series = self.evaluate(table, self.row_expressions)
+        for call in self.calls.values():
+            check_values(call, series, table)
+        return Arguments(table.height, series)
+
+    def build(self, arguments: Arguments) -> list[Statistic]:
+        builder = _Builder(self.calls, arguments)
+        return [
+            Statistic(name, formula.source.text, quantity)
+            for formula in self.formulas
+            for name, quantity in builder.terms(formula).items()
+        ]
+
+
+class _Builder:
+    def __init__(self, calls: Mapping[Call, AggregateCall], arguments: Arguments) -> None:
+        self._calls = calls
+        self._arguments = arguments
+        self._rows: dict[tuple[Node | None, Node | None], Rows] = {}
+        self._defined: dict[Call, Quantity | dict[str, Quantity]] = {}
+
+    def terms(self, formula: Node) -> dict[str, Quantity]:
+        built = self._build(formula)
+        return built if isinstance(built, dict) else {formula.source.text: built}
+
+    def _build(self, node: Node) -> Quantity | dict[str, Quantity]:
+        if isinstance(node, Constant):
+            return constant(float(node.value))
+        assert isinstance(node, Call)
+        if node in self._calls:
+            if node not in self._defined:
+                self._defined[node] = self._define(self._calls[node])
+            return self._defined[node]
+        if node.name == "[]":
+            return self._term(*node.arguments)
+        operands = [self._single(argument) for argument in node.arguments]
+        apply = getattr(Quantity, node.name) if node.name in FUNCTIONS else _ARITHMETIC[node.name]
+        result: Quantity = apply(*operands)
+        return result
+
+    def _single(self, node: Node) -> Quantity:
+        built = self._build(node)
+        if isinstance(built, dict):
+            node.refuse(f'this has several terms. Pick one, as in `{node.text}["{[*built][-1]}"]`.')
+        return built
+
+    def _term(self, fit: Node, key: Node) -> Quantity:
+        terms = self._build(fit)
+        assert isinstance(terms, dict)
+        assert isinstance(key, Constant)
+        name = str(key.value)
+        if name not in terms:
+            key.refuse(f"there is no term {name[:100]!r}. {suggestion(name, terms)}")
+        return terms[name]
+
+    def _define(self, call: AggregateCall) -> Quantity | dict[str, Quantity]:
+        covered = None if call.where is None else self._arguments.condition(call.where)
+        if (call.where, call.weight) not in self._rows:
+            weight = self._weight(call.weight, covered)
+            self._rows[call.where, call.weight] = Rows(self._arguments.rows, weight)
+        try:
+            with np.errstate(all="ignore"):
+                rows = self._rows[call.where, call.weight]
+                return call.aggregate.define(rows, *self._values(call, covered))
+        except FormulaError:
+            raise
+        except InputError as error:
+            call.node.refuse(error.detail)
+
+    def _weight(self, node: Node | None, covered: Bools | None) -> Array | None:
+        if node is None:
+            return covered
+        weight = self._arguments.numbers(node, covered)
+        return weight if covered is None else weight * covered
+
+    def _values(self, call: AggregateCall, covered: Bools | None) -> Iterable[object]:
+        arguments = self._arguments
+        classes = [node for node, takes in call.arguments if takes == "classes"]
+        shared = dict(zip(classes, arguments.groups(*classes), strict=True))
+        for node, takes in call.arguments:
+            if isinstance(node, Constant) and takes == "fraction":
+                yield float(node.value)
+            elif takes == "condition":
+                yield arguments.condition(node)
+            elif takes in ("classes", "labels"):
+                yield shared[node] if takes == "classes" else arguments.groups(node)[0]
+            elif takes == "predictors":
+                yield arguments.predictors(node, covered)
+            else:
+                yield arguments.numbers(node, covered)

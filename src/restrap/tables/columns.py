@@ -1,0 +1,79 @@
+"""Takes a table's columns as arrays.
+
+Columns are fetched one by one, because polars reads names such as `*` and `^a$` as patterns.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import polars as pl
+
+from restrap.core.arrays import Bools, Floats, Ints
+from restrap.errors import InputError
+
+Level = bool | int | float | str
+
+
+def select(table: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
+    return pl.DataFrame([table.get_column(name) for name in dict.fromkeys(names)])
+
+
+def is_complete(table: pl.DataFrame, names: Iterable[str]) -> Bools:
+    """Which rows have a value in every one of these columns."""
+    complete = np.ones(table.height, dtype=bool)
+    for column in map(table.get_column, names):
+        if column.has_nulls():
+            complete &= column.is_not_null().to_numpy()
+    return complete
+
+
+def complete_rows(table: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
+    complete = is_complete(table, names)
+    return table if complete.all() else table.filter(complete)
+
+
+def numbers(column: pl.Series) -> Floats:
+    """The column as floats, with NaN for a missing value. An undefined value is refused."""
+    values = np.ascontiguousarray(column.cast(pl.Float64).to_numpy())
+    finite = np.isfinite(values)
+    if values.size - np.count_nonzero(finite) > column.null_count():
+        row = int(np.argmax(~finite & column.is_not_null().to_numpy()))
+        raise InputError(
+            f"Column {column.name!r} holds {values[row]} in row {row} (counting from 0), which is "
+            "not a finite number. Correct it, or leave such rows out with `prepare.where`."
+        )
+    return values
+
+
+def matrix(table: pl.DataFrame, names: Sequence[str]) -> Floats:
+    """The columns side by side, as `numbers` gives them, each contiguous in memory."""
+    columns = np.empty((len(names), table.height))
+    for place, name in enumerate(names):
+        columns[place] = numbers(table.get_column(name))
+    return columns.T
+
+
+def codes(column: pl.Series) -> tuple[Ints, list[Level]]:
+    """Each row's place among the column's sorted levels (-1 if missing), and those levels."""
+    levels = column.drop_nulls().unique().sort()
+    if column.dtype == pl.String:
+        places = column.cast(pl.Enum(levels)).to_physical()
+    else:
+        places = column.rank("dense") - 1
+    return places.cast(pl.Int64).fill_null(-1).to_numpy(), plain(levels)
+
+
+def joint_codes(columns: Iterable[pl.Series], rows: int) -> Ints:
+    """Numbers the distinct combinations of these columns from 0, in sorted order."""
+    joint = np.zeros(rows, dtype=np.int64)
+    for count, column in enumerate(columns):
+        places, levels = codes(column)
+        joint = codes(pl.Series(joint * (len(levels) + 1) + places))[0] if count else places
+    return joint
+
+
+def plain(column: pl.Series) -> list[Level]:
+    """The column's values as JSON holds them."""
+    if column.dtype.is_temporal():
+        return [value and value.isoformat() for value in column]
+    return column.to_list()
