@@ -55,7 +55,7 @@ def coin(formula: str, option: str, resamples: int = RESAMPLES) -> RPeer:
 def scipy(
     test: Callable[[Columns], tuple[Samples, Callable[..., Any]]], resamples: int = RESAMPLES
 ) -> PythonPeer:
-    """`test` gives the samples, and the cheapest statistic that orders permutations as ours does."""
+    """`test` gives the samples, and the cheapest statistic that has the same p-value."""
 
     def run(prepared: tuple[Samples, Callable[..., Any]]) -> Answer:
         from scipy.stats import permutation_test
