@@ -1,0 +1,202 @@
+"""The compiled walk along the lasso's path, from one knot to the next.
+
+Between knots the active coefficients move in a straight line as the penalty falls (Osborne,
+Presnell and Turlach, 2000; Efron and others, 2004). At a knot one column enters or leaves, and the
+Cholesky factor of the active columns' Gram matrix is updated to match.
+"""
+
+import math
+
+import numpy as np
+
+from restrap.core.arrays import (
+    Floats,
+    Ints,
+    IntVector,
+    Matrix,
+    OutIntVector,
+    OutMatrix,
+    OutVector,
+    Vector,
+)
+from restrap.core.jit import helper, kernel, summing_helper
+
+# A column's state. A spanned one is a blend of the active ones, and waits until one of them leaves.
+FREE, ACTIVE, SPANNED, BARRED = range(4)
+# The places in `counters`.
+SIZE, REACHED, KNOTS_LEFT = range(3)
+STOPPED = -1
+
+# Below this share of its squared norm, what a column adds to the active ones is rounding error.
+_SPANNED_BELOW = 1e-12
+# A correlation that falls as fast as the penalty, to within rounding, never crosses it.
+_PARALLEL_BELOW = 1e-10
+
+
+@kernel
+def walk(
+    gram: Matrix,
+    slots: IntVector,
+    penalties: Vector,
+    path: OutMatrix,
+    correlations: OutVector,
+    states: OutIntVector,
+    active: OutIntVector,
+    members: OutMatrix,
+    factor: OutMatrix,
+    level: OutVector,
+    counters: OutIntVector,
+) -> int:
+    """Fills `path`, or returns a column whose Gram row it needs. A second call then carries on.
+
+    Column j's Gram row is `gram[slots[j]]`. `members` holds, for the active columns, their signs,
+    their coefficients and the factor's inverse times the signs. `level[0]` is the current penalty.
+    """
+    signs, values, whitened = members[0], members[1], members[2]
+    direction, slopes = np.empty(active.size), np.empty(states.size)
+    while counters[KNOTS_LEFT] > 0:
+        size = counters[SIZE]
+        _solve_back(factor, whitened[:size], direction)
+        _combine(gram, slots, active[:size], direction, slopes)
+        entering, to_entry = _next_entry(correlations, slopes, states, level[0])
+        leaving, to_exit = _next_exit(values[:size], signs, direction)
+        step = min(to_entry, to_exit)
+        while level[0] - step <= penalties[counters[REACHED]]:
+            part = max(level[0] - penalties[counters[REACHED]], 0.0)
+            for place in range(size):
+                path[counters[REACHED], active[place]] = values[place] + part * direction[place]
+            counters[REACHED] += 1
+            if counters[REACHED] == penalties.size:
+                return STOPPED
+        if to_entry < to_exit and slots[entering] < 0:
+            return entering
+        _add_scaled(values[:size], direction, step)
+        _add_scaled(correlations, slopes, -step)
+        level[0] -= step
+        counters[KNOTS_LEFT] -= 1
+        if to_exit <= to_entry:
+            _release(states, active[leaving])
+            _remove(factor, active[:size], members, leaving)
+            counters[SIZE] -= 1
+        elif size < active.size and _extend(factor, gram[slots[entering]], active[:size], entering):
+            active[size], states[entering] = entering, ACTIVE
+            signs[size], values[size] = math.copysign(1.0, correlations[entering]), 0.0
+            whitened[size] = (signs[size] - _dot(factor[size], whitened, size)) / factor[size, size]
+            counters[SIZE] += 1
+        else:
+            states[entering] = SPANNED
+    return STOPPED
+
+
+@helper
+def _next_entry(
+    correlations: Floats, slopes: Floats, states: Ints, level: float
+) -> tuple[int, float]:
+    """The free column whose correlation first meets the falling penalty, and how soon."""
+    first, soonest = -1, level
+    for column in range(states.size):
+        # Most columns are still inside the bounds after the shortest step so far.
+        ahead = abs(correlations[column] - soonest * slopes[column])
+        if (ahead > level - soonest) & (states[column] == FREE):
+            sign = math.copysign(1.0, correlations[column] - soonest * slopes[column])
+            closing = 1 - sign * slopes[column]
+            if closing > _PARALLEL_BELOW:
+                first, soonest = column, max(level - sign * correlations[column], 0.0) / closing
+    return first, soonest
+
+
+@helper
+def _next_exit(values: Floats, signs: Floats, direction: Floats) -> tuple[int, float]:
+    """The active place whose coefficient first falls to zero, and how soon."""
+    first, soonest = -1, math.inf
+    for place in range(values.size):
+        speed, room = -signs[place] * direction[place], max(signs[place] * values[place], 0.0)
+        if room < soonest * speed:
+            first, soonest = place, room / speed
+    return first, soonest
+
+
+@helper
+def _release(states: Ints, column: int) -> None:
+    states[column] = FREE
+    for other in range(states.size):
+        if states[other] == SPANNED:
+            states[other] = FREE
+
+
+@helper
+def _extend(factor: Floats, products: Floats, active: Ints, column: int) -> bool:
+    """Adds the column's row to the factor, unless the active columns already span it."""
+    row = factor[active.size]
+    for place in range(active.size):
+        known = _dot(factor[place], row, place)
+        row[place] = (products[active[place]] - known) / factor[place, place]
+    rest = products[column] - _dot(row, row, active.size)
+    row[active.size] = math.sqrt(max(rest, 0.0))
+    return bool(rest > _SPANNED_BELOW * products[column])
+
+
+@helper
+def _remove(factor: Floats, active: Ints, members: Floats, gone: int) -> None:
+    """Deletes a row of the factor, and makes the rest triangular again with Givens rotations."""
+    cosines, sines = np.empty(active.size), np.empty(active.size)
+    for place in range(gone, active.size - 1):
+        row, old = factor[place], factor[place + 1]
+        for other in range(gone):
+            row[other] = old[other]
+        last = _rotate(old, row, cosines, sines, gone, place)
+        row[place] = length = math.hypot(last, old[place + 1])
+        cosines[place], sines[place] = last / length, old[place + 1] / length
+        active[place] = active[place + 1]
+        members[0, place], members[1, place] = members[0, place + 1], members[1, place + 1]
+    _rotate(members[2], members[2], cosines, sines, gone, active.size - 1)
+
+
+@summing_helper
+def _rotate(
+    old: Floats, new: Floats, cosines: Floats, sines: Floats, start: int, end: int
+) -> float:
+    carried = old[start]
+    for place in range(start, end):
+        following = old[place + 1]
+        new[place] = cosines[place] * carried + sines[place] * following
+        carried = cosines[place] * following - sines[place] * carried
+    return float(carried)
+
+
+@helper
+def _solve_back(factor: Floats, given: Floats, solution: Floats) -> None:
+    for place in range(given.size):
+        solution[place] = given[place]
+    for place in range(given.size - 1, -1, -1):
+        solution[place] /= factor[place, place]
+        _add_scaled(solution[:place], factor[place], -solution[place])
+
+
+@summing_helper
+def _combine(gram: Floats, slots: Ints, active: Ints, weights: Floats, total: Floats) -> None:
+    """The weighted sum of the active Gram rows. Four at a time saves loads and stores."""
+    total[:] = 0.0
+    whole = active.size - active.size % 4
+    for place in range(0, whole, 4):
+        a, b = gram[slots[active[place]]], gram[slots[active[place + 1]]]
+        c, d = gram[slots[active[place + 2]]], gram[slots[active[place + 3]]]
+        p, q, r, s = weights[place], weights[place + 1], weights[place + 2], weights[place + 3]
+        for column in range(total.size):
+            total[column] += p * a[column] + q * b[column] + r * c[column] + s * d[column]
+    for place in range(whole, active.size):
+        _add_scaled(total, gram[slots[active[place]]], weights[place])
+
+
+@summing_helper
+def _add_scaled(total: Floats, values: Floats, weight: float) -> None:
+    for place in range(total.size):
+        total[place] += weight * values[place]
+
+
+@summing_helper
+def _dot(left: Floats, right: Floats, size: int) -> float:
+    total = 0.0
+    for place in range(size):
+        total += left[place] * right[place]
+    return total

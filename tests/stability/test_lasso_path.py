@@ -1,0 +1,111 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.linear_model import lasso_path
+
+from restrap.core.models.lasso_path import Lasso
+
+
+def sparse_problem(rows, width, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(rows, width)) + 0.5 * rng.normal(size=(rows, 1))
+    return x, x[:, :5].sum(axis=1) + rng.normal(size=rows)
+
+
+def grid(lasso, depth=100, count=20):
+    return lasso.largest_penalty * np.geomspace(1, 1 / depth, count)
+
+
+def kkt_gap(x, y, weights, penalties, path, intercepts):
+    residuals = y - intercepts[:, None] - path @ x.T
+    correlations = (residuals * weights) @ x / weights.sum()
+    bounds = penalties[:, None]
+    gaps = np.where(
+        path == 0, np.abs(correlations) - bounds, np.abs(correlations - np.sign(path) * bounds)
+    )
+    return max(gaps.max(), np.abs(residuals @ weights).max() / weights.sum())
+
+
+@pytest.mark.parametrize(("rows", "width"), [(200, 12), (40, 150), (60, 60)])
+def test_matches_tightly_converged_coordinate_descent(rows, width):
+    x, y = sparse_problem(rows, width)
+    lasso = Lasso(x, y)
+    penalties = grid(lasso)[1:]
+    path, _ = lasso.solve(penalties)
+    tight = {"alphas": penalties, "tol": 1e-14, "max_iter": 10**6}
+    expected = lasso_path(x - x.mean(axis=0), y - y.mean(), **tight)[1].T
+    assert np.array_equal(path != 0, expected != 0)
+    np.testing.assert_allclose(path, expected, atol=1e-8)
+
+
+def test_weights_act_as_repeated_rows():
+    x, y = sparse_problem(50, 80)
+    counts = np.random.default_rng(1).poisson(1, 50)
+    repeated = Lasso(x.repeat(counts, axis=0), y.repeat(counts))
+    penalties = grid(repeated)
+    weighted = Lasso(x, y, counts.astype(float)).solve(penalties)
+    for ours, expected in zip(weighted, repeated.solve(penalties), strict=True):
+        np.testing.assert_allclose(ours, expected, atol=1e-10)
+
+
+def test_copies_share_a_coefficient_and_constants_get_none():
+    x, y = sparse_problem(30, 40)
+    plain = Lasso(x, y)
+    penalties = grid(plain)
+    expected, _ = plain.solve(penalties)
+    wider = np.column_stack([x, x[:, 0], 3 - x[:, 0], np.full(30, 0.1)])
+    path, _ = Lasso(wider, y).solve(penalties)
+    np.testing.assert_allclose(path[:, [0, 40, 41]], expected[:, :1] * [1, 1, -1] / 3, atol=1e-10)
+    np.testing.assert_allclose(path[:, 1:40], expected[:, 1:], atol=1e-10)
+    assert not path[:, 42].any()
+
+
+def test_penalties_may_come_in_any_order():
+    lasso = Lasso(*sparse_problem(30, 8))
+    penalties, order = grid(lasso, count=4) * 2, [2, 0, 3, 1]
+    assert np.array_equal(lasso.solve(penalties[order])[0], lasso.solve(penalties)[0][order])
+
+
+def test_a_constant_target_selects_nothing():
+    path, intercepts = Lasso(sparse_problem(9, 4)[0], np.full(9, 0.3)).solve(np.array([1.0, 0.0]))
+    assert not path.any()
+    assert intercepts.tolist() == [0.3, 0.3]
+
+
+def test_no_penalty_is_least_squares():
+    x, y = sparse_problem(50, 6)
+    path, intercepts = Lasso(x + 1e6, y).solve(np.zeros(1))
+    expected = np.linalg.lstsq(np.column_stack([x, np.ones(50)]), y)[0][:6]
+    np.testing.assert_allclose(path[0], expected, atol=1e-8)
+    assert intercepts[0] == pytest.approx(y.mean() - (x + 1e6).mean(axis=0) @ expected)
+
+
+def awkward_problem(seed, rows, width, style):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(rows, width))
+    y = x[:, 0] + rng.normal(size=rows)
+    if style == "ties":
+        x, y = (x > 0.5).astype(float), y.round()
+    elif style == "blends":
+        x = x[:, :3] @ rng.integers(-1, 2, size=(min(3, width), width)) / 2
+    elif style == "near copies":
+        x[:, 1::2] = x[:, :-1:2] + 10.0 ** rng.integers(-13, -2) * x[:, 1::2]
+    elif style == "scales":
+        x *= 10.0 ** rng.integers(-3, 3, size=width)
+    return x, y, rng.integers(1, 4, size=rows).astype(float)
+
+
+@settings(max_examples=400, derandomize=True, deadline=None)
+@given(
+    st.integers(0, 10**6),
+    st.integers(2, 30),
+    st.integers(1, 90),
+    st.sampled_from(["plain", "ties", "blends", "near copies", "scales"]),
+)
+def test_awkward_tables_meet_the_optimality_conditions(seed, rows, width, style):
+    x, y, weights = awkward_problem(seed, rows, width, style)
+    lasso = Lasso(x, y, weights)
+    penalties = grid(lasso, depth=1000)
+    tolerance = 1e-5 if style == "near copies" else 1e-8
+    assert kkt_gap(x, y, weights, penalties, *lasso.solve(penalties)) < tolerance
