@@ -16,17 +16,19 @@ class ReadOptions(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
-    separator: str | None = Field(None, min_length=1, max_length=9)
+    separator: str | None = Field(default=None, min_length=1, max_length=9)
     """The character between cells, or `tab`, `space`, `comma` or `semicolon`."""
     decimal: DecimalMark | None = None
     """The decimal mark. It settles whether 1,234 is about one or about a thousand."""
     date_order: DateOrder | None = None
     """The order of day, month and year. It settles whether 03/04/2024 is in April or March."""
-    encoding: str | None = Field(None, min_length=1, max_length=40)
+    encoding: str | None = Field(default=None, min_length=1, max_length=40)
     """The text encoding, such as `utf-8`, `cp1252` or `gb18030`."""
-    header_row: int | None = Field(None, ge=0, le=1000)
+    header_row: int | None = Field(default=None, ge=0, le=1000)
     """The line that holds the column names, counting from 1, or 0 if there are no names."""
-    footer_rows: int | None = Field(None, ge=0, le=1000)
+    units_rows: int | None = Field(default=None, ge=0, le=20)
+    """How many filled rows under the header hold units or descriptions, and not data."""
+    footer_rows: int | None = Field(default=None, ge=0, le=1000)
     """How many filled rows at the end are notes or totals. With 0, every row is data."""
     sheet: _Word | None = None
     """The name of the workbook's sheet, or the JSON document's key, that holds the table."""
@@ -45,6 +47,15 @@ class ReadOptions(BaseModel):
             raise ValueError("give one ASCII character, or tab, space, comma or semicolon")
         return separator
 
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            "a".encode(encoding or "utf-8").decode(encoding or "utf-8", errors="replace")
+        except (LookupError, ValueError):
+            raise ValueError("give a text encoding, such as utf-8, cp1252 or gb18030") from None
+        return encoding
+
 
 class TableLimits(BaseModel):
     """The largest table that is read."""
@@ -53,7 +64,7 @@ class TableLimits(BaseModel):
 
     max_bytes: PositiveInt = 2 * 2**30
     """The size of the file."""
-    max_unpacked_bytes: PositiveInt = 4 * 2**30
+    max_unpacked_bytes: PositiveInt = 2 * 2**30
     """The size of what a gzip, xlsx or Parquet file holds."""
     max_cells: PositiveInt = 600_000_000
     """Rows times columns."""

@@ -1,10 +1,18 @@
 """Turns whatever a caller passes as data into a table."""
 
-from collections.abc import Mapping
+import sys
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from numbers import Integral
 from os import PathLike
+from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
+import numpy as np
 import polars as pl
+
+from restrap.errors import InputError
+from restrap.tables.normal import from_array, from_series, from_values
 
 
 class PandasFrame(Protocol):
@@ -20,18 +28,108 @@ Source: TypeAlias = (
 
 
 def as_table(source: Source) -> pl.DataFrame:
-    if isinstance(source, str | PathLike):
-        from restrap.tables.reading import read_table
+    """The table in a file, a data frame or a dict of columns. NaN becomes null.
 
-        return read_table(str(source)).table
+    >>> as_table({"x": [1, 2.5, float("nan")]})["x"].to_list()
+    [1.0, 2.5, None]
+    """
+    if isinstance(source, str | PathLike):
+        return _from_file(Path(source))
+    columns: dict[str, pl.Series] = {}
+    for place, (label, values) in enumerate(_labelled_columns(source), 1):
+        name = _name(label, place)
+        if name in columns:
+            raise InputError(f"Two columns are named {name!r}. Rename one.")
+        try:
+            columns[name] = _column(values).alias(name)
+        except InputError as error:
+            raise InputError(f"Column {name!r} {error}") from None
+    _check_lengths(columns)
+    return pl.DataFrame(list(columns.values()))
+
+
+def _from_file(path: Path) -> pl.DataFrame:
+    from restrap.tables.reading import read_table
+
+    reading = read_table(path, name=path.name)
+    for warning in reading.warnings:
+        warnings.warn(f"{path.name}: {warning.message}", stacklevel=3)
+    return reading.table
+
+
+def _labelled_columns(source: object) -> Iterable[tuple[object, object]]:
+    if isinstance(source, Mapping):
+        return source.items()
     if isinstance(source, pl.LazyFrame):
         source = source.collect()
-    return pl.DataFrame([_plain(column) for column in pl.DataFrame(source, strict=False)])
+    if isinstance(source, pl.DataFrame):
+        return zip(source.columns, source.get_columns(), strict=True)
+    if _is_pandas(source, "DataFrame"):
+        return _pandas_columns(source)
+    raise InputError(
+        "The data must be a path, a polars or pandas data frame, or a dict of columns, "
+        f"not a {type(source).__name__}."
+    )
 
 
-def _plain(column: pl.Series) -> pl.Series:
-    if column.dtype.is_float():
-        return column.cast(pl.Float64).fill_nan(None)
-    if column.dtype.is_integer():
-        return column.cast(pl.Int64)
-    return column.cast(pl.String) if column.dtype == pl.Categorical else column
+def _is_pandas(value: object, *classes: str) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and any(isinstance(value, getattr(pandas, name)) for name in classes)
+
+
+def _pandas_columns(frame: Any) -> Iterator[tuple[object, object]]:
+    """An index comes first, unless it only numbers the rows or repeats a column."""
+    for level, label in enumerate(frame.index.names):
+        values = frame.index.get_level_values(level)
+        if label is None and values.dtype.kind not in "iu":
+            label = "index" if frame.index.nlevels == 1 else f"level_{level}"
+        if label is not None and label not in frame.columns:
+            yield label, values
+    yield from frame.items()
+
+
+def _name(label: object, place: int) -> str:
+    if not isinstance(label, str | Integral):
+        raise InputError(f"Column {place} is named {label!r:.60}. Name it with text.")
+    return str(label) or f"column_{place}"
+
+
+def _column(values: object) -> pl.Series:
+    if isinstance(values, np.ndarray):
+        return from_array(values)
+    if isinstance(values, pl.Series):
+        return from_series(values)
+    if isinstance(values, Sequence) and not isinstance(values, str | bytes):
+        return from_values(values)
+    if _is_pandas(values, "Series", "Index", "Categorical"):
+        return _from_pandas(sys.modules["pandas"].Series(values, copy=False))
+    if hasattr(values, "__array__"):
+        return from_array(np.asarray(values))
+    raise InputError(f"is a {type(values).__name__}. Give a list or an array of values.")
+
+
+def _from_pandas(column: Any) -> pl.Series:
+    """Goes through NumPy, since polars' own conversion needs pyarrow."""
+    if column.dtype.name.startswith("period"):
+        column = column.dt.to_timestamp()
+    if getattr(column.dtype, "tz", None):
+        column = column.dt.tz_convert(None)
+    if column.dtype.name == "category" and column.cat.categories.dtype.name.startswith("interval"):
+        column = column.cat.rename_categories(str)
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
+        return from_array(column.to_numpy())
+    return from_array(np.where(column.isna(), None, column.astype(object)))
+
+
+def _check_lengths(columns: Mapping[str, pl.Series]) -> None:
+    if not columns:
+        raise InputError("The table has no columns.")
+    first, *others = columns.values()
+    for column in others:
+        if len(column) != len(first):
+            raise InputError(
+                f"Column {column.name!r} has {len(column)} values, but {first.name!r} has "
+                f"{len(first)}. Give every column one value a row, with null for a missing one."
+            )
+    if first.is_empty():
+        raise InputError("The table has no rows.")

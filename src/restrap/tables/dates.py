@@ -1,0 +1,98 @@
+"""Reads dates and times as people write them."""
+
+import re
+
+import polars as pl
+
+from restrap.tables.options import DateOrder
+
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december"
+)
+_MONTHS = {
+    spelling: number
+    for number, name in enumerate(_MONTH_NAMES.split(), 1)
+    for spelling in (name, name[:3], name[:4], str(number), f"{number:02}")
+}
+_NAME = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_GAP = "(?:st|nd|rd|th)?[-/., 年月]{1,2}"
+_TIME = (
+    r"(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2}(?:[.,][0-9]+)?))?"
+    r"\s?(?P<half>[ap]m)?\s?(?:z|utc|gmt)?(?P<zone>[-+][0-9]{2}(?::?[0-9]{2})?)?"
+)
+DATE = (
+    r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    rf"(?P<first>[0-9]{{4}}|[0-9]{{1,2}}|{_NAME}){_GAP}(?P<middle>[0-9]{{1,2}}|{_NAME}){_GAP}"
+    rf"(?P<last>[0-9]{{4}}|[0-9]{{1,2}})日?(?:[t ,]{{1,2}}{_TIME})?$"
+)
+# Versions (1.2.10) and lists (1, 2, 3) have a date's shape, but nobody writes a date so.
+_LOOKALIKE = r"^(?:\d{1,2}[-., ]+\d{1,2}[-., ]+\d{1,2}|\d\d?/\d\d?/\d)$"
+_PADDED = r"^\d\d[-.]\d\d[-.]\d\d$"
+_ISO = r"^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d(?::?\d\d)?)?)?$"
+_ISO_FORMATS = {10: "%Y-%m-%d", 19: "%Y-%m-%d{}%H:%M:%S"}
+_LAST_SHORT_YEAR = 68  # As in POSIX: 68 is 2068, and 69 is 1969.
+
+
+def is_date(text: pl.Series) -> pl.Series:
+    """Which cells have the shape of a date."""
+    return text.str.contains(DATE) & (~text.str.contains(_LOOKALIKE) | text.str.contains(_PADDED))
+
+
+def iso_dates(text: pl.Series) -> pl.Series | None:
+    """The column as dates, if every value is a real date or time in ISO 8601."""
+    first = text.drop_nulls().first()
+    if not isinstance(first, str) or not re.match(_ISO, first) or not text.str.contains(_ISO).all():
+        return None
+    if layout := _ISO_FORMATS.get(len(first)):
+        moments = text.str.to_datetime(layout.format(first[10:11]), time_unit="us", strict=False)
+        if moments.null_count() == text.null_count():
+            return simplest(moments)
+    moments = moments_in(date_parts(text), "ymd")
+    return simplest(moments) if moments.null_count() == text.null_count() else None
+
+
+def simplest(moments: pl.Series) -> pl.Series:
+    """Dates, if every time is midnight."""
+    days = moments.cast(pl.Date)
+    return days if days.cast(moments.dtype).equals(moments) else moments
+
+
+def date_parts(text: pl.Series) -> pl.DataFrame:
+    return text.str.to_lowercase().str.extract_groups(DATE).struct.unnest()
+
+
+def moments_in(parts: pl.DataFrame, order: DateOrder) -> pl.Series:
+    """Each cell's moment in UTC, or null. `order` counts only where a cell leaves it open."""
+    first, middle, last = pl.col("first"), pl.col("middle"), pl.col("last")
+    named = first.str.contains("^[a-z]")
+    short = (first.str.len_bytes() < 4) & (last.str.len_bytes() < 4)
+    year_first = ~named & ((first.str.len_bytes() == 4) | (short & (order == "ymd")))
+    month_first = ~year_first & (named | (middle.str.contains("^[0-9]") & (order == "mdy")))
+    year = pl.when(year_first).then(first).otherwise(last)
+    month = pl.when(month_first).then(first).otherwise(middle)
+    day = pl.when(year_first).then(last).when(month_first).then(middle).otherwise(first)
+    month = month.replace_strict(_MONTHS, default=None)
+    days = pl.concat_str(_full_year(year), month, day, separator="-")
+    midnight = days.str.to_datetime("%Y-%m-%d", time_unit="us", strict=False)
+    return parts.select(midnight + _time_of_day()).to_series().alias("")
+
+
+def _full_year(year: pl.Expr) -> pl.Expr:
+    number = year.cast(pl.Int64, strict=False)
+    century = pl.when(number <= _LAST_SHORT_YEAR).then(2000).otherwise(1900)
+    digits = year.str.len_bytes()
+    return pl.when(digits == 4).then(number).when(digits == 2).then(number + century)
+
+
+def _time_of_day() -> pl.Expr:
+    hour, minute = (pl.col(part).cast(pl.Int64).fill_null(0) for part in ("hour", "minute"))
+    second = pl.col("second").str.replace(",", ".").cast(pl.Float64).fill_null(0)
+    half = pl.col("half")
+    real = (hour <= pl.when(half.is_null()).then(24).otherwise(12)) & (minute < 60) & (second < 61)
+    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
+    zone = pl.col("zone").str.replace(":", "").str.pad_end(5, "0").cast(pl.Int64).fill_null(0)
+    ahead = zone.sign() * (zone.abs() // 100 * 60 + zone.abs() % 100)
+    microseconds = (second * 1e6).round().cast(pl.Int64)
+    return pl.when(real).then(
+        pl.duration(minutes=hour * 60 + minute - ahead, microseconds=microseconds)
+    )

@@ -1,0 +1,162 @@
+"""Reads CSV and its relatives, a block of lines at a time."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice, zip_longest
+from pathlib import Path
+from statistics import median_high
+from typing import TextIO
+
+import polars as pl
+
+from restrap.errors import TooLargeError
+from restrap.tables.context import Context
+from restrap.tables.decoding import open_text
+from restrap.tables.grids import LINE, read_grid
+from restrap.tables.headers import HEAD_ROWS, Header, Row, find_header
+from restrap.tables.separators import LONGEST_LINE, check_quotes, find_separator, split
+from restrap.tables.spellings import PADDING
+
+BLOCK = 2**23
+"""Characters parsed at once."""
+_BLOCK_PER_COLUMN = 2**13  # Each column of each block has a fixed cost, so wide files take more.
+_HEAD = 2**20
+_LINES_IN_A_CELL = 10_000
+_SEPARATOR_LINE = re.compile(r'(?i)"?sep=([\t -!#-~])"?[,;\t]*\n')
+
+
+def read_delimited(path: Path, encoding: str, context: Context) -> pl.DataFrame:
+    with open_text(path, encoding) as text:
+        head = _head(text, HEAD_ROWS + (context.options.header_row or 0), context)
+    declared = _SEPARATOR_LINE.fullmatch(head[0]) if head else None
+    if declared:
+        head[0] = "\n"
+    context.separator = context.options.separator or (
+        declared[1] if declared else find_separator(head)
+    )
+    rows = [
+        Row(start + 1, end, [cell.strip(PADDING) for cell in cells])
+        for start, end, cells in split(head, context.separator)
+    ]
+    context.check_shape(0, max((len(row.cells) for row in rows), default=0))
+    header = find_header(rows, context)
+    for row in rows:
+        if row.line < row.end <= header.end:
+            check_quotes(head[row.line - 1 : row.end], context.separator, row.line)
+    widths = [len(row.cells) for row in rows if row.line > header.end and row.filled]
+    parser = _Parser(header, max(len(header.labels), median_high(widths or [0])), context)
+    return read_grid(header, lambda: parser.batches(path, encoding), context)
+
+
+def _head(text: TextIO, rows: int, context: Context) -> list[str]:
+    """The first lines; fewer of them if they are long."""
+    lines: list[str] = []
+    size, least = 0, (context.options.header_row or 0) + 5
+    while len(lines) < rows and (size < _HEAD or len(lines) < least) and (line := _line(text)):
+        lines.append(line)
+        size += len(line)
+    return lines
+
+
+def _line(text: TextIO) -> str:
+    line = text.readline(LONGEST_LINE)
+    if len(line) == LONGEST_LINE:
+        raise TooLargeError(f"A line is longer than {LONGEST_LINE:,} characters, the limit.")
+    return line
+
+
+def _blocks(text: TextIO, size: int) -> Iterator[str]:
+    """Runs of whole lines that do not end inside quotes."""
+    while start := text.read(size):
+        parts = [start, _line(text)]
+        quotes = sum(part.count('"') for part in parts if '"' in part)
+        while quotes % 2 and len(parts) < _LINES_IN_A_CELL and (line := _line(text)):
+            parts.append(line)
+            quotes += line.count('"')
+        if not (parts[-1] or start).endswith("\n"):
+            parts.append("\n")
+        yield "".join(parts)
+
+
+@dataclass(frozen=True)
+class _Parser:
+    header: Header
+    width: int
+    context: Context
+
+    def batches(self, path: Path, encoding: str) -> Iterator[pl.DataFrame]:
+        line = self.header.end + 1
+        with open_text(path, encoding) as text:
+            for _ in islice(text, self.header.end):
+                pass
+            size = BLOCK * min(16, 1 + self.width * _BLOCK_PER_COLUMN // 2**23)
+            for block in _blocks(text, size):
+                lines = block.count("\n")
+                batch = self._regular(block, line, lines)
+                yield self._irregular(block, line) if batch is None else batch
+                line += lines
+
+    def _regular(self, block: str, line: int, lines: int) -> pl.DataFrame | None:
+        """The block by polars, if it has one full record on each line."""
+        separator = self.context.separator
+        quoted = '"' in block
+        # A full record takes a character a cell, so this bounds what short lines can allocate.
+        if lines * self.width > len(block) or (quoted and _has_loose_quotes(block, separator)):
+            return None
+        try:
+            schema = dict.fromkeys(map(str, range(self.width)), pl.String)
+            batch = pl.read_csv(
+                block.encode(), has_header=False, separator=separator, schema=schema
+            )
+        except pl.exceptions.PolarsError:
+            return None
+        if batch.height != lines or not self._is_full(batch, block, quoted):
+            return None
+        return batch.with_columns(pl.int_range(line, line + lines).alias(LINE))
+
+    def _is_full(self, batch: pl.DataFrame, block: str, quoted: bool) -> bool:
+        """polars pads a short record with nulls, so these are told apart by counting separators."""
+        separator = self.context.separator
+        if separator == " ":
+            return not any(column.has_nulls() for column in batch)
+        if not batch[:, -1].has_nulls():
+            return True
+        between = block.count(separator)
+        if quoted:
+            inside = pl.all().str.count_matches(separator, literal=True).sum()
+            between -= sum(batch.select(inside).row(0))
+        return between == batch.height * (self.width - 1)
+
+    def _irregular(self, block: str, line: int) -> pl.DataFrame:
+        """The block by the csv module, which takes uneven rows and stray quotes."""
+        separator, lines = self.context.separator, [f"{text}\n" for text in block.split("\n")[:-1]]
+        records, numbers = [], []
+        for start, end, cells in split(lines, separator):
+            if cells and (end > start + 1 or cells[-1].endswith("\n")):
+                check_quotes(lines[start:end], separator, line + start)
+            if len(cells) > self.width:
+                cells[self.width :] = [next(filter(str.strip, cells[self.width :]), "")]
+            if any(cells):
+                records.append(cells)
+                numbers.append(line + start)
+        self.context.check_shape(len(records), self.width)
+        self._note_short_rows(records, numbers)
+        columns = list(zip_longest(*records))
+        columns += [(None,) * len(records)] * (self.width - len(columns))
+        cells_by_place = {str(n): pl.Series(c, dtype=pl.String) for n, c in enumerate(columns)}
+        return pl.DataFrame(cells_by_place | {LINE: pl.Series(numbers, dtype=pl.Int64)})
+
+    def _note_short_rows(self, records: list[list[str]], numbers: list[int]) -> None:
+        named = max(
+            (n for n, label in enumerate(self.header.labels, 1) if label), default=self.width
+        )
+        for cells, number in zip(records, numbers, strict=True):
+            if len(cells) < named and any(map(str.strip, cells)):
+                self.context.short_line = self.context.short_line or number
+                return
+
+
+def _has_loose_quotes(block: str, separator: str) -> bool:
+    """Whether a quote follows padding, where polars would keep it as part of the value."""
+    return f'{separator} "' in block or '  "' in block or '\n "' in block or block.startswith(' "')

@@ -1,0 +1,233 @@
+"""Decides what a column of text holds: booleans, numbers, dates, or just text."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import polars as pl
+
+from restrap.errors import FileError, suggestion
+from restrap.tables import dates
+from restrap.tables.context import Cells, Context, shown
+from restrap.tables.numerals import Numerals
+from restrap.tables.options import DateOrder
+from restrap.tables.spellings import (
+    FALSE,
+    MISSING,
+    MISSING_IN_TEXT,
+    PADDING,
+    TRUE,
+    is_missing,
+    without,
+)
+
+_SAMPLE = 200
+_STRAY_SHARE = 0.05
+"""Up to this share of words (or one word) among numbers are mistakes. More make a text column."""
+_DATE_SERIALS = (20_000, 60_000)  # 1954 to 2064, as a spreadsheet counts days.
+
+
+def finish(columns: Mapping[str, pl.Series], lines: pl.Series, context: Context) -> pl.DataFrame:
+    """The table, with a type for each column that is still text."""
+    check_text_option(list(columns), context)
+    drafts = {
+        name: _Draft(Cells(name, column, lines, context))
+        for name, column in columns.items()
+        if column.dtype == pl.String
+    }
+    typed = []
+    for name, column in columns.items():
+        values = drafts.pop(name).typed() if name in drafts else column
+        _warn_of_date_serials(name, values, context)
+        typed.append(values.alias(name))
+    return pl.DataFrame(typed)
+
+
+def check_text_option(names: list[str], context: Context) -> None:
+    for name in set(context.options.text).difference(names):
+        raise FileError(
+            f"there is no column {shown(name)}. {suggestion(name, names)}", field="text"
+        )
+
+
+def without_declared_missing(column: pl.Series, context: Context) -> pl.Series:
+    """Applies the option `missing`. A number matches by value, so -999 covers -999.0."""
+    if not context.options.missing:
+        return column
+    words = pl.Series(context.options.missing).str.strip_chars(PADDING)
+    numbers = words.cast(pl.Float64, strict=False).drop_nulls().to_list()
+    if column.dtype.is_numeric():
+        return without(column, column.cast(pl.Float64).is_in(numbers))
+    if column.dtype != pl.String:
+        return column
+    text = column.str.strip_chars(PADDING)
+    fraction = text.str.replace(r"^([^.,]*)[.,]0{1,2}$", "${1}")
+    return without(column, text.is_in(words.to_list()) | fraction.is_in(words.to_list()))
+
+
+class _Draft:
+    """A column part-read. All are drafted first, as one may show the decimal mark of another."""
+
+    def __init__(self, cells: Cells) -> None:
+        text = cells.text.str.strip_chars(PADDING)
+        self.cells = replace(cells, text=without(text, text == ""))
+        self.numerals: Numerals | None = None
+        self.values = self.cells.text
+        self.sample = _sample(self.values)
+        self.as_text = cells.name in cells.context.options.text
+        with_digits = sum(any(map(str.isdigit, cell[:30])) for cell in self.sample)
+        self.has_digits = not self.as_text and 3 * with_digits >= len(self.sample)
+        if self.has_digits:
+            self.values = without(self.values, is_missing(self.values))
+            self._draft_numerals()
+
+    def _draft_numerals(self) -> None:
+        if self.sample and Numerals(pl.Series(self.sample)).readable.sum() < len(self.sample) / 3:
+            return
+        numerals = Numerals(self.values)
+        if _is_most(numerals.readable) and not numerals.are_identifiers():
+            self.numerals = numerals
+            self.cells.context.decimal_marks |= numerals.marks()
+
+    def typed(self) -> pl.Series:
+        if self.as_text:
+            return self.cells.text
+        if not self.values.count() and not self.cells.text.is_in(["None", "none"]).any():
+            return self.values.cast(pl.Float64)
+        if self.numerals:
+            typed = _numbers(self.cells, self.numerals)
+        elif self.has_digits:
+            typed = self._dates()
+        else:
+            typed = self._booleans()
+        return _text(self.cells) if typed is None else typed
+
+    def _dates(self) -> pl.Series | None:
+        if (iso := dates.iso_dates(self.values)) is not None:
+            return iso
+        if 3 * dates.is_date(pl.Series(self.sample, dtype=pl.String)).sum() <= len(self.sample):
+            return None
+        return _dates(replace(self.cells, text=self.values))
+
+    def _booleans(self) -> pl.Series | None:
+        if not {cell.lower() for cell in self.sample} <= {*TRUE, *FALSE}:
+            return None
+        words = self.values.str.to_lowercase()
+        found = set(words.drop_nulls().unique()) - MISSING
+        # A lone F is likelier female, or a grade.
+        if not found <= {*TRUE, *FALSE} or found in ({"f"}, {"t"}):
+            return None
+        return without(words.is_in(TRUE), is_missing(words))
+
+
+def _sample(text: pl.Series) -> list[str]:
+    """Values from all along the column, other than words for missing."""
+    filled = text.drop_nulls()
+    spread = filled.gather_every(len(filled) // _SAMPLE + 1).to_list()
+    if sample := [cell for cell in spread if cell.lower() not in MISSING]:
+        return sample
+    return filled.filter(~is_missing(filled)).head(_SAMPLE).to_list()
+
+
+def _is_most(readable: pl.Series) -> bool:
+    return 2 * readable.sum() > readable.count()
+
+
+def _accepts(cells: Cells, readable: pl.Series, noun: str) -> bool:
+    """Whether all cells can be read. A few that cannot are an error; many, a column of text."""
+    strays = int((~readable).sum())
+    if not strays:
+        return True
+    others = f" ({strays - 1:,} more cells are not either)" if strays > 1 else ""
+    found = f"{cells.first(~readable)}, which is not a {noun}{others}."
+    if strays > max(1, _STRAY_SHARE * readable.count()):
+        cells.context.warn("mixed_column", f"{found} The column is read as text.")
+        return False
+    row = (~readable).arg_true()[0]
+    hint = " If that row is not data, set `header_row` or `units_rows`." if row < 3 else ""
+    if row == len(readable) - 1:
+        hint = " If that row is not data, set `footer_rows`."
+    raise FileError(
+        f"{found} Correct it, name it in the option `missing`, or name the column in `text`.{hint}"
+    )
+
+
+def _numbers(cells: Cells, numerals: Numerals) -> pl.Series | None:
+    if not _accepts(cells, numerals.readable, "number"):
+        return None
+    if (odd := numerals.odd_units()).any():
+        message = f"{cells.first(odd)}, among numbers in another unit. The column is read as text."
+        cells.context.warn("mixed_column", message)
+        return None
+    return numerals.values(cells)
+
+
+def _dates(cells: Cells) -> pl.Series | None:
+    distinct = cells.text.drop_nulls().unique()
+    parts = dates.date_parts(without(distinct, ~dates.is_date(distinct)))
+    readings = {
+        order: cells.text.replace_strict(distinct, dates.moments_in(parts, order), default=None)
+        for order in _date_orders(cells)
+    }
+    best, *rivals = sorted(readings.values(), key=pl.Series.null_count)
+    readable = without(best.is_not_null(), cells.text.is_null())
+    if not _is_most(readable):
+        return None
+    _refuse_two_orders(cells, best, rivals)
+    return dates.simplest(best) if _accepts(cells, readable, "date") else None
+
+
+def _date_orders(cells: Cells) -> tuple[DateOrder, ...]:
+    if order := cells.context.options.date_order:
+        return (order,)
+    if cells.text.str.contains(r"^\d\d?\.\d\d?\.\d{4}").all():
+        return ("dmy",)  # No country puts the month first and writes points.
+    if cells.text.str.contains(r"^\d\d-\d\d-\d\d\b").any():
+        return ("dmy", "mdy", "ymd")
+    return ("dmy", "mdy")
+
+
+def _refuse_two_orders(cells: Cells, best: pl.Series, rivals: list[pl.Series]) -> None:
+    for rival in rivals:
+        if rival.null_count() == best.null_count() and (differ := best.ne_missing(rival)).any():
+            raise FileError(
+                f"{cells.first(differ)}, and its values do not settle the order of day, month and "
+                "year. Set the option `date_order` to dmy, mdy or ymd, or name the column in `text`."
+            )
+
+
+def _text(cells: Cells) -> pl.Series:
+    """Text in one Unicode form, so that the same word from two systems is one category."""
+    text, warn = cells.text, cells.context.warn
+    found = set(text.filter(text.is_in([*MISSING_IN_TEXT, "NA", "None"])).unique())
+    kept = found & ({"None", "NA"} if "NA" in found and _has_real_na(text) else {"None"})
+    if kept:
+        where = cells.first(text.is_in(kept))
+        warn(
+            "kept_as_category", f"{where}, read as a category. If it is not, name it in `missing`."
+        )
+    if found - kept:
+        missing = text.is_in(found - kept)
+        where = cells.first(missing)
+        warn(
+            "read_as_missing", f"{where}, read as missing. If it is not, name the column in `text`."
+        )
+        text = without(text, missing)
+    return text.str.normalize("NFC") if text.str.contains(r"[^\x00-\u02ff]").any() else text
+
+
+def _has_real_na(text: pl.Series) -> bool:
+    """Whether NA stands among codes like it (EU, APAC), or blanks already stand for missing."""
+    others = text.filter(text != "NA")
+    return text.has_nulls() or 2 * others.str.contains(r"^[A-Z]{2,5}$").sum() > len(others)
+
+
+def _warn_of_date_serials(name: str, values: pl.Series, context: Context) -> None:
+    named_as_date = "date" in name.lower().replace("_", " ").split()
+    if not (named_as_date and values.dtype.is_numeric() and values.count()):
+        return
+    if values.is_between(*_DATE_SERIALS).all():
+        context.warn(
+            "date_serials",
+            f"Column {shown(name)} is read as numbers, but they look like a spreadsheet's count "
+            "of days. If you need dates, give the cells a date format and save the file again.",
+        )

@@ -1,0 +1,146 @@
+"""Brings columns that already have types to the six that a table may hold.
+
+Those are Float64, Int64, Boolean, String, Date and Datetime (microseconds, UTC if it had a zone).
+Columns here have no name, because polars reads a name such as `^a$` as a pattern.
+"""
+
+import datetime as dt
+from collections.abc import Sequence
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from restrap.errors import InputError
+from restrap.tables.dates import iso_dates
+
+_INT64 = range(-(2**63), 2**63)
+# In this order, since a bool is an int and a datetime is a date.
+_FAMILIES: dict[str, tuple[type, ...]] = {
+    "boolean": (bool, np.bool_),
+    "duration": (dt.timedelta, np.timedelta64),
+    "integer": (Integral,),
+    "number": (Real, Decimal),
+    "text": (str,),
+    "datetime": (dt.datetime, np.datetime64),
+    "date": (dt.date,),
+    "time": (dt.time,),
+}
+
+
+def is_supported(dtype: pl.DataType) -> bool:
+    return not (dtype.is_nested() or dtype in (pl.Binary, pl.Object))
+
+
+def from_series(column: pl.Series) -> pl.Series:
+    column, dtype = column.alias(""), column.dtype
+    if dtype.is_float() or dtype.is_decimal() or dtype == pl.Null:
+        column = column.cast(pl.Float64)
+        return column.fill_nan(None) if column.is_nan().any() else column
+    if dtype.is_integer():
+        integers = column.cast(pl.Int64, strict=False)
+        return integers if integers.null_count() == column.null_count() else column.cast(pl.String)
+    if dtype in (pl.Boolean, pl.Date):
+        return column
+    if dtype == pl.Datetime:
+        return column.cast(pl.Datetime("us"))
+    if dtype == pl.Duration:
+        return column.dt.total_microseconds() / 1e6
+    if not is_supported(dtype):
+        raise InputError(f"holds values of type {dtype.base_type()}. Flatten it, or leave it out.")
+    text = column.cast(pl.String)
+    dates = iso_dates(text)
+    return text if dates is None else dates
+
+
+def from_array(values: np.ndarray[Any, Any]) -> pl.Series:
+    """A contiguous array of float64 or int64 is shared, not copied."""
+    if values.ndim != 1:
+        raise InputError(f"has shape {values.shape}. Give each column as one array of values.")
+    kind = values.dtype.kind
+    if isinstance(values, np.ma.MaskedArray):
+        return from_array(values.data).scatter(np.flatnonzero(values.mask), None)
+    if kind == "f":
+        floats = np.ascontiguousarray(values, dtype=np.float64)
+        return pl.Series(floats, nan_to_null=bool(np.isnan(floats.min(initial=0))))
+    if kind in "iub":
+        return from_series(pl.Series(values.astype(values.dtype.newbyteorder("="), copy=False)))
+    if kind == "m":
+        return from_array(values / np.timedelta64(1, "s"))
+    if kind == "M":
+        whole_days = np.datetime_data(values.dtype)[0] in ("Y", "M", "W", "D")
+        return pl.Series(values.astype("datetime64[D]" if whole_days else "datetime64[us]"))
+    return from_values(values.tolist())
+
+
+def from_values(values: Sequence[Any]) -> pl.Series:
+    families = families_of(values)
+    if "number" in families and not families <= {"integer", "number"}:
+        values = [None if isinstance(value, Real) and value != value else value for value in values]
+        families = families_of(values)
+    if families == {"integer"}:
+        return _integers(values)
+    if families <= {"integer", "number"}:
+        return from_array(_floats(values))
+    if families in ({"datetime"}, {"date", "datetime"}):
+        return pl.Series(list(map(_in_utc, values)), dtype=pl.Datetime("us"))
+    if families == {"boolean"}:
+        return pl.Series([None if value is None else bool(value) for value in values])
+    if families == {"duration"}:
+        return from_array(np.array(values, dtype="timedelta64[us]"))
+    if len(families) > 1 or "other" in families:
+        raise InputError(_mixture(values))
+    return from_series(pl.Series(values))
+
+
+def families_of(values: Sequence[Any]) -> set[str]:
+    return {_family(kind) for kind in set(map(type, values)) - {type(None)}}
+
+
+def _family(kind: type) -> str:
+    return next((name for name, kinds in _FAMILIES.items() if issubclass(kind, kinds)), "other")
+
+
+def _integers(values: Sequence[Any]) -> pl.Series:
+    """Integers too long for 64 bits are identifiers, and keep their digits as text."""
+    integers = [None if value is None else int(value) for value in values]
+    if all(value in _INT64 for value in integers if value):
+        return pl.Series(integers, dtype=pl.Int64)
+    return pl.Series([None if value is None else str(Decimal(value)) for value in integers])
+
+
+def _floats(values: Sequence[Any]) -> np.ndarray[Any, Any]:
+    try:
+        return np.array(values, dtype=np.float64)
+    except OverflowError:
+        raise InputError("holds a number above 1e308. Rescale it.") from None
+
+
+def _in_utc(moment: dt.date | np.datetime64 | None) -> Any:
+    if isinstance(moment, np.datetime64):
+        return moment.astype("datetime64[us]").item()
+    if not isinstance(moment, dt.datetime):
+        return moment and dt.datetime.combine(moment, dt.time())
+    return moment.astimezone(dt.UTC).replace(tzinfo=None) if moment.tzinfo else moment
+
+
+def _mixture(values: Sequence[Any]) -> str:
+    """Points to the first value of the rarest family, which is the likeliest mistake."""
+    rows: dict[str, list[int]] = {}
+    for row, value in enumerate(values):
+        if value is not None:
+            rows.setdefault(_family(type(value)).replace("integer", "number"), []).append(row)
+    if "other" in rows:
+        row = rows["other"][0]
+        return (
+            f"holds a {type(values[row]).__name__} in row {row} (counting from 0). "
+            "A cell must be one number, boolean, text or date."
+        )
+    usual, *_, rarest = sorted(rows, key=lambda family: -len(rows[family]))
+    row = rows[rarest][0]
+    return (
+        f"holds {values[row]!r:.60} in row {row} (counting from 0), among values of type {usual}. "
+        "Give a column one type, with null for a missing value."
+    )

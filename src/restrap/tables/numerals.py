@@ -1,0 +1,176 @@
+"""Reads numbers as people write them: 1,234.5 and 1.234,5 and (12) and 5% and $3."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from restrap.errors import FileError
+from restrap.tables.context import Cells, Context, shown
+from restrap.tables.options import DecimalMark
+from restrap.tables.spellings import CURRENCY, MEASURE, MISSING, PADDING, is_missing, without
+
+_EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
+_GROUPED = r"[1-9][0-9]{0,2}(?:[G][0-9]{2,3})*[G][0-9]{3}"
+_WITH_POINT = rf"(?:(?:[0-9]+|{_GROUPED.replace('G', ', ')})(?:\.[0-9]*)?|\.[0-9]+){_EXPONENT}"
+_WITH_COMMA = rf"(?:(?:[0-9]+|{_GROUPED.replace('G', '. ')})(?:,[0-9]+)?|,[0-9]+){_EXPONENT}"
+_GROUPS_OF_THREE = r"^[^ .]*(?:[ .][0-9]{3})*(?:[,.][^ .]*)?$"
+_EITHER_WAY = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_LEADING_ZERO = r"^[-+]?0[0-9]+$"
+_UNIT = rf"{CURRENCY}|%| (?:{MEASURE})$|°[CF]?$"
+_SAMPLE = 50
+
+
+def plain_numbers(text: pl.Series, context: Context) -> pl.Series | None:
+    """The cells as numbers, if they are bare and can be read only one way.
+
+    This is the quick road, taken batch by batch, so that a large file's text is never all held.
+    """
+    sample = [cell.strip(PADDING) for cell in text.head(_SAMPLE).to_list() if cell]
+    if not all(map(_may_be_plain, sample)):
+        return None
+    mark: DecimalMark = "," if any("," in cell for cell in sample) else "."
+    if mark == ",":
+        if text.str.contains(".", literal=True).any():
+            return None
+        text = text.str.replace(",", ".", literal=True)
+    whole = all(cell.lstrip("+-").isdigit() or cell.lower() in MISSING for cell in sample)
+    if whole and (integers := _cast(text, pl.Int64())) is not None:
+        return None if _has_leading_zero(text) else integers
+    floats = _cast(text, pl.Float64())
+    if floats is None or not (_shows_decimals(text.head(_SAMPLE)) or _shows_decimals(text)):
+        return None
+    context.decimal_marks.add(mark)
+    return floats.fill_nan(None)
+
+
+def _may_be_plain(cell: str) -> bool:
+    return not cell.strip("0123456789+-.,eE") or cell.lower() in MISSING
+
+
+def _cast(text: pl.Series, dtype: pl.DataType) -> pl.Series | None:
+    """The cast column, if all that fails to cast is padding or a word for missing."""
+    values = text.cast(dtype, strict=False)
+    if values.null_count() == text.null_count():
+        return values
+    failed = text.filter(values.is_null()).drop_nulls().str.strip_chars(PADDING)
+    padded = failed.filter(~is_missing(failed))
+    if padded.is_empty():
+        return values
+    if padded.cast(dtype, strict=False).has_nulls():
+        return None
+    return text.str.strip_chars(PADDING).cast(dtype, strict=False)
+
+
+def _has_leading_zero(text: pl.Series) -> bool:
+    return text.str.contains(r"^[^1-9]*0[0-9]").any()
+
+
+def _shows_decimals(text: pl.Series) -> bool:
+    """Whether some cell has a point that cannot be a thousands separator."""
+    return text.str.contains(
+        r"[0-9]{4}\.|^[^1-9]*\.[0-9]|\.(?:[0-9]{1,2}\b|[0-9]{4}|\d+[eE])"
+    ).any()
+
+
+class Numerals:
+    """A column's cells, taken apart into sign, digits and unit."""
+
+    def __init__(self, text: pl.Series) -> None:
+        if text.str.contains(r"[^ -~]|'").any():
+            text = text.str.replace_all(r"[−–]", "-").str.replace_all(r"[\s'\u2019]", " ")
+            text = text.str.replace_many(_FULL_WIDTH)
+        self.units = text.str.extract(_UNIT, 0).str.strip_chars()
+        if self.units.count():
+            text = text.str.replace(rf" ?(?:{_UNIT}) ?", "")
+        signed = text.str.replace(r"^\((.*)\)$|^(.*[0-9])-$", "-${1}${2}")
+        self.digits = signed
+        self.with_point = signed.str.contains(rf"^[-+]?(?:{_WITH_POINT}|(?i:inf|infinity))$")
+        self.with_comma = signed.str.contains(rf"^[-+]?{_WITH_COMMA}$")
+        # Groups of two are Indian, and so go with commas; 12 34 567 is a telephone number.
+        self.readable = (self.with_point | self.with_comma) & signed.str.contains(_GROUPS_OF_THREE)
+
+    def are_identifiers(self) -> bool:
+        """Whether reading them as numbers would lose leading zeros or digits."""
+        digits = self.digits.filter(self.readable)
+        if digits.str.contains(r"[.,]").any():
+            return False
+        whole = digits.filter(digits.str.contains(r"^[-+]?[0-9]+$"))
+        too_long = whole.cast(pl.Int64, strict=False).has_nulls()
+        return too_long or whole.str.contains(_LEADING_ZERO).any()
+
+    def odd_units(self) -> pl.Series:
+        """The cells whose unit differs from the first. Only a percentage must always have it."""
+        unit = self.units.drop_nulls().first()
+        if unit == "%":
+            return self.units.ne_missing(unit) & self.readable & (self.digits != "0")
+        return self.units.is_not_null() & self.units.ne_missing(unit)
+
+    def marks(self) -> set[DecimalMark]:
+        """The decimal marks that some cell shows beyond doubt."""
+        marked = self.digits.str.contains(r"[.,]") & self.readable
+        only: Sequence[tuple[DecimalMark, pl.Series]] = (
+            (".", self.with_point & ~self.with_comma),
+            (",", self.with_comma & ~self.with_point),
+        )
+        return {mark for mark, cells in only if (marked & cells).any()}
+
+    def values(self, cells: Cells) -> pl.Series:
+        by_comma = self.with_comma if self._mark(cells) == "," else ~self.with_point
+        pointed = self.digits.str.replace_all(r"[, ]", "")
+        if by_comma.any():
+            swapped = self.digits.str.replace_all(r"[. ]", "").str.replace(",", ".", literal=True)
+            pointed = swapped.zip_with(by_comma.fill_null(False), pointed)
+        pointed = without(pointed, ~self.readable)
+        unit = self.units.drop_nulls().first()
+        if unit is not None:
+            _warn_of_unit(cells, str(unit))
+        if unit == "%":
+            # Moving the exponent rounds once, so 1.1% is the very float 0.011.
+            moved = (pointed + "e-2").cast(pl.Float64, strict=False)
+            return moved.fill_null(pointed.cast(pl.Float64) / 100)
+        integers = pointed.cast(pl.Int64, strict=False)
+        whole = integers.null_count() == pointed.null_count()
+        return integers if whole else pointed.cast(pl.Float64)
+
+    def _mark(self, cells: Cells) -> DecimalMark:
+        """The decimal mark for cells such as 1,234: the column's, the user's, or the file's."""
+        context, own = cells.context, self.marks()
+        doubtful = self.digits.str.contains(_EITHER_WAY)
+        if len(own) == 1 or not doubtful.any():
+            return min(own, default=".")
+        if context.options.decimal:
+            return context.options.decimal
+        if len(context.decimal_marks) == 1:
+            return min(context.decimal_marks)
+        if not context.decimal_marks and self._are_ordinary_decimals(context.separator):
+            return "."
+        raise FileError(
+            f"{cells.first(doubtful)}, where the mark could be a decimal mark or a thousands "
+            "separator. Set the option `decimal` to '.' or ',', whichever this file uses for "
+            "decimals."
+        )
+
+    def _are_ordinary_decimals(self, separator: str) -> bool:
+        """Whether 1.234 means what it does to a program. Semicolons go with decimal commas."""
+        if separator == ";" or self.digits.str.contains(",", literal=True).any():
+            return False
+        # No program writes both 15 and 1.200 for decimals: it would be 15.000, or 1.2.
+        bare, padded = r"^[-+]?[1-9][0-9]*$", r"\.[0-9]{2}0$"
+        return separator == "," or not all(
+            self.digits.str.contains(p).any() for p in (bare, padded)
+        )
+
+
+_FULL_WIDTH = {chr(ord(plain) + 0xFEE0): plain for plain in "0123456789+-.,%$()"} | {"￥": "¥"}
+
+
+def _warn_of_unit(cells: Cells, unit: str) -> None:
+    done = "as fractions, so 5% is 0.05" if unit == "%" else f"without their {shown(unit)}"
+    cells.context.warn(
+        "unit_removed", f"The numbers in column {shown(cells.name)} are read {done}."
+    )
+
+
+def unmistakable(text: pl.Series) -> pl.Series:
+    """Writes stored numbers so that no decimal comma nearby can turn 1.234 into 1234."""
+    return text.str.replace(_EITHER_WAY, "${0}0")

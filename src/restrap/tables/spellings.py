@@ -1,0 +1,60 @@
+"""How people spell missing values, booleans and units."""
+
+import re
+from typing import Literal
+
+import polars as pl
+
+from restrap.tables.dates import DATE
+
+PADDING = " \t\r\n\0\x1a\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
+
+SPREADSHEET_ERRORS = ("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#N/A", "#NV")
+MISSING_IN_TEXT = (*SPREADSHEET_ERRORS, "N/A", "n/a", "<NA>", "NULL", "null", "NaN", "nan", "\\N")
+"""Spellings that are nobody's category. The case counts: Nan is a name, and Na an element."""
+MISSING = frozenset(
+    {word.lower() for word in MISSING_IN_TEXT}
+    | {"", "na", "n.a.", "n.a", "#na", "n/d", "-nan", "nat", "none", "nil", "(null)", "missing"}
+    | {"undefined", "unknown", "(blank)", "?", ".", "..", "...", "…", "-", "--", "---", "–", "—"}
+)
+"""In lower case: what stands for a missing value among numbers, dates or booleans."""
+
+TRUE = ("true", "t", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar")
+FALSE = ("false", "f", "falsch", "faux", "falso", "onwaar")
+
+CURRENCY = r"(?:US|[ACR])?\$|[€£¥₹₩₽₺₪元]|USD|EUR|GBP|JPY|CNY|CHF|CAD|AUD|INR|SEK|NOK|DKK|kr\.?|zł"
+_BASE_UNIT = r"[kmµμnc]?[gmlLs]|dL|min|h|hrs?|d|lbs?|oz|ft|in|mi|k?(?:Wh?|Pa|Hz|J|N|V)|[kKMG]B"
+MEASURE = rf"(?:{_BASE_UNIT})[²³]?(?:/(?:{_BASE_UNIT})[²³]?)?|°[CF]?|mmHg|mph|ppm|kcal"
+
+_UNIT = re.compile(
+    rf"\(\D.*\)|\[.*\]|[-:=–—]+|%|{CURRENCY}|{MEASURE}"
+    r"|(?i:units?|count|pcs|seconds|minutes|hours|days|weeks|months|years|points|percent)"
+)
+_NUMBER = re.compile(rf"[-+−(]?(?:{CURRENCY})? ?-?[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?[-)%€]?")
+_DATE = re.compile(DATE)
+
+CellKind = Literal["blank", "missing", "value", "word"]
+
+
+def kind_of(cell: str) -> CellKind:
+    """A rough sorting, enough to tell a header or a note from data."""
+    if not cell:
+        return "blank"
+    if cell.lower() in MISSING:
+        return "missing"
+    if len(cell) < 50 and (_NUMBER.fullmatch(cell) or _DATE.match(cell)):
+        return "value"
+    return "value" if cell.lower() in ("true", "false", "inf", "-inf") else "word"
+
+
+def is_unit(cell: str) -> bool:
+    return bool(_UNIT.fullmatch(cell))
+
+
+def is_missing(text: pl.Series) -> pl.Series:
+    return text.str.to_lowercase().is_in(MISSING)
+
+
+def without(column: pl.Series, unwanted: pl.Series) -> pl.Series:
+    """The column with null in these rows."""
+    return column.set(unwanted.fill_null(False), None) if unwanted.any() else column
