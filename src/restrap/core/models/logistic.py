@@ -1,0 +1,110 @@
+"""Logistic regression by Newton's method, run to convergence."""
+
+import warnings
+from typing import Self
+
+import numpy as np
+
+from restrap.core.arrays import Floats, Ints
+from restrap.core.models.least_squares import Centred, whitening
+
+SEPARATION = (
+    "Some rows' classes are separated perfectly, so the unpenalised coefficients have no finite "
+    "best value and some probabilities are extreme. Give `C` to add a penalty."
+)
+_STEPS = 100
+
+
+class Logistic:
+    """Minimises the log loss plus `penalty`/2 times the squared coefficients: `penalty` is 1/C.
+
+    With more than two classes it is multinomial.
+    """
+
+    def __init__(self, penalty: float = 0.0) -> None:
+        self.penalty = penalty
+
+    def fit(self, x: Floats, y: Ints) -> Self:
+        self.classes_, codes = np.unique_inverse(y)
+        centred = Centred.of(x.T)
+        transform = _reduction(centred.columns) if self.penalty else whitening(centred.columns)
+        reduced = centred.columns if transform is None else transform @ centred.columns
+        basis = np.vstack([np.ones(y.size), reduced])
+        contrasts = _contrasts(self.classes_.size)
+        weights, self.separated_ = newton(basis, codes, contrasts, self.penalty)
+        if self.separated_:
+            warnings.warn(SEPARATION, stacklevel=1)
+        slopes = weights[:, 1:] if transform is None else weights[:, 1:] @ transform
+        self._means, self._levels = centred.means, contrasts @ weights[:, :1]
+        self._slopes = contrasts @ slopes
+        self.coef_ = slopes if self.classes_.size == 2 else self._slopes
+        self.rank_ = weights.size
+        return self
+
+    def predict_proba(self, x: Floats) -> Floats:
+        return softmax(self._slopes @ (x - self._means).T + self._levels).T
+
+
+def softmax(logits: Floats) -> Floats:
+    """Classes are on the first axis."""
+    odds = np.exp(logits - logits.max(axis=0))
+    return np.asarray(odds / odds.sum(axis=0))
+
+
+def newton(basis: Floats, codes: Ints, contrasts: Floats, penalty: float) -> tuple[Floats, bool]:
+    """The weights, one line per contrast, and whether the classes proved separable.
+
+    The first line of `basis` is the intercept's, which is not penalised.
+    """
+    members = codes == np.arange(len(contrasts))[:, None]
+    ridge = np.where(np.arange(len(basis)) > 0, penalty, 0.0)
+    weights = np.zeros((contrasts.shape[1], len(basis)))
+
+    def measure(weights: Floats) -> tuple[Floats, float]:
+        chances = softmax(contrasts @ (weights @ basis))
+        given = np.maximum((chances * members).sum(axis=0), 1e-300)
+        return chances, float((ridge * weights**2).sum() / 2 - np.log(given).sum())
+
+    chances, loss = measure(weights)
+    for _ in range(_STEPS):
+        gradient = contrasts.T @ (members - chances) @ basis.T - ridge * weights
+        step = _solve(_hessian(basis, chances, contrasts, ridge), gradient)
+        if (step * gradient).sum() < 1e-9:
+            # At a true optimum the last step is tiny. Under separation, logits keep growing by 1.
+            return weights + step, not penalty and bool(np.abs(step @ basis).max() > 0.1)
+        while (tried := measure(weights + step))[1] > loss * (1 + 1e-12) + 1e-12:
+            step /= 2
+        weights, (chances, loss) = weights + step, tried
+    return weights, not penalty
+
+
+def _contrasts(classes: int) -> Floats:
+    """Maps free weights to logits so that the penalty is scikit-learn's."""
+    if classes == 2:
+        return np.array([[0.0], [1.0]])
+    return np.linalg.eigh(np.eye(classes) - 1 / classes)[1][:, 1:]
+
+
+def _reduction(columns: Floats) -> Floats | None:
+    """For wide columns, an orthonormal map onto their span, which leaves the penalty as it is."""
+    return np.linalg.qr(columns)[0].T if len(columns) > columns.shape[1] else None
+
+
+def _hessian(basis: Floats, chances: Floats, contrasts: Floats, ridge: Floats) -> Floats:
+    free, width = contrasts.shape[1], len(basis)
+    means = contrasts.T @ chances
+    hessian = np.empty((free, width, free, width))
+    for a in range(free):
+        spread = np.sqrt((chances * (contrasts[:, a, None] - means[a]) ** 2).sum(axis=0))
+        scaled = basis * spread
+        hessian[a, :, a] = scaled @ scaled.T + np.diag(ridge)
+        for b in range(a):
+            covariance = (contrasts[:, a] * contrasts[:, b]) @ chances - means[a] * means[b]
+            hessian[a, :, b] = hessian[b, :, a] = (basis * covariance) @ basis.T
+    return hessian.reshape(free * width, -1)
+
+
+def _solve(hessian: Floats, gradient: Floats) -> Floats:
+    scales = 1 / np.sqrt(hessian.diagonal() + 1e-300)
+    even = hessian * scales * scales[:, None] + 1e-13 * np.eye(scales.size)
+    return (scales * np.linalg.solve(even, scales * gradient.ravel())).reshape(gradient.shape)

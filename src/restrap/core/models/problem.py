@@ -1,0 +1,80 @@
+"""A table as models see it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from restrap.core.arrays import Array, Bools, Floats, Ints
+from restrap.core.splits.folds import Units
+
+
+@dataclass(frozen=True)
+class Features:
+    """The table's feature columns, with nothing yet learned from them."""
+
+    columns: Floats
+    """One line per feature: numbers, with NaN where missing, or a category's codes."""
+    levels: Ints
+    """The number of each feature's codes, one of which may stand for "missing"; 0 for numbers."""
+
+    @cached_property
+    def incomplete(self) -> Bools:
+        return np.asarray(np.isnan(self.columns.sum(axis=1)))
+
+    def take(self, rows: Ints) -> "Features":
+        return Features(self.columns.take(rows, axis=1), self.levels)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What to predict, from what, and how the rows hang together."""
+
+    features: Features
+    target: Array
+    """Numbers, or the codes of classes."""
+    units: Units
+    classes: int = 0
+    """The number of classes; 0 for regression."""
+    positive: int = 1
+    """With two classes, the code of the one that metrics call positive."""
+
+    def take(self, rows: Ints) -> "Problem":
+        features, units = self.features.take(rows), self.units.take(rows)
+        return replace(self, features=features, target=self.target[rows], units=units)
+
+    def with_target(self, target: Array) -> "Problem":
+        """The same rows with their targets rearranged, which the strata then follow."""
+        strata = None if self.units.strata is None else target
+        return replace(self, target=target, units=replace(self.units, strata=strata))
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Rows are on the last axis. Any leading axes are for candidates and folds."""
+
+    values: Array
+    """Numbers, or the codes of classes."""
+    chances: Floats | None = None
+    """Each class's probability, on the axis before the rows. For an SVM that was not asked for
+    probabilities, these only rank the rows."""
+
+    def __getitem__(self, leading: int | slice) -> "Prediction":
+        chances = None if self.chances is None else self.chances[leading]
+        return Prediction(self.values[leading], chances)
+
+    def take(self, rows: Ints) -> "Prediction":
+        """These rows. Lines of rows add an axis before the classes."""
+        if self.chances is None:
+            return Prediction(self.values.take(rows, axis=-1))
+        chances = np.moveaxis(self.chances.take(rows, axis=-1), -1 - rows.ndim, -2)
+        return Prediction(self.values.take(rows, axis=-1), chances)
+
+    def unpadded(self, real: Bools) -> "Prediction":
+        """The real rows of every fold, end to end."""
+        values = self.values.reshape(*self.values.shape[:-2], -1)
+        chances = self.chances
+        if chances is not None:
+            chances = chances.swapaxes(-2, -3).reshape(*values.shape[:-1], -1, real.size)
+        joined = Prediction(values, chances)
+        return joined if real.all() else joined.take(np.flatnonzero(real))

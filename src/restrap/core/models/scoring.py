@@ -1,0 +1,45 @@
+"""Scores a model's predictions with the shared metrics."""
+
+import numpy as np
+
+from restrap.core.aggregates.catalog import METRICS
+from restrap.core.aggregates.direct import score
+from restrap.core.arrays import Array, Floats
+from restrap.core.models.problem import Prediction, Problem
+from restrap.core.splits.folds import Folds
+
+
+def score_rows(
+    problem: Problem,
+    metric: str,
+    truth: Array,
+    prediction: Prediction,
+    weights: Array | None = None,
+) -> Floats:
+    """The metric over the last axis, or NaN where it is undefined. Other axes broadcast."""
+    labels = METRICS[metric].reads in ("value", "label")
+    given = prediction.values if labels else prediction.chances
+    assert given is not None
+    if problem.classes != 2:
+        return score(metric, truth, given, weights, classes=problem.classes or None)
+    given = given == problem.positive if labels else given[..., problem.positive, :]
+    return score(metric, truth == problem.positive, given, weights)
+
+
+def score_folds(problem: Problem, metric: str, folds: Folds, prediction: Prediction) -> Floats:
+    """One score per fold, on the last axis."""
+    weights = None if folds.real.all() else folds.real
+    return score_rows(problem, metric, problem.target[folds.tests], prediction, weights)
+
+
+def mean_defined(scores: Floats) -> Floats:
+    """The mean of the last axis without its NaNs; NaN if that leaves nothing."""
+    defined = ~np.isnan(scores)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.where(defined, scores, 0).sum(axis=-1) / defined.sum(axis=-1))
+
+
+def as_loss(metric: str, scores: Floats) -> Floats:
+    """Lower is better, and undefined is worst."""
+    signed = -scores if METRICS[metric].higher_is_better else scores
+    return np.where(np.isnan(signed), np.inf, signed)

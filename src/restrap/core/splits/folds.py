@@ -1,0 +1,117 @@
+"""What a split needs to know of the rows, and the folds that it makes of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from restrap.core.arrays import Array, Bools, Ints
+
+
+@dataclass(frozen=True)
+class Units:
+    """The rows to split. Every array has one code per row, and no code below its top is unused."""
+
+    size: int
+    strata: Ints | None = None
+    """Spread evenly over the folds."""
+    groups: Ints | None = None
+    """Kept whole."""
+    times: Ints | None = None
+    """Each row's rank among the distinct time values."""
+    gap: int = 0
+    """The time values to leave between training and test rows."""
+
+    @cached_property
+    def count(self) -> int:
+        """How many things there are to deal out: groups, or else rows."""
+        return self.size if self.groups is None else int(self.groups.max()) + 1
+
+    def by_row(self, by_unit: Array) -> Array:
+        return by_unit if self.groups is None else by_unit[..., self.groups]
+
+    def take(self, rows: Ints) -> "Units":
+        """These rows alone. Where one is taken twice, its copies form a group."""
+        groups = None if self.groups is None else self.groups[rows]
+        if groups is None and np.bincount(rows).max() > 1:
+            groups = rows
+        strata, times = (None if each is None else each[rows] for each in (self.strata, self.times))
+        return Units(rows.size, _dense(strata), _dense(groups), _dense(times), self.gap)
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Several folds, with their test rows padded to one length so that they are scored at once."""
+
+    rows: int
+    tests: Ints
+    """One line of row numbers per fold."""
+    sizes: Ints
+    """How much of each line is real."""
+    weights: Array | None = None
+    """How many times each fold trains on each row. None means once, on every row not tested."""
+
+    @classmethod
+    def of(cls, rows: int, tests: Sequence[Ints], weights: Array | None = None) -> Self:
+        sizes = np.array([test.size for test in tests], dtype=np.int64)
+        return cls.joined(rows, np.concatenate(tests), sizes, weights)
+
+    @classmethod
+    def joined(cls, rows: int, tested: Ints, sizes: Ints, weights: Array | None = None) -> Self:
+        """From all the folds' test rows, end to end."""
+        tests = np.zeros((sizes.size, max(sizes.max(), 1)), dtype=np.int64)
+        tests[np.arange(tests.shape[1]) < sizes[:, None]] = tested
+        return cls(rows, tests, sizes, weights)
+
+    @classmethod
+    def masked(cls, tested: Bools, weights: Array | None = None) -> Self:
+        rows = tested.shape[1]
+        sizes = np.count_nonzero(tested, axis=1)
+        places = np.flatnonzero(tested) - np.repeat(np.arange(sizes.size) * rows, sizes)
+        return cls.joined(rows, places, sizes, weights)
+
+    @classmethod
+    def whole(cls, rows: int) -> Self:
+        """The one fold that trains and tests on every row."""
+        return cls(rows, np.arange(rows)[None], np.array([rows]), np.ones((1, rows), np.uint8))
+
+    def __len__(self) -> int:
+        return self.sizes.size
+
+    def __getitem__(self, folds: slice | Ints) -> "Folds":
+        weights = None if self.weights is None else self.weights[folds]
+        return Folds(self.rows, self.tests[folds], self.sizes[folds], weights)
+
+    @cached_property
+    def real(self) -> Bools:
+        """Which places in `tests` are not padding."""
+        return np.arange(self.tests.shape[1]) < self.sizes[:, None]
+
+    @property
+    def train_sizes(self) -> Ints:
+        """The number of distinct rows that each fold trains on."""
+        if self.weights is None:
+            return self.rows - self.sizes
+        return np.asarray(np.count_nonzero(self.weights, axis=1))
+
+    def test(self, fold: int) -> Ints:
+        return self.tests[fold, : self.sizes[fold]]
+
+    def train(self, fold: int) -> Ints:
+        """The training rows in table order, each as many times as it counts."""
+        if self.weights is None:
+            return np.delete(np.arange(self.rows), self.test(fold))
+        return np.repeat(np.arange(self.rows), self.weights[fold].astype(np.int64))
+
+    def train_weights(self) -> Array:
+        if self.weights is not None:
+            return self.weights
+        weights = np.ones((len(self), self.rows), dtype=np.uint8)
+        weights[np.repeat(np.arange(len(self)), self.sizes), self.tests[self.real]] = 0
+        return weights
+
+
+def _dense(codes: Ints | None) -> Ints | None:
+    return None if codes is None else (np.cumsum(np.bincount(codes) > 0) - 1)[codes]

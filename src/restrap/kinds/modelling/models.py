@@ -1,0 +1,179 @@
+"""What every model spec has, and how one becomes candidates."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+from math import inf, prod
+from typing import Annotated, Any, ClassVar, TypeVar
+
+from pydantic import Field
+
+from restrap.core.aggregates.catalog import METRICS
+from restrap.core.models.candidates import Candidate, Cost
+from restrap.errors import InputError, LimitError
+from restrap.kinds.common.specs import Options
+
+MAX_CANDIDATES = 1000
+
+T = TypeVar("T")
+Several = Annotated[list[T], Field(min_length=1, max_length=MAX_CANDIDATES)]
+Count = Annotated[int, Field(ge=1, le=100_000)]
+Degree = Annotated[int, Field(ge=1, le=20)]
+Settings = Mapping[str, Any]
+
+_SHAPING = ("degree", "select", "scale")
+
+
+class ModelSpec(Options):
+    """A model to try. A list of values makes one candidate of each, or with `tune`, a search."""
+
+    # A model type says how it is built in these class variables, and gives its parameters as
+    # fields under scikit-learn's names.
+    regressor: ClassVar[str | None] = None
+    classifier: ClassVar[str | None] = None
+    cost: ClassVar[Cost] = Cost()
+    rank: ClassVar[int]
+    """Its place among the types, from simple to complex."""
+    flexibility: ClassVar[Mapping[str, int]] = {}
+    """The parameters that make it more flexible as they rise (1) or fall (-1). None is high."""
+
+    type: str
+    """The kind of model."""
+    name: str | None = Field(default=None, min_length=1, max_length=200)
+    """Its name in the result. By default, the type and whatever sets it apart."""
+    degree: Degree | Several[Degree] = 1
+    """Add the powers and products of the numeric features, up to this degree."""
+    select: Count | Several[Count | None] | None = None
+    """Keep only this many features: those most tied to the target in the training rows."""
+    scale: bool | Several[bool] = True
+    """Standardise the numeric features, by the training rows."""
+    tune: bool = False
+    """Choose among listed values inside each training set, by an inner cross-validation."""
+
+    def arguments(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Settings:
+        """What the estimator is given. A parameter that is None keeps the estimator's default."""
+        return {name: value for name, value in settings.items() if value is not None}
+
+    def estimator(self, settings: Settings, classify: bool) -> str | None:
+        return self.classifier if classify else self.regressor
+
+    def cost_of(self, settings: Settings) -> Cost:
+        return self.cost
+
+    def choices(self) -> dict[str, list[Any]]:
+        """Every setting's values to try."""
+        names = (name for name in type(self).model_fields if name not in ("type", "name", "tune"))
+        given = {name: getattr(self, name) for name in names}
+        return {name: each if isinstance(each, list) else [each] for name, each in given.items()}
+
+    def grid(self) -> list[Settings]:
+        choices = self.choices()
+        return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
+
+    def candidate(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Candidate:
+        own = {name: value for name, value in settings.items() if name not in _SHAPING}
+        varied = [name for name, values in self.choices().items() if len(values) > 1]
+        ordered = {"degree": 1, "select": 1, **self.flexibility}
+        flexibility = (sign * _magnitude(settings[name]) for name, sign in ordered.items())
+        return Candidate(
+            name=_named(self.name or self.type, settings, varied),
+            type=self.type,
+            estimator=self.estimator(own, classify) or "",
+            params=self.arguments(own, classify, metrics),
+            settings=settings,
+            complexity=(self.rank, *flexibility),
+            cost=self.cost_of(own),
+            **{name: settings[name] for name in _SHAPING},
+        )
+
+
+def candidates_of(
+    models: Sequence[ModelSpec], *, classify: bool, metrics: Sequence[str]
+) -> list[Candidate]:
+    """The models' candidates in order, each with its own name. Tuning goes by the first metric."""
+    count = sum(prod(map(len, model.choices().values())) for model in models)
+    if count > MAX_CANDIDATES:
+        raise LimitError(
+            f"these make {count:,} candidates, and the limit is {MAX_CANDIDATES:,}. List fewer "
+            "values.",
+            field="models",
+        )
+    made = [
+        (model, candidate)
+        for place, model in enumerate(models)
+        for candidate in _expanded(model, classify, metrics, f"models[{place}]")
+    ]
+    return _told_apart(made)
+
+
+def reads_probabilities(metrics: Sequence[str]) -> bool:
+    return any(METRICS[metric].reads == "probability" for metric in metrics)
+
+
+def _expanded(
+    model: ModelSpec, classify: bool, metrics: Sequence[str], field: str
+) -> list[Candidate]:
+    options = [model.candidate(settings, classify, metrics) for settings in model.grid()]
+    if not options[0].estimator:
+        does, instead = ("numbers", "logistic") if classify else ("classes", "linear")
+        raise InputError(
+            f"{model.type!r} predicts {does}, and this target is not taken as {does}. Use a model "
+            f"such as {instead!r}, or set `task`.",
+            field=field,
+        )
+    if not model.tune:
+        return options
+    if len(options) == 1:
+        raise InputError(
+            "there is nothing to tune: give a parameter a list of values.", field=field
+        )
+    settings = {name: each if each[1:] else each[0] for name, each in model.choices().items()}
+    most = max(options, key=lambda option: option.complexity)
+    tuned = replace(most, settings=settings, options=tuple(options), metric=metrics[0])
+    return [replace(tuned, name=model.name or model.type)]
+
+
+def _told_apart(made: list[tuple[ModelSpec, Candidate]]) -> list[Candidate]:
+    """Equal names gain the settings that differ, and failing that, a number."""
+    names = [_telling_name(model, candidate, made) for model, candidate in made]
+    taken: Counter[str] = Counter()
+    unique = []
+    for name, (_, candidate) in zip(names, made, strict=True):
+        taken[name] += 1
+        while taken[name] > 1:
+            name = f"{name} #{taken[name]}"
+            taken[name] += 1
+        unique.append(replace(candidate, name=name))
+    return unique
+
+
+def _telling_name(
+    model: ModelSpec, candidate: Candidate, made: list[tuple[ModelSpec, Candidate]]
+) -> str:
+    twins = [other for _, other in made if other.name == candidate.name]
+    if model.name or len(twins) == 1:
+        return candidate.name
+    if candidate.options:
+        return f"{model.type}(tuned)"
+    differing = [
+        name
+        for name, value in candidate.settings.items()
+        if any(twin.settings.get(name) != value for twin in twins)
+    ]
+    return _named(model.type, candidate.settings, differing)
+
+
+def _named(stem: str, settings: Settings, names: Sequence[str]) -> str:
+    shown = (f"{name}={_shown(settings[name])}" for name in names)
+    return f"{stem}({', '.join(shown)})" if names else stem
+
+
+def _shown(value: object) -> str:
+    if value is None or isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _magnitude(value: float | list[int] | None) -> float:
+    return inf if value is None else sum(value) if isinstance(value, list) else value
