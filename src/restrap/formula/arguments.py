@@ -31,12 +31,8 @@ class Arguments:
     _converted: dict[object, Any] = field(default_factory=dict)
     _arranged: dict[object, Any] = field(default_factory=dict)
 
-    def rearranged(
-        self, arrange: Callable[[Node, Array], Array], stacked: Mapping[Node, pl.Series]
-    ) -> "Arguments":
-        converted = {} if stacked else self._converted
-        series = {**self.series, **stacked}
-        return replace(self, series=series, arrange=arrange, _converted=converted, _arranged={})
+    def rearranged(self, arrange: Callable[[Node, Array], Array]) -> "Arguments":
+        return replace(self, arrange=arrange, _arranged={})
 
     def numbers(self, node: Node, covered: Bools | None = None) -> Floats:
         """What is undefined outside the `covered` rows becomes 0, so that it cannot spread."""

@@ -18,14 +18,18 @@ def check_values(
     if call.where is not None:
         _check(call.where, "condition", series[call.where], None, table)
         covered = series[call.where].to_numpy() == 1
-        if not covered.any() and call.aggregate.name not in ("count", "sum"):
-            hints = unseen_values(call.where, table)
-            call.where.refuse(" ".join(["no row meets this condition.", *hints]))
     if call.weight is not None:
         _check(call.weight, "weight", series[call.weight], covered, table)
     for node, takes in call.arguments:
         if takes != "fraction":
             _check(node, takes, series[node], covered, table)
+
+
+def check_covers_rows(call: AggregateCall, met: pl.Series, table: pl.DataFrame) -> None:
+    """Only a total has a value on no rows. For the rest, an empty `where=` is usually a typo."""
+    if call.where is not None and not met.sum() and call.aggregate.name not in ("count", "sum"):
+        hints = unseen_values(call.where, table)
+        call.where.refuse(" ".join(["no row meets this condition.", *hints]))
 
 
 def _check(

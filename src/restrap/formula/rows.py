@@ -160,13 +160,13 @@ class RowCompiler:
 
 def shift_steps(call: Call) -> int:
     """The k of `lag(x, k)` and its kin."""
-    match (*call.arguments, *(value for key, value in call.keywords if key == "k")):
-        case (_,) if not call.keywords and call.arguments:
+    match call.arguments, call.keywords:
+        case (_,), ():
             return 1
-        case (_, Constant(value=int(steps))) if call.arguments and 0 <= steps <= 10**9:
-            if all(key == "k" for key, _ in call.keywords):
-                return int(steps)
-    call.refuse(f"write `{call.name}(x)`, or `{call.name}(x, k)` with a whole k of 0 or more.")
+        case ((_, Constant(value=int(k))), ()) | ((_,), (("k", Constant(value=int(k))),)) if k >= 0:
+            return min(k, 10**12)
+        case _:
+            call.refuse(f"write `{call.name}(x)`, or `{call.name}(x, k)` with k = 0, 1, 2, ….")
 
 
 def _literal(node: Constant) -> Typed:

@@ -4,7 +4,6 @@ import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
 
 from restrap.core.aggregates.quantity import Quantity, constant
@@ -13,7 +12,7 @@ from restrap.core.arrays import Array, Bools
 from restrap.errors import FormulaError, InputError, suggestion
 from restrap.formula.arguments import Arguments
 from restrap.formula.calls import FUNCTIONS, OPERATORS, AggregateCall, aggregate_calls
-from restrap.formula.faults import check_values
+from restrap.formula.faults import check_covers_rows, check_values
 from restrap.formula.rows import RowCompiler
 from restrap.formula.syntax import Call, Constant, Name, Node, columns_in, walk
 from restrap.formula.values import evaluate
@@ -65,6 +64,12 @@ class Formulas:
             return evaluate(used, self._compiler.compile(node).expr)
 
         return {node: values(node) for node in nodes}
+
+    def check_conditions(self, table: pl.DataFrame) -> None:
+        calls = {call: call.where for call in self.calls.values() if call.where is not None}
+        met = self.evaluate(table, calls.values())
+        for call, where in calls.items():
+            check_covers_rows(call, met[where], table)
 
     def arguments(self, table: pl.DataFrame) -> Arguments:
         """The row expressions on a table with no required value missing, or a refusal."""
@@ -129,9 +134,8 @@ class _Builder:
             weight = self._weight(call.weight, covered)
             self._rows[call.where, call.weight] = Rows(self._arguments.rows, weight)
         try:
-            with np.errstate(all="ignore"):
-                rows = self._rows[call.where, call.weight]
-                return call.aggregate.define(rows, *self._values(call, covered))
+            rows = self._rows[call.where, call.weight]
+            return call.aggregate.apply(rows, *self._values(call, covered))
         except FormulaError:
             raise
         except InputError as error:

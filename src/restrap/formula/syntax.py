@@ -215,7 +215,8 @@ class _Parser:
         match call:
             case Call(arguments=(Constant(value=str(column)),), keywords=()):
                 return Name(self._source, call.start, call.end, column)
-        call.refuse('col takes one quoted name, as in col("Net income").')
+            case _:
+                call.refuse('col takes one quoted name, as in col("Net income").')
 
     def _items(self, closer: str, keywords: dict[str, Node] | None = None) -> list[Node]:
         items = []

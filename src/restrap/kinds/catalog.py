@@ -56,7 +56,7 @@ class Kind:
             each
             for each in vars(module).values()
             if isinstance(each, type) and issubclass(each, base)
-            if each.__module__ == module.__name__
+            if each.__module__ == module.__name__ and each.__name__.isidentifier()  # Not `Spec[…]`.
         )
         return found
 

@@ -56,20 +56,31 @@ def matrix(table: pl.DataFrame, names: Sequence[str]) -> Floats:
 def codes(column: pl.Series) -> tuple[Ints, list[Level]]:
     """Each row's place among the column's sorted levels (-1 if missing), and those levels."""
     levels = column.drop_nulls().unique().sort()
-    if column.dtype == pl.String:
-        places = column.cast(pl.Enum(levels)).to_physical()
-    else:
-        places = column.rank("dense") - 1
-    return places.cast(pl.Int64).fill_null(-1).to_numpy(), plain(levels)
+    return _places(column, levels), plain(levels)
 
 
-def joint_codes(columns: Iterable[pl.Series], rows: int) -> Ints:
-    """Numbers the distinct combinations of these columns from 0, in sorted order."""
-    joint = np.zeros(rows, dtype=np.int64)
-    for count, column in enumerate(columns):
-        places, levels = codes(column)
-        joint = codes(pl.Series(joint * (len(levels) + 1) + places))[0] if count else places
+def joint_codes(columns: Iterable[pl.Series], rows: int, within: Ints | None = None) -> Ints:
+    """Numbers the distinct combinations of `within` and these columns from 0, in sorted order."""
+    joint = np.zeros(rows, dtype=np.int64) if within is None else within
+    for column in columns:
+        places = _places(column) + 1
+        joint = _places(pl.Series(joint * (int(places.max()) + 1) + places))
     return joint
+
+
+def _places(column: pl.Series, levels: pl.Series | None = None) -> Ints:
+    if column.dtype == pl.String:
+        levels = column.drop_nulls().unique().sort() if levels is None else levels
+        return column.cast(pl.Enum(levels)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+    if (column.dtype.is_integer() or column.dtype == pl.Boolean) and column.count() == len(
+        column
+    ) > 0:
+        values = column.cast(pl.Int64).to_numpy()
+        low, high = int(values.min()), int(values.max())
+        if high - low <= 2 * values.size:  # Counting is many times faster than sorting.
+            values = values - low
+            return (np.cumsum(np.bincount(values) > 0) - 1).take(values)
+    return (column.rank("dense").cast(pl.Int64) - 1).fill_null(-1).to_numpy()
 
 
 def plain(column: pl.Series) -> list[Level]:

@@ -5,7 +5,9 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, TypeVar, cast, get_args
+
+import numpy as np
 
 from restrap.core.aggregates.quantity import Quantity
 
@@ -33,6 +35,10 @@ class Aggregate:
             for each in given
         ]
 
+    def apply(self, *arguments: object) -> Quantity | dict[str, Quantity]:
+        with np.errstate(all="ignore"):
+            return self.define(*arguments)
+
     @property
     def usage(self) -> str:
         names = ("…" if each.repeats else each.name for each in self.parameters)
@@ -48,6 +54,9 @@ class Metric(Aggregate):
     bounds: tuple[float, float]
     needs_positive: bool
     """Whether, with two classes, the value depends on which is positive."""
+
+    def apply(self, *arguments: object) -> Quantity:
+        return cast(Quantity, super().apply(*arguments)).having(bounds=self.bounds)
 
 
 AGGREGATES: dict[str, Aggregate] = {}

@@ -4,7 +4,6 @@ import numpy as np
 
 from restrap.core.aggregates.catalog import METRICS
 from restrap.core.aggregates.leaves import observe
-from restrap.core.aggregates.quantity import Quantity
 from restrap.core.aggregates.rows import Groups, Rows
 from restrap.core.arrays import Array, Floats
 
@@ -39,12 +38,10 @@ def score(
     def numbers(values: Array) -> Floats:
         return values.astype(float, copy=False)
 
-    with np.errstate(all="ignore"):
-        quantity = metric.define(
-            Rows(size, weights),
-            numbers(truth) if metric.reads == "value" else labels(truth),
-            *map(labels if metric.reads == "label" else numbers, columns),
-        )
-        assert isinstance(quantity, Quantity)
-        values = quantity.value(observe([quantity], tuple(tables)))
+    quantity = metric.apply(
+        Rows(size, weights),
+        numbers(truth) if metric.reads == "value" else labels(truth),
+        *map(labels if metric.reads == "label" else numbers, columns),
+    )
+    values = quantity.value(observe([quantity], tuple(tables)))
     return np.where(np.isfinite(values), values, np.nan)

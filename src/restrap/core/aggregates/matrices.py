@@ -56,6 +56,14 @@ class LeastSquares(Quantity):
         return (self._gram.triangle(gram),)
 
 
+class Term(Quantity):
+    """One coefficient, which remembers its fit for the schemes that redraw residuals."""
+
+    def __init__(self, fit: LeastSquares, place: int) -> None:
+        super().__init__(lambda value: value, [fit[place]], lambda adjoint, *_: (adjoint,))
+        self.fit, self.place = fit, place
+
+
 @aggregate
 def coef(rows: Rows, y: Numbers, *predictors: Predictors) -> dict[str, Quantity]:
     """Least squares with an intercept: one estimate per term."""
@@ -68,7 +76,7 @@ def coef(rows: Rows, y: Numbers, *predictors: Predictors) -> dict[str, Quantity]
     if fit.dependent.ndim == 1 and fit.dependent.any():
         name = names[int(fit.dependent.argmax())]
         raise InputError(f"{name!r} is constant, or a combination of the terms before it.")
-    return {name: fit[place] for place, name in enumerate(names)}
+    return {name: Term(fit, place) for place, name in enumerate(names)}
 
 
 @aggregate

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -78,7 +79,7 @@ class Quantity:
             yield self
 
     def having(self, **traits: Any) -> Quantity:
-        same = Quantity(lambda a: a, [self], lambda d, *_: (d,))
+        same = copy(self) if self.inputs else Quantity(lambda a: a, [self], lambda d, *_: (d,))
         same.traits = replace(self.traits, **traits)
         return same
 

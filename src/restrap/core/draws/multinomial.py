@@ -53,7 +53,7 @@ class Cells(Scheme):
         self.total = float(frequency.sum())
 
     def weights(self, replicates: range) -> Array:
-        generator = self._generator(replicates)
+        generator = self.generator(replicates)
         counts = [
             generator.multinomial(int(cells.sum()), cells / cells.sum(), len(replicates))
             for cells in np.split(self.frequency, self.strata[1:-1])
@@ -68,7 +68,7 @@ class Dirichlet(Cells):
 
     def weights(self, replicates: range) -> Array:
         shape = (len(replicates), self.units)
-        gaps = self._generator(replicates).standard_gamma(self.frequency, shape)
+        gaps = self.generator(replicates).standard_gamma(self.frequency, shape)
         starts = self.strata[:-1]
         scale = np.add.reduceat(self.frequency, starts) / np.add.reduceat(gaps, starts, axis=1)
         return np.asarray(gaps * np.repeat(scale, np.diff(self.strata), axis=1))

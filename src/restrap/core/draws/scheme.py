@@ -28,5 +28,5 @@ class Scheme(ABC):
     def weights(self, replicates: range) -> Array:
         """One line per replicate, of bytes or floats."""
 
-    def _generator(self, replicates: range) -> np.random.Generator:
+    def generator(self, replicates: range) -> np.random.Generator:
         return np.random.default_rng([int(self.key), replicates.start])

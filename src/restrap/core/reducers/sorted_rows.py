@@ -1,5 +1,8 @@
 """Reduces an ordered leaf: gathers each unit's weight to its rows in sorted order, and scans."""
 
+from functools import cached_property
+from typing import Self
+
 import numpy as np
 
 from restrap.core.aggregates.leaves import Ordered
@@ -23,6 +26,26 @@ class SortedRows:
     @property
     def weighted(self) -> bool:
         return self._base.size > 0
+
+    @property
+    def plain_quantile(self) -> float | None:
+        """q, if this is a quantile of rows that are units and weigh the same."""
+        plain = self.leaf.method == "quantile" and self._units is self.rows and not self.weighted
+        return self.leaf.options[0] if plain and self.rows.size else None
+
+    @cached_property
+    def sorted_values(self) -> Floats:
+        return self.leaf.columns[0][self.rows]
+
+    def same_rows_as(self, other: Self) -> bool:
+        same_column = self.leaf.columns[0] is other.leaf.columns[0]
+        return same_column and (self is other or np.array_equal(self.rows, other.rows))
+
+    def centred_ranks(self) -> Floats:
+        """For each unit, the sum of its rows' ranks about the middle. Ties share a rank."""
+        values, ordered = self.sorted_values, np.sort(self.sorted_values)
+        ranks = ordered.searchsorted(values) + ordered.searchsorted(values, "right") - values.size
+        return np.bincount(self._units, ranks, self._unit_count).astype(float)
 
     def reduce(self, weights: Array) -> Floats:
         step = max(1, _CACHED_NUMBERS // max(self.rows.size, 1))

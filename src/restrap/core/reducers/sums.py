@@ -18,7 +18,7 @@ _CACHED_UNITS = 2048
 
 
 class Sums:
-    """`starts` holds the first row of each unit, then the number of rows; None if rows are units."""
+    """`starts` holds each unit's first row, then the number of rows; None if rows are units."""
 
     def __init__(self, leaves: Sequence[Linear], units: int, starts: Ints | None) -> None:
         self._leaves = leaves

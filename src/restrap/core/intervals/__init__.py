@@ -1,0 +1,1 @@
+"""Turns replicates into intervals and p-values."""

@@ -1,0 +1,107 @@
+"""Picks the interval method that holds its level, and reads ends and p-values off it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from restrap.core.arrays import Floats
+from restrap.core.intervals import classic, exact, guarded
+from restrap.core.intervals.evidence import Curve, Evidence
+
+SMALL_SAMPLE = 2000
+"""Up to this many units, `auto` gives each replicate a standard error of its own."""
+_FEWEST_TO_STUDENTIZE = 5  # Degrees of freedom. With fewer, too many resamples have no spread.
+
+CLASSICS = ("normal", "basic", "percentile", "bca", "studentized")
+_METHODS: dict[str, Callable[[Evidence], Curve | None]] = {
+    **{name: getattr(classic, name) for name in CLASSICS},
+    "binomial": exact.binomial,
+    "order_statistics": exact.order_statistics,
+    "effective_binomial": guarded.effective_binomial,
+    "studentized_envelope": guarded.studentized_envelope,
+    "expanded_bca": guarded.expanded_bca,
+    "expanded_percentile": guarded.expanded_percentile,
+    "t": guarded.student,
+    "no_variation": lambda evidence: lambda p: np.full(p.shape, evidence.value),
+}
+_EXACT = ("binomial", "order_statistics")
+_SMOOTH_IN_REPLICATES = (*_EXACT, "no_variation", "effective_binomial", "normal", "t")
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    curve: Curve
+    evidence: Evidence
+
+    def ends(self, level: float) -> Floats:
+        return self.curve(np.array([1 - level, 1 + level]) / 2).clip(*self.evidence.traits.bounds)
+
+    def chance_beyond(self, null: float, *, above: bool) -> float:
+        """The one-sided p-value for the true value being above (or below) `null`.
+
+        It is the smallest tail whose interval excludes `null`, so the two always agree.
+        """
+        floor = 1 / (self.evidence.replicates.size + 1)
+        low, high = floor, 0.5
+        for _ in range(4):
+            tails = np.geomspace(low, high, 33)
+            gap = self.curve(tails) - null if above else null - self.curve(1 - tails)
+            excludes = gap > self.evidence.rounding
+            if excludes[0] or not excludes.any():
+                return float(low if excludes[0] else high)
+            first = int(excludes.argmax())
+            low, high = tails[first - 1], tails[first]
+        return float(high)
+
+    def monte_carlo_error(self, level: float) -> float:
+        """How far another seed would typically move the standard error or, if more, an end."""
+        evidence, count = self.evidence, self.evidence.replicates.size
+        if not evidence.varies:
+            return 0.0
+        squares = ((evidence.replicates - evidence.replicates.mean()) / evidence.std_error) ** 2
+        of_error = evidence.std_error * float(squares.std()) / (2 * count**0.5)
+        if self.name in _SMOOTH_IN_REPLICATES:
+            return of_error
+        tail = (1 - level) / 2
+        step = min(2 * (tail * (1 - tail) / count) ** 0.5, tail / 2)
+        ends = self.curve(np.array([tail - step, tail + step, 1 - tail - step, 1 - tail + step]))
+        with np.errstate(invalid="ignore"):
+            slopes = (ends[1::2] - ends[::2]) / (2 * step)
+        return float(np.nanmax([of_error, *(slopes * (tail * (1 - tail) / count) ** 0.5)]))
+
+
+def named(name: str, evidence: Evidence, level: float) -> Method | None:
+    """The method, if it is defined here and gives an interval of some finite width."""
+    if not evidence.varies and name not in (*_EXACT, "no_variation"):
+        return None
+    curve = _METHODS[name](evidence)
+    if curve is None:
+        return None
+    if name not in _EXACT:
+        curve = guarded.with_unseen_outcomes(evidence, curve)
+    method = Method(name, curve, evidence)
+    if name in (*_EXACT, "no_variation"):
+        return method
+    low, high = method.ends(level)
+    return method if np.isfinite([low, high]).all() and low < high else None
+
+
+def choose(asked: str, evidence: Evidence, level: float) -> Method:
+    """The method asked for or, for `auto` or where that is undefined, the best that is defined."""
+    names = [*([] if asked == "auto" else [asked]), *_preferences(evidence), "no_variation"]
+    return next(method for name in names if (method := named(name, evidence, level)))
+
+
+def _preferences(evidence: Evidence) -> Iterator[str]:
+    yield from _EXACT
+    if evidence.freedom >= SMALL_SAMPLE and evidence.shortfall < 1.005 and not evidence.serial:
+        yield "bca"
+    yield "effective_binomial"
+    if evidence.freedom >= _FEWEST_TO_STUDENTIZE and not evidence.serial:
+        yield "studentized_envelope"
+        if evidence.errors is None:
+            yield "expanded_percentile" if np.isnan(evidence.acceleration) else "expanded_bca"
+    yield "t"
+    yield "expanded_percentile"

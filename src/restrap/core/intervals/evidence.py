@@ -1,0 +1,77 @@
+"""All that an interval for one statistic is made from."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from restrap.core.aggregates.quantity import Traits
+from restrap.core.arrays import Floats
+
+# Maps a probability p to the end that the true value is below with confidence p.
+Curve = Callable[[Floats], Floats]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    value: float
+    replicates: Floats
+    """In the order drawn, without those that are undefined."""
+    traits: Traits
+    freedom: float
+    """The degrees of freedom of the standard error."""
+    shortfall: float = 1.0
+    """The factor by which the replicates' spread is known to be too small."""
+    serial: bool = False
+    """Whether the units are a series, resampled in blocks."""
+    error: float = math.nan
+    errors: Floats | None = None
+    """The delta-method standard errors: of the value, and of each replicate."""
+    acceleration: float = math.nan
+    jackknife_error: float = math.nan
+    trials: float = math.nan
+    """For a rate: the fewest independent trials that it rests on."""
+    binomial: bool = False
+    order: tuple[Floats, Floats, float] | None = None
+    """For a quantile of independent rows: the sorted values, the rows up to each, and q."""
+    unseen: Callable[[Floats, bool], tuple[Floats, Floats]] | None = None
+    """How far down and up the statistic could move through outcomes that the rows never show."""
+
+    @cached_property
+    def sorted(self) -> Floats:
+        return np.sort(self.replicates)
+
+    @cached_property
+    def std_error(self) -> float:
+        if self.replicates.size < 2:
+            return math.nan
+        return float(self.replicates.std(ddof=1)) if self.varies else 0.0
+
+    @cached_property
+    def rounding(self) -> float:
+        """Replicates that differ by less than this are ties."""
+        return 1e-14 * max(abs(self.sorted[0]), abs(self.sorted[-1]), self._scale)
+
+    @property
+    def varies(self) -> bool:
+        return bool(self.sorted[-1] - self.sorted[0] > self.rounding)
+
+    @property
+    def _scale(self) -> float:
+        return 1.0 if self.unseen else 0.0
+
+    def first(self, count: int) -> Self:
+        errors = None if self.errors is None else self.errors[:count]
+        return replace(self, replicates=self.replicates[:count], errors=errors)
+
+
+def quantiles(ordered: Floats, probabilities: Floats) -> Floats:
+    """The (B + 1)p-th smallest of B values (Davison and Hinkley, 1997, 5.2), interpolated."""
+    places = np.clip(np.round(probabilities * (ordered.size + 1) - 1, 9), 0, ordered.size - 1)
+    low, high = ordered[np.floor(places).astype(int)], ordered[np.ceil(places).astype(int)]
+    with np.errstate(invalid="ignore"):
+        between = low + (places % 1) * (high - low)
+    return np.where(np.isfinite(between), between, np.where(np.isfinite(low), high, low))

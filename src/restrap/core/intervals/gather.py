@@ -1,0 +1,164 @@
+"""Collects the evidence for each statistic of a sample: its jackknife, its rates, its dependence."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from restrap.core.aggregates.quantity import Quantity
+from restrap.core.arrays import Floats, Ints
+from restrap.core.intervals.evidence import Evidence
+from restrap.core.reducers.reducer import Reducer
+from restrap.core.resampling.deletion import centred_influence, leave_one_out, rescanned_rows
+from restrap.core.resampling.dependence import best_block_length, long_run_correction
+from restrap.core.resampling.replicates import Replicates, delta_errors
+
+_MOST_RESCANNED = 5_000_000
+
+
+@dataclass(frozen=True)
+class Blocking:
+    length: int
+    stationary: bool
+
+
+class Gatherer:
+    def __init__(self, reducer: Reducer, strata: Ints) -> None:
+        self.reducer = reducer
+        self.strata = strata
+
+    @cached_property
+    def values(self) -> Floats:
+        return self.reducer.values(self.reducer.own)[:, 0]
+
+    def own_errors(self) -> Floats:
+        reducer = self.reducer
+        return delta_errors(reducer, reducer.own, reducer.own_weights, self.strata)[:, 0]
+
+    def block_length(self, *, stationary: bool) -> int:
+        """The longest that any of the statistics needs."""
+        series = (each for line in range(self.values.size) for each in self._series(line))
+        return max((best_block_length(each, stationary=stationary) for each in series), default=1)
+
+    def trials(self, quantity: Quantity) -> list[tuple[float, str]]:
+        """The counts that the rates in a statistic rest on, and what each counts."""
+        counts = (pair for rate in _rates(quantity) for pair in rate.traits.trials)
+        return sorted({(count.value(self.reducer.own).item(), noun) for count, noun in counts})
+
+    def evidence(
+        self, line: int, found: Replicates, own_error: float, blocking: Blocking | None
+    ) -> Evidence:
+        reducer, quantity = self.reducer, self.reducer.quantities[line]
+        defined = np.isfinite(found.values[line])
+        replicates = found.values[line][defined]
+        independent = not (reducer.clustered or blocking) and self.strata.size == 2
+        shortfall, freedom = self._correction(line, blocking)
+        acceleration, jackknife_error = self._jackknife(line, replicates, serial=bool(blocking))
+        studentized = found.errors is not None and not math.isnan(own_error)
+        cap = reducer.total / (blocking.length if blocking else 1)
+        return Evidence(
+            float(self.values[line]),
+            replicates,
+            quantity.traits,
+            freedom,
+            shortfall,
+            serial=blocking is not None,
+            error=own_error,
+            errors=found.errors[line][defined]
+            if found.errors is not None and studentized
+            else None,
+            acceleration=acceleration,
+            jackknife_error=jackknife_error,
+            trials=self._fewest_trials(quantity, cap),
+            binomial=quantity.traits.binomial and independent,
+            order=self._order(quantity) if independent else None,
+            unseen=partial(self._unseen, quantity, cap) if _rates(quantity) else None,
+        )
+
+    @cached_property
+    def _left_out(self) -> Floats:
+        rescan = rescanned_rows(self.reducer) * self.reducer.units <= _MOST_RESCANNED
+        return leave_one_out(self.reducer, range(self.reducer.units), rescan=rescan)
+
+    def _jackknife(self, line: int, replicates: Floats, *, serial: bool) -> tuple[float, float]:
+        """BCa's acceleration (Efron, 1987), and the jackknife's standard error."""
+        reducer = self.reducer
+        if not reducer.is_smooth(reducer.quantities[line]):
+            return math.nan, math.nan
+        if serial or not np.isfinite(self._left_out[line]).all():
+            # To first order, the replicates' own skewness is six times the acceleration.
+            shifts = replicates - replicates.mean() if replicates.size else replicates
+            return _skewness(shifts, shifts) * replicates.size**0.5 / 6, math.nan
+        influence = centred_influence(self._left_out[line], self.strata, reducer.frequency)
+        counted = influence if reducer.frequency is None else influence * reducer.frequency
+        variance = (
+            influence @ counted * reducer.total / max(reducer.total - self.strata.size + 1, 1)
+        )
+        return _skewness(influence, counted) / 6, math.sqrt(variance)
+
+    def _correction(self, line: int, blocking: Blocking | None) -> tuple[float, float]:
+        """The factor by which the replicates' spread is too small, and its degrees of freedom."""
+        total = self.reducer.total
+        freedom = max(total - self.strata.size + 1, 1)
+        if blocking is None:
+            return math.sqrt(total / freedom), freedom
+        corrections = (
+            long_run_correction(series, blocking.length, stationary=blocking.stationary)
+            for series in self._series(line)
+        )
+        return max(corrections, default=(1.0, max(total / blocking.length - 1, 1)))
+
+    def _series(self, line: int) -> list[Floats]:
+        """What each unit adds to the statistic; with no derivative, to the scans it is made of."""
+        reducer, quantity = self.reducer, self.reducer.quantities[line]
+        if reducer.has_slopes(quantity):
+            series = [reducer.slopes(quantity, reducer.own, reducer.own_weights)[0]]
+        else:
+            series = [each.centred_ranks() for each in reducer.scans_of(quantity)]
+        return [
+            centred_influence(each, self.strata, None) for each in series if np.isfinite(each).all()
+        ]
+
+    def _fewest_trials(self, quantity: Quantity, cap: float) -> float:
+        return min(self.trials(quantity)[0][0], cap) if _rates(quantity) else math.nan
+
+    def _order(self, quantity: Quantity) -> tuple[Floats, Floats, float] | None:
+        for each in self.reducer.scans:
+            if each.leaf is quantity and each.plain_quantile is not None:
+                up_to = np.cumsum(self.reducer.own_weights[0, each.rows], dtype=float)
+                return each.sorted_values, up_to, each.plain_quantile
+        return None
+
+    def _unseen(
+        self, quantity: Quantity, cap: float, tail: Floats, varies: bool
+    ) -> tuple[Floats, Floats]:
+        """An outcome that n trials never show may still have a chance of 1 − tail^(1/n).
+
+        This moves each rate that is at an end of its range (or all of them, if the statistic never
+        varies) by that chance, and sums the squares of the statistic's moves down and up.
+        """
+        leaves = self.reducer.known(self.reducer.own_lines, self.reducer.total)
+        value = quantity.value(self.reducer.own)
+        moves = [np.zeros(tail.size)]
+        for rate in _rates(quantity):
+            at, (low, high) = rate.value(self.reducer.own).item(), rate.traits.bounds
+            if not varies or min(at - low, high - at) < 1e-12:
+                chance = 1 - tail ** (1 / max(self._fewest_trials(rate, cap), 1))
+                for end in (low, high):
+                    moves.append(quantity.value({**leaves, rate: at + chance * (end - at)}) - value)
+        stacked = np.nan_to_num(moves, posinf=np.inf, neginf=-np.inf)
+        return np.hypot.reduce(stacked.clip(max=0)), np.hypot.reduce(stacked.clip(min=0))
+
+
+def _rates(quantity: Quantity) -> list[Quantity]:
+    return [node for node in quantity.walk() if node.traits.trials]
+
+
+def _skewness(shifts: Floats, counted: Floats) -> float:
+    """Σ x³ / (Σ x²)^1.5, where `counted` is each x times its frequency."""
+    size = np.abs(shifts).max(initial=0.0)
+    if size == 0:
+        return math.nan
+    shifts, counted = shifts / size, counted / size
+    return float((shifts * shifts) @ counted / (shifts @ counted) ** 1.5)

@@ -1,0 +1,1 @@
+"""Joins schemes to reducers: replicates of the bootstrap, the jackknife and permutations."""

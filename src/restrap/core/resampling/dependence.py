@@ -1,0 +1,65 @@
+"""Measures serial dependence, to choose a block length and to correct what blocks leave out."""
+
+import math
+
+import numpy as np
+
+from restrap.core.arrays import Floats
+
+
+def autocovariances(series: Floats, lags: int) -> Floats:
+    centred = series - series.mean()
+    lags = min(lags, series.size - 1)
+    if lags < 200:
+        sums = np.correlate(np.pad(centred, (0, lags)), centred)
+    else:
+        spectrum = np.abs(np.fft.rfft(centred, 1 << (series.size + lags).bit_length())) ** 2
+        sums = np.fft.irfft(spectrum)[: lags + 1]
+    return np.asarray(sums / series.size, dtype=float)
+
+
+def best_block_length(series: Floats, *, stationary: bool) -> int:
+    """Politis and White (2004), as corrected by Patton, Politis and White (2009)."""
+    n = series.size
+    run = max(5, int(math.log10(n)))
+    reach = math.ceil(math.sqrt(n)) + run
+    covariances = autocovariances(series, reach + run)
+    if covariances[0] <= 0 or covariances.size <= run:
+        return 1
+    small = np.abs(covariances[1:] / covariances[0]) < 2 * math.sqrt(math.log10(n) / n)
+    quiet = np.flatnonzero(np.convolve(small, np.ones(run), "valid") == run)
+    width = min(2 * max(int(quiet[0]), 1) if quiet.size else reach, reach, covariances.size - 1)
+    lags = np.arange(1, width + 1)
+    tapered = np.minimum(1, 2 * (1 - lags / width)) * covariances[lags]
+    slope, spectrum = 2 * (lags @ tapered), covariances[0] + 2 * tapered.sum()
+    variance = (2 if stationary else 4 / 3) * max(spectrum**2, 1e-12 * covariances[0] ** 2)
+    length = (2 * slope**2 * n / variance) ** (1 / 3)
+    return max(1, round(min(length, 3 * math.sqrt(n), n / 3)))
+
+
+def long_run_correction(series: Floats, length: int, *, stationary: bool) -> tuple[float, float]:
+    """How far a block bootstrap's standard error falls short, as a factor; and its freedom.
+
+    Blocks miss the dependence that spans their joins. The yardstick is the mean square of the
+    series' slowest cosine components, whose t statistic has Student's distribution (Lazarus, Lewis,
+    Stock and Watson, 2018). An AR(1) fit says how many components are slow enough, and corrects for
+    the fall of the spectrum across them.
+    """
+    n = series.size
+    covariances = autocovariances(series, 12 * length if stationary else length)
+    if covariances[0] <= 0:
+        return 1.0, max(n / length - 1, 1.0)
+    lags = np.arange(1, covariances.size)
+    kept = (1 - 1 / length) ** lags if stationary else 1 - lags / length
+    seen_by_blocks = covariances[0] + 2 * kept @ covariances[1:]
+    raw = covariances[1] / covariances[0]
+    rho = float(np.clip(raw + (1 + 3 * raw) / n, 0.0, 1 - 2 / n))  # Kendall's (1954) correction.
+    count = int(
+        np.clip(0.25 * n * (1 - rho), min(4, n - 1), max(0.4 * n ** (2 / 3), min(4, n - 1)))
+    )
+    frequencies = np.pi * np.arange(1, count + 1) / n
+    transform = np.fft.rfft(series - series.mean(), 2 * n)[1 : count + 1]
+    cosines = (transform * np.exp(-0.5j * frequencies)).real
+    fall = (1 - rho) ** 2 / (1 - 2 * rho * np.cos(frequencies) + rho**2)
+    long_run = 2 * np.mean(cosines**2) / n / fall.mean()
+    return math.sqrt(long_run / max(seen_by_blocks, 1e-12 * covariances[0])), float(count)

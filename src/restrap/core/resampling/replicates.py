@@ -1,0 +1,140 @@
+"""Bootstrap replicates: draw weights, reduce, and finish, in batches that stay in the cache."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from restrap.core.aggregates.quantity import Values
+from restrap.core.arrays import Array, Floats, Ints, IntVector, Matrix, Weights
+from restrap.core.draws.blocks import Blocks
+from restrap.core.draws.multinomial import Multinomial
+from restrap.core.draws.scheme import Scheme
+from restrap.core.jit import summing_kernel
+from restrap.core.reducers.reducer import Reducer
+
+_CACHED_WEIGHTS = 2**19
+_MOST_WEIGHTS = 2**25
+_SHEET_NUMBERS = 2**19
+
+
+@dataclass(frozen=True)
+class Replicates:
+    """One line per statistic, and one column per replicate."""
+
+    values: Floats
+    errors: Floats | None = None
+    """Each replicate's own standard error, where it was asked for."""
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        errors = [part.errors for part in parts if part.errors is not None]
+        return cls(
+            np.hstack([part.values for part in parts]), np.hstack(errors) if errors else None
+        )
+
+
+def batches(replicates: range, size: int) -> Iterator[range]:
+    size = max(size, 1)
+    return (replicates[first : first + size] for first in range(0, len(replicates), size))
+
+
+def batch_size(units: int, *, for_blas: bool = False) -> int:
+    """Several lines of weights share each pass over the terms, and BLAS wants many."""
+    return max(_CACHED_WEIGHTS // units, min(256 if for_blas else 8, _MOST_WEIGHTS // units), 1)
+
+
+def replicate(reducer: Reducer, scheme: Scheme, replicates: range) -> Replicates:
+    sheets = batches(replicates, _SHEET_NUMBERS // max(reducer.sums.width, 1))
+    known = (reducer.known(_lines(reducer, scheme, sheet), scheme.total) for sheet in sheets)
+    return Replicates(np.hstack([reducer.values(each) for each in known]))
+
+
+def replicate_with_errors(reducer: Reducer, scheme: Scheme, replicates: range) -> Replicates:
+    def one(batch: range) -> Replicates:
+        weights = scheme.weights(batch)
+        known = reducer.known(reducer.reduce(weights), scheme.total)
+        return Replicates(
+            reducer.values(known), delta_errors(reducer, known, weights, scheme.strata)
+        )
+
+    size = _SHEET_NUMBERS // max(reducer.units, reducer.sums.width)
+    return Replicates.joined([one(batch) for batch in batches(replicates, size)])
+
+
+def delta_errors(reducer: Reducer, known: Values, weights: Array, strata: Ints) -> Floats:
+    """Standard errors by the delta method, or NaN for a statistic with no derivative."""
+    errors = np.full((len(reducer.quantities), len(weights)), np.nan)
+    for line, quantity in enumerate(reducer.quantities):
+        if reducer.has_slopes(quantity):
+            errors[line] = _spread(reducer.slopes(quantity, known, weights), weights, strata)
+    return errors
+
+
+def seconds_per_replicate(reducer: Reducer, scheme: Scheme, *, with_errors: bool) -> float:
+    if _has_quantile_shortcut(reducer, scheme) and not with_errors:
+        return 3e-7
+    plain = reducer.seconds_per_replicate + scheme.seconds_per_unit * scheme.units
+    return plain * (2 + len(reducer.quantities) if with_errors else 1)
+
+
+def _lines(reducer: Reducer, scheme: Scheme, replicates: range) -> Floats:
+    terms = reducer.sums.kept_terms
+    if _has_quantile_shortcut(reducer, scheme):
+        return _quantile_lines(reducer, scheme.generator(replicates), len(replicates))
+    only_sums = terms is not None and not reducer.scans
+    if isinstance(scheme, Blocks) and only_sums and reducer.sums.width <= scheme.length:
+        assert terms is not None
+        return scheme.sums(terms, replicates)
+    size = batch_size(reducer.units, for_blas=reducer.sums.uses_blas)
+    return np.hstack([reducer.reduce(scheme.weights(each)) for each in batches(replicates, size)])
+
+
+def _has_quantile_shortcut(reducer: Reducer, scheme: Scheme) -> bool:
+    if not isinstance(scheme, Multinomial) or scheme.strata.size > 2 or reducer.sums.width:
+        return False
+    return bool(reducer.scans) and all(
+        each.plain_quantile is not None and each.same_rows_as(reducer.scans[0])
+        for each in reducer.scans
+    )
+
+
+def _quantile_lines(reducer: Reducer, generator: np.random.Generator, count: int) -> Floats:
+    """Quantiles of a resample, without drawing the resample.
+
+    The r-th smallest of m uniforms is a sum of r exponentials over a sum of m + 1, and it picks a
+    row of the sorted data.
+    """
+    first = reducer.scans[0]
+    values = first.sorted_values
+    sizes = generator.binomial(reducer.units, values.size / reducer.units, count)
+    last = np.maximum(sizes - 1, 0)
+    places = np.array([each.plain_quantile for each in reducer.scans])[:, None] * last
+    ranks = np.vstack([np.floor(places), np.ceil(places), last + 1]) + 1
+    order = np.argsort(ranks, axis=0)
+    gaps = np.diff(np.take_along_axis(ranks, order, axis=0), axis=0, prepend=0)
+    np.put_along_axis(ranks, order, generator.standard_gamma(gaps).cumsum(axis=0), axis=0)
+    rows = np.minimum((ranks[:-1] / ranks[-1] * values.size).astype(np.intp), values.size - 1)
+    low, high = np.split(values[rows], 2)
+    return np.where(sizes > 0, low + (places - np.floor(places)) * (high - low), np.nan)
+
+
+@summing_kernel
+def _spread(slopes: Matrix, weights: Weights, strata: IntVector) -> Floats:
+    """The root of each line's weighted sum of squares within strata."""
+    found = np.empty(len(slopes))
+    for line in range(len(slopes)):
+        within = about_zero = 0.0
+        for stratum in range(strata.size - 1):
+            values = slopes[line, strata[stratum] : strata[stratum + 1]]
+            counts = weights[line, strata[stratum] : strata[stratum + 1]]
+            size = first = second = 0.0
+            for unit in range(values.size):
+                size += counts[unit]
+                first += counts[unit] * values[unit]
+                second += counts[unit] * values[unit] ** 2
+            within += second - first**2 / size
+            about_zero += second
+        found[line] = 0.0 if within <= 1e-13 * about_zero else np.sqrt(within)
+    return found

@@ -1,0 +1,70 @@
+"""Regression bootstraps that keep the predictors fixed, and redraw only the errors."""
+
+import numpy as np
+
+from restrap.core.aggregates.matrices import LeastSquares
+from restrap.core.arrays import Floats, Ints
+from restrap.core.draws.bits import Word
+from restrap.core.draws.subsets import coin_flips, shuffles
+from restrap.core.resampling.replicates import Replicates, batches
+
+_BATCH_NUMBERS = 2**18
+
+
+class ErrorBootstrap:
+    """The residual bootstrap, or Wu's (1986) wild one with Rademacher signs, of one fit.
+
+    The wild bootstrap flips whole clusters where `starts` gives each one's first row.
+    """
+
+    def __init__(
+        self, fit: LeastSquares, key: Word, strata: Ints, starts: Ints | None, *, wild: bool
+    ) -> None:
+        covered = np.flatnonzero(fit.basis[0])  # The intercept's column is 0 outside `where=`.
+        units = covered if starts is None else starts.searchsorted(covered, "right") - 1
+        self._fit, self._key, self._wild = fit, key, wild
+        self._units, self._unit_count = units, int(strata[-1])
+        self._firsts = None if starts is None else np.flatnonzero(np.diff(units, prepend=-1))
+        self._strata = np.unique(units.searchsorted(strata))
+        self._basis = np.ascontiguousarray(fit.basis[:, covered])
+        self._loadings = fit.unmix @ self._basis
+        self._residuals = fit.residuals[covered]
+        if not wild:  # Centred residuals keep the replicates centred on the fit.
+            sizes = np.diff(self._strata)
+            means = np.add.reduceat(self._residuals, self._strata[:-1]) / sizes
+            self._residuals = self._residuals - np.repeat(means, sizes)
+
+    def own_errors(self) -> Floats:
+        return self._errors(self._residuals[None])[:, 0]
+
+    def replicate(self, replicates: range, *, with_errors: bool) -> Replicates:
+        def one(batch: range) -> Replicates:
+            noise = self._noise(batch)
+            values = self._fit.fit[:, None] + self._loadings @ noise.T
+            if not with_errors:
+                return Replicates(values)
+            return Replicates(values, self._errors(noise - noise @ self._basis.T @ self._basis))
+
+        size = _BATCH_NUMBERS // self._residuals.size
+        return Replicates.joined([one(batch) for batch in batches(replicates, size)])
+
+    def _noise(self, replicates: range) -> Floats:
+        if not self._wild:
+            return self._residuals[shuffles(self._key, self._strata, replicates, replace=True)]
+        flips = coin_flips(self._key, self._unit_count, replicates).take(self._units, axis=1)
+        return np.asarray((1 - 2 * flips.view(np.int8)) * self._residuals)
+
+    def _errors(self, residuals: Floats) -> Floats:
+        """Sandwich standard errors, or for the residual bootstrap pooled ones, up to a factor."""
+        squares = self._loadings**2
+        if not self._wild:
+            pooled = np.add.reduceat(residuals**2, self._strata[:-1], axis=1) / np.diff(
+                self._strata
+            )
+            return np.sqrt(np.add.reduceat(squares, self._strata[:-1], axis=1) @ pooled.T)
+        if self._firsts is None:
+            return np.sqrt(squares @ (residuals**2).T)
+        scores = (
+            np.add.reduceat(each * residuals, self._firsts, axis=1) for each in self._loadings
+        )
+        return np.array([np.linalg.norm(each, axis=1) for each in scores])

@@ -1,0 +1,1 @@
+"""Jackknife bias, standard errors and influence for any formula."""

@@ -1,0 +1,85 @@
+"""The `jackknife` kind's spec and result."""
+
+from typing import Literal, Self
+
+from pydantic import Field
+
+from restrap.errors import InputError
+from restrap.formula.statistics import Formulas
+from restrap.kinds.common.results import Estimate, Number, Record, Result
+from restrap.kinds.common.specs import Cell, Column, Formula, Spec
+from restrap.kinds.resampling.design import Design, compile_formulas, limit_work, numbered
+from restrap.kinds.resampling.limits import check_rows
+from restrap.kinds.resampling.schemes import IidScheme
+from restrap.tables.outline import Outline
+
+MOST_DELETIONS = 9999
+
+
+class Influence(Record):
+    """What one row, or one cluster, does to an estimate."""
+
+    row: int
+    """The row's number in your table, from 0. For a cluster, that of its first row."""
+    cluster: Cell | None
+    """The cluster's name, if there are clusters."""
+    value_without: Number
+    """The estimate without it."""
+    influence: Number
+    """The estimate with it minus the estimate without it."""
+
+
+class JackknifeEstimate(Estimate):
+    """An estimate, with its bias and the rows that move it most."""
+
+    statistic: str
+    """The formula that it comes from."""
+    bias: Number
+    """The jackknife's estimate of bias."""
+    bias_corrected: Number
+    """The value minus the bias."""
+    delete: int
+    """How many rows or clusters were deleted at a time."""
+    influential_rows: list[Influence]
+    """The ten that move it most, largest first."""
+
+
+class JackknifeResult(Result):
+    """Jackknife estimates. The table `rows` has the values without each row or cluster."""
+
+    kind: Literal["jackknife"] = "jackknife"
+    """The analysis that was run."""
+    estimates: list[JackknifeEstimate]
+    """One for each statistic, or term of `coef`."""
+
+
+class JackknifeSpec(Spec[JackknifeResult]):
+    """Bias, standard errors and influential rows, by leaving rows out."""
+
+    kind: Literal["jackknife"] = "jackknife"
+    """The analysis to run."""
+    statistics: list[Formula] = Field(min_length=1, max_length=100)
+    """The formulas to estimate, such as `mean(y) / mean(z)`."""
+    delete: int = Field(default=1, ge=1, le=10**9)
+    """How many to leave out at a time. With 1, a quantile leaves out half, as it must."""
+    cluster: Column | None = None
+    """Leave out whole clusters: the rows that share a value of this column."""
+
+    def design(self) -> Design:
+        return Design(cluster=self.cluster)
+
+    def formulas(self, outline: Outline) -> Formulas:
+        return compile_formulas(numbered("statistics", self.statistics), outline)
+
+    def check(self, outline: Outline) -> Self:
+        formulas, design = self.formulas(outline), self.design()
+        design.check(outline)
+        limit_work(MOST_DELETIONS, outline.rows, formulas)
+        sample = check_rows(outline, formulas, design, IidScheme())
+        self.check_delete(outline.rows if sample is None else sample.units)
+        return self
+
+    def check_delete(self, units: int) -> None:
+        if self.delete >= units:
+            problem = f"deleting {self.delete} of {units} leaves nothing; the limit is {units - 1}."
+            raise InputError(problem, field="delete")

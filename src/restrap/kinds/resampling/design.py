@@ -1,0 +1,141 @@
+"""How a table's rows hang together: in strata, in clusters, as counts, in segments."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain, count
+from typing import Annotated
+
+import numpy as np
+import polars as pl
+from pydantic import Field
+
+from restrap.core.arrays import Floats, Ints
+from restrap.errors import InputError, LimitError
+from restrap.formula.statistics import Formulas
+from restrap.formula.syntax import parse
+from restrap.formula.values import unseen_values
+from restrap.kinds.common.results import Notice
+from restrap.kinds.common.specs import Cell, Column
+from restrap.tables.columns import is_complete, joint_codes, numbers, plain, select
+from restrap.tables.outline import Outline
+
+MAX_SEGMENTS = 1000
+MAX_WORK = 10**13
+"""Resamples times rows times aggregates: about an hour of one core."""
+
+Columns = Column | Annotated[list[Column], Field(max_length=10)]
+Segment = dict[str, Cell]
+
+
+@dataclass(frozen=True)
+class Design:
+    strata: Sequence[str] = ()
+    cluster: str | None = None
+    counts: str | None = None
+    by: Sequence[str] = ()
+    others: Sequence[str] = ()
+    """Further columns in which a missing value drops the row."""
+
+    @property
+    def columns(self) -> list[str]:
+        single = [name for name in (self.cluster, self.counts) if name is not None]
+        return [*self.strata, *single, *self.by, *self.others]
+
+    def check(self, outline: Outline) -> None:
+        for role, names in (("strata", self.strata), ("by", self.by)):
+            for name in names:
+                outline.require(name, field=role)
+        if self.cluster is not None:
+            outline.require(self.cluster, field="cluster")
+        if self.counts is not None:
+            outline.require(self.counts, "number", field="counts")
+
+
+class Usable:
+    """The rows that an analysis can use: those with every value, and a count above 0."""
+
+    def __init__(self, table: pl.DataFrame, formulas: Formulas, design: Design) -> None:
+        self._required = [*formulas.required_columns, *design.columns]
+        self._whole, self._design, self.formulas = table, design, formulas
+        keep = is_complete(table, self._required)
+        self.dropped = table.height - int(np.count_nonzero(keep))
+        if design.counts is not None:
+            keep &= frequencies(table.get_column(design.counts)) > 0
+        if not keep.any():
+            raise InputError(f"No row is left to use. {self._missing()}".strip())
+        used = select(table, [*formulas.columns, *design.columns] or table.columns[:1])
+        self.table = used if keep.all() else used.filter(keep)
+        self._keep = keep
+        formulas.check_conditions(self.table)
+
+    @property
+    def rows(self) -> Ints:
+        """Where each usable row stands in the prepared table."""
+        return np.flatnonzero(self._keep)
+
+    def segments(self) -> list[tuple[Segment | None, pl.DataFrame]]:
+        """The table of each combination of `by` values, in sorted order."""
+        by = self._design.by
+        if not by:
+            return [(None, self.table)]
+        places = joint_codes(map(self.table.get_column, by), self.table.height)
+        if (found := int(places.max()) + 1) > MAX_SEGMENTS:
+            raise LimitError(f"{found:,} segments; the limit is {MAX_SEGMENTS:,}.", field="by")
+        rows = np.split(np.argsort(places, kind="stable"), np.cumsum(np.bincount(places))[:-1])
+        tables = [self.table[each] for each in rows]
+        return [({name: plain(t.get_column(name)[:1])[0] for name in by}, t) for t in tables]
+
+    def notices(self) -> list[Notice]:
+        sentences = (unseen_values(each, self.table) for each in self.formulas.formulas)
+        notices = [Notice(code="unseen_value", message=each) for some in sentences for each in some]
+        if self.dropped:
+            left_out = f"{self.dropped:,} of {self._whole.height:,} rows were left out."
+            notices.append(Notice(code="missing_values", message=f"{left_out} {self._missing()}"))
+        return notices
+
+    def _missing(self) -> str:
+        gaps = {name: self._whole.get_column(name).null_count() for name in self._required}
+        named = [f"{nulls:,} in {name!r}" for name, nulls in gaps.items() if nulls]
+        return f"Missing values: {', '.join(named)}." if named else ""
+
+
+def compile_formulas(texts: Iterable[tuple[str, str]], outline: Outline) -> Formulas:
+    """The formulas in these (field, text) pairs."""
+    return Formulas([parse(text, field) for field, text in texts], outline.types)
+
+
+def numbered(field: str, texts: Iterable[str]) -> list[tuple[str, str]]:
+    return [(f"{field}[{place}]", text) for place, text in enumerate(texts)]
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """Column names for a table of outputs, in which a repeat gets a number."""
+    taken: dict[str, None] = {}
+    for name in names:
+        choices = chain([name], (f"{name} ({number})" for number in count(2)))
+        taken[next(each for each in choices if each not in taken)] = None
+    return list(taken)
+
+
+def frequencies(column: pl.Series) -> Floats:
+    values = np.nan_to_num(numbers(column))
+    wrong = (values < 0) | (values % 1 != 0)
+    if wrong.any():
+        raise InputError(
+            f"column {column.name!r} holds {values[wrong][0]:g}, but counts are whole numbers of 0 "
+            "or more. For other weights, use `weight=` in the formula.",
+            field="counts",
+        )
+    if values.sum() > 1e15:
+        raise LimitError("the counts add up to more than the limit of 10¹⁵.", field="counts")
+    return values
+
+
+def limit_work(resamples: int, rows: int, formulas: Formulas, most: int = MAX_WORK) -> None:
+    work = resamples * rows * len(formulas.calls)
+    if work > most:
+        raise LimitError(
+            f"{resamples:,} resamples of {rows:,} rows for {len(formulas.calls)} aggregates come "
+            f"to {work:.1e} steps; the limit is {most:.0e}. Ask for fewer.",
+            field="resamples",
+        )

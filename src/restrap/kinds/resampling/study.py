@@ -1,0 +1,158 @@
+"""A bootstrap of some formulas on each segment of a table, cut into chunks."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from restrap.core.draws.bits import key_for
+from restrap.core.intervals.evidence import Evidence
+from restrap.core.resampling.replicates import Replicates
+from restrap.errors import LimitError
+from restrap.formula.statistics import Formulas, Statistic
+from restrap.kinds.common.results import Notice
+from restrap.kinds.common.work import spans
+from restrap.kinds.resampling.design import Design, Segment, Usable, distinct_names
+from restrap.kinds.resampling.drawers import Drawer, drawer_for
+from restrap.kinds.resampling.limits import check_sample
+from restrap.kinds.resampling.sample import arrange
+from restrap.kinds.resampling.schemes import AnyScheme
+
+MAX_REPLICATES = 50_000_000
+"""Resamples times estimates, all of which are kept."""
+
+_FEW_TRIALS = 10
+_FEW_CLUSTERS = 10
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some of one segment's replicates."""
+
+    segment: int
+    start: int
+    stop: int
+
+
+Chunk = list[Piece]
+Part = list[tuple[int, Replicates]]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One statistic in one segment."""
+
+    statistic: Statistic
+    segment: Segment | None
+    evidence: Evidence
+    drawer: Drawer
+    drawn: Replicates
+    line: int
+
+    @property
+    def resamples(self) -> int:
+        return int(self.drawn.values.shape[1])
+
+    @property
+    def resamplable(self) -> bool:
+        return bool(self.drawer.sample.stratum_sizes.max() > 1)
+
+    def notices(self, name: str) -> Iterator[Notice]:
+        trials = self.drawer.gatherer.trials(self.statistic.quantity)
+        if trials and trials[0][0] < _FEW_TRIALS:
+            count, noun = trials[0]
+            message = f"{name} rests on only {count:.3g} {noun}, so its interval is rough."
+            yield Notice(code="few_cases", message=message)
+        drawn = self.resamples
+        if 0 < (lost := drawn - self.evidence.replicates.size) < drawn:
+            message = f"{name} is undefined in {lost:,} of {drawn:,} resamples, which are left out."
+            yield Notice(code="undefined_resamples", message=message)
+
+
+class Study:
+    def __init__(
+        self,
+        table: pl.DataFrame,
+        formulas: Formulas,
+        design: Design,
+        scheme: AnyScheme,
+        *,
+        seed: int,
+        interval: str,
+    ) -> None:
+        self.usable = Usable(table, formulas, design)
+        self.segments: list[tuple[Segment | None, Drawer]] = []
+        cells = scheme.method in ("iid", "bayesian")
+        for place, (segment, rows) in enumerate(self.usable.segments()):
+            sample = arrange(rows, formulas, design, cells=cells)
+            if segment is None:
+                check_sample(sample, scheme)
+            sample = sample.collapsed() if cells else sample
+            key = key_for(seed, "bootstrap", place)
+            self.segments.append((segment, drawer_for(sample, key, interval, scheme)))
+
+    @property
+    def most_resamples(self) -> int:
+        estimates = sum(len(drawer.sample.statistics) for _, drawer in self.segments)
+        return MAX_REPLICATES // estimates
+
+    def chunks(self, replicates: range) -> list[Chunk]:
+        if replicates.stop > self.most_resamples:
+            raise LimitError(
+                f"resamples times estimates may be {MAX_REPLICATES:,} at most, which allows "
+                f"{self.most_resamples:,} resamples here.",
+                field="resamples",
+            )
+        chunks: list[Chunk] = [[]]
+        filled = 0.0
+        for place, (_, drawer) in enumerate(self.segments):
+            each = drawer.seconds_per_replicate()
+            for span in spans(len(replicates), each, least=8):
+                if chunks[-1] and filled + len(span) * each > 0.5:
+                    chunks.append([])
+                    filled = 0.0
+                part = replicates[span.start : span.stop]
+                chunks[-1].append(Piece(place, part.start, part.stop))
+                filled += len(span) * each + 1e-3
+        return chunks
+
+    def run(self, chunk: Chunk) -> Part:
+        return [
+            (piece.segment, self.segments[piece.segment][1].draw(range(piece.start, piece.stop)))
+            for piece in chunk
+        ]
+
+    def findings(self, parts: Sequence[Part]) -> list[Finding]:
+        pieces: list[list[Replicates]] = [[] for _ in self.segments]
+        for place, replicates in (piece for part in parts for piece in part):
+            pieces[place].append(replicates)
+        findings = []
+        for (segment, drawer), own in zip(self.segments, pieces, strict=True):
+            drawn = Replicates.joined(own)
+            pairs = zip(drawer.sample.statistics, drawer.evidence(drawn), strict=True)
+            for line, (statistic, evidence) in enumerate(pairs):
+                findings.append(Finding(statistic, segment, evidence, drawer, drawn, line))
+        return findings
+
+    def notices(self) -> Iterator[Notice]:
+        yield from self.usable.notices()
+        for segment, drawer in self.segments:
+            sample, where = drawer.sample, in_segment("The table", segment)
+            if sample.starts is not None and sample.units < _FEW_CLUSTERS:
+                message = f"{where} has only {sample.units} clusters, so intervals are rough."
+                yield Notice(code="few_clusters", message=message)
+            if sample.strata.size > 2 and (lone := int((sample.stratum_sizes == 1).sum())):
+                message = f"{where} has {lone} strata of one unit, whose variation is not counted."
+                yield Notice(code="lone_strata", message=message)
+
+
+def replicates_table(findings: Sequence[Finding], names: Iterable[str]) -> pl.DataFrame:
+    lines = (finding.drawn.values[finding.line] for finding in findings)
+    pairs = zip(distinct_names(names), lines, strict=True)
+    return pl.DataFrame([pl.Series(name, line, nan_to_null=True) for name, line in pairs])
+
+
+def in_segment(name: str, segment: Segment | None) -> str:
+    if segment is None:
+        return name
+    return f"{name} [{', '.join(f'{column}={value}' for column, value in segment.items())}]"
