@@ -1,0 +1,1 @@
+"""Rearranges a column against the rest of its table."""

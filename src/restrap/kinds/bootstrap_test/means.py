@@ -1,0 +1,80 @@
+"""Tests of one mean, or of two, by the bootstrap-t (Efron and Tibshirani, 1993, 16.2 to 16.4).
+
+Shifting each sample onto the null and resampling gives the same t statistics as resampling the
+samples as they are, and centring each t on the observed estimate. This does the latter.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from restrap.core.arrays import Floats
+from restrap.core.draws.bits import key_for
+from restrap.errors import InputError
+from restrap.formula.rows import RowCompiler
+from restrap.formula.syntax import parse
+from restrap.formula.values import evaluate
+from restrap.kinds.bootstrap_test.spec import BootstrapTestSpec
+from restrap.kinds.common.work import spans
+from restrap.kinds.resampling.design import Usable
+from restrap.kinds.resampling.drawers import drawer_for
+from restrap.kinds.resampling.limits import check_sample
+from restrap.kinds.resampling.sample import Sample, arrange
+from restrap.kinds.resampling.schemes import IidScheme
+from restrap.kinds.testing.p_values import NullDistribution
+from restrap.tables.columns import joint_codes
+from restrap.tables.outline import Outline
+
+
+class MeansTest:
+    def __init__(self, spec: BootstrapTestSpec, usable: Usable) -> None:
+        self._resamples = spec.resamples
+        sample = _sample(spec, usable)
+        self._drawer = drawer_for(sample, key_for(spec.seed, "means"), "studentized", IidScheme())
+        self._estimate = float(self._drawer.gatherer.values[0])
+        error = float(self._drawer.own_errors()[0])
+        if not error > 0:
+            problem = f"{spec.column!r} has no variation, so its t statistic is undefined."
+            raise InputError(problem, field="column")
+        self._observed = (self._estimate - (spec.value or 0)) / error
+
+    def chunks(self) -> list[range]:
+        return spans(self._resamples, self._drawer.seconds_per_replicate(), least=8)
+
+    def run(self, replicates: range) -> Floats:
+        found = self._drawer.draw(replicates)
+        assert found.errors is not None
+        shifts = found.values[0] - self._estimate
+        with np.errstate(all="ignore"):
+            return np.where(shifts == 0, 0.0, shifts / found.errors[0])
+
+    def distribution(self, parts: Sequence[Floats]) -> NullDistribution:
+        return NullDistribution(self._observed, np.concatenate(parts), 1e-9)
+
+
+def in_either_sample(spec: BootstrapTestSpec, outline: Outline) -> pl.DataFrame:
+    """The table without the rows of other levels. Rows with no level stay, to count as dropped."""
+    assert outline.table is not None
+    if spec.group is None:
+        return outline.table
+    either = RowCompiler(outline.types).condition(parse(" or ".join(spec.memberships()), "levels"))
+    return outline.table.filter(evaluate(outline.table, either).fill_null(True))
+
+
+def _sample(spec: BootstrapTestSpec, usable: Usable) -> Sample:
+    """Each sample keeps its size, unless some cluster has rows in both."""
+    design, table = spec.design(), usable.table
+    if spec.group is not None:
+        group = joint_codes([table.get_column(spec.group)], table.height)
+        clusters = [] if spec.cluster is None else [table.get_column(spec.cluster)]
+        units = joint_codes(clusters, table.height).max()
+        if not clusters or joint_codes(clusters, table.height, within=group).max() == units:
+            design = replace(design, strata=[spec.group, *design.strata])
+    sample = arrange(table, usable.formulas, design, cells=True)
+    check_sample(sample, IidScheme())
+    if sample.stratum_sizes.min() < 2:
+        unit = "row" if spec.cluster is None else "cluster"
+        raise InputError(f"A sample or stratum has only one {unit}, so its variance is unknown.")
+    return sample.collapsed()

@@ -1,0 +1,86 @@
+"""The `bootstrap_test` kind's spec and result."""
+
+from typing import Literal, Self
+
+from pydantic import Field
+
+from restrap.errors import InputError
+from restrap.formula.statistics import Formulas
+from restrap.formula.syntax import column, literal
+from restrap.kinds.common.specs import Cell, Column, Formula
+from restrap.kinds.resampling.design import compile_formulas, limit_work
+from restrap.kinds.resampling.limits import check_rows
+from restrap.kinds.resampling.schemes import IidScheme
+from restrap.kinds.testing.checks import check_statistic, statistic_formulas
+from restrap.kinds.testing.models import HypothesisResult, HypothesisSpec
+from restrap.tables.outline import NUMERIC, Outline
+
+_FIELDS = {
+    "same_distribution": ("statistic", "shuffle"),
+    "equal_means": ("column", "group", "levels"),
+    "mean": ("column", "value"),
+}
+
+
+class BootstrapTestResult(HypothesisResult):
+    """A bootstrap test. The table `replicates` has the statistic in every resample."""
+
+    kind: Literal["bootstrap_test"] = "bootstrap_test"
+    """The analysis that was run."""
+
+
+class BootstrapTestSpec(HypothesisSpec[BootstrapTestResult]):
+    """Tests a hypothesis by resampling data that have been made to obey it."""
+
+    kind: Literal["bootstrap_test"] = "bootstrap_test"
+    """The analysis to run."""
+    null: Literal["same_distribution", "equal_means", "mean"]
+    """The hypothesis. `equal_means` does not assume equal variances."""
+    statistic: Formula | None = None
+    """For `same_distribution`: the formula to test."""
+    shuffle: Column | None = None
+    """For `same_distribution`: the column whose groups all draw from the pooled rows."""
+    column: Column | None = None
+    """For `equal_means` and `mean`: the measurements."""
+    group: Column | None = None
+    """For `equal_means`: the column that says which sample a row is in."""
+    levels: list[Cell] | None = Field(default=None, min_length=2, max_length=2)
+    """For `equal_means`: the two samples, [a, b], to test a − b. Other rows are not used."""
+    value: float | None = None
+    """For `mean`: the mean under the hypothesis."""
+
+    def formulas(self, outline: Outline) -> Formulas:
+        if self.statistic is not None:
+            return statistic_formulas(self.statistic, outline)
+        measured = column(self.column or "")
+        if self.group is None:
+            return compile_formulas([("column", f"mean({measured})")], outline)
+        means = (f"mean({measured}, where={each})" for each in self.memberships())
+        return compile_formulas([("levels", " - ".join(means))], outline)
+
+    def memberships(self) -> list[str]:
+        return [f"{column(self.group or '')} == {literal(each)}" for each in self.levels or ()]
+
+    def check(self, outline: Outline) -> Self:
+        self._check_fields()
+        usual = "two_sided"
+        if self.column is None:
+            formulas = self.formulas(outline)
+            usual = check_statistic(formulas, self.design(), outline, self.shuffle, self.resamples)
+        else:
+            outline.require(self.column, *NUMERIC, field="column")
+            if self.group is not None:
+                outline.require(self.group, field="group")
+            self.design().check(outline)
+            limit_work(self.resamples, outline.rows, self.formulas(outline))
+            check_rows(outline, self.formulas(outline), self.design(), IidScheme())
+        return self.model_copy(update={"alternative": self.alternative or usual})
+
+    def _check_fields(self) -> None:
+        for field in dict.fromkeys(name for names in _FIELDS.values() for name in names):
+            needed = field in _FIELDS[self.null]
+            if needed == (getattr(self, field) is None):
+                problem = "needs this field" if needed else "does not use this field"
+                raise InputError(f"the null `{self.null}` {problem}.", field=field)
+        if self.levels and self.levels[0] == self.levels[1]:
+            raise InputError("name two different levels.", field="levels")

@@ -1,0 +1,133 @@
+"""The `score_predictions` kind's spec and result."""
+
+from typing import TYPE_CHECKING, Annotated, Literal, Self
+
+from pydantic import Field
+
+from restrap.core.aggregates.catalog import METRICS
+from restrap.errors import InputError, suggestion
+from restrap.kinds.common.results import Comparison, Estimate, Number, Record, Result
+from restrap.kinds.common.specs import Cell, Column, Options, Spec, listed
+from restrap.kinds.resampling.design import MAX_RESAMPLES, Columns, Design, Segment, limit_work
+from restrap.kinds.resampling.limits import check_rows
+from restrap.kinds.resampling.schemes import IidScheme, RowScheme
+from restrap.kinds.score_predictions.scoring import Predicted, Scoring
+from restrap.tables.outline import Outline
+
+if TYPE_CHECKING:
+    MetricName = str
+else:
+    MetricName = Literal[tuple(METRICS)]
+
+Margin = Annotated[float, Field(ge=0)]
+
+
+class ClassProbabilities(Options):
+    """A model that gives a probability, or a score, for each of several classes."""
+
+    name: str = Field(max_length=200)
+    """What to call the model."""
+    columns: dict[str, Column] = Field(min_length=2, max_length=50)
+    """The column for each class, as `{class: column}`."""
+
+
+class ScoredModel(Record):
+    """One model's scores, in one segment."""
+
+    name: str
+    """The model's column, or its given name."""
+    segment: Segment | None
+    """The values of the `by` columns."""
+    scores: dict[str, Estimate]
+    """Each metric, with its interval."""
+
+
+class PredictionComparison(Comparison):
+    """A model against the baseline, on the same resampled rows."""
+
+    segment: Segment | None
+    """The values of the `by` columns."""
+    margin: float | None
+    """The loss that counts as no loss."""
+    detectable_difference: Number
+    """The smallest true difference that these data would show four times in five."""
+
+
+class ScorePredictionsResult(Result):
+    """Scores and verdicts. The table `replicates` has every resample's scores and differences."""
+
+    kind: Literal["score_predictions"] = "score_predictions"
+    """The analysis that was run."""
+    resamples: int
+    """How many resamples were drawn."""
+    models: list[ScoredModel]
+    """In the order asked, segment by segment."""
+    comparisons: list[PredictionComparison]
+    """Each other model against the baseline, on each metric."""
+
+
+class ScorePredictionsSpec(Spec[ScorePredictionsResult]):
+    """Is the new model really better? Scores predictions that were made anywhere."""
+
+    kind: Literal["score_predictions"] = "score_predictions"
+    """The analysis to run."""
+    truth: Column
+    """The column of true values or classes."""
+    positive: Cell | None = None
+    """The class that scores are for. Needed unless the truth is 0/1 or boolean; never guessed."""
+    predictions: list[Column | ClassProbabilities] = Field(min_length=1, max_length=50)
+    """One column per model: values, labels, or scores for the positive class."""
+    metrics: list[MetricName] | None = Field(default=None, min_length=1, max_length=len(METRICS))
+    """By default `rmse` for values, `accuracy` for labels and `roc_auc` for scores."""
+    baseline: str | None = None
+    """The model that the others are compared with. By default, the first."""
+    margin: Margin | dict[MetricName, Margin] | None = None
+    """A model that surely loses less than this is `non_inferior`. One number, or one per metric."""
+    threshold: float | None = None
+    """A score of this or more predicts the positive class. By default 0.5, for probabilities."""
+    cluster: Column | None = None
+    """Resample whole clusters, such as customers with several rows each."""
+    by: Columns | None = None
+    """Score and compare within each value of this column."""
+    scheme: RowScheme = Field(default_factory=IidScheme)
+    """How to resample. Use a block scheme for rows in time order."""
+    resamples: Annotated[int, Field(ge=99, le=MAX_RESAMPLES)] | Literal["auto"] = "auto"
+    """`auto` draws 9,999 resamples, or 1,999 for more than 100,000 rows."""
+
+    def design(self) -> Design:
+        return Design(cluster=self.cluster, by=listed(self.by))
+
+    def margin_for(self, metric: str) -> float | None:
+        return self.margin.get(metric) if isinstance(self.margin, dict) else self.margin
+
+    def scoring(self, outline: Outline) -> Scoring:
+        models = [
+            Predicted(each, each) if isinstance(each, str) else Predicted(each.name, each.columns)
+            for each in self.predictions
+        ]
+        names = [each.name for each in models]
+        if len(set(names)) < len(names):
+            raise InputError("each model may be named only once.", field="predictions")
+        if self.baseline is not None and self.baseline not in names:
+            hint = suggestion(self.baseline, names)
+            raise InputError(f"{self.baseline!r} is not in `predictions`. {hint}", field="baseline")
+        baseline = names[0] if self.baseline is None else self.baseline
+        return Scoring(
+            outline, self.truth, self.positive, self.threshold, models, baseline, self.metrics
+        )
+
+    def check(self, outline: Outline) -> Self:
+        scoring, design = self.scoring(outline), self.design()
+        design.check(outline)
+        filled: dict[str, object] = {"baseline": scoring.baseline}
+        if outline.table is not None:  # What the columns hold decides how they are read.
+            formulas = scoring.formulas()
+            limit_work(self.resamples_for(outline.rows), outline.rows, formulas)
+            check_rows(outline, formulas, design, self.scheme)
+            if isinstance(self.margin, dict) and (stray := set(self.margin) - set(scoring.metrics)):
+                raise InputError(f"{min(stray)!r} is not among the metrics.", field="margin")
+            filled["metrics"] = scoring.metrics
+        return self.model_copy(update=filled)
+
+    def resamples_for(self, rows: int) -> int:
+        return (9999 if rows <= 100_000 else 1999) if self.resamples == "auto" else self.resamples

@@ -1,0 +1,72 @@
+"""Finds how far apart two values of a statistic can be through rounding alone.
+
+100.1 + 100.4 and 100.2 + 100.3 differ as floats, by an amount that grows with the data's offset and
+not with the statistic. So no fixed tolerance will do, and this measures one.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from restrap.core.aggregates.quantity import Quantity, Values
+from restrap.core.arrays import Floats
+from restrap.formula.statistics import Formulas
+from restrap.formula.syntax import COMPARISONS, Call, Node, walk
+from restrap.tables.outline import Outline
+
+_EPSILON = float(np.finfo(float).eps)
+_MAGNIFICATION = 256  # So that the jitter stands clear of the rounding that it measures.
+
+
+class Jittered(Formulas):
+    """The same formulas, with each measurement moved by a magnified rounding error.
+
+    Equal values move alike, and conditions see the values unmoved, so ranks and groups are kept.
+    """
+
+    def __init__(self, formulas: Formulas, table: pl.DataFrame) -> None:
+        super().__init__(formulas.formulas, Outline.of(table).types)
+        uses = [use for call in self.calls.values() for use in (*call.arguments, (call.where, ""))]
+        discrete = {node for node, takes in uses if takes not in ("numbers", "predictors")}
+        self._measured = set(self.row_expressions) - discrete
+
+    def evaluate(self, table: pl.DataFrame, nodes: Iterable[Node]) -> dict[Node, pl.Series]:
+        moved = pl.DataFrame([_jitter(each) for each in table.iter_columns()])
+        series = super().evaluate(table, nodes)
+        for node in self._measured.intersection(series):
+            tests = (isinstance(n, Call) and n.name in (*COMPARISONS, "in") for n in walk(node))
+            if any(tests):
+                series[node] = _jitter(series[node])
+            else:
+                series |= super().evaluate(moved, [node])
+        return series
+
+
+def rounding_in_data(values: Floats, jittered: Floats) -> float:
+    """From some replicates, and the same ones on jittered data."""
+    with np.errstate(invalid="ignore"):
+        moves = np.abs(values - jittered)
+    return 4 * float(np.max(moves, initial=0, where=np.isfinite(moves))) / _MAGNIFICATION
+
+
+def rounding_in_steps(quantity: Quantity, known: Values) -> float:
+    """What the statistic's own arithmetic adds: each step's rounding, times its derivative."""
+    with np.errstate(invalid="ignore"):
+        steps = [np.abs(by * known[node]).sum() for node, by in quantity.adjoints(known).items()]
+    return _EPSILON * float(np.sum(steps, where=np.isfinite(steps)))
+
+
+def rounding_in_sums(values: Floats) -> float:
+    """Sums taken in another order differ by far less than this share of the null's spread."""
+    finite = values[:1000][np.isfinite(values[:1000])]
+    return 1e-10 * float(np.abs(finite - np.median(finite)).mean()) if finite.size else 0.0
+
+
+def _jitter(column: pl.Series) -> pl.Series:
+    if not column.dtype.is_numeric():
+        return column
+    column = column.cast(pl.Float64)
+    bits = column.to_numpy().view(np.uint64)
+    scrambled = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+    return column * pl.Series(1 + _MAGNIFICATION * _EPSILON * scrambled.view(np.int64) / 2.0**63)
