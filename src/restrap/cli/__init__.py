@@ -1,31 +1,39 @@
 """The `restrap` command. Each command loads its libraries only when run, so `--help` is instant."""
 
 import argparse
-import signal
+import os
 import sys
 from collections.abc import Sequence
 
-from restrap.errors import RestrapError
+from restrap.cli import jobs, run, serve
+from restrap.cli.exits import Exit
+from restrap.cli.text import tell
+from restrap.errors import InputError, RestrapError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
-    parsed = _parser().parse_args(arguments)
+    given = _parser().parse_args(arguments)
     try:
-        return int(parsed.run(parsed))
+        code = int(given.run(given))
+        sys.stdout.flush()
     except RestrapError as error:
-        print(f"restrap: {error.detail}", file=sys.stderr)
-        return 2
+        tell(error.detail)
+        return Exit.BAD_INPUT if isinstance(error, InputError) else Exit.FAILED
+    except BrokenPipeError:
+        # A reader such as `head` has had enough. Python would fail again, flushing at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return Exit.FAILED
     except KeyboardInterrupt:
-        return 128 + signal.SIGINT
+        return Exit.INTERRUPTED
+    return code
 
 
 def _parser() -> argparse.ArgumentParser:
-    from restrap.cli import serve
-
     parser = argparse.ArgumentParser(
         prog="restrap", description="Model evaluation with honest intervals."
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    serve.register(commands)
+    for module in (run, jobs, serve):
+        module.register(commands)
     return parser

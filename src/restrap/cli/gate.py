@@ -1,0 +1,62 @@
+"""`--require`: lets a CI step pass or fail on a result's verdicts."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from restrap.cli.exits import Exit
+from restrap.cli.text import tell
+from restrap.errors import InputError, suggestion
+
+if TYPE_CHECKING:
+    from restrap.kinds.common.results import Comparison, Result
+
+_PASSING = {"better": {"better"}, "non_inferior": {"better", "non_inferior"}}
+_FILTERS = ("model", "metric")
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("failing on a verdict")
+    group.add_argument(
+        "--require",
+        choices=_PASSING,
+        help=f"exit with {Exit.REQUIREMENT_NOT_MET} unless every comparison is at least this good",
+    )
+    for name in _FILTERS:
+        group.add_argument(f"--{name}", metavar="NAME", help=f"require it of this {name} alone")
+
+
+def check_options(given: argparse.Namespace) -> None:
+    """A filter with nothing to filter would look like a gate, and let everything through."""
+    for name in _FILTERS:
+        if getattr(given, name) is not None and given.require is None:
+            raise InputError("this narrows `--require`, so give that too.", field=f"--{name}")
+
+
+def judge(result: "Result", given: argparse.Namespace) -> Exit:
+    if given.require is None:
+        return Exit.DONE
+    short = [each for each in _judged(result, given) if each.verdict not in _PASSING[given.require]]
+    for each in short:
+        tell(
+            f"{each.model!r} against {each.baseline!r} on {each.metric} is {each.verdict}, "
+            f"and {given.require} is required."
+        )
+    return Exit.REQUIREMENT_NOT_MET if short else Exit.DONE
+
+
+def _judged(result: "Result", given: argparse.Namespace) -> "list[Comparison]":
+    comparisons: list[Comparison] = getattr(result, "comparisons", [])
+    if not comparisons:
+        raise InputError(
+            "this result has no comparisons to judge. "
+            "Use score_predictions or cross_validation, with two models or more.",
+            field="--require",
+        )
+    for name in _FILTERS:
+        wanted = getattr(given, name)
+        known = dict.fromkeys(getattr(each, name) for each in comparisons)
+        if wanted is not None and wanted not in known:
+            hint = suggestion(wanted, known)
+            raise InputError(f"no comparison is of {wanted!r}. {hint}", field=f"--{name}")
+        comparisons = [each for each in comparisons if wanted in (None, getattr(each, name))]
+    return comparisons
