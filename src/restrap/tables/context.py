@@ -28,6 +28,8 @@ class Context:
     separator: str = ","
     decimal_marks: set[DecimalMark] = field(default_factory=set)
     """The decimal marks that some column has shown beyond doubt."""
+    stores_numbers: bool = False
+    """Whether numbers were written out here, so that their points say nothing of the file's."""
     short_line: int | None = None
     """The first line with too few cells. It is reported only if it is not part of a footer."""
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
@@ -37,11 +38,7 @@ def _evidence(path: Path) -> bytes:
     with path.open("rb") as file:
         blocks = iter(lambda: file.read(_BLOCK) + file.readline(_BLOCK), b"")
         first = next(blocks, b"")
-        return (
-            next((block for block in blocks if not block.isascii()), first)
-            if first.isascii()
-            else first
-        )
+        return next((block for block in chain([first], blocks) if not block.isascii()), first)
 
 
 @contextmanager
@@ -52,6 +49,8 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
             if text.read(1) != "\ufeff":
                 text.seek(0)
             yield text
+    except UnicodeEncodeError:
+        raise FileError("The file holds an escape that is not valid Unicode. Remove it.") from None
     except UnicodeError:
         raise FileError(
             f"The file is not {encoding} text{_bad_line(path, encoding)}. {_ADVICE}"

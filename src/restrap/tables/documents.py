@@ -21,7 +21,8 @@ Columns = dict[str, list[Any]]
 
 # A CSV header can open with a bracket too, as in `[mg],[s]`.
 _OPENING = re.compile(
-    r'\s*(?:\{\s*["}\']|\[\s*(?:[\[\]{"]|-?\d[\d.eE+-]*\s*,|null\b|true\b|false\b))'
+    r"\s*+(?:(?://|#|```).*+\s*+)*+"
+    r"""(?:\{\s*["'}]|\[\s*(?:[\[\]{"]|-?\d[\d.eE+-]*\s*,|(?:null|true|false)\b))"""
 )
 _LINE_OF_LINES = re.compile(r"\s*(?:\{.*\}|\[.*\])[ \t]*\n\s*[{\[]")
 _PEEK = 2**20
@@ -34,7 +35,7 @@ def is_json(text: TextIO) -> bool:
 
 
 def read_json(text: TextIO, size: int, context: Context) -> pl.DataFrame:
-    context.row_noun = "record"
+    context.row_noun, context.stores_numbers = "record", True
     start = text.tell()
     has_lines = _LINE_OF_LINES.match(text.read(_PEEK))
     text.seek(start)
@@ -42,7 +43,7 @@ def read_json(text: TextIO, size: int, context: Context) -> pl.DataFrame:
         return _from_list((_parse(line, n) for n, line in enumerate(text) if line.strip()), context)
     if size > (limit := context.limits.max_unpacked_bytes // _GROWTH):
         raise TooLargeError(
-            f"A JSON document may have up to {limit:,} bytes. Save it as JSON Lines, CSV or Parquet."
+            f"A JSON document may have up to {limit:,} bytes. Save it as JSON Lines or CSV."
         )
     document = _parse(text.read(), 0)
     if isinstance(document, list):
@@ -55,7 +56,9 @@ def _parse(text: str, lines_before: int) -> Any:
         return _DECODER.decode(text.rstrip(PADDING))
     except json.JSONDecodeError as error:
         place = f"line {lines_before + error.lineno}, column {error.colno}"
-        raise FileError(f"The JSON is not valid at {place}: {error.msg}.") from None
+        raise FileError(
+            f"The JSON is not valid at {place}: {error.msg}. Correct it there."
+        ) from None
     except FileError:
         raise
     except ValueError:

@@ -14,8 +14,8 @@ from restrap.tables.spellings import kind_of
 TAIL_ROWS = 30
 """How many rows `find_footer` looks at, beyond those that `footer_rows` names."""
 _TOTAL = (
-    r"(?i)^(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|insgesamt|totale|totaal|somme|合计|总计|合計"
-    r"|average|mean):?$"
+    r"(?i)^(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|insgesamt|totale|totaal|somme"
+    r"|合计|总计|合計|average|mean):?$"
 )
 _NOTE = re.compile(
     r"(?i)```|#|\*|©|\(?\d+ rows?\b|(?:sources?|notes?|quelle)\s?:|end of |copyright"
@@ -57,7 +57,8 @@ def _opens_footer(row: Row, above: Sequence[Row]) -> bool:
     after_gap = row.line > above[-1].end + 1
     if _NOTE.match(first):
         alike = any(_NOTE.match(other.cells[0]) for other in recent)
-        return first == "```" or (not alike and (sparse or under_values or after_gap))
+        stands_out = sparse or under_values or after_gap or (":" in first and row.is_wordy)
+        return first == "```" or (stands_out and not alike)
     is_new = all(other.cells[0] != first for other in recent)
     return sparse and is_new and " " in first and (after_gap or under_values)
 

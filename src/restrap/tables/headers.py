@@ -69,12 +69,12 @@ def _chosen(rows: list[Row], context: Context) -> tuple[int, bool] | None:
 
 def _guess(rows: list[Row]) -> tuple[int, bool]:
     """Where the table starts, and whether it starts with names."""
-    usual = median_high(row.filled for row in rows[len(rows) // 2 :] + rows[-3:-1])
+    usual = _usual_fill(rows)
     place = next(place for place, row in enumerate(rows) if row.filled >= usual)
     while place + 2 < len(rows) and _is_preamble(rows[place], rows[place + 1 :], usual):
         place += 1
     first, above, below = rows[place], rows[:place], rows[place + 1 :]
-    if above and _is_index_header(above[-1], first):
+    if above and not _heads_values(first, below) and _lacks_one_name(above[-1], first):
         return place - 1, True
     if _names_the_columns(first, below):
         return place, True
@@ -82,7 +82,27 @@ def _guess(rows: list[Row]) -> tuple[int, bool]:
     partial = [n for n, row in enumerate(above) if row.is_wordy and row.filled >= max(2, usual / 2)]
     if partial:
         return max(reversed(partial), key=lambda n: above[n].filled), True
+    while (
+        place
+        and rows[place - 1].end + 1 == rows[place].line
+        and _is_sparse_data(rows[place - 1], first)
+    ):
+        place -= 1
     return place, False
+
+
+def _usual_fill(rows: list[Row]) -> int:
+    """How many cells a row of the table fills: over half the header's, however sparse the data."""
+    later = rows[len(rows) // 2 :] + rows[-3:-1]
+    names = max((row.filled for row in rows[:_TYPED_ROWS] if row.is_wordy), default=0)
+    width = median_high(len(row.cells) for row in later)
+    return max(median_high(row.filled for row in later), min(names, width) // 2 + 1)
+
+
+def _is_sparse_data(row: Row, full: Row) -> bool:
+    pairs = zip(row.cells, full.cells, strict=False)
+    alike = all(not cell or kind_of(cell) in ("missing", kind_of(other)) for cell, other in pairs)
+    return alike and len(row.cells) == len(full.cells)
 
 
 def _is_preamble(row: Row, below: list[Row], usual: int) -> bool:
@@ -106,7 +126,7 @@ def _heads_values(row: Row, below: list[Row]) -> bool:
     """Whether the row is all words, with one over each column of numbers or dates."""
     columns = _value_columns(below)
     worded = {place for place, cell in enumerate(row.cells) if kind_of(cell) == "word"}
-    return bool(columns) and columns <= worded and row.is_wordy and not _are_units(row)
+    return bool(columns) and columns <= worded and row.is_wordy
 
 
 def _value_columns(rows: list[Row]) -> set[int]:
@@ -117,10 +137,12 @@ def _value_columns(rows: list[Row]) -> set[int]:
     return {place for place, balance in votes.items() if balance > 0}
 
 
-def _is_index_header(row: Row, below: Row) -> bool:
-    """pandas and R leave the name of the first column blank."""
-    blank_first = not row.cells[0] and row.filled == below.filled - 1 == len(row.cells) - 1
-    return blank_first and (row.filled > 1 or not below.is_wordy)
+def _lacks_one_name(row: Row, below: Row) -> bool:
+    """pandas and R, for one, leave the name of the first column blank."""
+    one_blank = row.filled == below.filled - 1 == len(row.cells) - 1
+    if below.is_wordy:
+        return one_blank and row.filled > 1 and row.end + 1 == below.line
+    return one_blank and not row.cells[0] and (row.is_wordy or _is_series(row))
 
 
 def _names_the_columns(row: Row, below: list[Row]) -> bool:
@@ -163,20 +185,15 @@ def _warn_of_title(rows: list[Row], context: Context) -> None:
         )
 
 
-def _are_units(row: Row) -> bool:
-    cells = list(filter(None, row.cells))
-    return all(map(is_unit, cells)) and any(kind_of(cell) == "word" for cell in cells)
-
-
 def _units_rows(below: list[Row], context: Context) -> list[Row]:
     if context.options.units_rows is not None:
         return below[: context.options.units_rows]
     if not below or not below[0].is_wordy:
         return []
     row, columns = below[0], _value_columns(below[1:])
-    over_values = Row(0, 0, [cell for place, cell in enumerate(row.cells) if place in columns])
-    is_rule = all(re.fullmatch(r":?-{3,}:?|", cell) for cell in row.cells)
-    if not (is_rule or (_are_units(row) and over_values.filled)):
+    cells = {place: cell for place, cell in enumerate(row.cells) if cell}
+    is_rule = all(re.fullmatch(r":?-{2,}:?", cell) for cell in cells.values())
+    if not (is_rule or (all(map(is_unit, cells.values())) and not columns.isdisjoint(cells))):
         return []
     message = f"The units in {context.at(row.line)} are skipped. If they are data, set `units_rows`"
     context.warn("units_skipped", f"{message} to 0.")

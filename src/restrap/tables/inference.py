@@ -7,13 +7,13 @@ import polars as pl
 
 from restrap.errors import FileError, suggestion
 from restrap.tables import dates
+from restrap.tables.categories import categories
 from restrap.tables.context import Cells, Context, shown
 from restrap.tables.numerals import Numerals
 from restrap.tables.options import DateOrder
 from restrap.tables.spellings import (
     FALSE,
     MISSING,
-    MISSING_IN_TEXT,
     PADDING,
     TRUE,
     is_missing,
@@ -86,7 +86,7 @@ class _Draft:
         numerals = Numerals(self.values)
         if _is_most(numerals.readable) and not numerals.are_identifiers():
             self.numerals = numerals
-            self.cells.context.decimal_marks |= numerals.marks()
+            self.cells.context.decimal_marks |= numerals.marks(self.cells.context)
 
     def typed(self) -> pl.Series:
         if self.as_text:
@@ -99,7 +99,7 @@ class _Draft:
             typed = self._dates()
         else:
             typed = self._booleans()
-        return _text(self.cells) if typed is None else typed
+        return categories(self.cells) if typed is None else typed
 
     def _dates(self) -> pl.Series | None:
         if (iso := dates.iso_dates(self.values)) is not None:
@@ -193,32 +193,6 @@ def _refuse_two_orders(cells: Cells, best: pl.Series, rivals: list[pl.Series]) -
                 f"{cells.first(differ)}, and its values do not settle the order of day, month and "
                 "year. Set the option `date_order` to dmy, mdy or ymd, or name the column in `text`."
             )
-
-
-def _text(cells: Cells) -> pl.Series:
-    """Text in one Unicode form, so that the same word from two systems is one category."""
-    text, warn = cells.text, cells.context.warn
-    found = set(text.filter(text.is_in([*MISSING_IN_TEXT, "NA", "None"])).unique())
-    kept = found & ({"None", "NA"} if "NA" in found and _has_real_na(text) else {"None"})
-    if kept:
-        where = cells.first(text.is_in(kept))
-        warn(
-            "kept_as_category", f"{where}, read as a category. If it is not, name it in `missing`."
-        )
-    if found - kept:
-        missing = text.is_in(found - kept)
-        where = cells.first(missing)
-        warn(
-            "read_as_missing", f"{where}, read as missing. If it is not, name the column in `text`."
-        )
-        text = without(text, missing)
-    return text.str.normalize("NFC") if text.str.contains(r"[^\x00-\u02ff]").any() else text
-
-
-def _has_real_na(text: pl.Series) -> bool:
-    """Whether NA stands among codes like it (EU, APAC), or blanks already stand for missing."""
-    others = text.filter(text != "NA")
-    return text.has_nulls() or 2 * others.str.contains(r"^[A-Z]{2,5}$").sum() > len(others)
 
 
 def _warn_of_date_serials(name: str, values: pl.Series, context: Context) -> None:

@@ -1,7 +1,5 @@
 """Reads numbers as people write them: 1,234.5 and 1.234,5 and (12) and 5% and $3."""
 
-from collections.abc import Sequence
-
 import polars as pl
 
 from restrap.errors import FileError
@@ -17,6 +15,7 @@ _GROUPS_OF_THREE = r"^[^ .]*(?:[ .][0-9]{3})*(?:[,.][^ .]*)?$"
 _EITHER_WAY = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _LEADING_ZERO = r"^[-+]?0[0-9]+$"
 _UNIT = rf"{CURRENCY}|%| (?:{MEASURE})$|°[CF]?$"
+_FULL_WIDTH = {chr(ord(plain) + 0xFEE0): plain for plain in "0123456789+-.,%$()"} | {"￥": "¥"}
 _SAMPLE = 50
 
 
@@ -39,7 +38,8 @@ def plain_numbers(text: pl.Series, context: Context) -> pl.Series | None:
     floats = _cast(text, pl.Float64())
     if floats is None or not (_shows_decimals(text.head(_SAMPLE)) or _shows_decimals(text)):
         return None
-    context.decimal_marks.add(mark)
+    if mark == "," or not context.stores_numbers:
+        context.decimal_marks.add(mark)
     return floats.fill_nan(None)
 
 
@@ -83,7 +83,8 @@ class Numerals:
         if self.units.count():
             text = text.str.replace(rf" ?(?:{_UNIT}) ?", "")
         signed = text.str.replace(r"^\((.*)\)$|^(.*[0-9])-$", "-${1}${2}")
-        self.digits = signed
+        # If every cell is like 50- or (1), they are age bands or labels, not negative numbers.
+        self.digits = signed = text if (signed != text).all() else signed
         self.with_point = signed.str.contains(rf"^[-+]?(?:{_WITH_POINT}|(?i:inf|infinity))$")
         self.with_comma = signed.str.contains(rf"^[-+]?{_WITH_COMMA}$")
         # Groups of two are Indian, and so go with commas; 12 34 567 is a telephone number.
@@ -105,14 +106,15 @@ class Numerals:
             return self.units.ne_missing(unit) & self.readable & (self.digits != "0")
         return self.units.is_not_null() & self.units.ne_missing(unit)
 
-    def marks(self) -> set[DecimalMark]:
+    def marks(self, context: Context) -> set[DecimalMark]:
         """The decimal marks that some cell shows beyond doubt."""
-        marked = self.digits.str.contains(r"[.,]") & self.readable
-        only: Sequence[tuple[DecimalMark, pl.Series]] = (
-            (".", self.with_point & ~self.with_comma),
-            (",", self.with_comma & ~self.with_point),
-        )
-        return {mark for mark, cells in only if (marked & cells).any()}
+        marked = self.readable & self.digits.str.contains("," if context.stores_numbers else "[.,]")
+        marks: set[DecimalMark] = set()
+        if (marked & self.with_point & ~self.with_comma).any():
+            marks.add(".")
+        if (self.readable & self.with_comma & ~self.with_point).any():
+            marks.add(",")
+        return marks
 
     def values(self, cells: Cells) -> pl.Series:
         by_comma = self.with_comma if self._mark(cells) == "," else ~self.with_point
@@ -134,34 +136,34 @@ class Numerals:
 
     def _mark(self, cells: Cells) -> DecimalMark:
         """The decimal mark for cells such as 1,234: the column's, the user's, or the file's."""
-        context, own = cells.context, self.marks()
+        context, own = cells.context, self.marks(cells.context)
         doubtful = self.digits.str.contains(_EITHER_WAY)
         if len(own) == 1 or not doubtful.any():
             return min(own, default=".")
-        if context.options.decimal:
-            return context.options.decimal
-        if len(context.decimal_marks) == 1:
-            return min(context.decimal_marks)
-        if not context.decimal_marks and self._are_ordinary_decimals(context.separator):
-            return "."
+        if mark := context.options.decimal or (not own and self._files_mark(context)):
+            return mark
         raise FileError(
             f"{cells.first(doubtful)}, where the mark could be a decimal mark or a thousands "
             "separator. Set the option `decimal` to '.' or ',', whichever this file uses for "
             "decimals."
         )
 
-    def _are_ordinary_decimals(self, separator: str) -> bool:
-        """Whether 1.234 means what it does to a program. Semicolons go with decimal commas."""
-        if separator == ";" or self.digits.str.contains(",", literal=True).any():
-            return False
+    def _files_mark(self, context: Context) -> DecimalMark | None:
+        """What the other columns show, or what is usual with this separator."""
+        marks, separator = context.decimal_marks, context.separator
+        if self._has(","):
+            return min(marks) if len(marks) == 1 else None
+        if "." in marks:
+            return "." if separator == "," or len(marks) == 1 else None
+        if marks:
+            # Between commas, another column's "1,2" may be a list and not a number.
+            return None if separator == "," else ","
         # No program writes both 15 and 1.200 for decimals: it would be 15.000, or 1.2.
-        bare, padded = r"^[-+]?[1-9][0-9]*$", r"\.[0-9]{2}0$"
-        return separator == "," or not all(
-            self.digits.str.contains(p).any() for p in (bare, padded)
-        )
+        grouped = self._has(r"^[-+]?[1-9][0-9]*$") and self._has(r"\.[0-9]{2}0$")
+        return None if separator == ";" or (grouped and separator != ",") else "."
 
-
-_FULL_WIDTH = {chr(ord(plain) + 0xFEE0): plain for plain in "0123456789+-.,%$()"} | {"￥": "¥"}
+    def _has(self, pattern: str) -> bool:
+        return self.digits.str.contains(pattern).any()
 
 
 def _warn_of_unit(cells: Cells, unit: str) -> None:

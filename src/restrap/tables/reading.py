@@ -63,8 +63,10 @@ def read_table(
         raise FileError("The packed file is damaged or cut short. Save it again.") from error
     except RecursionError:
         raise FileError("The file is nested too deeply to be a table.") from None
-    except (InputError, csv.Error) as error:
-        raise FileError(f"The file cannot be read: it {error}") from error
+    except InputError as error:
+        raise FileError(f"A column {error}") from error
+    except csv.Error as error:
+        raise FileError("A cell runs on for millions of characters. Close its quote.") from error
 
 
 def _check_file(path: Path, name: str, limits: TableLimits) -> None:

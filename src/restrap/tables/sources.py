@@ -44,6 +44,8 @@ def as_table(source: Source) -> pl.DataFrame:
             columns[name] = _column(values).alias(name)
         except InputError as error:
             raise InputError(f"Column {name!r} {error}") from None
+        except UnicodeEncodeError:
+            raise InputError(f"Column {name!r} holds text that is not valid Unicode.") from None
     _check_lengths(columns)
     return pl.DataFrame(list(columns.values()))
 

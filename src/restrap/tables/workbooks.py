@@ -16,12 +16,13 @@ from restrap.tables.numerals import unmistakable
 
 _BYTES_PER_CELL = 32  # What fastexcel holds for each cell of a sheet's range, even an empty one.
 _BLOCK = 2**22
+_DECIMAL_COMMA = r"[,\uff0c]\d|\.\d{3}\.\d{3}"
 _FILLED_CELL = re.compile(rb"""[<:]c\s(?:[^<>]*?\s)??r\s*=\s*["']([A-Za-z]+)(\d+)[^<>]*+(?<!/)>""")
 _SHARED_TEXT = re.compile(rb"""t=["']s["'][^<>]*>\s*<[\w:]*v>(\d{1,9})<""")
 
 
 def read_workbook(path: Path, context: Context) -> pl.DataFrame:
-    context.row_noun = "row"
+    context.row_noun, context.stores_numbers = "row", True
     _check_size(path, context)
     try:
         book = fastexcel.read_excel(path.read_bytes())
@@ -77,8 +78,8 @@ def _with_exact_numbers(
     for cells, exact in zip(text, _load(book, name, "float"), strict=True):
         rounded = (cells.cast(pl.Float64, strict=False) != exact).fill_null(False)
         columns.append(exact.cast(pl.String).zip_with(rounded, cells) if rounded.any() else cells)
-    has_commas = any(column.str.contains(r"^[^a-z]*\d,\d").any() for column in columns)
-    if has_commas or context.options.decimal == ",":
+    may_have_decimal_commas = any(cells.str.contains(_DECIMAL_COMMA).any() for cells in columns)
+    if may_have_decimal_commas or context.options.decimal == ",":
         # Only a cell that is stored as a number has a truth value.
         stored = _load(book, name, "boolean")
         columns = [

@@ -1,0 +1,187 @@
+"""Workbooks, JSON and Parquet, and the limits on all formats."""
+
+import gzip
+import io
+import json
+from datetime import date, datetime
+
+import polars as pl
+import pytest
+import xlsxwriter
+
+from restrap.errors import FileError, TooLargeError
+from restrap.tables.reading import read_table
+
+TABLE = {
+    "id": ["007", "012", "113"],
+    "x": [0.1234567890123456, None, 1e-12],
+    "n": [1, 2, 30000000000],
+    "ok": [True, False, None],
+    "day": [date(2024, 1, 31), date(2024, 3, 4), None],
+    "at": [datetime(2024, 1, 31, 14, 5, 9), None, datetime(2024, 3, 4)],
+}
+ROWS = [list(TABLE), *map(list, zip(*TABLE.values(), strict=True))]
+RECORDS = [dict(zip(TABLE, row, strict=True)) for row in ROWS[1:]]
+
+
+def workbook(corner=(0, 0), **sheets):
+    with xlsxwriter.Workbook(file := io.BytesIO(), {"default_date_format": "dd/mm/yy"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows):
+                sheet.write_row(corner[0] + number, corner[1], row)
+    return file.getvalue()
+
+
+def parquet(table, **options):
+    pl.DataFrame(table).write_parquet(file := io.BytesIO(), **options)
+    return file.getvalue()
+
+
+def dumped(document, **options):
+    return json.dumps(document, default=str, **options)
+
+
+FORMS = {
+    "xlsx": workbook(data=ROWS),
+    "xlsx with a title and a total": workbook(
+        (3, 2), data=[["Report"], [], *ROWS, ["Total", None, 30000000003]]
+    ),
+    "xlsx after a cover sheet": workbook(empty=[], cover=[["Read me"]], data=ROWS),
+    "records": dumped(RECORDS, indent=2),
+    "records without nulls": dumped(
+        [{k: v for k, v in r.items() if v is not None} for r in RECORDS]
+    ),
+    "records under a key": dumped({"count": 3, "items": RECORDS}),
+    "records in utf-16": dumped(RECORDS).encode("utf-16"),
+    "columns": dumped(TABLE),
+    "columns under a key": dumped({"data": TABLE}),
+    "columns by row number": dumped({name: dict(enumerate(v)) for name, v in TABLE.items()}),
+    "names and rows": dumped({"columns": ROWS[0], "index": [0, 1, 2], "data": ROWS[1:]}),
+    "arrays": dumped(ROWS),
+    "lines": "\r\n\r\n".join(map(dumped, RECORDS)),
+    "gzip of lines": gzip.compress("\n".join(map(dumped, RECORDS)).encode()),
+    "parquet": parquet(TABLE),
+    "gzip of parquet": gzip.compress(parquet(TABLE)),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_gives_the_table(columns, form):
+    assert columns(FORMS[form]) == TABLE
+
+
+def test_sheets(columns, codes, refusal):
+    book = workbook(first=ROWS, second=[["y"], [5]])
+    assert codes(book) == ["other_sheets"]
+    assert columns(book, sheet="second") == {"y": [5]}
+    assert "Did you mean 'second'" in refusal(book, sheet="secnd")
+
+
+def test_a_stray_word_is_reported_by_the_sheets_own_row(refusal):
+    assert "'oops' in row 7" in refusal(workbook((3, 1), data=[["x"], [1], [2], ["oops"], [4]]))
+
+
+def test_stored_numbers_ignore_decimal_commas(columns, refusal):
+    rows = [["a", "b", "c"], [1.234, "0,5", "2.000"], [5.678, 1.234, "3.000"]]
+    expected = {"a": [1.234, 5.678], "b": [0.5, 1.234], "c": [2000, 3000]}
+    assert columns(workbook(data=rows), decimal=",") == expected
+    assert columns(dumped(rows), decimal=",") == expected
+    assert "`decimal`" in refusal(workbook(data=[["a", "b"], [1.5, "1,234"]]))
+
+
+def test_error_cells_are_missing(columns):
+    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["a", 1, 2])
+        sheet.write_column(0, 1, ["b", 5])
+        sheet.write_formula(2, 1, "=1/0", value="#DIV/0!")
+    assert columns(file.getvalue()) == {"a": [1, 2], "b": [5, None]}
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ('[{"a": {"b": 1}, "c": [1, 2]}]', {"a.b": [1], "c": ["[1, 2]"]}),
+        ('[{"a": 1}, {"a": "2.5"}, {"a": "n/a"}, {"a": NaN}]', {"a": [1, 2.5, None, None]}),
+        ('{"a": [12345678901234567890123, 1]}', {"a": ["12345678901234567890123", "1"]}),
+        ('{"a": 1, "b": "x"}\n', {"a": [1], "b": ["x"]}),
+        ("[1.5, 2]", {"value": [1.5, 2]}),
+    ],
+)
+def test_json_shapes(columns, content, expected):
+    assert columns(content) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "part"),
+    [
+        ('{"a": 1}\n{"a": 2}\n{"a": }\n', "line 3"),
+        ('[{"a": 1},\n{"a": 2', "line 2"),
+        ('[{"a": 1}, {"a": 2}, {"a": "two"}]', "'two' in record 3"),
+        ('[{"a": 1, "a": 2}]', "'a' twice"),
+        ('{"a": [1, 2], "b": [1]}', "'b' has 1 values"),
+        ('{"u": [{"a": 1}], "v": [{"a": 2}]}', "`sheet`"),
+        ('[{"a": "\\ud800"}]', "Unicode"),
+        ('[{"\\ud800": 1}]', "Unicode"),
+        ('// exported\n[{"a": 1}]', "not valid at line 1"),
+        ("[]", "no rows"),
+        pytest.param("[" * 100_000, "nested too deeply", id="deep"),
+        pytest.param(FORMS["parquet"][:-20], "cut short", id="parquet"),
+        pytest.param(FORMS["xlsx"][:-200], "cut short", id="xlsx"),
+    ],
+)
+def test_refusals(refusal, content, part):
+    assert part in refusal(content)
+
+
+def test_parquet_types_are_made_plain(read):
+    table = {
+        "*": pl.Series([1.5, float("nan")], dtype=pl.Float32),
+        "^a$": pl.Series(["u", "v"], dtype=pl.Categorical),
+        "list": [[1], [2]],
+    }
+    reading = read(parquet(table))
+    assert reading.table.schema == {"*": pl.Float64, "^a$": pl.String}
+    assert reading.table.rows() == [(1.5, "u"), (None, "v")]
+    assert [warning.code for warning in reading.warnings] == ["column_left_out"]
+
+
+def test_a_file_that_is_not_there(tmp_path):
+    with pytest.raises(FileError, match="cannot be opened"):
+        read_table(tmp_path / "absent.csv")
+
+
+@pytest.mark.parametrize("form", ["csv", "xlsx", "records", "columns", "lines", "parquet"])
+@pytest.mark.parametrize("limits", [{"max_bytes": 20}, {"max_cells": 17}, {"max_columns": 5}])
+def test_limits(read, form, limits):
+    content = FORMS.get(form) or pl.DataFrame(TABLE).write_csv()
+    with pytest.raises(TooLargeError, match=f"{next(iter(limits.values()))}"):
+        read(content, limits=limits)
+    assert read(content, limits={"max_cells": 24, "max_columns": 6}).table.shape == (3, 6)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: gzip.compress(b"a\n" + b"1\n" * 10**6),
+        lambda: workbook(data=[["a"], *[["x" * 30_000]] * 100]),
+        lambda: parquet({"a": [0] * 10**6}),
+        lambda: parquet({"a": ["x" * 30_000] * 100}),
+        lambda: parquet({"a": [f"{n}" + "x" * 30_000 for n in range(100)]}),
+    ],
+    ids=["gzip", "shared text", "constant numbers", "dictionary", "long text"],
+)
+def test_small_files_that_unpack_hugely(read, make):
+    assert len(content := make()) < 100_000
+    with pytest.raises(TooLargeError, match="unpacks to more than 1,000,000 bytes"):
+        read(content, limits={"max_unpacked_bytes": 10**6})
+
+
+def test_a_sheet_with_one_far_cell(read):
+    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        sheet.write("A1", "a")
+        sheet.write("XFD1048576", 1)
+    with pytest.raises(TooLargeError):
+        read(file.getvalue())

@@ -1,0 +1,243 @@
+"""Separators, encodings, headers and footers of text files."""
+
+import gzip
+import io
+import zipfile
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from restrap.tables import delimited
+from restrap.tables.reading import read_table
+
+HEADER = "city,days,dose\n"
+BODY = "Zürich,94,1.5\nKöln,197,2.25\nNew York,16,-3.5\nParis,38,4.0\n"
+CLEAN = HEADER + BODY
+TABLE = {
+    "city": ["Zürich", "Köln", "New York", "Paris"],
+    "days": [94, 197, 16, 38],
+    "dose": [1.5, 2.25, -3.5, 4.0],
+}
+QUOTED = "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines())
+SPACED = CLEAN.replace("New York", '"New York"')
+
+FORMS = {
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "spaces": SPACED.replace(",", " "),
+    "aligned": SPACED.replace(",", "    ").replace("\n", "  \n  "),
+    "markdown": "".join(
+        f"| {line.replace(',', ' | ')} |\n" for line in f"{HEADER}---,---,--:\n{BODY}".splitlines()
+    ),
+    "sep line": "sep=^\n" + CLEAN.replace(",", "^"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": QUOTED.replace(".", ","),
+    "quoted": QUOTED,
+    "padded quotes": QUOTED.replace(",", " , "),
+    "padded": CLEAN.replace(",", " ,\xa0 "),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "doubled cr": CLEAN.replace("\n", "\r\r\n"),
+    "no last line end": CLEAN.rstrip(),
+    "blank rows": "\n" + CLEAN.replace("Köln", "\n  \n,,\nKöln") + ",,\n\n",
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators under the header": HEADER + BODY.replace("\n", ",\n"),
+    "empty first column": "," + CLEAN.replace("\n", "\n,"),
+    "title": "Trial report\n" + CLEAN,
+    "padded title": "Trial report,,\n,,\n" + CLEAN,
+    "title with commas": "Trial report, Basel, spring\n\n" + CLEAN,
+    "details": "Exported:,2024-01-05\nRows,4\n\n" + CLEAN,
+    "comments": "# one, two, three\n# four\n" + CLEAN,
+    "commented header": "# " + CLEAN,
+    "group names": "Place,Measures,\n" + CLEAN,
+    "units": HEADER + ",(d),mg/kg\n" + BODY,
+    "dashes for units": HEADER + ",-,-\n" + BODY,
+    "no-break space": CLEAN.replace(" ", "\xa0"),
+    "full-width letter": CLEAN.replace("P", "\uff30"),
+    "fenced": f"```csv\n{CLEAN}```\n",
+    "total": CLEAN + "Total,345,4.25\n",
+    "total, mean and source": CLEAN + "\nTotal,345,\nMean,86.3,1.06\n\nSource: the ward\n",
+    "total without a label": CLEAN + ",345,\n",
+    "note": CLEAN + "\nFigures are provisional\n",
+    "long note": CLEAN + "Note: one, two, three, four, five\n",
+    "row count": CLEAN + "(4 rows)\n",
+    "repeated header": CLEAN.replace("New York", HEADER + "New York"),
+    "separate accents": CLEAN.replace("ü", "u\u0308"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip of utf-16": gzip.compress(CLEAN.encode("utf-16")),
+} | {
+    encoding: CLEAN.encode(encoding)
+    for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_gives_the_clean_table(read, form):
+    assert_frame_equal(read(FORMS[form]).table, pl.DataFrame(TABLE), check_exact=True)
+
+
+@pytest.mark.parametrize("path", sorted(Path("examples").glob("*.csv")), ids=str)
+def test_examples_read_as_polars_reads_them_and_without_warnings(path):
+    reading = read_table(path)
+    assert_frame_equal(reading.table, pl.read_csv(path), check_exact=True)
+    assert reading.warnings == []
+
+
+@pytest.mark.parametrize(
+    ("form", "code"),
+    [
+        ("title", "title_skipped"),
+        ("units", "units_skipped"),
+        ("total", "footer_skipped"),
+        ("total without a label", "footer_skipped"),
+        ("note", "footer_skipped"),
+        ("repeated header", "header_repeated"),
+        ("cp1252", "encoding_guessed"),
+    ],
+)
+def test_what_is_skipped_or_guessed_is_reported(codes, form, code):
+    assert codes(FORMS[form]) == [code]
+
+
+def test_one_zipped_table(columns):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("trial/days.csv", CLEAN)
+    assert columns(packed.getvalue()) == TABLE
+
+
+def test_chinese_in_gb18030(columns):
+    content = "城市,天数\n北京,3\n上海,4\n".encode("gb18030")
+    assert columns(content) == {"城市": ["北京", "上海"], "天数": [3, 4]}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_first_accent_far_into_the_file(columns, encoding):
+    content = "city,n\n" + "Paris,1\n" * 50_000 + "Zürich,2\n"
+    assert columns(content.encode(encoding))["city"][-1] == "Zürich"
+
+
+def test_encoding_option(columns, refusal):
+    content = "city,n\nМосква,1\n".encode("cp1251")
+    assert columns(content, encoding="cp1251")["city"] == ["Москва"]
+    assert "not utf-8 text in line 2" in refusal(content, encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("x\n1\n2\n", {"x": [1, 2]}),
+        ("x\n1,5\n2\n3,25\n", {"x": [1.5, 2, 3.25]}),
+        ("x\n1,234.5\n2,000.25\n", {"x": [1234.5, 2000.25]}),
+        ("x\n1\nNA\n3\n", {"x": [1, None, 3]}),
+        ("Report\n\nx\n1\n2\n", {"x": [1, 2]}),
+        ("Report\n\ndays\n1\n2\n", {"days": [1, 2]}),
+        ("1.5\n2.5\n", {"column_1": [1.5, 2.5]}),
+        ("net sum\n1 234\n2 345\n", {"net sum": [1234, 2345]}),
+        ("full name\nAnn Lee\nBo Li\n", {"full name": ["Ann Lee", "Bo Li"]}),
+        ("note\nred\nred, ripe\nblue\ngrey\n", {"note": ["red", "red, ripe", "blue", "grey"]}),
+        ('name\n"Lee, Ann"\n"Li, Bo"\n', {"name": ["Lee, Ann", "Li, Bo"]}),
+    ],
+)
+def test_one_column(columns, content, expected):
+    assert columns(content) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("x,x,x_2,x\n1,2,3,4\n", {"x": [1], "x_3": [2], "x_2": [3], "x_4": [4]}),
+        (",a\n0,5\n1,6\n", {"column_1": [0, 1], "a": [5, 6]}),
+        (",a,b\nr,u,v\ns,w,x\n", {"column_1": ["r", "s"], "a": ["u", "w"], "b": ["v", "x"]}),
+        ("a,,c\n1,2,3\n4,5,6\n", {"a": [1, 4], "column_2": [2, 5], "c": [3, 6]}),
+        ("a,,c\nu,v,w\nx,y,z\n", {"a": ["u", "x"], "column_2": ["v", "y"], "c": ["w", "z"]}),
+        ("1,2\n3,4\n", {"column_1": [1, 3], "column_2": [2, 4]}),
+        (
+            "1,,\n3,4,5\n6,7,8\n",
+            {"column_1": [1, 3, 6], "column_2": [None, 4, 7], "column_3": [None, 5, 8]},
+        ),
+        ("a,1\nb,2\n", {"column_1": ["a", "b"], "column_2": [1, 2]}),
+        ("land,2019,2020\nCH,5,6\n", {"land": ["CH"], "2019": [5], "2020": [6]}),
+        ("0,1,2\n.5,.6,.7\n", {"0": [0.5], "1": [0.6], "2": [0.7]}),
+        ('"a"\t"b"\n"1"\t5\t6\n"2"\t7\t8\n', {"column_1": [1, 2], "a": [5, 7], "b": [6, 8]}),
+        ('"net\nsum",b\n1,2\n', {"net sum": [1], "b": [2]}),
+        (
+            "*,^a.*$,line\n1.5,u,NA\n2,v,3\n",
+            {"*": [1.5, 2], "^a.*$": ["u", "v"], "line": [None, 3]},
+        ),
+        ("#,name\n1,a\n2,b\n", {"#": [1, 2], "name": ["a", "b"]}),
+        ("m,s\n1,2\n", {"m": [1], "s": [2]}),
+        ("[mg],[s]\n1,2\n", {"[mg]": [1], "[s]": [2]}),
+        ("a,b\nu,v\n\nw,x\ny,z\n", {"a": ["u", "w", "y"], "b": ["v", "x", "z"]}),
+        ("By,Ann\nOn,2024-01-05\n\ng,n\na,1\nb,2\n", {"g": ["a", "b"], "n": [1, 2]}),
+    ],
+)
+def test_headers(columns, content, expected):
+    assert columns(content) == expected
+
+
+def test_layout_options(columns):
+    assert columns("dose,10,20\na,1,2\n", header_row=1) == {"dose": ["a"], "10": [1], "20": [2]}
+    assert columns("a,b\nc,d\n", header_row=0) == {"column_1": ["a", "c"], "column_2": ["b", "d"]}
+    assert columns("u,v\na,b\n1,2\n", header_row=2) == {"a": [1], "b": [2]}
+    assert columns("a,b\nfirst,second\n1,2\n", units_rows=1) == {"a": [1], "b": [2]}
+    assert columns("a,b\n1,2\nx,y,z\n", footer_rows=1) == {"a": [1], "b": [2]}
+    assert columns("a:b\n1:2\n", separator=":") == {"a": [1], "b": [2]}
+
+
+def test_a_total_that_does_not_add_up_is_not_dropped(columns, refusal):
+    content = "firm,sales\nShell,10\nEni,20\nTotal,17\n"
+    assert all(part in refusal(content) for part in ("'Total'", "line 4", "footer_rows"))
+    assert columns(content, footer_rows=0)["sales"] == [10, 20, 17]
+
+
+@pytest.mark.parametrize("last", ["Rome,,", "San Remo,,", "Rome,345,", "#12,3,4", ",7,"])
+def test_a_sparse_last_row_is_data(columns, last):
+    assert len(columns(f"{CLEAN}{last}\n")["city"]) == 5
+
+
+def test_short_rows_are_padded_and_reported(read):
+    reading = read("a,b,c\n1,2,3\n4,5\n6,7,8\n")
+    assert reading.table["c"].to_list() == [3, None, 8]
+    assert "line 3" in reading.warnings[0].message
+
+
+def test_quotes(columns):
+    content = 'a,b\n"x, ""y""\nz",1\n5" disk,2\n'
+    assert columns(content) == {"a": ['x, "y"\nz', '5" disk'], "b": [1, 2]}
+
+
+@pytest.mark.parametrize(
+    ("content", "parts"),
+    [
+        ("a,b\n1,2\n3,4,5\n6,7\n", ["line 3", "'5'", "too many"]),
+        ("a,b\n1,2,5\n3,4,5\n6,7,5\n", ["line 2", "too many"]),
+        ('a,b\n"x\ny",2\n\n3,4,5\n6,7\n', ["line 5"]),
+        ('a,b\nu,1\n"v,2\nw,3\n', ["line 3", "quote"]),
+        ('a,b\nu,1\n"v,2\n"w",3\nx,4\n', ["line 3", "quote"]),
+        ("a,b\n", ["no rows"]),
+        ("", ["empty"]),
+        (" \n,\n", ["empty"]),
+        (b"%PDF-1.7\n", ["PDF"]),
+        (b"\xd0\xcf\x11\xe0" + bytes(50), ["xls"]),
+        (b"<!DOCTYPE html>\n<p>Sign in", ["web page"]),
+        (bytes(range(256)), ["not CSV"]),
+        (gzip.compress(CLEAN.encode())[:-12], ["cut short"]),
+        (gzip.compress(gzip.compress(b"a\n1\n")), ["twice"]),
+    ],
+)
+def test_refusals(refusal, content, parts):
+    message = refusal(content)
+    assert all(part in message for part in parts), message
+
+
+@pytest.mark.parametrize(
+    ("late", "first", "last"), [("007", "10", "007"), ("2.5", 10.0, 2.5), ('"$4"', 10, 4)]
+)
+def test_a_late_block_can_change_a_columns_type(columns, monkeypatch, late, first, last):
+    monkeypatch.setattr(delimited, "BLOCK", 300)
+    values = columns("a,b\n" + "10,x\n" * 500 + f"{late},y\n\nSource: us\n")["a"]
+    assert values == [first] * 500 + [last]
+    assert type(values[0]) is type(first)

@@ -1,0 +1,185 @@
+"""Numbers, dates, booleans and missing values, as people write them."""
+
+from datetime import date, datetime
+from math import inf
+
+import pytest
+
+
+def file(cells, separator="\t"):
+    rows = [f'r{n}{separator}"{cell}"' for n, cell in enumerate(cells)]
+    return "\n".join([f"id{separator}x", *rows, ""])
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1", "+2", "-3", "0"], [1, 2, -3, 0]),
+        (["1e3", "2E-2", ".5", "3."], [1000.0, 0.02, 0.5, 3.0]),
+        (["1.234", "5.678"], [1.234, 5.678]),
+        (["1.5", "inf", "-Infinity"], [1.5, inf, -inf]),
+        (["1,234.5", "1,234", "12"], [1234.5, 1234.0, 12.0]),
+        (["1,234,567", "1,234"], [1234567, 1234]),
+        (["12,34,567", "1,000"], [1234567, 1000]),
+        (["1.234,5", "1.234", "0,5"], [1234.5, 1234.0, 0.5]),
+        (["1.234.567", "1.234"], [1234567, 1234]),
+        (["0,125", "1,234"], [0.125, 1.234]),
+        (["1\xa0234,5", "2\u202f000"], [1234.5, 2000.0]),
+        (["1'234.5", "2\u2019000"], [1234.5, 2000.0]),
+        (["1,5", "2.5"], [1.5, 2.5]),
+        (["−1.5", "(2.5)", "3.5-", "\uff11\uff12"], [-1.5, -2.5, -3.5, 12.0]),
+        (["$1,200.50", "-$3", "$-4", "($5)", "6"], [1200.5, -3.0, -4.0, -5.0, 6.0]),
+        (["1,5 €", "2 €"], [1.5, 2.0]),
+        (["1.1%", "50 %", "0"], [0.011, 0.5, 0.0]),
+        (["12 kg", "3 kg"], [12, 3]),
+        (["9007199254740993", "1"], [9007199254740993, 1]),
+        (["TRUE", "false", "True", "NA"], [True, False, True, None]),
+        (["T", "F"], [True, False]),
+        (["WAHR", "FALSCH"], [True, False]),
+    ],
+)
+def test_values(columns, cells, expected):
+    values = columns(file(cells))["x"]
+    assert values == expected
+    assert list(map(type, values)) == list(map(type, expected))
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["007", "12", "130"],
+        ["02134", "10001", "94110", "K1A"],
+        ["12345678901234567890123", "12345678901234567890124"],
+        ["1.2.3", "1.10.2", "2.0.1"],
+        ["10.0.0.1", "192.168.100.200", "10.0.0.2"],
+        ["12 34 567", "98 76 543"],
+        ["1990s", "2000s"],
+        ["1-2", "3-4"],
+        ["50-", "55-"],
+        ["2024-01", "2024-02"],
+        ["10:30", "11:45"],
+        ["$5", "€6"],
+        ["5%", "7"],
+        ["F", "F"],
+        ["yes", "no"],
+        ["None", "Mild", "Severe"],
+        ["EU", "NA", "APAC"],
+        ["Na", "K", "Nan", "-", "unknown"],
+    ],
+)
+def test_text_stays_as_written(columns, cells):
+    assert columns(file(cells))["x"] == cells
+
+
+@pytest.mark.parametrize(
+    "word", ["", " ", "NA", "n/a", "NaN", "NULL", "None", "-", ".", "?", "#DIV/0!"]
+)
+def test_missing_values(columns, word):
+    assert columns(file(["1", word, "3"]))["x"] == [1, None, 3]
+    assert columns(file([word, "1.000,5"]))["x"] == [None, 1000.5]
+    assert columns(file(["2024-01-05", word]))["x"] == [date(2024, 1, 5), None]
+
+
+def test_na_in_text_is_never_settled_in_silence(columns, codes):
+    assert columns(file(["red", "NA", "blue"]))["x"] == ["red", None, "blue"]
+    assert codes(file(["red", "NA", "blue"])) == ["read_as_missing"]
+    assert columns(file(["red", "NA", ""]))["x"] == ["red", "NA", None]
+    assert codes(file(["red", "NA", ""])) == ["kept_as_category"]
+    assert columns(file(["red", "NA"]), text=["x"])["x"] == ["red", "NA"]
+    assert columns(file(["EU", "NA"]), missing=["NA"])["x"] == ["EU", None]
+
+
+def test_categories_that_differ_only_in_case_are_kept_and_reported(read):
+    reading = read(file(["drug", "DRUG", "drug"]))
+    assert reading.table["x"].to_list() == ["drug", "DRUG", "drug"]
+    assert "'DRUG' in line 3" in reading.warnings[0].message
+
+
+def test_declared_missing_numbers(columns):
+    cells = ["1.5", "-999", "-999.0", "-9990"]
+    assert columns(file(cells), missing=["-999"])["x"] == [1.5, None, None, -9990]
+
+
+def test_a_stray_word_is_reported_by_line(columns, refusal):
+    content = file(["1", "2", "3", "about 4", "5"])
+    assert all(part in refusal(content) for part in ("'x'", "'about 4'", "line 5", "`missing`"))
+    assert columns(content, missing=["about 4"])["x"] == [1, 2, 3, None, 5]
+    assert columns(content, text=["x"])["x"][0] == "1"
+    assert "Did you mean 'x'" in refusal(content, text=["X"])
+
+
+def test_many_words_among_numbers_are_text_with_a_warning(read):
+    reading = read(file(["1", "2", "3", "4+", "4+"]))
+    assert reading.table["x"].to_list() == ["1", "2", "3", "4+", "4+"]
+    assert "line 5" in reading.warnings[0].message
+
+
+@pytest.mark.parametrize(
+    ("cells", "separator", "by_point", "by_comma"),
+    [
+        (["12", "1,234"], ",", [12, 1234], [12, 1.234]),
+        (["12", "1.234"], ";", [12, 1.234], [12, 1234]),
+        (["12", "1.200"], "\t", [12, 1.2], [12, 1200]),
+    ],
+)
+def test_a_doubtful_mark_needs_the_option(columns, refusal, cells, separator, by_point, by_comma):
+    content = file(cells, separator)
+    assert all(part in refusal(content) for part in (cells[1], "line 3", "`decimal`"))
+    assert columns(content, decimal=".")["x"] == by_point
+    assert columns(content, decimal=",")["x"] == by_comma
+
+
+def test_another_column_settles_the_mark(columns):
+    assert columns("a;b\n1.234;0,5\n")["a"] == [1234]
+    assert columns("a;b\n1.234;0.5\n")["a"] == [1.234]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["2024-01-31", "2024-03-04"],
+        ["2024/1/31", "2024/03/04"],
+        ["31/01/2024", "04/03/2024"],
+        ["1/31/2024", "3/4/2024"],
+        ["1/31/24", "3/4/24"],
+        ["31.01.2024", "4.3.2024"],
+        ["31.01.24", "04.03.24"],
+        ["31 Jan 2024", "4 March 2024"],
+        ["31-JAN-24", "04-Mar-24"],
+        ["January 31st, 2024", "Mon, Mar 4, 2024"],
+        ["2024年1月31日", "2024年3月4日"],
+        ["2024-01-31 00:00:00", "2024-03-04 00:00:00"],
+    ],
+)
+def test_dates(columns, cells):
+    assert columns(file(cells))["x"] == [date(2024, 1, 31), date(2024, 3, 4)]
+
+
+@pytest.mark.parametrize(
+    ("cell", "time"),
+    [
+        ("2024-01-31T14:05:09", (14, 5, 9)),
+        ("2024-01-31 14:05", (14, 5)),
+        ("2024-01-31T14:05:09.25Z", (14, 5, 9, 250_000)),
+        ("2024-01-31T14:05:09+05:30", (8, 35, 9)),
+        ("2024-01-31 14:05:09-03", (17, 5, 9)),
+        ("1/31/2024 2:05 PM", (14, 5)),
+        ("1/31/2024 12:05:09 am", (0, 5, 9)),
+    ],
+)
+def test_times(columns, cell, time):
+    assert columns(file([cell]))["x"] == [datetime(2024, 1, 31, *time)]
+
+
+def test_a_doubtful_date_needs_the_option(columns, refusal):
+    content = file(["01/01/2024", "03/04/2024"])
+    assert all(part in refusal(content) for part in ("03/04/2024", "line 3", "`date_order`"))
+    assert columns(content, date_order="dmy")["x"][1] == date(2024, 4, 3)
+    assert columns(content, date_order="mdy")["x"][1] == date(2024, 3, 4)
+    assert columns(file(["24/03/04"]), date_order="ymd")["x"] == [date(2024, 3, 4)]
+
+
+@pytest.mark.parametrize("stray", ["2024-02-30", "soon", "2024-02-01 25:00"])
+def test_an_impossible_date_is_reported_by_line(refusal, stray):
+    message = refusal(file(["2024-01-05", stray, "2024-01-07"]))
+    assert f"{stray!r} in line 3" in message
