@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from restrap.core.arrays import Floats, Ints, Matrix, OutMatrix, Vector
-from restrap.core.jit import kernel
+from restrap.core.arrays import Array, Floats, Ints, IntVector, Matrix, OutMatrix, Vector
+from restrap.core.jit import summing_kernel
 from restrap.core.models.lasso_path_steps import BARRED, FREE, REACHED, STOPPED, walk
 
 _BATCH = 64
@@ -30,12 +30,20 @@ class Lasso:
     [[0.0, 0.0], [1.0, 1.0]]
     """
 
-    def __init__(self, x: Floats, y: Floats, weights: Floats | None = None) -> None:
-        shares = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
-        self._x, target = np.empty(x.shape), np.empty((len(y), 1))
-        self._x_mean, self._norms = _centre(np.ascontiguousarray(x), shares, self._x)
-        (self._y_mean,), (self._y_norm,) = _centre(y.reshape(-1, 1).copy(), shares, target)
-        self._correlations = target[:, 0] @ self._x
+    def __init__(
+        self, x: Floats, y: Floats, weights: Array | None = None, *, standardise: bool = False
+    ) -> None:
+        """With `standardise`, each coefficient is penalised in its column's standard deviations."""
+        weights = np.ones(len(y)) if weights is None else weights
+        rows = np.flatnonzero(weights)
+        shares = weights[rows] / weights.sum()
+        self._columns, target = np.empty((x.shape[1], rows.size)), np.empty((1, rows.size))
+        columns, response = np.ascontiguousarray(x.T), np.ascontiguousarray(y[None])
+        self._means, spreads = _centre(columns, rows, shares, standardise, self._columns)
+        (self._y_mean,), (self._y_norm,) = _centre(response, rows, shares, False, target)
+        self._units = np.where(standardise & (spreads > 0), spreads, 1.0)
+        self._norms = spreads / self._units
+        self._correlations = self._columns @ target[0]
 
     @property
     def largest_penalty(self) -> float:
@@ -50,12 +58,12 @@ class Lasso:
         path[np.abs(path) * self._norms <= _ROUNDING * self._y_norm] = 0
         self._verify(path, penalties)
         originals, signs = self._originals
-        path = path[:, originals] * (signs / np.bincount(originals)[originals])
-        return path, self._y_mean - path @ self._x_mean
+        path = path[:, originals] * (signs / np.bincount(originals)[originals] / self._units)
+        return path, self._y_mean - path @ self._means
 
     def _follow(self, penalties: Floats) -> Floats:
-        width, most = self._norms.size, min(self._x.shape)
-        gram = _GramRows(self._x)
+        width, most = self._norms.size, min(self._columns.shape)
+        gram = _GramRows(self._columns)
         path, correlations = np.zeros((penalties.size, width)), self._correlations.copy()
         usable = (self._norms > 0) & (self._originals[0] == np.arange(width))
         states = np.where(usable, FREE, BARRED)
@@ -70,7 +78,8 @@ class Lasso:
 
     def _verify(self, path: Floats, penalties: Floats) -> None:
         """No correlation with the residual passes the penalty, and active ones equal it."""
-        correlations = self._correlations - (path @ self._x.T) @ self._x
+        used = np.flatnonzero(path.any(axis=0))
+        correlations = self._correlations - path[:, used] @ self._columns[used] @ self._columns.T
         bounds = penalties[:, None]
         gaps = np.abs(correlations - np.sign(path) * bounds) - (path == 0) * bounds
         if not np.all(gaps <= _KKT_TOLERANCE * self._y_norm * self._norms):
@@ -82,14 +91,15 @@ class Lasso:
 
         Copies have the same projection on any vector, so a sort puts them side by side.
         """
-        projections = np.sin(np.arange(1.0, len(self._x) + 1) ** 2) @ self._x
+        columns = self._columns
+        projections = columns @ np.sin(np.arange(1.0, columns.shape[1] + 1) ** 2)
         order = np.argsort(np.abs(projections), kind="stable")
         originals, signs = np.arange(order.size), np.ones(order.size)
         slack = _ROUNDING * self._norms[order[1:]]
         for place in np.flatnonzero(np.diff(np.abs(projections[order])) < slack):
             first, copy = originals[order[place]], order[place + 1]
-            sign = np.copysign(1, self._x[:, first] @ self._x[:, copy])
-            if np.linalg.norm(self._x[:, first] - sign * self._x[:, copy]) < slack[place]:
+            sign = np.copysign(1, columns[first] @ columns[copy])
+            if np.linalg.norm(columns[first] - sign * columns[copy]) < slack[place]:
                 originals[copy], signs[copy] = first, sign
         return originals, signs
 
@@ -97,11 +107,12 @@ class Lasso:
 class _GramRows:
     """Rows of XᵀX, formed in batches: the one needed now, and those likely to be needed next."""
 
-    def __init__(self, x: Floats) -> None:
-        self._x = x
+    def __init__(self, columns: Floats) -> None:
+        width, height = columns.shape
+        self._columns = columns
         self._count = 0
-        self.rows = np.empty((min(len(x) + _BATCH, x.shape[1]), x.shape[1]))
-        self.slots = np.full(x.shape[1], -1)
+        self.rows = np.empty((min(height + _BATCH, width), width))
+        self.slots = np.full(width, -1)
 
     def add(self, needed: int, promise: Floats) -> None:
         promise[needed] = np.inf
@@ -110,25 +121,32 @@ class _GramRows:
         start, self._count = self._count, self._count + batch.size
         if self._count > len(self.rows):
             self.rows = np.concatenate([self.rows, np.empty_like(self.rows)])
-        np.matmul(self._x.take(batch, axis=1).T, self._x, out=self.rows[start : self._count])
+        np.matmul(self._columns[batch], self._columns.T, out=self.rows[start : self._count])
         self.slots[batch] = np.arange(start, self._count)
 
 
-@kernel
-def _centre(x: Matrix, shares: Vector, centred: OutMatrix) -> tuple[Floats, Floats]:
-    """Writes √share · (x − mean), and returns the means and the norms of what it wrote.
+@summing_kernel
+def _centre(
+    columns: Matrix, rows: IntVector, shares: Vector, standardise: bool, centred: OutMatrix
+) -> tuple[Floats, Floats]:
+    """Writes √share · (x − mean) for these rows; returns the means and standard deviations.
 
-    Sums start from a row that counts, so a constant column comes out as exact zeros.
+    A column's first value is taken off before summing, so a constant one becomes exact zeros.
     """
-    origin, shifts, squares = x[np.argmax(shares)], np.zeros(x.shape[1]), np.zeros(x.shape[1])
-    for row in range(len(x)):
-        share, line = shares[row], x[row]
-        for column in range(shifts.size):
-            shifts[column] += share * (line[column] - origin[column])
-    means = origin + shifts
-    for row in range(len(x)):
-        root, line, out = np.sqrt(shares[row]), x[row], centred[row]
-        for column in range(shifts.size):
-            out[column] = value = root * (line[column] - means[column])
-            squares[column] += value * value
-    return means, np.sqrt(squares)
+    means, spreads, roots = np.empty(len(columns)), np.empty(len(columns)), np.sqrt(shares)
+    for place in range(len(columns)):
+        column, out, shift, squares = columns[place], centred[place], 0.0, 0.0
+        origin = column[rows[0]]
+        for row in range(rows.size):
+            out[row] = column[np.uint64(rows[row])] - origin
+        for row in range(rows.size):
+            shift += shares[row] * out[row]
+        for row in range(rows.size):
+            out[row] = roots[row] * (out[row] - shift)
+            squares += out[row] * out[row]
+        means[place], spreads[place] = origin + shift, np.sqrt(squares)
+        if standardise and squares > 0:
+            factor = 1 / spreads[place]
+            for row in range(rows.size):
+                out[row] *= factor
+    return means, spreads

@@ -1,0 +1,146 @@
+"""Ranks features by PCS stability and by p-value, in six settings, and compares the ROC curves.
+
+The design follows the simulation of Yu and Kumbier (2020), "Veridical data science": 1,000 rows and
+630 standardised features, of which 25 are active. All the data are synthetic.
+
+    python examples/pcs_study.py [--runs 10] [--curves roc.csv]
+"""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from scipy import stats
+from sklearn.linear_model import LassoCV
+from sklearn.metrics import roc_auc_score, roc_curve
+
+import restrap
+
+ROWS, FEATURES, ACTIVE = 1_000, 630, 25
+NOISE_SD = 5.0
+LEFT_OUT = 12
+RULES = 13
+FALSE_POSITIVE_RATES = np.linspace(0, 1, 201)
+SPEC = {"kind": "stability", "target": "y", "models": [{"type": "lasso"}]}
+
+Setting = Callable[[np.ndarray, np.random.Generator], np.ndarray]
+
+
+def gaussian(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return x[:, :ACTIVE].sum(axis=1) + NOISE_SD * rng.normal(size=ROWS)
+
+
+def student_t(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Three degrees of freedom, scaled to the same variance."""
+    return x[:, :ACTIVE].sum(axis=1) + NOISE_SD * rng.standard_t(3, ROWS) / np.sqrt(3)
+
+
+def block_correlated(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Errors have a correlation of 0.5 within blocks of 50 rows."""
+    errors = rng.normal(size=ROWS // 50).repeat(50) + rng.normal(size=ROWS)
+    return x[:, :ACTIVE].sum(axis=1) + NOISE_SD * errors / np.sqrt(2)
+
+
+def heteroskedastic(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A row's error grows with its signal."""
+    signal = x[:, :ACTIVE].sum(axis=1)
+    return signal + NOISE_SD * np.abs(signal) / signal.std() * rng.normal(size=ROWS)
+
+
+def rules(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each rule fires when both features of a pair are positive. The sum has the usual variance."""
+    pairs = np.resize(np.arange(ACTIVE), (RULES, 2))
+    signal = (x[:, pairs] > 0).all(axis=2).sum(axis=1)
+    return np.sqrt(ACTIVE) * signal / signal.std() + NOISE_SD * rng.normal(size=ROWS)
+
+
+# Each setting's response, and how many active features its table lacks.
+SETTINGS: dict[str, tuple[Setting, int]] = {
+    "Gaussian": (gaussian, 0),
+    "Student t": (student_t, 0),
+    "Block-correlated": (block_correlated, 0),
+    "Heteroskedastic": (heteroskedastic, 0),
+    "Features left out": (gaussian, LEFT_OUT),
+    "Rules": (rules, 0),
+}
+
+
+def simulate(setting: str, seed: int) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """A table, and which of its features are active."""
+    response, left_out = SETTINGS[setting]
+    rng = np.random.default_rng(seed)
+    x = stats.zscore(rng.normal(size=(ROWS, FEATURES)))
+    table = {f"x{place}": x[:, place] for place in range(left_out, FEATURES)}
+    return {**table, "y": response(x, rng)}, np.arange(left_out, FEATURES) < ACTIVE
+
+
+def by_stability(table: dict[str, np.ndarray]) -> np.ndarray:
+    return np.array([estimate.value for estimate in restrap.run(SPEC, table).estimates])
+
+
+def by_p_value(table: dict[str, np.ndarray]) -> np.ndarray:
+    """1 − p from least squares on a cross-validated lasso's selection, and 0 for the rest."""
+    *columns, y = table.values()
+    x = np.column_stack(columns)
+    chosen = LassoCV(eps=0.01, cv=5).fit(x, y).coef_ != 0
+    design = np.column_stack([x[:, chosen], np.ones(len(y))])
+    coefficients, (squares,), *_ = np.linalg.lstsq(design, y)
+    freedom = len(y) - design.shape[1]
+    errors = np.sqrt(squares / freedom * np.diag(np.linalg.inv(design.T @ design)))
+    ranking = np.zeros(x.shape[1])
+    ranking[chosen] = 1 - 2 * stats.t.sf(np.abs(coefficients / errors), freedom)[:-1]
+    return ranking
+
+
+def measure(setting: str, seed: int) -> list[dict[str, object]]:
+    table, active = simulate(setting, seed)
+    rankings = {"stability": by_stability(table), "p-value": by_p_value(table)}
+    return [
+        {
+            "setting": setting,
+            "ranking": name,
+            "auc": roc_auc_score(active, ranking),
+            "false_positive_rate": FALSE_POSITIVE_RATES.tolist(),
+            "true_positive_rate": np.interp(
+                FALSE_POSITIVE_RATES, *roc_curve(active, ranking)[:2]
+            ).tolist(),
+        }
+        for name, ranking in rankings.items()
+    ]
+
+
+def summary(setting: str, runs: pl.DataFrame) -> str:
+    ours, theirs = runs.partition_by("ranking")
+    gain = (ours["auc"] - theirs["auc"]).to_numpy()
+    error = f" ± {stats.sem(gain):.4f}" if gain.size > 1 else ""
+    found = [
+        f"{np.interp(rate, FALSE_POSITIVE_RATES, np.mean(each.to_list(), axis=0)):.3f}"
+        for rate in (0.01, 0.05)
+        for each in (ours["true_positive_rate"], theirs["true_positive_rate"])
+    ]
+    areas = f"{ours['auc'].mean():.4f} | {theirs['auc'].mean():.4f} | {gain.mean():+.4f}{error}"
+    return f"| {setting} | {areas} | {' / '.join(found[:2])} | {' / '.join(found[2:])} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--runs", type=int, default=10, help="simulated tables per setting")
+    parser.add_argument("--curves", type=Path, help="a CSV file for the mean ROC curves")
+    given = parser.parse_args()
+    print("| Setting | AUC, stability | AUC, p-value | Difference | TPR at 1% | TPR at 5% |")
+    print("|---|---|---|---|---|---|")
+    measured = []
+    for setting in SETTINGS:
+        runs = pl.DataFrame([row for seed in range(given.runs) for row in measure(setting, seed)])
+        print(summary(setting, runs), flush=True)
+        measured.append(runs)
+    if given.curves:
+        points = pl.concat(measured).explode("false_positive_rate", "true_positive_rate")
+        curves = points.group_by("setting", "ranking", "false_positive_rate", maintain_order=True)
+        curves.agg(pl.mean("true_positive_rate")).write_csv(given.curves)
+
+
+if __name__ == "__main__":
+    main()

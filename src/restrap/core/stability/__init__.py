@@ -1,0 +1,1 @@
+"""The arithmetic of PCS stability: null data, and summaries of many perturbed fits."""

@@ -1,0 +1,111 @@
+"""Fits a panel: one candidate, or lassos that differ only in their penalty and so share a path."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from restrap.core.arrays import Bools, Floats, Ints
+from restrap.core.models.candidates import Candidate, Preparation
+from restrap.core.models.design import Design, Recipe
+from restrap.core.models.encoding import Encoding
+from restrap.core.models.fitting import fit
+from restrap.core.models.lasso_path import Lasso
+from restrap.core.models.pipeline import FitError, Fitted, Training
+from restrap.core.models.problem import Features, Prediction, Problem
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows to train on, which may repeat, of a problem that may have been perturbed."""
+
+    problem: Problem
+    rows: Ints
+
+
+@dataclass(frozen=True)
+class Line:
+    """One solution on a path, with the part of scikit-learn's interface that `Fitted` reads."""
+
+    coef_: Floats
+    intercept_: float
+
+    def predict(self, x: Floats) -> Floats:
+        return x @ self.coef_ + self.intercept_
+
+
+class Panel:
+    """Fitted models. What it returns has a first axis of models."""
+
+    def __init__(self, members: Sequence[Fitted]) -> None:
+        self.members = members
+
+    def predict(self, features: Features) -> Prediction:
+        (only,) = self.members
+        made = only.predict(features)
+        return Prediction(made.values[None], None if made.chances is None else made.chances[None])
+
+    def selected(self) -> Bools:
+        return np.array([member.selected() for member in self.members])
+
+
+class PathPanel(Panel):
+    def __init__(self, candidates: Sequence[Candidate], design: Design, lasso: Lasso) -> None:
+        penalties = np.array([candidate.params["alpha"] for candidate in candidates])
+        try:
+            self._path, self._intercepts = lasso.solve(penalties)
+        except ArithmeticError as error:
+            raise FitError(str(error)) from error
+        self._design = design
+        lines = map(Line, self._path, self._intercepts)
+        pairs = zip(candidates, lines, strict=True)
+        super().__init__([Fitted(candidate, design, line, 0) for candidate, line in pairs])
+
+    def predict(self, features: Features) -> Prediction:
+        return Prediction(self._path @ self._design.apply(features) + self._intercepts[:, None])
+
+    def selected(self) -> Bools:
+        if self._design.recipe.degree > 1:
+            return super().selected()
+        used = np.zeros((len(self._path), self._design.kept.size), dtype=bool)
+        models, columns = np.nonzero(self._path)
+        used[models, owners(self._design)[columns]] = True
+        return used
+
+
+def owners(design: Design) -> Ints:
+    """The feature behind each column of a design of degree 1."""
+    numeric = design.encoding.numeric
+    return np.concatenate([numeric[design.kept[numeric]], design.indicator_sources])
+
+
+def fit_panel(
+    sample: Sample, candidates: Sequence[Candidate], preparation: Preparation, seed: int
+) -> Panel:
+    """Raises `FitError`."""
+    first = candidates[0]
+    if first.type == "lasso" and not first.options:
+        return PathPanel(candidates, *lasso_of(sample, Recipe.of(first), preparation))
+    return Panel([fit(sample.problem, first, sample.rows, seed, preparation)])
+
+
+def lasso_of(sample: Sample, recipe: Recipe, preparation: Preparation) -> tuple[Design, Lasso]:
+    """The design learned from the sample, and the lasso on its columns."""
+    problem, features = sample.problem, sample.problem.features
+    if _only_standardises(features, recipe, preparation):
+        encoding = Encoding.learn(features, preparation, features.incomplete)
+        design = Design(replace(recipe, scale=False), encoding, np.ones(features.levels.size, bool))
+        counts = np.bincount(sample.rows)
+        return design, Lasso(features.columns.T, problem.target, counts, standardise=recipe.scale)
+    training = Training(problem, sample.rows, preparation).problem
+    design, columns = Design.learn(training, recipe, preparation, features.incomplete)
+    return design, Lasso(columns.T, training.target)
+
+
+def _only_standardises(features: Features, recipe: Recipe, preparation: Preparation) -> bool:
+    """The lasso can then prepare the rows itself, in the one pass that it makes anyway."""
+    return (
+        (recipe.degree, recipe.select) == (1, None)
+        and (preparation.scaling, preparation.outliers) == ("standard", "none")
+        and not (features.levels.any() or features.incomplete.any())
+    )

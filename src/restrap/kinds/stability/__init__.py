@@ -1,0 +1,1 @@
+"""PCS stability: which conclusions survive other reasonable choices."""

@@ -1,0 +1,145 @@
+"""Which rows are used, how they hang together, and how they are cut in halves."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import polars as pl
+
+from restrap.core.arrays import Ints
+from restrap.core.splits.dealing import shuffled_share
+from restrap.core.splits.folds import Units
+from restrap.core.splits.schemes import Forward, KFold
+from restrap.core.streams import stream
+from restrap.errors import InputError
+from restrap.kinds.common.prepare import Reach, reach
+from restrap.kinds.common.specs import listed
+from restrap.kinds.modelling.dataset import UsedRows, used_rows
+from restrap.kinds.modelling.target import Target
+from restrap.kinds.stability.perturbations import BlockPerturbation
+from restrap.tables.columns import codes, joint_codes
+
+if TYPE_CHECKING:
+    from restrap.kinds.stability.spec import StabilitySpec
+
+LEAST_UNITS = 8
+
+
+@dataclass(frozen=True)
+class Half:
+    """Rows to fit and perturb, and other rows to screen and to score on."""
+
+    train: Ints
+    screen: Ints
+    test: Ints
+
+
+@dataclass(frozen=True)
+class Layout:
+    used: UsedRows
+    target: Target
+    units: Units
+
+    @classmethod
+    def of(cls, spec: "StabilitySpec", table: pl.DataFrame) -> Self:
+        """From a spec whose task, features and metric are filled in."""
+        assert spec.task is not None
+        roles = [*roles_of(spec), *listed(spec.prepare.per if is_ordered(spec) else None)]
+        used = used_rows(table, spec.prepare, spec.target, spec.features or [], roles)
+        column = used.table.get_column(spec.target)
+        target = Target.of(column, spec.task, spec.positive, listed(spec.metric))
+        units = Units(
+            used.table.height,
+            strata=target.values if target.classes else None,
+            groups=codes(used.table.get_column(spec.cluster))[0] if spec.cluster else None,
+            times=_times(spec, used.table) if is_ordered(spec) else None,
+            gap=reach_of(spec).ahead,
+        )
+        _check_room(target, units)
+        return cls(used, target, units)
+
+
+def halves_of(units: Units, seed: int, *, screen_apart: bool) -> list[Half]:
+    """Two halves that swap roles. Time cannot run backwards, so a series is cut in thirds: the
+    first is tested on the second, and both on the last.
+    """
+    if units.times is None:
+        folds = KFold(2).all_folds(units, seed)
+    else:
+        folds = Forward(2, (count_times(units) - units.gap) // 3).all_folds(units, seed)
+    pairs = [(folds.train(fold), folds.test(fold)) for fold in range(2)]
+    if not screen_apart:
+        return [Half(train, held, held) for train, held in pairs]
+    return [Half(train, *_parted(units, held, seed)) for train, held in pairs]
+
+
+def _parted(units: Units, held: Ints, seed: int) -> tuple[Ints, Ints]:
+    own = units.take(held)
+    if own.times is None:
+        first = shuffled_share(own, 0.5, stream(seed, "screening rows"))
+    else:
+        first = np.flatnonzero(own.times < count_times(own) // 2)
+    return held[first], np.delete(held, first)
+
+
+def count_times(units: Units) -> int:
+    assert units.times is not None
+    return int(units.times.max()) + 1
+
+
+def reach_of(spec: "StabilitySpec") -> Reach:
+    """How far the target and the features look back and ahead."""
+    found = reach(spec.prepare)
+    used = [each for name, each in found.items() if _may_use(spec, name)]
+    backs, aheads = [each.back for each in used], [each.ahead for each in used]
+    return Reach(max(backs, default=0), max(aheads, default=0))
+
+
+def _may_use(spec: "StabilitySpec", name: str) -> bool:
+    return name == spec.target or spec.features is None or name in spec.features
+
+
+def is_ordered(spec: "StabilitySpec") -> bool:
+    blocks = any(isinstance(each, BlockPerturbation) for each in spec.perturbations or ())
+    return spec.time is not None or blocks or reach_of(spec) != Reach()
+
+
+def roles_of(spec: "StabilitySpec") -> list[str]:
+    """The columns that arrange the rows, and so are not features by default."""
+    return [*listed(spec.cluster), *_time_columns(spec)]
+
+
+def _time_columns(spec: "StabilitySpec") -> list[str]:
+    if spec.time is not None or not is_ordered(spec):
+        return listed(spec.time)
+    return [name for name in listed(spec.prepare.order_by) if name not in listed(spec.prepare.per)]
+
+
+def _times(spec: "StabilitySpec", table: pl.DataFrame) -> Ints:
+    """By the time columns; or with none, by each row's place in its own series."""
+    if names := _time_columns(spec):
+        return joint_codes(map(table.get_column, names), table.height)
+    series = joint_codes(map(table.get_column, listed(spec.prepare.per)), table.height)
+    sizes = np.bincount(series)
+    return np.argsort(np.argsort(series, kind="stable")) - (np.cumsum(sizes) - sizes)[series]
+
+
+def _check_room(target: Target, units: Units) -> None:
+    if units.times is not None and count_times(units) < LEAST_UNITS + units.gap:
+        raise InputError(
+            f"{count_times(units)} time values are too few to split and perturb. At least "
+            f"{LEAST_UNITS + units.gap} are needed.",
+            field="time",
+        )
+    if units.count < LEAST_UNITS:
+        things, field = ("rows", "target") if units.groups is None else ("clusters", "cluster")
+        problem = f"{units.count} {things} are too few to split and perturb."
+        raise InputError(f"{problem} At least {LEAST_UNITS} are needed.", field=field)
+    if target.values.min() == target.values.max():
+        raise InputError("it has only one value, so there is nothing to predict.", field="target")
+    if target.classes and (counts := np.bincount(target.values)).min() < 2:
+        raise InputError(
+            f"the class {target.classes[counts.argmin()]!r} has one row, so it cannot be in both "
+            "halves. Merge it with another, or leave it out with `prepare.where`.",
+            field="target",
+        )
