@@ -23,6 +23,16 @@ def standardise(x: Floats) -> tuple[Floats, Floats, Floats]:
     return unit, low + middle * width, gain * stretch
 
 
+def to_unit_range(columns: Floats, *, together: bool = False) -> Floats:
+    """Each line scaled to [0, 1], or all of them by one minimum and maximum."""
+    scaled = columns / 2  # So that no difference overflows.
+    axis = None if together else 1
+    scaled -= scaled.min(axis=axis, keepdims=True)
+    width = scaled.max(axis=axis, keepdims=True)
+    scaled /= np.where(width > 0, width, 1.0)
+    return scaled
+
+
 def reciprocal(values: Floats) -> Floats:
     """1 / values, or 0 where that would overflow."""
     usable = values >= np.finfo(float).tiny

@@ -1,0 +1,104 @@
+"""Projection pursuit clustering of one scaled table: its searches, answer and replicates."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from restrap.core.arrays import Floats
+from restrap.core.draws.bits import key_for
+from restrap.core.draws.multinomial import Multinomial
+from restrap.core.pursuit.axes import project, reciprocal, to_unit_range
+from restrap.core.pursuit.effort import BRIEF, PILOT, Effort
+from restrap.core.pursuit.grouping import Grouping, scores_along, silhouette, silhouettes
+from restrap.core.pursuit.indices import Index
+from restrap.core.pursuit.landscape import Landscape, Summit
+from restrap.core.pursuit.replicates import Replicate, Solution
+from restrap.core.pursuit.search import Search
+
+
+@dataclass(frozen=True)
+class Projection:
+    """The best direction, and what it shows."""
+
+    index: float
+    radius: float | None
+    direction: Floats
+    solution: Solution
+    trials: dict[int, float]
+    """The silhouette of each number of clusters, if it was chosen from the scores."""
+
+
+@dataclass(frozen=True)
+class Clustering:
+    scaled: Floats
+    """A line per feature, in [0, 1]."""
+    landscape: Landscape
+    seed: int
+    whiten: bool
+    one_scale: bool
+    """Whether the features share one minimum and maximum."""
+
+    @classmethod
+    def of(
+        cls,
+        values: Floats,
+        index: Index,
+        seed: int,
+        *,
+        non_negative: bool,
+        whiten: bool = False,
+        one_scale: bool = False,
+    ) -> Self:
+        scaled = to_unit_range(values, together=one_scale)
+        landscape = Landscape.over(scaled, index, non_negative=non_negative, whiten=whiten)
+        return cls(scaled, landscape, seed, whiten, one_scale)
+
+    def into(self, clusters: int | None) -> Self:
+        """The same for this many clusters, which only the dynamic index depends on."""
+        if not (clusters and self.landscape.index.clusters):
+            return self
+        return replace(self, landscape=replace(self.landscape, index=Index(clusters=clusters)))
+
+    def search(self, effort: Effort) -> Search:
+        return Search(self.landscape, effort, self.seed)
+
+    def pilot(self, clusters: int) -> float:
+        """The silhouette of a short dynamic search. Q itself only grows with more clusters."""
+        sample = self.into(clusters).search(PILOT).sample
+        weights = sample.weights(Search(sample, PILOT, self.seed).run().point)
+        return silhouette(project(self.scaled, weights), clusters)
+
+    def projection(self, best: Summit, clusters: int | None) -> Projection:
+        index, weights = self.landscape.index, self.landscape.weights(best.point)
+        seen, scores = project(self.scaled, weights), scores_along(self.scaled, _unit(weights))
+        trials = {} if clusters else silhouettes(scores)
+        grouping = Grouping.of(scores, clusters or max(trials, key=trials.__getitem__, default=1))
+        labels = grouping.labels(scores)
+        solution = Solution(scores, labels, grouping.size, self.landscape.non_negative)
+        radius = None if index.clusters else index.window(seen) / float(np.linalg.norm(weights))
+        return Projection(index.of(seen), radius, _unit(weights), solution, trials)
+
+    def replicate(self, number: int, original: Projection) -> Replicate | None:
+        """Scales, searches and clusters a resample anew. None if its rows are all alike."""
+        rows = self.scaled.shape[1]
+        scheme = Multinomial(key_for(self.seed, "pursuit resamples"), np.array([0, rows]))
+        drawn = np.repeat(np.arange(rows), scheme.weights(range(number, number + 1))[0])
+        resample = self.scaled.take(drawn, axis=1)
+        if not np.ptp(resample, axis=1).any():
+            return None
+        gains = reciprocal(np.ptp(resample, axis=None if self.one_scale else 1, keepdims=True))
+        landscape = Landscape.over(
+            to_unit_range(resample, together=self.one_scale),
+            self.landscape.index,
+            non_negative=self.landscape.non_negative,
+            whiten=self.whiten,
+        )
+        search = Search(landscape, BRIEF, self.seed, (number,))
+        best = search.run(search.sample.climb(landscape.point(original.direction)))
+        direction = _unit(landscape.weights(best.point))
+        return Replicate.of(self.scaled, drawn, direction, gains[:, 0], original.solution)
+
+
+def _unit(weights: Floats) -> Floats:
+    return weights / np.linalg.norm(weights)

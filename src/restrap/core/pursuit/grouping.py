@@ -1,0 +1,102 @@
+"""Turns scores into ranks and clusters. Both count from the highest score."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from restrap.core.arrays import Floats, Ints
+from restrap.core.pursuit.axes import project
+from restrap.core.pursuit.effort import most_clusters
+from restrap.core.pursuit.kmeans import cluster_bounds
+
+_DIRECTION_ERROR = 1e-8
+_CHOOSING_ROWS = 20_000
+
+
+def scores_along(columns: Floats, weights: Floats) -> Floats:
+    """Rows whose scores differ by no more than the direction's error can explain get one score.
+
+    >>> scores_along(np.array([[0.1, 0.3, 0.0], [0.2, 0.0, 1e-20]]), np.ones(2)).tolist()
+    [0.3, 0.3, 1e-20]
+    """
+    scores = project(columns, weights)
+    order = np.argsort(scores, kind="stable")
+    gaps = np.diff(scores[order])
+    near = np.flatnonzero((gaps > 0) & (gaps < _DIRECTION_ERROR))
+    apart = np.abs(columns[:, order[near]] - columns[:, order[near + 1]]).max(axis=0)
+    gaps[near[gaps[near] < _DIRECTION_ERROR * apart]] = 0
+    firsts = np.flatnonzero(np.append(True, gaps > 0))
+    scores[order] = np.repeat(scores[order[firsts]], np.diff(firsts, append=scores.size))
+    return scores
+
+
+def ranks(scores: Floats) -> Ints:
+    """Ties share the best rank among them.
+
+    >>> ranks(np.array([0.2, 0.9, 0.9, 0.1])).tolist()
+    [3, 1, 1, 4]
+    """
+    _, places, counts = np.unique(scores, return_inverse=True, return_counts=True)
+    return np.asarray(scores.size + 1 - np.cumsum(counts), dtype=np.int64)[places]
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """The exact k-means clusters of some scores, as a rule that places any score."""
+
+    floors: Floats
+    """Where each cluster but the lowest begins, in ascending order."""
+
+    @classmethod
+    def of(cls, scores: Floats, clusters: int) -> Self:
+        ordered = np.sort(scores)
+        bounds = cluster_bounds(ordered, clusters)
+        means = np.add.reduceat(ordered, bounds[:-1]) / np.diff(bounds)
+        below, above = ordered[bounds[1:-1] - 1], ordered[bounds[1:-1]]
+        return cls(np.clip((means[1:] + means[:-1]) / 2, np.nextafter(below, np.inf), above))
+
+    @property
+    def size(self) -> int:
+        return self.floors.size + 1
+
+    def labels(self, scores: Floats) -> Ints:
+        """0 for the cluster of the highest scores."""
+        return self.floors.size - np.searchsorted(self.floors, scores, side="right")
+
+
+def silhouettes(scores: Floats) -> dict[int, float]:
+    """The mean silhouette for each number of clusters worth trying."""
+    ordered = _thinned(scores)
+    most = min(most_clusters(scores.size), np.count_nonzero(np.diff(ordered)) + 1)
+    return {count: silhouette(ordered, count) for count in range(2, most + 1)}
+
+
+def silhouette(scores: Floats, clusters: int) -> float:
+    """Rousseeuw's (1987) mean silhouette of the exact k-means clusters, from running sums."""
+    ordered = _thinned(scores)
+    groups = [ordered[start:end] for start, end in pairwise(cluster_bounds(ordered, clusters))]
+    if len(groups) == 1:
+        return 0.0
+    means = [-np.inf, *(group.mean() for group in groups), np.inf]
+    total = 0.0
+    for group, below, above in zip(groups, means, means[2:], strict=False):
+        if group.size > 1:
+            own = _distances_within(group) / (group.size - 1)
+            other = np.minimum(group - below, above - group)
+            total += float(np.sum((other - own) / np.maximum(own, other)))
+    return total / ordered.size
+
+
+def _thinned(scores: Floats) -> Floats:
+    """The sorted scores, or evenly spaced quantiles of very many."""
+    places = np.linspace(0, scores.size - 1, min(scores.size, _CHOOSING_ROWS))
+    return np.sort(scores)[np.rint(places).astype(np.int64)]
+
+
+def _distances_within(ordered: Floats) -> Floats:
+    shifted = ordered - ordered[0]
+    up_to = np.cumsum(shifted)
+    balance = 2 * np.arange(1, ordered.size + 1) - ordered.size
+    return np.asarray(balance * shifted + up_to[-1] - 2 * up_to)

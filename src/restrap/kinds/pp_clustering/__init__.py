@@ -1,0 +1,1 @@
+"""Ranks and groups rows along the direction in which they cluster most."""

@@ -1,0 +1,23 @@
+"""Runs `pp_clustering`."""
+
+from collections.abc import Sequence
+
+from restrap.core.pursuit.clustering import Clustering
+from restrap.kinds.common.work import Outcome
+from restrap.kinds.pp_clustering.spec import PpClusteringResult, PpClusteringSpec
+from restrap.kinds.pursuit.rounds import ClusteringRounds, Findings
+from restrap.kinds.pursuit.summary import Summary
+
+
+class PpClustering(ClusteringRounds[PpClusteringSpec]):
+    def pose(self) -> Clustering:
+        return Clustering.of(
+            self.indicators.values,
+            self.windowed(self.spec.window),
+            self.spec.seed,
+            non_negative=self.spec.non_negative,
+            whiten=self.spec.whiten,
+        )
+
+    def merge(self, parts: Sequence[Findings]) -> Outcome:
+        return Summary(self, parts).outcome(PpClusteringResult, {})

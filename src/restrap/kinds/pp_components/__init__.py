@@ -1,0 +1,1 @@
+"""Orthogonal directions of greatest spread, and a composite score."""

@@ -1,0 +1,66 @@
+"""The request and result of `pp_components`."""
+
+from typing import Literal, Self
+
+from pydantic import Field
+
+from restrap.errors import LimitError
+from restrap.kinds.common.results import Histogram, Record, Result
+from restrap.kinds.pursuit.results import RankedRow
+from restrap.kinds.pursuit.specs import MOST_FEATURES, RankingFields
+from restrap.tables.outline import Outline
+
+_MOST_ROBUST_FEATURES = 100
+
+
+class PursuitComponent(Record):
+    """One direction, at right angles to the others."""
+
+    direction: dict[str, float]
+    """Each standardised feature's weight. The squares add up to 1."""
+    variance: float
+    """The variance along it, or with `robust` the squared MAD."""
+    variance_share: float
+    """Its share of the total over all components, kept or not."""
+
+
+class CompositeRow(RankedRow):
+    """A row's composite score and rank."""
+
+    coordinates: list[float]
+    """Its scores on the first three components."""
+
+
+class PpComponentsResult(Result):
+    """The components, and a ranking by their weighted sum."""
+
+    kind: Literal["pp_components"] = "pp_components"
+    """The analysis that was run."""
+    components: list[PursuitComponent]
+    """From the greatest spread down."""
+    direction: dict[str, float]
+    """Each standardised feature's weight in the composite score."""
+    histogram: Histogram
+    """The distribution of all the composite scores."""
+    rows: list[CompositeRow]
+    """The first 1,000 rows used, in the table's order. All are in the `rows` table."""
+
+
+class PpComponentsSpec(RankingFields[PpComponentsResult]):
+    """Find orthogonal directions of greatest spread, and rank the rows by a composite score."""
+
+    kind: Literal["pp_components"] = "pp_components"
+    """The analysis to run."""
+    robust: bool = False
+    """Measure spread by the median absolute deviation, so that outliers cannot steer it."""
+    components: int | None = Field(default=None, ge=1, le=MOST_FEATURES)
+    """Keep at most this many. By default, all that have any spread."""
+
+    def check(self, outline: Outline) -> Self:
+        spec = super().check(outline)
+        if self.robust and len(spec.features or ()) > _MOST_ROBUST_FEATURES:
+            raise LimitError(
+                f"robust components take at most {_MOST_ROBUST_FEATURES} features. List fewer.",
+                field="features",
+            )
+        return spec

@@ -1,0 +1,1 @@
+"""Ranks actions under uncertainty."""

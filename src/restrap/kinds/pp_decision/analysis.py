@@ -1,0 +1,40 @@
+"""Runs `pp_decision`."""
+
+from collections.abc import Sequence
+
+from restrap.core.arrays import Floats
+from restrap.core.pursuit.clustering import Clustering
+from restrap.core.pursuit.criteria import best_action, classical_criteria, favourites
+from restrap.kinds.common.work import Outcome
+from restrap.kinds.pp_decision.spec import DecisionCriterion, PpDecisionResult, PpDecisionSpec
+from restrap.kinds.pursuit.results import ROWS_SHOWN
+from restrap.kinds.pursuit.rounds import ClusteringRounds, Findings
+from restrap.kinds.pursuit.summary import Summary
+from restrap.tables.columns import plain
+
+
+class PpDecision(ClusteringRounds[PpDecisionSpec]):
+    def pose(self) -> Clustering:
+        return Clustering.of(
+            self.indicators.values,
+            self.windowed(self.spec.window),
+            self.spec.seed,
+            non_negative=True,
+            one_scale=True,
+        )
+
+    def merge(self, parts: Sequence[Findings]) -> Outcome:
+        summary, payoffs = Summary(self, parts), self.indicators.values
+        values = classical_criteria(payoffs, self.spec.optimism)
+        best = best_action(summary.solution.scores, payoffs)
+        return summary.outcome(
+            PpDecisionResult,
+            values,
+            best=plain(self.indicators.ids.slice(best, 1))[0],
+            criteria={name: self._choice(name, each) for name, each in values.items()},
+        )
+
+    def _choice(self, name: str, values: Floats) -> DecisionCriterion:
+        chosen = favourites(name, values, self.indicators.values)[:ROWS_SHOWN]
+        ids = plain(self.indicators.ids.gather(chosen))
+        return DecisionCriterion(best=[*ids], value=values[chosen[0]])

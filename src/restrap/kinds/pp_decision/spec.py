@@ -1,0 +1,63 @@
+"""The request and result of `pp_decision`."""
+
+from collections.abc import Sequence
+from typing import Literal, Self
+
+from pydantic import Field
+
+from restrap.kinds.common.results import Number, Record
+from restrap.kinds.common.specs import Cell
+from restrap.kinds.pursuit.results import ClusteredRow, ClusteringOutput
+from restrap.kinds.pursuit.specs import ClusteringFields, PursuitWindow
+from restrap.tables.outline import Outline
+
+
+class DecisionAction(ClusteredRow):
+    """An action's score, rank and cluster, and its value by each classical criterion."""
+
+    maximin: Number
+    """Its worst payoff."""
+    maximax: Number
+    """Its best payoff."""
+    laplace: Number
+    """Its mean payoff."""
+    hurwicz: Number
+    """Its best and worst payoffs, mixed by `optimism`."""
+    savage: Number
+    """Its greatest regret. Less is better."""
+
+
+class DecisionCriterion(Record):
+    """What one classical criterion would choose."""
+
+    best: list[Cell | None]
+    """The action that it prefers, or the first 1,000 that tie."""
+    value: Number
+    """That action's value by this criterion."""
+
+
+class PpDecisionResult(ClusteringOutput):
+    """The actions in order, with the classical criteria beside them."""
+
+    kind: Literal["pp_decision"] = "pp_decision"
+    """The analysis that was run."""
+    best: Cell | None
+    """The action with the highest score. It is never a dominated one."""
+    criteria: dict[str, DecisionCriterion]
+    """The choices of `maximin`, `maximax`, `laplace`, `hurwicz` and `savage`."""
+    rows: Sequence[DecisionAction]
+    """The first 1,000 actions, in the table's order. All are in the `rows` table."""
+
+
+class PpDecisionSpec(ClusteringFields[PpDecisionResult]):
+    """Rank actions (the rows) by their payoffs in each state of nature (the features)."""
+
+    kind: Literal["pp_decision"] = "pp_decision"
+    """The analysis to run."""
+    window: PursuitWindow = Field(default_factory=PursuitWindow)
+    """How near two scores must be to count as neighbours."""
+    optimism: float = Field(default=0.5, ge=0, le=1)
+    """The weight that Hurwicz's criterion gives to an action's best payoff."""
+
+    def check(self, outline: Outline) -> Self:
+        return super().check(outline).model_copy(update={"window": self.window.filled()})

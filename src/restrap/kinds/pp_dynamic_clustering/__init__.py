@@ -1,0 +1,1 @@
+"""Ranks and groups rows along the direction that best parts their clusters."""

@@ -1,0 +1,27 @@
+"""Runs `pp_dynamic_clustering`."""
+
+from collections.abc import Sequence
+
+from restrap.core.pursuit.clustering import Clustering
+from restrap.core.pursuit.indices import Index
+from restrap.kinds.common.work import Outcome
+from restrap.kinds.pp_dynamic_clustering.spec import (
+    PpDynamicClusteringResult,
+    PpDynamicClusteringSpec,
+)
+from restrap.kinds.pursuit.rounds import ClusteringRounds, Findings
+from restrap.kinds.pursuit.summary import Summary
+
+
+class PpDynamicClustering(ClusteringRounds[PpDynamicClusteringSpec]):
+    def pose(self) -> Clustering:
+        return Clustering.of(
+            self.indicators.values,
+            Index(clusters=2),  # The rounds put in the real number.
+            self.spec.seed,
+            non_negative=self.spec.non_negative,
+            whiten=self.spec.whiten,
+        )
+
+    def merge(self, parts: Sequence[Findings]) -> Outcome:
+        return Summary(self, parts).outcome(PpDynamicClusteringResult, {})

@@ -1,0 +1,81 @@
+"""The rows that a ranking is made from, and how they are reported."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from restrap.core.arrays import Array, Floats
+from restrap.kinds.common.results import Notice
+from restrap.kinds.common.work import Analysis
+from restrap.kinds.pursuit.results import ROWS_SHOWN
+from restrap.kinds.pursuit.specs import RankingFields
+from restrap.tables.columns import is_complete, matrix, plain
+from restrap.tables.outline import NUMERIC, Outline
+
+
+@dataclass(frozen=True)
+class Indicators:
+    names: list[str]
+    values: Floats
+    """A line per feature, of the complete rows, with costs negated."""
+    varying: int
+    """How many features are not constant."""
+    ids: pl.Series
+    dropped: int
+    warnings: list[Notice]
+
+    @classmethod
+    def of(cls, analysis: Analysis[Any, Any, Any]) -> Self:
+        spec, table = analysis.spec, analysis.table
+        names = spec.features
+        kept = np.flatnonzero(is_complete(table, names))
+        values = matrix(table, names).T
+        if kept.size < table.height:
+            values = values.take(kept, axis=1)
+        values[[name in spec.cost for name in names]] *= -1
+        numbered = spec.id is None
+        ids = analysis.original_rows(kept) if numbered else table.get_column(spec.id).gather(kept)
+        constant = values.min(axis=1) == values.max(axis=1)
+        warnings = [
+            *constant_columns([name for name, flat in zip(names, constant, strict=True) if flat]),
+            *_ignored_columns(spec, Outline.of(table)),
+        ]
+        varying, dropped = int(np.sum(~constant)), table.height - kept.size
+        return cls(names, values, varying, pl.Series("id", ids), dropped, warnings)
+
+    @property
+    def rows(self) -> int:
+        return len(self.ids)
+
+    def named(self, weights: Floats) -> dict[str, float]:
+        return dict(zip(self.names, weights.tolist(), strict=True))
+
+    def table(self, columns: Mapping[str, Array]) -> pl.DataFrame:
+        return pl.DataFrame({"id": self.ids, **columns})
+
+    def shown(self, columns: Mapping[str, Array]) -> list[dict[str, Any]]:
+        """The first rows, as records."""
+        heads = {name: values[:ROWS_SHOWN].tolist() for name, values in columns.items()}
+        heads["id"] = plain(self.ids.head(ROWS_SHOWN))
+        return [dict(zip(heads, row, strict=True)) for row in zip(*heads.values(), strict=True)]
+
+
+def constant_columns(names: list[str]) -> list[Notice]:
+    message = f"These features are constant, so their weight is 0: {_listed(names)}."
+    return [Notice(code="constant_column", message=message)] if names else []
+
+
+def _ignored_columns(spec: RankingFields[Any], outline: Outline) -> list[Notice]:
+    """Says so when the default features pass over a column, which may be numbers read as text."""
+    others = [name for name, of in outline.types.items() if of not in NUMERIC and name != spec.id]
+    if not others or spec.features != spec.numeric_columns(outline):
+        return []
+    message = f"These columns are not numeric, so they were left out: {_listed(others)}."
+    return [Notice(code="columns_ignored", message=message)]
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(map(repr, names[:20])) + (", …" if len(names) > 20 else "")
