@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from restrap.core.arrays import Floats
+from restrap.kinds.common.specs import listed
 from restrap.kinds.common.work import Analysis, Outcome
 from restrap.kinds.permutation_test.spec import PermutationTestResult, PermutationTestSpec
 from restrap.kinds.resampling.design import Usable
@@ -28,7 +29,7 @@ class PermutationTest(Analysis[PermutationTestSpec, range, Floats]):
         if spec.shuffle is not None:
             plan = shuffling(table, formulas, spec.design(), spec.shuffle, spec.resamples)
         else:
-            first, second = spec.swap or ()
+            first, second = listed(spec.swap)
             sample = arrange(table, formulas, spec.design(), cells=False)
             plan = swapping(sample, (first, second), spec.resamples)
         check_sample(plan.sample, IidScheme())

@@ -47,9 +47,8 @@ class Scoring:
     def __post_init__(self) -> None:
         self.outline.require(self.truth, *NUMERIC, "text", field="truth")
         for model in self.models:
-            single = isinstance(model.source, str)
             for name in [model.source] if isinstance(model.source, str) else model.source.values():
-                self.outline.require(name, *NUMERIC, *["text"] * single, field="predictions")
+                self.outline.require(name, *NUMERIC, "text", field="predictions")
                 if name == self.truth:
                     _refuse("predictions", f"{name!r} is the truth itself.")
 

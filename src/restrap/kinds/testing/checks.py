@@ -9,7 +9,6 @@ from restrap.core.aggregates.quantity import Quantity
 from restrap.core.arrays import Ints
 from restrap.errors import InputError
 from restrap.formula.statistics import Formulas, Statistic
-from restrap.formula.syntax import Call
 from restrap.kinds.resampling.design import Design, compile_formulas, limit_work
 from restrap.kinds.resampling.limits import check_rows
 from restrap.kinds.resampling.sample import Sample
@@ -41,9 +40,8 @@ def check_statistic(
         pick_term(sample.statistics, shuffle)
         if shuffle is not None:
             unit_labels(sample, shuffle)
-    (formula,) = formulas.formulas
-    alone = isinstance(formula, Call) and formula in formulas.calls
-    return "greater" if alone and formulas.calls[formula].aggregate.one_sided else "two_sided"
+    whole = (call for node, call in formulas.calls.items() if node in formulas.formulas)
+    return "greater" if any(call.aggregate.one_sided for call in whole) else "two_sided"
 
 
 def pick_term(statistics: Sequence[Statistic], shuffled: str | None) -> Quantity:

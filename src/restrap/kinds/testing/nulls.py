@@ -134,7 +134,7 @@ class _Masks(_Variants):
             return coin_flips(self.key, units, replicates)
         digits = np.cumsum(self.plan.labels) - 1  # Only the pairs that differ are counted out.
         numbers = np.array(replicates)[:, None]
-        return ((numbers >> digits.clip(min=0)) & self.plan.labels).astype(np.uint8)
+        return np.array((numbers >> digits.clip(min=0)) & self.plan.labels, dtype=np.uint8)
 
 
 class _Tables(_Variants):
