@@ -11,6 +11,8 @@ OutlierRule = Literal["none", "winsorize", "drop"]
 
 LEAST_SQUARES = "restrap.core.models.least_squares.LeastSquares"
 LOGISTIC = "restrap.core.models.logistic.Logistic"
+MEAN = "restrap.core.models.estimators.Mean"
+PRIOR = "restrap.core.models.estimators.Prior"
 MAX_LEVELS = 250
 INNER_FOLDS = 5
 
@@ -36,6 +38,21 @@ class Cost:
     per_cell: float = 5e-8
     per_pair: float = 0.0
     """For each pair of rows, and each column."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What the cost of a fit depends on."""
+
+    rows: int
+    features: int
+    numbers: int
+    indicators: int
+    """The 0/1 columns for categories and for missing numbers."""
+    incomplete: bool = False
+    """Whether any number is missing."""
+    pooled: bool = False
+    """Whether a category has more than `MAX_LEVELS` levels."""
 
 
 @dataclass(frozen=True)
@@ -68,18 +85,36 @@ class Candidate:
         return self.params["penalty"] if own else None
 
     @property
+    def featureless(self) -> bool:
+        return self.estimator in (MEAN, PRIOR)
+
+    def has_shortcut(self, shape: Shape) -> bool:
+        """Whether one design, made from all rows, can give every fold's own model exactly.
+
+        Selection differs from fold to fold, and so does a product with a filled-in value.
+        """
+        if self.featureless:
+            return True
+        selects = self.select is not None and self.select < shape.features
+        varies = selects or shape.pooled or (self.degree > 1 and shape.incomplete)
+        return self.penalty is not None and not varies and self.width(shape) < max(shape.rows, 200)
+
+    @property
     def fits(self) -> int:
         return 1 + INNER_FOLDS * len(self.options)
 
-    def width(self, numbers: int, indicators: int) -> int:
+    def width(self, shape: Shape) -> int:
         """At most how many columns the model sees."""
-        numbers = min(numbers, self.select or numbers)
-        own = comb(numbers + self.degree, self.degree) - 1 + indicators
-        return max([own, *(option.width(numbers, indicators) for option in self.options)])
+        numbers = min(shape.numbers, self.select or shape.numbers)
+        own = comb(numbers + self.degree, self.degree) - 1 + shape.indicators
+        return max([own, *(option.width(shape) for option in self.options)])
 
-    def seconds(self, rows: int, numbers: int, indicators: int) -> float:
-        cost, width = self.cost, self.width(numbers, indicators) + 3
+    def seconds(self, shape: Shape) -> float:
+        """A guess at one fit's time, tuning included."""
+        rows, cost, width = shape.rows, self.cost, self.width(shape) + 3
         own = cost.fixed + rows * width * (cost.per_cell + rows * cost.per_pair)
-        own += rows * (numbers + indicators) * 2e-8 + rows * width * min(rows, width) * 1e-10
-        inner = sum(option.seconds(rows, numbers, indicators) for option in self.options)
-        return own + INNER_FOLDS * inner
+        own += rows * shape.features * 2e-8 + rows * width * min(rows, width) * 1e-10
+        inner = (
+            each.seconds(shape) / (20 if each.has_shortcut(shape) else 1) for each in self.options
+        )
+        return own + INNER_FOLDS * sum(inner)

@@ -18,7 +18,6 @@ class Mean:
 
     def fit(self, x: Floats, y: Floats) -> Self:
         self._mean = y.mean()
-        self.rank_ = 1
         return self
 
     def predict(self, x: Floats) -> Floats:
@@ -32,7 +31,6 @@ class Prior:
         counts = np.bincount(y)
         self.classes_ = np.flatnonzero(counts)
         self._shares = counts[self.classes_] / y.size
-        self.rank_ = self.classes_.size - 1
         return self
 
     def predict_proba(self, x: Floats) -> Floats:

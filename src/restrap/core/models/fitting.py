@@ -1,17 +1,15 @@
 """Fits candidates and predicts held-out rows, by the quickest route that is exact."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
 
 import numpy as np
 
-from restrap.core.arrays import Bools, Floats, Ints
+from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.core.models.candidates import INNER_FOLDS, Candidate, Preparation
 from restrap.core.models.pipeline import FitError, Fitted, Training
 from restrap.core.models.problem import Prediction, Problem
-from restrap.core.models.scoring import as_loss, mean_defined, score_folds, score_rows
+from restrap.core.models.scoring import as_loss, mean_defined, score_rows
 from restrap.core.models.shortcuts.catalog import Shortcuts
 from restrap.core.splits.folds import Folds
 from restrap.core.splits.schemes import inner_split
@@ -21,18 +19,20 @@ USUAL = Preparation()
 
 @dataclass
 class Log:
-    """What happened to one candidate's fits, with how many times each thing did."""
+    """What happened to one candidate's fits, with an entry for each time."""
 
-    failures: Counter[str] = field(default_factory=Counter)
-    notes: Counter[str] = field(default_factory=Counter)
-    choices: Counter[str] = field(default_factory=Counter)
+    failures: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    choices: list[str] = field(default_factory=list)
     """The names of the options that tuning chose."""
 
-    def __iadd__(self, other: Self) -> Self:
-        self.failures += other.failures
-        self.notes += other.notes
-        self.choices += other.choices
-        return self
+    @classmethod
+    def of(cls, *logs: "Log") -> "Log":
+        return cls(
+            [each for log in logs for each in log.failures],
+            [each for log in logs for each in log.notes],
+            [each for log in logs for each in log.choices],
+        )
 
 
 @dataclass(frozen=True)
@@ -40,14 +40,28 @@ class HeldOut:
     """Predictions for the test rows of some folds. The axes are candidates, folds and rows."""
 
     folds: Folds
+    truth: Array
     prediction: Prediction
     failed: Bools
     logs: list[Log]
 
     def scores(self, problem: Problem, metric: str) -> Floats:
         """A score per candidate and fold: NaN where it is undefined, or the fit failed."""
-        found = score_folds(problem, metric, self.folds, self.prediction)
+        weights = None if self.folds.real.all() else self.folds.real
+        found = score_rows(problem, metric, self.truth, self.prediction, weights)
         return np.where(self.failed, np.nan, found)
+
+    def first(self, count: int) -> "HeldOut":
+        """The first folds' predictions, without their training rows and logs."""
+        folds = Folds(self.folds.rows, self.folds.tests[:count], self.folds.sizes[:count])
+        return HeldOut(
+            folds, self.truth[:count], self.prediction[:, :count], self.failed[:, :count], []
+        )
+
+    def pooled(self) -> tuple[Array, Prediction]:
+        """The truth and the predictions of all the folds, end to end."""
+        real = self.folds.real
+        return self.truth[..., real], self.prediction.unpadded(real)
 
 
 def fit(
@@ -73,33 +87,42 @@ def cross_predict(
 
     Pass the same `shortcuts` to several calls on one problem, to share their set-up.
     """
-    shape = (len(candidates), *folds.tests.shape)
-    chances = np.zeros((*shape[:2], problem.classes, shape[2])) if problem.classes else None
-    prediction = Prediction(np.zeros(shape, problem.target.dtype), chances)
-    found = HeldOut(folds, prediction, np.zeros(shape[:2], bool), [Log() for _ in candidates])
-    done = np.zeros(shape[:2], dtype=bool)
+    targets = problem.target[None]
+    each = cross_predict_each(problem, targets, candidates, folds, seed, preparation, shortcuts)
+    return HeldOut(folds, each.truth[0], each.prediction[:, 0], each.failed[:, 0], each.logs)
+
+
+def cross_predict_each(
+    problem: Problem,
+    targets: Array,
+    candidates: Sequence[Candidate],
+    folds: Folds,
+    seed: int,
+    preparation: Preparation = USUAL,
+    shortcuts: Shortcuts | None = None,
+) -> HeldOut:
+    """`cross_predict` for each line of `targets`, which adds an axis after the candidates."""
+    shape = (len(candidates), len(targets), *folds.tests.shape)
+    chances = np.zeros((*shape[:3], problem.classes, shape[3])) if problem.classes else None
+    prediction = Prediction(np.zeros(shape, targets.dtype), chances)
+    truth, logs = targets.take(folds.tests, axis=1), [Log() for _ in candidates]
+    found = HeldOut(folds, truth, prediction, np.zeros(shape[:3], dtype=bool), logs)
+    done = np.broadcast_to(folds.sizes == 0, shape[:3]).copy()
     if preparation == USUAL:
-        done = (shortcuts or Shortcuts(problem)).fill(prediction, candidates, folds)
-    for fold in np.flatnonzero(~done.all(axis=0)):
-        training = Training(problem, folds.train(fold), preparation)
+        (shortcuts or Shortcuts(problem)).fill(prediction, done, candidates, targets, folds)
+    for line, fold in np.argwhere(~done.all(axis=0)):
+        training = Training(problem.with_target(targets[line]), folds.train(fold), preparation)
         tested = problem.features.take(folds.test(fold))
-        for place in np.flatnonzero(~done[:, fold]):
+        for place in np.flatnonzero(~done[:, line, fold]):
             try:
                 fitted = _fit(training, candidates[place], seed)
-                _record(found, place, fold, fitted, fitted.predict(tested))
+                prediction.put((place, line, fold), fitted.predict(tested))
+                logs[place].notes += fitted.notes
+                logs[place].choices.append(fitted.candidate.name)
             except FitError as error:
-                found.failed[place, fold] = True
-                found.logs[place].failures[str(error)] += 1
+                found.failed[place, line, fold] = True
+                logs[place].failures.append(str(error))
     return found
-
-
-def _record(found: HeldOut, place: int, fold: int, fitted: Fitted, made: Prediction) -> None:
-    size = made.values.size
-    found.prediction.values[place, fold, :size] = made.values
-    if found.prediction.chances is not None:
-        found.prediction.chances[place, fold, :, :size] = made.chances
-    found.logs[place].notes.update(fitted.notes)
-    found.logs[place].choices[fitted.candidate.name] += 1
 
 
 def _fit(training: Training, candidate: Candidate, seed: int) -> Fitted:
@@ -115,18 +138,10 @@ def _tuned(training: Training, candidate: Candidate, seed: int) -> Candidate:
     folds = split.all_folds(problem.units, seed)
     inner = cross_predict(problem, options, folds, seed, training.preparation)
     scores = mean_defined(inner.scores(problem, candidate.metric))
-    if np.isnan(scores).all():
-        scores = _pooled_scores(problem, candidate.metric, inner)
+    if np.isnan(scores).all():  # The inner folds are too small to score one by one.
+        scores = score_rows(problem, candidate.metric, *inner.pooled())
     losses = np.where(inner.failed.any(axis=1), np.inf, as_loss(candidate.metric, scores))
     if np.isinf(losses).all():
         why = next((text for log in inner.logs for text in log.failures), "")
         raise FitError(f"Tuning found no option with a defined {candidate.metric}. {why}".strip())
     return options[int(losses.argmin())]
-
-
-def _pooled_scores(problem: Problem, metric: str, inner: HeldOut) -> Floats:
-    """For inner folds too small to score one by one."""
-    real = inner.folds.real
-    return score_rows(
-        problem, metric, problem.target[inner.folds.tests[real]], inner.prediction.unpadded(real)
-    )

@@ -71,7 +71,6 @@ class LeastSquares:
         # One step of refinement wins back the digits that products with T lose.
         residuals = y - self._level - self.coef_ @ centred.columns
         self.coef_ += transform.T @ (transform @ (centred.columns @ residuals))
-        self.rank_ = len(transform) + 1
         return self
 
     def predict(self, x: Floats) -> Floats:

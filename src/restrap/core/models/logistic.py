@@ -30,15 +30,15 @@ class Logistic:
         transform = _reduction(centred.columns) if self.penalty else whitening(centred.columns)
         reduced = centred.columns if transform is None else transform @ centred.columns
         basis = np.vstack([np.ones(y.size), reduced])
-        contrasts = _contrasts(self.classes_.size)
-        weights, self.separated_ = newton(basis, codes, contrasts, self.penalty)
-        if self.separated_:
+        contrasts = contrasts_for(self.classes_.size)
+        penalty = np.diag([0.0, *[self.penalty] * len(reduced)])
+        weights, separated = newton(basis, codes, self.classes_.size, penalty)
+        if separated:
             warnings.warn(SEPARATION, stacklevel=1)
         slopes = weights[:, 1:] if transform is None else weights[:, 1:] @ transform
         self._means, self._levels = centred.means, contrasts @ weights[:, :1]
         self._slopes = contrasts @ slopes
         self.coef_ = slopes if self.classes_.size == 2 else self._slopes
-        self.rank_ = weights.size
         return self
 
     def predict_proba(self, x: Floats) -> Floats:
@@ -51,34 +51,35 @@ def softmax(logits: Floats) -> Floats:
     return np.asarray(odds / odds.sum(axis=0))
 
 
-def newton(basis: Floats, codes: Ints, contrasts: Floats, penalty: float) -> tuple[Floats, bool]:
+def newton(
+    basis: Floats, codes: Ints, classes: int, penalty: Floats, start: Floats | None = None
+) -> tuple[Floats, bool]:
     """The weights, one line per contrast, and whether the classes proved separable.
 
-    The first line of `basis` is the intercept's, which is not penalised.
+    `basis` has a line per column, the intercept's too. Each line of weights w costs wᵀ·penalty·w/2.
     """
-    members = codes == np.arange(len(contrasts))[:, None]
-    ridge = np.where(np.arange(len(basis)) > 0, penalty, 0.0)
-    weights = np.zeros((contrasts.shape[1], len(basis)))
+    contrasts, members = contrasts_for(classes), codes == np.arange(classes)[:, None]
 
     def measure(weights: Floats) -> tuple[Floats, float]:
         chances = softmax(contrasts @ (weights @ basis))
         given = np.maximum((chances * members).sum(axis=0), 1e-300)
-        return chances, float((ridge * weights**2).sum() / 2 - np.log(given).sum())
+        return chances, float((weights @ penalty * weights).sum() / 2 - np.log(given).sum())
 
+    weights = np.zeros((classes - 1, len(basis))) if start is None else start
     chances, loss = measure(weights)
     for _ in range(_STEPS):
-        gradient = contrasts.T @ (members - chances) @ basis.T - ridge * weights
-        step = _solve(_hessian(basis, chances, contrasts, ridge), gradient)
-        if (step * gradient).sum() < 1e-9:
+        gradient = contrasts.T @ (members - chances) @ basis.T - weights @ penalty
+        step = _solve(_hessian(basis, chances, contrasts, penalty), gradient)
+        if (step * gradient).sum() < 1e-10:
             # At a true optimum the last step is tiny. Under separation, logits keep growing by 1.
-            return weights + step, not penalty and bool(np.abs(step @ basis).max() > 0.1)
+            return weights + step, not penalty.any() and bool(np.abs(step @ basis).max() > 0.1)
         while (tried := measure(weights + step))[1] > loss * (1 + 1e-12) + 1e-12:
             step /= 2
         weights, (chances, loss) = weights + step, tried
-    return weights, not penalty
+    return weights, not penalty.any()
 
 
-def _contrasts(classes: int) -> Floats:
+def contrasts_for(classes: int) -> Floats:
     """Maps free weights to logits so that the penalty is scikit-learn's."""
     if classes == 2:
         return np.array([[0.0], [1.0]])
@@ -90,14 +91,14 @@ def _reduction(columns: Floats) -> Floats | None:
     return np.linalg.qr(columns)[0].T if len(columns) > columns.shape[1] else None
 
 
-def _hessian(basis: Floats, chances: Floats, contrasts: Floats, ridge: Floats) -> Floats:
+def _hessian(basis: Floats, chances: Floats, contrasts: Floats, penalty: Floats) -> Floats:
     free, width = contrasts.shape[1], len(basis)
     means = contrasts.T @ chances
     hessian = np.empty((free, width, free, width))
     for a in range(free):
         spread = np.sqrt((chances * (contrasts[:, a, None] - means[a]) ** 2).sum(axis=0))
         scaled = basis * spread
-        hessian[a, :, a] = scaled @ scaled.T + np.diag(ridge)
+        hessian[a, :, a] = scaled @ scaled.T + penalty
         for b in range(a):
             covariance = (contrasts[:, a] * contrasts[:, b]) @ chances - means[a] * means[b]
             hessian[a, :, b] = hessian[b, :, a] = (basis * covariance) @ basis.T

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from restrap.core.arrays import Array, Bools, Floats, Ints
+from restrap.core.models.candidates import MAX_LEVELS, Shape
 from restrap.core.splits.folds import Units
 
 
@@ -21,6 +22,13 @@ class Features:
     @cached_property
     def incomplete(self) -> Bools:
         return np.asarray(np.isnan(self.columns.sum(axis=1)))
+
+    @property
+    def shape(self) -> Shape:
+        (features, rows), gaps = self.columns.shape, int(self.incomplete.sum())
+        indicators = int(np.minimum(self.levels, MAX_LEVELS + 1).sum()) + gaps
+        pooled = bool(self.levels.max() > MAX_LEVELS)
+        return Shape(rows, features, int((self.levels == 0).sum()), indicators, gaps > 0, pooled)
 
     def take(self, rows: Ints) -> "Features":
         return Features(self.columns.take(rows, axis=1), self.levels)
@@ -59,9 +67,15 @@ class Prediction:
     """Each class's probability, on the axis before the rows. For an SVM that was not asked for
     probabilities, these only rank the rows."""
 
-    def __getitem__(self, leading: int | slice) -> "Prediction":
+    def __getitem__(self, leading: int | slice | tuple[int | slice, ...]) -> "Prediction":
         chances = None if self.chances is None else self.chances[leading]
         return Prediction(self.values[leading], chances)
+
+    def put(self, leading: tuple[int, ...], made: "Prediction") -> None:
+        """Stores one model's predictions at the start of a padded line."""
+        self.values[leading][: made.values.size] = made.values
+        if self.chances is not None:
+            self.chances[leading][:, : made.values.size] = made.chances
 
     def take(self, rows: Ints) -> "Prediction":
         """These rows. Lines of rows add an axis before the classes."""

@@ -6,7 +6,6 @@ from restrap.core.aggregates.catalog import METRICS
 from restrap.core.aggregates.direct import score
 from restrap.core.arrays import Array, Floats
 from restrap.core.models.problem import Prediction, Problem
-from restrap.core.splits.folds import Folds
 
 
 def score_rows(
@@ -24,12 +23,6 @@ def score_rows(
         return score(metric, truth, given, weights, classes=problem.classes or None)
     given = given == problem.positive if labels else given[..., problem.positive, :]
     return score(metric, truth == problem.positive, given, weights)
-
-
-def score_folds(problem: Problem, metric: str, folds: Folds, prediction: Prediction) -> Floats:
-    """One score per fold, on the last axis."""
-    weights = None if folds.real.all() else folds.real
-    return score_rows(problem, metric, problem.target[folds.tests], prediction, weights)
 
 
 def mean_defined(scores: Floats) -> Floats:

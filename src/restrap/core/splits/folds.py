@@ -23,11 +23,29 @@ class Units:
     """Each row's rank among the distinct time values."""
     gap: int = 0
     """The time values to leave between training and test rows."""
+    known_at: Ints | None = None
+    """For a target that looks ahead, the rank of the last time value that each row's reads."""
 
     @cached_property
     def count(self) -> int:
         """How many things there are to deal out: groups, or else rows."""
         return self.size if self.groups is None else int(self.groups.max()) + 1
+
+    @cached_property
+    def largest(self) -> int:
+        """The rows in the largest unit."""
+        return 1 if self.groups is None else int(np.bincount(self.groups).max())
+
+    @property
+    def rarest(self) -> int:
+        """The number of units that hold the scarcest stratum."""
+        if self.strata is None:
+            return self.count
+        if self.groups is None:
+            return int(np.bincount(self.strata).min())
+        return int(
+            np.bincount(np.unique(self.strata * self.count + self.groups) // self.count).min()
+        )
 
     def by_row(self, by_unit: Array) -> Array:
         return by_unit if self.groups is None else by_unit[..., self.groups]
@@ -38,7 +56,10 @@ class Units:
         if groups is None and np.bincount(rows).max() > 1:
             groups = rows
         strata, times = (None if each is None else each[rows] for each in (self.strata, self.times))
-        return Units(rows.size, _dense(strata), _dense(groups), _dense(times), self.gap)
+        known_at = None
+        if times is not None and self.known_at is not None:
+            known_at = np.searchsorted(np.unique(times), self.known_at[rows], side="right") - 1
+        return Units(rows.size, _dense(strata), _dense(groups), _dense(times), self.gap, known_at)
 
 
 @dataclass(frozen=True)
@@ -88,6 +109,10 @@ class Folds:
     def real(self) -> Bools:
         """Which places in `tests` are not padding."""
         return np.arange(self.tests.shape[1]) < self.sizes[:, None]
+
+    @property
+    def leaves_one_out(self) -> bool:
+        return self.weights is None and self.tests.shape[1] == 1
 
     @property
     def train_sizes(self) -> Ints:

@@ -19,6 +19,14 @@ class Split(ABC):
     @abstractmethod
     def draw(self, units: Units, numbers: range, seed: int) -> Folds: ...
 
+    def cells(self, units: Units) -> int:
+        """About how many numbers it takes to describe one fold."""
+        return units.size
+
+    def resized(self, units: Units) -> "Split":
+        """The nearest thing to this split that fits fewer rows."""
+        return self
+
     def all_folds(self, units: Units, seed: int) -> Folds:
         return self.draw(units, range(self.count(units)), seed)
 
@@ -30,6 +38,12 @@ class KFold(Split):
 
     def count(self, units: Units) -> int:
         return self.folds * self.repeats
+
+    def cells(self, units: Units) -> int:
+        return units.size // self.folds + units.largest
+
+    def resized(self, units: Units) -> Split:
+        return KFold(min(self.folds, units.count), self.repeats)
 
     def draw(self, units: Units, numbers: range, seed: int) -> Folds:
         repeats = range(numbers.start // self.folds, (numbers.stop - 1) // self.folds + 1)
@@ -57,10 +71,13 @@ class Holdout(Split):
 
 @dataclass(frozen=True)
 class LeaveOut(Split):
-    """Each row in turn, or each group. Predefined folds are groups too."""
+    """Each row in turn, or each group."""
 
     def count(self, units: Units) -> int:
         return units.count
+
+    def cells(self, units: Units) -> int:
+        return units.largest
 
     def draw(self, units: Units, numbers: range, seed: int) -> Folds:
         if units.groups is None:
@@ -69,6 +86,21 @@ class LeaveOut(Split):
         rows = np.flatnonzero((units.groups >= numbers.start) & (units.groups < numbers.stop))
         folds = units.groups[rows] - numbers.start
         return Folds.joined(units.size, rows[np.argsort(folds, kind="stable")], np.bincount(folds))
+
+
+@dataclass(frozen=True)
+class Predefined(Split):
+    labels: Ints
+    """Each row's fold, counting from 0."""
+    first: int = 0
+    """The folds before this one are never tested."""
+
+    def count(self, units: Units) -> int:
+        return int(self.labels.max()) + 1 - self.first
+
+    def draw(self, units: Units, numbers: range, seed: int) -> Folds:
+        labels = range(numbers.start + self.first, numbers.stop + self.first)
+        return LeaveOut().draw(Units(units.size, groups=self.labels), labels, seed)
 
 
 @dataclass(frozen=True)
@@ -86,6 +118,8 @@ class Forward(Split):
         assert units.times is not None
         edges = np.array([self.edges(units, number) for number in numbers]).T[..., None]
         trained = (units.times >= edges[0]) & (units.times < edges[1])
+        if units.known_at is not None:
+            trained &= units.known_at < edges[2]
         return Folds.masked((units.times >= edges[2]) & (units.times < edges[3]), trained)
 
     def edges(self, units: Units, number: int) -> tuple[int, int, int, int]:

@@ -11,7 +11,7 @@ from restrap.core.models.problem import Problem
 from restrap.core.splits.folds import Units
 from restrap.errors import InputError
 from restrap.kinds.common.prepare import reach
-from restrap.kinds.common.specs import Prepare
+from restrap.kinds.common.specs import Prepare, listed
 from restrap.kinds.modelling.features import read_features
 from restrap.kinds.modelling.target import Target
 from restrap.tables.columns import is_complete, select
@@ -43,7 +43,7 @@ def used_rows(
             "model needs at least 3.",
             field="target",
         )
-    needed = select(table, [target, *features, *roles])
+    needed = select(table, [target, *features, *roles, *listed(prepare.per)])
     return UsedRows(needed if kept.all() else needed.filter(kept), np.flatnonzero(kept))
 
 
@@ -62,7 +62,6 @@ def _past_warm_up(table: pl.DataFrame, prepare: Prepare, features: Sequence[str]
     past = np.ones(table.height, dtype=bool)
     for name in lagged:
         started = pl.lit(table.get_column(name).is_not_null()).cum_max()
-        per = [prepare.per] if isinstance(prepare.per, str) else prepare.per
-        keys = [pl.lit(table.get_column(each)) for each in per or ()]
+        keys = [pl.lit(table.get_column(each)) for each in listed(prepare.per)]
         past &= table.select(started.over(keys) if keys else started).to_series().to_numpy()
     return past

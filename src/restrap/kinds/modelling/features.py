@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from restrap.core.models.candidates import MAX_LEVELS
+from restrap.core.models.candidates import MAX_LEVELS, Shape
 from restrap.core.models.problem import Features
 from restrap.errors import InputError
 from restrap.formula.rows import shift_steps
@@ -78,21 +78,25 @@ def read_features(table: pl.DataFrame, names: Sequence[str]) -> Features:
     for place, column in enumerate(map(table.get_column, names)):
         if column.dtype == pl.String:
             places, found = codes(column)
-            columns[place], levels[place] = np.where(places < 0, len(found), places), len(found) + 1
+            columns[place] = np.where(places < 0, len(found), places)
+            levels[place] = len(found) + column.has_nulls()
         else:
             days = column.dt.epoch("ms") / 86_400_000 if column.dtype.is_temporal() else column
             columns[place] = numbers(days)
     return Features(columns, levels)
 
 
-def widths(outline: Outline, names: Sequence[str]) -> tuple[int, int]:
-    """About how many numeric columns and 0/1 indicators these features make."""
+def shape_of(outline: Outline, names: Sequence[str]) -> Shape:
+    """What these features will make. Without the rows at hand, the least that they could."""
     texts = [name for name in names if outline.types[name] == "text"]
+    numeric = [name for name in names if outline.types[name] != "text"]
     if outline.table is None:
-        return len(names) - len(texts), 2 * len(texts)
-    levels = (min(outline.table.get_column(name).n_unique(), MAX_LEVELS + 1) for name in texts)
-    flags = sum(outline.table.get_column(name).has_nulls() for name in names)
-    return len(names) - len(texts), sum(levels) + flags
+        return Shape(outline.rows, len(names), len(numeric), len(texts))
+    levels = [outline.table.get_column(name).n_unique() for name in texts]
+    gaps = sum(outline.table.get_column(name).has_nulls() for name in numeric)
+    indicators = gaps + sum(min(count, MAX_LEVELS + 1) for count in levels)
+    pooled = max(levels, default=0) > MAX_LEVELS
+    return Shape(outline.rows, len(names), len(numeric), indicators, gaps > 0, pooled)
 
 
 def _check(outline: Outline, prepare: Prepare, target: str, features: list[str]) -> None:

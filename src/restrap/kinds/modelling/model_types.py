@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from restrap.core.models.candidates import LEAST_SQUARES, LOGISTIC, Cost
+from restrap.core.models.candidates import LEAST_SQUARES, LOGISTIC, MEAN, PRIOR, Cost
 from restrap.kinds.modelling.models import Count, ModelSpec, Settings, Several, reads_probabilities
 
 # ruff: noqa: RUF012
@@ -29,8 +29,8 @@ Solver = Literal["adam", "lbfgs", "sgd"]
 class BaselineModel(ModelSpec):
     """Ignores the features: the training mean, or the classes' shares."""
 
-    regressor = "restrap.core.models.estimators.Mean"
-    classifier = "restrap.core.models.estimators.Prior"
+    regressor = MEAN
+    classifier = PRIOR
     rank = 0
 
     type: Literal["baseline"] = "baseline"

@@ -159,7 +159,7 @@ def _telling_name(
     differing = [
         name
         for name, value in candidate.settings.items()
-        if any(twin.settings.get(name) != value for twin in twins)
+        if any(twin.settings.get(name) != value for twin in twins if not twin.options)
     ]
     return _named(model.type, candidate.settings, differing)
 

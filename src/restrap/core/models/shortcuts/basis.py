@@ -1,0 +1,123 @@
+"""The columns of a linear model on all rows, in a form that serves every fold."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from restrap.core.arrays import Array, Floats, Ints
+from restrap.core.models.candidates import Preparation
+from restrap.core.models.design import Design, Recipe
+from restrap.core.models.least_squares import whitening
+from restrap.core.models.problem import Features, Problem
+from restrap.core.models.shortcuts import kernels
+from restrap.core.splits.folds import Folds
+
+_MANY_FOLDS = 32
+_CACHED_CELLS = 2**19
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Without a penalty only the span counts, so the columns are made orthogonal as well."""
+
+    rows: Floats
+    """One line per row: a 1 for the intercept, then centred columns of mean square 1."""
+    recipe: Recipe
+    features: Features
+    design: Design
+    spreads: Floats
+    """The standard deviation of each of the design's columns."""
+
+    @classmethod
+    def of(cls, problem: Problem, recipe: Recipe) -> Self:
+        features, unscaled = problem.features, Recipe(recipe.degree, None, False, recipe.any_basis)
+        design, columns = Design.learn(problem, unscaled, Preparation(), features.incomplete)
+        columns = np.ascontiguousarray(columns)
+        means, spreads = kernels.moments(columns)
+        varying = np.flatnonzero(spreads)
+        rows = np.empty((columns.shape[1], varying.size + 1))
+        kernels.standardise(rows, columns, varying, means, spreads)
+        return cls(
+            _orthogonal(rows) if recipe.any_basis else rows, recipe, features, design, spreads
+        )
+
+    @property
+    def width(self) -> int:
+        return int(self.rows.shape[1])
+
+    @cached_property
+    def varying(self) -> Ints:
+        """Which of the design's columns are in a penalised basis, after the intercept."""
+        return np.flatnonzero(self.spreads)
+
+    @cached_property
+    def gram(self) -> Floats:
+        return self.rows.T @ self.rows
+
+    def batches(self, folds: Folds) -> list[slice]:
+        """Runs of folds whose arrays stay in the cache."""
+        tested = folds.tests.shape[1] * self.width if folds.weights is None else folds.rows // 4
+        size = max(1, _CACHED_CELLS // (tested + 2 * self.width**2))
+        if folds.weights is not None:
+            size = max(size, 2 * _MANY_FOLDS)
+        return [slice(start, start + size) for start in range(0, len(folds), size)]
+
+
+def tested_rows(rows: Floats, folds: Folds) -> Floats:
+    """Each fold's test rows, padded with zeros."""
+    tested = rows.take(folds.tests, axis=0)
+    if not folds.real.all():
+        tested[~folds.real] = 0
+    return tested
+
+
+def training_grams(
+    rows: Floats, gram: Floats, folds: Folds, tested: Floats | None = None
+) -> Floats:
+    """The Gram matrix of each fold's training rows, given that of all rows."""
+    if folds.weights is None:
+        tested = tested_rows(rows, folds) if tested is None else tested
+        return np.asarray(gram - tested.mT @ tested)
+    if len(folds) < _MANY_FOLDS:
+        return np.stack([_weighted_gram(rows, gram, weights) for weights in folds.weights])
+    return _grams_by_products(rows, folds.weights)
+
+
+def solve(grams: Floats, penalties: Floats, weights: Floats, sides: Floats) -> tuple[Floats, Array]:
+    """Solutions by fold, weight and side; and by fold and weight, whether they can be trusted."""
+    flat = (
+        np.ascontiguousarray(each).reshape(len(grams), -1) for each in (grams, penalties, sides)
+    )
+    return kernels.solve_penalised(next(flat), next(flat), weights, next(flat), grams.shape[-1])
+
+
+def _orthogonal(rows: Floats) -> Floats:
+    transform = whitening(rows[:, 1:].T) * np.sqrt(len(rows))
+    mapping = np.zeros((rows.shape[1], len(transform) + 1))
+    mapping[0, 0], mapping[1:, 1:] = 1, transform.T
+    return rows @ mapping
+
+
+def _weighted_gram(rows: Floats, gram: Floats, weights: Array) -> Floats:
+    if (weights == 1).all():
+        return gram
+    used = np.flatnonzero(weights)
+    scaled = rows.take(used, axis=0)
+    if weights.dtype != bool:
+        scaled *= np.sqrt(weights[used, None], dtype=float)
+    return scaled.T @ scaled
+
+
+def _grams_by_products(rows: Floats, weights: Array) -> Floats:
+    """With many folds, it pays to multiply each pair of columns once."""
+    width = rows.shape[1]
+    first, second = np.triu_indices(width)
+    step = max(32, 2**16 // first.size)
+    triangles = np.zeros((len(weights), first.size))
+    for tile in (slice(start, start + step) for start in range(0, len(rows), step)):
+        triangles += weights[:, tile].astype(float) @ kernels.pair_products(rows[tile])
+    places = np.empty((width, width), dtype=np.int64)
+    places[first, second] = places[second, first] = np.arange(first.size)
+    return triangles.take(places, axis=1)

@@ -1,0 +1,1 @@
+"""What the scores of folds say: intervals, tests, and corrections for bias."""

@@ -1,0 +1,63 @@
+"""Corrections for scoring a model on its own training rows."""
+
+import math
+
+import numpy as np
+
+from restrap.core.aggregates.catalog import METRICS
+from restrap.core.arrays import Floats
+from restrap.core.models.problem import Prediction, Problem
+from restrap.core.models.scoring import score_rows
+
+_HELD_OUT_WEIGHT = 0.632
+_MOST_PAIRS = 1_000_000
+
+
+def point632(train: Floats, out_of_bag: Floats) -> Floats:
+    """Efron (1983)."""
+    return (1 - _HELD_OUT_WEIGHT) * train + _HELD_OUT_WEIGHT * out_of_bag
+
+
+def point632_plus(metric: str, train: Floats, out_of_bag: Floats, chance: Floats) -> Floats:
+    """Equation 32 of Efron and Tibshirani (1997), with the overfitting rate held to [0, 1]."""
+    sign = -1 if METRICS[metric].higher_is_better else 1
+    room = np.maximum(sign * (chance - train), 0)
+    excess = np.clip(sign * (out_of_bag - train), 0, room)
+    rate = np.divide(excess, room, out=np.zeros_like(room), where=room > 0)
+    rest = 1 - _HELD_OUT_WEIGHT
+    extra = sign * excess * rest * _HELD_OUT_WEIGHT * rate / (1 - rest * rate)
+    return np.clip(point632(train, out_of_bag) + extra, *METRICS[metric].bounds)
+
+
+def no_information_score(problem: Problem, metric: str, made: Prediction) -> float:
+    """One model's score when each of its predictions meets every row's target.
+
+    For many distinct numbers, evenly spaced ranks of the target stand in for all of them.
+    """
+    rows = problem.target.size
+    truths, counts = np.unique_counts(problem.target)
+    most = max(_MOST_PAIRS // rows, problem.classes, 10)
+    if truths.size > most:
+        ordered = np.sort(problem.target)
+        ranks = np.arange(most)[:, None] * rows // most + np.arange(rows) % max(rows // most, 1)
+        truth, weights = ordered[ranks].ravel(), None
+    else:
+        truth, weights = np.repeat(truths, rows), np.repeat(counts / rows, rows)
+    repeated = made.take(np.tile(np.arange(rows), truth.size // rows))
+    return float(score_rows(problem, metric, truth, repeated, weights))
+
+
+def information_criteria(problem: Problem, made: Prediction, columns: int) -> tuple[float, float]:
+    """AIC and BIC of a fit to all rows, with this many independent columns, intercept included.
+
+    The noise variance counts as a parameter, as in R. A perfect fit has no likelihood.
+    """
+    rows = problem.target.size
+    if problem.classes:
+        count = columns * (problem.classes - 1)
+        deviance = 2 * rows * float(score_rows(problem, "log_loss", problem.target, made))
+    else:
+        count, variance = columns + 1, float(score_rows(problem, "mse", problem.target, made))
+        exact = variance <= 1e-24 * problem.target.var()
+        deviance = math.nan if exact else rows * (math.log(2 * math.pi * variance) + 1)
+    return deviance + 2 * count, deviance + count * math.log(rows)

@@ -1,0 +1,80 @@
+"""Intervals and tests for a cross-validated score."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from restrap.core.aggregates.catalog import Metric
+from restrap.core.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    std_error: float
+    freedom: float
+
+    @classmethod
+    def corrected(cls, scores: Floats, overlap: float) -> Self:
+        """Nadeau and Bengio's (2003) corrected resampled t, from the scores of J folds.
+
+        Folds share training rows, so their mean has the variance (1/J + overlap)·s², where
+        `overlap` is the test rows over the training rows.
+        """
+        scores = scores[~np.isnan(scores)]
+        if scores.size < 2:
+            return cls(math.nan, math.nan)
+        return cls(math.sqrt((1 / scores.size + overlap) * scores.var(ddof=1)), scores.size - 1)
+
+    @classmethod
+    def conservative(cls, gaps: Floats) -> Self:
+        """Their conservative Z, from the gaps between the same score on disjoint halves."""
+        gaps = gaps[~np.isnan(gaps)]
+        return cls(math.sqrt((gaps**2).mean() / 2) if gaps.size else math.nan, gaps.size)
+
+    def quantile(self, level: float) -> float:
+        return float(stdtrit(self.freedom, (1 + level) / 2))
+
+    def p_value(self, difference: float) -> float:
+        """Two-sided. With no spread at all, it is the chance that every fold agrees in sign."""
+        if self.std_error == 0:
+            return 1.0 if difference == 0 else 0.5**self.freedom
+        return float(2 * stdtr(self.freedom, -abs(difference) / self.std_error))
+
+
+def is_rate(metric: Metric) -> bool:
+    return metric.reads in ("label", "score")
+
+
+def score_interval(
+    metric: Metric, value: float, uncertainty: Uncertainty, level: float, trials: float
+) -> tuple[float, float]:
+    """A t interval on a scale where the score's error hardly depends on its size.
+
+    A loss takes the log of its distance from perfect. A rate takes Wilson's interval, for the
+    number of trials that its standard error implies, but never more than `trials`.
+    """
+    (low, high), error, quantile = metric.bounds, uncertainty.std_error, uncertainty.quantile(level)
+    if math.isnan(value) or math.isnan(error):
+        return math.nan, math.nan
+    if is_rate(metric):
+        span = high - low
+        ends = _wilson(min(max((value - low) / span, 0), 1), error / span, quantile, trials)
+        return low + span * ends[0], low + span * ends[1]
+    loss = high - value if metric.higher_is_better else value - low
+    factor = math.exp(min(quantile * error / loss, 50)) if loss > 0 else 1.0
+    if metric.higher_is_better:
+        return high - loss * factor, high - loss / factor
+    return low + loss / factor, min(low + loss * factor, high)
+
+
+def _wilson(rate: float, error: float, quantile: float, trials: float) -> tuple[float, float]:
+    if error > 0 and 0 < rate < 1:
+        trials = min(trials, rate * (1 - rate) / error**2)
+    pull = quantile**2 / trials
+    centre, half = rate + pull / 2, math.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
+    return min(max((centre - half) / (1 + pull), 0), rate), max(
+        min((centre + half) / (1 + pull), 1), rate
+    )

@@ -1,0 +1,1 @@
+"""Scores and compares models on rows that they were not fitted to."""

@@ -1,0 +1,114 @@
+"""Fills in a spec's defaults, and refuses what cannot work."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, TypeVar
+
+from restrap.core.aggregates.catalog import METRICS
+from restrap.errors import InputError, suggestion
+from restrap.kinds.common.prepare import reach
+from restrap.kinds.cross_validation.limits import check_work
+from restrap.kinds.cross_validation.setting import Setting
+from restrap.kinds.modelling.features import features_of
+from restrap.kinds.modelling.model_types import BaselineModel, LinearModel, LogisticModel
+from restrap.kinds.modelling.splits import (
+    KFoldSplit,
+    LeaveOneOutSplit,
+    PredefinedSplit,
+    SplitSpec,
+    TimeSeriesSplit,
+)
+from restrap.kinds.modelling.target import check_metrics, task_of
+from restrap.tables.outline import Outline
+
+if TYPE_CHECKING:
+    from restrap.kinds.cross_validation.spec import CrossValidationSpec
+
+SpecT = TypeVar("SpecT", bound="CrossValidationSpec")
+
+
+def checked(given: SpecT, outline: Outline) -> SpecT:
+    """Without the rows at hand, the defaults that depend on them are left for the worker."""
+    spec = _with_columns(_with_task(given, outline), outline)
+    setting = Setting(spec, outline)
+    _check_split(setting)
+    if outline.table is None:
+        check_work(setting, outline, setting.split.least_folds(outline))
+        return given if spec.task is None else _with_baseline(spec, setting)
+    split, used = setting.split.filled(setting.rows), Outline.of(setting.used.table)
+    if isinstance(split, TimeSeriesSplit):
+        _check_time_order(setting, split)
+    by_count = isinstance(split, LeaveOneOutSplit | PredefinedSplit)
+    folds = split.scheme(setting.rows).count(setting.units) if by_count else split.least_folds(used)
+    setting.units  # noqa: B018  It refuses a single group.
+    check_work(setting, used, folds)
+    return _with_baseline(spec, setting).model_copy(update={"split": split})
+
+
+def _with_task(spec: SpecT, outline: Outline) -> SpecT:
+    metrics = list(dict.fromkeys(spec.metrics or ()))
+    task = task_of(
+        outline,
+        spec.target,
+        task=spec.task,
+        models=spec.models or (),
+        metrics=metrics,
+        positive=spec.positive,
+    )
+    check_metrics(metrics, task)
+    classify = task == "classification"
+    models = spec.models or [BaselineModel(), LogisticModel() if classify else LinearModel()]
+    metrics = metrics or ["accuracy" if classify else "mse"]
+    return spec.model_copy(update={"task": task, "models": models, "metrics": metrics})
+
+
+def _with_columns(spec: SpecT, outline: Outline) -> SpecT:
+    split: SplitSpec = spec.split or (TimeSeriesSplit() if _shifts(spec) else KFoldSplit())
+    roles = split.roles(outline, spec.prepare)
+    if spec.target in roles:
+        raise InputError(
+            f"{spec.target!r} is the target, so it cannot set the folds.", field="split"
+        )
+    features = features_of(outline, spec.prepare, spec.target, spec.features, roles)
+    return spec.model_copy(update={"split": split, "features": features})
+
+
+def _with_baseline(spec: SpecT, setting: Setting) -> SpecT:
+    names = [candidate.name for candidate in setting.candidates]
+    if spec.baseline is not None and spec.baseline not in names:
+        hint = suggestion(spec.baseline, names)
+        raise InputError(f"no model is named {spec.baseline!r}. {hint}", field="baseline")
+    return spec.model_copy(update={"baseline": spec.baseline or names[0]})
+
+
+def _shifts(spec: CrossValidationSpec) -> bool:
+    """Whether the target or a possible feature reads other rows."""
+    used = None if spec.features is None else {spec.target, *spec.features}
+    reaches = reach(spec.prepare).items()
+    return any(each.back or each.ahead for name, each in reaches if used is None or name in used)
+
+
+def _check_split(setting: Setting) -> None:
+    ranks = [metric for metric in setting.metrics if METRICS[metric].reads == "score"]
+    if ranks and isinstance(setting.split, LeaveOneOutSplit):
+        raise InputError(
+            f"{ranks[0]} ranks rows against each other, and leave-one-out predicts each with another "
+            "model, which biases it: a model that ignores the features scores 0. Use `kfold`.",
+            field="split",
+        )
+    fixed = isinstance(setting.split, TimeSeriesSplit | PredefinedSplit)
+    if fixed and setting.spec.interval == "conservative_z":
+        raise InputError(
+            "conservative_z splits the rows at random, which these folds forbid. Use corrected_t.",
+            field="interval",
+        )
+
+
+def _check_time_order(setting: Setting, split: TimeSeriesSplit) -> None:
+    if (setting.reach.back or setting.reach.ahead) and not split.timeline(setting.rows).in_order:
+        raise InputError(
+            f"lags and leads go by the rows' order, which is not that of {setting.roles[0]!r}, so "
+            "they would mix up past and future. Sort by it, and give `prepare.per` if the table "
+            "holds several series.",
+            field="prepare.order_by",
+        )

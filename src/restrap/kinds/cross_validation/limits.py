@@ -1,0 +1,75 @@
+"""How much work a cross-validation is, and how much is too much."""
+
+from restrap.core.models.candidates import Candidate, Shape
+from restrap.errors import LimitError
+from restrap.kinds.cross_validation.setting import CURVE_FOLDS, HALVINGS, Setting
+from restrap.kinds.modelling.features import shape_of
+from restrap.tables.outline import Outline
+
+MAX_FITS = 250_000
+MAX_SHORTCUT_FITS = 500_000_000
+MAX_HOURS = 200
+MAX_COLUMNS = 50_000
+MAX_CELLS = 500_000_000
+
+
+def fold_seconds(candidate: Candidate, shape: Shape, tested: int, *, classes: bool) -> float:
+    """A guess at the time for one fold, whose description takes `tested` numbers."""
+    if not candidate.has_shortcut(shape):
+        return candidate.seconds(shape)
+    width = 1 if candidate.featureless else candidate.width(shape) + 1
+    if classes and not candidate.featureless:
+        return 2e-5 + shape.rows * (2e-8 + width * 2e-9) + width**3 * 5e-10
+    return tested * (1e-8 + width * 2e-10 + width**2 * 5e-12) + (tested > 1) * width**3 * 1e-10
+
+
+def check_work(setting: Setting, outline: Outline, folds: int) -> None:
+    spec, shape = setting.spec, shape_of(outline, setting.features)
+    halves = 2 * HALVINGS * (spec.interval == "conservative_z")
+    runs = folds * (1 + spec.permutations + halves) + 1
+    runs += 2 * len(setting.fractions) * min(folds, CURVE_FOLDS)
+    candidates = setting.candidates
+    quick = [each for each in candidates if each.has_shortcut(shape)]
+    slow = sum(_refits(each, shape) for each in candidates if not each.has_shortcut(shape))
+    _check_fits(runs * slow, MAX_FITS, "model fits")
+    _check_fits(runs * len(quick), MAX_SHORTCUT_FITS, "fits, even by shortcuts")
+    _check_size(candidates, shape)
+    classes, tested = spec.task == "classification", max(shape.rows // folds, 1)
+    hours = (
+        runs * sum(fold_seconds(each, shape, tested, classes=classes) for each in candidates) / 3600
+    )
+    if hours > MAX_HOURS:
+        raise LimitError(
+            f"This needs {runs * len(candidates):,} model fits, or roughly {hours:,.0f} hours of "
+            f"computing, and the limit is {MAX_HOURS}. Use fewer rows or folds, or quicker models."
+        )
+
+
+def _refits(candidate: Candidate, shape: Shape) -> int:
+    """Tuning by shortcuts adds no fits to speak of."""
+    return 1 if all(each.has_shortcut(shape) for each in candidate.options) else candidate.fits
+
+
+def _check_fits(fits: int, limit: int, what: str) -> None:
+    if fits > limit:
+        raise LimitError(
+            f"This needs {fits:,} {what}, and the limit is {limit:,}. Ask for fewer folds, repeats, "
+            "permutations or candidates."
+        )
+
+
+def _check_size(candidates: list[Candidate], shape: Shape) -> None:
+    widest = max(candidates, key=lambda candidate: candidate.width(shape))
+    width = widest.width(shape)
+    if width > max(MAX_COLUMNS, shape.features) or width * shape.rows > MAX_CELLS:
+        raise LimitError(
+            f"{widest.name} would see {width:,} columns of {shape.rows:,} rows. The limits are "
+            f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. Lower `degree`, or use `select`.",
+            field="models",
+        )
+    if len(candidates) * shape.rows > MAX_CELLS // 2:
+        raise LimitError(
+            f"{len(candidates):,} candidates on {shape.rows:,} rows make more than the limit of "
+            f"{MAX_CELLS // 2:,} predictions. Try fewer at a time.",
+            field="models",
+        )

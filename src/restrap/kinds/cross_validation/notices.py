@@ -1,0 +1,144 @@
+"""What a reader of a cross-validation should be told."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from restrap.core.models.fitting import Log
+from restrap.core.validation.copies import surplus_copies
+from restrap.kinds.common.results import Notice
+from restrap.kinds.cross_validation.evidence import Evidence
+from restrap.kinds.cross_validation.records import ValidatedModel
+from restrap.kinds.modelling.features import feature_notices
+from restrap.kinds.modelling.splits import PredefinedSplit
+from restrap.kinds.modelling.target import looks_coded
+
+_MOST_PER_CODE = 20
+_SMALL_FOLD = 20
+
+
+def notices(evidence: Evidence, models: list[ValidatedModel]) -> list[Notice]:
+    setting, spec = evidence.setting, evidence.setting.spec
+    found = [
+        *_about_fits(evidence),
+        *_about_leaks(evidence),
+        *feature_notices(
+            setting.outline, spec.prepare, spec.target, setting.features, setting.roles
+        ),
+        *_about_the_target(evidence),
+        *_about_folds(evidence),
+        *(notice for model in models for notice in _about_a_model(evidence, model)),
+    ]
+    by_code: defaultdict[str, list[Notice]] = defaultdict(list)
+    for notice in found:
+        by_code[notice.code].append(notice)
+    return [notice for same in by_code.values() for notice in _shortened(same)]
+
+
+def _shortened(same: list[Notice]) -> list[Notice]:
+    if len(same) <= _MOST_PER_CODE + 1:
+        return same
+    message = f"There are {len(same) - _MOST_PER_CODE:,} more warnings like these."
+    return [*same[:_MOST_PER_CODE], Notice(code=same[0].code, message=message)]
+
+
+def _about_fits(evidence: Evidence) -> Iterator[Notice]:
+    fits = evidence.trial.count + 1
+    logs = zip(
+        evidence.setting.candidates, evidence.logs("train"), evidence.logs("folds"), strict=True
+    )
+    for candidate, whole, folds in logs:
+        log = Log.of(whole, folds)
+        if log.failures:
+            reasons = " ".join(text for text, _ in Counter(log.failures).most_common(2))
+            yield Notice(
+                code="fit_failed",
+                message=f"{candidate.name} failed in {len(log.failures):,} of {fits:,} fits, "
+                f"so it has no score and cannot be chosen. {reasons}",
+            )
+        for note, count in Counter(log.notes).most_common(2):
+            message = f"{candidate.name}, in {count:,} of {fits:,} fits: {note}"
+            yield Notice(code="fit_warning", message=message)
+
+
+def _about_leaks(evidence: Evidence) -> Iterator[Notice]:
+    setting, problem = evidence.setting, evidence.trial.problem
+    if problem.units.times is not None or isinstance(setting.split, PredefinedSplit):
+        return
+    if setting.reach.back or setting.reach.ahead:
+        yield Notice(
+            code="shuffled_time",
+            message="The columns use lags or leads, and this split trains on rows later than those "
+            "it tests, so the scores may be far too good. Use the `time_series` split.",
+        )
+    if problem.units.groups is None and (copies := surplus_copies(problem)):
+        yield Notice(
+            code="duplicate_rows",
+            message=f"{copies:,} rows are copies of others, too many for chance. Copies on both sides "
+            "of a split make scores too good: keep them together with `split.group`.",
+        )
+
+
+def _about_the_target(evidence: Evidence) -> Iterator[Notice]:
+    setting, target = evidence.setting, evidence.setting.rows.target
+    name, counts = setting.spec.target, np.bincount(target.values) if target.classes else None
+    column = setting.rows.table.get_column(name)
+    if len(target.classes) > 2 and column.dtype.is_numeric() and looks_coded(column):
+        if all(model.regressor and model.classifier for model in setting.spec.models or ()):
+            yield Notice(
+                code="target_as_classes",
+                message=f"The numbers in {name!r} were taken as {len(target.classes)} classes. If "
+                "they are amounts, set `task` to regression.",
+            )
+    if counts is not None and counts.min() < 5:
+        yield Notice(
+            code="rare_class",
+            message=f"Class {target.classes[counts.argmin()]!r} has only {counts.min()} rows, so the "
+            "scores say little about it.",
+        )
+
+
+def _about_folds(evidence: Evidence) -> Iterator[Notice]:
+    tested = evidence.sizes[1].mean()
+    if "r2" in evidence.setting.metrics and not evidence.trial.pooled and tested < _SMALL_FOLD:
+        yield Notice(
+            code="small_folds",
+            message=f"r2 is averaged over folds of about {tested:.0f} rows, which pulls it down. "
+            "`leave_one_out` computes it once, on all rows.",
+        )
+
+
+def _about_a_model(evidence: Evidence, model: ValidatedModel) -> Iterator[Notice]:
+    if model.failed_fits:
+        return
+    place = [candidate.name for candidate in evidence.setting.candidates].index(model.name)
+    for problem in _gaps_in(evidence, model, place):
+        yield Notice(code="undefined_score", message=f"{model.name}: {problem}.")
+    if model.p_value is not None and model.p_value <= 1 / (evidence.setting.spec.permutations + 1):
+        message = f"{model.name} beat every permutation, so its p-value is only an upper bound."
+        yield Notice(code="p_floor", message=message)
+
+
+def _gaps_in(evidence: Evidence, model: ValidatedModel, place: int) -> Iterator[str]:
+    tested = evidence.sizes[1] > 0
+    why = "lack a class, a positive prediction, a spread or non-zero value of the target"
+    for line, (metric, score) in enumerate(model.scores.items()):
+        missed = (
+            0
+            if evidence.trial.pooled
+            else np.isnan(evidence.fold_scores[place, line, tested]).sum()
+        )
+        if score.value is None:
+            yield f"{metric} is undefined, because the test rows {why}"
+        elif missed:
+            yield f"{metric} leaves out {missed} of {tested.sum()} folds, whose rows {why}"
+        if score.value is not None and score.std_error is None:
+            yield f"{metric} has no interval, because too few folds could be scored"
+        if score.value is not None and score.train is None:
+            yield f"{metric} has no training score, because the rows {why}"
+    if model.type == "linear" and model.aic is None and model.scores.keys() and not model.choices:
+        if model.params["select"] is None:
+            yield "the fit is exact, so it has no AIC or BIC"
+    if any(point.score.value is None for point in model.learning_curve or ()):
+        yield "part of the learning curve is null, because too few rows were left to fit or score"

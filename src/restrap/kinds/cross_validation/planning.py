@@ -1,0 +1,55 @@
+"""Cuts a cross-validation into steps, and packs them into chunks."""
+
+from collections.abc import Iterator
+
+from restrap.kinds.common.work import spans
+from restrap.kinds.cross_validation.limits import fold_seconds
+from restrap.kinds.cross_validation.setting import CURVE_FOLDS, HALVINGS, Setting
+from restrap.kinds.cross_validation.steps import Step, Study
+from restrap.kinds.cross_validation.trial import Trial
+
+_CHUNK_SECONDS = 0.6
+
+
+def planned(setting: Setting, trial: Trial, *, halves: bool) -> list[list[Step]]:
+    chunks: list[list[Step]] = [[]]
+    filled = 0.0
+    for step, seconds in _steps(setting, trial, halves):
+        if chunks[-1] and filled + seconds > _CHUNK_SECONDS:
+            chunks.append([])
+            filled = 0.0
+        chunks[-1].append(step)
+        filled += seconds
+    return chunks
+
+
+def _steps(setting: Setting, trial: Trial, halves: bool) -> Iterator[tuple[Step, float]]:
+    folds = trial.count
+    # For each study: how many items it has, and how many folds' work each item is.
+    studies: dict[Study, tuple[int, int]] = {
+        "train": (1, 1),
+        "folds": (folds, 1),
+        "halves": (HALVINGS * halves, 2 * folds),
+        "permutations": (setting.spec.permutations, folds),
+        "curve": (len(setting.fractions), 2 * min(folds, CURVE_FOLDS)),
+    }
+    for first, stop, seconds in _teams(setting, trial):
+        for study, (items, weight) in studies.items():
+            whole = study == "folds" and seconds * trial.stride < _CHUNK_SECONDS
+            size = trial.stride if whole else 1
+            for span in spans(items // size, seconds * weight * size) if items else ():
+                step = Step(study, first, stop, span.start * size, span.stop * size)
+                yield step, seconds * weight * size * len(span)
+
+
+def _teams(setting: Setting, trial: Trial) -> Iterator[tuple[int, int, float]]:
+    """Runs of candidates that are quick enough to share their folds, with their time per fold."""
+    problem, first, total = trial.problem, 0, 0.0
+    shape, tested = problem.features.shape, trial.split.cells(problem.units)
+    for place, candidate in enumerate(setting.candidates):
+        seconds = fold_seconds(candidate, shape, tested, classes=problem.classes > 0)
+        if place > first and total + seconds > _CHUNK_SECONDS:
+            yield first, place, total
+            first, total = place, 0.0
+        total += seconds
+    yield first, len(setting.candidates), total

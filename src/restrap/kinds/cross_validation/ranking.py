@@ -1,0 +1,185 @@
+"""Turns the evidence into each model's record, the comparisons, and a choice."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from math import comb
+
+import numpy as np
+
+from restrap.core.aggregates.catalog import METRICS
+from restrap.core.arrays import Floats
+from restrap.core.models.candidates import Candidate
+from restrap.core.models.scoring import as_loss
+from restrap.core.validation.rearrange import permutation_p_value
+from restrap.core.validation.uncertainty import Uncertainty, score_interval
+from restrap.kinds.common.comparisons import holm, verdict
+from restrap.kinds.common.results import Comparison, Estimate, Histogram, Interval
+from restrap.kinds.cross_validation.evidence import Evidence
+from restrap.kinds.cross_validation.records import LearningPoint, ValidatedModel, ValidatedScore
+
+_SHOWN_FOLDS = 200
+
+
+@dataclass(frozen=True)
+class Ranking:
+    evidence: Evidence
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        return self.evidence.setting.candidates
+
+    @property
+    def metrics(self) -> list[str]:
+        return self.evidence.setting.metrics
+
+    @property
+    def level(self) -> float:
+        return self.evidence.setting.spec.confidence
+
+    @cached_property
+    def best(self) -> int | None:
+        """Among models whose scores differ only by rounding, the simplest."""
+        return self._simplest_within(0.0)
+
+    @cached_property
+    def simplest(self) -> int | None:
+        if self.best is None:
+            return None
+        return self._simplest_within(
+            np.nan_to_num(self.evidence.uncertainty(0, self.best).std_error)
+        )
+
+    def models(self) -> list[ValidatedModel]:
+        evidence = self.evidence
+        nulls, curves = evidence.of("permutations"), evidence.of("curve")
+        logs = zip(self.candidates, evidence.logs("train"), evidence.logs("folds"), strict=True)
+        return [
+            ValidatedModel(
+                name=candidate.name,
+                type=candidate.type,
+                params=dict(candidate.settings),
+                scores={metric: self._own_score(place, metric) for metric in self.metrics},
+                aic=evidence.trained[place, -2],
+                bic=evidence.trained[place, -1],
+                p_value=None if nulls is None else self._p_value(place, nulls[place, 0]),
+                null_scores=None if nulls is None else Histogram.of(nulls[place, 0]),
+                fold_scores=evidence.fold_scores[place, :1, :_SHOWN_FOLDS].ravel().tolist(),
+                failed_fits=evidence.failures[place],
+                tuned=next(
+                    (dict(o.settings) for o in candidate.options if o.name in whole.choices), None
+                ),
+                choices=dict(Counter(folds.choices)) if candidate.options else None,
+                learning_curve=None if curves is None else self._curve(curves[place]),
+            )
+            for place, (candidate, whole, folds) in enumerate(logs)
+        ]
+
+    def comparisons(self) -> list[Comparison]:
+        baseline = [each.name for each in self.candidates].index(
+            self.evidence.setting.spec.baseline or ""
+        )
+        by_metric = [self._compared(metric, baseline, 0) for metric in self.metrics]
+        return [each for by_model in zip(*by_metric, strict=True) for each in by_model]
+
+    def against_best(self) -> list[Comparison]:
+        """The data picked the best, so any pair of models might have been compared."""
+        scored = np.count_nonzero(np.isfinite(self._losses))
+        return (
+            []
+            if self.best is None
+            else self._compared(self.metrics[0], self.best, comb(scored - 1, 2))
+        )
+
+    @cached_property
+    def _losses(self) -> Floats:
+        return as_loss(self.metrics[0], self.evidence.values[:, 0])
+
+    @cached_property
+    def _resolutions(self) -> dict[str, float]:
+        return {metric: self.evidence.resolution(metric) for metric in self.metrics}
+
+    def _simplest_within(self, margin: float) -> int | None:
+        least = self._losses.min()
+        if np.isinf(least):
+            return None
+        limit = least + margin + self._resolutions[self.metrics[0]] + 1e-12 * abs(least)
+        near = np.flatnonzero(self._losses <= limit).tolist()
+        return int(
+            min(near, key=lambda place: (self.candidates[place].complexity, self._losses[place]))
+        )
+
+    def _own_score(self, model: int, metric: str) -> ValidatedScore:
+        evidence, place = self.evidence, self.metrics.index(metric)
+        value, train = evidence.values[model, place], evidence.trained[model, place]
+        return self._score(
+            metric, value, evidence.uncertainty(place, model), train, evidence.method
+        )
+
+    def _score(
+        self, metric: str, value: float, uncertainty: Uncertainty, train: float, method: str
+    ) -> ValidatedScore:
+        trials = self.evidence.trials(metric) if self.evidence.trial.problem.classes else 0
+        low, high = score_interval(METRICS[metric], value, uncertainty, self.level, trials)
+        interval = Interval(method=method, level=self.level, low=low, high=high)
+        return ValidatedScore(
+            name=metric,
+            value=value,
+            std_error=uncertainty.std_error,
+            interval=interval,
+            train=train,
+        )
+
+    def _p_value(self, model: int, null: Floats) -> float | None:
+        observed = float(as_loss(self.metrics[0], self.evidence.held_out[model, 0]))
+        losses = as_loss(self.metrics[0], null)
+        return None if np.isinf(observed) else permutation_p_value(observed, losses)
+
+    def _curve(self, points: Floats) -> list[LearningPoint]:
+        return [
+            LearningPoint(
+                fraction=fraction,
+                rows=rows,
+                score=self._score(
+                    self.metrics[0], value, Uncertainty(*error), train, "corrected_t"
+                ),
+            )
+            for fraction, (value, *error, train, rows) in zip(
+                self.evidence.setting.fractions, points.T, strict=True
+            )
+        ]
+
+    def _compared(self, metric: str, baseline: int, unseen_pairs: int) -> list[Comparison]:
+        others = [place for place in range(len(self.candidates)) if place != baseline]
+        found = [self._difference(metric, place, baseline) for place in others]
+        adjusted = holm([*(p_value for _, p_value in found), *[1.0] * unseen_pairs])
+        rises = METRICS[metric].higher_is_better
+        return [
+            Comparison(
+                model=self.candidates[place].name,
+                baseline=self.candidates[baseline].name,
+                metric=metric,
+                difference=difference,
+                p_value=p_value,
+                verdict=verdict(
+                    difference.value or 0, p_value, higher_is_better=rises, confidence=self.level
+                ),
+            )
+            for place, (difference, _), p_value in zip(others, found, adjusted, strict=False)
+        ]
+
+    def _difference(self, metric: str, model: int, baseline: int) -> tuple[Estimate, float]:
+        evidence, place = self.evidence, self.metrics.index(metric)
+        own, other = evidence.values[[model, baseline], place]
+        found = evidence.uncertainty(place, model, baseline)
+        least = max(evidence.least_error(metric), self._resolutions[metric], 1e-10 * abs(own))
+        found, value = (
+            Uncertainty(float(np.maximum(found.std_error, least)), found.freedom),
+            own - other,
+        )
+        half = found.quantile(self.level) * found.std_error
+        interval = Interval(
+            method=evidence.method, level=self.level, low=value - half, high=value + half
+        )
+        estimate = Estimate(name=metric, value=value, std_error=found.std_error, interval=interval)
+        return estimate, found.p_value(value)

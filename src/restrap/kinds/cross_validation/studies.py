@@ -1,0 +1,151 @@
+"""Carries out one step."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from restrap.core.arrays import Array, Floats
+from restrap.core.models.candidates import Candidate
+from restrap.core.models.fitting import HeldOut, Log
+from restrap.core.models.scoring import mean_defined
+from restrap.core.splits.dealing import deal
+from restrap.core.splits.folds import Folds
+from restrap.core.splits.schemes import KFold, LeaveOut, Predefined
+from restrap.core.streams import stream
+from restrap.core.validation.optimism import information_criteria, no_information_score
+from restrap.core.validation.rearrange import rotated_in_time, shuffled, swapped_by_group
+from restrap.core.validation.thinning import thinned
+from restrap.core.validation.uncertainty import Uncertainty
+from restrap.kinds.cross_validation.setting import CURVE_FOLDS, Setting
+from restrap.kinds.cross_validation.steps import Finding, Step
+from restrap.kinds.cross_validation.trial import Trial
+
+_KEPT_PREDICTIONS = 1_000_000
+_PERMUTED_CELLS = 2**17
+
+
+@dataclass(frozen=True)
+class Studies:
+    setting: Setting
+    trial: Trial
+
+    def run(self, step: Step) -> Finding:
+        finding: Finding = getattr(self, step.study)(step, self.setting.candidates[step.candidates])
+        return finding
+
+    def train(self, step: Step, candidates: list[Candidate]) -> Finding:
+        """Measures each metric on all rows; then each one's score by chance; then AIC and BIC."""
+        problem, metrics = self.trial.problem, self.setting.metrics
+        run = self.trial.predict(candidates, Folds.whole(problem.units.size))
+        values = np.full((len(candidates), 2 * len(metrics) + 2, 1), np.nan)
+        values[:, : len(metrics)] = self._scores(run)
+        for place in np.flatnonzero(~run.failed[:, 0]):
+            made, found = run.prediction[place, 0], values[place, len(metrics) :, 0]
+            if getattr(self.setting.split, "estimator", None) == "632plus":
+                found[:-2] = [no_information_score(problem, metric, made) for metric in metrics]
+            if columns := self._free_columns(candidates[place]):
+                found[-2:] = information_criteria(problem, made, columns)
+        return Finding(step, values, run.logs)
+
+    def folds(self, step: Step, candidates: list[Candidate]) -> Finding:
+        """Measures each metric in each fold, unless the predictions are to be pooled."""
+        logs, scores, sizes, kept, number = [], [], [], [], step.start
+        for folds in self.trial.batches(step.numbers, len(candidates)):
+            run = self.trial.predict(candidates, folds)
+            unscored = np.empty((len(candidates), 0, len(folds)))
+            scores.append(unscored if self.trial.pooled else self._scores(run))
+            sizes.append([folds.train_sizes, folds.sizes])
+            logs.append(run.logs)
+            if number < self.kept_folds:
+                kept.append(run.first(self.kept_folds - number))
+            number += len(folds)
+        joined = [Log.of(*own) for own in zip(*logs, strict=True)]
+        return Finding(step, np.concatenate(scores, axis=-1), joined, np.hstack(sizes), kept)
+
+    def halves(self, step: Step, candidates: list[Candidate]) -> Finding:
+        """Measures the gap in each metric between two disjoint halves of the rows."""
+        gaps = []
+        for number in step.numbers:
+            sides = deal(self.trial.problem.units, 2, stream(self.trial.seed, "halves", number))
+            halves = [self.trial.on(np.flatnonzero(sides == side)) for side in (0, 1)]
+            first, second = (
+                half.overall(candidates, self.setting.metrics, half.problem.target[None])
+                for half in halves
+            )
+            gaps.append(first - second)
+        return Finding(step, np.dstack(gaps))
+
+    def permutations(self, step: Step, candidates: list[Candidate]) -> Finding:
+        """Measures the first metric on each rearranged target."""
+        metrics = self.setting.metrics[:1]
+        size = max(_PERMUTED_CELLS // (self.trial.problem.units.size * len(candidates)), 1)
+        batches = (
+            step.numbers[start : start + size] for start in range(0, len(step.numbers), size)
+        )
+        scores = [
+            self.trial.overall(candidates, metrics, self._rearranged(each)) for each in batches
+        ]
+        return Finding(step, np.dstack(scores))
+
+    def curve(self, step: Step, candidates: list[Candidate]) -> Finding:
+        """Measures, at each fraction: score, standard error, freedom, training score, and rows."""
+        points = [self._point(candidates, self.setting.fractions[each]) for each in step.numbers]
+        return Finding(step, np.dstack(points))
+
+    @cached_property
+    def kept_folds(self) -> int:
+        """Every row's prediction is kept at least once, and further repeats while there is room."""
+        trial, size = self.trial, self.trial.problem.units.size
+        if self.setting.split.tests_each_row_once:
+            return trial.count
+        return max(_KEPT_PREDICTIONS // (size * len(self.setting.candidates)), 1) * trial.stride
+
+    def _scores(self, run: HeldOut) -> Floats:
+        return np.stack([run.scores(self.trial.problem, each) for each in self.setting.metrics], 1)
+
+    def _free_columns(self, candidate: Candidate) -> int:
+        """0 where AIC has no meaning: with a penalty, or with choices made from the target."""
+        if candidate.featureless:
+            return 1
+        selects = (candidate.select or np.inf) < len(self.setting.features)
+        return (
+            0 if selects or candidate.penalty != 0 else self.trial.shortcuts.basis(candidate).width
+        )
+
+    def _rearranged(self, numbers: range) -> Array:
+        problem, split, seed = self.trial.problem, self.trial.split, self.trial.seed
+        target, units, reach = problem.target, problem.units, self.setting.reach
+        if isinstance(split, Predefined):
+            return shuffled(target, numbers, seed, split.labels)
+        if units.times is not None:
+            return rotated_in_time(target, numbers, seed, units.times, reach.back + reach.ahead)
+        if units.groups is not None:
+            return swapped_by_group(target, numbers, seed, units.groups)
+        return shuffled(target, numbers, seed)
+
+    @cached_property
+    def _curve_folds(self) -> Folds:
+        split, units = self.trial.split, self.trial.problem.units
+        split = KFold(10).resized(units) if isinstance(split, LeaveOut) else split
+        count = split.count(units)
+        return split.draw(units, range(max(count - CURVE_FOLDS, 0), count), self.trial.seed)
+
+    def _point(self, candidates: list[Candidate], fraction: float) -> Floats:
+        trial, metric = self.trial, self.setting.metrics[0]
+        folds = thinned(self._curve_folds, trial.problem.units, fraction, trial.seed)
+        own = Folds.masked(folds.train_weights() > 0, folds.weights)
+        held, trained = (trial.predict(candidates, each) for each in (folds, own))
+        scores = np.where(
+            held.failed.any(axis=1)[:, None], np.nan, held.scores(trial.problem, metric)
+        )
+        overlap = self.setting.split.overlap(self._curve_folds.train_sizes, folds.sizes)
+        errors = [Uncertainty.corrected(line, overlap) for line in scores]
+        return np.column_stack(
+            [
+                mean_defined(scores),
+                [(each.std_error, each.freedom) for each in errors],
+                mean_defined(trained.scores(trial.problem, metric)),
+                np.full(len(candidates), folds.train_sizes.mean()),
+            ]
+        )

@@ -1,0 +1,105 @@
+"""Runs candidates through the folds of one split of one problem."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from restrap.core.arrays import Array, Floats, Ints
+from restrap.core.models.candidates import Candidate
+from restrap.core.models.fitting import HeldOut, cross_predict, cross_predict_each
+from restrap.core.models.problem import Prediction, Problem
+from restrap.core.models.scoring import mean_defined, score_rows
+from restrap.core.models.shortcuts.catalog import Shortcuts
+from restrap.core.splits.folds import Folds
+from restrap.core.splits.schemes import KFold, Split
+
+_BATCH_CELLS = 2**22
+
+
+@dataclass(frozen=True)
+class Trial:
+    problem: Problem
+    split: Split
+    seed: int
+    pooled: bool
+    """Whether the predictions of all folds are scored together."""
+
+    @cached_property
+    def count(self) -> int:
+        return self.split.count(self.problem.units)
+
+    @cached_property
+    def shortcuts(self) -> Shortcuts:
+        return Shortcuts(self.problem)
+
+    @property
+    def stride(self) -> int:
+        """The folds that are drawn together."""
+        return self.split.folds if isinstance(self.split, KFold) else 1
+
+    def on(self, rows: Ints) -> "Trial":
+        problem = self.problem.take(rows)
+        return replace(self, problem=problem, split=self.split.resized(problem.units))
+
+    def batches(
+        self, numbers: range, lines: int, problem: Problem | None = None
+    ) -> Iterator[Folds]:
+        """These folds, as many at a time as `lines` predictions of each can fit in memory."""
+        units = (problem or self.problem).units
+        cells = self.split.cells(units) * lines * (self.problem.classes + 1)
+        size = max(_BATCH_CELLS // cells, 1)
+        size -= size % self.stride if size > self.stride else 0
+        for start in range(0, len(numbers), size):
+            yield self.split.draw(units, numbers[start : start + size], self.seed)
+
+    def predict(self, candidates: Sequence[Candidate], folds: Folds) -> HeldOut:
+        return cross_predict(self.problem, candidates, folds, self.seed, shortcuts=self.shortcuts)
+
+    def overall(
+        self, candidates: Sequence[Candidate], metrics: list[str], targets: Array
+    ) -> Floats:
+        """The cross-validated scores by candidate, metric and target; NaN where a fit failed."""
+        problem = self.problem
+        if problem.units.strata is not None and len(targets) > 1:  # Folds follow the classes.
+            return np.dstack([self.overall(candidates, metrics, each[None]) for each in targets])
+        lines = len(candidates) * len(targets)
+        runs = (
+            cross_predict_each(
+                problem, targets, candidates, folds, self.seed, shortcuts=self.shortcuts
+            )
+            for folds in self.batches(range(self.count), lines, problem.with_target(targets[0]))
+        )
+        return (
+            self._scored_together(list(runs), metrics)
+            if self.pooled
+            else self._averaged(runs, metrics)
+        )
+
+    def _averaged(self, runs: Iterator[HeldOut], metrics: list[str]) -> Floats:
+        scores, failed = [], []
+        for run in runs:
+            scores.append(
+                np.stack([run.scores(self.problem, metric) for metric in metrics], axis=1)
+            )
+            failed.append(run.failed.any(axis=-1))
+        means = mean_defined(np.concatenate(scores, axis=-1))
+        return np.where(np.any(failed, axis=0)[:, None], np.nan, means)
+
+    def _scored_together(self, runs: list[HeldOut], metrics: list[str]) -> Floats:
+        truth, prediction = pooled(runs)
+        scores = [score_rows(self.problem, metric, truth, prediction) for metric in metrics]
+        failed = np.any([run.failed.any(axis=-1) for run in runs], axis=0)
+        return np.where(failed[:, None], np.nan, np.stack(scores, axis=1))
+
+
+def pooled(runs: Sequence[HeldOut]) -> tuple[Array, Prediction]:
+    """The truth and predictions of all these runs' folds, end to end."""
+    if len(runs) == 1:
+        return runs[0].pooled()
+    truths, made = zip(*(run.pooled() for run in runs), strict=True)
+    values = np.concatenate([each.values for each in made], axis=-1)
+    chances = [each.chances for each in made if each.chances is not None]
+    joined = Prediction(values, np.concatenate(chances, axis=-1) if chances else None)
+    return np.concatenate(truths, axis=-1), joined

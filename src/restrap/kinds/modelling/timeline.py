@@ -1,0 +1,89 @@
+"""Puts a table's rows in time order."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from restrap.core.arrays import Ints
+from restrap.errors import InputError
+from restrap.kinds.common.specs import Prepare, listed
+from restrap.tables.columns import Level, joint_codes, plain
+from restrap.tables.outline import Outline
+
+_ISO_LIKE = r"^\d{4}([-/.]?[QW]?\d\d|-?Q\d|$)"
+
+
+def time_columns(outline: Outline, prepare: Prepare, time: str | None) -> list[str]:
+    """The columns that give the time. With none, it is each row's place in its series."""
+    if time is not None:
+        outline.require(time, "number", "date", "datetime", "text", field="split.time")
+        return [time]
+    if ordered := [name for name in listed(prepare.order_by) if name not in listed(prepare.per)]:
+        return ordered
+    dates = [name for name, kind in outline.types.items() if kind in ("date", "datetime")]
+    dates = [name for name in dates if name not in prepare.derive]
+    if len(dates) > 1:
+        raise InputError(
+            f"say which column is the time: {dates[0]!r} or another.", field="split.time"
+        )
+    return dates
+
+
+@dataclass(frozen=True)
+class Timeline:
+    ranks: Ints
+    """Each row's rank among the distinct time values."""
+    series: Ints
+    """Which value of `prepare.per` each row has."""
+    column: pl.Series | None
+
+    @classmethod
+    def of(cls, table: pl.DataFrame, prepare: Prepare, time: str | None) -> Self:
+        columns = [
+            table.get_column(name) for name in time_columns(Outline.of(table), prepare, time)
+        ]
+        series = joint_codes(map(table.get_column, listed(prepare.per)), table.height)
+        if not columns:
+            order, sizes = np.argsort(series, kind="stable"), np.bincount(series)
+            return cls(np.argsort(order) - (np.cumsum(sizes) - sizes)[series], series, None)
+        _check_sortable(columns[0])
+        ranks = joint_codes(columns, table.height)
+        return cls(ranks, series, columns[0] if len(columns) == 1 else None)
+
+    @property
+    def length(self) -> int:
+        return int(self.ranks.max()) + 1
+
+    @property
+    def in_order(self) -> bool:
+        """Whether time runs forward down the rows of each series, as `lag` and `lead` assume."""
+        order = np.argsort(self.series, kind="stable")
+        return bool(((np.diff(self.ranks[order]) >= 0) | (np.diff(self.series[order]) > 0)).all())
+
+    def ahead(self, steps: int) -> Ints | None:
+        """The time of the row this far ahead in each row's series, which gaps can make later."""
+        if not steps:
+            return None
+        order, last = np.argsort(self.series, kind="stable"), np.zeros_like(self.ranks)
+        np.maximum.at(last, self.series, self.ranks)
+        found = last[self.series] + 1
+        now, later = order[:-steps], order[steps:]
+        same = self.series[now] == self.series[later]
+        found[now[same]] = self.ranks[later[same]]
+        return found
+
+    def values(self, ranks: Ints) -> list[Level]:
+        if self.column is None:
+            return list(ranks.tolist())
+        return plain(self.column.unique().sort().gather(ranks))
+
+
+def _check_sortable(column: pl.Series) -> None:
+    if column.dtype == pl.String and not (sorts := column.str.contains(_ISO_LIKE)).all():
+        raise InputError(
+            f"column {column.name!r} is text such as {column.filter(~sorts)[0][:50]!r}, which does "
+            "not sort into time order. Use numbers, or dates written as 2024-01-31.",
+            field="split.time",
+        )
