@@ -10,7 +10,7 @@ payoff = st.integers(-4, 4).map(float) | st.floats(-1e6, 1e6).map(lambda each: r
 tables = arrays(float, st.tuples(st.integers(2, 7), st.integers(1, 4)), elements=payoff)
 
 
-@settings(derandomize=True, deadline=None, max_examples=120, database=None)
+@settings(max_examples=120)
 @given(tables, st.sampled_from(["spread", "range", "wide"]), st.data())
 def test_a_dominated_action_never_outranks_its_better(columns, payoffs, rule, data):
     losses = data.draw(arrays(float, payoffs.shape[1], elements=st.sampled_from([0, 1e-6, 3])))

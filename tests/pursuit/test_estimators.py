@@ -39,6 +39,13 @@ def test_regression_recovers_two_ridges(rows):
     assert second.direction[2] > 0.999
 
 
+def test_regression_on_many_features():
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=(3000, 120))
+    y = np.tanh(x[:, :9].sum(axis=1)) + np.abs(x[:, -1])
+    assert PursuitRegressor(2).fit(x[:2000], y[:2000]).score(x[2000:], y[2000:]) > 0.98
+
+
 def test_the_ridges_add_up_to_the_prediction():
     x = np.random.default_rng(0).normal(size=(300, 3)) * [1, 50, 1e-3] + 7
     y = 100 * np.sin(x[:, 0]) - x[:, 1]

@@ -15,7 +15,7 @@ from restrap.core.pursuit.kmeans import cluster_bounds
 from restrap.core.pursuit.landscape import Landscape
 from restrap.core.pursuit.sorting import sort_scores
 
-seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
+seeded = settings(max_examples=150)
 value = st.integers(-5, 5).map(float) | st.floats(-100, 100).map(lambda each: round(each, 6))
 scores = st.lists(value, min_size=2, max_size=40).map(np.array)
 seeds = st.integers(0, 10**6)

@@ -16,6 +16,7 @@ from restrap.core.pursuit.vectors import copy, dot, move, normalise, solve
 _FIRST_STIFFNESS = 1.0
 _FIRST_STEPS = 6
 _DAMPING = 1e-3
+_WIDE = 100
 _SETTLED = 3e-3  # A sweep that removes less than this share of the squared error is the last.
 
 
@@ -77,7 +78,10 @@ def _improve(
     combine(columns, direction, z)
     evaluate(curve, z, heights, slopes)
     move(residuals, 1.0, heights, partial)
-    turn = _gauss_newton(columns, residuals, slopes, work[4])
+    if len(columns) > _WIDE:
+        turn = _scaled_gradient(columns, residuals, slopes, work[4])
+    else:
+        turn = _gauss_newton(columns, residuals, slopes, work[4])
     current = criterion(dot(residuals, residuals), curve[FREEDOM], z.size)
     turned, refitted = np.empty(direction.size), np.empty(curve.size)
     for length in (1.0, 0.3, 0.0):
@@ -91,6 +95,17 @@ def _improve(
             evaluate(curve, z, heights, slopes)
             move(partial, -1.0, heights, residuals)
             return
+
+
+@helper
+def _scaled_gradient(columns: Floats, residuals: Floats, slopes: Floats, pulls: Floats) -> Floats:
+    """Whitening makes the Gauss-Newton matrix near a multiple of I, which saves forming it."""
+    turn, curvature = np.empty(len(columns)), dot(slopes, slopes) + 1e-100
+    for row in range(slopes.size):
+        pulls[row] = slopes[row] * residuals[row] / curvature
+    for feature in range(len(columns)):
+        turn[feature] = dot(pulls, columns[feature])
+    return turn
 
 
 @helper

@@ -39,7 +39,7 @@ def by_mad(scaled: Floats) -> Floats:
 def classical(standard: Floats) -> Components:
     rows = standard.shape[1]
     variances, axes = principal_axes(standard.T)
-    return _oriented(standard, variances * rows / (rows - 1), axes.T)
+    return _oriented(variances * rows / (rows - 1), axes.T)
 
 
 def robust(standard: Floats, generator: np.random.Generator) -> Components:
@@ -53,7 +53,7 @@ def robust(standard: Floats, generator: np.random.Generator) -> Components:
         left = left @ null_space(direction[None])
     spreads = np.array([mad(direction @ standard) for direction in found])
     order = np.argsort(-spreads, kind="stable")[: np.count_nonzero(spreads > _NO_SPREAD)]
-    return _oriented(standard, spreads[order] ** 2, np.array(found)[order])
+    return _oriented(spreads[order] ** 2, np.array(found)[order])
 
 
 def mad(lines: Floats) -> Floats:
@@ -92,7 +92,6 @@ def _widest(columns: Floats) -> Floats:
     return best / np.linalg.norm(best)
 
 
-def _oriented(standard: Floats, variances: Floats, directions: Floats) -> Components:
-    directions = np.where(standard.any(axis=1), directions, 0.0)
+def _oriented(variances: Floats, directions: Floats) -> Components:
     signs = np.array([orientation(direction) for direction in directions])
     return Components(variances, directions * signs[:, None] + 0.0)

@@ -63,20 +63,20 @@ class PursuitDiscriminant(ClassifierMixin, TransformerMixin, BaseEstimator):  # 
         count = self.dimensions
         if count is not None and not (isinstance(count, Integral) and count >= 1):
             raise ValueError(f"dimensions must be None or a whole number from 1, not {count!r}.")
-        if self.penalty is not None and not 0 <= self.penalty < 1:
-            raise ValueError(f"penalty must be None, or from 0 to below 1, not {self.penalty!r}.")
+        if self.penalty is not None and not 0 <= self.penalty <= 1:
+            raise ValueError(f"penalty must be None or from 0 to 1, not {self.penalty!r}.")
 
     def _find_directions(self, standard: Floats, means: Floats) -> None:
         rows, classes, kept = len(standard), len(means), 1 - self.penalty_
         variances, axes = principal_axes(standard)
         whitening = axes / np.sqrt(kept * variances + self.penalty_)
-        between = np.sqrt(kept * self.priors_)[:, None] * means @ whitening
+        between = np.sqrt(self.priors_)[:, None] * means @ whitening
         _, lengths, turns = np.linalg.svd(between, full_matrices=False)
         count = min(self.dimensions or classes, classes - 1, len(lengths))
         weights = turns[:count] @ whitening.T
         norms = np.linalg.norm(weights, axis=1)
         self.directions_ = weights * ([orientation(each) for each in weights] / norms)[:, None]
-        self.separations_ = np.minimum(lengths[:count] ** 2, 1.0)
+        self.separations_ = np.minimum(kept * lengths[:count] ** 2, 1.0)
         self.index_ = float(1 - np.prod(1 - self.separations_))
         within = np.maximum(1 - self.separations_, _LEAST_WITHIN) * rows / max(rows - classes, 1)
         self._precisions = norms**2 / within

@@ -69,7 +69,7 @@ class Grouping:
 def silhouettes(scores: Floats) -> dict[int, float]:
     """The mean silhouette for each number of clusters worth trying."""
     ordered = _thinned(scores)
-    most = min(most_clusters(scores.size), np.count_nonzero(np.diff(ordered)) + 1)
+    most = min(most_clusters(scores.size), np.unique(ordered).size)
     return {count: silhouette(ordered, count) for count in range(2, most + 1)}
 
 

@@ -58,7 +58,7 @@ def _windowed(ordered: Floats, spread: float, extent: float, fixed: float, slope
         slopes[row] = through_sd * centred[row] - 2 * sd * slopes[row]
     slopes[0] -= sd * pairs * extent
     slopes[-1] += sd * pairs * extent
-    return sd * density
+    return float(sd * density)
 
 
 @helper
@@ -74,7 +74,7 @@ def _count_neighbours(ordered: Floats, window: float, balance: Floats) -> float:
         high, low = high + inside, low + np.uint64(1) - inside
     for row in range(low, rows):
         reach[row] = rows
-    pairs = 0
+    pairs = np.int64(0)
     for row in range(ordered.size):
         below, above = row - np.int64(tail[row]), np.int64(reach[row]) - row - 1
         balance[row] = below - above

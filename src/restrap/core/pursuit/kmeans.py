@@ -99,7 +99,7 @@ def _extend(
         for cut in range(np.uint64(least), np.uint64(min(most, end - 1) + 1)):
             gain = earlier[cut] + (sums[end] - sums[cut]) ** 2 / (counts[end] - counts[cut])
             if gain > best:
-                best, choice = gain, np.int64(cut)
+                best, choice = gain, int(np.int64(cut))
         gains[end], choices[end] = best, choice
         if end < last:
             pending[depth, 0], pending[depth, 1] = end + 1, last

@@ -11,7 +11,7 @@ from restrap.core.pursuit.ascent import climb
 from restrap.core.pursuit.axes import orientation, principal_axes
 from restrap.core.pursuit.indices import Index
 
-_HOP_SIZES = (0.05, 0.6)
+_SHORTEST_HOP, _LONGEST_HOP = 0.05, 0.6
 
 
 class Care(NamedTuple):
@@ -63,7 +63,7 @@ class Landscape:
 
     def start(self, number: int, generator: np.random.Generator) -> Floats:
         """Equal weights, then by turns: at random, towards a row, and by the table's spread."""
-        size, rows = self.columns.shape
+        size, rows = len(self.columns), self.columns.shape[1]
         if number == 0:
             return np.ones(size)
         way = generator.standard_normal(size)
@@ -81,7 +81,7 @@ class Landscape:
     def hop(self, summit: Summit, hops: int, generator: np.random.Generator) -> Summit:
         """Climbs again from near the best point so far: monotonic basin hopping (Leary, 2000)."""
         size = summit.point.size
-        lengths = np.exp(generator.uniform(*np.log(_HOP_SIZES), size=(hops, 1)))
+        lengths = _SHORTEST_HOP * (_LONGEST_HOP / _SHORTEST_HOP) ** generator.random((hops, 1))
         for jump in lengths * generator.standard_normal((hops, size)) / np.sqrt(size):
             summit = highest([summit, self.climb(summit.point + jump)])
         return summit

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from restrap.core.arrays import Floats
+from restrap.core.arrays import Bools, Floats
 from restrap.core.pursuit import backfitting
 from restrap.core.pursuit.axes import principal_axes, standardise
 from restrap.core.pursuit.smoother import CURVE_SIZE
@@ -68,7 +68,7 @@ def choose_terms(x: Floats, y: Floats, generator: np.random.Generator) -> int:
 
 
 class _Fold:
-    def __init__(self, x: Floats, y: Floats, held: np.ndarray) -> None:
+    def __init__(self, x: Floats, y: Floats, held: Bools) -> None:
         self._model = RidgeSum(x[~held])
         self._columns, self._residuals = self._model.whiten(x[~held]), y[~held]
         self._held_columns, self._truth = self._model.whiten(x[held]), y[held]

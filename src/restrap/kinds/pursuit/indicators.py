@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from restrap.core.arrays import Array, Floats
+from restrap.core.arrays import Array, Floats, Ints
 from restrap.kinds.common.results import Notice
 from restrap.kinds.common.work import Analysis
 from restrap.kinds.pursuit.results import ROWS_SHOWN
@@ -58,9 +58,13 @@ class Indicators:
 
     def shown(self, columns: Mapping[str, Array]) -> list[dict[str, Any]]:
         """The first rows, as records."""
-        heads = {name: values[:ROWS_SHOWN].tolist() for name, values in columns.items()}
-        heads["id"] = plain(self.ids.head(ROWS_SHOWN))
-        return [dict(zip(heads, row, strict=True)) for row in zip(*heads.values(), strict=True)]
+        ids = np.array(plain(self.ids.head(ROWS_SHOWN)), dtype=object)
+        return records({"id": ids, **columns}, slice(ROWS_SHOWN))
+
+
+def records(columns: Mapping[str, Array], rows: Ints | slice = slice(None)) -> list[dict[str, Any]]:
+    plainly = (values[rows].tolist() for values in columns.values())
+    return [dict(zip(columns, row, strict=True)) for row in zip(*plainly, strict=True)]
 
 
 def constant_columns(names: list[str]) -> list[Notice]:

@@ -1,0 +1,1 @@
+"""Finds the directions that best part known classes."""

@@ -1,0 +1,1 @@
+"""Models a number as a sum of smooth functions of projections."""

@@ -1,0 +1,61 @@
+"""What the two kinds that predict a target share. Each is a cross-validation, and one more fit."""
+
+from typing import Any, ClassVar, Self
+
+from pydantic import Field, model_validator
+
+from restrap.kinds.common.results import Comparison, Result
+from restrap.kinds.common.specs import Column, ResultT, Spec
+from restrap.kinds.cross_validation.records import ValidatedScore
+from restrap.kinds.cross_validation.spec import CrossValidationSpec
+from restrap.kinds.modelling.models import ModelSpec
+from restrap.kinds.modelling.splits import AnySplit
+from restrap.kinds.modelling.target import Task
+from restrap.tables.outline import Outline
+
+
+class ModelOutput(Result):
+    target: str
+    """The column predicted."""
+    score: ValidatedScore
+    """The first metric, cross-validated."""
+    scores: dict[str, ValidatedScore]
+    """Every metric, cross-validated."""
+    intervals_for: str
+    """What each score's interval is an interval for."""
+    comparisons: list[Comparison]
+    """Against a plain model on the same folds: least squares, or the commonest class."""
+
+
+class ModelFields(Spec[ResultT]):
+    task: ClassVar[Task]
+    usual_metrics: ClassVar[list[str]]
+
+    target: Column
+    """The column to predict. Rows where it is missing are dropped."""
+    features: list[Column] | None = Field(default=None, min_length=1, max_length=100_000)
+    """By default, every column with no other role, but for identifiers and any that leak."""
+    metrics: list[str] | None = Field(default=None, min_length=1, max_length=20)
+    """By default `rmse` and `mae`, or for classes `accuracy`."""
+    split: AnySplit | None = None
+    """The folds for the score, as in `cross_validation`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_split(cls, given: Any) -> Any:
+        return CrossValidationSpec._name_the_split(given)  # type: ignore[operator]
+
+    def models(self) -> list[ModelSpec]:
+        """The plain model to compare with, then this kind's own."""
+        raise NotImplementedError
+
+    def validation(self) -> CrossValidationSpec:
+        shared = type(self).model_fields.keys() & CrossValidationSpec.model_fields.keys()
+        given = {name: getattr(self, name) for name in shared - {"kind", "data"}}
+        own = {"task": self.task, "metrics": self.metrics or self.usual_metrics}
+        return CrossValidationSpec.model_validate(given | own | {"models": self.models()})
+
+    def check(self, outline: Outline) -> Self:
+        checked = self.validation().check(outline)
+        filled = {name: getattr(checked, name) for name in ("features", "metrics", "split")}
+        return self.model_copy(update=filled)
