@@ -1,0 +1,53 @@
+"""What a load balancer and a monitor ask."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+
+from restrap.jobs.errors import UnavailableError
+from restrap.kinds.common.results import Record
+from restrap_api.metrics import exposition
+from restrap_api.problems import refusals
+from restrap_api.service import service_of
+
+router = APIRouter(tags=["Operations"], responses=refusals(403))
+
+
+class Health(Record):
+    """The API is up."""
+
+    status: Literal["ok"] = "ok"
+    """Always `ok`."""
+
+
+class Readiness(Health):
+    """A job can run."""
+
+    workers: int
+    """The worker processes that are alive."""
+
+
+@router.get("/healthz")
+async def get_health() -> Health:
+    """Whether this process is up. It asks nothing of Redis."""
+    return Health()
+
+
+@router.get("/readyz", responses=refusals(503))
+def get_readiness(request: Request) -> Readiness:
+    """Whether a job can run: Redis and storage answer, and a worker has loaded its code."""
+    backend = service_of(request).backend
+    workers, *_ = backend.ledger.call("figures")
+    if not workers:
+        raise UnavailableError("No worker is ready. A first start compiles code, which takes time.")
+    backend.check_storage()
+    return Readiness(workers=workers)
+
+
+@router.get("/metrics", response_class=PlainTextResponse, responses=refusals(401, 503))
+def get_metrics(request: Request) -> Response:
+    """Prometheus metrics."""
+    ledger = service_of(request).backend.ledger
+    return Response(exposition(ledger), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -1,0 +1,161 @@
+"""Processes that read what users send, so that no file or spec can stall or kill the API."""
+
+import asyncio
+import logging
+import os
+import pickle
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Concatenate, ParamSpec, TypeVar
+
+import psutil
+from redis import RedisError
+
+from restrap.errors import InputError, LimitError, RestrapError
+from restrap.jobs.backend import Backend
+from restrap.jobs.errors import InternalError, OutOfMemoryError
+from restrap.jobs.roles import run_role
+from restrap.jobs.settings import Settings
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_LARGE_BYTES = 2**24
+_MOST_IDLE = 2
+_MOST_IDLE_MEMORY = 2**29
+_WORK = "Reading this request"
+
+log = logging.getLogger(__name__)
+
+
+class Sandboxes:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._idle: list[_Sandbox] = []
+        # Two lanes, so that a small input never waits behind a large one.
+        self._small, self._large = asyncio.Semaphore(4), asyncio.Semaphore(2)
+
+    async def run(
+        self,
+        size: int,
+        function: Callable[Concatenate[Backend, P], R],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> R:
+        """Call `function` in another process, on an input of `size` bytes."""
+        async with self._large if size > _LARGE_BYTES else self._small:
+            sandbox = await self._take()
+            try:
+                answer = await sandbox.ask(pickle.dumps((function, args, kwargs)), self._settings)
+            except BaseException:
+                await sandbox.stop()
+                raise
+            await self._put_back(sandbox)
+        outcome: R | Exception = pickle.loads(answer)
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    async def warm_up(self) -> None:
+        self._idle.append(await _Sandbox.start())
+
+    async def close(self) -> None:
+        while self._idle:
+            await self._idle.pop().stop()
+
+    async def _take(self) -> "_Sandbox":
+        self._idle = [sandbox for sandbox in self._idle if sandbox.memory()]
+        return self._idle.pop() if self._idle else await _Sandbox.start()
+
+    async def _put_back(self, sandbox: "_Sandbox") -> None:
+        if len(self._idle) < _MOST_IDLE and sandbox.memory() < _MOST_IDLE_MEMORY:
+            self._idle.append(sandbox)
+        else:
+            await sandbox.stop()
+            if not self._idle:
+                await self.warm_up()
+
+
+class _Sandbox:
+    def __init__(self, process: asyncio.subprocess.Process) -> None:
+        self._process = process
+
+    @classmethod
+    async def start(cls) -> "_Sandbox":
+        pipe = asyncio.subprocess.PIPE
+        command = (sys.executable, "-P", "-m", __name__)
+        return cls(await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe))
+
+    async def ask(self, question: bytes, settings: Settings) -> bytes:
+        deadline = time.monotonic() + settings.max_reading_seconds
+        exchange = asyncio.create_task(self._exchange(question))
+        try:
+            while not (await asyncio.wait([exchange], timeout=0.1))[0]:
+                if self.memory() > settings.max_memory_bytes:
+                    raise OutOfMemoryError.past(settings.max_memory_bytes, _WORK)
+                if time.monotonic() > deadline:
+                    limit = f"{settings.max_reading_seconds:g} s, which is the limit"
+                    raise LimitError(f"{_WORK} took more than {limit}. Send it as Parquet.")
+            return exchange.result()
+        finally:
+            exchange.cancel()
+
+    def memory(self) -> int:
+        """Zero once it has died."""
+        try:
+            return psutil.Process(self._process.pid).memory_info().rss
+        except psutil.NoSuchProcess:
+            return 0
+
+    async def stop(self) -> None:
+        with suppress(ProcessLookupError):
+            self._process.kill()
+        await self._process.wait()
+
+    async def _exchange(self, question: bytes) -> bytes:
+        assert self._process.stdin
+        assert self._process.stdout
+        try:
+            self._process.stdin.write(_framed(question))
+            length = int.from_bytes(await self._process.stdout.readexactly(8))
+            return await self._process.stdout.readexactly(length)
+        except (asyncio.IncompleteReadError, OSError):
+            log.error("A reading process died", extra={"code": await self._process.wait()})
+            raise InputError(
+                f"{_WORK} stopped the process that was doing it. "
+                "It may be damaged, or too large for the server's memory."
+            ) from None
+
+
+def _framed(message: bytes) -> bytes:
+    return len(message).to_bytes(8) + message
+
+
+def _answer_until_the_api_goes(backend: Backend) -> None:
+    os.nice(5)
+    questions, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # A library that prints must not garble an answer.
+    while length := int.from_bytes(questions.read(8)):
+        answers.write(_framed(pickle.dumps(_outcome(backend, questions.read(length)))))
+        answers.flush()
+
+
+def _outcome(backend: Backend, question: bytes) -> object:
+    function, args, kwargs = pickle.loads(question)
+    try:
+        return function(backend, *args, **kwargs)
+    except RestrapError as error:
+        return error
+    except RedisError as error:
+        return RedisError(str(error))
+    except MemoryError:
+        return OutOfMemoryError.past(backend.settings.max_memory_bytes, _WORK)
+    except Exception:
+        log.exception("Unexpected error")
+        return InternalError.logged()
+
+
+if __name__ == "__main__":
+    run_role("reader", _answer_until_the_api_goes)

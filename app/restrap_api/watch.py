@@ -1,0 +1,110 @@
+"""The latest state of jobs, shared by everyone who polls, waits or listens.
+
+Redis announces each change, so a job is read once per change however many ask, and a waiter wakes
+at once. Nothing is kept for more than a second, in case an announcement is missed.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from functools import cached_property
+
+from anyio import to_thread
+from redis import RedisError
+from redis.asyncio import Redis
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+
+from restrap.jobs.backend import Backend
+from restrap.jobs.errors import NotFoundError
+from restrap.jobs.ledger import key
+from restrap.jobs.records import JobRecord
+
+
+class View:
+    """A job as it stood at one moment."""
+
+    def __init__(self, record: JobRecord, outdated: asyncio.Event) -> None:
+        self.record = record
+        self.outdated = outdated
+        self.etag = f'"{record.revision}"'
+
+    async def body(self) -> bytes:
+        return await asyncio.shield(self._body)
+
+    @cached_property
+    def _body(self) -> asyncio.Task[bytes]:
+        return asyncio.create_task(to_thread.run_sync(self.record.job_json))
+
+
+class Watch:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._views: dict[str, tuple[asyncio.Task[View | None], asyncio.Event]] = {}
+        self._closed = False
+
+    async def get(self, owner: str, id: str) -> View:
+        if id not in self._views:
+            outdated = asyncio.Event()
+            self._views[id] = asyncio.create_task(self._read(id, outdated)), outdated
+        view = await asyncio.shield(self._views[id][0])
+        if view is None or view.record.owner != owner:
+            raise NotFoundError.of("job", id)
+        return view
+
+    async def until(self, view: View, enough: Callable[[View], bool], seconds: float) -> View:
+        """The job once it has ended or `enough` holds, or as it stands when the time is up."""
+        if seconds and not view.record.ended and not enough(view):
+            with suppress(TimeoutError, RedisError):
+                async with asyncio.timeout(seconds):
+                    while not (view.record.ended or enough(view) or self._closed):
+                        view = await self._after(view)
+        return view
+
+    async def changes(self, view: View) -> AsyncIterator[View]:
+        """This view, and one for each change until the job ends or can no longer be read."""
+        yield view
+        with suppress(NotFoundError, RedisError):
+            while not view.record.ended and not self._closed:
+                before, view = view, await self._after(view)
+                if view.etag != before.etag:
+                    yield view
+
+    def forget(self, id: str) -> None:
+        if known := self._views.pop(id, None):
+            known[1].set()
+
+    def close(self) -> None:
+        self._closed = True
+        self._forget_all()
+
+    async def listen(self) -> None:
+        while True:
+            with suppress(RedisError, OSError):
+                await self._follow_announcements()
+            self._forget_all()
+            await asyncio.sleep(0.2)
+
+    async def _follow_announcements(self) -> None:
+        client = Redis.from_url(self._backend.redis_url, retry=Retry(NoBackoff(), 0))
+        async with client, client.pubsub(ignore_subscribe_messages=True) as channel:
+            await channel.subscribe(key("changes"))
+            while True:
+                self._forget_all()
+                until = time.monotonic() + 1
+                while (left := until - time.monotonic()) > 0:
+                    if message := await channel.get_message(timeout=left):
+                        self.forget(message["data"].decode())
+
+    def _forget_all(self) -> None:
+        for id in list(self._views):
+            self.forget(id)
+
+    async def _after(self, view: View) -> View:
+        await view.outdated.wait()
+        return await self.get(view.record.owner, view.record.id)
+
+    async def _read(self, id: str, outdated: asyncio.Event) -> View | None:
+        record = await to_thread.run_sync(self._backend.jobs.find, id)
+        return View(record, outdated) if record else None

@@ -1,0 +1,83 @@
+"""Everything that a process needs to reach the service's state."""
+
+import logging
+import time
+from contextlib import suppress
+from functools import cached_property
+from itertools import count
+
+from redis import RedisError
+
+from restrap.jobs.board import Board
+from restrap.jobs.datasets import Datasets
+from restrap.jobs.doorbell import Doorbell
+from restrap.jobs.errors import MissingFileError
+from restrap.jobs.ledger import FORMAT, Ledger, key
+from restrap.jobs.settings import Settings
+from restrap.jobs.storage import Storage, open_storage
+
+_MARKER = "restrap-format"
+_DAY = 86_400
+
+log = logging.getLogger(__name__)
+
+
+class Backend:
+    """Each piece is made on first use, so that none is carried across a fork."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.redis_url, _ = settings.shared_urls()
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return Ledger(self.redis_url)
+
+    @cached_property
+    def storage(self) -> Storage:
+        return open_storage(self.settings)
+
+    @cached_property
+    def doorbell(self) -> Doorbell:
+        return Doorbell(self.redis_url)
+
+    @cached_property
+    def datasets(self) -> Datasets:
+        return Datasets(self.ledger, self.storage)
+
+    @cached_property
+    def jobs(self) -> Board:
+        return Board(self.ledger, self.storage, self.doorbell, self.settings.max_active_jobs)
+
+    def wait_for_redis(self) -> None:
+        for attempt in count(1):
+            try:
+                self.ledger.check_format()
+                return
+            except RedisError as error:
+                if attempt % 100 == 20:
+                    log.warning("Waiting for Redis: %s", error)
+                time.sleep(0.1)
+
+    def check_at_start(self) -> None:
+        """Refuse wrong settings and data from a later release. Redis may still be on its way."""
+        _ = self.storage, self.jobs, self.datasets
+        with suppress(RedisError):
+            self.ledger.check_format()
+
+    def check_storage(self) -> None:
+        """Raise unless storage can be read. A marker, written once, says what the files are."""
+        try:
+            self.storage.read(_MARKER)
+        except MissingFileError:
+            self.storage.write(_MARKER, b"%d\n" % FORMAT)
+
+    def tidy(self) -> None:
+        """Apply the retention settings, and delete the files that no record or job needs."""
+        if days := self.settings.job_retention_days:
+            self.ledger.call("expire_jobs", age=days * _DAY)
+        if days := self.settings.dataset_retention_days:
+            self.ledger.call("expire_datasets", age=days * _DAY)
+        for folder in self.ledger.call("garbage"):
+            self.storage.delete(folder.decode())
+            self.ledger.redis.zrem(key("garbage"), folder)

@@ -1,0 +1,58 @@
+"""The Celery message that wakes an idle worker process.
+
+It says only that there is work. The work itself is in the ledger, so a message that is lost costs
+half a second, until a keeper rings again, and one too many costs nothing.
+"""
+
+import logging
+import ssl
+from urllib.parse import parse_qs, urlsplit
+
+from celery import Celery
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+from restrap.jobs.ledger import key
+
+TASK = "restrap.work"
+# Left to itself, Celery does not check the certificate.
+_VERIFIED = {"ssl_cert_reqs": ssl.CERT_REQUIRED}
+
+log = logging.getLogger(__name__)
+
+
+class Doorbell:
+    def __init__(self, redis_url: str) -> None:
+        self.celery = Celery("restrap", set_as_current=False)
+        broker = _broker_url(redis_url)
+        self.celery.conf.update(
+            broker_read_url=broker,
+            broker_write_url=broker,
+            broker_use_ssl=_VERIFIED if redis_url.startswith("rediss://") else None,
+            broker_connection_retry=False,
+            broker_connection_retry_on_startup=True,
+            broker_transport_options={"ack_emulation": False, "socket_connect_timeout": 2},
+            task_default_queue=key("doorbell"),
+            task_ignore_result=True,
+            task_publish_retry_policy={"max_retries": 1, "interval_start": 0},
+            worker_disable_prefetch=True,
+            worker_enable_remote_control=False,
+            worker_lost_wait=1,
+            worker_proc_alive_timeout=60,
+        )
+
+    def ring(self, times: int) -> None:
+        try:
+            for _ in range(times):
+                self.celery.send_task(TASK, ignore_result=True)
+        except (OperationalError, RedisError, OSError):
+            log.warning("Could not wake a worker. The next tick will.")
+
+
+def _broker_url(redis_url: str) -> str:
+    """Celery spells the address of a unix socket in its own way."""
+    parts = urlsplit(redis_url)
+    if parts.scheme != "unix":
+        return redis_url
+    (database,) = parse_qs(parts.query).get("db", ["0"])
+    return f"redis+socket://{parts.netloc}{parts.path}?virtual_host={database}"

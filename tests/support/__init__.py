@@ -1,0 +1,1 @@
+"""What the tests share: real services, and ways to talk to them."""
