@@ -165,15 +165,17 @@ def test_limits(read, form, limits):
     "make",
     [
         lambda: gzip.compress(b"a\n" + b"1\n" * 10**6),
+        lambda: gzip.compress(b"1\n" * 10**5) * 10,
         lambda: workbook(data=[["a"], *[["x" * 30_000]] * 100]),
         lambda: parquet({"a": [0] * 10**6}),
         lambda: parquet({"a": ["x" * 30_000] * 100}),
         lambda: parquet({"a": [f"{n}" + "x" * 30_000 for n in range(100)]}),
     ],
-    ids=["gzip", "shared text", "constant numbers", "dictionary", "long text"],
+    ids=["gzip", "gzip in parts", "shared text", "constant numbers", "dictionary", "long text"],
 )
 def test_small_files_that_unpack_hugely(read, make):
-    assert len(content := make()) < 100_000
+    content = make()
+    assert len(content) < 100_000
     with pytest.raises(TooLargeError, match="unpacks to more than 1,000,000 bytes"):
         read(content, limits={"max_unpacked_bytes": 10**6})
 

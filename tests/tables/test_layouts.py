@@ -120,9 +120,10 @@ def test_first_accent_far_into_the_file(columns, encoding):
 
 
 def test_encoding_option(columns, refusal):
-    content = "city,n\nМосква,1\n".encode("cp1251")
-    assert columns(content, encoding="cp1251")["city"] == ["Москва"]
+    content = "city,n\nПляж,1\n".encode("cp1251")
+    assert columns(content, encoding="cp1251")["city"] == ["Пляж"]
     assert "not utf-8 text in line 2" in refusal(content, encoding="utf-8")
+    assert "not utf-16 text" in refusal(content, encoding="utf-16")
 
 
 @pytest.mark.parametrize(

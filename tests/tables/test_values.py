@@ -129,8 +129,10 @@ def test_a_doubtful_mark_needs_the_option(columns, refusal, cells, separator, by
     assert columns(content, decimal=",")["x"] == by_comma
 
 
-def test_another_column_settles_the_mark(columns):
+def test_another_column_settles_the_mark(columns, refusal):
     assert columns("a;b\n1.234;0,5\n")["a"] == [1234]
+    assert columns("a,b\n1.234,5\n")["a"] == [1.234]
+    assert "`decimal`" in refusal('a,b\n1.234,"1,2"\n')
     assert columns("a;b\n1.234;0.5\n")["a"] == [1.234]
 
 

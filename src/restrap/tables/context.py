@@ -28,6 +28,8 @@ class Context:
     separator: str = ","
     decimal_marks: set[DecimalMark] = field(default_factory=set)
     """The decimal marks that some column has shown beyond doubt."""
+    trusts_points: bool = False
+    """Whether a column of values such as 1.234 needs no more proof that they are decimals."""
     stores_numbers: bool = False
     """Whether numbers were written out here, so that their points say nothing of the file's."""
     short_line: int | None = None

@@ -29,7 +29,6 @@ DATE = (
 _LOOKALIKE = r"^(?:\d{1,2}[-., ]+\d{1,2}[-., ]+\d{1,2}|\d\d?/\d\d?/\d)$"
 _PADDED = r"^\d\d[-.]\d\d[-.]\d\d$"
 _ISO = r"^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d(?::?\d\d)?)?)?$"
-_ISO_FORMATS = {10: "%Y-%m-%d", 19: "%Y-%m-%d{}%H:%M:%S"}
 _LAST_SHORT_YEAR = 68  # As in POSIX: 68 is 2068, and 69 is 1969.
 
 
@@ -43,10 +42,10 @@ def iso_dates(text: pl.Series) -> pl.Series | None:
     first = text.drop_nulls().first()
     if not isinstance(first, str) or not re.match(_ISO, first) or not text.str.contains(_ISO).all():
         return None
-    if layout := _ISO_FORMATS.get(len(first)):
-        moments = text.str.to_datetime(layout.format(first[10:11]), time_unit="us", strict=False)
-        if moments.null_count() == text.null_count():
-            return simplest(moments)
+    clock = f"{first[10:11]}%H:%M:%S%.f{'Z' if first.endswith('Z') else ''}" if first[10:] else ""
+    moments = text.str.to_datetime(f"%Y-%m-%d{clock}", time_unit="us", strict=False)
+    if moments.null_count() == text.null_count():
+        return simplest(moments.cast(pl.Datetime("us")))
     moments = moments_in(date_parts(text), "ymd")
     return simplest(moments) if moments.null_count() == text.null_count() else None
 

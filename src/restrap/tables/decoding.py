@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import TextIO
@@ -58,7 +58,8 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
 
 
 def _bad_line(path: Path, encoding: str) -> str:
-    with path.open(encoding=encoding, errors="replace") as text:
+    # Without its byte-order mark, UTF-16 fails whatever `errors` says.
+    with suppress(UnicodeError), path.open(encoding=encoding, errors="replace") as text:
         for number, line in enumerate(text, 1):
             if near := re.search(".{0,20}\ufffd.{0,20}", line[:_BLOCK]):
                 return f" in line {number}, near {shown(near[0])}"

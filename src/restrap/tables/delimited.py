@@ -20,7 +20,7 @@ from restrap.tables.spellings import PADDING
 
 BLOCK = 2**23
 """Characters parsed at once."""
-_BLOCK_PER_COLUMN = 2**13  # Each column of each block has a fixed cost, so wide files take more.
+_COLUMNS_PER_BLOCK = 1000  # Each column of each block has a fixed cost, so wide files take more.
 _HEAD = 2**20
 _LINES_IN_A_CELL = 10_000
 _SEPARATOR_LINE = re.compile(r'(?i)"?sep=([\t -!#-~])"?[,;\t]*\n')
@@ -29,17 +29,13 @@ _SEPARATOR_LINE = re.compile(r'(?i)"?sep=([\t -!#-~])"?[,;\t]*\n')
 def read_delimited(path: Path, encoding: str, context: Context) -> pl.DataFrame:
     with open_text(path, encoding) as text:
         head = _head(text, HEAD_ROWS + (context.options.header_row or 0), context)
-    declared = _SEPARATOR_LINE.fullmatch(head[0]) if head else None
-    if declared:
-        head[0] = "\n"
-    context.separator = context.options.separator or (
-        declared[1] if declared else find_separator(head)
-    )
+    context.separator = _take_separator(head, context)
     rows = [
         Row(start + 1, end, [cell.strip(PADDING) for cell in cells])
         for start, end, cells in split(head, context.separator)
     ]
     context.check_shape(0, max((len(row.cells) for row in rows), default=0))
+    context.trusts_points = _trusts_points(rows, context)
     header = find_header(rows, context)
     for row in rows:
         if row.line < row.end <= header.end:
@@ -47,6 +43,21 @@ def read_delimited(path: Path, encoding: str, context: Context) -> pl.DataFrame:
     widths = [len(row.cells) for row in rows if row.line > header.end and row.filled]
     parser = _Parser(header, max(len(header.labels), median_high(widths or [0])), context)
     return read_grid(header, lambda: parser.batches(path, encoding), context)
+
+
+def _take_separator(head: list[str], context: Context) -> str:
+    """The user's separator, or that of Excel's `sep=` line (which is blanked), or the likeliest."""
+    declared = _SEPARATOR_LINE.fullmatch(head[0]) if head else None
+    if declared:
+        head[0] = "\n"
+    return context.options.separator or (declared[1] if declared else find_separator(head))
+
+
+def _trusts_points(rows: list[Row], context: Context) -> bool:
+    if context.options.decimal:
+        return context.options.decimal == "."
+    cells = "\n".join("\n".join(row.cells) for row in rows)
+    return context.separator == "," and not re.search(r",\d", cells)
 
 
 def _head(text: TextIO, rows: int, context: Context) -> list[str]:
@@ -90,7 +101,7 @@ class _Parser:
         with open_text(path, encoding) as text:
             for _ in islice(text, self.header.end):
                 pass
-            size = BLOCK * min(16, 1 + self.width * _BLOCK_PER_COLUMN // 2**23)
+            size = BLOCK * min(16, 1 + self.width // _COLUMNS_PER_BLOCK)
             for block in _blocks(text, size):
                 lines = block.count("\n")
                 batch = self._regular(block, line, lines)

@@ -91,7 +91,7 @@ def _adds_up(table: pl.DataFrame, row: Row) -> bool:
     spellings = pl.concat([digits.str.replace_all(",", ""), _with_point(digits)])
     stated = spellings.cast(pl.Float64, strict=False).drop_nulls()
     columns = [column.alias("").cast(pl.Float64) for column in table if column.dtype.is_numeric()]
-    found = [column.sum() / rows for column in columns for rows in (1, column.count() or 1)]
+    found = [float(column.sum()) / rows for column in columns for rows in (1, column.count() or 1)]
     return any(((stated - value).abs() <= _ROUNDING * abs(value)).any() for value in found)
 
 
@@ -112,7 +112,7 @@ def _ends_in_its_sum(column: pl.Series, least: int) -> bool:
     if not column.dtype.is_numeric() or not column[-1]:
         return False
     above = column.head(-1).cast(pl.Float64)
-    if not abs(above.sum() - column[-1]) <= 1e-9 * above.abs().sum() < float("inf"):
+    if not abs(above.sum() - column[-1]) <= 1e-9 * float(above.abs().sum()) < float("inf"):
         return False
     # With mixed signs, the last value could be an ordinary one.
     return (above != 0).sum() > least and bool((above.abs() < abs(column[-1])).all())

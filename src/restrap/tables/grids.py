@@ -112,6 +112,7 @@ class _Body:
 
     def _without_filler(self, batch: pl.DataFrame) -> pl.DataFrame:
         cells = batch.drop(LINE).get_columns()
+        cells[0] = cells[0].str.strip_chars(PADDING)
         blank = _rows_of(cells, [""] * len(cells))
         repeats = _rows_of(cells, self.labels) if sum(map(bool, self.labels)) > 1 else []
         if len(repeats):
@@ -139,15 +140,15 @@ class _Body:
 
 
 def _rows_of(columns: list[pl.Series], cells: list[str]) -> list[int]:
-    """The rows that hold just these cells. The first column rules out nearly all."""
-    rows = None
-    for column, cell in zip(columns, cells, strict=False):
-        candidates = column if rows is None else column.gather(rows)
-        same = (candidates.str.strip_chars(PADDING) == cell).fill_null(not cell)
-        rows = same.arg_true() if rows is None else rows.filter(same)
+    """The rows that hold just these cells. The first column, unpadded, rules out nearly all."""
+    rows = (columns[0] == cells[0]).fill_null(not cells[0]).arg_true()
+    for column, cell in zip(columns[1:], cells[1:], strict=False):
         if rows.is_empty():
             break
-    return [] if rows is None else rows.to_list()
+        rows = rows.filter(
+            (column.gather(rows).str.strip_chars(PADDING) == cell).fill_null(not cell)
+        )
+    return rows.to_list()
 
 
 def _rows(grid: pl.DataFrame) -> list[Row]:

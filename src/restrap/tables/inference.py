@@ -76,12 +76,15 @@ class _Draft:
         self.as_text = cells.name in cells.context.options.text
         with_digits = sum(any(map(str.isdigit, cell[:30])) for cell in self.sample)
         self.has_digits = not self.as_text and 3 * with_digits >= len(self.sample)
-        if self.has_digits:
+        self.iso_dates = dates.iso_dates(self.values) if self.has_digits else None
+        if self.has_digits and self.iso_dates is None:
             self.values = without(self.values, is_missing(self.values))
             self._draft_numerals()
 
     def _draft_numerals(self) -> None:
-        if self.sample and Numerals(pl.Series(self.sample)).readable.sum() < len(self.sample) / 3:
+        if len(self.values) > _SAMPLE and 3 * Numerals(
+            pl.Series(self.sample, dtype=pl.String)
+        ).readable.sum() < len(self.sample):
             return
         numerals = Numerals(self.values)
         if _is_most(numerals.readable) and not numerals.are_identifiers():
@@ -91,6 +94,8 @@ class _Draft:
     def typed(self) -> pl.Series:
         if self.as_text:
             return self.cells.text
+        if self.iso_dates is not None:
+            return self.iso_dates
         if not self.values.count() and not self.cells.text.is_in(["None", "none"]).any():
             return self.values.cast(pl.Float64)
         if self.numerals:
@@ -102,8 +107,6 @@ class _Draft:
         return categories(self.cells) if typed is None else typed
 
     def _dates(self) -> pl.Series | None:
-        if (iso := dates.iso_dates(self.values)) is not None:
-            return iso
         if 3 * dates.is_date(pl.Series(self.sample, dtype=pl.String)).sum() <= len(self.sample):
             return None
         return _dates(replace(self.cells, text=self.values))
@@ -190,8 +193,8 @@ def _refuse_two_orders(cells: Cells, best: pl.Series, rivals: list[pl.Series]) -
     for rival in rivals:
         if rival.null_count() == best.null_count() and (differ := best.ne_missing(rival)).any():
             raise FileError(
-                f"{cells.first(differ)}, and its values do not settle the order of day, month and "
-                "year. Set the option `date_order` to dmy, mdy or ymd, or name the column in `text`."
+                f"{cells.first(differ)}, and its values do not settle the order of day and month. "
+                "Set the option `date_order` to dmy, mdy or ymd, or name the column in `text`."
             )
 
 

@@ -1,5 +1,8 @@
 """Reads numbers as people write them: 1,234.5 and 1.234,5 and (12) and 5% and $3."""
 
+import re
+from functools import cached_property
+
 import polars as pl
 
 from restrap.errors import FileError
@@ -13,10 +16,12 @@ _WITH_POINT = rf"(?:(?:[0-9]+|{_GROUPED.replace('G', ', ')})(?:\.[0-9]*)?|\.[0-9
 _WITH_COMMA = rf"(?:(?:[0-9]+|{_GROUPED.replace('G', '. ')})(?:,[0-9]+)?|,[0-9]+){_EXPONENT}"
 _GROUPS_OF_THREE = r"^[^ .]*(?:[ .][0-9]{3})*(?:[,.][^ .]*)?$"
 _EITHER_WAY = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_DECIMALS = r"(?m)[0-9]{4}\.|^[^1-9\n]*\.[0-9]|\.(?:[0-9]{1,2}(?:[^0-9]|$)|[0-9]{4}|[0-9]{3}[eE])"
+"""A point that cannot be a thousands separator."""
 _LEADING_ZERO = r"^[-+]?0[0-9]+$"
 _UNIT = rf"{CURRENCY}|%| (?:{MEASURE})$|°[CF]?$"
 _FULL_WIDTH = {chr(ord(plain) + 0xFEE0): plain for plain in "0123456789+-.,%$()"} | {"￥": "¥"}
-_SAMPLE = 50
+_SAMPLE = 20
 
 
 def plain_numbers(text: pl.Series, context: Context) -> pl.Series | None:
@@ -24,27 +29,32 @@ def plain_numbers(text: pl.Series, context: Context) -> pl.Series | None:
 
     This is the quick road, taken batch by batch, so that a large file's text is never all held.
     """
-    sample = [cell.strip(PADDING) for cell in text.head(_SAMPLE).to_list() if cell]
-    if not all(map(_may_be_plain, sample)):
+    head = (cell.strip(PADDING) for cell in text.head(_SAMPLE).to_list() if cell)
+    sample = "\n".join(cell for cell in head if cell.lower() not in MISSING)
+    if sample.strip("0123456789+-.,eE\n"):
         return None
-    mark: DecimalMark = "," if any("," in cell for cell in sample) else "."
+    mark: DecimalMark = "," if "," in sample else "."
     if mark == ",":
         if text.str.contains(".", literal=True).any():
             return None
-        text = text.str.replace(",", ".", literal=True)
-    whole = all(cell.lstrip("+-").isdigit() or cell.lower() in MISSING for cell in sample)
-    if whole and (integers := _cast(text, pl.Int64())) is not None:
+        text, sample = text.str.replace(",", ".", literal=True), sample.replace(",", ".")
+    if "." not in sample and (integers := _cast(text, pl.Int64())) is not None:
         return None if _has_leading_zero(text) else integers
+    return _plain_floats(text, sample, mark, context)
+
+
+def _plain_floats(
+    text: pl.Series, sample: str, mark: DecimalMark, context: Context
+) -> pl.Series | None:
     floats = _cast(text, pl.Float64())
-    if floats is None or not (_shows_decimals(text.head(_SAMPLE)) or _shows_decimals(text)):
+    if floats is None:
         return None
-    if mark == "," or not context.stores_numbers:
-        context.decimal_marks.add(mark)
-    return floats.fill_nan(None)
-
-
-def _may_be_plain(cell: str) -> bool:
-    return not cell.strip("0123456789+-.,eE") or cell.lower() in MISSING
+    if re.search(_DECIMALS, sample) or text.str.contains(_DECIMALS).any():
+        if mark == "," or not context.stores_numbers:
+            context.decimal_marks.add(mark)
+    elif not (context.trusts_points and mark == "." and "." in sample):
+        return None
+    return floats.fill_nan(None) if floats.is_nan().any() else floats
 
 
 def _cast(text: pl.Series, dtype: pl.DataType) -> pl.Series | None:
@@ -62,33 +72,31 @@ def _cast(text: pl.Series, dtype: pl.DataType) -> pl.Series | None:
 
 
 def _has_leading_zero(text: pl.Series) -> bool:
-    return text.str.contains(r"^[^1-9]*0[0-9]").any()
-
-
-def _shows_decimals(text: pl.Series) -> bool:
-    """Whether some cell has a point that cannot be a thousands separator."""
-    return text.str.contains(
-        r"[0-9]{4}\.|^[^1-9]*\.[0-9]|\.(?:[0-9]{1,2}\b|[0-9]{4}|\d+[eE])"
-    ).any()
+    # Comparing is far quicker than matching, and rules out all that start with 1 to 9.
+    suspects = text.filter(((text < "1") & (text != "0")) | (text > ":"))
+    return not suspects.is_empty() and suspects.str.contains(r"^[^1-9]*0[0-9]").any()
 
 
 class Numerals:
-    """A column's cells, taken apart into sign, digits and unit."""
+    """A column's cells, taken apart into signed digits and a unit."""
 
     def __init__(self, text: pl.Series) -> None:
-        if text.str.contains(r"[^ -~]|'").any():
-            text = text.str.replace_all(r"[−–]", "-").str.replace_all(r"[\s'\u2019]", " ")
-            text = text.str.replace_many(_FULL_WIDTH)
-        self.units = text.str.extract(_UNIT, 0).str.strip_chars()
-        if self.units.count():
-            text = text.str.replace(rf" ?(?:{_UNIT}) ?", "")
-        signed = text.str.replace(r"^\((.*)\)$|^(.*[0-9])-$", "-${1}${2}")
-        # If every cell is like 50- or (1), they are age bands or labels, not negative numbers.
-        self.digits = signed = text if (signed != text).all() else signed
-        self.with_point = signed.str.contains(rf"^[-+]?(?:{_WITH_POINT}|(?i:inf|infinity))$")
-        self.with_comma = signed.str.contains(rf"^[-+]?{_WITH_COMMA}$")
+        floats = text.cast(pl.Float64, strict=False)
+        self.is_bare = floats.null_count() == text.null_count()
+        if self.is_bare:
+            self.digits, self.units = text, text.clear(len(text))
+            self.with_point = self.readable = floats.abs() >= 0
+            return
+        self.digits, self.units = _taken_apart(text)
+        self.with_point = self.digits.str.contains(rf"^[-+]?(?:{_WITH_POINT}|(?i:inf|infinity))$")
         # Groups of two are Indian, and so go with commas; 12 34 567 is a telephone number.
-        self.readable = (self.with_point | self.with_comma) & signed.str.contains(_GROUPS_OF_THREE)
+        well_grouped = self.digits.str.contains(_GROUPS_OF_THREE)
+        self.readable = (self.with_point | self.with_comma) & well_grouped
+
+    @cached_property
+    def with_comma(self) -> pl.Series:
+        """Which cells are numbers if the comma is the decimal mark; `with_point` is its twin."""
+        return self.digits.str.contains(rf"^[-+]?{_WITH_COMMA}$")
 
     def are_identifiers(self) -> bool:
         """Whether reading them as numbers would lose leading zeros or digits."""
@@ -118,7 +126,7 @@ class Numerals:
 
     def values(self, cells: Cells) -> pl.Series:
         by_comma = self.with_comma if self._mark(cells) == "," else ~self.with_point
-        pointed = self.digits.str.replace_all(r"[, ]", "")
+        pointed = self.digits if self.is_bare else self.digits.str.replace_all(r"[, ]", "")
         if by_comma.any():
             swapped = self.digits.str.replace_all(r"[. ]", "").str.replace(",", ".", literal=True)
             pointed = swapped.zip_with(by_comma.fill_null(False), pointed)
@@ -164,6 +172,18 @@ class Numerals:
 
     def _has(self, pattern: str) -> bool:
         return self.digits.str.contains(pattern).any()
+
+
+def _taken_apart(text: pl.Series) -> tuple[pl.Series, pl.Series]:
+    if text.str.contains(r"[^ -~]|'").any():
+        text = text.str.replace_all(r"[−–]", "-").str.replace_all(r"[\s'\u2019]", " ")
+        text = text.str.replace_many(_FULL_WIDTH)
+    units = text.str.extract(_UNIT, 0).str.strip_chars()
+    if units.count():
+        text = text.str.replace(rf" ?(?:{_UNIT}) ?", "")
+    signed = text.str.replace(r"^\((.*)\)$|^(.*[0-9])-$", "-${1}${2}")
+    # If every cell is like 50- or (1), they are age bands or labels, not negative numbers.
+    return text if (signed != text).all() else signed, units
 
 
 def _warn_of_unit(cells: Cells, unit: str) -> None:

@@ -1,6 +1,7 @@
 """Reads a file as a table. Its content tells its format, since an upload's name may not."""
 
 import csv
+import errno
 import gzip
 import io
 import zlib
@@ -36,6 +37,8 @@ _OTHER_FORMATS = {
     b"bzh91ay": "packed with bzip2",
     b"\xfd7zxz": "packed with xz",
 }
+_BEST_DEFLATE_RATIO = 1032
+_DAMAGED = "The packed file is damaged or cut short. Save it again."
 _FORMATS = "Save the table as CSV, xlsx, JSON, JSON Lines or Parquet."
 _NO_OPTIONS, _DEFAULT_LIMITS = ReadOptions(), TableLimits()
 
@@ -59,8 +62,12 @@ def read_table(
         return Reading(_read(path, context), context.warnings)
     except (FileError, TooLargeError):
         raise
-    except (BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, NotImplementedError) as error:
-        raise FileError("The packed file is damaged or cut short. Save it again.") from error
+    except (BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeError) as error:
+        raise FileError(_DAMAGED) from error
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, None):
+            raise  # A fault of this machine, such as a full disk, is not the file's.
+        raise FileError(_DAMAGED) from error
     except RecursionError:
         raise FileError("The file is nested too deeply to be a table.") from None
     except InputError as error:
@@ -118,6 +125,15 @@ def _is_workbook(path: Path) -> bool:
 
 
 def _read_gzip(path: Path, context: Context) -> pl.DataFrame:
+    with path.open("rb") as file:
+        size = file.seek(0, io.SEEK_END)
+        file.seek(max(0, size - 4))
+        stated = int.from_bytes(file.read(), "little")  # The unpacked size, modulo 4 GiB.
+    if context.limits.max_unpacked_bytes < stated <= size * _BEST_DEFLATE_RATIO:
+        raise TooLargeError(
+            f"The file unpacks to more than {context.limits.max_unpacked_bytes:,} bytes, which is "
+            "the limit, or else it is cut short."
+        )
     with gzip.open(path) as packed:
         return _read_packed(packed, context)
 

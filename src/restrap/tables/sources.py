@@ -120,7 +120,9 @@ def _from_pandas(column: Any) -> pl.Series:
         column = column.cat.rename_categories(str)
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
         return from_array(column.to_numpy())
-    return from_array(np.where(column.isna(), None, column.astype(object)))
+    values = np.array(column.astype(object), dtype=object)
+    values[column.isna().to_numpy()] = None
+    return from_array(values)
 
 
 def _check_lengths(columns: Mapping[str, pl.Series]) -> None:
