@@ -27,6 +27,7 @@ lint: .venv/requirements-dev.txt
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m restrap_api.openapi --check
 
 benchmark: .venv/requirements.txt .tools/peers/requirements-peers.txt
 	@$(INSTALL) programs Rscript

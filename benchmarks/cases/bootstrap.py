@@ -107,20 +107,16 @@ def rapidstats(
     resamples: int,
     of: int = RESAMPLES,
     method: str = "percentile",
-) -> list[PythonPeer]:
-    """Both of its ways to draw. The Poisson one only approximates the bootstrap, but counts."""
+) -> PythonPeer:
+    """With its default draws, since its Poisson ones are slower in every case here."""
 
-    def run(sampling: str, columns: Columns, resamples: int) -> Answer:
+    def run(columns: Columns, resamples: int) -> Answer:
         from rapidstats import Bootstrap
 
-        drawer = Bootstrap(resamples, method=method, sampling_method=sampling, seed=0, n_jobs=1)
-        low, value, high = call(drawer, columns)
+        low, value, high = call(Bootstrap(resamples, method=method, seed=0, n_jobs=1), columns)
         return {"value": value, "low": low, "high": high}
 
-    return [
-        peer("rapidstats", partial(run, "multinomial"), resamples, of),
-        peer("rapidstats (Poisson)", partial(run, "poisson"), resamples, of),
-    ]
+    return peer("rapidstats", run, resamples, of)
 
 
 def tsbootstrap(scheme: str, resamples: int, median: bool = False, **options: int) -> PythonPeer:
@@ -187,13 +183,21 @@ def mean(drawer: Any, columns: Columns) -> Any:
     return drawer.mean(columns["x"])
 
 
+def auc(drawer: Any, columns: Columns) -> Any:
+    return drawer.roc_auc(columns["truth"], columns["score"])
+
+
+def f_beta(drawer: Any, columns: Columns) -> Any:
+    return drawer.confusion_matrix(columns["truth"], columns["label"]).fbeta
+
+
 CASES = [
     case(
         "Mean, BCa, n = 10,000",
         partial(skewed, 10_000),
         "mean(x)",
         [
-            *rapidstats(mean, RESAMPLES, method="BCa"),
+            rapidstats(mean, RESAMPLES, method="BCa"),
             scipy(np.mean, ["x"], RESAMPLES, method="BCa"),
         ],
         target=10,
@@ -203,7 +207,7 @@ CASES = [
         "Mean, n = 1,000,000",
         partial(skewed, 1_000_000),
         "mean(x)",
-        [*rapidstats(mean, 200), scipy(np.mean, ["x"], 200), tsbootstrap("IID", 200)],
+        [rapidstats(mean, 200), scipy(np.mean, ["x"], 200), tsbootstrap("IID", 200)],
         target=10,
     ),
     case(
@@ -231,11 +235,7 @@ CASES = [
         "AUC, n = 100,000, B = 1,000",
         scored,
         "roc_auc(truth, score)",
-        rapidstats(
-            lambda drawer, columns: drawer.roc_auc(columns["truth"], columns["score"]),
-            250,
-            METRIC_RESAMPLES,
-        ),
+        [rapidstats(auc, 250, METRIC_RESAMPLES)],
         target=50,
         resamples=METRIC_RESAMPLES,
     ),
@@ -245,13 +245,7 @@ CASES = [
         "f1(truth, label)",
         [
             scipy(f1, ["truth", "label"], METRIC_RESAMPLES, METRIC_RESAMPLES),
-            *rapidstats(
-                lambda drawer, columns: (
-                    drawer.confusion_matrix(columns["truth"], columns["label"]).fbeta
-                ),
-                250,
-                METRIC_RESAMPLES,
-            ),
+            rapidstats(f_beta, METRIC_RESAMPLES, METRIC_RESAMPLES),
         ],
         target=50,
         resamples=METRIC_RESAMPLES,

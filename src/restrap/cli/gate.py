@@ -37,11 +37,14 @@ def judge(result: "Result", given: argparse.Namespace) -> Exit:
         return Exit.DONE
     short = [each for each in _judged(result, given) if each.verdict not in _PASSING[given.require]]
     for each in short:
-        tell(
-            f"{each.model!r} against {each.baseline!r} on {each.metric} is {each.verdict}, "
-            f"and {given.require} is required."
-        )
+        tell(f"{_subject(each)} is {each.verdict}, and {given.require} is required.")
     return Exit.REQUIREMENT_NOT_MET if short else Exit.DONE
+
+
+def _subject(comparison: "Comparison") -> str:
+    subject = f"{comparison.model!r} against {comparison.baseline!r} on {comparison.metric}"
+    segment = getattr(comparison, "segment", None)
+    return f"{subject}, in {segment}," if segment else subject
 
 
 def _judged(result: "Result", given: argparse.Namespace) -> "list[Comparison]":

@@ -23,6 +23,7 @@ READ_OPTIONS: dict[str, dict[str, Any]] = {
     "date_order": {"metavar": "ORDER", "help": "dmy, mdy or ymd"},
     "encoding": {"metavar": "NAME", "help": "such as utf-8, cp1252 or gb18030"},
     "header_row": {"metavar": "N", "help": "the line with the column names, or 0 for none"},
+    "units_rows": {"metavar": "N", "help": "how many rows under the names hold units or notes"},
     "footer_rows": {"metavar": "N", "help": "how many rows at the end are notes or totals"},
     "sheet": {"metavar": "NAME", "help": "the workbook's sheet, or the JSON document's key"},
     "missing": {"metavar": "WORD", "action": "append", "help": "a value that means missing"},

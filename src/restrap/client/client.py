@@ -136,10 +136,6 @@ class Client:
         path = f"{_path('jobs', job)}/tables/{_segment(name)}"
         return pl.read_parquet(self._server.send("GET", path, params={"format": "parquet"}).content)
 
-    def charts(self, job: JobOrId) -> dict[str, Any]:
-        """The job's charts by name, as Vega-Lite specs."""
-        return dict(self._server.send("GET", f"{_path('jobs', job)}/charts").json())
-
     def jobs(
         self,
         *,
