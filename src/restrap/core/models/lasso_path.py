@@ -1,20 +1,23 @@
 """Exact lasso solutions at many penalties, by homotopy.
 
-The objective is scikit-learn's: Σ wᵢ(yᵢ − b − xᵢ·β)² / (2 Σ wᵢ) + α‖β‖₁. Only the rows of the Gram
-matrix that the path needs are formed, so wide tables cost time and memory in step with their width.
+The objective is scikit-learn's: Σ wᵢ(yᵢ − b − xᵢ·β)² / (2 Σ wᵢ) + α‖β‖₁. The path is followed on a
+working set of columns, which grows until the KKT conditions hold for all of them. Only that set's
+Gram matrix is formed, so a wide table costs time and memory in step with its width.
 """
-
-from functools import cached_property
 
 import numpy as np
 
-from restrap.core.arrays import Array, Floats, Ints, IntVector, Matrix, OutMatrix, Vector
+from restrap.core.arrays import Array, Bools, Floats, Ints, IntVector, Matrix, OutMatrix, Vector
 from restrap.core.jit import summing_kernel
-from restrap.core.models.lasso_path_steps import BARRED, FREE, REACHED, STOPPED, walk
+from restrap.core.models.lasso_path_steps import promise, walk
 
-_BATCH = 64
-# Paths have a few knots per column that they can hold. Many more would mean a cycle.
-_KNOTS_PER_COLUMN = 50
+# With no more columns than this, choosing a working set costs more than it saves.
+_NARROW = 64
+# The sweeps that choose it, from the first penalty (0) to the last (1) on a log scale.
+_SWEEPS = np.array([0, 1 / 3, 2 / 3, 1, 1, 1])
+_WARM_UP = np.array([1.5, 1.0])
+# A column is in it if its pull came to this share of a penalty.
+_NEAR = 0.9
 _KKT_TOLERANCE = 1e-6
 _ROUNDING = 1e-11
 
@@ -43,7 +46,8 @@ class Lasso:
         (self._y_mean,), (self._y_norm,) = _centre(response, rows, shares, False, target)
         self._units = np.where(standardise & (spreads > 0), spreads, 1.0)
         self._norms = spreads / self._units
-        self._correlations = self._columns @ target[0]
+        self._target = target[0]
+        self._correlations = self._columns @ self._target
 
     @property
     def largest_penalty(self) -> float:
@@ -55,37 +59,55 @@ class Lasso:
         order = np.argsort(-penalties)
         path = np.empty((penalties.size, self._norms.size))
         path[order] = self._follow(penalties[order])
-        path[np.abs(path) * self._norms <= _ROUNDING * self._y_norm] = 0
-        self._verify(path, penalties)
-        originals, signs = self._originals
-        path = path[:, originals] * (signs / np.bincount(originals)[originals] / self._units)
+        path /= self._units
         return path, self._y_mean - path @ self._means
 
     def _follow(self, penalties: Floats) -> Floats:
-        width, most = self._norms.size, min(self._columns.shape)
-        gram = _GramRows(self._columns)
-        path, correlations = np.zeros((penalties.size, width)), self._correlations.copy()
-        usable = (self._norms > 0) & (self._originals[0] == np.arange(width))
-        states = np.where(usable, FREE, BARRED)
-        counters = np.array([0, 0, _KNOTS_PER_COLUMN * (most + 1) + 2 * width])
-        members = (np.empty(most, dtype=np.int64), np.empty((3, most)), np.empty((most, most)))
-        progress = (correlations, states, *members, np.array([self.largest_penalty]), counters)
-        while (needed := walk(gram.rows, gram.slots, penalties, path, *progress)) != STOPPED:
-            gram.add(needed, np.abs(correlations))
-        if counters[REACHED] < penalties.size:
-            raise ArithmeticError("the lasso path did not reach its smallest penalty")
-        return path
+        working = self._first_guess(penalties)
+        while True:
+            path, excess = self._solved_on(np.flatnonzero(working), penalties)
+            scale = self._y_norm * self._norms
+            worst = np.where(working, -np.inf, excess.max(axis=0))
+            if not np.any(worst > _ROUNDING * scale):
+                break
+            near = np.flatnonzero(worst > -penalties[-1] / 2)
+            working[near[np.argsort(-worst[near])[: max(working.sum(), _NARROW)]]] = True
+        if not np.all(excess <= _KKT_TOLERANCE * scale):
+            raise ArithmeticError("The features are too nearly collinear for an exact lasso.")
+        tied = (excess > -_ROUNDING * scale) & (path == 0)
+        return self._shared(path) if tied.any() else path
 
-    def _verify(self, path: Floats, penalties: Floats) -> None:
-        """No correlation with the residual passes the penalty, and active ones equal it."""
-        used = np.flatnonzero(path.any(axis=0))
-        correlations = self._correlations - path[:, used] @ self._columns[used] @ self._columns.T
-        bounds = penalties[:, None]
-        gaps = np.abs(correlations - np.sign(path) * bounds) - (path == 0) * bounds
-        if not np.all(gaps <= _KKT_TOLERANCE * self._y_norm * self._norms):
-            raise ArithmeticError("the features are too nearly collinear for an exact lasso")
+    def _first_guess(self, penalties: Floats) -> Bools:
+        (width, height), first, last = self._columns.shape, penalties[0], penalties[-1]
+        if width <= _NARROW or last == 0:
+            return np.ones(width, dtype=bool)
+        sweeps = np.concatenate([first * _WARM_UP, first * (last / first) ** _SWEEPS])
+        pulls = promise(self._columns, self._target, self._norms, sweeps, _WARM_UP.size)
+        count = max(np.count_nonzero(pulls > _NEAR), 1)
+        # A long path is hard to guess, and costly to walk twice.
+        count = min(count * (4 if first > 4 * last else 1), 3 * height)
+        working = np.zeros(width, dtype=bool)
+        working[np.argsort(-pulls)[:count]] = True
+        return working
 
-    @cached_property
+    def _solved_on(self, chosen: Ints, penalties: Floats) -> tuple[Floats, Floats]:
+        """The path on these columns, and by how much each of all the columns breaks the KKT
+        conditions: no correlation with the residual passes the penalty, and active ones equal it.
+        """
+        own = self._columns if chosen.size == self._norms.size else self._columns[chosen]
+        found = walk(own @ own.T, self._correlations[chosen], penalties, min(own.shape))
+        found[np.abs(found) * self._norms[chosen] <= _ROUNDING * self._y_norm] = 0
+        path, bounds = np.zeros((penalties.size, self._norms.size)), penalties[:, None]
+        path[:, chosen] = found
+        correlations = (self._target - found @ own) @ self._columns.T
+        return path, np.abs(correlations - np.sign(path) * bounds) - (path == 0) * bounds
+
+    def _shared(self, path: Floats) -> Floats:
+        originals, signs = self._originals()
+        totals = np.zeros_like(path)
+        np.add.at(totals.T, originals, (path * signs).T)
+        return np.asarray(totals[:, originals] * signs / np.bincount(originals)[originals])
+
     def _originals(self) -> tuple[Ints, Floats]:
         """For each column, the column that stands for all its copies, and the sign between them.
 
@@ -102,27 +124,6 @@ class Lasso:
             if np.linalg.norm(columns[first] - sign * columns[copy]) < slack[place]:
                 originals[copy], signs[copy] = first, sign
         return originals, signs
-
-
-class _GramRows:
-    """Rows of XᵀX, formed in batches: the one needed now, and those likely to be needed next."""
-
-    def __init__(self, columns: Floats) -> None:
-        width, height = columns.shape
-        self._columns = columns
-        self._count = 0
-        self.rows = np.empty((min(height + _BATCH, width), width))
-        self.slots = np.full(width, -1)
-
-    def add(self, needed: int, promise: Floats) -> None:
-        promise[needed] = np.inf
-        missing = np.flatnonzero(self.slots < 0)
-        batch = missing[np.argsort(-promise[missing])[:_BATCH]]
-        start, self._count = self._count, self._count + batch.size
-        if self._count > len(self.rows):
-            self.rows = np.concatenate([self.rows, np.empty_like(self.rows)])
-        np.matmul(self._columns[batch], self._columns.T, out=self.rows[start : self._count])
-        self.slots[batch] = np.arange(start, self._count)
 
 
 @summing_kernel

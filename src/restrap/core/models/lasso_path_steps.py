@@ -9,24 +9,13 @@ import math
 
 import numpy as np
 
-from restrap.core.arrays import (
-    Floats,
-    Ints,
-    IntVector,
-    Matrix,
-    OutIntVector,
-    OutMatrix,
-    OutVector,
-    Vector,
-)
+from restrap.core.arrays import Floats, Ints, Matrix, Vector
 from restrap.core.jit import helper, kernel, summing_helper
 
 # A column's state. A spanned one is a blend of the active ones, and waits until one of them leaves.
-FREE, ACTIVE, SPANNED, BARRED = range(4)
-# The places in `counters`.
-SIZE, REACHED, KNOTS_LEFT = range(3)
-STOPPED = -1
-
+_FREE, _ACTIVE, _SPANNED = range(3)
+# Paths have a few knots per column. Many more would mean a cycle.
+_KNOTS_PER_COLUMN = 50
 # Below this share of its squared norm, what a column adds to the active ones is rounding error.
 _SPANNED_BELOW = 1e-12
 # A correlation that falls as fast as the penalty, to within rounding, never crosses it.
@@ -34,58 +23,64 @@ _PARALLEL_BELOW = 1e-10
 
 
 @kernel
-def walk(
-    gram: Matrix,
-    slots: IntVector,
-    penalties: Vector,
-    path: OutMatrix,
-    correlations: OutVector,
-    states: OutIntVector,
-    active: OutIntVector,
-    members: OutMatrix,
-    factor: OutMatrix,
-    level: OutVector,
-    counters: OutIntVector,
-) -> int:
-    """Fills `path`, or returns a column whose Gram row it needs. A second call then carries on.
-
-    Column j's Gram row is `gram[slots[j]]`. `members` holds, for the active columns, their signs,
-    their coefficients and the factor's inverse times the signs. `level[0]` is the current penalty.
-    """
+def walk(gram: Matrix, start: Vector, penalties: Vector, most: int) -> Floats:
+    """The coefficients at each of the falling penalties, given XᵀX, Xᵀy and a bound on X's rank."""
+    path, states = np.zeros((penalties.size, start.size)), np.zeros(start.size, dtype=np.int64)
+    correlations, slopes, direction = start.copy(), np.empty(start.size), np.empty(most)
+    active, factor = np.empty(most, dtype=np.int64), np.empty((most, most))
+    # For the active columns: signs, coefficients, and the factor's inverse times the signs.
+    members = np.empty((3, most))
     signs, values, whitened = members[0], members[1], members[2]
-    direction, slopes = np.empty(active.size), np.empty(states.size)
-    while counters[KNOTS_LEFT] > 0:
-        size = counters[SIZE]
+    level, size, reached = np.abs(start).max(), 0, 0
+    for _ in range(_KNOTS_PER_COLUMN * start.size):
         _solve_back(factor, whitened[:size], direction)
-        _combine(gram, slots, active[:size], direction, slopes)
-        entering, to_entry = _next_entry(correlations, slopes, states, level[0])
+        _combine(gram, active[:size], direction, slopes)
+        entering, to_entry = _next_entry(correlations, slopes, states, level)
         leaving, to_exit = _next_exit(values[:size], signs, direction)
         step = min(to_entry, to_exit)
-        while level[0] - step <= penalties[counters[REACHED]]:
-            part = max(level[0] - penalties[counters[REACHED]], 0.0)
+        while level - step <= penalties[reached]:
+            part = max(level - penalties[reached], 0.0)
             for place in range(size):
-                path[counters[REACHED], active[place]] = values[place] + part * direction[place]
-            counters[REACHED] += 1
-            if counters[REACHED] == penalties.size:
-                return STOPPED
-        if to_entry < to_exit and slots[entering] < 0:
-            return entering
+                path[reached, active[place]] = values[place] + part * direction[place]
+            reached += 1
+            if reached == penalties.size:
+                return path
         _add_scaled(values[:size], direction, step)
         _add_scaled(correlations, slopes, -step)
-        level[0] -= step
-        counters[KNOTS_LEFT] -= 1
+        level -= step
         if to_exit <= to_entry:
             _release(states, active[leaving])
             _remove(factor, active[:size], members, leaving)
-            counters[SIZE] -= 1
-        elif size < active.size and _extend(factor, gram[slots[entering]], active[:size], entering):
-            active[size], states[entering] = entering, ACTIVE
+            size -= 1
+        elif size < most and _extend(factor, gram[entering], active[:size], entering):
+            active[size], states[entering] = entering, _ACTIVE
             signs[size], values[size] = math.copysign(1.0, correlations[entering]), 0.0
             whitened[size] = (signs[size] - _dot(factor[size], whitened, size)) / factor[size, size]
-            counters[SIZE] += 1
+            size += 1
         else:
-            states[entering] = SPANNED
-    return STOPPED
+            states[entering] = _SPANNED
+    return path
+
+
+@kernel
+def promise(columns: Matrix, target: Vector, norms: Vector, penalties: Vector, warm: int) -> Floats:
+    """Each column's greatest pull over the penalty, in a sweep of coordinate descent at each.
+
+    The likely active columns are those at or near 1 or above. The first `warm` sweeps do not count.
+    """
+    residual, values, pulls = target.copy(), np.zeros(norms.size), np.zeros(norms.size)
+    for sweep, penalty in enumerate(penalties):
+        for place in range(norms.size):
+            square = norms[place] ** 2
+            pull = _dot(columns[place], residual, residual.size) + square * values[place]
+            if sweep >= warm:
+                pulls[place] = max(pulls[place], abs(pull) / penalty)
+            excess = abs(pull) - penalty
+            value = math.copysign(excess, pull) / square if excess > 0 else 0.0
+            if value != values[place]:
+                _add_scaled(residual, columns[place], values[place] - value)
+                values[place] = value
+    return pulls
 
 
 @helper
@@ -97,7 +92,7 @@ def _next_entry(
     for column in range(states.size):
         # Most columns are still inside the bounds after the shortest step so far.
         ahead = abs(correlations[column] - soonest * slopes[column])
-        if (ahead > level - soonest) & (states[column] == FREE):
+        if (ahead > level - soonest) & (states[column] == _FREE):
             sign = math.copysign(1.0, correlations[column] - soonest * slopes[column])
             closing = 1 - sign * slopes[column]
             if closing > _PARALLEL_BELOW:
@@ -118,10 +113,10 @@ def _next_exit(values: Floats, signs: Floats, direction: Floats) -> tuple[int, f
 
 @helper
 def _release(states: Ints, column: int) -> None:
-    states[column] = FREE
+    states[column] = _FREE
     for other in range(states.size):
-        if states[other] == SPANNED:
-            states[other] = FREE
+        if states[other] == _SPANNED:
+            states[other] = _FREE
 
 
 @helper
@@ -174,18 +169,18 @@ def _solve_back(factor: Floats, given: Floats, solution: Floats) -> None:
 
 
 @summing_helper
-def _combine(gram: Floats, slots: Ints, active: Ints, weights: Floats, total: Floats) -> None:
+def _combine(gram: Floats, active: Ints, weights: Floats, total: Floats) -> None:
     """The weighted sum of the active Gram rows. Four at a time saves loads and stores."""
     total[:] = 0.0
     whole = active.size - active.size % 4
     for place in range(0, whole, 4):
-        a, b = gram[slots[active[place]]], gram[slots[active[place + 1]]]
-        c, d = gram[slots[active[place + 2]]], gram[slots[active[place + 3]]]
+        a, b = gram[active[place]], gram[active[place + 1]]
+        c, d = gram[active[place + 2]], gram[active[place + 3]]
         p, q, r, s = weights[place], weights[place + 1], weights[place + 2], weights[place + 3]
         for column in range(total.size):
             total[column] += p * a[column] + q * b[column] + r * c[column] + s * d[column]
     for place in range(whole, active.size):
-        _add_scaled(total, gram[slots[active[place]]], weights[place])
+        _add_scaled(total, gram[active[place]], weights[place])
 
 
 @summing_helper

@@ -62,13 +62,15 @@ class PathPanel(Panel):
         super().__init__([Fitted(candidate, design, line, 0) for candidate, line in pairs])
 
     def predict(self, features: Features) -> Prediction:
-        return Prediction(self._path @ self._design.apply(features) + self._intercepts[:, None])
+        used = np.flatnonzero(self._path.any(axis=0))
+        terms = self._path[:, used] @ self._design.apply(features)[used]
+        return Prediction(terms + self._intercepts[:, None])
 
     def selected(self) -> Bools:
         if self._design.recipe.degree > 1:
             return super().selected()
         used = np.zeros((len(self._path), self._design.kept.size), dtype=bool)
-        models, columns = np.nonzero(self._path)
+        models, columns = np.nonzero(self._path != 0)
         used[models, owners(self._design)[columns]] = True
         return used
 
