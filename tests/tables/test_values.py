@@ -63,6 +63,7 @@ def test_values(columns, cells, expected):
         ["F", "F"],
         ["yes", "no"],
         ["None", "Mild", "Severe"],
+        ["None", "unknown", "None"],
         ["EU", "NA", "APAC"],
         ["Na", "K", "Nan", "-", "unknown"],
     ],
@@ -85,6 +86,7 @@ def test_na_in_text_is_never_settled_in_silence(columns, codes):
     assert codes(file(["red", "NA", "blue"])) == ["read_as_missing"]
     assert columns(file(["red", "NA", ""]))["x"] == ["red", "NA", None]
     assert codes(file(["red", "NA", ""])) == ["kept_as_category"]
+    assert columns(file(["NA", ""]))["x"] == [None, None]
     assert columns(file(["red", "NA"]), text=["x"])["x"] == ["red", "NA"]
     assert columns(file(["EU", "NA"]), missing=["NA"])["x"] == ["EU", None]
 

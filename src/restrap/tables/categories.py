@@ -40,6 +40,8 @@ def _without_missing(cells: Cells) -> pl.Series:
 def _has_real_na(text: pl.Series) -> bool:
     """Whether NA stands among codes like it (EU, APAC), or blanks already stand for missing."""
     others = text.filter(text != "NA")
+    if not others.count():
+        return False
     return text.has_nulls() or 2 * others.str.contains(r"^[A-Z]{2,5}$").sum() > len(others)
 
 

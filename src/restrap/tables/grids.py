@@ -33,7 +33,7 @@ def read_grid(
     body = _Body(header, context)
     columns, lines = _columns(lambda: body.batches(batches()), names, context)
     for name, label in zip(names, header.labels, strict=True):
-        if not label and not columns[name].count() and len(columns) > 1:
+        if not label and _is_blank(columns[name]) and len(columns) > 1:
             del columns[name]
     if context.short_line and context.short_line <= lines[-1]:
         message = f"Some rows have too few cells, first in {context.at(context.short_line)}."
@@ -73,6 +73,12 @@ def _gather(
             numbers = None if is_text else plain_numbers(text, context)
             parts.append(text if numbers is None else numbers)
     return columns, pl.concat(lines)
+
+
+def _is_blank(column: pl.Series) -> bool:
+    if column.dtype == pl.String:
+        return not (column.str.strip_chars(PADDING) != "").any()
+    return not column.count()
 
 
 def _is_mixed(parts: list[pl.Series]) -> bool:

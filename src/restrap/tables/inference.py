@@ -21,6 +21,7 @@ from restrap.tables.spellings import (
 )
 
 _SAMPLE = 200
+_NUMERIC = r"(?i)\d|^[-+]?inf(?:inity)?$"
 _STRAY_SHARE = 0.05
 """Up to this share of words (or one word) among numbers are mistakes. More make a text column."""
 _DATE_SERIALS = (20_000, 60_000)  # 1954 to 2064, as a spreadsheet counts days.
@@ -74,17 +75,14 @@ class _Draft:
         self.values = self.cells.text
         self.sample = _sample(self.values)
         self.as_text = cells.name in cells.context.options.text
-        with_digits = sum(any(map(str.isdigit, cell[:30])) for cell in self.sample)
-        self.has_digits = not self.as_text and 3 * with_digits >= len(self.sample)
+        self.has_digits = not self.as_text and _is_common(self.sample.str.contains(_NUMERIC))
         self.iso_dates = dates.iso_dates(self.values) if self.has_digits else None
         if self.has_digits and self.iso_dates is None:
             self.values = without(self.values, is_missing(self.values))
             self._draft_numerals()
 
     def _draft_numerals(self) -> None:
-        if len(self.values) > _SAMPLE and 3 * Numerals(
-            pl.Series(self.sample, dtype=pl.String)
-        ).readable.sum() < len(self.sample):
+        if len(self.values) > _SAMPLE and not _is_common(Numerals(self.sample).readable):
             return
         numerals = Numerals(self.values)
         if _is_most(numerals.readable) and not numerals.are_identifiers():
@@ -96,8 +94,8 @@ class _Draft:
             return self.cells.text
         if self.iso_dates is not None:
             return self.iso_dates
-        if not self.values.count() and not self.cells.text.is_in(["None", "none"]).any():
-            return self.values.cast(pl.Float64)
+        if self.sample.is_empty():
+            return _empty_or_words(self.cells)
         if self.numerals:
             typed = _numbers(self.cells, self.numerals)
         elif self.has_digits:
@@ -107,7 +105,7 @@ class _Draft:
         return categories(self.cells) if typed is None else typed
 
     def _dates(self) -> pl.Series | None:
-        if 3 * dates.is_date(pl.Series(self.sample, dtype=pl.String)).sum() <= len(self.sample):
+        if not _is_common(dates.is_date(self.sample)):
             return None
         return _dates(replace(self.cells, text=self.values))
 
@@ -122,13 +120,24 @@ class _Draft:
         return without(words.is_in(TRUE), is_missing(words))
 
 
-def _sample(text: pl.Series) -> list[str]:
+def _sample(text: pl.Series) -> pl.Series:
     """Values from all along the column, other than words for missing."""
     filled = text.drop_nulls()
     spread = filled.gather_every(len(filled) // _SAMPLE + 1).to_list()
     if sample := [cell for cell in spread if cell.lower() not in MISSING]:
-        return sample
-    return filled.filter(~is_missing(filled)).head(_SAMPLE).to_list()
+        return pl.Series(sample)
+    return filled.filter(~is_missing(filled)).head(_SAMPLE)
+
+
+def _empty_or_words(cells: Cells) -> pl.Series:
+    """With no number beside them, words such as None and unknown are categories."""
+    text = categories(cells)
+    return text if text.count() else text.cast(pl.Float64)
+
+
+def _is_common(in_sample: pl.Series) -> bool:
+    """Whether a sample has enough of something to make a look at the whole column worthwhile."""
+    return 3 * in_sample.sum() > len(in_sample)
 
 
 def _is_most(readable: pl.Series) -> bool:

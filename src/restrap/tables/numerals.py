@@ -39,7 +39,8 @@ def plain_numbers(text: pl.Series, context: Context) -> pl.Series | None:
             return None
         text, sample = text.str.replace(",", ".", literal=True), sample.replace(",", ".")
     if "." not in sample and (integers := _cast(text, pl.Int64())) is not None:
-        return None if _has_leading_zero(text) else integers
+        only_words = text.count() and not integers.count()
+        return None if only_words or _has_leading_zero(text) else integers
     return _plain_floats(text, sample, mark, context)
 
 
