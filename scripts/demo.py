@@ -16,11 +16,7 @@ from restrap.cli.text import tell
 from restrap.jobs.settings import Settings
 
 TABLE = "examples/mouse.csv"
-SPEC = {
-    "kind": "bootstrap",
-    "statistics": ['mean(days, where=group == "treatment") - mean(days, where=group == "control")'],
-    "strata": "group",
-}
+SPEC = {"kind": "bootstrap", "statistics": ["mean(days)"], "by": "group"}
 
 
 def main() -> int:
@@ -50,7 +46,7 @@ def greet(server: "subprocess.Popen[str]", url: str) -> None:
     except RestrapError as error:
         tell(f"The example failed. {error.detail}")
         return
-    print(f"\nDid treated mice live longer? From {TABLE}:\n")
+    print(f"\nThe days that mice lived after surgery, from {TABLE}:\n")
     show_result(result)
     print(f"\nRestrap is running at {url}, with its API docs at {url}/docs. Try:\n")
     print(request_to_try(url, dataset.id, keyed=bool(key)))
