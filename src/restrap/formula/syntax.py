@@ -18,7 +18,7 @@ _TOKEN = re.compile(
        | (?P<symbol>\*\*|[=!<>]=|[-+*/()\[\],=<>]|not\s+in(?!{_LETTER}))
        | (?P<name>{_LETTER}+)
        | (?P<stray>\S)""",
-    re.VERBOSE,
+    re.VERBOSE | re.DOTALL,
 )
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _BINDING = {"if": 1, "or": 2, "and": 3, "+": 6, "-": 6, "*": 7, "/": 7, "**": 9, "[": 10}
@@ -96,6 +96,23 @@ def parse(text: str, field: str) -> Node:
     if len(text) > MAX_LENGTH:
         raise FormulaError(f"a formula may have {MAX_LENGTH:,} characters at most.", field=field)
     return _Parser(Source(text, field)).formula()
+
+
+def literal(value: bool | int | float | str) -> str:
+    """The value as a formula writes it, so that any text stays text."""
+    if isinstance(value, str):
+        return '"' + re.sub(r'(["\\])', r"\\\1", value) + '"'
+    return repr(value)
+
+
+def column(name: str) -> str:
+    """A formula that reads this column.
+
+    >>> print(column("days"), column("Net income"))
+    days col("Net income")
+    """
+    plain = name.isidentifier() and name not in (*_BINDING, *_TRUTHS, "not", "else")
+    return name if plain else f"col({literal(name)})"
 
 
 def walk(node: Node) -> Iterator[Node]:
@@ -213,8 +230,8 @@ class _Parser:
         if call.name != "col":
             return call
         match call:
-            case Call(arguments=(Constant(value=str(column)),), keywords=()):
-                return Name(self._source, call.start, call.end, column)
+            case Call(arguments=(Constant(value=str(quoted)),), keywords=()):
+                return Name(self._source, call.start, call.end, quoted)
             case _:
                 call.refuse('col takes one quoted name, as in col("Net income").')
 

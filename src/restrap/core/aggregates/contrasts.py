@@ -1,6 +1,6 @@
 """Test statistics that compare groups."""
 
-from restrap.core.aggregates.definition import aggregate
+from restrap.core.aggregates.definition import aggregate, discrepancy
 from restrap.core.aggregates.moments import POSITIVE, var
 from restrap.core.aggregates.quantity import Quantity
 from restrap.core.aggregates.rows import Condition, Groups, Labels, Numbers, Rows
@@ -17,7 +17,7 @@ def welch_t(rows: Rows, x: Numbers, condition: Condition) -> Quantity:
     return (first.mean(x) - second.mean(x)) / variance.sqrt()
 
 
-@aggregate
+@discrepancy
 def anova_f(rows: Rows, x: Numbers, group: Labels) -> Quantity:
     centred, sizes = rows.centred(x), rows.sums(group)
     explained = (rows.sums(group, centred) ** 2).over(sizes).sum()
@@ -25,10 +25,10 @@ def anova_f(rows: Rows, x: Numbers, group: Labels) -> Quantity:
     within = rows.sum(centred, centred).excess_over(explained)
     groups = sizes.present().sum()
     ratio = between / (groups - 1) / (within / (rows.count() - groups))
-    return ratio.having(bounds=POSITIVE, one_sided=True)
+    return ratio.having(bounds=POSITIVE)
 
 
-@aggregate
+@discrepancy
 def chi2(rows: Rows, a: Labels, b: Labels) -> Quantity:
     """Pearson's statistic, n·(Σ O²/(row total · column total) − 1), with no correction."""
     if a.count * b.count > MAX_CELLS:
@@ -38,13 +38,13 @@ def chi2(rows: Rows, a: Labels, b: Labels) -> Quantity:
     cells = rows.sums(Groups(a.codes * b.count + b.codes, a.count * b.count))
     margins = _outer(rows.sums(a), rows.sums(b))
     association = (cells**2).over(margins).sum().excess_over(rows.sum() / rows.sum())
-    return (rows.count() * association).having(bounds=POSITIVE, one_sided=True)
+    return (rows.count() * association).having(bounds=POSITIVE)
 
 
-@aggregate
+@discrepancy
 def ks(rows: Rows, x: Numbers, condition: Condition) -> Quantity:
     """The largest gap between two empirical distribution functions."""
-    return rows.ordered("ks", (x, condition)).having(bounds=(0.0, 1.0), one_sided=True)
+    return rows.ordered("ks", (x, condition)).having(bounds=(0.0, 1.0))
 
 
 def _outer(first: Quantity, second: Quantity) -> Quantity:

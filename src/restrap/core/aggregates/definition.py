@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeVar, cast, get_args
 
@@ -26,6 +26,7 @@ class Parameter:
 class Aggregate:
     name: str
     define: Callable[..., Quantity | dict[str, Quantity]]
+    one_sided: bool = field(default=False, kw_only=True)
 
     @cached_property
     def parameters(self) -> list[Parameter]:
@@ -66,6 +67,12 @@ METRICS: dict[str, Metric] = {}
 def aggregate(define: Define) -> Define:
     name = define.__name__.rstrip("_")
     AGGREGATES[name] = Aggregate(name, define)
+    return define
+
+
+def discrepancy(define: Define) -> Define:
+    """An aggregate of which only large values are evidence against a null hypothesis."""
+    AGGREGATES[define.__name__] = Aggregate(define.__name__, define, one_sided=True)
     return define
 
 

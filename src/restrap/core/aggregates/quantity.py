@@ -30,8 +30,6 @@ class Traits:
     """For a rate: the counts that limit how well it can be known, each with what it counts."""
     binomial: bool = False
     """Whether it is simply the successes over its one count of trials."""
-    one_sided: bool = False
-    """Whether only large values are evidence against a null hypothesis."""
 
 
 class Quantity:

@@ -32,11 +32,13 @@ def coin_flips(key: Word, units: int, replicates: range) -> NDArray[np.uint8]:
     return flips
 
 
-def shuffles(key: Word, strata: Ints, replicates: range, *, replace: bool = False) -> Ints:
-    """One line per replicate: for each unit, the unit of its stratum whose value it takes."""
-    orders = np.empty((len(replicates), strata[-1]), dtype=np.int64)
-    _shuffles(orders, key, replicates.start, strata, replace)
-    return orders
+def shuffled(
+    key: Word, strata: Ints, replicates: range, values: Array, *, replace: bool = False
+) -> Array:
+    """One line per replicate: 64-bit `values`, shuffled or drawn with replacement within strata."""
+    lines = np.empty((len(replicates), values.size), dtype=np.int64)
+    _shuffle(lines, values.view(np.int64), key, replicates.start, strata, replace)
+    return lines.view(values.dtype)
 
 
 @kernel
@@ -87,21 +89,23 @@ def _biased_flips(mask: NDArray[np.uint8], key: Word, chance: int, words: NDArra
 
 
 @kernel
-def _shuffles(
-    orders: OutIntMatrix, key: Word, first: int, strata: IntVector, replace: bool
+def _shuffle(
+    lines: OutIntMatrix, values: IntVector, key: Word, first: int, strata: IntVector, replace: bool
 ) -> None:
     """Fisher and Yates, inside out. The random places are drawn first, so that they vectorise."""
-    for line in range(len(orders)):
+    places = np.empty(values.size, dtype=np.uint32)
+    for line in range(len(lines)):
         own = word(key, first + line)
         for stratum in range(strata.size - 1):
-            begin = strata[stratum]
-            order = orders[line, begin : strata[stratum + 1]]
-            for unit in range(order.size):
-                order[unit] = below(word(own, begin + unit), order.size if replace else unit + 1)
+            begin, end = strata[stratum], strata[stratum + 1]
+            source, target = values[begin:end], lines[line, begin:end]
+            for unit in range(source.size):
+                places[unit] = below(word(own, begin + unit), source.size if replace else unit + 1)
             if replace:
-                order += begin
+                for unit in range(source.size):
+                    target[unit] = source[places[unit]]
                 continue
-            for unit in range(order.size):
-                place = np.uint64(order[unit])
-                order[unit] = order[place]
-                order[place] = begin + unit
+            for unit in range(source.size):
+                place = places[unit]
+                target[unit] = target[place]
+                target[place] = source[unit]

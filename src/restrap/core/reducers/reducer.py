@@ -73,7 +73,8 @@ class Reducer:
         known = self.sums.split(lines)
         known |= zip((each.leaf for each in self.scans), lines[self.sums.width :], strict=True)
         known |= dict.fromkeys(self._counts, np.full(lines.shape[1], total))
-        return known | dict.fromkeys(self._upscales, np.full(lines.shape[1], self.total / total))
+        upscale = np.full(lines.shape[1], self.total / max(total, 1))
+        return known | dict.fromkeys(self._upscales, upscale)
 
     def values(self, known: Values) -> Floats:
         """One line per statistic, with NaN where it is undefined."""

@@ -50,7 +50,7 @@ class Sums:
     def reduce(self, weights: Array) -> Floats:
         sums = np.zeros((self.width, len(weights)))
         if self.kept_terms is not None and not self.uses_blas:
-            _add_products(sums, self.kept_terms, weights)
+            add_products(sums, self.kept_terms, weights)
             return sums
         for units in self._tiles(len(weights)):
             sums += self.terms(units) @ weights[:, units].astype(float, copy=False).T
@@ -88,7 +88,7 @@ class Sums:
 
 
 @summing_kernel
-def _add_products(sums: OutMatrix, terms: Matrix, weights: Weights) -> None:
+def add_products(sums: OutMatrix, terms: Matrix, weights: Weights) -> None:
     for first in range(0, terms.shape[1], _CACHED_UNITS):
         for term in range(len(terms)):
             values = terms[term, first : first + _CACHED_UNITS]

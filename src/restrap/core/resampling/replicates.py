@@ -122,7 +122,7 @@ def _quantile_lines(reducer: Reducer, generator: np.random.Generator, count: int
 
 @summing_kernel
 def _spread(slopes: Matrix, weights: Weights, strata: IntVector) -> Floats:
-    """The root of each line's weighted sum of squares within strata."""
+    """The root of each line's weighted sum of squares within strata, with Bessel's correction."""
     found = np.empty(len(slopes))
     for line in range(len(slopes)):
         within = about_zero = 0.0
@@ -134,7 +134,7 @@ def _spread(slopes: Matrix, weights: Weights, strata: IntVector) -> Floats:
                 size += counts[unit]
                 first += counts[unit] * values[unit]
                 second += counts[unit] * values[unit] ** 2
-            within += second - first**2 / size
+            within += (second - first**2 / size) * size / max(size - 1, 1.0)
             about_zero += second
         found[line] = 0.0 if within <= 1e-13 * about_zero else np.sqrt(within)
     return found

@@ -5,7 +5,7 @@ import numpy as np
 from restrap.core.aggregates.matrices import LeastSquares
 from restrap.core.arrays import Floats, Ints
 from restrap.core.draws.bits import Word
-from restrap.core.draws.subsets import coin_flips, shuffles
+from restrap.core.draws.subsets import coin_flips, shuffled
 from restrap.core.resampling.replicates import Replicates, batches
 
 _BATCH_NUMBERS = 2**18
@@ -50,7 +50,7 @@ class ErrorBootstrap:
 
     def _noise(self, replicates: range) -> Floats:
         if not self._wild:
-            return self._residuals[shuffles(self._key, self._strata, replicates, replace=True)]
+            return shuffled(self._key, self._strata, replicates, self._residuals, replace=True)
         flips = coin_flips(self._key, self._unit_count, replicates).take(self._units, axis=1)
         return np.asarray((1 - 2 * flips.view(np.int8)) * self._residuals)
 

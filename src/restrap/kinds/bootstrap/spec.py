@@ -8,6 +8,7 @@ from restrap.formula.statistics import Formulas
 from restrap.kinds.common.results import Estimate, Histogram, Interval, Number, Record, Result
 from restrap.kinds.common.specs import Column, Formula, Spec, listed
 from restrap.kinds.resampling.design import (
+    MAX_RESAMPLES,
     Columns,
     Design,
     Segment,
@@ -19,7 +20,6 @@ from restrap.kinds.resampling.limits import check_rows, check_scheme
 from restrap.kinds.resampling.schemes import AnyScheme, IidScheme
 from restrap.tables.outline import Outline
 
-MAX_RESAMPLES = 10_000_000
 MAX_AUTO_RESAMPLES = 200_000
 
 

@@ -57,7 +57,7 @@ def _sorted_rows(table: pl.DataFrame, names: list[str]) -> Ints:
                 "0), so that row has no place in the order. Fill it in, or remove the row.",
                 field="prepare.order_by",
             )
-    order = pl.select(pl.arg_sort_by([pl.lit(key) for key in keys], maintain_order=True))
+    order = table.select(pl.arg_sort_by([pl.lit(key) for key in keys], maintain_order=True))
     return order.to_series().cast(pl.Int64).to_numpy()
 
 

@@ -19,6 +19,7 @@ from restrap.kinds.common.specs import Cell, Column
 from restrap.tables.columns import is_complete, joint_codes, numbers, plain, select
 from restrap.tables.outline import Outline
 
+MAX_RESAMPLES = 10_000_000
 MAX_SEGMENTS = 1000
 MAX_WORK = 10**13
 """Resamples times rows times aggregates: about an hour of one core."""

@@ -98,8 +98,7 @@ def parametric_groups(sample: Sample, scheme: ParametricScheme) -> list[Ints]:
         check_support(scheme.family, name, numbers(table.get_column(name)))
     weights = _weights(sample.formulas)
     fixed = [name for name in sample.formulas.columns if name not in (*drawn, *weights)]
-    stratum = np.repeat(np.arange(sample.strata.size - 1), np.diff(sample.strata))
-    group = joint_codes(map(table.get_column, fixed), table.height, within=stratum)
+    group = joint_codes(map(table.get_column, fixed), table.height, within=sample.unit_strata)
     sizes = np.bincount(group)
     if sizes.min() < 2 or sizes.size > 1000:
         raise InputError(

@@ -45,6 +45,10 @@ class Sample:
             return np.diff(self.strata).astype(float)
         return np.add.reduceat(self.frequency, self.strata[:-1])
 
+    @property
+    def unit_strata(self) -> Ints:
+        return np.repeat(np.arange(self.strata.size - 1), np.diff(self.strata))
+
     @cached_property
     def statistics(self) -> list[Statistic]:
         return self.formulas.build(self.arguments)
@@ -71,7 +75,7 @@ class Sample:
         probe = min(most, _PROBE_ROWS // 2)
         if any(each.head(_PROBE_ROWS).n_unique() > probe for each in columns):
             return self
-        stratum = np.repeat(np.arange(self.strata.size - 1), np.diff(self.strata))
+        stratum = self.unit_strata
         cell = joint_codes(columns, self.units, within=stratum)
         if (cells := int(cell.max()) + 1) > most:
             return self

@@ -1,0 +1,149 @@
+"""Each aggregate under resampling weights, against the plain statistic of the repeated rows."""
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+from sklearn import metrics
+
+from restrap.core.aggregates.catalog import AGGREGATES, METRICS
+from restrap.core.reducers import sums
+from restrap.core.reducers.reducer import Reducer
+from restrap.core.resampling.deletion import leave_one_out
+from restrap.kinds.resampling.design import compile_formulas
+from restrap.tables.outline import Outline
+
+
+def top_share(*columns):
+    eigenvalues = np.linalg.eigvalsh(np.cov(columns))
+    return eigenvalues[-1] / eigenvalues.sum()
+
+
+def least_variance(x, y):
+    (xx, xy), (_, yy) = np.cov(x, y)
+    return (yy - xy) / (xx + yy - 2 * xy)
+
+
+PLAIN = {
+    "count(where=a)": lambda t: t["a"].sum(),
+    "sum(x)": lambda t: t["x"].sum(),
+    "mean(x, where=a)": lambda t: t["x"][t["a"]].mean(),
+    "mean(x, weight=w)": lambda t: np.average(t["x"], weights=t["w"]),
+    "var(x)": lambda t: t["x"].var(ddof=1),
+    "var(x, weight=w)": lambda t: np.cov(t["x"], aweights=t["w"]),
+    "sd(x)": lambda t: t["x"].std(ddof=1),
+    "skew(x)": lambda t: stats.skew(t["x"]),
+    "kurtosis(x)": lambda t: stats.kurtosis(t["x"]),
+    "cov(x, y)": lambda t: np.cov(t["x"], t["y"])[0, 1],
+    "corr(x, y)": lambda t: np.corrcoef(t["x"], t["y"])[0, 1],
+    "spearman(x, y)": lambda t: stats.spearmanr(t["x"], t["y"])[0],
+    "median(x)": lambda t: np.median(t["x"]),
+    "median(y, weight=3)": lambda t: np.median(t["y"]),
+    "quantile(y, 0.83, where=a)": lambda t: np.quantile(t["y"][t["a"]], 0.83),
+    "trimmed_mean(y, 0.2)": lambda t: stats.trim_mean(t["y"], 0.2),
+    "iqr(y)": lambda t: stats.iqr(t["y"]),
+    "mad(y)": lambda t: stats.median_abs_deviation(t["y"]),
+    "min(y)": lambda t: t["y"].min(),
+    "max(y, where=a)": lambda t: t["y"][t["a"]].max(),
+    "sharpe(x)": lambda t: t["x"].mean() / t["x"].std(ddof=1),
+    "min_variance_weight(x, y)": lambda t: least_variance(t["x"], t["y"]),
+    "variance_share(x, y, w)": lambda t: top_share(t["x"], t["y"], t["w"]),
+    "welch_t(y, a)": lambda t: stats.ttest_ind(t["y"][t["a"]], t["y"][~t["a"]], equal_var=False)[0],
+    "anova_f(y, g)": lambda t: stats.f_oneway(*(t["y"][t["g"] == k] for k in range(3)))[0],
+    "chi2(a, g)": lambda t: stats.chi2_contingency(stats.contingency.crosstab(t["a"], t["g"])[1])[
+        0
+    ],
+    "ks(x, a)": lambda t: stats.ks_2samp(t["x"][t["a"]], t["x"][~t["a"]], method="asymp")[0],
+    'coef(y, x, w)["intercept"]': lambda t: np.linalg.lstsq(
+        np.column_stack([t["x"] * 0 + 1, t["x"], t["w"]]), t["y"]
+    )[0][0],
+    'coef(y, x, weight=w)["x"]': lambda t: np.polyfit(t["x"], t["y"], 1, w=t["w"] ** 0.5)[0],
+    "roc_auc(a, x, weight=w)": lambda t: metrics.roc_auc_score(
+        t["a"], t["x"], sample_weight=t["w"]
+    ),
+    "average_precision(a, x)": lambda t: metrics.average_precision_score(t["a"], t["x"]),
+    "mcc(g, h)": lambda t: metrics.matthews_corrcoef(t["g"], t["h"]),
+    "f1(g, h)": lambda t: metrics.f1_score(t["g"], t["h"], average="macro"),
+    "r2(y, x)": lambda t: metrics.r2_score(t["y"], t["x"]),
+}
+ROWS = 90
+
+
+def random_table(rng):
+    return {
+        "x": rng.integers(1, 12, ROWS) / 4,
+        "y": rng.normal(size=ROWS).round(1),
+        "w": rng.uniform(0.5, 2, ROWS),
+        "a": rng.random(ROWS) < 0.5,
+        "g": rng.integers(0, 3, ROWS),
+        "h": rng.integers(0, 3, ROWS),
+    }
+
+
+def reducer_for(columns, texts, starts=None):
+    table = pl.DataFrame(columns)
+    formulas = compile_formulas([("statistic", text) for text in texts], Outline.of(table))
+    quantities = [each.quantity for each in formulas.build(formulas.arguments(table))]
+    return Reducer(quantities, table.height if starts is None else starts.size - 1, starts)
+
+
+def under(reducer, weights):
+    return reducer.values(reducer.known(reducer.reduce(weights), float(weights[0].sum())))
+
+
+def plainly(table, repeats, texts=PLAIN):
+    rows = {name: values.repeat(repeats) for name, values in table.items()}
+    return [float(PLAIN[text](rows)) for text in texts]
+
+
+def test_every_aggregate_has_a_reference():
+    assert {text.partition("(")[0] for text in PLAIN} | set(METRICS) == set(AGGREGATES)
+
+
+@settings(derandomize=True, deadline=None, max_examples=15)
+@given(st.integers(0, 2**32), st.sampled_from([1, 3]), st.sampled_from([np.uint8, float]))
+def test_weights_act_as_repeated_rows(seed, cluster_size, dtype):
+    rng = np.random.default_rng(seed)
+    table, units = random_table(rng), ROWS // cluster_size
+    starts = None if cluster_size == 1 else np.arange(0, ROWS + 1, cluster_size)
+    counts = rng.multinomial(units, np.full(units, 1 / units))
+    found = under(reducer_for(table, PLAIN, starts), counts[None].astype(dtype))[:, 0]
+    assert found == pytest.approx(plainly(table, counts.repeat(cluster_size)), abs=1e-10)
+
+
+def test_terms_too_many_to_keep_give_the_same_values(monkeypatch):
+    monkeypatch.setattr(sums, "_KEPT_NUMBERS", 0)
+    monkeypatch.setattr(sums, "_TILE_NUMBERS", 1000)
+    table = random_table(np.random.default_rng(0))
+    reducer = reducer_for(table, PLAIN, np.arange(0, ROWS + 1, 2))
+    assert reducer.values(reducer.own)[:, 0] == pytest.approx(plainly(table, 1))
+
+
+def test_leaving_one_out_matches_deleting_the_row():
+    table = random_table(np.random.default_rng(1))
+    texts = [text for text in PLAIN if not text.startswith(("sum", "count"))]
+    found = leave_one_out(reducer_for(table, texts), range(3, 7))
+    expected = [plainly(table, 1 * (np.arange(ROWS) != row), texts) for row in range(3, 7)]
+    assert found.T == pytest.approx(np.array(expected))
+
+
+def test_slopes_match_finite_differences():
+    reducer = reducer_for(random_table(np.random.default_rng(2)), PLAIN)
+    move = np.zeros(ROWS)
+    move[[4, 9]] = 1e-5, -1e-5
+    up, down = under(reducer, np.array([1 + move, 1 - move])).T
+    smooth = [at for at, each in enumerate(reducer.quantities) if reducer.has_slopes(each)]
+    slopes = [
+        reducer.slopes(reducer.quantities[at], reducer.own, reducer.own_weights) for at in smooth
+    ]
+    assert len(smooth) > 20
+    assert np.vstack(slopes) @ move == pytest.approx((up - down)[smooth] / 2, rel=1e-4, abs=1e-13)
+
+
+def test_a_large_offset_costs_no_accuracy():
+    table = random_table(np.random.default_rng(3))
+    texts = ["corr(x, y)", "var(x)", "kurtosis(x)", 'coef(y, x, weight=w)["x"]']
+    reducer = reducer_for({**table, "x": table["x"] + 1e12}, texts)
+    assert reducer.values(reducer.own)[:, 0] == pytest.approx(plainly(table, 1, texts), rel=1e-10)
