@@ -26,10 +26,10 @@ lint: .venv/requirements-dev.txt
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/python -m restrap_api.openapi --check
 
-benchmark: .venv/requirements.txt .tools/peers/requirements-peers.txt
+benchmark: .venv/requirements-dev.txt .tools/peers/requirements-peers.txt
 	@$(INSTALL) programs Rscript
 	$(BIN)/python -m benchmarks $(ARGS)
 
