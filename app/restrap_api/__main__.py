@@ -37,8 +37,10 @@ def _serve(backend: Backend) -> None:
     sys.setswitchinterval(0.001)
     backend.check_at_start()
     # Pydantic builds a model on first use, which two threads must not do at once.
-    for model in (*(kind.spec for kind in KINDS.values()), Dataset, JobProgress, Problem):
-        model.model_rebuild()
+    for kind in KINDS.values():
+        kind.spec.model_rebuild()
+    for record in (Dataset, JobProgress, Problem):
+        record.model_rebuild()
     _Server(Service(backend)).run([socket.socket(fileno=int(sys.argv[1]))])
 
 

@@ -8,7 +8,7 @@ from typing import Any, cast
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
-from redis import RedisError
+from redis import RedisError, ResponseError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -69,6 +69,8 @@ def _translated(request: Request, error: Exception) -> RestrapError:
         case RestrapError():
             return error
         case RedisError():
+            if isinstance(error, ResponseError):
+                log.error("Redis refused a command: %s", error)
             return UnavailableError("Redis cannot be reached. Try again shortly.")
         case RequestValidationError():
             given = {"query": dict(request.query_params), "header": request.headers}

@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 from typing import Concatenate, ParamSpec, TypeVar
 
 import psutil
@@ -134,7 +135,7 @@ def _framed(message: bytes) -> bytes:
 
 
 def _answer_until_the_api_goes(backend: Backend) -> None:
-    os.nice(5)
+    import_module("restrap_api.app")  # So that the first question waits for no import.
     questions, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # A library that prints must not garble an answer.
     while length := int.from_bytes(questions.read(8)):

@@ -129,7 +129,7 @@ class _Form:
 
     def finish(self) -> None:
         if not self._ended or not self._parts:
-            raise InputError(f"The form is empty or cut short. {_HOW}")
+            raise InputError(f"The multipart form is empty or cut short. {_HOW}")
         self._file.finish()
 
     def _on_header_text(self, data: bytes, start: int, end: int) -> None:

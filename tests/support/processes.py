@@ -14,13 +14,13 @@ import psutil
 from tests.support.api import Api
 
 
-def wait_for(condition, seconds=60, what="the condition"):
+def wait_for(condition, seconds=60, what="the condition", pause=0.02):
     """The first true value of `condition()`."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"Waited {seconds} s for {what}.")
-        time.sleep(0.02)
+        time.sleep(pause)
     return value
 
 
@@ -126,7 +126,7 @@ class Server(Process):
 
         earlier = self.log.count("Traceback (most recent call last)")
         try:
-            return wait_for(check, 290, "the service to start")
+            return wait_for(check, 290, "the service to start", pause=0.1)
         except BaseException:
             self.stop()
             raise

@@ -17,6 +17,7 @@ from restrap.jobs.leases import Held, Tick, Worker
 
 _TICK_SECONDS = 0.25
 _STUCK_SECONDS = 3
+_IDLE_SECONDS, _IDLE_BYTES = 60, 2**29
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ class Keeper(bootsteps.StartStopStep):  # type: ignore[misc]
         self._controller = controller
         self._worker = leases
         self._told_to_stop = False
-        self._last_unstuck = time.monotonic()
+        self._last_unstuck = self._idle_since = time.monotonic()
 
     def register_with_event_loop(self, controller: Any, hub: Any) -> None:
         for each in (signal.SIGTERM, signal.SIGINT):
@@ -54,6 +55,7 @@ class Keeper(bootsteps.StartStopStep):  # type: ignore[misc]
             tick = self._worker.tick(self._children())
             for held in tick.held:
                 self._police(held)
+            self._give_memory_back(tick)
         except RedisError as error:
             # Celery does not recover its pool after a reconnection, so start afresh.
             log.warning("Lost Redis, so the worker will restart: %s", error)
@@ -63,17 +65,30 @@ class Keeper(bootsteps.StartStopStep):  # type: ignore[misc]
         self._free_leaked_slots(tick)
 
     def _police(self, held: Held) -> None:
-        holder = self._worker.holder(held.pid)
         limit = self._worker.backend.settings.max_memory_bytes
         if not held.wanted:
             log.info("Stopped the work on a job that has ended", extra={"job": held.job})
         elif _memory(held.pid) > limit:
             log.warning("Job failed", extra={"job": held.job, "code": OutOfMemoryError.code})
-            holder.fail(held.job, OutOfMemoryError.past(limit))
+            self._worker.holder(held.pid).fail(held.job, OutOfMemoryError.past(limit))
         else:
             return
-        _kill(held.pid)
-        holder.give_back()  # In case it had just gone on to another job.
+        self._replace(held.pid)
+
+    def _give_memory_back(self, tick: Tick) -> None:
+        """A child keeps its last tables. Once there is no work, a large one is not worth that."""
+        now = time.monotonic()
+        if tick.held or tick.work_waits:
+            self._idle_since = now
+        elif now - self._idle_since > _IDLE_SECONDS:
+            self._idle_since = now
+            for pid in self._children():
+                if _memory(pid) > _memory(os.getpid()) + _IDLE_BYTES:
+                    self._replace(pid)
+
+    def _replace(self, pid: int) -> None:
+        _kill(pid)
+        self._worker.holder(pid).give_back()  # In case it had just taken another step.
 
     def _free_leaked_slots(self, tick: Tick) -> None:
         """If a child dies just as it is handed a message, Celery may count it as busy for good."""

@@ -3,12 +3,13 @@
 import gc
 import logging
 import os
+import time
 from collections.abc import Callable
 from functools import cache
 from secrets import token_hex
 
+import redis
 from celery import signals
-from redis import RedisError
 
 from restrap.jobs.backend import Backend
 from restrap.jobs.doorbell import TASK
@@ -46,12 +47,20 @@ def _task(worker: Worker) -> Callable[[], None]:
         return Runner(worker.holder(pid))
 
     def run_while_there_is_work() -> None:
-        try:
-            while os.getppid() == parent and runner(os.getpid()).run_next():
-                pass
-        except RedisError as error:
-            # The parent would go on renewing the lease, so this process has to go.
-            log.warning("Lost Redis in the middle of a step: %s", error)
-            os._exit(1)
+        while os.getppid() == parent and _go_on(runner(os.getpid())):
+            pass
 
     return run_while_there_is_work
+
+
+def _go_on(runner: Runner) -> bool:
+    try:
+        return runner.run_next()
+    except redis.ConnectionError:
+        # If Redis comes back, the next claim hands the step in. If not, the keeper ends us all.
+        time.sleep(0.5)
+        return True
+    except Exception:
+        # The keeper would go on renewing the lease for as long as this process lived.
+        log.exception("Could not hand in a step")
+        os._exit(1)

@@ -40,7 +40,7 @@ def supervise(programs: Sequence[Program]) -> int:
     try:
         while not received:
             if not all(child.keep_up() for child in children):
-                return 2
+                return 1
             time.sleep(0.1)
         return 0
     finally:

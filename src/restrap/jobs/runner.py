@@ -64,8 +64,7 @@ class Runner:
         return True
 
     def _run(self, step: Step) -> None:
-        job = self._open.pop(step.job, None) or self._start(step.job)
-        self._open[step.job] = job
+        job = self._switch_to(step.job)
         with one_thread():
             if step.chunk is None:
                 self._plan(step, job)
@@ -76,6 +75,7 @@ class Runner:
 
     def _plan(self, step: Step, job: _OpenJob) -> None:
         """Plan the next round, or merge. A lone chunk is run here, so a short job is one step."""
+        del job.parts[step.planned :]  # The job may have been started again.
         stored = self._holder.parts(step.job, range(len(job.parts), step.planned))
         if None in stored:
             return None
@@ -130,10 +130,17 @@ class Runner:
             error = InternalError.logged(f"The job {id}")
         self._holder.fail(id, error)
 
+    def _switch_to(self, id: str) -> _OpenJob:
+        is_same = id == next(reversed(self._open), None)
+        job = self._open.pop(id, None)
+        if not is_same:
+            self._make_room()
+        self._open[id] = job or self._start(id)
+        return self._open[id]
+
     def _start(self, id: str) -> _OpenJob:
         if (record := self._backend.jobs.find(id)) is None:
             raise NotFoundError.of("job", id)
-        self._make_room()
         spec = catalog.parse_spec(record.request())
         folder = record.table_folder
         table = self._table(folder) if folder else as_table(spec.data or {})

@@ -97,7 +97,12 @@ class Bucket(Storage):
     """S3, set up by the usual `AWS_*` variables."""
 
     def __init__(self, url: str, scratch: Path | None) -> None:
-        self._store = from_url(url)
+        # By default a large download is cut off after 30 s, and an outage is waited out for minutes.
+        self._store = from_url(
+            url,
+            client_options={"timeout": "30m", "read_timeout": "30s"},
+            retry_config={"max_retries": 3},
+        )
         self._scratch = scratch
 
     @contextmanager

@@ -39,8 +39,9 @@ local function count(name, amount)
   call('HINCRBYFLOAT', key('counts'), name, amount or 1)
 end
 
+-- After a second, by when any process that was still writing there has been stopped.
 local function discard(folder)
-  call('ZADD', key('garbage'), now, folder)
+  call('ZADD', key('garbage'), now + 1000, folder)
 end
 
 local function let_go(folder)

@@ -1,0 +1,222 @@
+"""`python -m benchmarks.service`: what the service adds to a job, and how it holds up under load.
+
+It prints each figure beside its target, and exits with 1 if any is missed.
+"""
+
+import argparse
+import asyncio
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import polars as pl
+from celery import Celery
+
+import restrap
+from restrap.jobs.doorbell import Doorbell
+from tests.support.api import Api
+from tests.support.cluster import ROOT, Cluster
+from tests.support.processes import Process, Server, serve
+
+Json = dict[str, Any]
+
+MEAN = {"kind": "bootstrap", "statistics": ["mean(x)"]}
+
+
+@dataclass(frozen=True)
+class Figure:
+    what: str
+    measured: str
+    target: str
+    met: bool
+
+
+def column(rows: int) -> pl.DataFrame:
+    return pl.DataFrame({"x": np.random.default_rng(0).lognormal(size=rows)})
+
+
+def seconds(work: Callable[[], object], repeats: int) -> float:
+    """The median time, after one run to warm up."""
+    moments = []
+    for _ in range(repeats + 1):
+        work()
+        moments.append(time.perf_counter())
+    return float(np.median(np.diff(moments)))
+
+
+def over_http(api: Api, spec: Json) -> None:
+    job = api.post("/v1/jobs", json=spec, headers={"Prefer": "wait=60"}).raise_for_status().json()
+    if job["status"] != "succeeded" and (error := api.ended(job["id"])["error"]):
+        raise RuntimeError(error["detail"])
+
+
+def bare_celery(redis_url: str) -> Any:
+    """Celery with one task that does nothing, and a result backend to say that it has."""
+    url = Doorbell(redis_url).celery.conf.broker_write_url
+    celery = Celery(broker=url, backend=url.replace("redis+socket", "socket"))
+    celery.task(name="nothing")(lambda: None)
+    return celery
+
+
+def celery_round_trip(folder: Path) -> float:
+    """On a Redis that is set up as the service's is."""
+    with Cluster(folder) as cluster:
+        command = [sys.executable, "-m", "benchmarks.service", "--bare-celery", cluster.redis_url]
+        cluster.enter_context(Process(command, folder / "celery.log", cwd=ROOT))
+        celery = bare_celery(cluster.redis_url)
+        return seconds(lambda: celery.send_task("nothing").get(timeout=120), 200)
+
+
+def overhead(api: Api, round_trip: float, rows: int) -> Figure:
+    table, repeats = column(rows), 31 if rows <= 10_000 else 5
+    spec = MEAN | {"dataset": api.upload(table)}
+    local = seconds(lambda: restrap.run(MEAN, table), repeats)
+    served = seconds(lambda: over_http(api, spec), repeats)
+    allowed = 1.1 * local + 3 * round_trip
+    return Figure(
+        f"Mean of {rows:,} rows over HTTP ({1e3 * local:,.0f} ms in process)",
+        f"{1e3 * served:,.0f} ms",
+        f"≤ {1e3 * allowed:,.0f} ms",
+        served <= allowed,
+    )
+
+
+def long_job(api: Api, scale: float) -> Json:
+    return MEAN | {"dataset": api.upload(column(200_000)), "resamples": int(100_000 * scale)}
+
+
+def long_job_seconds(api: Api, scale: float) -> float:
+    spec = long_job(api, scale)
+    return seconds(lambda: over_http(api, spec), 2)
+
+
+async def requests_answered(server: Server, path: str, duration: float) -> int:
+    """Sixteen bare connections, since an HTTP library would be slower than the server."""
+    host, port = server.url.removeprefix("http://").split(":")
+    request = f"GET {path} HTTP/1.1\r\nHost: {host}\r\n\r\n".encode()
+    deadline = time.perf_counter() + duration
+
+    async def keep_asking() -> int:
+        reader, writer = await asyncio.open_connection(host, int(port))
+        answered = 0
+        while time.perf_counter() < deadline:
+            writer.write(request)
+            head = await reader.readuntil(b"\r\n\r\n")
+            assert head.startswith(b"HTTP/1.1 200"), head
+            await reader.readexactly(int(head.split(b"content-length:")[1].split()[0]))
+            answered += 1
+        writer.close()
+        return answered
+
+    return sum(await asyncio.gather(*(keep_asking() for _ in range(16))))
+
+
+def poll_rate(server: Server) -> Figure:
+    id = server.api.submit(long_job(server.api, 10))
+    counts = {"/healthz": 0, f"/v1/jobs/{id}": 0}
+    for path in [*counts] * 4:
+        counts[path] += asyncio.run(requests_answered(server, path, 1))
+    assert server.api.job(id)["status"] == "running"
+    server.api.delete(f"/v1/jobs/{id}")
+    health, polls = (count / 4 for count in counts.values())
+    what = f"Status polls while a job runs ({polls:,.0f} a second), against /healthz"
+    return Figure(what, f"{polls / health:.0%}", "≥ 60%", polls >= 0.6 * health)
+
+
+def sampled(work: Future[Any], measure: Callable[[], float]) -> list[float]:
+    samples = [measure()]
+    while not work.done():
+        time.sleep(0.02)
+        samples.append(measure())
+    work.result()
+    return samples
+
+
+def worker_memory(server: Server, rows: int) -> Figure:
+    spec = MEAN | {"dataset": server.api.upload(column(rows)), "resamples": 999}
+    children = server.role("child")
+    with ThreadPoolExecutor() as pool:
+        job = pool.submit(over_http, server.api, spec)
+        peak = max(sampled(job, lambda: max(each.memory_info().rss for each in children)))
+    what = f"A worker's peak memory on a mean of {rows:,} rows"
+    return Figure(what, f"{peak / 1e9:.2f} GB", "< 1 GB", peak < 1e9)
+
+
+def write_csv(path: Path, size: float) -> None:
+    random = np.random.default_rng(0)
+    with path.open("wb") as file:
+        while file.tell() < size:
+            numbers = {f"x{n}": random.normal(size=100_000).round(6) for n in range(9)}
+            block = pl.DataFrame(numbers | {"group": random.choice(["north", "south"], 100_000)})
+            block.write_csv(file, include_header=not file.tell())
+
+
+def polls_during_upload(server: Server, path: Path) -> Figure:
+    """Each poll is of the list of jobs, which no cache answers."""
+
+    def upload() -> None:
+        with Api(server.url) as api, path.open("rb") as file:
+            api.post("/v1/datasets", files={"file": file}, timeout=None).raise_for_status()
+
+    def poll() -> float:
+        started = time.perf_counter()
+        server.api.get("/v1/jobs?limit=1").raise_for_status()
+        return 1e3 * (time.perf_counter() - started)
+
+    started = time.perf_counter()
+    with ThreadPoolExecutor() as pool:
+        waits = sampled(pool.submit(upload), poll)
+    took, slow = time.perf_counter() - started, float(np.quantile(waits, 0.99))
+    return Figure(
+        f"Polls while a {path.stat().st_size / 1e9:.2f} GB CSV is uploaded and read ({took:.0f} s)",
+        f"median {statistics.median(waits):.0f} ms, 99% {slow:.0f} ms, worst {max(waits):.0f} ms",
+        "99% < 250 ms",
+        slow < 250,
+    )
+
+
+def figures(folder: Path, scale: float) -> Iterator[Figure]:
+    round_trip = celery_round_trip(folder / "celery")
+    print(f"A no-op Celery round trip takes {1e3 * round_trip:.1f} ms.\n")
+    print("| Figure | Measured | Target | Met |\n|---|---|---|---|")
+    with serve(folder / "one", workers=1) as server:
+        api = server.ready().api
+        for rows in (20, 10_000, int(1_000_000 * scale)):
+            yield overhead(api, round_trip, rows)
+        alone = long_job_seconds(api, scale)
+    with serve(folder / "two", workers=2) as server:
+        gain = alone / long_job_seconds(server.ready().api, scale)
+        what = f"Two workers against one, on a {alone:.0f} s job"
+        yield Figure(what, f"{gain:.2f}×", "≥ 1.8×", gain >= 1.8)
+        yield worker_memory(server, int(10_000_000 * scale))
+        yield poll_rate(server)
+        write_csv(folder / "large.csv", 1e9 * scale)
+        yield polls_during_upload(server, folder / "large.csv")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scale", type=float, default=1, help="shrinks the large cases")
+    parser.add_argument("--bare-celery", help=argparse.SUPPRESS)
+    given = parser.parse_args()
+    if given.bare_celery:
+        bare_celery(given.bare_celery).worker_main(["worker", "-c1", "--without-mingle"])
+        return 0
+    missed = False
+    with TemporaryDirectory() as folder:
+        for each in figures(Path(folder), given.scale):
+            met = "yes" if each.met else "NO"
+            print(f"| {each.what} | {each.measured} | {each.target} | {met} |", flush=True)
+            missed |= not each.met
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,109 @@
+"""The dataset routes, on a real `restrap serve`."""
+
+import csv
+import gzip
+import io
+from pathlib import Path
+from secrets import token_hex
+
+import numpy as np
+import polars as pl
+import pytest
+
+import restrap
+
+MOUSE = Path("examples/mouse.csv")
+
+
+def test_a_form_and_a_raw_body_give_the_same_dataset(api):
+    content = b"group,days\na,1\nb,\na,3\n"
+    form = api.post("/v1/datasets", files={"file": ("C:\\données\\essai é.csv", content)})
+    assert form.status_code == 201
+    assert (form.json()["name"], form.json()["rows"]) == ("essai é.csv", 3)
+    assert form.json()["columns"] == [
+        {"name": "group", "type": "text", "missing": 0},
+        {"name": "days", "type": "number", "missing": 1},
+    ]
+    assert api.post("/v1/datasets", content=content).json() == form.json()
+    assert api.get(form.headers["Location"]).json() == form.json()
+    renamed = api.post("/v1/datasets", content=content, params={"name": "trial"}).json()
+    assert renamed == form.json() | {"name": "trial"}
+
+
+def test_options_are_applied_and_change_the_id(api):
+    content = b"x,y\n1,-999\n2,5\n"
+    plain = api.post("/v1/datasets", content=content).json()
+    told = api.post("/v1/datasets", content=content, params={"missing": "-999"}).json()
+    assert plain["id"] != told["id"]
+    assert [each["columns"][1]["missing"] for each in (plain, told)] == [0, 1]
+
+
+def test_a_compressed_upload_gives_the_local_result(api):
+    dataset = api.post("/v1/datasets", content=gzip.compress(MOUSE.read_bytes())).json()["id"]
+    spec = {"kind": "jackknife", "statistics": ["mean(days)"]}
+    assert api.run(spec | {"dataset": dataset}) == restrap.run(spec, MOUSE)
+
+
+def test_a_large_dataset_is_checked_by_its_columns_and_pages_in_order(api):
+    table = pl.DataFrame({"x": np.arange(600_000), "y": np.arange(600_000) % 7})
+    spec = {"kind": "jackknife", "statistics": ["mean(y)"], "dataset": api.upload(table)}
+    assert api.post("/v1/jobs", json=spec | {"statistics": ["mean(z)"]}).status_code == 422
+    assert api.run(spec) == restrap.run(spec, table)
+    rows = f"/v1/datasets/{spec['dataset']}/rows"
+    assert api.get(rows).json() == table.head(100).to_dicts()
+    assert pl.read_json(api.get(rows, params={"offset": 5, "limit": 10**6}).content).equals(
+        table[5:]
+    )
+
+
+def test_text_in_a_csv_cannot_run_as_a_formula(api):
+    cells = ["=1+1", "+a", "-a", "@a", "\t=a", "\uff1da", 'a,"b"\n=c', "a;=b", "plain"]
+    id = api.upload({"=name": cells, "'=name": [-1.5] * len(cells)})
+    text = api.get(f"/v1/datasets/{id}/rows", params={"format": "csv"}).text
+    header, *rows = csv.reader(io.StringIO(text))
+    kept = [row["=name"] for row in api.get(f"/v1/datasets/{id}/rows").json()]
+    assert header == ["'=name", "'=name"]
+    assert [row[0] for row in rows] == [*(f"'{cell}" for cell in kept[:6]), *kept[6:]]
+    assert {row[1] for row in rows} == {"-1.5"}
+
+
+def test_columns_named_like_patterns_are_sent_as_they_are(api):
+    table = {"^a.*$": ["=x"], "*": ["y"], "ab": [1]}
+    rows = f"/v1/datasets/{api.upload(table)}/rows"
+    assert api.get(rows).json() == [{"^a.*$": "=x", "*": "y", "ab": 1}]
+    assert api.get(rows, params={"format": "csv"}).text == '"^a.*$","*","ab"\n"\'=x","y",1\n'
+
+
+def test_listing_and_deleting(api):
+    ids = [api.upload({token_hex(): [1, 2]}) for _ in range(3)]
+    first = api.get("/v1/datasets", params={"limit": 2}).json()
+    second = api.get("/v1/datasets", params={"limit": 1, "cursor": first["next"]}).json()
+    assert [item["id"] for item in first["items"] + second["items"]] == ids[::-1]
+    address = f"/v1/datasets/{ids[2]}"
+    assert api.delete(address).status_code == 204
+    assert api.get("/v1/datasets").json()["items"][0]["id"] == ids[1]
+    for gone in (api.get(address), api.get(f"{address}/rows"), api.delete(address)):
+        assert gone.status_code == 404
+
+
+FORM = {"Content-Type": "multipart/form-data; boundary=b"}
+PART = b'--b\r\nContent-Disposition: form-data; name="file"\r\n\r\nx\n1\n2'
+
+
+@pytest.mark.parametrize(
+    ("sent", "named"),
+    [
+        ({"content": b""}, "empty"),
+        ({"files": {"upload": ("a.csv", b"x\n1\n")}}, "'upload'"),
+        ({"files": [("file", b"x\n1\n"), ("file", b"x\n2\n")]}, "one field"),
+        ({"content": PART, "headers": FORM}, "cut short"),
+        ({"content": b"x\n1\n", "headers": FORM}, "multipart"),
+        ({"content": b"x\n1\n", "headers": {"Content-Type": "multipart/form-data"}}, "multipart"),
+        ({"content": gzip.compress(b"x\n1\n2\n")[:-9]}, "gzip"),
+        ({"content": b"x\n1\n", "params": {"seperator": ";"}}, "Did you mean 'separator'?"),
+    ],
+)
+def test_a_bad_upload_is_refused_with_its_cause(api, sent, named):
+    response = api.post("/v1/datasets", **sent)
+    assert response.status_code == 422
+    assert named in response.json()["detail"]

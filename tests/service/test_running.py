@@ -1,0 +1,180 @@
+"""What becomes of jobs that are slow, stuck, greedy or broken. Real Redis, real Celery."""
+
+import json
+import time
+
+import psutil
+import pytest
+
+from tests.support.cluster import Cluster, rigged
+from tests.support.processes import is_running, wait_for
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("running")
+    with Cluster(folder, max_memory_bytes="450MiB", max_active_jobs=8, lease_seconds=3) as cluster:
+        cluster.server = cluster.api()
+        cluster.workers = cluster.rigged_worker(2)
+        yield cluster
+
+
+@pytest.fixture
+def api(cluster):
+    yield cluster.server.api
+    for job in cluster.server.api.get("/v1/jobs").json()["items"]:
+        cluster.server.api.delete(f"/v1/jobs/{job['id']}")
+
+
+def test_chunks_are_shared_out_run_once_and_merged_in_order(api, trace):
+    job = api.ended(api.submit(rigged(chunks=6, rounds=3, seconds=0.05, trace=trace)))
+    assert job["result"]["numbers"] == sorted(trace.chunks) == list(range(18))
+    assert len(set(trace.pids)) == 2
+
+
+def test_rounds_of_one_chunk_are_kept_as_they_go(api, trace):
+    steps = api.metric("restrap_steps_total")
+    job = api.ended(api.submit(rigged(rounds=8, seconds=0.1, trace=trace)))
+    assert job["result"]["numbers"] == trace.chunks == list(range(8))
+    assert api.metric("restrap_steps_total") > steps + 1
+
+
+def test_a_short_job_is_one_step(api):
+    steps = api.metric("restrap_steps_total")
+    api.ended(api.submit(rigged()))
+    assert api.metric("restrap_steps_total") == steps + 1
+
+
+def test_large_parts_pass_through_storage_and_are_cleared_away(api, cluster):
+    id = api.submit(rigged(chunks=4, size=100_000))
+    assert api.ended(id)["result"]["numbers"] == [0, 1, 2, 3]
+    wait_for(lambda: {path.name for path in cluster.files()} == {"result.json", "rows.parquet"})
+    assert api.delete(f"/v1/jobs/{id}").status_code == 204
+    wait_for(lambda: not cluster.files())
+
+
+def test_a_short_job_passes_long_ones(api, trace):
+    long = [api.submit(rigged(chunks=1000, seconds=0.2, trace=trace)) for _ in range(2)]
+    trace.reaches(2)
+    assert api.ended(api.submit(rigged()))["status"] == "succeeded"
+    assert [api.job(id)["status"] for id in long] == ["running", "running"]
+
+
+def test_a_chunk_may_outlast_its_lease(api, trace):
+    job = api.ended(api.submit(rigged(seconds=4, trace=trace)))
+    assert (job["status"], trace.chunks) == ("succeeded", [0])
+
+
+@pytest.mark.parametrize("way", ["cancel", "delete"])
+def test_stopping_a_job_frees_the_core_even_inside_a_long_fit(api, trace, way):
+    id = api.submit(rigged(fault="long_fit", trace=trace))
+    trace.reaches(1)
+    child = psutil.Process(trace.pids[0])
+    if way == "cancel":
+        assert api.post(f"/v1/jobs/{id}/cancel").json()["status"] == "cancelled"
+    else:
+        assert api.delete(f"/v1/jobs/{id}").status_code == 204
+    wait_for(lambda: not is_running(child), 2)
+    assert api.ended(api.submit(rigged(chunks=4)))["status"] == "succeeded"
+
+
+def test_a_timeout_fails_the_job_and_frees_the_core(api, trace):
+    id = api.submit(rigged(timeout_seconds=1, fault="long_fit", trace=trace))
+    trace.reaches(1)
+    child = psutil.Process(trace.pids[0])
+    error = api.ended(id)["error"]
+    assert error["code"] == "timeout"
+    assert "timeout_seconds" in error["detail"]
+    wait_for(lambda: not is_running(child), 2)
+
+
+def test_a_job_that_takes_too_much_memory_fails_alone(api):
+    other = api.submit(rigged(chunks=10, seconds=0.1))
+    error = api.ended(api.submit(rigged(fault="memory")))["error"]
+    assert error["code"] == "out_of_memory"
+    assert "450 MiB" in error["detail"]
+    assert api.ended(other)["result"]["numbers"] == list(range(10))
+
+
+def test_a_job_that_kills_its_worker_is_tried_three_times(api, trace):
+    job = api.ended(api.submit(rigged(fault="crash", trace=trace)))
+    assert (job["error"]["code"], trace.chunks) == ("worker_lost", [0, 0, 0])
+
+
+def test_a_refusal_in_a_worker_reaches_the_user(api):
+    job = api.ended(api.submit(rigged(chunks=3, fault="refusal")))
+    assert (job["status"], job["result"]) == ("failed", None)
+    assert (job["error"]["status"], job["error"]["field"]) == (422, "statistics")
+    assert api.get(f"/v1/jobs/{job['id']}/tables/rows").status_code == 409
+
+
+def test_a_bug_fails_the_job_and_is_logged_under_its_id(api, cluster):
+    id = api.submit(rigged(fault="bug"))
+    assert api.ended(id)["error"]["code"] == "internal_error"
+    (line,) = (line for line in cluster.workers.log_lines() if line.get("job") == id)
+    assert "ZeroDivisionError" in line["traceback"]
+
+
+def test_a_full_queue_answers_429_but_still_honours_a_retry(api):
+    spec, retry = rigged(fault="long_fit"), {"Idempotency-Key": "first"}
+    first = api.post("/v1/jobs", json=spec, headers=retry).json()["id"]
+    for _ in range(7):
+        api.submit(spec)
+    refused = api.post("/v1/jobs", json=spec)
+    assert (refused.status_code, refused.json()["code"]) == (429, "queue_full")
+    assert int(refused.headers["Retry-After"]) > 0
+    assert api.post("/v1/jobs", json=spec, headers=retry).json()["id"] == first
+
+
+def test_deleting_a_dataset_spares_the_jobs_that_wait_for_it(api, cluster, trace):
+    blocker = api.submit(rigged(chunks=2, fault="long_fit", trace=trace))
+    trace.reaches(2)
+    dataset = api.upload({"x": [1, 2, 39]})
+    id = api.submit(rigged(dataset=dataset))
+    assert api.delete(f"/v1/datasets/{dataset}").status_code == 204
+    time.sleep(1.5)  # Long enough for unused files to be cleared.
+    assert api.job(id)["status"] == "queued"
+    api.post(f"/v1/jobs/{blocker}/cancel")
+    assert api.ended(id)["result"]["total"] == 42
+    wait_for(lambda: not any((cluster.storage / "datasets").iterdir()))
+
+
+def test_events_follow_the_progress_to_the_end(api):
+    id = api.submit(rigged(chunks=10, seconds=0.1))
+    with api.stream("GET", f"/v1/jobs/{id}/events") as stream:
+        assert stream.headers["Content-Type"].startswith("text/event-stream")
+        events = [json.loads(line[5:]) for line in stream.iter_lines() if line.startswith("data:")]
+    shares = [event["progress"] for event in events]
+    assert shares == sorted(shares)
+    assert any(0 < share < 1 for share in shares)
+    assert events[-1] == {"id": id, "status": "succeeded", "progress": 1}
+
+
+def test_a_wait_that_runs_out_gives_the_job_as_it_stands(api, trace):
+    spec = rigged(fault="long_fit", trace=trace)
+    accepted = api.post("/v1/jobs", json=spec, headers={"Prefer": "wait=0.2"})
+    assert (accepted.status_code, accepted.json()["result"]) == (202, None)
+    trace.reaches(1)
+    address = accepted.headers["Location"]
+    seen = {"If-None-Match": api.get(address).headers["ETag"], "Prefer": "wait=0.2"}
+    assert api.get(address, headers=seen).status_code == 304
+
+
+def test_a_wait_with_an_etag_ends_at_the_next_change(api, trace):
+    id = api.submit(rigged(chunks=1000, seconds=0.2, trace=trace))
+    trace.reaches(1)
+    before = api.get(f"/v1/jobs/{id}")
+    seen = {"If-None-Match": before.headers["ETag"], "Prefer": "wait=60"}
+    after = api.get(f"/v1/jobs/{id}", headers=seen)
+    assert after.json()["status"] == "running"
+    assert after.json()["progress"] > before.json()["progress"]
+
+
+def test_killing_idle_children_costs_no_capacity(api, cluster, trace):
+    wait_for(lambda: api.metric("restrap_workers_busy") == 0)
+    for _ in range(3):
+        for child in cluster.workers.family()[1:]:
+            child.kill()
+        assert api.ended(api.submit(rigged()))["status"] == "succeeded"
+    api.submit(rigged(chunks=2, fault="long_fit", trace=trace))
+    trace.reaches(2)

@@ -1,0 +1,125 @@
+"""`restrap serve` itself, with each of its processes killed in the middle of a real job."""
+
+import json
+import subprocess
+import sys
+import tarfile
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import numpy as np
+import pytest
+
+import restrap
+from restrap.jobs.ledger import FORMAT, Ledger, key
+from tests.support.cluster import Cluster
+from tests.support.processes import Process, is_running, serve, wait_for
+
+TABLE = {"x": np.random.default_rng(0).lognormal(size=50_000)}
+SPEC = {"kind": "bootstrap", "statistics": ["mean(x)"], "resamples": 60_000}
+SETTINGS = {"RESTRAP_LEASE_SECONDS": 2}
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return restrap.run(SPEC, TABLE).model_dump()
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Holds a data folder that format 1 wrote. Never make this archive anew: add another."""
+    folder = tmp_path_factory.mktemp("serve")
+    with tarfile.open(Path(__file__).with_name("format_1.tar.gz")) as archive:
+        for member in archive:
+            (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / member.name).write_bytes(archive.extractfile(member).read())
+    return folder
+
+
+@pytest.fixture(scope="module")
+def server(folder):
+    with serve(folder, environment=SETTINGS) as server:
+        yield server.ready()
+
+
+def begin_job(api):
+    id = api.submit(SPEC | {"dataset": api.upload(TABLE)})
+    assert wait_for(lambda: api.job(id)["progress"]) < 1
+    return id
+
+
+def result_despite_outages(api, id):
+    def ended():
+        with suppress(httpx.TransportError, restrap.RestrapError):
+            return api.ended(id)
+
+    return wait_for(ended, 200)["result"]
+
+
+def test_a_folder_of_format_1_opens(server, folder):
+    api, then = server.api, json.loads((folder / "expected.json").read_text())
+    dataset, done, waiting = then["dataset"], then["succeeded"], then["queued"]
+    assert api.get("/v1/datasets").json()["items"] == [dataset]
+    assert api.get(f"/v1/datasets/{dataset['id']}/rows").json() == then["rows"]
+    assert api.job(done["id"]) == done
+    assert api.get(f"/v1/jobs/{done['id']}/tables/replicates").json() == then["replicates"]
+    assert api.get("/v1/jobs?label=when=then").json()["items"][0]["id"] == done["id"]
+    assert api.ended(waiting["id"])["result"]["estimates"][0]["value"] == 3
+
+
+def test_two_workers_give_the_local_result(server, expected):
+    assert server.api.ended(begin_job(server.api))["result"] == expected
+
+
+@pytest.mark.parametrize("role", ["child", "api", "worker", "redis"])
+def test_a_killed_process_changes_nothing(server, expected, role):
+    id = begin_job(server.ready().api)
+    victims = server.role(role)
+    assert victims
+    for victim in victims:
+        victim.kill()
+    assert result_despite_outages(server.api, id) == expected
+
+
+def test_a_second_server_may_not_share_the_folder(server, folder):
+    command = [sys.executable, "-m", "restrap", "serve", "--port=0", "--data-dir", folder / "data"]
+    second = subprocess.run(command, capture_output=True, timeout=60)
+    assert second.returncode == 1
+    assert b"Another Restrap is using" in second.stderr
+
+
+def test_one_worker_finishes_the_job_after_everything_is_killed(server, folder, expected):
+    id = begin_job(server.ready().api)
+    server.kill()
+    with serve(folder, workers=1, environment=SETTINGS) as again:
+        assert again.ready().api.ended(id)["result"] == expected
+        begin_job(again.api)
+        family = again.family()
+        assert again.stop() == 0
+    assert not any(map(is_running, family))
+
+
+@pytest.mark.skipif(
+    sys.platform != "linux", reason="Only Linux tells a child of its parent's death."
+)
+def test_a_killed_supervisor_leaves_no_process(tmp_path):
+    with serve(tmp_path, workers=1) as server:
+        family = server.ready("/healthz").family()
+        server.popen.kill()
+        wait_for(lambda: not any(map(is_running, family)))
+
+
+def test_without_redis_it_says_how_to_install_it(tmp_path):
+    command = [sys.executable, "-m", "restrap", "serve", "--port=0"]
+    with Process(command, tmp_path / "log", {"PATH": tmp_path}, tmp_path) as process:
+        assert process.popen.wait(60) == 1
+    assert "install redis" in process.log
+
+
+def test_data_from_a_later_release_is_refused(tmp_path):
+    with Cluster(tmp_path) as cluster:
+        with Ledger(cluster.redis_url).redis as client:
+            client.set(key("format"), FORMAT + 1)
+        with pytest.raises(RuntimeError, match="Upgrade Restrap"):
+            cluster.api()

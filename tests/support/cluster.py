@@ -1,0 +1,103 @@
+"""Redis, the API and workers as separate programs, as on many machines."""
+
+import sys
+from contextlib import ExitStack, suppress
+from itertools import count
+from pathlib import Path
+
+import redis
+
+from restrap.cli.private_redis import private_redis
+from tests.support.processes import Process, Server, wait_for
+
+ROOT = Path(__file__).parents[2]
+
+
+class Cluster(ExitStack):
+    """Starts Redis. Whatever else is started through it stops when it does."""
+
+    def __init__(self, folder, **settings):
+        super().__init__()
+        self.folder = folder
+        self.storage = folder / "data" / "files"
+        self._numbers = count()
+        self._redis_program, self.redis_url = self.enter_context(private_redis(folder / "data"))
+        self.environment = {
+            "RESTRAP_REDIS_URL": self.redis_url,
+            "RESTRAP_STORAGE_URL": self.storage,
+        }
+        self.environment |= variables(settings)
+        self.start_redis()
+
+    def start_redis(self):
+        self.redis = self.enter_context(Process(self._redis_program.command, self._log("redis")))
+
+        def answers():
+            with redis.Redis.from_url(self.redis_url) as client, suppress(redis.RedisError):
+                return client.ping()
+
+        wait_for(answers, what="Redis")
+
+    def api(self, *arguments, **settings):
+        environment = self.environment | variables(settings)
+        server = Server(["api", *arguments], self._log("api"), environment)
+        return self.enter_context(server).ready("/healthz")
+
+    def worker(self, processes, cwd=None, **settings):
+        """`restrap worker`. It is not waited for."""
+        command = [sys.executable, "-m", "restrap", "worker", "--workers", processes]
+        environment = self.environment | variables(settings)
+        return self.enter_context(Process(command, self._log("worker"), environment, cwd))
+
+    def rigged_worker(self, processes, code="one"):
+        command = [sys.executable, "-m", "tests.support.rigged_worker", processes, code]
+        worker = self.enter_context(Process(command, self._log("worker"), self.environment, ROOT))
+        wait_for(lambda: "Worker ready" in worker.log or worker.popen.poll(), what="a worker")
+        assert worker.popen.poll() is None, worker.log
+        return worker
+
+    def files(self):
+        return sorted(path for path in self.storage.glob("*/**/*") if path.is_file())
+
+    def _log(self, role):
+        return self.folder / f"{role}-{next(self._numbers)}.log"
+
+
+def variables(settings):
+    return {f"RESTRAP_{name.upper()}": value for name, value in settings.items()}
+
+
+def rigged(timeout_seconds=None, dataset=None, **labels):
+    """A spec for a rigged worker."""
+    return {
+        "kind": "jackknife",
+        "statistics": ["mean(x)"],
+        **({"dataset": dataset} if dataset else {"data": {"x": [1, 2, 6]}}),
+        "labels": {name: str(value) for name, value in labels.items()},
+        "timeout_seconds": timeout_seconds,
+    }
+
+
+class Trace:
+    """The chunks that rigged workers have begun, in order."""
+
+    def __init__(self, path):
+        self.path = path
+        path.touch()
+
+    def __str__(self):
+        return str(self.path)
+
+    @property
+    def chunks(self):
+        return [chunk for chunk, _ in self._lines()]
+
+    @property
+    def pids(self):
+        return [pid for _, pid in self._lines()]
+
+    def reaches(self, chunks):
+        wait_for(lambda: len(self.chunks) >= chunks, what=f"{chunks} chunks")
+
+    def _lines(self):
+        return [tuple(map(int, line.split())) for line in self.path.read_text().splitlines()]
