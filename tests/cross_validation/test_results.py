@@ -178,3 +178,15 @@ def test_repeated_discrete_rows_are_not_called_copies():
     a, b = RANDOM.integers(4, size=(2, 500))
     table = {"x": a, "z": b, "y": a + b + RANDOM.normal(size=500) > 3}
     assert not restrap.run(spec({"type": "baseline"}), table).warnings
+
+
+def test_folds_scored_without_predictions_still_have_a_table_of_them():
+    x, noise = np.random.default_rng(0).normal(size=(2, 4000))
+    outcome = compute(
+        spec({"type": "ridge"}, split={"folds": 4}), {"x": x, "z": x**2, "y": x + noise}
+    )
+    rows = outcome.tables["predictions"]()
+    error = ((rows["truth"] - rows["prediction"]) ** 2).mean()
+    assert (rows.height, error) == pytest.approx(
+        (4000, outcome.result.models[0].scores["mse"].value)
+    )

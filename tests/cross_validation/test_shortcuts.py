@@ -11,6 +11,7 @@ from restrap.core.models.problem import Features, Problem
 from restrap.core.splits.bootstrap import OutOfBag
 from restrap.core.splits.folds import Folds, Units
 from restrap.core.splits.schemes import Forward, Holdout, KFold, LeaveOut
+from restrap.kinds.cross_validation.trial import Trial
 from restrap.kinds.modelling.model_types import Model
 from restrap.kinds.modelling.models import candidates_of
 
@@ -120,3 +121,28 @@ def test_many_targets_at_once_match_one_at_a_time(split):
     for line, target in enumerate(targets):
         alone = cross_predict(problem.with_target(target), tried, folds, 0)
         np.testing.assert_allclose(together[:, line], alone.scores(problem, "mse"), rtol=1e-9)
+
+
+@pytest.mark.parametrize("quirks", [(), ("gaps", "copy", "units")])
+@pytest.mark.parametrize("split", [KFold(3, 3), Holdout(0.3, 2)], ids=repr)
+def test_squared_errors_need_no_predictions(quirks, split):
+    problem = problem_with(quirks, 5, rows=3001)
+    tried = candidates({"type": "linear"}, {"type": "ridge", "alpha": [1, 500]})
+    trial, metrics = Trial(problem, split, 0, pooled=False), ["mse", "rmse", "r2"]
+    for folds in (split.all_folds(problem.units, 0), Folds.whole(3001)):
+        assert_matches_refits(problem, tried, folds)
+        wanted = [trial.predict(tried, folds).scores(problem, metric) for metric in metrics]
+        found = trial.quick_scores(tried, metrics, folds)
+        np.testing.assert_allclose(found, np.stack(wanted, axis=1), rtol=1e-9)
+
+
+def test_single_precision_steps_cost_no_accuracy_on_many_rows():
+    problem = problem_with([], 6, rows=20_000)
+    tried = candidates({"type": "linear"}, {"type": "ridge", "alpha": 50, "scale": [True, False]})
+    assert not any(
+        assert_matches_refits(problem, tried, LeaveOut().draw(problem.units, range(8), 0))
+    )
+    problem = problem_with([], 6, rows=20_000, classes=2)
+    tried = candidates({"type": "logistic", "C": [None, 0.01]}, classify=True)
+    assert not any(assert_matches_refits(problem, tried, KFold(3).all_folds(problem.units, 0)))
+    assert not any(assert_matches_refits(problem, tried, Folds.whole(20_000)))

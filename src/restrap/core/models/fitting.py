@@ -61,7 +61,9 @@ class HeldOut:
     def pooled(self) -> tuple[Array, Prediction]:
         """The truth and the predictions of all the folds, end to end."""
         real = self.folds.real
-        return self.truth[..., real], self.prediction.unpadded(real)
+        return self.truth.reshape(*self.truth.shape[:-2], -1).compress(
+            real.ravel(), axis=-1
+        ), self.prediction.unpadded(real)
 
 
 def fit(

@@ -21,9 +21,10 @@ class Features:
 
     @cached_property
     def incomplete(self) -> Bools:
-        return np.asarray(np.isnan(self.columns.sum(axis=1)))
+        with np.errstate(all="ignore"):
+            return np.asarray(~np.isfinite(self.columns @ np.ones(self.columns.shape[1])))
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         (features, rows), gaps = self.columns.shape, int(self.incomplete.sum())
         indicators = int(np.minimum(self.levels, MAX_LEVELS + 1).sum()) + gaps
@@ -80,7 +81,7 @@ class Prediction:
     def take(self, rows: Ints) -> "Prediction":
         """These rows. Lines of rows add an axis before the classes."""
         if self.chances is None:
-            return Prediction(self.values.take(rows, axis=-1))
+            return Prediction(self.values.take(rows, axis=-1, mode="clip"))
         chances = np.moveaxis(self.chances.take(rows, axis=-1), -1 - rows.ndim, -2)
         return Prediction(self.values.take(rows, axis=-1), chances)
 

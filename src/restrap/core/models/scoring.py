@@ -7,6 +7,8 @@ from restrap.core.aggregates.direct import score
 from restrap.core.arrays import Array, Floats
 from restrap.core.models.problem import Prediction, Problem
 
+OF_SQUARED_ERROR = {"mse", "rmse", "r2"}
+
 
 def score_rows(
     problem: Problem,
@@ -23,6 +25,12 @@ def score_rows(
         return score(metric, truth, given, weights, classes=problem.classes or None)
     given = given == problem.positive if labels else given[..., problem.positive, :]
     return score(metric, truth == problem.positive, given, weights)
+
+
+def score_squared_errors(metric: str, errors: Floats, spreads: Floats) -> Floats:
+    """One of `OF_SQUARED_ERROR`, from two rows with this mean squared error and spread."""
+    truth = spreads[..., None] * [-1.0, 1.0]
+    return score(metric, truth, truth - np.sqrt(errors)[..., None])
 
 
 def mean_defined(scores: Floats) -> Floats:

@@ -82,6 +82,8 @@ class Folds:
     @classmethod
     def joined(cls, rows: int, tested: Ints, sizes: Ints, weights: Array | None = None) -> Self:
         """From all the folds' test rows, end to end."""
+        if sizes.min() == sizes.max() > 0:
+            return cls(rows, tested.reshape(sizes.size, -1), sizes, weights)
         tests = np.zeros((sizes.size, max(sizes.max(), 1)), dtype=np.int64)
         tests[np.arange(tests.shape[1]) < sizes[:, None]] = tested
         return cls(rows, tests, sizes, weights)
@@ -109,6 +111,10 @@ class Folds:
     def real(self) -> Bools:
         """Which places in `tests` are not padding."""
         return np.arange(self.tests.shape[1]) < self.sizes[:, None]
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self) == 1 and self.sizes[0] == self.rows
 
     @property
     def leaves_one_out(self) -> bool:

@@ -1,5 +1,8 @@
 """Stand-ins for fold scores, where a metric is computed once, on pooled predictions."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 
 from restrap.core.arrays import Array, Floats, Ints
@@ -13,42 +16,46 @@ _BLOCKS_IN_TIME = 10
 _LONG_BLOCK = 40
 
 
-def block_scores(
-    problem: Problem, metric: str, rows: Ints, prediction: Prediction, seed: int
-) -> Floats:
-    """For each candidate, a value per block of rows. They vary as the scores of folds would.
+@dataclass(frozen=True)
+class Blocks:
+    """The tested rows, in blocks that keep groups whole and are consecutive in time."""
 
-    They are the jackknife's pseudo-values, which for a mean are the blocks' own means. Blocks keep
-    groups whole, and are consecutive in time.
-    """
-    truth, units = problem.target[rows], problem.units
-    independent = units.groups is None and units.times is None
-    if independent and not problem.classes and rows.size >= _BLOCKS * _LONG_BLOCK:
-        order = stream(seed, "blocks").permutation(rows.size)
-        blocks = order[: rows.size // _BLOCKS * _BLOCKS].reshape(_BLOCKS, -1)
-        lines = range(len(prediction.values))
-        return np.array(
-            [score_rows(problem, metric, truth[blocks], prediction[i].take(blocks)) for i in lines]
+    problem: Problem
+    rows: Ints
+    seed: int
+
+    def scores(self, metric: str, made: Prediction) -> Floats:
+        """One model's value in each block. They vary as the scores of folds would.
+
+        They are the jackknife's pseudo-values less a constant: for a mean, the blocks' own means.
+        """
+        problem, truth = self.problem, self._truth
+        if self._long is not None:
+            return score_rows(problem, metric, truth, made.take(self._long))
+        blocks, step = np.arange(self._labels.max() + 1)[:, None], max(1, 2**21 // truth.size)
+        masks = (
+            self._labels != blocks[start : start + step] for start in range(0, len(blocks), step)
         )
-    labels = _blocks(problem, rows, seed)
-    kept = labels != np.arange(labels.max() + 1)[:, None]
-    return -(len(kept) - 1) * np.array(
-        [
-            _without(problem, metric, truth, prediction[i], kept)
-            for i in range(len(prediction.values))
-        ]
-    )
+        without = [score_rows(problem, metric, truth, made, kept) for kept in masks]
+        return (1 - len(blocks)) * np.concatenate(without)
 
+    @cached_property
+    def _truth(self) -> Array:
+        return self.problem.target[self.rows if self._long is None else self.rows[self._long]]
 
-def _without(problem: Problem, metric: str, truth: Array, made: Prediction, kept: Array) -> Floats:
-    step = max(1, 2**21 // truth.size)
-    parts = (kept[start : start + step] for start in range(0, len(kept), step))
-    return np.concatenate([score_rows(problem, metric, truth, made, part) for part in parts])
+    @cached_property
+    def _long(self) -> Ints | None:
+        units, length = self.problem.units, self.rows.size // _BLOCKS
+        independent = units.groups is None and units.times is None
+        if not independent or self.problem.classes or length < _LONG_BLOCK:
+            return None
+        order = stream(self.seed, "blocks").permutation(self.rows.size)
+        return order[: length * _BLOCKS].reshape(_BLOCKS, length)
 
-
-def _blocks(problem: Problem, rows: Ints, seed: int) -> Ints:
-    units = problem.units.take(rows)
-    if units.times is not None:
-        count = units.times.max() + 1
-        return np.asarray(units.times * min(count, _BLOCKS_IN_TIME) // count)
-    return units.by_row(stream(seed, "blocks").permutation(units.count) % _BLOCKS)
+    @cached_property
+    def _labels(self) -> Ints:
+        units = self.problem.units.take(self.rows)
+        if units.times is not None:
+            count = units.times.max() + 1
+            return np.asarray(units.times * min(count, _BLOCKS_IN_TIME) // count)
+        return units.by_row(stream(self.seed, "blocks").permutation(units.count) % _BLOCKS)

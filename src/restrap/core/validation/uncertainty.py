@@ -10,6 +10,10 @@ from scipy.special import stdtr, stdtrit
 from restrap.core.aggregates.catalog import Metric
 from restrap.core.arrays import Floats
 
+# Set by simulation: the least that keeps coverage for ten rows with skewed errors.
+_UNSEEN = 7.0
+_UNSQUARED = ("rmse", "mae", "mape", "brier", "log_loss")
+
 
 @dataclass(frozen=True)
 class Uncertainty:
@@ -27,6 +31,12 @@ class Uncertainty:
         if scores.size < 2:
             return cls(math.nan, math.nan)
         return cls(math.sqrt((1 / scores.size + overlap) * scores.var(ddof=1)), scores.size - 1)
+
+    def unshrunk(self, overlap: float) -> "Uncertainty":
+        """As if J were one round of folds: repeats add no rows, so they cannot add certainty."""
+        folds, one_round = self.freedom + 1, max(1 / overlap + 1, 10)
+        growth = (1 / min(folds, one_round) + overlap) / (1 / folds + overlap)
+        return Uncertainty(self.std_error * math.sqrt(growth), self.freedom)
 
     @classmethod
     def conservative(cls, gaps: Floats) -> Self:
@@ -53,8 +63,9 @@ def score_interval(
 ) -> tuple[float, float]:
     """A t interval on a scale where the score's error hardly depends on its size.
 
-    A loss takes the log of its distance from perfect. A rate takes Wilson's interval, for the
-    number of trials that its standard error implies, but never more than `trials`.
+    A loss takes the log of its distance from perfect, with room on the bad side for the rare large
+    errors that so few `trials` tend to miss. A rate takes Wilson's interval, for the number of
+    trials that its standard error implies, but never more than `trials`.
     """
     (low, high), error, quantile = metric.bounds, uncertainty.std_error, uncertainty.quantile(level)
     if math.isnan(value) or math.isnan(error):
@@ -65,9 +76,10 @@ def score_interval(
         return low + span * ends[0], low + span * ends[1]
     loss = high - value if metric.higher_is_better else value - low
     factor = math.exp(min(quantile * error / loss, 50)) if loss > 0 else 1.0
+    unseen = math.exp(_UNSEEN / trials / (2 if metric.name in _UNSQUARED else 1))
     if metric.higher_is_better:
-        return high - loss * factor, high - loss / factor
-    return low + loss / factor, min(low + loss * factor, high)
+        return high - loss * factor * unseen, high - loss / factor
+    return low + loss / factor, min(low + loss * factor * unseen, high)
 
 
 def _wilson(rate: float, error: float, quantile: float, trials: float) -> tuple[float, float]:

@@ -92,8 +92,8 @@ def _check_split(setting: Setting) -> None:
     ranks = [metric for metric in setting.metrics if METRICS[metric].reads == "score"]
     if ranks and isinstance(setting.split, LeaveOneOutSplit):
         raise InputError(
-            f"{ranks[0]} ranks rows against each other, and leave-one-out predicts each with another "
-            "model, which biases it: a model that ignores the features scores 0. Use `kfold`.",
+            f"{ranks[0]} ranks rows against each other, and leave-one-out predicts each with "
+            "another model, so one that ignores the features would score 0. Use `kfold`.",
             field="split",
         )
     fixed = isinstance(setting.split, TimeSeriesSplit | PredefinedSplit)

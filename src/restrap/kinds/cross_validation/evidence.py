@@ -13,10 +13,10 @@ from restrap.core.models.fitting import HeldOut, Log
 from restrap.core.models.problem import Prediction
 from restrap.core.models.scoring import mean_defined, score_rows
 from restrap.core.validation.optimism import point632, point632_plus
-from restrap.core.validation.pooled import block_scores
+from restrap.core.validation.pooled import Blocks
 from restrap.core.validation.uncertainty import Uncertainty, is_rate
 from restrap.kinds.cross_validation.setting import Setting
-from restrap.kinds.cross_validation.steps import Finding, Study
+from restrap.kinds.cross_validation.steps import Finding, Step, Study
 from restrap.kinds.cross_validation.trial import Trial, pooled
 
 
@@ -40,7 +40,11 @@ class Evidence:
     @cached_property
     def kept(self) -> list[list[HeldOut]]:
         """For each team of candidates, the predictions of its first folds."""
-        return [[run for each in team for run in each.kept] for team in self._teams("folds")]
+        teams = self._teams("folds")
+        return [
+            [run for each in team for run in each.kept or self._predicted(each.step)]
+            for team in teams
+        ]
 
     @cached_property
     def sizes(self) -> Ints:
@@ -69,13 +73,7 @@ class Evidence:
     @cached_property
     def held_out(self) -> Floats:
         """The scores on held-out rows alone. A candidate with a failed fit has none."""
-        if self.trial.pooled:
-            problem, metrics = self.trial.problem, self.setting.metrics
-            teams = [
-                [score_rows(problem, metric, *together) for metric in metrics]
-                for together in map(pooled, self.kept)
-            ]
-        scores = np.hstack(teams).T if self.trial.pooled else mean_defined(self.fold_scores)
+        scores = self._pooled_scores() if self.trial.pooled else mean_defined(self.fold_scores)
         return np.where(self.failures[:, None] > 0, np.nan, scores)
 
     @cached_property
@@ -106,10 +104,17 @@ class Evidence:
             return Uncertainty.conservative(own(self._gaps))
         return Uncertainty.corrected(own(self._replicates), self._overlap)
 
+    def for_interval(self, uncertainty: Uncertainty) -> Uncertainty:
+        once = self._gaps is not None or self.setting.split.tests_each_row_once
+        return uncertainty if once else uncertainty.unshrunk(self._overlap)
+
     def trials(self, metric: str) -> float:
-        """The most independent observations that a rate can rest on."""
+        """The most independent observations that a score can rest on."""
         problem, tested = self.trial.problem, int(self.sizes[1].sum())
         share = min(tested / problem.units.size, 1)
+        if not is_rate(METRICS[metric]):
+            grouped = getattr(self.setting.split, "group", None)
+            return share * (problem.units.count if grouped else problem.units.size)
         if metric in ("accuracy", "error_rate"):
             return share * problem.units.size
         counts = np.bincount(problem.target)
@@ -144,13 +149,9 @@ class Evidence:
         """The scores of the folds, or of blocks of rows in their place."""
         if not self._by_blocks:
             return self.fold_scores
-        problem, teams = self.trial.problem, []
-        rows = np.concatenate([run.folds.tests[run.folds.real] for run in self.kept[0]])
-        for _, made in map(pooled, self.kept):
-            metrics = self.setting.metrics
-            scores = [block_scores(problem, each, rows, made, self.trial.seed) for each in metrics]
-            teams.append(np.stack(scores, axis=1))
-        return np.concatenate(teams)
+        blocks = Blocks(self.trial.problem, self._tested, self.trial.seed)
+        metrics = self.setting.metrics
+        return np.array([[blocks.scores(each, made) for each in metrics] for made in self._pooled])
 
     @cached_property
     def _overlap(self) -> float:
@@ -159,6 +160,29 @@ class Evidence:
             return self.setting.split.overlap(trained, tested)
         blocks = self._replicates.shape[-1]
         return float(min(tested.sum() / trained.mean(), 1) / max(blocks - 1, 1))
+
+    @cached_property
+    def _pooled(self) -> list[Prediction]:
+        """Each candidate's held-out predictions, end to end."""
+        teams = (pooled(runs)[1] for runs in self.kept)
+        return [made[line] for made in teams for line in range(len(made.values))]
+
+    @cached_property
+    def _tested(self) -> Ints:
+        return np.concatenate([run.folds.tests[run.folds.real] for run in self.kept[0]])
+
+    def _pooled_scores(self) -> Floats:
+        problem, metrics = self.trial.problem, self.setting.metrics
+        truth = problem.target[self._tested]
+        return np.array(
+            [[score_rows(problem, each, truth, made) for each in metrics] for made in self._pooled]
+        )
+
+    def _predicted(self, step: Step) -> list[HeldOut]:
+        """Folds that were scored without predictions get them only if a table asks."""
+        trial, candidates = self.trial, self.setting.candidates[step.candidates]
+        numbers = range(step.start, min(step.stop, trial.kept_folds(self.setting)))
+        return [trial.predict(candidates, each) for each in trial.batches(numbers, len(candidates))]
 
     def _teams(self, study: Study) -> Iterator[list[Finding]]:
         own = (each for each in self.findings if each.step.study == study)

@@ -20,7 +20,7 @@ def fold_seconds(candidate: Candidate, shape: Shape, tested: int, *, classes: bo
     width = 1 if candidate.featureless else candidate.width(shape) + 1
     if classes and not candidate.featureless:
         return 2e-5 + shape.rows * (2e-8 + width * 2e-9) + width**3 * 5e-10
-    return tested * (1e-8 + width * 2e-10 + width**2 * 5e-12) + (tested > 1) * width**3 * 1e-10
+    return tested * (5e-9 + width * 1e-10 + width**2 * 4e-12) + (tested > 1) * width**3 * 1e-10
 
 
 def check_work(setting: Setting, outline: Outline, folds: int) -> None:
@@ -53,8 +53,8 @@ def _refits(candidate: Candidate, shape: Shape) -> int:
 def _check_fits(fits: int, limit: int, what: str) -> None:
     if fits > limit:
         raise LimitError(
-            f"This needs {fits:,} {what}, and the limit is {limit:,}. Ask for fewer folds, repeats, "
-            "permutations or candidates."
+            f"This needs {fits:,} {what}, and the limit is {limit:,}. Ask for fewer folds, "
+            "repeats, permutations or candidates."
         )
 
 

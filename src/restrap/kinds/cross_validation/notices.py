@@ -12,7 +12,6 @@ from restrap.kinds.cross_validation.evidence import Evidence
 from restrap.kinds.cross_validation.records import ValidatedModel
 from restrap.kinds.modelling.features import feature_notices
 from restrap.kinds.modelling.splits import PredefinedSplit
-from restrap.kinds.modelling.target import looks_coded
 
 _MOST_PER_CODE = 20
 _SMALL_FOLD = 20
@@ -75,7 +74,8 @@ def _about_leaks(evidence: Evidence) -> Iterator[Notice]:
     if problem.units.groups is None and (copies := surplus_copies(problem)):
         yield Notice(
             code="duplicate_rows",
-            message=f"{copies:,} rows are copies of others, too many for chance. Copies on both sides "
+            message=f"{copies:,} rows are copies of others, too many for chance. "
+            "Copies on both sides "
             "of a split make scores too good: keep them together with `split.group`.",
         )
 
@@ -84,18 +84,18 @@ def _about_the_target(evidence: Evidence) -> Iterator[Notice]:
     setting, target = evidence.setting, evidence.setting.rows.target
     name, counts = setting.spec.target, np.bincount(target.values) if target.classes else None
     column = setting.rows.table.get_column(name)
-    if len(target.classes) > 2 and column.dtype.is_numeric() and looks_coded(column):
-        if all(model.regressor and model.classifier for model in setting.spec.models or ()):
-            yield Notice(
-                code="target_as_classes",
-                message=f"The numbers in {name!r} were taken as {len(target.classes)} classes. If "
-                "they are amounts, set `task` to regression.",
-            )
+    either = all(model.regressor and model.classifier for model in setting.spec.models or ())
+    if either and len(target.classes) > 2 and column.dtype.is_numeric():
+        yield Notice(
+            code="target_as_classes",
+            message=f"The numbers in {name!r} were taken as {len(target.classes)} classes. If "
+            "they are amounts, set `task` to regression.",
+        )
     if counts is not None and counts.min() < 5:
         yield Notice(
             code="rare_class",
-            message=f"Class {target.classes[counts.argmin()]!r} has only {counts.min()} rows, so the "
-            "scores say little about it.",
+            message=f"Class {target.classes[counts.argmin()]!r} has only {counts.min()} rows, "
+            "so the scores say little about it.",
         )
 
 
@@ -137,8 +137,11 @@ def _gaps_in(evidence: Evidence, model: ValidatedModel, place: int) -> Iterator[
             yield f"{metric} has no interval, because too few folds could be scored"
         if score.value is not None and score.train is None:
             yield f"{metric} has no training score, because the rows {why}"
-    if model.type == "linear" and model.aic is None and model.scores.keys() and not model.choices:
-        if model.params["select"] is None:
-            yield "the fit is exact, so it has no AIC or BIC"
+    if (
+        model.type == "linear"
+        and model.aic is None
+        and not (model.choices or model.params["select"])
+    ):
+        yield "the fit is exact, so it has no AIC or BIC"
     if any(point.score.value is None for point in model.learning_curve or ()):
         yield "part of the learning curve is null, because too few rows were left to fit or score"

@@ -119,8 +119,9 @@ class Ranking:
     def _score(
         self, metric: str, value: float, uncertainty: Uncertainty, train: float, method: str
     ) -> ValidatedScore:
-        trials = self.evidence.trials(metric) if self.evidence.trial.problem.classes else 0
-        low, high = score_interval(METRICS[metric], value, uncertainty, self.level, trials)
+        trials = self.evidence.trials(metric)
+        spread = self.evidence.for_interval(uncertainty)
+        low, high = score_interval(METRICS[metric], value, spread, self.level, trials)
         interval = Interval(method=method, level=self.level, low=low, high=high)
         return ValidatedScore(
             name=metric,

@@ -21,7 +21,6 @@ from restrap.kinds.cross_validation.setting import CURVE_FOLDS, Setting
 from restrap.kinds.cross_validation.steps import Finding, Step
 from restrap.kinds.cross_validation.trial import Trial
 
-_KEPT_PREDICTIONS = 1_000_000
 _PERMUTED_CELLS = 2**17
 
 
@@ -37,31 +36,30 @@ class Studies:
     def train(self, step: Step, candidates: list[Candidate]) -> Finding:
         """Measures each metric on all rows; then each one's score by chance; then AIC and BIC."""
         problem, metrics = self.trial.problem, self.setting.metrics
-        run = self.trial.predict(candidates, Folds.whole(problem.units.size))
+        whole, columns = Folds.whole(problem.units.size), list(map(self._free_columns, candidates))
+        by_chance = getattr(self.setting.split, "estimator", None) == "632plus"
         values = np.full((len(candidates), 2 * len(metrics) + 2, 1), np.nan)
+        quick = (
+            None
+            if by_chance or any(columns)
+            else self.trial.quick_scores(candidates, metrics, whole)
+        )
+        if quick is not None:
+            values[:, : len(metrics)] = quick
+            return Finding(step, values, [Log() for _ in candidates])
+        run = self.trial.predict(candidates, whole)
         values[:, : len(metrics)] = self._scores(run)
         for place in np.flatnonzero(~run.failed[:, 0]):
             made, found = run.prediction[place, 0], values[place, len(metrics) :, 0]
-            if getattr(self.setting.split, "estimator", None) == "632plus":
+            if by_chance:
                 found[:-2] = [no_information_score(problem, metric, made) for metric in metrics]
-            if columns := self._free_columns(candidates[place]):
-                found[-2:] = information_criteria(problem, made, columns)
+            if columns[place]:
+                found[-2:] = information_criteria(problem, made, columns[place])
         return Finding(step, values, run.logs)
 
     def folds(self, step: Step, candidates: list[Candidate]) -> Finding:
         """Measures each metric in each fold, unless the predictions are to be pooled."""
-        logs, scores, sizes, kept, number = [], [], [], [], step.start
-        for folds in self.trial.batches(step.numbers, len(candidates)):
-            run = self.trial.predict(candidates, folds)
-            unscored = np.empty((len(candidates), 0, len(folds)))
-            scores.append(unscored if self.trial.pooled else self._scores(run))
-            sizes.append([folds.train_sizes, folds.sizes])
-            logs.append(run.logs)
-            if number < self.kept_folds:
-                kept.append(run.first(self.kept_folds - number))
-            number += len(folds)
-        joined = [Log.of(*own) for own in zip(*logs, strict=True)]
-        return Finding(step, np.concatenate(scores, axis=-1), joined, np.hstack(sizes), kept)
+        return self._without_predicting(step, candidates) or self._by_predicting(step, candidates)
 
     def halves(self, step: Step, candidates: list[Candidate]) -> Finding:
         """Measures the gap in each metric between two disjoint halves of the rows."""
@@ -93,13 +91,34 @@ class Studies:
         points = [self._point(candidates, self.setting.fractions[each]) for each in step.numbers]
         return Finding(step, np.dstack(points))
 
-    @cached_property
-    def kept_folds(self) -> int:
-        """Every row's prediction is kept at least once, and further repeats while there is room."""
-        trial, size = self.trial, self.trial.problem.units.size
-        if self.setting.split.tests_each_row_once:
-            return trial.count
-        return max(_KEPT_PREDICTIONS // (size * len(self.setting.candidates)), 1) * trial.stride
+    def _without_predicting(self, step: Step, candidates: list[Candidate]) -> Finding | None:
+        trial, scores, sizes = self.trial, [], []
+        if (
+            trial.pooled
+            or trial.count == 1
+            or not trial.may_be_quick(candidates, self.setting.metrics)
+        ):
+            return None
+        for folds in trial.batches(step.numbers, 1):
+            if (quick := trial.quick_scores(candidates, self.setting.metrics, folds)) is None:
+                return None
+            scores.append(quick)
+            sizes.append([folds.train_sizes, folds.sizes])
+        return Finding(step, np.dstack(scores), [Log() for _ in candidates], np.hstack(sizes))
+
+    def _by_predicting(self, step: Step, candidates: list[Candidate]) -> Finding:
+        logs, scores, sizes, kept = [], [], [], []
+        room = self.trial.kept_folds(self.setting) - step.start
+        for folds in self.trial.batches(step.numbers, len(candidates)):
+            run = self.trial.predict(candidates, folds)
+            unscored = np.empty((len(candidates), 0, len(folds)))
+            scores.append(unscored if self.trial.pooled else self._scores(run))
+            sizes.append([folds.train_sizes, folds.sizes])
+            logs.append(run.logs)
+            kept += [run.first(room)] if room > 0 else []
+            room -= len(folds)
+        joined = [Log.of(*own) for own in zip(*logs, strict=True)]
+        return Finding(step, np.dstack(scores), joined, np.hstack(sizes), kept)
 
     def _scores(self, run: HeldOut) -> Floats:
         return np.stack([run.scores(self.trial.problem, each) for each in self.setting.metrics], 1)

@@ -10,12 +10,19 @@ from restrap.core.arrays import Array, Floats, Ints
 from restrap.core.models.candidates import Candidate
 from restrap.core.models.fitting import HeldOut, cross_predict, cross_predict_each
 from restrap.core.models.problem import Prediction, Problem
-from restrap.core.models.scoring import mean_defined, score_rows
+from restrap.core.models.scoring import (
+    OF_SQUARED_ERROR,
+    mean_defined,
+    score_rows,
+    score_squared_errors,
+)
 from restrap.core.models.shortcuts.catalog import Shortcuts
 from restrap.core.splits.folds import Folds
-from restrap.core.splits.schemes import KFold, Split
+from restrap.core.splits.schemes import Holdout, KFold, Predefined, Split
+from restrap.kinds.cross_validation.setting import Setting
 
 _BATCH_CELLS = 2**22
+_KEPT_PREDICTIONS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,20 @@ class Trial:
         """The folds that are drawn together."""
         return self.split.folds if isinstance(self.split, KFold) else 1
 
+    def kept_folds(self, setting: Setting) -> int:
+        """The predictions of the first repeat are kept, and of later ones while there is room."""
+        if setting.split.tests_each_row_once:
+            return self.count
+        room = _KEPT_PREDICTIONS // (self.problem.units.size * len(setting.candidates))
+        return max(room, 1) * self.stride
+
+    def may_be_quick(self, candidates: Sequence[Candidate], metrics: list[str]) -> bool:
+        linear = all(candidate.penalty is not None for candidate in candidates)
+        long = (
+            isinstance(self.split, KFold | Holdout | Predefined) and self.problem.units.size >= 2000
+        )
+        return linear and long and OF_SQUARED_ERROR.issuperset(metrics)
+
     def on(self, rows: Ints) -> "Trial":
         problem = self.problem.take(rows)
         return replace(self, problem=problem, split=self.split.resized(problem.units))
@@ -56,6 +77,20 @@ class Trial:
 
     def predict(self, candidates: Sequence[Candidate], folds: Folds) -> HeldOut:
         return cross_predict(self.problem, candidates, folds, self.seed, shortcuts=self.shortcuts)
+
+    def quick_scores(
+        self, candidates: Sequence[Candidate], metrics: list[str], folds: Folds
+    ) -> Floats | None:
+        """Scores by candidate, metric and fold, where they can be had without predictions."""
+        errors = None
+        if OF_SQUARED_ERROR.issuperset(metrics):
+            errors = self.shortcuts.squared_errors(candidates, folds)
+        if errors is None:
+            return None
+        spreads = np.sqrt(errors.mean(axis=0))  # Only r2 reads them; the others need a like size.
+        if "r2" in metrics:
+            spreads = self.problem.target[folds.tests].std(axis=1, where=folds.real)
+        return np.stack([score_squared_errors(each, errors, spreads) for each in metrics], axis=1)
 
     def overall(
         self, candidates: Sequence[Candidate], metrics: list[str], targets: Array

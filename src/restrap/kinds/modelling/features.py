@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import polars as pl
 
+from restrap.core.arrays import Array
 from restrap.core.models.candidates import MAX_LEVELS, Shape
 from restrap.core.models.problem import Features
 from restrap.errors import InputError
@@ -76,14 +77,11 @@ def read_features(table: pl.DataFrame, names: Sequence[str]) -> Features:
     """Text is a category, with "missing" as one more level. Dates are days since 1970."""
     columns, levels = np.empty((len(names), table.height)), np.zeros(len(names), dtype=np.int64)
     for place, column in enumerate(map(table.get_column, names)):
-        if column.dtype == pl.String:
-            places, found = codes(column)
-            columns[place] = np.where(places < 0, len(found), places)
-            levels[place] = len(found) + column.has_nulls()
-        else:
-            days = column.dt.epoch("ms") / 86_400_000 if column.dtype.is_temporal() else column
-            columns[place] = numbers(days)
-    return Features(columns, levels)
+        columns[place], levels[place] = _as_numbers(column)
+    features = Features(columns, levels)
+    for place in np.flatnonzero(features.incomplete):
+        numbers(table.get_column(names[place]))  # It refuses an infinity, naming the row.
+    return features
 
 
 def shape_of(outline: Outline, names: Sequence[str]) -> Shape:
@@ -97,6 +95,17 @@ def shape_of(outline: Outline, names: Sequence[str]) -> Shape:
     indicators = gaps + sum(min(count, MAX_LEVELS + 1) for count in levels)
     pooled = max(levels, default=0) > MAX_LEVELS
     return Shape(outline.rows, len(names), len(numeric), indicators, gaps > 0, pooled)
+
+
+def _as_numbers(column: pl.Series) -> tuple[Array, int]:
+    """The column's numbers or codes, and its count of levels."""
+    if column.dtype.is_numeric():
+        return column.to_numpy(), 0
+    column = column.alias("values")  # Polars would read a name such as `^a$` as a pattern.
+    if column.dtype == pl.String:
+        places, found = codes(column)
+        return np.where(places < 0, len(found), places), len(found) + column.has_nulls()
+    return numbers(column.dt.epoch("ms") / 86_400_000 if column.dtype.is_temporal() else column), 0
 
 
 def _check(outline: Outline, prepare: Prepare, target: str, features: list[str]) -> None:

@@ -198,7 +198,7 @@ class TimeSeriesSplit(SplitSpec):
     method: Literal["time_series"] = "time_series"
     """The kind of split."""
     time: Column | None = None
-    """The column to sort by. By default `prepare.order_by`, or a date column, or the rows' order."""
+    """What to sort by. By default `prepare.order_by`, or a date column, or the rows' order."""
     folds: Repeats | None = None
     """The number of test periods: 5, or as many as fit."""
     window: Span | None = None

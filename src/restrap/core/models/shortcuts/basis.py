@@ -14,16 +14,20 @@ from restrap.core.models.problem import Features, Problem
 from restrap.core.models.shortcuts import kernels
 from restrap.core.splits.folds import Folds
 
+# A column with less than this share of its variance left in a fold is constant there.
+VANISHED = 1e-7
+_WELL_APART = 0.05
 _MANY_FOLDS = 32
 _CACHED_CELLS = 2**19
 
 
 @dataclass(frozen=True)
 class Basis:
-    """Without a penalty only the span counts, so the columns are made orthogonal as well."""
+    """Without a penalty only the span counts, so correlated columns are made orthogonal."""
 
     rows: Floats
     """One line per row: a 1 for the intercept, then centred columns of mean square 1."""
+    gram: Floats
     recipe: Recipe
     features: Features
     design: Design
@@ -39,9 +43,11 @@ class Basis:
         varying = np.flatnonzero(spreads)
         rows = np.empty((columns.shape[1], varying.size + 1))
         kernels.standardise(rows, columns, varying, means, spreads)
-        return cls(
-            _orthogonal(rows) if recipe.any_basis else rows, recipe, features, design, spreads
-        )
+        gram = rows.T @ rows
+        if recipe.any_basis and np.linalg.eigvalsh(gram)[0] < _WELL_APART * len(rows):
+            rows = _orthogonal(rows)
+            gram = rows.T @ rows
+        return cls(rows, gram, recipe, features, design, spreads)
 
     @property
     def width(self) -> int:
@@ -53,8 +59,16 @@ class Basis:
         return np.flatnonzero(self.spreads)
 
     @cached_property
-    def gram(self) -> Floats:
-        return self.rows.T @ self.rows
+    def lone_rows(self) -> Ints:
+        """The rows without which some column would be constant."""
+        size, found = len(self.rows), [np.empty(0, dtype=np.int64)]
+        limit = (size - 1) * (1 - VANISHED)
+        # In such a column, every other row has the same small value.
+        for column in np.flatnonzero(
+            (self.rows[:3, 1:] ** 2).min(axis=0, initial=1) < 4 / size + 1e-5
+        ):
+            found.append(np.flatnonzero(self.rows[:, column + 1] ** 2 >= limit))
+        return np.concatenate(found)
 
     def batches(self, folds: Folds) -> list[slice]:
         """Runs of folds whose arrays stay in the cache."""

@@ -12,10 +12,12 @@ from restrap.core.models.problem import Prediction, Problem
 from restrap.core.models.shortcuts.basis import Basis
 from restrap.core.models.shortcuts.linear import linear_folds
 from restrap.core.models.shortcuts.penalties import Penalties
+from restrap.core.models.shortcuts.squared_error import squared_errors
 from restrap.core.models.shortcuts.warm_logistic import FullFit
 from restrap.core.splits.folds import Folds
 
 _KEPT_CELLS = 2**25
+_LONG_FOLD = 500
 
 
 class Shortcuts:
@@ -57,6 +59,28 @@ class Shortcuts:
                 done[lines] = True
             if recipe and prediction.chances is not None:
                 prediction.values[lines] = _likeliest(prediction.chances[lines])
+
+    def squared_errors(self, candidates: Sequence[Candidate], folds: Folds) -> Floats | None:
+        """The mean squared error by candidate and fold, if that is quicker than predicting."""
+        problem, found = self._problem, []
+        shape = problem.features.shape
+        if not (folds.weights is None or folds.is_whole) or folds.sizes.min() < _LONG_FOLD:
+            return None
+        if any(each.penalty is None or not each.has_shortcut(shape) for each in candidates):
+            return None
+        for recipe, run in groupby(candidates, Recipe.of):
+            alphas, penalties = (
+                np.array([each.penalty for each in run], float),
+                self._prepared(recipe),
+            )
+            if len(folds) * penalties.basis.width**2 > _KEPT_CELLS // 8:
+                return None
+            with np.errstate(all="ignore"):
+                errors = squared_errors(penalties, alphas, problem.target, folds)
+            if errors is None:
+                return None
+            found.append(errors)
+        return np.concatenate(found)
 
     def _linear(
         self, recipe: Recipe, weights: Floats, targets: Array, folds: Folds, into: Prediction

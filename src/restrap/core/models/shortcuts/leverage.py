@@ -1,44 +1,58 @@
 """Leave-one-out from one fit: a row's held-out residual is its own over 1 − leverage."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from restrap.core.arrays import Bools, Floats, Ints
 from restrap.core.models.shortcuts import kernels
-from restrap.core.models.shortcuts.penalties import VANISHED, Penalties
+from restrap.core.models.shortcuts.penalties import Penalties
 
-_TILE = 1024
+_TILE = 768
 # A leverage nearer to 1 than this leaves too few digits, so its row is refitted.
 _LEAST_SLACK = 1e-5
 # The error allowed in the correction for scaling, as a share of the target's standard deviation.
 _TOLERANCE = 1e-10
+# Single precision gets a leverage below this right to 1e-9, if the columns are uncorrelated.
+_TINY_LEVERAGE = 2e-3
 
 
 def leave_one_out(
     penalties: Penalties, alphas: Floats, targets: Floats, sides: Floats, tests: Ints, into: Floats
 ) -> Bools:
-    """Puts predictions `into` an array by alpha, target and row; says by alpha and row if exact."""
+    """Puts predictions `into` an array by alpha, target and row.
+
+    Returns, by alpha and row, where they are exact.
+    """
     rows, exact = penalties.basis.rows, np.zeros((alphas.size, tests.size), dtype=bool)
     systems = _Systems(penalties, alphas)
     if not systems.sound.any():
         return exact
-    coefficients = (sides @ systems.axes) * systems.shrinkage[:, None]
+    coefficients = (sides @ systems.axes) * systems.shrinkage[:, None] @ systems.axes.T
+    centred = targets - targets.mean(axis=1, keepdims=True)
     lines, tolerances = coefficients.reshape(-1, rows.shape[1]), _TOLERANCE * targets.std(axis=1)
-    for tile in (slice(start, start + _TILE) for start in range(0, tests.size, _TILE)):
-        tested, truth = rows.take(tests[tile], axis=0), targets.take(tests[tile], axis=1)
-        turned = tested @ systems.axes
-        residuals = truth - (lines @ turned.T).reshape(alphas.size, len(targets), -1)
-        slack = 1 - systems.shrinkage @ np.square(turned, out=turned).T
-        exact[:, tile] = (
-            (slack > _LEAST_SLACK) & systems.sound[:, None] & ~_alone(tested, len(rows))
-        )
-        residuals /= np.maximum(slack, _LEAST_SLACK, out=slack)[:, None]
+    for tile, own in _tiles(tests):
+        tested, slack = rows[own], systems.slack(rows[own])
+        fitted = (tested @ lines.T).T.reshape(alphas.size, len(targets), -1)
+        residuals = np.subtract(centred[:, own], fitted, order="C")
+        exact[:, tile] = slack > _LEAST_SLACK
+        residuals /= slack[:, None]
         for place in np.flatnonzero(systems.sound & penalties.scaled.any()):
             bounds = systems.rescale(
                 place, tested, coefficients[place], residuals[place], slack[place]
             )
             exact[place, tile] &= (bounds <= tolerances[:, None]).all(axis=0)
-        np.subtract(truth, residuals, out=into[..., tile])
+        np.subtract(targets[:, own], residuals, out=into[..., tile])
+    exact[~systems.sound] = exact[:, np.isin(tests, penalties.basis.lone_rows)] = False
     return exact
+
+
+def _tiles(tests: Ints) -> Iterator[tuple[slice, slice | Ints]]:
+    """Places in `tests`, with their rows. Consecutive rows need no copying."""
+    first, consecutive = int(tests[0]), bool((np.diff(tests) == 1).all())
+    for start in range(0, tests.size, _TILE):
+        tile = slice(start, min(start + _TILE, tests.size))
+        yield tile, slice(first + start, first + tile.stop) if consecutive else tests[tile]
 
 
 class _Systems:
@@ -57,14 +71,30 @@ class _Systems:
         self.axes, self.shrinkage = whitener @ vectors, 1 / np.maximum(stretch, 1e-9)
         self._least = _inverse_root(systems[alphas.argmin()])[1] * size
         self.sound = (stretch.min(axis=1) > 1e-5) & (self._least > 1e-9 * size)
+        self._size, self._tiny = size, _TINY_LEVERAGE * np.sqrt(max(self._least / size, 0))
         self._inverses = (self.axes * self.shrinkage[:, None]) @ self.axes.T
+
+    def slack(self, tested: Floats) -> Floats:
+        """One less each row's leverage, by alpha.
+
+        A tiny leverage needs few digits of its own, so single precision is tried first.
+        """
+        if tested.shape[1] < self._tiny * self._size:
+            leverages = self._leverages(tested, np.float32)
+            if leverages.max() < self._tiny:
+                return np.asarray(np.subtract(1, leverages, dtype=float))
+        return 1 - self._leverages(tested, np.float64)
+
+    def _leverages(self, tested: Floats, precision: type) -> Floats:
+        turned = tested.astype(precision, copy=False) @ self.axes.astype(precision)
+        return np.asarray(self.shrinkage.astype(precision) @ np.square(turned, out=turned).T)
 
     def rescale(
         self, place: int, tested: Floats, coefficients: Floats, residuals: Floats, slack: Floats
     ) -> Floats:
         """Corrects `residuals` for each fold's own scales, and bounds what error is left."""
         pulls, bounds = tested @ self._inverses[place], np.tile(slack, (len(residuals), 1))
-        for own, bound, line in zip(residuals, bounds, coefficients @ self.axes.T, strict=True):
+        for own, bound, line in zip(residuals, bounds, coefficients, strict=True):
             kernels.rescale_residuals(
                 own, bound, tested, pulls, line, self._relief[place], self._least
             )
@@ -76,11 +106,3 @@ def _inverse_root(system: Floats) -> tuple[Floats, float]:
     scales = 1 / np.sqrt(system.diagonal())
     values, vectors = np.linalg.eigh(system * scales * scales[:, None])
     return scales[:, None] * vectors / np.sqrt(np.maximum(values, 1e-14)), float(values[0])
-
-
-def _alone(tested: Floats, size: int) -> Bools:
-    """The rows without which some column would be constant."""
-    limit = (size - 1) * (1 - VANISHED)
-    if max(tested.max(), -tested.min()) ** 2 < limit:
-        return np.zeros(len(tested), dtype=bool)
-    return np.asarray((tested[:, 1:] ** 2 >= limit).any(axis=1))

@@ -20,16 +20,16 @@ def linear_folds(
     centred = targets - levels
     sides = centred @ penalties.basis.rows
     if folds.leaves_one_out and penalties.diagonal:
-        exact = leave_one_out(penalties, alphas, centred, sides, folds.tests[:, 0], into[..., 0])
+        exact = leave_one_out(penalties, alphas, targets, sides, folds.tests[:, 0], into[..., 0])
         for place in np.flatnonzero(~exact.all(axis=1) & (alphas > 0)):
             rest = np.flatnonzero(~exact[place])
             solved = np.empty((1, len(targets), rest.size, 1))
             weight = alphas[place : place + 1]
             exact[place, rest] = _solved(penalties, weight, centred, sides, folds[rest], solved)
-            into[place][:, rest] = solved[0]
+            into[place][:, rest] = solved[0] + levels[..., None]
     else:
         exact = _solved(penalties, alphas, centred, sides, folds, into)
-    into += levels[..., None]
+        into += levels[..., None]
     return exact
 
 
@@ -62,7 +62,7 @@ def _batch(
 
 
 def _at_tests(coefficients: Floats, rows: Floats, folds: Folds) -> Floats:
-    if len(folds) == 1 and folds.sizes[0] == len(rows):
+    if folds.is_whole:
         return coefficients @ rows.T
     if coefficients.shape[1] > 2 or folds.tests.shape[1] * 8 < len(rows):
         pairs = zip(coefficients, folds.tests, strict=True)

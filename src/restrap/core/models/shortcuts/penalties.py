@@ -11,11 +11,8 @@ import numpy as np
 from scipy.special import comb
 
 from restrap.core.arrays import Bools, Floats, Ints
-from restrap.core.models.shortcuts.basis import Basis
+from restrap.core.models.shortcuts.basis import VANISHED, Basis
 from restrap.core.splits.folds import Folds
-
-# A column with less than this share of its variance left in a fold is constant there.
-VANISHED = 1e-7
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,37 @@
 """Logistic regression on every fold, by Newton steps from the fit to all rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from restrap.core.arrays import Bools, Floats, Ints
+from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.core.models.logistic import contrasts_for, newton, softmax
 from restrap.core.models.shortcuts.basis import solve, training_grams
 from restrap.core.models.shortcuts.penalties import Penalties
 from restrap.core.splits.folds import Folds
 
 _STEPS = 25
+_LARGE = 50_000
+# Until steps are this small, single precision is enough to take them.
+_ROUGH = 2e-5
 _TOLERANCE = 1e-9
 _BATCH_CELLS = 2**20
 _TILE_CELLS = 2**14
+
+
+@dataclass(frozen=True)
+class _Optimum:
+    weights: Floats
+    scaled: Floats
+    """For two classes: the rows, each times the root of p(1 − p). `hessian` is their Gram."""
+    hessian: Floats
+
+    @classmethod
+    def at(cls, weights: Floats, rows: Floats) -> Self:
+        scaled = rows * (0.5 / np.cosh(np.clip(rows @ weights[0] / 2, -300, 300)))[:, None]
+        return cls(weights, scaled, scaled.T @ scaled)
 
 
 @dataclass(frozen=True)
@@ -27,35 +44,62 @@ class FullFit:
     def predict(self, folds: Folds, into: Floats) -> Bools:
         """Puts probabilities `into` an array by fold, class and row. Says which folds converged."""
         converged, rows = np.zeros(len(folds), dtype=bool), self.penalties.basis.rows
-        if self._weights is None:
+        if self._optimum is None:
             return converged
         size = max(10, _BATCH_CELLS // (len(rows) + rows.shape[1] ** 2))
         for batch in (slice(start, start + size) for start in range(0, len(folds), size)):
-            weights, converged[batch] = self._refitted(folds[batch], self._weights)
-            logits = contrasts_for(self.classes) @ weights @ rows.take(folds.tests[batch], 0).mT
+            weights, converged[batch] = self._refitted(folds[batch], self._optimum)
+            tested = rows[None] if folds.is_whole else rows.take(folds.tests[batch], axis=0)
+            logits = contrasts_for(self.classes) @ (weights @ tested.mT)
             into[batch] = softmax(logits.swapaxes(0, 1)).swapaxes(0, 1)
         return converged
 
     @cached_property
-    def _weights(self) -> Floats | None:
+    def _optimum(self) -> _Optimum | None:
         """None under separation, where the result depends on the starting point."""
         basis = self.penalties.basis
         (penalty,), _ = self.penalties.of(Folds.whole(len(basis.rows)), basis.gram[None])
-        weights, separated = newton(basis.rows.T, self.codes, self.classes, self.strength * penalty)
-        return None if separated else weights
+        penalty = self.strength * penalty
+        large = self.classes == 2 and basis.rows.size > _LARGE
+        if large and (found := self._by_secants(penalty)):
+            return found
+        weights, separated = newton(basis.rows.T, self.codes, self.classes, penalty)
+        return None if separated else _Optimum.at(weights, basis.rows)
 
-    def _refitted(self, folds: Folds, start: Floats) -> tuple[Floats, Bools]:
-        basis, weights = self.penalties.basis, np.tile(start, (len(folds), 1, 1))
+    def _by_secants(self, penalty: Floats) -> _Optimum | None:
+        """BFGS needs no Hessian but the one at 0. A last Newton step shows whether it settled."""
+        rows, gram = self.penalties.basis.rows, self.penalties.basis.gram
+        inverse, weights = np.linalg.inv(gram / 4 + penalty), np.zeros(len(gram))
+        slope = self._signs @ rows / 2
+        for _ in range(_STEPS):
+            if (step := inverse @ slope) @ slope < 1e-7:
+                near = _Optimum.at(weights[None], rows)
+                last = np.linalg.solve(near.hessian + penalty + 1e-9 * np.eye(len(gram)), slope)
+                return (
+                    replace(near, weights=near.weights + last)
+                    if np.abs(last).max() < 1e-5
+                    else None
+                )
+            weights += step
+            new = (self._signs - np.tanh(rows @ (weights / 2))) @ rows / 2 - penalty @ weights
+            change, slope = slope - new, new
+            turn = np.eye(len(gram)) - np.outer(step, change) / (step @ change)
+            inverse = turn @ inverse @ turn.T + np.outer(step, step) / (step @ change)
+        return None
+
+    def _refitted(self, folds: Folds, optimum: _Optimum) -> tuple[Floats, Bools]:
+        basis, start = self.penalties.basis, optimum.weights
+        weights = np.tile(start, (len(folds), 1, 1))
+        if folds.is_whole:
+            return weights, np.ones(1, dtype=bool)
         counts = folds.train_weights()
-        usable = (counts @ self._members > 0).all(axis=1)
+        usable = (counts.astype(np.float32) @ self._members > 0).all(axis=1)
         matrices = np.zeros((len(folds), basis.width, basis.width))
         if self.strength:
             matrices, holds = self.penalties.of(
                 folds, training_grams(basis.rows, basis.gram, folds)
             )
             matrices, usable = self.strength * matrices, usable & holds
-        if (counts == 1).all():
-            return weights, usable
         if self.classes == 2:
             return weights, usable & self._together(folds, counts, matrices, weights[:, 0])
         grams = training_grams(basis.rows, basis.gram, folds)
@@ -70,36 +114,46 @@ class FullFit:
 
     def _together(self, folds: Folds, counts: Floats, matrices: Floats, weights: Floats) -> Bools:
         """Steps all the folds at once, each keeping the Hessian that it had at the start."""
-        scaled, hessian = self._curvature
+        assert self._optimum is not None
+        scaled, hessian = self._optimum.scaled, self._optimum.hessian
         identities = np.broadcast_to(np.eye(len(hessian)), matrices.shape)
         solved, sound = solve(
             training_grams(scaled, hessian, folds), matrices, np.ones(1), identities
         )
         converged, active = np.zeros(len(folds), dtype=bool), np.flatnonzero(sound[:, 0])
-        last = np.full(len(folds), np.inf)
+        last, ahead = np.full((2, len(folds)), np.inf)
         for _ in range(_STEPS):
-            slopes = self._gradients(weights[active], counts[active])
+            rough = bool(np.median(ahead[active]) > _ROUGH) if active.size else False
+            slopes = self._gradients(
+                weights[active], counts[active], np.float32 if rough else np.float64
+            )
             slopes -= np.matvec(matrices[active], weights[active])
             steps = np.matvec(solved[active, 0], slopes)
             weights[active] += steps
             sizes = np.linalg.norm(steps, axis=1)
             # Steps shrink by a steady ratio, so the error left is about the next one.
             ratios = np.where(np.isfinite(last[active]), sizes / last[active], 0.5)
-            converged[active], last[active] = sizes * ratios < _TOLERANCE * 0.1, sizes
+            ahead[active], last[active] = sizes * ratios, sizes
+            converged[active] = (ahead[active] < _TOLERANCE) & (not rough)
             active = active[~converged[active] & (ratios < 0.7)]
             if not active.size:
                 break
         return converged
 
-    def _gradients(self, weights: Floats, counts: Floats) -> Floats:
-        rows, total = self.penalties.basis.rows, np.zeros_like(weights)
-        step, halved = max(256, _TILE_CELLS // max(len(weights), 1)), weights / 2
+    def _gradients(self, weights: Floats, counts: Floats, precision: type) -> Floats:
+        rows = self._single_rows if precision is np.float32 else self.penalties.basis.rows
+        halved, signs = (weights / 2).astype(precision), self._signs.astype(precision)
+        total, step = np.zeros_like(weights), max(256, _TILE_CELLS // max(len(weights), 1))
         for tile in (slice(start, start + step) for start in range(0, len(rows), step)):
             residuals = halved @ rows[tile].T
-            np.subtract(self._signs[tile], np.tanh(residuals, out=residuals), out=residuals)
+            np.subtract(signs[tile], np.tanh(residuals, out=residuals), out=residuals)
             residuals *= counts[:, tile]
             total += residuals @ rows[tile]
         return total / 2
+
+    @cached_property
+    def _single_rows(self) -> Array:
+        return self.penalties.basis.rows.astype(np.float32)
 
     @cached_property
     def _signs(self) -> Floats:
@@ -108,11 +162,3 @@ class FullFit:
     @cached_property
     def _members(self) -> Floats:
         return (self.codes[:, None] == np.arange(self.classes)).astype(np.float32)
-
-    @cached_property
-    def _curvature(self) -> tuple[Floats, Floats]:
-        """The rows, each times the root of p(1 − p), and their Gram matrix."""
-        assert self._weights is not None
-        rows = self.penalties.basis.rows
-        scaled = rows * (0.5 / np.cosh(np.clip(rows @ self._weights.T / 2, -300, 300)))
-        return scaled, scaled.T @ scaled
