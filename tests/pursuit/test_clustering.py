@@ -230,6 +230,17 @@ def test_rank_intervals_match_ranking_every_replicate(rows, slack):
     assert found.kept == pytest.approx(kept)
 
 
+@pytest.mark.parametrize("rule", ["spread", "range"])
+def test_searching_a_sample_loses_nothing(rule, columns, monkeypatch):
+    generator = np.random.default_rng(1)
+    group = generator.integers(4, size=8000)
+    x = generator.normal(size=(8000, 12)) + 1.5 * generator.normal(size=(4, 12))[group]
+    spec, table = {**WINDOWED, "window": {"rule": rule}}, columns(np.exp(x / 2))
+    sampled = restrap.run(spec, table).index
+    monkeypatch.setattr("restrap.core.pursuit.search.SEARCH_ROWS", 8000)
+    assert sampled >= 0.999 * restrap.run(spec, table).index
+
+
 def test_the_banks_rank_alike_on_every_seed():
     spec = json.loads((EXAMPLES / "banks_synthetic.json").read_text()) | {"resamples": None}
     found = [restrap.run({**spec, "seed": s}, EXAMPLES / "banks_synthetic.csv") for s in range(5)]

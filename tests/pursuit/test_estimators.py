@@ -46,8 +46,9 @@ def test_regression_on_many_features():
     assert PursuitRegressor(2).fit(x[:2000], y[:2000]).score(x[2000:], y[2000:]) > 0.98
 
 
-def test_the_ridges_add_up_to_the_prediction():
-    x = np.random.default_rng(0).normal(size=(300, 3)) * [1, 50, 1e-3] + 7
+@pytest.mark.parametrize("rows", [300, 20_000])
+def test_the_ridges_add_up_to_the_prediction(rows):
+    x = np.random.default_rng(0).normal(size=(rows, 3)) * [1, 50, 1e-3] + 7
     y = 100 * np.sin(x[:, 0]) - x[:, 1]
     model, standard = PursuitRegressor(3).fit(x, y), (x - x.mean(axis=0)) / x.std(axis=0)
     terms = [np.interp(standard @ r.direction, r.scores, r.effects) for r in model.ridges(x, 5000)]

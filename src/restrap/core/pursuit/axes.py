@@ -48,7 +48,7 @@ def principal_axes(centred: Floats) -> tuple[Floats, Floats]:
         _, lengths, across = np.linalg.svd(centred, full_matrices=False)
         squares, axes = lengths**2, across.T
     real = squares > _NEGLIGIBLE * squares[0]
-    axes = np.where(centred.any(axis=0)[:, None], axes, 0.0)  # Exactly 0 for a constant.
+    axes[~centred.any(axis=0)] = 0.0  # A constant's weight, without the rounding error.
     return squares[real] / len(centred), axes[:, real]
 
 

@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from restrap.core.arrays import Floats
-from restrap.core.pursuit.axes import orientation, standardise
+from restrap.core.pursuit.axes import orientation, reciprocal, standardise
 from restrap.core.pursuit.ridges import RidgeSum, choose_terms
 
 _SEARCH_ROWS = 10_000
@@ -62,7 +62,9 @@ class PursuitRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def ridges(self, x: Floats, points: int = 50) -> list[Ridge]:
         """The terms, largest first, each traced over the scores that the rows of `x` take."""
         columns = self._model.whiten(x)
-        ridges = (self._ridge(term, columns, points) for term in range(self.terms_))
+        # The model may have standardised by a sample of these rows.
+        rescale = self._model.gain * reciprocal(standardise(x)[2])
+        ridges = (self._ridge(term, columns, rescale, points) for term in range(self.terms_))
         return sorted(ridges, key=lambda ridge: -ridge.size)
 
     def _fitted(self, x: Floats, y: Floats) -> RidgeSum:
@@ -79,13 +81,13 @@ class PursuitRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             model.refit(columns, y - model.predict(columns))
         return model
 
-    def _ridge(self, term: int, columns: Floats, points: int) -> Ridge:
+    def _ridge(self, term: int, columns: Floats, rescale: Floats, points: int) -> Ridge:
         model, only = self._model, slice(term, term + 1)
         whitened = model.directions[term]
-        weights = model.whitening @ whitened
+        weights = rescale * (model.whitening @ whitened)
         stretch = orientation(weights) / np.linalg.norm(weights)
         scores, effects = whitened @ columns, model.predict(columns, only)
         grid = np.linspace(scores.min(), scores.max(), points)[:: 1 if stretch > 0 else -1]
         traced = model.predict(np.outer(whitened, grid), only) - effects.mean()
         size = self._unit * float(effects.std())
-        return Ridge(weights * stretch, size, grid * stretch, self._unit * traced)
+        return Ridge(weights * stretch, size, (grid - scores.mean()) * stretch, self._unit * traced)

@@ -57,12 +57,21 @@ class Search:
             return highest(refined)
         sifting = self._thinned(SIFTING_ROWS)
         best = highest([sifting.climb(summit.point) for summit in refined])
+        if sifting.index.extent:
+            best = self._look_again(sifting, best)
         return self.landscape.climb(best.point, CLOSELY)
 
     def run(self, *hints: Summit) -> Summit:
         """Every step at once. `hints` are further starts."""
         summits = [*map(self.explore, range(self.effort.starts)), *hints]
         return self.finish([self.refine(start, summits[start]) for start in self.leaders(summits)])
+
+    def _look_again(self, larger: Landscape, best: Summit) -> Summit:
+        """A range depends on extreme rows, which a small sample lacks, so it can hide a summit."""
+        generator = stream(self.seed, "pursuit second look", *self.position)
+        starts = (larger.start(number, generator) for number in range(2 * self.effort.leaders))
+        best = highest([best, *map(larger.climb, starts)])
+        return larger.hop(best, self.effort.leaders, generator)
 
     def _thinned(self, size: int) -> Landscape:
         columns = self.landscape.columns
