@@ -156,3 +156,9 @@ def test_wide_penalised_logistic_matches_scikit_learn():
     x, y = np.random.default_rng(0).normal(size=(20, 70)), np.arange(20) % 2
     wanted = linear_model.LogisticRegression(C=0.5, **EXACT).fit(x, y)
     np.testing.assert_allclose(Logistic(2.0).fit(x, y).coef_, wanted.coef_, atol=1e-8)
+
+
+def test_logistic_with_many_unknowns_matches_scikit_learn():
+    x, y = np.random.default_rng(0).normal(size=(300, 40)), np.arange(300) % 5
+    wanted = linear_model.LogisticRegression(C=0.5, **EXACT).fit(x, y).predict_proba(x)
+    np.testing.assert_allclose(Logistic(2.0).fit(x, y).predict_proba(x), wanted, atol=1e-3)

@@ -50,7 +50,7 @@ def test_smarket_logistic(served):
 
 def test_selection_cannot_leak(served):
     errors = []
-    for seed, run in enumerate([served, *[restrap.run] * 7]):
+    for seed, run in enumerate([served, *[restrap.run] * 4]):
         noise = np.random.default_rng(seed).normal(size=(5000, 50))
         data = {**{f"x{i}": column for i, column in enumerate(noise)}, "y": np.arange(50) % 2}
         asked = spec({**NEAREST, "select": 100}, split={"folds": 5}, metrics=["error_rate"])

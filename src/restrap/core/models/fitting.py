@@ -128,6 +128,8 @@ def cross_predict_each(
 
 
 def _fit(training: Training, candidate: Candidate, seed: int) -> Fitted:
+    if training.problem.target.size == 0:
+        raise FitError("No rows were left to train on.")
     return training.fit(_tuned(training, candidate, seed) if candidate.options else candidate, seed)
 
 

@@ -1,11 +1,12 @@
 """Logistic regression by Newton's method, run to convergence."""
 
 import warnings
+from functools import partial
 from typing import Self
 
 import numpy as np
 
-from restrap.core.arrays import Floats, Ints
+from restrap.core.arrays import Bools, Floats, Ints
 from restrap.core.models.least_squares import Centred, whitening
 
 SEPARATION = (
@@ -32,7 +33,8 @@ class Logistic:
         basis = np.vstack([np.ones(y.size), reduced])
         contrasts = contrasts_for(self.classes_.size)
         penalty = np.diag([0.0, *[self.penalty] * len(reduced)])
-        weights, separated = newton(basis, codes, self.classes_.size, penalty)
+        solver = newton if suits_newton(self.classes_.size, len(basis)) else _quasi_newton
+        weights, separated = solver(basis, codes, self.classes_.size, penalty)
         if separated:
             warnings.warn(SEPARATION, stacklevel=1)
         slopes = weights[:, 1:] if transform is None else weights[:, 1:] @ transform
@@ -51,6 +53,11 @@ def softmax(logits: Floats) -> Floats:
     return np.asarray(odds / odds.sum(axis=0))
 
 
+def suits_newton(classes: int, width: int) -> bool:
+    """With many unknowns, a Hessian costs more than the steps that it saves."""
+    return (classes - 1) * width <= (500 if classes == 2 else 100)
+
+
 def newton(
     basis: Floats, codes: Ints, classes: int, penalty: Floats, start: Floats | None = None
 ) -> tuple[Floats, bool]:
@@ -60,10 +67,7 @@ def newton(
     """
     contrasts, members = contrasts_for(classes), codes == np.arange(classes)[:, None]
 
-    def measure(weights: Floats) -> tuple[Floats, float]:
-        chances = softmax(contrasts @ (weights @ basis))
-        given = np.maximum((chances * members).sum(axis=0), 1e-300)
-        return chances, float((weights @ penalty * weights).sum() / 2 - np.log(given).sum())
+    measure = partial(_measure, basis, members, contrasts, penalty)
 
     weights = np.zeros((classes - 1, len(basis))) if start is None else start
     chances, loss = measure(weights)
@@ -77,6 +81,43 @@ def newton(
             step /= 2
         weights, (chances, loss) = weights + step, tried
     return weights, not penalty.any()
+
+
+def _quasi_newton(basis: Floats, codes: Ints, classes: int, penalty: Floats) -> tuple[Floats, bool]:
+    """As `newton`, by L-BFGS."""
+    from scipy.optimize import minimize
+
+    contrasts, members = contrasts_for(classes), codes == np.arange(classes)[:, None]
+    scales = 1 / np.sqrt((np.vecdot(basis, basis) + 4 * penalty.diagonal()) / codes.size)
+
+    def objective(flat: Floats) -> tuple[float, Floats]:
+        weights = flat.reshape(classes - 1, -1) * scales
+        chances, loss = _measure(basis, members, contrasts, penalty, weights)
+        slope = contrasts.T @ (chances - members) @ basis.T + weights @ penalty
+        return loss / codes.size, (slope * scales).ravel() / codes.size
+
+    start = np.zeros((classes - 1) * len(basis))
+    found = minimize(
+        objective,
+        start,
+        jac=True,
+        method="L-BFGS-B",
+        options={"gtol": 1e-5, "ftol": 1e-12, "maxiter": 1000},
+    )
+    if found.status == 1:
+        warnings.warn("The fit had not converged after 1,000 steps.", stacklevel=1)
+    return found.x.reshape(
+        classes - 1, -1
+    ) * scales, not penalty.any() and found.fun * codes.size < 0.5
+
+
+def _measure(
+    basis: Floats, members: Bools, contrasts: Floats, penalty: Floats, weights: Floats
+) -> tuple[Floats, float]:
+    """The probabilities, and the penalised loss."""
+    chances = softmax(contrasts @ (weights @ basis))
+    given = np.maximum((chances * members).sum(axis=0), 1e-300)
+    return chances, float((weights @ penalty * weights).sum() / 2 - np.log(given).sum())
 
 
 def contrasts_for(classes: int) -> Floats:

@@ -22,7 +22,7 @@ class Features:
     @cached_property
     def incomplete(self) -> Bools:
         with np.errstate(all="ignore"):
-            return np.asarray(~np.isfinite(self.columns @ np.ones(self.columns.shape[1])))
+            return np.asarray(~np.isfinite(np.vecdot(self.columns, self.columns)))
 
     @cached_property
     def shape(self) -> Shape:
@@ -54,8 +54,7 @@ class Problem:
 
     def with_target(self, target: Array) -> "Problem":
         """The same rows with their targets rearranged, which the strata then follow."""
-        strata = None if self.units.strata is None else target
-        return replace(self, target=target, units=replace(self.units, strata=strata))
+        return replace(self, target=target, units=self.units.restratified(target))
 
 
 @dataclass(frozen=True)

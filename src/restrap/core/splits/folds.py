@@ -1,7 +1,7 @@
 """What a split needs to know of the rows, and the folds that it makes of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -50,10 +50,13 @@ class Units:
     def by_row(self, by_unit: Array) -> Array:
         return by_unit if self.groups is None else by_unit[..., self.groups]
 
+    def restratified(self, codes: Ints) -> "Units":
+        return self if self.strata is None else replace(self, strata=_dense(codes))
+
     def take(self, rows: Ints) -> "Units":
         """These rows alone. Where one is taken twice, its copies form a group."""
         groups = None if self.groups is None else self.groups[rows]
-        if groups is None and np.bincount(rows).max() > 1:
+        if groups is None and np.bincount(rows).max(initial=0) > 1:
             groups = rows
         strata, times = (None if each is None else each[rows] for each in (self.strata, self.times))
         known_at = None

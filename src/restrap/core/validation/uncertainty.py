@@ -11,7 +11,9 @@ from restrap.core.aggregates.catalog import Metric
 from restrap.core.arrays import Floats
 
 # Set by simulation: the least that keeps coverage for ten rows with skewed errors.
-_UNSEEN = 7.0
+_UNSEEN = 8.0
+# Also by simulation: with no signal, the corrected t alone rejects equal AUCs 7% of the time.
+_RANKING_ALLOWANCE = 1.2
 _UNSQUARED = ("rmse", "mae", "mape", "brier", "log_loss")
 
 
@@ -43,6 +45,10 @@ class Uncertainty:
         """Their conservative Z, from the gaps between the same score on disjoint halves."""
         gaps = gaps[~np.isnan(gaps)]
         return cls(math.sqrt((gaps**2).mean() / 2) if gaps.size else math.nan, gaps.size)
+
+    def of_difference(self, metric: Metric, least: float) -> "Uncertainty":
+        error = self.std_error * (_RANKING_ALLOWANCE if metric.reads == "score" else 1)
+        return Uncertainty(float(np.maximum(error, least)), self.freedom)
 
     def quantile(self, level: float) -> float:
         return float(stdtrit(self.freedom, (1 + level) / 2))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property, partial
 
-from restrap.core.splits.schemes import LeaveOut
+from restrap.core.splits.schemes import Forward, LeaveOut
 from restrap.kinds.common.work import Analysis, Outcome
 from restrap.kinds.cross_validation.evidence import Evidence
 from restrap.kinds.cross_validation.notices import notices
@@ -44,8 +44,9 @@ class CrossValidation(Analysis[CrossValidationSpec, list[Step], list[Finding]]):
         setting = self._setting
         rows, units = setting.rows, setting.units
         split = setting.split.scheme(rows)
-        one_by_one = units.times is not None and getattr(split, "test_size", 0) == 1
-        pooled = isinstance(split, LeaveOut) or (one_by_one and units.times.max() + 1 == units.size)
+        untied = units.times is not None and units.times.max() + 1 == units.size
+        row_by_row = isinstance(split, Forward) and split.test_size == 1 and untied
+        pooled = bool(row_by_row) or isinstance(split, LeaveOut)
         problem = problem_of(rows.table, setting.features, rows.target, units)
         return Trial(problem, split, self.spec.seed, pooled)
 

@@ -172,12 +172,9 @@ class Ranking:
     def _difference(self, metric: str, model: int, baseline: int) -> tuple[Estimate, float]:
         evidence, place = self.evidence, self.metrics.index(metric)
         own, other = evidence.values[[model, baseline], place]
-        found = evidence.uncertainty(place, model, baseline)
         least = max(evidence.least_error(metric), self._resolutions[metric], 1e-10 * abs(own))
-        found, value = (
-            Uncertainty(float(np.maximum(found.std_error, least)), found.freedom),
-            own - other,
-        )
+        found = evidence.uncertainty(place, model, baseline).of_difference(METRICS[metric], least)
+        value = own - other
         half = found.quantile(self.level) * found.std_error
         interval = Interval(
             method=evidence.method, level=self.level, low=value - half, high=value + half

@@ -49,7 +49,7 @@ class Studies:
             return Finding(step, values, [Log() for _ in candidates])
         run = self.trial.predict(candidates, whole)
         values[:, : len(metrics)] = self._scores(run)
-        for place in np.flatnonzero(~run.failed[:, 0]):
+        for place in np.flatnonzero(~run.failed[:, 0]).tolist():
             made, found = run.prediction[place, 0], values[place, len(metrics) :, 0]
             if by_chance:
                 found[:-2] = [no_information_score(problem, metric, made) for metric in metrics]
@@ -156,7 +156,7 @@ class Studies:
         own = Folds.masked(folds.train_weights() > 0, folds.weights)
         held, trained = (trial.predict(candidates, each) for each in (folds, own))
         scores = np.where(
-            held.failed.any(axis=1)[:, None], np.nan, held.scores(trial.problem, metric)
+            held.failed.any(axis=1, keepdims=True), np.nan, held.scores(trial.problem, metric)
         )
         overlap = self.setting.split.overlap(self._curve_folds.train_sizes, folds.sizes)
         errors = [Uncertainty.corrected(line, overlap) for line in scores]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,7 @@ from restrap.formula.rows import shift_steps
 from restrap.formula.syntax import Call, Name, Node, parse
 from restrap.kinds.common.results import Notice
 from restrap.kinds.common.specs import Prepare
+from restrap.kinds.modelling.target import modest_numbers
 from restrap.tables.columns import codes, numbers
 from restrap.tables.outline import Outline
 
@@ -79,8 +81,8 @@ def read_features(table: pl.DataFrame, names: Sequence[str]) -> Features:
     for place, column in enumerate(map(table.get_column, names)):
         columns[place], levels[place] = _as_numbers(column)
     features = Features(columns, levels)
-    for place in np.flatnonzero(features.incomplete):
-        numbers(table.get_column(names[place]))  # It refuses an infinity, naming the row.
+    for name in compress(names, features.incomplete):
+        modest_numbers(table.get_column(name))
     return features
 
 

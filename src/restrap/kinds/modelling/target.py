@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from restrap.core.aggregates.catalog import METRICS
-from restrap.core.arrays import Array
+from restrap.core.arrays import Array, Floats
 from restrap.errors import InputError, LimitError, suggestion
 from restrap.kinds.common.specs import Cell
 from restrap.kinds.modelling.models import ModelSpec
@@ -19,6 +19,7 @@ Task = Literal["regression", "classification"]
 
 MAX_CLASSES = 200
 _FEW_CODES = 10
+_LARGEST = 1e70
 
 
 def task_of(
@@ -94,10 +95,21 @@ class Target:
         if task == "regression":
             if positive is not None:
                 raise InputError("a regression has no positive class.", field="positive")
-            return cls(numbers(column), [])
+            return cls(modest_numbers(column), [])
         values, classes = codes(column)
         _check_classes(column, classes)
         return cls(values, classes, _positive_place(classes, positive, metrics))
+
+
+def modest_numbers(column: pl.Series) -> Floats:
+    """The column's numbers, unless their squares would overflow."""
+    values = numbers(column)
+    if (huge := np.abs(values) > _LARGEST).any():
+        raise InputError(
+            f"Column {column.name!r} holds {values[huge][0]:g}, and models take numbers up to "
+            f"{_LARGEST:g}. Rescale it with `prepare.derive`."
+        )
+    return values
 
 
 def _check_classes(column: pl.Series, classes: list[Level]) -> None:

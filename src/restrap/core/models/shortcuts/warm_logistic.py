@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from restrap.core.arrays import Array, Bools, Floats, Ints
-from restrap.core.models.logistic import contrasts_for, newton, softmax
+from restrap.core.models.logistic import contrasts_for, newton, softmax, suits_newton
 from restrap.core.models.shortcuts.basis import solve, training_grams
 from restrap.core.models.shortcuts.penalties import Penalties
 from restrap.core.splits.folds import Folds
@@ -56,8 +56,10 @@ class FullFit:
 
     @cached_property
     def _optimum(self) -> _Optimum | None:
-        """None under separation, where the result depends on the starting point."""
+        """None under separation, where the result depends on the start, or if it is too wide."""
         basis = self.penalties.basis
+        if not suits_newton(self.classes, basis.width):
+            return None
         (penalty,), _ = self.penalties.of(Folds.whole(len(basis.rows)), basis.gram[None])
         penalty = self.strength * penalty
         large = self.classes == 2 and basis.rows.size > _LARGE
