@@ -85,7 +85,12 @@ def _about_the_target(evidence: Evidence) -> Iterator[Notice]:
     name, counts = setting.spec.target, np.bincount(target.values) if target.classes else None
     column = setting.rows.table.get_column(name)
     either = all(model.regressor and model.classifier for model in setting.spec.models or ())
-    if either and len(target.classes) > 2 and column.dtype.is_numeric():
+    if (
+        either
+        and setting.metrics == ["accuracy"]
+        and len(target.classes) > 2
+        and column.dtype.is_numeric()
+    ):
         yield Notice(
             code="target_as_classes",
             message=f"The numbers in {name!r} were taken as {len(target.classes)} classes. If "
@@ -143,5 +148,5 @@ def _gaps_in(evidence: Evidence, model: ValidatedModel, place: int) -> Iterator[
         and not (model.choices or model.params["select"])
     ):
         yield "the fit is exact, so it has no AIC or BIC"
-    if any(point.score.value is None for point in model.learning_curve or ()):
-        yield "part of the learning curve is null, because too few rows were left to fit or score"
+    if any(point.score.std_error is None for point in model.learning_curve or ()):
+        yield "part of the learning curve is null, because it had too few rows or folds"

@@ -1,29 +1,31 @@
-"""The model types. To add one, define it here and name it in `Model`."""
+"""The linear and projection model types, and the union of all. A new type is named in `Model`."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from restrap.core.models.candidates import LEAST_SQUARES, LOGISTIC, MEAN, PRIOR, Cost
-from restrap.kinds.modelling.models import Count, ModelSpec, Settings, Several, reads_probabilities
+from restrap.kinds.modelling.flexible_types import (
+    GradientBoostingModel,
+    KnnModel,
+    MlpModel,
+    RandomForestModel,
+    SvmModel,
+    TreeModel,
+)
+from restrap.kinds.modelling.models import (
+    Count,
+    Few,
+    ModelSpec,
+    Penalty,
+    Positive,
+    Settings,
+    Several,
+    Share,
+)
 
 # ruff: noqa: RUF012
-
-Penalty = Annotated[float, Field(ge=0, le=1e18)]
-Positive = Annotated[float, Field(ge=1e-18, le=1e18)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Portion = Annotated[float, Field(gt=0, le=1)]
-Rounds = Annotated[int, Field(ge=1, le=10_000)]
-Few = Annotated[int, Field(ge=1, le=20)]
-Branching = Annotated[int, Field(ge=2, le=100_000)]
-FeatureCount = Count | Portion | Literal["sqrt", "log2"]
-Layers = Annotated[list[Annotated[int, Field(ge=1, le=2048)]], Field(min_length=1, max_length=8)]
-Weighting = Literal["uniform", "distance"]
-Kernel = Literal["rbf", "linear", "poly", "sigmoid"]
-Gamma = Positive | Literal["scale", "auto"]
-Activation = Literal["relu", "tanh", "logistic", "identity"]
-Solver = Literal["adam", "lbfgs", "sgd"]
 
 
 class BaselineModel(ModelSpec):
@@ -146,180 +148,6 @@ class LdaModel(ModelSpec):
         return {**settings, "solver": "lsqr"} if settings["shrinkage"] else {}
 
 
-class KnnModel(ModelSpec):
-    """The nearest training rows' mean, or their vote."""
-
-    regressor = "sklearn.neighbors.KNeighborsRegressor"
-    classifier = "sklearn.neighbors.KNeighborsClassifier"
-    cost = Cost(2e-3, 1e-7, 2e-11)
-    rank = 5
-    flexibility = {"n_neighbors": -1}
-
-    type: Literal["knn"] = "knn"
-    """The kind of model."""
-    n_neighbors: Count | Several[Count] = 5
-    """How many rows to ask."""
-    weights: Weighting | Several[Weighting] = "uniform"
-    """Whether nearer rows count for more."""
-    p: Few | Several[Few] = 2
-    """The Minkowski power: 1 is the Manhattan distance and 2 the Euclidean."""
-
-
-class _TreesModel(ModelSpec):
-    scale: bool | Several[bool] = False
-    """Standardise the numeric features. Trees have no need of it."""
-    max_depth: Count | Several[Count | None] | None = None
-    """The most splits from root to leaf."""
-    class_weight: Literal["balanced"] | None = None
-    """For classes: weight the rows so that every class counts alike."""
-
-    def arguments(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Settings:
-        kept = settings if classify else {**settings, "class_weight": None}
-        return super().arguments(kept, classify, metrics)
-
-
-class _GrownModel(_TreesModel):
-    flexibility = {"max_depth": 1, "max_leaf_nodes": 1, "min_samples_leaf": -1, "ccp_alpha": -1}
-
-    min_samples_leaf: Count | Several[Count] = 1
-    """The fewest rows in a leaf."""
-    min_samples_split: Branching | Several[Branching] = 2
-    """The fewest rows in a node that may be split."""
-    max_leaf_nodes: Branching | Several[Branching | None] | None = None
-    """The most leaves in a tree."""
-    max_features: FeatureCount | Several[FeatureCount] | None = None
-    """How many columns, or what share, each split may choose from."""
-    ccp_alpha: Penalty | Several[Penalty] = 0.0
-    """The cost of a leaf, for pruning."""
-
-
-class TreeModel(_GrownModel):
-    """One decision tree."""
-
-    regressor = "sklearn.tree.DecisionTreeRegressor"
-    classifier = "sklearn.tree.DecisionTreeClassifier"
-    cost = Cost(2e-3, 1e-6)
-    rank = 3
-
-    type: Literal["tree"] = "tree"
-    """The kind of model."""
-
-
-class RandomForestModel(_GrownModel):
-    """The average of many trees, each grown on a bootstrap sample."""
-
-    regressor = "sklearn.ensemble.RandomForestRegressor"
-    classifier = "sklearn.ensemble.RandomForestClassifier"
-    rank = 7
-    flexibility = {**_GrownModel.flexibility, "n_estimators": 1}
-
-    type: Literal["random_forest"] = "random_forest"
-    """The kind of model."""
-    n_estimators: Rounds | Several[Rounds] = 100
-    """The number of trees."""
-
-    def cost_of(self, settings: Settings) -> Cost:
-        return Cost(1e-3 * settings["n_estimators"], 3e-7 * settings["n_estimators"])
-
-
-class GradientBoostingModel(_TreesModel):
-    """Boosted trees, on binned features."""
-
-    regressor = "sklearn.ensemble.HistGradientBoostingRegressor"
-    classifier = "sklearn.ensemble.HistGradientBoostingClassifier"
-    rank = 8
-    flexibility = {"max_depth": 1, "max_leaf_nodes": 1, "max_iter": 1, "n_estimators": 1}
-
-    type: Literal["gradient_boosting"] = "gradient_boosting"
-    """The kind of model."""
-    max_iter: Rounds | Several[Rounds] | None = None
-    """The number of rounds: 100, unless this or `n_estimators` is given."""
-    n_estimators: Rounds | Several[Rounds] | None = None
-    """The same, under the name that other boosting libraries use."""
-    learning_rate: Portion | Several[Portion] = 0.1
-    """How much of each tree is added."""
-    max_leaf_nodes: Branching | Several[Branching] = 31
-    """The most leaves in a tree."""
-    min_samples_leaf: Count | Several[Count] = 20
-    """The fewest rows in a leaf."""
-    l2_regularization: Penalty | Several[Penalty] = 0.0
-    """The penalty on the leaves' values."""
-
-    @model_validator(mode="after")
-    def _one_name_for_rounds(self) -> Self:
-        if self.max_iter and self.n_estimators:
-            raise ValueError("give `max_iter` or `n_estimators`, not both.")
-        return self
-
-    def arguments(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Settings:
-        renamed = {**settings, "max_iter": _rounds(settings), "n_estimators": None}
-        return super().arguments(renamed, classify, metrics)
-
-    def cost_of(self, settings: Settings) -> Cost:
-        return Cost(1e-3 * _rounds(settings), 1e-8 * _rounds(settings))
-
-
-class SvmModel(ModelSpec):
-    """A support vector machine."""
-
-    regressor = "sklearn.svm.SVR"
-    classifier = "restrap.core.models.margins.SupportVectors"
-    cost = Cost(2e-3, 1e-7, 2e-9)
-    rank = 6
-    flexibility = {"C": 1}
-
-    type: Literal["svm"] = "svm"
-    """The kind of model."""
-    C: Positive | Several[Positive] = 1.0
-    """The cost of a row on the wrong side of the margin."""
-    kernel: Kernel | Several[Kernel] = "rbf"
-    """How alike two rows are. `poly` is cubic."""
-    gamma: Gamma | Several[Gamma] = "scale"
-    """The kernel's sharpness."""
-    epsilon: Penalty | Several[Penalty] = 0.1
-    """For numbers: the error that costs nothing."""
-    class_weight: Literal["balanced"] | None = None
-    """For classes: weight the rows so that every class counts alike."""
-
-    def arguments(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Settings:
-        own = {"epsilon": None, "probability": reads_probabilities(metrics)}
-        kept = {**settings, **(own if classify else {"class_weight": None})}
-        return super().arguments(kept, classify, metrics)
-
-
-class MlpModel(ModelSpec):
-    """A neural network of dense layers."""
-
-    regressor = "sklearn.neural_network.MLPRegressor"
-    classifier = "sklearn.neural_network.MLPClassifier"
-    rank = 9
-    flexibility = {"hidden_layer_sizes": 1, "alpha": -1}
-
-    type: Literal["mlp"] = "mlp"
-    """The kind of model."""
-    hidden_layer_sizes: Layers | Several[Layers] = [100]
-    """The width of each hidden layer. A list of such lists makes several candidates."""
-    activation: Activation | Several[Activation] = "relu"
-    """The hidden layers' function."""
-    alpha: Penalty | Several[Penalty] = 1e-4
-    """The penalty on the squared weights."""
-    solver: Solver = "adam"
-    """The optimiser. `lbfgs` suits small tables."""
-    learning_rate_init: Portion | Several[Portion] = 1e-3
-    """The step size."""
-    max_iter: Rounds | Several[Rounds] = 200
-    """The most passes over the training rows."""
-
-    def choices(self) -> dict[str, list[Any]]:
-        layers = self.hidden_layer_sizes
-        nested = layers if isinstance(layers[0], list) else [layers]
-        return {**super().choices(), "hidden_layer_sizes": list(nested)}
-
-    def cost_of(self, settings: Settings) -> Cost:
-        work = settings["max_iter"] * sum(settings["hidden_layer_sizes"])
-        return Cost(5e-4 * settings["max_iter"], 2e-9 * work)
-
-
 class PursuitRegressionModel(ModelSpec):
     """Projection pursuit regression: a sum of smooth curves, each along one direction."""
 
@@ -348,10 +176,6 @@ class PursuitDiscriminantModel(ModelSpec):
     """The projection's dimensions. With none, one fewer than the classes."""
     penalty: Share | Several[Share] | None = None
     """How far to pull the scatter towards its diagonal. With none, it is set from the data."""
-
-
-def _rounds(settings: Settings) -> int:
-    return int(settings["max_iter"] or settings["n_estimators"] or 100)
 
 
 Model = Annotated[

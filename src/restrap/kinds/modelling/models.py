@@ -20,6 +20,13 @@ T = TypeVar("T")
 Several = Annotated[list[T], Field(min_length=1, max_length=MAX_CANDIDATES)]
 Count = Annotated[int, Field(ge=1, le=100_000)]
 Degree = Annotated[int, Field(ge=1, le=20)]
+Penalty = Annotated[float, Field(ge=0, le=1e18)]
+Positive = Annotated[float, Field(ge=1e-18, le=1e18)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Portion = Annotated[float, Field(gt=0, le=1)]
+Rounds = Annotated[int, Field(ge=1, le=10_000)]
+Few = Annotated[int, Field(ge=1, le=20)]
+Branching = Annotated[int, Field(ge=2, le=100_000)]
 Settings = Mapping[str, Any]
 
 _SHAPING = ("degree", "select", "scale")
