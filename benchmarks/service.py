@@ -60,7 +60,7 @@ def over_http(api: Api, spec: Json) -> None:
 def bare_celery(redis_url: str) -> Any:
     """Celery with one task that does nothing, and a result backend to say that it has."""
     url = Doorbell(redis_url).celery.conf.broker_write_url
-    celery = Celery(broker=url, backend=url.replace("redis+socket", "socket"))
+    celery = Celery(broker=url, backend=url)
     celery.task(name="nothing")(lambda: None)
     return celery
 

@@ -55,6 +55,17 @@ def test_a_killed_workers_chunks_are_kept(cluster, api, job, trace):
     assert not any(map(is_running, family))
 
 
+def test_a_dead_workers_lease_holds_up_no_other_job(tmp_path, trace):
+    with Cluster(tmp_path, lease_seconds=600) as cluster:
+        api, first = cluster.api().api, cluster.rigged_worker(1)
+        api.submit(rigged(fault="long_fit", trace=trace))
+        trace.reaches(1)
+        first.kill()
+        cluster.rigged_worker(1)
+        wait_for(lambda: api.metric("restrap_workers") == 1)
+        assert api.ended(api.submit(rigged()))["status"] == "succeeded"
+
+
 def test_a_frozen_worker_that_wakes_cannot_commit(cluster, api, trace):
     with cluster.rigged_worker(1) as frozen:
         id = api.submit(rigged(seconds=1, trace=trace))

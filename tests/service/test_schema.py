@@ -63,4 +63,7 @@ def test_schemathesis_finds_no_500_and_nothing_outside_the_schema(service, tmp_p
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{service.url}/openapi.json"]
     flags = [f"--{name}={value}" for name, value in options.items()]
     run = subprocess.run([*command, *flags], cwd=tmp_path, capture_output=True, text=True)
+    for status in ("queued", "running"):  # Later tests need the workers.
+        for job in service.api.get("/v1/jobs", params={"status": status}).json()["items"]:
+            service.api.delete(f"/v1/jobs/{job['id']}")
     assert run.returncode == 0, run.stdout[-8000:] + run.stderr[-2000:]

@@ -91,12 +91,13 @@ class Keeper(bootsteps.StartStopStep):  # type: ignore[misc]
         self._worker.holder(pid).give_back()  # In case it had just taken another step.
 
     def _free_leaked_slots(self, tick: Tick) -> None:
-        """If a child dies just as it is handed a message, Celery may count it as busy for good."""
+        """A last resort, since Celery can go on counting a child as busy after a lost connection."""
         now = time.monotonic()
         if not tick.work_waits or len(tick.held) >= self._worker.slots:
             self._last_unstuck = now
         elif now - self._last_unstuck > _STUCK_SECONDS:
             self._last_unstuck = now
+            log.warning("An idle process was being given no work")
             state.reserved_requests.clear()
 
     def _children(self) -> list[int]:

@@ -5,9 +5,13 @@ It computes nothing, since polars' or OpenMP's threads would not survive the for
 
 import logging
 import time
+from importlib import import_module
 
 from restrap.core.jit import load_kernels
 from restrap.kinds.catalog import KINDS
+
+# Models import these only when they are first fitted.
+_ESTIMATORS = ("discriminant_analysis", "ensemble", "neighbors", "neural_network", "svm")
 
 log = logging.getLogger(__name__)
 
@@ -16,6 +20,8 @@ def preload() -> None:
     started = time.monotonic()
     log.info("Loading compiled code. The first start compiles it, which takes longer")
     load_kernels()
+    for name in _ESTIMATORS:
+        import_module(f"sklearn.{name}")
     for kind in KINDS.values():
         _ = kind.analysis
         kind.spec.model_rebuild()

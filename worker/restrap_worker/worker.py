@@ -29,6 +29,7 @@ def work(backend: Backend, processes: int, preload: Callable[[], None]) -> None:
     celery.task(name=TASK, shared=False)(_task(worker))
     celery.steps["worker"].add(Keeper)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # Keeps our JSON logs.
+    logging.getLogger("celery.worker.request").addFilter(_play_down)
     gc.freeze()  # The children then share these pages, and never scan them.
     celery.WorkController(
         concurrency=processes,
@@ -37,6 +38,12 @@ def work(backend: Backend, processes: int, preload: Callable[[], None]) -> None:
         without_heartbeat=True,
         without_mingle=True,
     ).start()
+
+
+def _play_down(record: logging.LogRecord) -> bool:
+    """A killed child is routine, as on every cancel. Its signal is worth a line, and no more."""
+    record.levelname, record.exc_info = "WARNING", None
+    return True
 
 
 def _task(worker: Worker) -> Callable[[], None]:

@@ -97,12 +97,10 @@ class Bucket(Storage):
     """S3, set up by the usual `AWS_*` variables."""
 
     def __init__(self, url: str, scratch: Path | None) -> None:
-        # By default a large download is cut off after 30 s, and an outage is waited out for minutes.
-        self._store = from_url(
-            url,
-            client_options={"timeout": "30m", "read_timeout": "30s"},
-            retry_config={"max_retries": 3},
-        )
+        # By default a download is cut off after 30 s. Options given in code would hide the user's.
+        os.environ.setdefault("AWS_TIMEOUT", "30m")
+        os.environ.setdefault("AWS_READ_TIMEOUT", "30s")
+        self._store = from_url(url, retry_config={"max_retries": 3})
         self._scratch = scratch
 
     @contextmanager

@@ -91,14 +91,26 @@ local function offer(id)
   call('ZADD', key('ready'), level * 2 ^ 44 + serial, id)
 end
 
+-- A slot is named <code>:<worker>:<number>, and the holder of a lease <worker>:<pid>.
 local function live_slots()
-  return call('ZCOUNT', key('slots'), now, '+inf')
+  return call('ZRANGEBYSCORE', key('slots'), now, '+inf')
+end
+
+-- How many processes are alive, and how many of those hold a lease. A dead one's may still stand.
+local function processes()
+  local slots, workers, busy = live_slots(), {}, 0
+  for _, slot in ipairs(slots) do workers[string.match(slot, ':([^:]+)')] = true end
+  for _, holder in ipairs(call('HKEYS', key('leases'))) do
+    if workers[string.match(holder, '^[^:]+')] then busy = busy + 1 end
+  end
+  return #slots, busy
 end
 
 -- How many more Celery messages it takes to put every idle process to work.
 local function rings()
-  local idle = live_slots() - call('HLEN', key('leases'))
-  local steps = 0
+  if call('ZCARD', key('ready')) == 0 then return 0 end
+  local alive, busy = processes()
+  local idle, steps = alive - busy, 0
   for _, id in ipairs(call('ZRANGE', key('ready'), 0, math.max(idle, 0))) do
     steps = steps + call('LLEN', key('steps', id))
   end
@@ -137,5 +149,6 @@ function op.discard(a)
 end
 
 function op.figures()
-  return {live_slots(), call('HLEN', key('leases')), call('HGETALL', key('counts'))}
+  local alive, busy = processes()
+  return {alive, busy, call('HGETALL', key('counts'))}
 end

@@ -50,9 +50,7 @@ end
 
 local function live_codes()
   local codes = {}
-  for _, slot in ipairs(call('ZRANGEBYSCORE', key('slots'), now, '+inf')) do
-    codes[string.match(slot, '^[^:]+')] = true
-  end
+  for _, slot in ipairs(live_slots()) do codes[string.match(slot, '^[^:]+')] = true end
   return codes
 end
 
@@ -92,8 +90,8 @@ function op.claim(a)
   if field(id, 'code') ~= a.code then begin(id, a.code) end
   local step = call('LPOP', key('steps', id))
   offer(id)
-  call('HSET', key('leases'), a.holder,
-    cjson.encode({job = id, step = step, code = a.code, since = now, expires = now + a.lease * 1000}))
+  local lease = {job = id, step = step, code = a.code, since = now, expires = now + a.lease * 1000}
+  call('HSET', key('leases'), a.holder, cjson.encode(lease))
   local planned, finished = unpack(call('HMGET', key('job', id), 'planned', 'finished'))
   return {id, planned, finished, call('HGET', key('work', id), 'chunk:' .. step) or '', rings()}
 end

@@ -1,0 +1,121 @@
+"""A job's report and charts, and the spec that repeats it."""
+
+import json
+from collections import OrderedDict
+from functools import lru_cache
+from typing import Annotated, Any
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
+from pydantic import Field
+from pydantic_core import from_json, to_json
+
+from restrap.errors import suggestion
+from restrap.jobs.backend import Backend
+from restrap.jobs.errors import NotFoundError
+from restrap.kinds.catalog import parse_result
+from restrap.kinds.reporting.shapes import Report
+from restrap.kinds.reporting.svg import svg_of
+from restrap.kinds.reporting.vega import WIDTH, resized
+from restrap_api.problems import refusals
+from restrap_api.queries import QueryOptions
+from restrap_api.routes.jobs import current_view
+from restrap_api.service import service_of
+from restrap_api.watch import View
+
+router = APIRouter(
+    prefix="/v1/jobs/{id}", tags=["Reports"], responses=refusals(401, 403, 404, 422, 503)
+)
+
+_SVG = "image/svg+xml"
+_SVG_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; sandbox",
+    "X-Content-Type-Options": "nosniff",
+}
+_SPEC = {"application/json": {"schema": {"$ref": "#/components/schemas/Spec"}}}
+_REPORTS_KEPT = 32
+
+# A job's result never changes, and its page asks for the report again with every chart.
+_reports: OrderedDict[str, Report] = OrderedDict()
+# The renderer draws one chart at a time, so more threads would only wait for it.
+_drawing = CapacityLimiter(1)
+
+
+class DrawingQuery(QueryOptions):
+    width: int = Field(default=WIDTH, ge=240, le=2000)
+    """The picture's width, in pixels."""
+    title: bool = True
+    """Whether to draw the title and the caption."""
+
+
+CurrentView = Annotated[View, Depends(current_view)]
+
+
+async def current_report(request: Request, view: CurrentView) -> Report:
+    id = view.record.id
+    if id not in _reports:
+        result = await to_thread.run_sync(view.record.result_json)
+        # In another process, since parsing a large result would hold up every other request.
+        _reports[id] = await service_of(request).sandboxes.run(len(result), _report, result)
+        if len(_reports) > _REPORTS_KEPT:
+            _reports.popitem(last=False)
+    return _reports[id]
+
+
+CurrentReport = Annotated[Report, Depends(current_report)]
+
+
+@router.get("/report", responses=refusals(409))
+async def get_job_report(report: CurrentReport) -> Report:
+    """The result for people: one sentence, tables as text, and charts."""
+    return report
+
+
+@router.get("/charts", responses=refusals(409))
+async def get_job_charts(report: CurrentReport) -> dict[str, dict[str, Any]]:
+    """Vega-Lite specs with inline data, by name, for any page to embed."""
+    return report.charts
+
+
+@router.get(
+    "/charts/{name}.svg",
+    response_class=Response,
+    responses={
+        200: {"description": "The chart.", "content": {_SVG: {"schema": {"type": "string"}}}},
+        **refusals(409),
+    },
+)
+async def draw_job_chart(
+    report: CurrentReport,
+    name: Annotated[str, Path(description="One of the names in the job's charts.")],
+    query: Annotated[DrawingQuery, Query()],
+) -> Response:
+    """One chart, drawn."""
+    if name not in report.charts:
+        hint = suggestion(name, report.charts) if report.charts else "It has none."
+        raise NotFoundError(f"The job has no chart {name[:100]!r}. {hint}")
+    chart = json.dumps(resized(report.charts[name], query.width, titled=query.title))
+    svg = await to_thread.run_sync(_drawn, chart, limiter=_drawing)
+    return Response(svg, headers=_SVG_HEADERS, media_type=_SVG)
+
+
+@router.get(
+    "/spec",
+    response_class=Response,
+    responses={200: {"description": "The spec.", "content": _SPEC}},
+)
+def get_job_spec(view: CurrentView) -> Response:
+    """The spec as it was sent, without the defaults. Submitting it repeats the job."""
+    sent = view.record.request()
+    if sent["data"] is None:
+        del sent["data"]
+    return Response(to_json(sent), media_type="application/json")
+
+
+def _report(_: Backend, result: bytes) -> Report:
+    return parse_result(from_json(result)).report()
+
+
+@lru_cache(maxsize=64)
+def _drawn(chart: str) -> str:
+    return svg_of(json.loads(chart))

@@ -1,0 +1,1 @@
+"""The pages that people use: the dashboard and the API docs."""

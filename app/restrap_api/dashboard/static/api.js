@@ -1,0 +1,64 @@
+// Talks to the server.
+
+import { parse } from "./json.js";
+import { askForKey, currentKey } from "./key.js";
+
+/** A refusal, or with status 0 a server that cannot be reached. */
+export class Problem extends Error {
+  constructor({ detail, field, status }) {
+    super(detail);
+    Object.assign(this, { field, status });
+  }
+
+  get mayPass() {
+    return this.status === 0 || (this.status >= 502 && this.status <= 504);
+  }
+}
+
+export const hasEnded = (job) => !["queued", "running"].includes(job.status);
+
+export const pause = (seconds) => new Promise((resolve) => setTimeout(resolve, 1000 * seconds));
+
+export async function request(path, options = {}) {
+  for (;;) {
+    const key = currentKey();
+    const headers = { ...options.headers, ...(key && { Authorization: `Bearer ${key}` }) };
+    const response = await fetch(path, { ...options, headers }).catch(unreachable);
+    if (response.ok) return response;
+    if (response.status !== 401) throw await problemOf(response);
+    if (key === currentKey()) await askForKey();
+  }
+}
+
+export const getJson = async (path, options) => (await request(path, options)).json();
+
+/** As `getJson`, for a spec, whose integers must survive being sent back. */
+export const getSpec = async (path) => parse(await (await request(path)).text());
+
+export async function startJob(specText) {
+  const headers = { "Content-Type": "application/json" };
+  const job = await getJson("/v1/jobs", { method: "POST", headers, body: specText });
+  location.assign(`/jobs/${job.id}`);
+}
+
+/** Server-sent events, read with fetch because EventSource cannot send a key. */
+export async function* events(path) {
+  const reader = (await request(path)).body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (;;) {
+    const { value, done } = await reader.read().catch(unreachable);
+    if (done) return;
+    const lines = (rest + value).split("\n");
+    rest = lines.pop();
+    for (const line of lines) if (line.startsWith("data:")) yield JSON.parse(line.slice(5));
+  }
+}
+
+function unreachable() {
+  throw new Problem({ detail: "The server cannot be reached.", status: 0 });
+}
+
+async function problemOf(response) {
+  const plain = { detail: `The server answered ${response.status}.`, status: response.status };
+  return new Problem({ ...plain, ...(await response.json().catch(() => ({}))) });
+}

@@ -1,0 +1,95 @@
+// Takes a file, and shows its columns.
+
+import { getJson } from "../api.js";
+import { byId, fill, h, notice } from "../dom.js";
+import { fields, pointAt } from "../form/fields.js";
+import { select } from "../form/inputs.js";
+import { uploadSchema } from "../form/schema.js";
+import { counted } from "../words.js";
+import { forgetTable } from "./question.js";
+
+const MOST_COLUMNS = 200;
+let file;
+let options;
+let latest;
+
+export function takeFiles(use) {
+  const take = (chosen) => {
+    if (!chosen) return;
+    [file, options] = [chosen, {}];
+    const set = (value) => (options = value ?? {});
+    fill(byId("reading-fields"), fields(uploadSchema, { set }));
+    upload(use);
+  };
+  byId("file").addEventListener("change", ({ target }) => {
+    take(target.files[0]);
+    target.value = ""; // So that the same file, once mended, can be chosen again.
+  });
+  byId("reading-form").addEventListener("submit", (event) => {
+    event.preventDefault();
+    upload(use);
+  });
+  // The whole page takes a drop, or a near miss would make the browser leave for the file.
+  for (const type of ["dragover", "dragleave", "drop"]) {
+    document.addEventListener(type, (event) => {
+      if (!event.dataTransfer.types.includes("Files")) return;
+      event.preventDefault();
+      byId("drop").classList.toggle("over", type === "dragover");
+      if (type === "drop") take(event.dataTransfer.files[0]);
+    });
+  }
+}
+
+async function upload(use) {
+  const query = new URLSearchParams({ name: file.name });
+  for (const [name, value] of Object.entries(options)) {
+    for (const each of [value].flat()) query.append(name, each);
+  }
+  forgetTable();
+  fill(byId("columns"));
+  fill(byId("upload-status"), h("p", { class: "hint" }, `Reading ${file.name}…`), h("progress"));
+  const own = (latest = getJson(`/v1/datasets?${query}`, { method: "POST", body: file }));
+  const outcome = await own.catch((problem) => problem);
+  if (own !== latest) return;
+  const refused = outcome instanceof Error;
+  fill(byId("upload-status"), refused && notice("error", outcome.message));
+  Object.assign(byId("reading"), { hidden: false, open: outcome.status === 422 });
+  pointAt(byId("reading-form"), outcome.field);
+  if (!refused) use(outcome);
+}
+
+export async function offerEarlier(use) {
+  const { items } = await getJson("/v1/datasets?limit=50");
+  if (!items.length) return;
+  const set = (dataset) => {
+    latest = null;
+    fill(byId("upload-status"));
+    byId("reading").hidden = true;
+    use(dataset);
+  };
+  const named = (dataset) => `${dataset.name} (${counted(dataset.rows, "row")})`;
+  const menu = select({ id: "dataset", required: true, set }, () => items, named);
+  fill(byId("earlier"), h("label", { for: "dataset" }, "Or one that you uploaded"), menu);
+}
+
+export function showTable({ name, rows, columns, warnings }) {
+  const size = `${counted(rows, "row")}, ${counted(columns.length, "column")}`;
+  const more = columns.length - MOST_COLUMNS;
+  byId("drop").classList.add("compact");
+  fill(
+    byId("columns"),
+    h("p", { class: "table-name" }, h("strong", {}, name), h("span", { class: "hint" }, size)),
+    h(
+      "ul",
+      { class: "columns", "aria-label": "Columns", tabindex: 0 },
+      columns.slice(0, MOST_COLUMNS).map(columnChip),
+      more > 0 && h("li", {}, `and ${more.toLocaleString("en")} more`),
+    ),
+    warnings.map((warning) => notice("warning", warning.message)),
+  );
+}
+
+function columnChip({ name, type, missing }) {
+  const facts = [type, missing > 0 && `${missing.toLocaleString("en")} missing`].filter(Boolean);
+  return h("li", {}, h("span", {}, name), h("small", {}, facts.join(", ")));
+}

@@ -1,0 +1,78 @@
+// The sentence, the tables and the charts.
+
+import { request } from "../api.js";
+import { button, byId, fill, h, notice, pill } from "../dom.js";
+import { download } from "./downloads.js";
+
+const WARNINGS_SHOWN = 4;
+
+export function showReport({ sentence, notes, warnings, tables, charts }, path) {
+  const [first, ...others] = tables;
+  const figures = Object.entries(charts).map(([name, chart]) => figure(name, chart, path));
+  fill(
+    byId("report"),
+    h(
+      "section",
+      { class: "card", "aria-label": "Answer" },
+      h("p", { class: "sentence" }, sentence),
+      warningList(warnings),
+      first && table(first),
+      h("p", { class: "hint" }, notes.join(" ")),
+    ),
+    figures.length > 0 && h("section", { class: "charts", "aria-label": "Charts" }, figures),
+    others.map((each) => h("section", { class: "card" }, table(each))),
+  );
+}
+
+function warningList(warnings) {
+  const notices = warnings.map((warning) => notice("warning", warning.message));
+  const rest = notices.splice(WARNINGS_SHOWN);
+  const more = h("summary", {}, `${rest.length} more`);
+  return [notices, rest.length > 0 && h("details", {}, more, rest)];
+}
+
+function table({ title, columns, rows }) {
+  const heading = ({ name, role }) => h("th", { scope: "col", class: role }, name);
+  const cell = (text, place) => {
+    const { role } = columns[place];
+    return h("td", { class: role }, role === "verdict" ? pill(text) : text);
+  };
+  const head = h("thead", {}, h("tr", {}, columns.map(heading)));
+  const body = h("tbody", {}, rows.map((row) => h("tr", {}, row.map(cell))));
+  const scroller = { class: "scroller", tabindex: 0, role: "region", "aria-label": title };
+  return [h("h2", {}, title), h("div", scroller, h("table", {}, head, body))];
+}
+
+function figure(name, chart, path) {
+  const address = `${path}/charts/${name}.svg`;
+  const title = chart.title.text;
+  const canvas = h("div", { class: "canvas" });
+  const save = button("SVG", () => download(address, `${name}.svg`), {
+    class: "small quiet",
+    "aria-label": `Download ${title} as SVG`,
+  });
+  keepDrawn(canvas, address, title);
+  const head = h("div", { class: "card-head" }, h("h2", {}, title), save);
+  const caption = h("figcaption", {}, head, h("p", { class: "hint" }, chart.description));
+  return h("figure", { class: "card", "data-chart": name }, caption, canvas);
+}
+
+/** The server draws a chart to fit, so that its text is the same size on any screen. */
+function keepDrawn(canvas, address, alt) {
+  let wanted;
+  let timer;
+  const draw = async (width) => {
+    const svg = await (await request(`${address}?title=false&width=${width}`)).blob();
+    if (width !== wanted) return;
+    const src = URL.createObjectURL(svg);
+    fill(canvas, h("img", { src, alt, onload: () => URL.revokeObjectURL(src) }));
+  };
+  new ResizeObserver(() => {
+    const width = Math.max(240, 20 * Math.floor(canvas.clientWidth / 20));
+    if (width === wanted) return;
+    clearTimeout(timer);
+    const show = () => draw(width).catch((error) => fill(canvas, notice("error", error.message)));
+    timer = setTimeout(show, wanted ? 250 : 0);
+    wanted = width;
+  }).observe(canvas);
+}

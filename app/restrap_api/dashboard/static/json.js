@@ -1,0 +1,21 @@
+/** As JSON.parse, but an integer too large for a double, such as a seed, keeps its digits. */
+export const parse = (text) =>
+  JSON.parse(text, (_, value, { source = "" } = {}) =>
+    /^-?\d+$/.test(source) && !Number.isSafeInteger(value) ? JSON.rawJSON(source) : value,
+  );
+
+/** The JSON type of a value, with integers as numbers. */
+export function typeOf(value) {
+  if (value === null) return "null";
+  if (JSON.isRawJSON?.(value)) return "number";
+  return Array.isArray(value) ? "array" : typeof value;
+}
+
+/** The value that `text` spells, or undefined if it is not JSON. */
+export function attempt(text) {
+  try {
+    return parse(text);
+  } catch {
+    return undefined;
+  }
+}
