@@ -49,6 +49,23 @@ def test_weights_act_as_repeated_rows():
         np.testing.assert_allclose(ours, expected, atol=1e-10)
 
 
+def test_standardising_acts_as_scaled_columns():
+    x, y = sparse_problem(50, 200)
+    x *= np.geomspace(1e-6, 1e6, 200)
+    scaled = Lasso(x / x.std(axis=0), y)
+    penalties = grid(scaled, depth=3)
+    path, _ = Lasso(x, y, standardise=True).solve(penalties)
+    np.testing.assert_allclose(path * x.std(axis=0), scaled.solve(penalties)[0], atol=1e-10)
+
+
+def test_a_column_that_the_first_guess_misses_is_found(monkeypatch):
+    x, y = sparse_problem(40, 300)
+    lasso = Lasso(x, y)
+    penalties = grid(lasso)
+    monkeypatch.setattr(lasso, "_first_guess", lambda _: np.arange(300) == 299)
+    assert kkt_gap(x, y, np.ones(40), penalties, *lasso.solve(penalties)) < 1e-10
+
+
 def test_copies_share_a_coefficient_and_constants_get_none():
     x, y = sparse_problem(30, 40)
     plain = Lasso(x, y)

@@ -264,7 +264,7 @@ def test_models_that_cannot_predict_get_a_warning():
 def test_a_wide_result_keeps_its_long_outputs_in_tables():
     outcome = compute(spec(LASSO, resamples=2), table(60, 2000))
     result = outcome.result
-    assert sum(len(each.by_model) for each in result.estimates) <= 2000
+    assert sum(len(each.by_model) for each in result.estimates) <= 1000
     assert result.estimates[0].by_model
     kept = sum(each.kept for each in result.screened)
     assert outcome.tables["breakdown"]().height == 2000 * kept

@@ -91,7 +91,8 @@ def test_a_large_dataset_is_checked_without_its_rows():
         ({"target": "same"}, "target: it has only one value"),
         ({**CLASSES, "target": "rare"}, "the class 'c' has one row"),
         ({"cluster": "kind"}, "cluster: 2 clusters are too few"),
-        ({"time": "kind"}, "time: 2 time values are too few"),
+        ({"time": "same"}, "time: 1 time values are too few"),
+        ({"time": "kind"}, "^time: column .kind. is text"),
         ({"time": "y"}, "time: 'y' is the target"),
         ({"prepare": {"last": 5}}, "5 rows are too few"),
         ({"metric": "accuracy"}, "metric|models"),
@@ -111,3 +112,8 @@ def test_too_much_work_is_refused_with_the_count():
 def test_a_job_whose_every_model_fails_says_why():
     with pytest.raises(InputError, match=r"models: none could be screened.*n_neighbors"):
         restrap.run({**BASE, "models": [{"type": "knn", "n_neighbors": 30}]}, TABLE)
+
+
+def test_numbers_that_would_overflow_are_refused():
+    with pytest.raises(InputError, match=r"Column 'x' holds numbers as large as 1e\+200"):
+        restrap.run(BASE, TABLE.with_columns(pl.col("x") * 1e200))

@@ -5,11 +5,13 @@ working set of columns, which grows until the KKT conditions hold for all of the
 Gram matrix is formed, so a wide table costs time and memory in step with its width.
 """
 
+import math
+
 import numpy as np
 
 from restrap.core.arrays import Array, Bools, Floats, Ints, IntVector, Matrix, OutMatrix, Vector
-from restrap.core.jit import summing_kernel
-from restrap.core.models.lasso_path_steps import promise, walk
+from restrap.core.jit import kernel, summing_kernel
+from restrap.core.models.lasso_path_steps import add_scaled, promise, walk
 
 # With no more columns than this, choosing a working set costs more than it saves.
 _NARROW = 64
@@ -97,10 +99,9 @@ class Lasso:
         own = self._columns if chosen.size == self._norms.size else self._columns[chosen]
         found = walk(own @ own.T, self._correlations[chosen], penalties, min(own.shape))
         found[np.abs(found) * self._norms[chosen] <= _ROUNDING * self._y_norm] = 0
-        path, bounds = np.zeros((penalties.size, self._norms.size)), penalties[:, None]
+        path = np.zeros((penalties.size, self._norms.size))
         path[:, chosen] = found
-        correlations = (self._target - found @ own) @ self._columns.T
-        return path, np.abs(correlations - np.sign(path) * bounds) - (path == 0) * bounds
+        return path, _excess((self._target - found @ own) @ self._columns.T, path, penalties)
 
     def _shared(self, path: Floats) -> Floats:
         originals, signs = self._originals()
@@ -124,6 +125,28 @@ class Lasso:
             if np.linalg.norm(columns[first] - sign * columns[copy]) < slack[place]:
                 originals[copy], signs[copy] = first, sign
         return originals, signs
+
+
+@kernel
+def sparse_product(path: Matrix, columns: Matrix) -> Floats:
+    """`path @ columns`, at a cost per coefficient that is not zero."""
+    made = np.zeros((len(path), columns.shape[1]))
+    for place in range(len(columns)):
+        for line in range(len(path)):
+            if path[line, place] != 0:
+                add_scaled(made[line], columns[place], path[line, place])
+    return made
+
+
+@kernel
+def _excess(correlations: OutMatrix, path: Matrix, penalties: Vector) -> Floats:
+    """Overwrites each correlation with how far it is from what the penalty allows."""
+    for line, penalty in enumerate(penalties):
+        for place in range(path.shape[1]):
+            value, pull = path[line, place], correlations[line, place]
+            gap = abs(pull - math.copysign(penalty, value))
+            correlations[line, place] = abs(pull) - penalty if value == 0 else gap
+    return correlations
 
 
 @summing_kernel

@@ -16,6 +16,8 @@ from restrap.core.jit import helper, kernel, summing_helper
 _FREE, _ACTIVE, _SPANNED = range(3)
 # Paths have a few knots per column. Many more would mean a cycle.
 _KNOTS_PER_COLUMN = 50
+# Every other sweep skips the columns whose pull is below this share of the penalty.
+_FAR = 0.7
 # Below this share of its squared norm, what a column adds to the active ones is rounding error.
 _SPANNED_BELOW = 1e-12
 # A correlation that falls as fast as the penalty, to within rounding, never crosses it.
@@ -45,8 +47,8 @@ def walk(gram: Matrix, start: Vector, penalties: Vector, most: int) -> Floats:
             reached += 1
             if reached == penalties.size:
                 return path
-        _add_scaled(values[:size], direction, step)
-        _add_scaled(correlations, slopes, -step)
+        add_scaled(values[:size], direction, step)
+        add_scaled(correlations, slopes, -step)
         level -= step
         if to_exit <= to_entry:
             _release(states, active[leaving])
@@ -66,11 +68,14 @@ def walk(gram: Matrix, start: Vector, penalties: Vector, most: int) -> Floats:
 def promise(columns: Matrix, target: Vector, norms: Vector, penalties: Vector, warm: int) -> Floats:
     """Each column's greatest pull over the penalty, in a sweep of coordinate descent at each.
 
-    The likely active columns are those at or near 1 or above. The first `warm` sweeps do not count.
+    The columns likely to be active come near 1, or pass it. The first `warm` sweeps do not count.
     """
     residual, values, pulls = target.copy(), np.zeros(norms.size), np.zeros(norms.size)
     for sweep, penalty in enumerate(penalties):
+        visits_all = sweep <= warm or (sweep - warm) % 2 == 0
         for place in range(norms.size):
+            if not visits_all and pulls[place] < _FAR:
+                continue
             square = norms[place] ** 2
             pull = _dot(columns[place], residual, residual.size) + square * values[place]
             if sweep >= warm:
@@ -78,7 +83,7 @@ def promise(columns: Matrix, target: Vector, norms: Vector, penalties: Vector, w
             excess = abs(pull) - penalty
             value = math.copysign(excess, pull) / square if excess > 0 else 0.0
             if value != values[place]:
-                _add_scaled(residual, columns[place], values[place] - value)
+                add_scaled(residual, columns[place], values[place] - value)
                 values[place] = value
     return pulls
 
@@ -137,10 +142,9 @@ def _remove(factor: Floats, active: Ints, members: Floats, gone: int) -> None:
     cosines, sines = np.empty(active.size), np.empty(active.size)
     for place in range(gone, active.size - 1):
         row, old = factor[place], factor[place + 1]
-        for other in range(gone):
-            row[other] = old[other]
+        _copy(old[:gone], row)
         last = _rotate(old, row, cosines, sines, gone, place)
-        row[place] = length = math.hypot(last, old[place + 1])
+        row[place] = length = math.sqrt(last**2 + old[place + 1] ** 2)
         cosines[place], sines[place] = last / length, old[place + 1] / length
         active[place] = active[place + 1]
         members[0, place], members[1, place] = members[0, place + 1], members[1, place + 1]
@@ -161,11 +165,10 @@ def _rotate(
 
 @helper
 def _solve_back(factor: Floats, given: Floats, solution: Floats) -> None:
-    for place in range(given.size):
-        solution[place] = given[place]
+    _copy(given, solution)
     for place in range(given.size - 1, -1, -1):
         solution[place] /= factor[place, place]
-        _add_scaled(solution[:place], factor[place], -solution[place])
+        add_scaled(solution[:place], factor[place], -solution[place])
 
 
 @summing_helper
@@ -180,11 +183,17 @@ def _combine(gram: Floats, active: Ints, weights: Floats, total: Floats) -> None
         for column in range(total.size):
             total[column] += p * a[column] + q * b[column] + r * c[column] + s * d[column]
     for place in range(whole, active.size):
-        _add_scaled(total, gram[active[place]], weights[place])
+        add_scaled(total, gram[active[place]], weights[place])
+
+
+@helper
+def _copy(values: Floats, into: Floats) -> None:
+    for place in range(values.size):
+        into[place] = values[place]
 
 
 @summing_helper
-def _add_scaled(total: Floats, values: Floats, weight: float) -> None:
+def add_scaled(total: Floats, values: Floats, weight: float) -> None:
     for place in range(total.size):
         total[place] += weight * values[place]
 

@@ -58,7 +58,7 @@ def _model_defaults(spec: "StabilitySpec", outline: Outline) -> dict[str, Any]:
         outline, target, task=spec.task, models=spec.models, metrics=metrics, positive=spec.positive
     )
     check_metrics(metrics, task, field="metric")
-    roles = [*roles_of(spec), *listed(spec.null and spec.null.strata)]
+    roles = roles_of(spec, outline)
     return {
         "task": task,
         "metric": spec.metric or _DEFAULT_METRICS[task],

@@ -14,7 +14,7 @@ from restrap.kinds.stability.summary import Summary
 from restrap.kinds.stability.tracking import Tracker
 
 # About how many breakdowns a result holds, and the top ranks that have theirs in any case.
-_BREAKDOWNS = 2000
+_BREAKDOWNS = 1000
 _DETAILED = 20
 # A spread this much smaller than the value is rounding error.
 _ROUNDING = 1e-13

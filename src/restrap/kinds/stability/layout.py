@@ -1,6 +1,8 @@
 """Which rows are used, how they hang together, and how they are cut in halves."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -16,8 +18,10 @@ from restrap.kinds.common.prepare import Reach, reach
 from restrap.kinds.common.specs import listed
 from restrap.kinds.modelling.dataset import UsedRows, used_rows
 from restrap.kinds.modelling.target import Target
+from restrap.kinds.modelling.timeline import Timeline, time_columns
 from restrap.kinds.stability.perturbations import BlockPerturbation
-from restrap.tables.columns import codes, joint_codes
+from restrap.tables.columns import codes
+from restrap.tables.outline import Outline
 
 if TYPE_CHECKING:
     from restrap.kinds.stability.spec import StabilitySpec
@@ -44,7 +48,7 @@ class Layout:
     def of(cls, spec: "StabilitySpec", table: pl.DataFrame) -> Self:
         """From a spec whose task, features and metric are filled in."""
         assert spec.task is not None
-        roles = [*roles_of(spec), *listed(spec.prepare.per if is_ordered(spec) else None)]
+        roles = roles_of(spec, Outline.of(table))
         used = used_rows(table, spec.prepare, spec.target, spec.features or [], roles)
         column = used.table.get_column(spec.target)
         target = Target.of(column, spec.task, spec.positive, listed(spec.metric))
@@ -52,9 +56,8 @@ class Layout:
             used.table.height,
             strata=target.values if target.classes else None,
             groups=codes(used.table.get_column(spec.cluster))[0] if spec.cluster else None,
-            times=_times(spec, used.table) if is_ordered(spec) else None,
-            gap=reach_of(spec).ahead,
         )
+        units = _in_time(units, spec, used.table) if is_ordered(spec) else units
         _check_room(target, units)
         return cls(used, target, units)
 
@@ -104,31 +107,39 @@ def is_ordered(spec: "StabilitySpec") -> bool:
     return spec.time is not None or blocks or reach_of(spec) != Reach()
 
 
-def roles_of(spec: "StabilitySpec") -> list[str]:
+def roles_of(spec: "StabilitySpec", outline: Outline) -> list[str]:
     """The columns that arrange the rows, and so are not features by default."""
-    return [*listed(spec.cluster), *_time_columns(spec)]
+    with _as_our_field():
+        times = time_columns(outline, spec.prepare, spec.time) if is_ordered(spec) else []
+    return [*listed(spec.cluster), *times, *listed(spec.null and spec.null.strata)]
 
 
-def _time_columns(spec: "StabilitySpec") -> list[str]:
-    if spec.time is not None or not is_ordered(spec):
-        return listed(spec.time)
-    return [name for name in listed(spec.prepare.order_by) if name not in listed(spec.prepare.per)]
+def _in_time(units: Units, spec: "StabilitySpec", table: pl.DataFrame) -> Units:
+    with _as_our_field():
+        line, looks = Timeline.of(table, spec.prepare, spec.time), reach_of(spec)
+    if looks != Reach() and not line.in_order:
+        raise InputError(
+            "lags and leads go by the rows' order, which is not that of the time column. Sort by "
+            "it, and give `prepare.per` if the table holds several series.",
+            field="prepare.order_by",
+        )
+    return replace(units, times=line.ranks, gap=looks.ahead, known_at=line.ahead(looks.ahead))
 
 
-def _times(spec: "StabilitySpec", table: pl.DataFrame) -> Ints:
-    """By the time columns; or with none, by each row's place in its own series."""
-    if names := _time_columns(spec):
-        return joint_codes(map(table.get_column, names), table.height)
-    series = joint_codes(map(table.get_column, listed(spec.prepare.per)), table.height)
-    sizes = np.bincount(series)
-    return np.argsort(np.argsort(series, kind="stable")) - (np.cumsum(sizes) - sizes)[series]
+@contextmanager
+def _as_our_field() -> Iterator[None]:
+    """A timeline's refusals name the field of a split, and here that field is `time`."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(error.detail.removeprefix(f"{error.field}: "), field="time") from None
 
 
 def _check_room(target: Target, units: Units) -> None:
-    if units.times is not None and count_times(units) < LEAST_UNITS + units.gap:
+    if units.times is not None and not _spans_enough(units):
         raise InputError(
             f"{count_times(units)} time values are too few to split and perturb. At least "
-            f"{LEAST_UNITS + units.gap} are needed.",
+            f"{LEAST_UNITS} are needed, besides those that the target looks ahead.",
             field="time",
         )
     if units.count < LEAST_UNITS:
@@ -143,3 +154,9 @@ def _check_room(target: Target, units: Units) -> None:
             "halves. Merge it with another, or leave it out with `prepare.where`.",
             field="target",
         )
+
+
+def _spans_enough(units: Units) -> bool:
+    if count_times(units) < LEAST_UNITS + units.gap:
+        return False
+    return halves_of(units, 0, screen_apart=False)[0].train.size > 1

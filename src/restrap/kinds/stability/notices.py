@@ -1,28 +1,36 @@
 """What a reader of a stability result should know."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
 from restrap.core.models.scoring import as_loss
+from restrap.core.validation.copies import surplus_copies
 from restrap.kinds.common.results import Notice
-from restrap.kinds.common.specs import listed
 from restrap.kinds.modelling.features import feature_notices
 from restrap.kinds.stability.layout import roles_of
 from restrap.kinds.stability.spec import StabilityResult
 from restrap.kinds.stability.study import Study
 from restrap.tables.outline import Outline
 
+_MOST_ABOUT_FEATURES = 50
+
 
 def notices(study: Study, result: StabilityResult) -> list[Notice]:
     spec, outline = study.spec, Outline.of(study.table)
-    roles = [*roles_of(spec), *listed(spec.null and spec.null.strata)]
+    roles = roles_of(spec, outline)
+    about_features = feature_notices(outline, spec.prepare, spec.target, study.features, roles)
     return [
         *_about_screening(study, result),
         *_about_fits(result),
         *_about_rows(study, outline),
-        *feature_notices(outline, spec.prepare, spec.target, study.features, roles),
+        *map(_in_our_terms, islice(about_features, _MOST_ABOUT_FEATURES)),
     ]
+
+
+def _in_our_terms(notice: Notice) -> Notice:
+    return Notice(code=notice.code, message=notice.message.replace("`split.group`", "`cluster`"))
 
 
 def _about_screening(study: Study, result: StabilityResult) -> Iterator[Notice]:
@@ -77,4 +85,12 @@ def _about_rows(study: Study, outline: Outline) -> Iterator[Notice]:
             code="time_not_declared",
             message=f"The rows were taken as independent. If they follow each other in time, give "
             f"{dates[0]!r} as `time`.",
+        )
+    units, problem = study.layout.units, study.problem
+    loose = units.groups is None and units.times is None
+    if loose and (copies := surplus_copies(problem.take(np.arange(units.size)))):
+        yield Notice(
+            code="duplicate_rows",
+            message=f"{copies:,} rows are copies of others, too many for chance. Copies in both "
+            "halves make held-out scores too good: keep them together with `cluster`.",
         )

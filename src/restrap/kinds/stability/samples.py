@@ -39,21 +39,30 @@ class Sampler:
 
     def draw(self, number: int) -> Sample:
         """Raises `FitError` if the model that new targets come from cannot be fitted."""
+        if not isinstance(self._given, NoisePerturbation | ModelPerturbation):
+            whole = self._undrawn
+            return Sample(
+                whole.problem, whole.rows.repeat(self.counts(range(number, number + 1))[0])
+            )
         generator = stream(self._study.spec.seed, "perturbation", *self._position, number)
-        problem = self._problem
         if isinstance(self._given, NoisePerturbation):
-            problem = self._blurred(self._given, generator)
-        elif isinstance(self._given, ModelPerturbation):
-            target = problem.target.copy()
-            target[self._half.train] = self._new_targets(generator)
-            problem = problem.with_target(target)
-        return Sample(problem, self._half.train.repeat(self.counts(range(number, number + 1))[0]))
+            return Sample(self._blurred(self._given, generator), self._half.train)
+        target = self._problem.target.copy()
+        target[self._half.train] = self._new_targets(generator)
+        return Sample(self._problem.with_target(target), self._half.train)
 
     def counts(self, numbers: range) -> Array:
         """How many times each draw holds each of the half's rows."""
         if isinstance(self._given, NoisePerturbation | ModelPerturbation):
             return np.ones((len(numbers), self._units.size), dtype=np.uint8)
         return self._scheme.weights(numbers)[:, self._arranged[0]]
+
+    @cached_property
+    def _undrawn(self) -> Sample:
+        """The half alone is quicker to draw from, but a fit must know of the other half's gaps."""
+        if self._problem.features.incomplete.any():
+            return Sample(self._problem, self._half.train)
+        return Sample(self._problem.take(self._half.train), np.arange(self._units.size))
 
     @cached_property
     def _arranged(self) -> tuple[Ints, Ints]:

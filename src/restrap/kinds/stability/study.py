@@ -6,13 +6,14 @@ from functools import cache, cached_property
 import numpy as np
 import polars as pl
 
-from restrap.core.arrays import Ints
+from restrap.core.arrays import Array, Ints
 from restrap.core.models.candidates import Candidate
 from restrap.core.models.design import Recipe
 from restrap.core.models.problem import Features, Problem
 from restrap.core.stability import nulls
 from restrap.core.stability.panels import Sample, lasso_of
 from restrap.core.streams import stream
+from restrap.errors import InputError
 from restrap.kinds.common.specs import listed
 from restrap.kinds.modelling.features import read_features
 from restrap.kinds.modelling.models import ModelSpec, candidates_of
@@ -23,6 +24,8 @@ from restrap.kinds.stability.variants import named_preparations
 from restrap.tables.columns import codes, select
 
 REAL = 0
+# The variance of a squared error holds fourth powers, which must not overflow.
+_LARGEST = 1e60
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,9 @@ class Study:
     def problem(self) -> Problem:
         """Its features go on past its targets, with the unlabelled rows, which no half holds."""
         features, target = read_features(self.feature_table, self.features), self.layout.target
+        _require_moderate(
+            [*self.features, self.spec.target], [features.columns, target.values[None]]
+        )
         classes = len(target.classes)
         return Problem(features, target.values, self.layout.units, classes, target.positive)
 
@@ -96,9 +102,9 @@ class Study:
         classify = self.spec.task == "classification"
         # An SVM calibrates its probabilities only if some metric reads them.
         probable = classify and (drawn or self.spec.track == "predictions")
-        return candidates_of(
-            models, classify=classify, metrics=[self.metric, *["brier"] * probable]
-        )
+        metrics = [self.metric, "brier"] if probable else [self.metric]
+        found = candidates_of(models, classify=classify, metrics=metrics)
+        return [_without_inner_holdout(each) for each in found]
 
     def _largest_penalty(self, recipe: Recipe) -> float:
         """One path serves both halves, so it starts where the lasso is empty on either."""
@@ -134,5 +140,21 @@ class Study:
             return nulls.traded(units.groups, generator)
         if null is None or null.strata is None:
             return generator.permutation(units.size)
-        strata = codes(self.table.get_column(null.strata))[0]
-        return nulls.shuffled(strata[self.layout.used.places], generator)
+        return nulls.shuffled(codes(self.layout.used.table.get_column(null.strata))[0], generator)
+
+
+def _require_moderate(names: list[str], blocks: list[Array]) -> None:
+    sizes = np.concatenate([np.fmax.reduce(np.abs(block), axis=1) for block in blocks])
+    for place in np.flatnonzero(sizes > _LARGEST):
+        raise InputError(
+            f"Column {names[place]!r} holds numbers as large as {sizes[place]:.0e}, and the limit "
+            f"is {_LARGEST:.0e}. Rescale it with `prepare.derive`."
+        )
+
+
+def _without_inner_holdout(candidate: Candidate) -> Candidate:
+    """Past 10,000 rows, boosting would stop early by a random holdout that splits up copies."""
+    if candidate.type != "gradient_boosting":
+        return candidate
+    options = tuple(map(_without_inner_holdout, candidate.options))
+    return replace(candidate, params={**candidate.params, "early_stopping": False}, options=options)

@@ -47,7 +47,8 @@ def _as_object(given: Any) -> Any:
 
 
 def _as_objects(given: Any) -> Any:
-    return [_as_object(each) for each in (given if isinstance(given, list | tuple) else [given])]
+    several = given if isinstance(given, list | tuple) else [{} if given is None else given]
+    return [_as_object(each) for each in several]
 
 
 Variants = Annotated[
