@@ -1,12 +1,17 @@
 """The shapes that every result is built from."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from restrap.core.arrays import Floats
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from restrap.kinds.reporting.shapes import Report
 
 
 def _defined(value: float | None) -> float | None:
@@ -113,3 +118,29 @@ class Result(Record):
     """The rows left out for a missing value in a column that it used."""
     warnings: list[Notice]
     """What a reader should know."""
+
+    # Reports are built from the shapes above, and are seldom wanted, so they are imported late.
+
+    def report(self) -> "Report":
+        """This result for people: one sentence, tables and charts."""
+        from restrap.kinds.reporting.lookup import report_of
+
+        return report_of(self)
+
+    def __str__(self) -> str:
+        from restrap.kinds.reporting.terminal import plain_text
+
+        return plain_text(self.report())
+
+    def __rich__(self) -> "RenderableType":
+        from restrap.kinds.reporting.terminal import renderable
+
+        return renderable(self.report())
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+    def _repr_html_(self) -> str:
+        from restrap.kinds.reporting.notebook import html_of
+
+        return html_of(self.report())

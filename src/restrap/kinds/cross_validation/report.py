@@ -23,7 +23,7 @@ def report(result: CrossValidationResult) -> Report:
     ]
     notes = [
         f"{counted(result.fold_count, 'fold')} ({result.method}).",
-        result.intervals_for,
+        scores.interval_note(result.intervals_for),
         *scores.comparison_notes(compared),
     ]
     return Report.of(result, _sentence(result), tables, charts(result, ranked), notes)
@@ -39,7 +39,7 @@ def _sentence(result: CrossValidationResult) -> str:
     )
     if len(result.models) == 1:
         return f"The model {name} predicts {target} with {score}."
-    return f"The best score for {target} is that of {name}, with {score}{_rivals(result)}."
+    return f"The model {name} predicts {target} best, with {score}{_rivals(result)}."
 
 
 def _rivals(result: CrossValidationResult) -> str:

@@ -1,0 +1,53 @@
+"""How a jackknife reads."""
+
+from restrap.kinds.jackknife.spec import Influence, JackknifeEstimate, JackknifeResult
+from restrap.kinds.reporting import by_name, scores
+from restrap.kinds.reporting.by_name import Named
+from restrap.kinds.reporting.shapes import Cells, Chart, Report, ReportTable, numbered, words
+from restrap.kinds.reporting.text import shown
+from restrap.kinds.reporting.vega import Heading
+from restrap.kinds.reporting.wording import number
+
+
+def report(result: JackknifeResult) -> Report:
+    return Report.of(
+        result,
+        _sentence(result.estimates),
+        [ReportTable.of("Estimates", result.estimates, _cells)],
+        numbered("influence", result.estimates, _influence),
+        ["Rows are numbered from 0."],
+    )
+
+
+def _sentence(estimates: list[JackknifeEstimate]) -> str:
+    said = scores.estimates_sentence(estimates)
+    if len(estimates) == 1:
+        for most in estimates[0].influential_rows[:1]:
+            if most.influence:
+                without = number(most.value_without, most.influence)
+                said += f"; leaving out {_unit(most)} moves it most, to {without}"
+    return f"{said}."
+
+
+def _unit(influence: Influence) -> str:
+    if influence.cluster is None:
+        return f"row {influence.row}"
+    return f"cluster {shown(influence.cluster, 60)}"
+
+
+def _cells(estimate: JackknifeEstimate) -> Cells:
+    return {
+        "Statistic": words(estimate.name),
+        **scores.estimate_cells(estimate),
+        "Bias": number(estimate.bias),
+        "Less the bias": number(estimate.bias_corrected, estimate.std_error),
+    }
+
+
+def _influence(estimate: JackknifeEstimate) -> Chart | None:
+    items = [
+        Named(_unit(each), each.influence, group=int((each.influence or 0) < 0))
+        for each in estimate.influential_rows
+    ]
+    caption = f"What moves {shown(estimate.name)} most. Blue raises it, and orange lowers it."
+    return by_name.bars(Heading("Influence", caption), items, "Estimate with it, minus without it")

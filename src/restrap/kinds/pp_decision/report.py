@@ -1,0 +1,48 @@
+"""How a decision reads."""
+
+from restrap.kinds.pp_decision.spec import DecisionAction, DecisionCriterion, PpDecisionResult
+from restrap.kinds.pursuit import reports
+from restrap.kinds.reporting.shapes import Cells, Report, ReportTable, words
+from restrap.kinds.reporting.text import shown
+from restrap.kinds.reporting.wording import counted, listing, number
+
+
+def report(result: PpDecisionResult) -> Report:
+    rows = reports.by_rank(result.rows)
+    criteria = list(result.criteria.items())
+    tables = [
+        ReportTable.of(reports.ranking_title(result, rows), rows, _action_cells),
+        ReportTable.of("Classical criteria", criteria, lambda each: _criterion_cells(*each)),
+    ]
+    charts = reports.clustering_charts(result)
+    return Report.of(result, _sentence(result), tables, charts, reports.search_notes(result))
+
+
+def _sentence(result: PpDecisionResult) -> str:
+    agree = [name for name, each in result.criteria.items() if result.best in each.best]
+    said = f"Of {counted(result.rows_used, 'action')}, “{shown(result.best, 60)}” ranks first"
+    if not agree:
+        return f"{said}, though no classical criterion chooses it."
+    if len(agree) == len(result.criteria):
+        return f"{said}, and every classical criterion agrees."
+    return f"{said}; among the classical criteria, it is the choice of {listing(agree)} only."
+
+
+def _action_cells(action: DecisionAction) -> Cells:
+    cells = dict(reports.row_cells(action))
+    return {
+        "Action": cells.pop("Row"),
+        **cells,
+        "Worst": number(action.maximin),
+        "Mean": number(action.laplace),
+        "Best": number(action.maximax),
+        "Greatest regret": number(action.savage),
+    }
+
+
+def _criterion_cells(name: str, criterion: DecisionCriterion) -> Cells:
+    return {
+        "Criterion": words(name),
+        "Chooses": words(listing(criterion.best)),
+        "Value": number(criterion.value),
+    }

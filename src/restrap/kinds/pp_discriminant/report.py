@@ -1,0 +1,54 @@
+"""How a projection pursuit discriminant reads."""
+
+from restrap.kinds.pp_discriminant.spec import (
+    DiscriminantAxis,
+    PpDiscriminantResult,
+    ProjectedPoint,
+)
+from restrap.kinds.pursuit import reports
+from restrap.kinds.pursuit.model_reports import report_model
+from restrap.kinds.reporting import plots, scores
+from restrap.kinds.reporting.plots import Point, Series
+from restrap.kinds.reporting.shapes import Cells, Chart, Report, ReportTable, numbered, words
+from restrap.kinds.reporting.vega import Heading
+from restrap.kinds.reporting.wording import counted, percent
+
+
+def report(result: PpDiscriminantResult) -> Report:
+    axes = list(enumerate(result.directions, 1))
+    charts = {
+        "projection": _projection(result),
+        **numbered("weights", axes, lambda each: _weights(*each)),
+    }
+    table = ReportTable.of("Directions", axes, lambda each: _cells(*each))
+    model = counted(len(axes), "direction")
+    return report_model(result, model, "guessing the commonest class", [table], charts)
+
+
+def _cells(place: int, axis: DiscriminantAxis) -> Cells:
+    return {
+        "Direction": words(place),
+        "Weighs most": words(reports.heaviest(axis.direction)),
+        "Scatter between classes": percent(axis.separation),
+    }
+
+
+def _weights(place: int, axis: DiscriminantAxis) -> Chart | None:
+    return reports.weights(f"Weights of direction {place}", axis.direction)
+
+
+def _projection(result: PpDiscriminantResult) -> Chart | None:
+    classes = scores.grouped([each for each in result.points if each.coordinates], _class)
+    series = [Series(label, list(map(_place, points))) for label, points in classes.items()]
+    caption = "The training rows, by class. New rows will be parted less cleanly."
+    axes = ("Direction 1", "Direction 2" if result.directions[1:] else "Row")
+    return plots.scatter(Heading("Projected classes", caption), series, axes)
+
+
+def _class(point: ProjectedPoint) -> object:
+    return point.actual
+
+
+def _place(point: ProjectedPoint) -> Point:
+    """With one direction, the rows' numbers spread the points out."""
+    return Point(*[*point.coordinates, point.row][:2])

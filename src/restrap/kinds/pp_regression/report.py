@@ -1,0 +1,48 @@
+"""How a projection pursuit regression reads."""
+
+from restrap.kinds.pp_regression.spec import PpRegressionResult, RidgeTerm
+from restrap.kinds.pursuit import reports
+from restrap.kinds.pursuit.model_reports import report_model
+from restrap.kinds.reporting import plots
+from restrap.kinds.reporting.plots import Point, Series
+from restrap.kinds.reporting.shapes import Cells, Chart, Report, ReportTable, numbered, words
+from restrap.kinds.reporting.text import shown
+from restrap.kinds.reporting.vega import Heading
+from restrap.kinds.reporting.wording import counted, number
+
+
+def report(result: PpRegressionResult) -> Report:
+    terms = list(enumerate(result.terms, 1))
+    charts = {
+        **numbered("ridge", terms, lambda each: _ridge(*each)),
+        **numbered("weights", terms, lambda each: _weights(*each)),
+        "fit": _fit(result),
+    }
+    table = ReportTable.of("Terms", terms, lambda each: _cells(*each))
+    model = counted(len(terms), "ridge function")
+    return report_model(result, model, "a linear model", [table], charts)
+
+
+def _cells(place: int, term: RidgeTerm) -> Cells:
+    return {
+        "Term": words(place),
+        "Weighs most": words(reports.heaviest(term.direction)),
+        "Std. deviation of its effect": number(term.coefficient),
+    }
+
+
+def _ridge(place: int, term: RidgeTerm) -> Chart | None:
+    heading = Heading(f"Ridge function {place}", "What the term adds to the prediction.")
+    curve = Series("Effect", [Point(each.score, each.effect) for each in term.curve])
+    return plots.lines(heading, [curve], ("Score along the term's direction", "Effect"))
+
+
+def _weights(place: int, term: RidgeTerm) -> Chart | None:
+    return reports.weights(f"Weights of term {place}", term.direction)
+
+
+def _fit(result: PpRegressionResult) -> Chart | None:
+    caption = f"{shown(result.target, 60)} on the training rows, where any model looks its best."
+    rows = Series("Rows", [Point(each.fitted, each.actual) for each in result.points])
+    heading = Heading("Actual against fitted", caption)
+    return plots.scatter(heading, [rows], ("Fitted", "Actual"), diagonal=True)

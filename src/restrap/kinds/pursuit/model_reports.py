@@ -1,0 +1,40 @@
+"""How the kinds that predict a target read."""
+
+from collections.abc import Iterable, Mapping
+
+from restrap.kinds.cross_validation.records import ValidatedScore
+from restrap.kinds.pursuit.model_specs import ModelOutput
+from restrap.kinds.reporting import scores
+from restrap.kinds.reporting.shapes import Cells, Chart, Report, ReportTable, words
+from restrap.kinds.reporting.text import shown
+from restrap.kinds.reporting.wording import number, with_interval
+
+
+def report_model(
+    result: ModelOutput,
+    model: str,
+    rival: str,
+    tables: Iterable[ReportTable],
+    charts: Mapping[str, Chart | None],
+) -> Report:
+    """`model` and `rival` are phrases for the fitted model and the plain one."""
+    sentence = (
+        f"With {model}, the held-out {result.score.name} for {shown(result.target, 60)} is "
+        f"{with_interval(result.score)}"
+    )
+    if result.comparisons and result.score.value is not None:
+        sentence += f", which is {scores.relation(result.comparisons[0].verdict, rival)}"
+    own = [
+        ReportTable.of("Held-out scores", list(result.scores.values()), _score_cells),
+        ReportTable.of(f"Against {rival}", result.comparisons, scores.comparison_cells),
+    ]
+    notes = [
+        scores.interval_note(result.intervals_for),
+        *scores.comparison_notes(result.comparisons),
+    ]
+    return Report.of(result, f"{sentence}.", [*own, *tables], charts, notes)
+
+
+def _score_cells(score: ValidatedScore) -> Cells:
+    cells = scores.estimate_cells(score, "Score")
+    return {"Metric": words(score.name), **cells, "Training": number(score.train)}

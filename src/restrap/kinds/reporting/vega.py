@@ -1,0 +1,126 @@
+"""What every Vega-Lite spec here shares.
+
+Users' text goes only into data and the chart's own title. Vega-Lite reads dots and brackets in a
+field's name as a path, and compiles an axis's title into an expression.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from textwrap import wrap
+from typing import Any
+
+from restrap.kinds.reporting.shapes import Chart
+from restrap.kinds.reporting.text import shown
+
+Json = dict[str, Any]
+
+INK, BLUE, PALE, ORANGE, GREY = "#1c2530", "#2f62c4", "#b9cbee", "#d1661a", "#8b95a3"
+PALETTE = [BLUE, ORANGE, "#1f8f74", "#9457b8", "#c2415d", "#a08a12", "#3aa3c9", "#6b7280"]
+WIDTH, HEIGHT = 560, 220
+
+_MUTED, _LINE = "#566170", "#e7eaee"
+_LABEL_ONLY = "slice(datum.label, indexof(datum.label, ':') + 1)"
+_TEXT = {"labelColor": _MUTED, "labelFontSize": 12, "titleColor": _MUTED, "titleFontSize": 12}
+_CONFIG = {
+    "font": "Helvetica, Arial, sans-serif",
+    "view": {"stroke": None},
+    "title": {
+        "anchor": "start",
+        "color": INK,
+        "fontSize": 15,
+        "offset": 12,
+        "subtitleColor": _MUTED,
+        "subtitleFontSize": 12,
+        "subtitlePadding": 6,
+    },
+    "axis": {
+        **_TEXT,
+        "domain": False,
+        "gridColor": _LINE,
+        "labelPadding": 8,
+        "ticks": False,
+        "titleFontWeight": "normal",
+        "titlePadding": 10,
+    },
+    "legend": {**_TEXT, "orient": "bottom", "title": None, "columnPadding": 16, "labelLimit": 200},
+}
+
+
+@dataclass(frozen=True)
+class Heading:
+    title: str
+    caption: str
+    """How to read the chart."""
+
+    def of_first(self, drawn: int, total: int) -> "Heading":
+        more = f" The first {drawn:,} of {total:,} are drawn." if drawn < total else ""
+        return Heading(self.title, self.caption + more)
+
+
+def chart(heading: Heading, layers: Sequence[Json], height: int = HEIGHT) -> Chart:
+    return {
+        "$schema": "https://vega.github.io/schema/vega-lite/v6.json",
+        "title": {"text": heading.title, "subtitle": _lines(heading.caption, WIDTH)},
+        "description": heading.caption,
+        "width": WIDTH,
+        "height": height,
+        "autosize": {"type": "fit-x", "contains": "padding"},
+        "layer": [each for each in layers if each["data"]["values"]],
+        "config": _CONFIG,
+    }
+
+
+def resized(chart: Chart, width: int, *, titled: bool = True) -> Chart:
+    bare = {name: part for name, part in chart.items() if name != "title"} | {"width": width}
+    title = chart["title"] | {"subtitle": _lines(chart["description"], width)}
+    return bare | {"title": title} if titled else bare
+
+
+def layer(rows: Iterable[Json], mark: Json, **encoding: Json) -> Json:
+    """One mark. Rows with a null in a field that it draws are left out."""
+    fields = [channel["field"] for channel in encoding.values() if "field" in channel]
+    drawn = ({field: row[field] for field in fields} for row in rows)
+    values = [row for row in drawn if None not in row.values()]
+    return {"data": {"values": values}, "mark": mark, "encoding": encoding}
+
+
+def quantity(field: str, title: str | None, scale: Json | None = None, **axis: object) -> Json:
+    return {
+        "field": field,
+        "type": "quantitative",
+        "scale": {"zero": False} | (scale or {}),
+        "axis": {"title": title, "tickCount": 5, "labelOverlap": "greedy", **axis},
+    }
+
+
+def keys(labels: Iterable[object]) -> list[str]:
+    """Labels made distinct by a prefix that is never drawn, since equal ones would be merged."""
+    return [f"{place}:{shown(label, 36)}" for place, label in enumerate(labels)]
+
+
+def categories(keys: Sequence[str]) -> Json:
+    limit = {"expr": "min(240, 0.42 * width + 40)"}
+    axis = {"title": None, "labelExpr": _LABEL_ONLY, "labelColor": INK, "labelLimit": limit}
+    return {"field": "name", "type": "nominal", "scale": {"domain": list(keys)}, "axis": axis}
+
+
+def colours(keys: Sequence[str], palette: Sequence[str] = PALETTE, **legend: object) -> Json:
+    columns = 2 if max(map(len, keys)) > 14 else 4
+    return {
+        "field": "series",
+        "type": "nominal",
+        "scale": {"domain": list(keys), "range": list(palette)},
+        "legend": {"labelExpr": _LABEL_ONLY, "columns": columns, "symbolOpacity": 1, **legend},
+    }
+
+
+def fitting_scale(values: Iterable[float | None]) -> Json:
+    """Logarithmic if one huge value would flatten the rest."""
+    known = [value for value in values if value is not None]
+    wide = known and min(known) > 0 and max(known) > 200 * min(known)
+    return {"type": "log"} if wide else {}
+
+
+def _lines(caption: str, width: int) -> list[str]:
+    """Vega does not wrap text."""
+    return wrap(caption, int(width / 6.2))

@@ -1,0 +1,113 @@
+"""How scored predictions read."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+
+from restrap.kinds.common.results import Estimate
+from restrap.kinds.reporting import by_name, scores, wording
+from restrap.kinds.reporting.by_name import Named
+from restrap.kinds.reporting.shapes import Cells, Chart, Report, ReportTable, numbered, words
+from restrap.kinds.reporting.text import shown
+from restrap.kinds.reporting.vega import Heading
+from restrap.kinds.resampling.design import Segment
+from restrap.kinds.score_predictions.spec import (
+    PredictionComparison,
+    ScoredModel,
+    ScorePredictionsResult,
+)
+
+_TALLIES = {
+    "worse": "worse",
+    "better": "better",
+    "non_inferior": "no worse within the margin",
+    "inconclusive": "inconclusive",
+}
+
+
+def report(result: ScorePredictionsResult) -> Report:
+    compared = result.comparisons
+    every = [(model, *score) for model in result.models for score in model.scores.items()]
+    metrics = list(dict.fromkeys(metric for _, metric, _ in every))
+    by_metric = list(scores.grouped(compared, lambda each: each.metric).values())
+    baseline = shown(compared[0].baseline, 60) if compared else ""
+    return Report.of(
+        result,
+        _verdicts(compared) if compared else _only_scores(result.models),
+        [
+            ReportTable.of(f"Against {baseline}", compared, _comparison_cells),
+            ReportTable.of("Scores", every, lambda each: _score_cells(*each)),
+        ],
+        numbered("differences", by_metric, _differences)
+        | numbered("scores", metrics, partial(_scores, result.models)),
+        [f"{wording.counted(result.resamples, 'resample')}.", *scores.comparison_notes(compared)],
+    )
+
+
+def _verdicts(compared: Sequence[PredictionComparison]) -> str:
+    first = compared[0]
+    model, baseline = shown(first.model, 60), shown(first.baseline, 60)
+    if len(compared) == 1:
+        return (
+            f"On {first.metric}, {_in(model, first.segment)} is "
+            f"{scores.relation(first.verdict, baseline)}: the difference is "
+            f"{wording.with_interval(first.difference)}."
+        )
+    if all(each.model == first.model and each.segment is None for each in compared):
+        found = scores.grouped(compared, lambda each: each.verdict)
+        clauses = (
+            f"{wording.listing([each.metric for each in found[verdict]])}, "
+            f"{model} is {scores.relation(verdict, baseline)}"
+            for verdict in _TALLIES
+            if verdict in found
+        )
+        return f"On {'; on '.join(clauses)}."
+    tally = Counter[str](each.verdict for each in compared)
+    parts = [
+        f"{tally[verdict]:,} {'is' if tally[verdict] == 1 else 'are'} {said}"
+        for verdict, said in _TALLIES.items()
+        if tally[verdict]
+    ]
+    return f"Of {len(compared):,} comparisons with {baseline}, {wording.listing(parts)}."
+
+
+def _only_scores(models: Sequence[ScoredModel]) -> str:
+    return f"{scores.estimates_sentence([s for each in models for s in each.scores.values()])}."
+
+
+def _segment(segment: Segment | None) -> str:
+    return ", ".join(f"{column}={value}" for column, value in (segment or {}).items())
+
+
+def _in(model: str, segment: Segment | None) -> str:
+    return f"{model} [{shown(_segment(segment), 60)}]" if segment else model
+
+
+def _comparison_cells(each: PredictionComparison) -> Cells:
+    return {
+        "Segment": words(_segment(each.segment)),
+        **scores.comparison_cells(each),
+        "Margin": wording.number(each.margin),
+        "Detectable": wording.number(each.detectable_difference),
+    }
+
+
+def _score_cells(model: ScoredModel, metric: str, score: Estimate) -> Cells:
+    return {
+        "Segment": words(_segment(model.segment)),
+        "Model": words(model.name),
+        "Metric": words(metric),
+        **scores.estimate_cells(score, "Score"),
+    }
+
+
+def _differences(compared: Sequence[PredictionComparison]) -> Chart | None:
+    names = [_in(each.model, each.segment) for each in compared]
+    return scores.differences(compared, names, compared[0].margin)
+
+
+def _scores(models: Sequence[ScoredModel], metric: str) -> Chart | None:
+    items = [Named.of(_in(each.name, each.segment), each.scores[metric]) for each in models]
+    caption = "Two intervals can overlap even when the paired difference is clear."
+    heading = Heading(f"Scores: {metric}", caption)
+    return by_name.intervals(heading, items, scores.metric_axis(metric))

@@ -1,0 +1,152 @@
+"""How a stability analysis reads."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from restrap.kinds.reporting import by_name, plots, scores, vega, wording
+from restrap.kinds.reporting.by_name import Named
+from restrap.kinds.reporting.shapes import Cells, Chart, Report, ReportTable, words
+from restrap.kinds.reporting.vega import Heading
+from restrap.kinds.reporting.wording import counted, listing, number, percent
+from restrap.kinds.stability.records import ScreenedModel, StabilityEstimate
+from restrap.kinds.stability.spec import StabilityResult
+
+Estimates = Sequence[StabilityEstimate]
+
+_SUBJECTS = {
+    "selection": "Feature",
+    "importance": "Feature",
+    "coefficients": "Coefficient",
+    "predictions": "Prediction",
+    "score": "Score",
+}
+_HOLDS = {
+    "selection": ("is selected stably", "are selected stably"),
+    "importance": ("stays important", "stay important"),
+    "coefficients": ("keeps its sign", "keep their sign"),
+}
+_STABLE_FIRST = (vega.BLUE, vega.GREY)
+_NOT_CONFIDENCE = (
+    "The intervals show the spread over perturbations, and are not confidence intervals."
+)
+
+
+def report(result: StabilityResult) -> Report:
+    ranked = sorted(result.estimates, key=lambda each: each.rank)
+    kept = [model for model in result.screened if model.kept]
+    kept = scores.best_first(kept, result.metric, lambda model: model.score)
+    tables = [
+        ReportTable.of(result.track.capitalize(), ranked, partial(_cells, result.track)),
+        ReportTable.of("Models kept", kept, partial(_model_cells, result.metric)),
+    ]
+    charts = {
+        "stability": _stability(result.track, ranked),
+        "estimates": None if result.track == "selection" else _estimates(result, ranked),
+        "sources": _sources(result),
+        "null_distribution": _null(result),
+    }
+    failed = f", of which {result.failed_fits:,} failed" if result.failed_fits else ""
+    notes = [
+        f"{len(kept):,} of {counted(len(result.screened), 'model')} kept.",
+        f"{counted(result.fits, 'fit')}{failed}.",
+        "" if result.track == "selection" else _NOT_CONFIDENCE,
+    ]
+    return Report.of(result, f"{_finding(result, ranked)}{_test(result)}.", tables, charts, notes)
+
+
+def _finding(result: StabilityResult, ranked: Estimates) -> str:
+    if all(each.value is None for each in ranked):
+        return "No fit gave an estimate; the warnings say why"
+    if result.track == "score":
+        score = wording.with_interval(ranked[0])
+        return f"Under perturbation, the held-out {result.metric} is {score}"
+    if result.track == "predictions":
+        spreads = sorted(each.std_error or 0 for each in ranked)
+        return (
+            f"Under perturbation, a typical one of {counted(len(ranked), 'prediction')} has a "
+            f"standard deviation of {number(spreads[len(spreads) // 2])}, and the least stable has "
+            f"{number(spreads[-1])}"
+        )
+    stable = [each.name for each in ranked if each.stable]
+    every = counted(len(ranked), _SUBJECTS[result.track].lower())
+    holds = f"{_HOLDS[result.track][len(stable) > 1]} across the models and perturbations"
+    if not stable:
+        return f"Of {every}, none {holds}"
+    return f"Of {every}, {len(stable):,} {holds}: {listing(stable, 5)}"
+
+
+def _test(result: StabilityResult) -> str:
+    if result.test is None or result.test.p_value is None:
+        return ""
+    outcome = "predict better" if result.test.rejected else "are not shown to predict better"
+    return f"; the models {outcome} than on null data (p = {wording.p_value(result.test.p_value)})"
+
+
+def _cells(track: str, estimate: StabilityEstimate) -> Cells:
+    spread = {
+        "Mean": wording.value(estimate),
+        f"{wording.level(estimate.interval)} interval": wording.ends(estimate.interval),
+        "Std. deviation": number(estimate.std_error),
+        "Stability": percent(estimate.stability),
+    }
+    return {
+        _SUBJECTS[track]: words(estimate.name),
+        **({"Selected in": percent(estimate.stability)} if track == "selection" else spread),
+        "p": wording.p_value(estimate.p_value),
+        "Stable": words({None: "", True: "yes", False: "no"}[estimate.stable]),
+    }
+
+
+def _model_cells(metric: str, model: ScreenedModel) -> Cells:
+    return {
+        "Model": words(model.name),
+        f"Held-out {metric}": number(model.score),
+        "Halves kept for": str(len(model.kept_in)),
+    }
+
+
+def _stability(track: str, ranked: Estimates) -> Chart | None:
+    items = [
+        Named(
+            each.name,
+            each.stability,
+            beside=each.null.value if each.null and track == "selection" else None,
+            group=int(not each.stable),
+        )
+        for each in ranked
+    ]
+    caption = "How often each finding holds. Blue ones hold under every model and perturbation."
+    if any(item.beside is not None for item in items):
+        caption += " Diamonds show the same on null data."
+    heading = Heading("Stability scores", caption)
+    return by_name.bars(heading, items, "Share of fits", shares=True, palette=_STABLE_FIRST)
+
+
+def _estimates(result: StabilityResult, ranked: Estimates) -> Chart | None:
+    items = [Named.of(each.name, each, group=int(each.stable is False)) for each in ranked]
+    return by_name.intervals(
+        Heading(
+            result.track.capitalize(), "The mean over all the fits, and its perturbation interval."
+        ),
+        items,
+        scores.metric_axis(result.metric) if result.track == "score" else "Value",
+        references=[0] if result.track in _HOLDS else [],
+        palette=_STABLE_FIRST,
+    )
+
+
+def _sources(result: StabilityResult) -> Chart | None:
+    shares = sorted(result.sources or (), key=lambda source: -source[1])
+    heading = Heading("Sources of spread", "What makes the fits differ from one another.")
+    return by_name.bars(
+        heading, [Named(*each) for each in shares], "Share of variance", shares=True
+    )
+
+
+def _null(result: StabilityResult) -> Chart | None:
+    if result.test is None:
+        return None
+    caption = "The kept models' score on each null table. The line is their score on the real one."
+    axes = (scores.metric_axis(result.metric), "Null tables")
+    heading = Heading("Null distribution", caption)
+    return plots.histogram(heading, result.test.histogram, axes, mark=result.test.statistic)

@@ -1,0 +1,60 @@
+"""How a test reads."""
+
+from restrap.kinds.reporting import plots
+from restrap.kinds.reporting.shapes import Cells, Report, ReportTable, words
+from restrap.kinds.reporting.vega import Heading
+from restrap.kinds.reporting.wording import counted, number, p_value
+from restrap.kinds.testing.models import HypothesisResult
+
+_LEVEL = 0.05
+_AS_FAR = {"two_sided": "as extreme as", "less": "as small as", "greater": "as large as"}
+
+
+def report_test(result: HypothesisResult, draw: str) -> Report:
+    """`draw` is what the test calls one table made under the null hypothesis."""
+    caption = f"The statistic in each {draw}, where there is no effect. The line is the real one."
+    chart = plots.histogram(
+        Heading("Null distribution", caption),
+        result.histogram,
+        ("Statistic", f"{draw.capitalize()}s"),
+        mark=result.statistic,
+    )
+    draws = counted(result.resamples, draw)
+    return Report.of(
+        result,
+        _sentence(result),
+        [ReportTable.of("Test", [result], _cells)],
+        {"null_distribution": chart},
+        [f"Exact, over all {draws}." if result.exact else f"{draws}, drawn at random."],
+    )
+
+
+def _sentence(result: HypothesisResult) -> str:
+    observed = "the one observed" if result.statistic is None else number(result.statistic)
+    subject = f"a statistic {_AS_FAR[result.alternative]} {observed}"
+    p = f"(p = {p_value(result.p_value)})"
+    if not result.exact and abs(result.p_value - _LEVEL) < 2 * result.monte_carlo_error:
+        return (
+            f"The evidence from {subject} is borderline {p}: it takes more resamples to tell "
+            "which side of the 5% level it lies on."
+        )
+    if result.p_value <= _LEVEL:
+        return (
+            f"Chance alone would seldom give {subject} {p}, so the null hypothesis is rejected "
+            "at the 5% level."
+        )
+    return (
+        f"Chance alone could give {subject} {p}, so at the 5% level these data neither show an "
+        "effect nor rule one out."
+    )
+
+
+def _cells(result: HypothesisResult) -> Cells:
+    return {
+        "Alternative": words(result.alternative),
+        "Statistic": number(result.statistic),
+        "p": p_value(result.p_value),
+        "p, less": p_value(result.p_less),
+        "p, greater": p_value(result.p_greater),
+        "Monte Carlo error": p_value(result.monte_carlo_error),
+    }
