@@ -126,7 +126,7 @@ def test_random_draws_agree_with_enumeration(monkeypatch, statistic, fields):
     exact = run(statistic, SMALL, **fields)
     monkeypatch.setattr(rearrangement, "count_arrangements", lambda *_: None)
     monkeypatch.setattr(rearrangement, "ALWAYS_EXACT", 0)
-    drawn = [run(statistic, SMALL, **fields, resamples=199, seed=seed) for seed in range(25)]
+    drawn = [run(statistic, SMALL, **fields, resamples=99, seed=seed) for seed in range(40)]
     assert (exact.exact, drawn[0].exact) == (True, False)
     assert np.mean([each.p_less for each in drawn]) == pytest.approx(exact.p_less, abs=0.025)
     assert np.mean([each.p_greater for each in drawn]) == pytest.approx(exact.p_greater, abs=0.025)

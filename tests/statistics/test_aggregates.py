@@ -31,6 +31,7 @@ PLAIN = {
     "sum(x)": lambda t: t["x"].sum(),
     "mean(x, where=a)": lambda t: t["x"][t["a"]].mean(),
     "mean(x, weight=w)": lambda t: np.average(t["x"], weights=t["w"]),
+    "geometric_mean(y, where=y > 0)": lambda t: stats.gmean(t["y"][t["y"] > 0]),
     "var(x)": lambda t: t["x"].var(ddof=1),
     "var(x, weight=w)": lambda t: np.cov(t["x"], aweights=t["w"]),
     "sd(x)": lambda t: t["x"].std(ddof=1),
@@ -99,7 +100,7 @@ def plainly(table, repeats, texts=PLAIN):
 
 
 def test_every_aggregate_has_a_reference():
-    assert {text.partition("(")[0] for text in PLAIN} | set(METRICS) == set(AGGREGATES)
+    assert set(AGGREGATES) == {text.partition("(")[0] for text in PLAIN} | set(METRICS)
 
 
 @settings(derandomize=True, deadline=None, max_examples=15)

@@ -30,6 +30,8 @@ OutVector = Annotated[Floats, Layout("float64", 1, writable=True)]
 OutMatrix = Annotated[Floats, Layout("float64", 2, writable=True)]
 OutIntVector = Annotated[Ints, Layout("int64", 1, writable=True)]
 OutIntMatrix = Annotated[Ints, Layout("int64", 2, writable=True)]
+Bytes = Annotated[NDArray[np.uint8], Layout("uint8", 2)]
+Places = Annotated[NDArray[np.uint32], Layout("uint32", 1)]
 OutBytes = Annotated[NDArray[np.uint8], Layout("uint8", 2, writable=True)]
 
 # One row per replicate, one column per unit. Bytes are enough for most schemes, and much faster.

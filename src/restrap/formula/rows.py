@@ -160,13 +160,11 @@ class RowCompiler:
 
 def shift_steps(call: Call) -> int:
     """The k of `lag(x, k)` and its kin."""
-    match call.arguments, call.keywords:
-        case (_,), ():
-            return 1
-        case ((_, Constant(value=int(k))), ()) | ((_,), (("k", Constant(value=int(k))),)) if k >= 0:
-            return min(k, 10**12)
-        case _:
-            call.refuse(f"write `{call.name}(x)`, or `{call.name}(x, k)` with k = 0, 1, 2, ….")
+    given = [*call.arguments[1:], *(node if key == "k" else call for key, node in call.keywords)]
+    steps = [node.value if isinstance(node, Constant) else None for node in given] or [1]
+    if not call.arguments or len(steps) > 1 or not isinstance(steps[0], int) or steps[0] < 0:
+        call.refuse(f"write `{call.name}(x)`, or `{call.name}(x, k)` with a whole k of 0 or more.")
+    return int(steps[0])
 
 
 def _literal(node: Constant) -> Typed:

@@ -229,11 +229,10 @@ class _Parser:
         call = self._call(name.text, name.start, *self._items(")", keywords), keywords=keywords)
         if call.name != "col":
             return call
-        match call:
-            case Call(arguments=(Constant(value=str(quoted)),), keywords=()):
-                return Name(self._source, call.start, call.end, quoted)
-            case _:
-                call.refuse('col takes one quoted name, as in col("Net income").')
+        quoted = call.arguments[0] if len(call.arguments) == 1 and not keywords else None
+        if not isinstance(quoted, Constant) or not isinstance(quoted.value, str):
+            call.refuse('col takes one quoted name, as in col("Net income").')
+        return Name(self._source, call.start, call.end, quoted.value)
 
     def _items(self, closer: str, keywords: dict[str, Node] | None = None) -> list[Node]:
         items = []

@@ -126,7 +126,7 @@ class Ordered(Leaf):
         super().__init__()
         self.method = method
         self.columns = tuple(columns)
-        self.weight = np.broadcast_to(1.0, columns[0].shape[-1:]) if weight is None else weight
+        self.weight = weight
         self.options = options
 
     def scan(self, *columns: Array) -> "Scan":
@@ -135,9 +135,10 @@ class Ordered(Leaf):
         return made
 
     def observed(self) -> Floats:
+        weight = np.ones(self.columns[0].shape[-1]) if self.weight is None else self.weight
         if all(column.ndim == 1 for column in self.columns):
-            return self._reduce(self.weight, *self.columns)
-        weight, *columns = np.broadcast_arrays(self.weight, *self.columns)
+            return self._reduce(weight, *self.columns)
+        weight, *columns = np.broadcast_arrays(weight, *self.columns)
         values = np.empty(weight.shape[:-1])
         for table in np.ndindex(values.shape):
             values[table] = self._reduce(weight[table], *(column[table] for column in columns))

@@ -100,7 +100,7 @@ def mcc(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
 @metric("score", "higher", UNIT)
 def roc_auc(rows: Rows, truth: Classes, score: Numbers, *more: Numbers) -> Quantity:
     def area(positive: Bools, score: Floats) -> Quantity:
-        pairs = rows.sum(positive) * rows.sum(~positive)
+        pairs = rows.sum(positive) * rows.sum().excess_over(rows.sum(positive))
         return rows.ordered("pairs_won", (score, positive)) / pairs
 
     return _each_against_rest(rows, truth, (score, *more), area)

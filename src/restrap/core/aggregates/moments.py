@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from restrap.core.aggregates.definition import aggregate
 from restrap.core.aggregates.leaves import Upscale
 from restrap.core.aggregates.quantity import Quantity
@@ -24,6 +26,11 @@ def sum_(rows: Rows, x: Numbers) -> Quantity:
 def mean(rows: Rows, x: Numbers) -> Quantity:
     ones = x == 1
     return rows.share(ones) if (ones | (x == 0)).all() else rows.mean(x)
+
+
+@aggregate
+def geometric_mean(rows: Rows, x: Numbers) -> Quantity:
+    return rows.mean(np.log(x)).exp().having(bounds=POSITIVE)
 
 
 @aggregate

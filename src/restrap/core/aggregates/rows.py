@@ -102,7 +102,13 @@ class Rows:
 
     def centred(self, x: Floats) -> Floats:
         """Sums of powers keep their digits only when the values are near 0."""
-        return self._once("centred", (x,), lambda: x - self.centre(x))
+
+        def find() -> Floats:
+            if self.weight is None or self.weight.ndim > 1:
+                return x - self.centre(x)
+            return np.where(self.weight > 0, x - self.centre(x), 0.0)  # Others may be undefined.
+
+        return self._once("centred", (x,), find)
 
     def centre(self, x: Floats) -> Floats:
         """The mean, held within the range so that a constant column is centred to exactly 0."""

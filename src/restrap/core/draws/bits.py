@@ -39,7 +39,8 @@ def fill(words: NDArray[Word], key: Word, first: int) -> None:
 @helper
 def below(bits: Word, bound: int) -> Word:
     """⌊bits · bound / 2⁶⁴⌋ for a bound under 2³²: Lemire's method, uneven by 2⁻⁶⁴ at most."""
-    return ((bits >> _HALF) * Word(bound) + (((bits & _LOW) * Word(bound)) >> _HALF)) >> _HALF
+    narrow = Word(bound) & _LOW  # This tells the compiler that 32-bit multiplications will do.
+    return ((bits >> _HALF) * narrow + (((bits & _LOW) * narrow) >> _HALF)) >> _HALF
 
 
 @helper

@@ -40,7 +40,7 @@ class Blocks(Scheme):
 def _counts(
     counts: OutBytes, key: Word, first: int, strata: IntVector, length: int, wrap: bool, vary: bool
 ) -> None:
-    runs = np.empty((2, 2 * strata[-1]), dtype=np.uint64)
+    runs = np.empty((2, 2 * strata[-1]), dtype=np.uint32)
     steps = np.zeros(strata[-1] + 1, dtype=np.int32)
     for line in range(len(counts)):
         for run in range(_draw_runs(runs, word(key, first + line), strata, length, wrap, vary)):
@@ -63,7 +63,7 @@ def _sums(
     wrap: bool,
     vary: bool,
 ) -> Floats:
-    runs = np.empty((2, 2 * strata[-1]), dtype=np.uint64)
+    runs = np.empty((2, 2 * strata[-1]), dtype=np.uint32)
     sums = np.empty((len(running), lines))
     for line in range(lines):
         count = _draw_runs(runs, word(key, first + line), strata, length, wrap, vary)
@@ -78,19 +78,35 @@ def _sums(
 @helper
 def _draw_runs(runs: Array, key: Word, strata: Ints, length: int, wrap: bool, vary: bool) -> int:
     """Writes each run's start and stop, and returns their number. A block that wraps is two."""
-    count = place = 0
-    scale = 1 / math.log1p(-1 / length) if vary else 0.0
+    count = 0
     for stratum in range(strata.size - 1):
-        begin, end = strata[stratum], strata[stratum + 1]
-        needed = end - begin
-        choices = needed if wrap else max(needed - length + 1, 1)
-        while needed > 0:
-            start = begin + np.int64(below(word(key, place), choices))
-            size = 1 + int(math.log(uniform(word(key, place + 1))) * scale) if vary else length
-            size = min(size, needed)
-            runs[0, count], runs[1, count] = start, min(start + size, end)
-            if start + size > end:
+        begin, end, own = strata[stratum], strata[stratum + 1], word(key, stratum)
+        starts, stops = runs[0, count:], runs[1, count:]
+        blocks = _draw_lengths(stops, end - begin, length, word(own, 0), vary)
+        choices = end - begin if wrap else max(end - begin - length + 1, 1)
+        for block in range(blocks):
+            starts[block] = begin + np.int64(below(word(own, block + 1), choices))
+            stops[block] += starts[block]
+        count += blocks
+        for block in range(blocks if wrap else 0):
+            if stops[block] > end:
+                runs[0, count], runs[1, count] = begin, begin + stops[block] - end
+                stops[block] = end
                 count += 1
-                runs[0, count], runs[1, count] = begin, begin + start + size - end
-            count, place, needed = count + 1, place + 2, needed - size
+    return count
+
+
+@helper
+def _draw_lengths(lengths: Array, needed: int, length: int, key: Word, vary: bool) -> int:
+    """Writes lengths that add up to `needed`, and returns their number."""
+    if vary:
+        scale, count = 1 / math.log1p(-1 / length), 0
+        while needed > 0:
+            lengths[count] = min(1 + int(math.log(uniform(word(key, count))) * scale), needed)
+            needed -= lengths[count]
+            count += 1
+        return count
+    count = -(-needed // length)
+    lengths[:count] = length
+    lengths[count - 1] = needed - (count - 1) * length
     return count

@@ -95,12 +95,12 @@ def _shuffle(
     """Fisher and Yates, inside out. The random places are drawn first, so that they vectorise."""
     places = np.empty(values.size, dtype=np.uint32)
     for line in range(len(lines)):
-        own = word(key, first + line)
         for stratum in range(strata.size - 1):
             begin, end = strata[stratum], strata[stratum + 1]
             source, target = values[begin:end], lines[line, begin:end]
+            own, least = word(word(key, first + line), stratum), source.size * replace
             for unit in range(source.size):
-                places[unit] = below(word(own, begin + unit), source.size if replace else unit + 1)
+                places[unit] = below(word(own, unit), max(unit + 1, least))
             if replace:
                 for unit in range(source.size):
                     target[unit] = source[places[unit]]

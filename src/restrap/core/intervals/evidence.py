@@ -21,10 +21,8 @@ class Evidence:
     replicates: Floats
     """In the order drawn, without those that are undefined."""
     traits: Traits
-    freedom: float
-    """The degrees of freedom of the standard error."""
-    shortfall: float = 1.0
-    """The factor by which the replicates' spread is known to be too small."""
+    correction: Callable[[], tuple[float, float]]
+    """The `shortfall` and the `freedom`, which for a series take work that few methods need."""
     serial: bool = False
     """Whether the units are a series, resampled in blocks."""
     error: float = math.nan
@@ -37,8 +35,18 @@ class Evidence:
     binomial: bool = False
     order: tuple[Floats, Floats, float] | None = None
     """For a quantile of independent rows: the sorted values, the rows up to each, and q."""
-    unseen: Callable[[Floats, bool], tuple[Floats, Floats]] | None = None
+    unseen: Callable[[Floats, bool], tuple[Floats, Floats] | None] | None = None
     """How far down and up the statistic could move through outcomes that the rows never show."""
+
+    @property
+    def shortfall(self) -> float:
+        """The factor by which the replicates' spread is known to be too small."""
+        return self.correction()[0]
+
+    @property
+    def freedom(self) -> float:
+        """The degrees of freedom of the standard error."""
+        return self.correction()[1]
 
     @cached_property
     def sorted(self) -> Floats:

@@ -1,14 +1,15 @@
-"""Collects the evidence for each statistic of a sample: its jackknife, its rates, its dependence."""
+"""Collects the evidence for each statistic of a sample: jackknife, rates and dependence."""
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 
-from restrap.core.aggregates.quantity import Quantity
+from restrap.core.aggregates.quantity import Quantity, Values
 from restrap.core.arrays import Floats, Ints
 from restrap.core.intervals.evidence import Evidence
+from restrap.core.intervals.scales import Scale
 from restrap.core.reducers.reducer import Reducer
 from restrap.core.resampling.deletion import centred_influence, leave_one_out, rescanned_rows
 from restrap.core.resampling.dependence import best_block_length, long_run_correction
@@ -27,6 +28,7 @@ class Gatherer:
     def __init__(self, reducer: Reducer, strata: Ints) -> None:
         self.reducer = reducer
         self.strata = strata
+        self._rates = cache(_rates)
 
     @cached_property
     def values(self) -> Floats:
@@ -43,7 +45,7 @@ class Gatherer:
 
     def trials(self, quantity: Quantity) -> list[tuple[float, str]]:
         """The counts that the rates in a statistic rest on, and what each counts."""
-        counts = (pair for rate in _rates(quantity) for pair in rate.traits.trials)
+        counts = (pair for rate in self._rates(quantity) for pair in rate.traits.trials)
         return sorted({(count.value(self.reducer.own).item(), noun) for count, noun in counts})
 
     def evidence(
@@ -53,7 +55,6 @@ class Gatherer:
         defined = np.isfinite(found.values[line])
         replicates = found.values[line][defined]
         independent = not (reducer.clustered or blocking) and self.strata.size == 2
-        shortfall, freedom = self._correction(line, blocking)
         acceleration, jackknife_error = self._jackknife(line, replicates, serial=bool(blocking))
         studentized = found.errors is not None and not math.isnan(own_error)
         cap = reducer.total / (blocking.length if blocking else 1)
@@ -61,8 +62,7 @@ class Gatherer:
             float(self.values[line]),
             replicates,
             quantity.traits,
-            freedom,
-            shortfall,
+            cache(lambda: self._correction(line, blocking)),
             serial=blocking is not None,
             error=own_error,
             errors=found.errors[line][defined]
@@ -73,7 +73,7 @@ class Gatherer:
             trials=self._fewest_trials(quantity, cap),
             binomial=quantity.traits.binomial and independent,
             order=self._order(quantity) if independent else None,
-            unseen=partial(self._unseen, quantity, cap) if _rates(quantity) else None,
+            unseen=partial(self._unseen, quantity, cap) if self._rates(quantity) else None,
         )
 
     @cached_property
@@ -121,7 +121,7 @@ class Gatherer:
         ]
 
     def _fewest_trials(self, quantity: Quantity, cap: float) -> float:
-        return min(self.trials(quantity)[0][0], cap) if _rates(quantity) else math.nan
+        return min(self.trials(quantity)[0][0], cap) if self._rates(quantity) else math.nan
 
     def _order(self, quantity: Quantity) -> tuple[Floats, Floats, float] | None:
         for each in self.reducer.scans:
@@ -132,23 +132,29 @@ class Gatherer:
 
     def _unseen(
         self, quantity: Quantity, cap: float, tail: Floats, varies: bool
-    ) -> tuple[Floats, Floats]:
+    ) -> tuple[Floats, Floats] | None:
         """An outcome that n trials never show may still have a chance of 1 − tail^(1/n).
 
         This moves each rate that is at an end of its range (or all of them, if the statistic never
         varies) by that chance, and sums the squares of the statistic's moves down and up.
         """
+        own = self.reducer.own
+        rates = [rate for rate in self._rates(quantity) if not varies or _at_end(rate, own)]
+        if not rates:
+            return None
         leaves = self.reducer.known(self.reducer.own_lines, self.reducer.total)
-        value = quantity.value(self.reducer.own)
-        moves = [np.zeros(tail.size)]
-        for rate in _rates(quantity):
-            at, (low, high) = rate.value(self.reducer.own).item(), rate.traits.bounds
-            if not varies or min(at - low, high - at) < 1e-12:
-                chance = 1 - tail ** (1 / max(self._fewest_trials(rate, cap), 1))
-                for end in (low, high):
-                    moves.append(quantity.value({**leaves, rate: at + chance * (end - at)}) - value)
+        moves = []
+        for rate in rates:
+            chance = 1 - tail ** (1 / max(min(self.trials(rate)[0][0], cap), 1))
+            for end in rate.traits.bounds:
+                moved = rate.value(own) + chance * (end - rate.value(own))
+                moves.append(quantity.value({**leaves, rate: moved}) - quantity.value(own))
         stacked = np.nan_to_num(moves, posinf=np.inf, neginf=-np.inf)
         return np.hypot.reduce(stacked.clip(max=0)), np.hypot.reduce(stacked.clip(min=0))
+
+
+def _at_end(rate: Quantity, known: Values) -> bool:
+    return not Scale(*rate.traits.bounds).holds(rate.value(known).item())
 
 
 def _rates(quantity: Quantity) -> list[Quantity]:

@@ -13,10 +13,19 @@ from restrap.core.intervals.scales import Scale
 
 
 def student(evidence: Evidence) -> Curve:
-    """Student's t on the statistic's own scale, with the standard error's shortfall made up."""
+    """Student's t on the statistic's own scale, with the standard error's shortfall made up.
+
+    The side that the statistic skews towards gets Hall's (1992) first-order term as well.
+    """
     scale = Scale(*evidence.traits.bounds)
     scale = scale if scale.holds(evidence.value) else Scale()
-    return lambda p: scale.step(evidence.value, stdtrit(evidence.freedom, p) * _error(evidence))
+
+    def curve(p: Floats) -> Floats:
+        skew = np.nan_to_num(evidence.acceleration) * (2 * ndtri(p) ** 2 + 1)
+        reach = stdtrit(evidence.freedom, p) + np.where(skew * (p - 0.5) > 0, skew, 0)
+        return scale.step(evidence.value, reach * _error(evidence))
+
+    return curve
 
 
 def expanded_percentile(evidence: Evidence) -> Curve:
@@ -30,10 +39,12 @@ def expanded_bca(evidence: Evidence) -> Curve | None:
 
 
 def studentized_envelope(evidence: Evidence) -> Curve | None:
-    """On each side, the further end of the equal-tailed and the symmetric bootstrap-t.
+    """On each side, the furthest of three ends, each of which guards against one failure.
 
-    The first follows skew that the sample shows. The second (Hall, 1988) also guards the side on
-    which the sample happens to lack the population's tail.
+    - The bootstrap-t follows skew. A sample that lacks its population's tail shows too little of
+      it, so the longer side is lengthened by half of its lead over the shorter.
+    - Hall's (1988) symmetric bootstrap-t guards the shorter side.
+    - Student's t on the jackknife's error allows for rows of high leverage.
     """
     scale = Scale(*evidence.traits.bounds)
     found = classic.pivots(evidence, scale)
@@ -42,15 +53,19 @@ def studentized_envelope(evidence: Evidence) -> Curve | None:
     signed, sizes = np.sort(-found), np.sort(np.abs(found))
 
     def curve(p: Floats) -> Floats:
-        side = np.sign(p - 0.5)
-        reach = np.maximum(side * quantiles(signed, p), quantiles(sizes, np.abs(2 * p - 1)))
-        return scale.step(evidence.value, side * reach * evidence.error)
+        side, inside = np.sign(p - 0.5), np.maximum(p, 1 - p)
+        this, other = side * quantiles(signed, p), -side * quantiles(signed, 1 - p)
+        with np.errstate(invalid="ignore"):
+            skewed = this + np.fmax(this - other, 0) / 2
+        pivot = np.maximum(skewed, quantiles(sizes, 2 * inside - 1))
+        by_jackknife = stdtrit(evidence.freedom, inside) * evidence.jackknife_error
+        return scale.step(evidence.value, side * np.fmax(pivot * evidence.error, by_jackknife))
 
     return curve
 
 
 def effective_binomial(evidence: Evidence) -> Curve | None:
-    """Korn and Graubard (1998): a rate as a proportion of as many trials as its variance implies."""
+    """Korn and Graubard (1998): a rate as a share of as many trials as its variance implies."""
     low, high = evidence.traits.bounds
     if not evidence.traits.trials or not Scale(low, high).holds(evidence.value):
         return None
@@ -71,7 +86,9 @@ def with_unseen_outcomes(evidence: Evidence, curve: Curve) -> Curve:
         return curve
 
     def widened(p: Floats) -> Floats:
-        down, up = unseen(np.minimum(p, 1 - p), evidence.varies)
+        if (moves := unseen(np.minimum(p, 1 - p), evidence.varies)) is None:
+            return curve(p)
+        down, up = moves
         ends, extra = curve(p), np.where(p > 0.5, up, down)
         reach = np.copysign(np.hypot(ends - evidence.value, extra), p - 0.5)
         return np.where(extra > 0, evidence.value + reach, ends)

@@ -5,6 +5,7 @@ column's expressions as a (2, 1, n) stack and the others as (1, 2, n), so broadc
 factor that mixes the two as (2, 2, n).
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -41,6 +42,10 @@ class Products:
         leaves = {leaf: _split(leaf, rows) for leaf in leaves_of([quantity])}
         usable = {leaf: split for leaf, split in leaves.items() if split is not None}
         return cls(quantity, usable) if len(usable) == len(leaves) else None
+
+    @property
+    def width(self) -> int:
+        return sum(math.prod(leaf.shape) for leaf in self.leaves)
 
     def sums(self, key: Word, strata: Ints, replicates: range) -> list[Floats]:
         """The changing leaves' sums. The same key gives all of them the same shuffles."""

@@ -2,24 +2,39 @@
 
 import numpy as np
 
-from restrap.core.arrays import Floats, IntVector, Matrix, Vector
+from restrap.core.arrays import Floats, IntVector, Matrix, Places, Vector, Weights
 from restrap.core.jit import helper, kernel, summing_kernel
 
 
-@summing_kernel
-def pairs_won(weights: Matrix, below: IntVector, up_to: IntVector) -> Floats:
+@kernel
+def places(among: Vector, values: Vector) -> tuple[Places, Places]:
+    """How many of `among` are below each value, and how many up to it. Both are sorted."""
+    below, up_to = np.empty(values.size, np.uint32), np.empty(values.size, np.uint32)
+    low = high = 0
+    for row in range(values.size):
+        while low < among.size and among[low] < values[row]:
+            low += 1
+        high = max(high, low)
+        while high < among.size and among[high] <= values[row]:
+            high += 1
+        below[row], up_to[row] = low, high
+    return below, up_to
+
+
+@kernel
+def pairs_won(weights: Weights, below: Places, up_to: Places) -> Floats:
     """Negatives come first. Each positive beats `below` of them, and ties those `up_to` there."""
     negatives = weights.shape[1] - below.size
-    found, running = np.empty(len(weights)), np.zeros(negatives + 1)
+    zero = weights[:0].sum()  # Bytes add up as integers, which is faster.
+    found, running = np.empty(len(weights)), np.full(negatives + 1, zero)
     for line in range(len(weights)):
         negative, positive = weights[line, :negatives], weights[line, negatives:]
-        passed = 0.0
-        for row in range(negatives):
-            passed += negative[row]
-            running[row + 1] = passed
-        won = 0.0
+        passed, after = zero, running[1:]
+        for row in range(after.size):
+            after[row] = passed = passed + negative[row]
+        won = zero
         for row in range(below.size):
-            won += positive[row] * (running[np.uint64(below[row])] + running[np.uint64(up_to[row])])
+            won += positive[row] * (running[below[row]] + running[up_to[row]])
         found[line] = won / 2
     return found
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from restrap.core.arrays import Bools, Floats, Ints
+from restrap.core.arrays import Bools, Floats, Ints, Places
 from restrap.core.reducers import ranks, windows
 
 
@@ -21,6 +21,7 @@ class Scan:
     """Whether deleting one row at a time measures its variance."""
     slopes: Callable[[Floats], Floats] | None = None
     """Its derivative by each weight, if it is linear in each."""
+    takes_bytes: bool = False
 
 
 def quantile(x: Floats, q: float) -> Scan:
@@ -59,21 +60,20 @@ def precision_sum(score: Floats, positive: Bools) -> Scan:
 
 def pairs_won(score: Floats, positive: Bools) -> Scan:
     """Mann and Whitney's U: the pairs in which the positive scores higher, a tie being half."""
-    order, _ = _sorted(score)
-    member = positive[order]
-    negatives, positives = order[~member], order[member]
-    low, high = score[negatives], score[positives]
-    below, up_to = _places(low, high)
+    negatives, positives = np.flatnonzero(~positive), np.flatnonzero(positive)
+    (by_low, low), (by_high, high) = _sorted(score[negatives]), _sorted(score[positives])
+    below, up_to = ranks.places(low, high)
 
     def slopes(w: Floats) -> Floats:
         negative, positive = w[:, : low.size], w[:, low.size :]
-        above = positive.sum(axis=1, keepdims=True) - _mid_sums(positive, *_places(high, low))
+        above = positive.sum(axis=1, keepdims=True) - _mid_sums(positive, *ranks.places(high, low))
         return np.hstack([above, _mid_sums(negative, below, up_to)])
 
     return Scan(
-        np.concatenate([negatives, positives]),
+        np.concatenate([negatives[by_low], positives[by_high]]),
         lambda w, _: ranks.pairs_won(w, below, up_to),
         slopes=slopes,
+        takes_bytes=True,
     )
 
 
@@ -82,10 +82,6 @@ def _sorted(x: Floats) -> tuple[Ints, Floats]:
     return order, x[order]
 
 
-def _places(among: Floats, values: Floats) -> tuple[Ints, Ints]:
-    return among.searchsorted(values, "left"), among.searchsorted(values, "right")
-
-
-def _mid_sums(weights: Floats, below: Ints, up_to: Ints) -> Floats:
+def _mid_sums(weights: Floats, below: Places, up_to: Places) -> Floats:
     running = np.cumulative_sum(weights, axis=1, include_initial=True)
-    return np.asarray(running[:, below] + running[:, up_to]) / 2
+    return np.asarray(running.take(below, axis=1) + running.take(up_to, axis=1)) / 2

@@ -6,22 +6,28 @@ from typing import Self
 import numpy as np
 
 from restrap.core.aggregates.leaves import Ordered
-from restrap.core.arrays import Array, Floats, Ints, IntVector, OutMatrix, Vector, Weights
-from restrap.core.jit import summing_kernel
+from restrap.core.arrays import Array, Bytes, Floats, Ints, IntVector, OutBytes
+from restrap.core.jit import helper, kernel
 
 _CACHED_NUMBERS = 2**16
+_TILE = 1024
 
 
 class SortedRows:
     def __init__(self, leaf: Ordered, units: int, starts: Ints | None) -> None:
-        covered = np.flatnonzero(leaf.weight)
         self.leaf = leaf
-        self.scan = leaf.scan(*(column[covered] for column in leaf.columns))
-        self.rows = covered[self.scan.order]
+        self._base = np.empty(0)
+        if leaf.weight is None:
+            self.scan = leaf.scan(*leaf.columns)
+            self.rows = self.scan.order
+        else:
+            covered = np.flatnonzero(leaf.weight)
+            self.scan = leaf.scan(*(column[covered] for column in leaf.columns))
+            self.rows = covered[self.scan.order]
+            if leaf.weight.dtype != bool:
+                self._base = leaf.weight[self.rows]
         self._unit_count = units
         self._units = self.rows if starts is None else starts.searchsorted(self.rows, "right") - 1
-        base = leaf.weight[self.rows].astype(float)
-        self._base = np.empty(0) if (base == 1).all() else base
 
     @property
     def weighted(self) -> bool:
@@ -48,38 +54,62 @@ class SortedRows:
         return np.bincount(self._units, ranks, self._unit_count).astype(float)
 
     def reduce(self, weights: Array) -> Floats:
+        gathered, sizes = self._gathered(weights)
+        if self.scan.takes_bytes and not self.weighted:
+            return self.scan.reduce(gathered, sizes)
         step = max(1, _CACHED_NUMBERS // max(self.rows.size, 1))
-        gathered = np.empty((min(step, len(weights)), self.rows.size))
-        values = []
-        for first in range(0, len(weights), step):
-            batch = weights[first : first + step]
-            sizes = _gather(gathered, batch, self._units, self._base)
-            values.append(self.scan.reduce(gathered[: len(batch)], sizes))
-        return np.concatenate(values)
+        parts = (slice(first, first + step) for first in range(0, len(weights), step))
+        return np.concatenate(
+            [self.scan.reduce(self._floats(gathered[at]), sizes[at]) for at in parts]
+        )
 
     def slopes(self, weights: Array) -> Floats:
         """The leaf's derivative by each unit's weight."""
         assert self.scan.slopes is not None
         lines = len(weights)
-        gathered = np.empty((lines, self.rows.size))
-        _gather(gathered, weights, self._units, self._base)
-        by_row = self.scan.slopes(gathered) * (self._base if self.weighted else 1)
+        by_row = self._floats(self.scan.slopes(self._floats(self._gathered(weights)[0])))
         cells = self._units + self._unit_count * np.arange(lines)[:, None]
         by_unit = np.bincount(cells.ravel(), by_row.ravel(), lines * self._unit_count)
         return by_unit.reshape(lines, -1).astype(float, copy=False)
 
+    def _gathered(self, weights: Array) -> tuple[Array, Floats]:
+        """Each row's weight in sorted order, and the number of rows that each line stands for."""
+        if weights.dtype != np.uint8:
+            taken = weights.take(self._units, axis=1)
+            return taken, taken.sum(axis=1)
+        gathered = np.empty((len(weights), self.rows.size), dtype=np.uint8)
+        return gathered, _gather(gathered, weights, self._units)
 
-@summing_kernel
-def _gather(gathered: OutMatrix, weights: Weights, units: IntVector, base: Vector) -> Floats:
-    """Fills `gathered`, times `base` if there is one, and returns each line's count of rows."""
-    sizes = np.empty(len(weights))
-    for line in range(len(weights)):
-        source, target = weights[line], gathered[line]
-        size = 0.0
-        for row in range(units.size):
-            target[row] = weight = source[np.uint64(units[row])]
-            size += weight
-        for row in range(base.size):
-            target[row] *= base[row]
-        sizes[line] = size
+    def _floats(self, values: Array) -> Floats:
+        return values * self._base if self.weighted else values.astype(float, copy=False)
+
+
+@kernel
+def _gather(gathered: OutBytes, weights: Bytes, units: IntVector) -> Floats:
+    """Packs eight lines into one word per unit, so that a cache miss fetches for all eight."""
+    sizes = np.zeros(len(weights))
+    packed, fetched = np.empty(weights.shape[1], np.uint64), np.empty(_TILE, np.uint64)
+    for first in range(0, len(weights), 8):
+        lanes = min(8, len(weights) - first)
+        for start in range(0, packed.size, _TILE):
+            _pack(packed[start : start + _TILE], weights[first : first + lanes], start)
+        for start in range(0, units.size, _TILE):
+            places = units[start : start + _TILE]
+            for row in range(places.size):
+                fetched[row] = packed[np.uint64(places[row])]
+            for lane in range(lanes):
+                target, size = gathered[first + lane, start : start + _TILE], np.uint64(0)
+                for row in range(target.size):
+                    target[row] = weight = (fetched[row] >> np.uint64(8 * lane)) & np.uint64(255)
+                    size += weight
+                sizes[first + lane] += size
     return sizes
+
+
+@helper
+def _pack(words: Array, lines: Array, start: int) -> None:
+    words[:] = 0
+    for lane in range(len(lines)):
+        source = lines[lane, start : start + words.size]
+        for unit in range(words.size):
+            words[unit] |= np.uint64(source[unit]) << np.uint64(8 * lane)

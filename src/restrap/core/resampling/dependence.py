@@ -62,4 +62,5 @@ def long_run_correction(series: Floats, length: int, *, stationary: bool) -> tup
     cosines = (transform * np.exp(-0.5j * frequencies)).real
     fall = (1 - rho) ** 2 / (1 - 2 * rho * np.cos(frequencies) + rho**2)
     long_run = 2 * np.mean(cosines**2) / n / fall.mean()
-    return math.sqrt(long_run / max(seen_by_blocks, 1e-12 * covariances[0])), float(count)
+    # The yardstick is noisy, so it may widen an interval but never narrow one.
+    return math.sqrt(max(long_run / max(seen_by_blocks, 1e-12 * covariances[0]), 1)), float(count)

@@ -42,7 +42,9 @@ def batches(replicates: range, size: int) -> Iterator[range]:
 
 def batch_size(units: int, *, for_blas: bool = False) -> int:
     """Several lines of weights share each pass over the terms, and BLAS wants many."""
-    return max(_CACHED_WEIGHTS // units, min(256 if for_blas else 8, _MOST_WEIGHTS // units), 1)
+    return max(
+        _CACHED_WEIGHTS // units // 8 * 8, min(256 if for_blas else 8, _MOST_WEIGHTS // units), 1
+    )
 
 
 def replicate(reducer: Reducer, scheme: Scheme, replicates: range) -> Replicates:

@@ -57,8 +57,8 @@ def trimmed(notices: Iterable[Notice]) -> list[Notice]:
 def _why_undefined(finding: Finding) -> str | None:
     if math.isnan(finding.evidence.value):
         return (
-            "is undefined on these rows: it divides by zero, as when a column is constant, a "
-            "class or group has no rows, or there are too few rows."
+            "is undefined on these rows: a column may be constant, a class or group may have no "
+            "rows, there may be too few rows, or it may take the log of 0 or less."
         )
     if not finding.resamplable:
         return "has no interval, since one row or cluster leaves nothing to resample."

@@ -46,7 +46,7 @@ class ErrorScheme(Options):
     """For `coef`: keep the predictors, and redraw the errors."""
 
     method: Literal["residual", "wild"]
-    """`residual` resamples the residuals. `wild` flips their signs, so their variance may differ."""
+    """`residual` resamples the residuals. `wild` flips their signs, for unequal variance."""
 
 
 def _spelled_out(given: Any) -> Any:

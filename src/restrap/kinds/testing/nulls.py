@@ -166,7 +166,7 @@ class _Products(Null):
         self._products = products
 
     def values(self, replicates: range) -> Floats:
-        sheets = batches(replicates, _STACKED_NUMBERS // min(self.plan.levels.len(), 1000))
+        sheets = batches(replicates, _STACKED_NUMBERS // self._products.width)
         return np.concatenate([self._sheet(sheet) for sheet in sheets])
 
     def _sheet(self, replicates: range) -> Floats:
