@@ -15,7 +15,7 @@ def surplus_copies(problem: Problem) -> int:
     """
     columns, target = problem.features.columns, problem.target
     least = max(3, target.size // 100)
-    if _surplus(np.nan_to_num(columns[0])) < least:
+    if _surplus(np.fmax(columns[0], -np.inf)) < least:
         return 0
     hashes = np.zeros(target.size, dtype=np.uint64)
     for column in columns:

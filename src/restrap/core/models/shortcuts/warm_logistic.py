@@ -94,8 +94,8 @@ class FullFit:
         weights = np.tile(start, (len(folds), 1, 1))
         if folds.is_whole:
             return weights, np.ones(1, dtype=bool)
-        counts = folds.train_weights()
-        usable = (counts.astype(np.float32) @ self._members > 0).all(axis=1)
+        counts = folds.train_weights().astype(np.float32)
+        usable = (counts @ self._members > 0).all(axis=1)
         matrices = np.zeros((len(folds), basis.width, basis.width))
         if self.strength:
             matrices, holds = self.penalties.of(
@@ -126,9 +126,8 @@ class FullFit:
         last, ahead = np.full((2, len(folds)), np.inf)
         for _ in range(_STEPS):
             rough = bool(np.median(ahead[active]) > _ROUGH) if active.size else False
-            slopes = self._gradients(
-                weights[active], counts[active], np.float32 if rough else np.float64
-            )
+            own = counts if active.size == len(counts) else counts[active]
+            slopes = self._gradients(weights[active], own, np.float32 if rough else np.float64)
             slopes -= np.matvec(matrices[active], weights[active])
             steps = np.matvec(solved[active, 0], slopes)
             weights[active] += steps
