@@ -61,8 +61,12 @@ def bare_celery(redis_url: str) -> Any:
     """Celery with one task that does nothing, and a result backend to say that it has."""
     url = Doorbell(redis_url).celery.conf.broker_write_url
     celery = Celery(broker=url, backend=url)
-    celery.task(name="nothing")(lambda: None)
+    celery.task(name="nothing")(nothing)
     return celery
+
+
+def nothing() -> None:
+    pass
 
 
 def celery_round_trip(folder: Path) -> float:

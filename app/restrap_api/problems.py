@@ -25,7 +25,6 @@ _HEADERS = {
     503: {"Retry-After": "1"},
 }
 _MEANINGS = {
-    400: "The request is malformed.",
     401: "The server has keys, and the request carries none of them.",
     403: "The server has no keys, and the `Host` or `Origin` is not local.",
     404: "You have nothing by this name.",

@@ -32,6 +32,7 @@ def complete_schema(app: FastAPI) -> None:
         _add_kinds(document["components"]["schemas"])
         _add_examples(document["paths"]["/v1/jobs"]["post"])
         _add_keys(document)
+        _add_malformed(document["paths"])
         return document
 
     app.openapi = completed  # type: ignore[method-assign]
@@ -87,3 +88,13 @@ def _add_keys(document: Json) -> None:
     for path, operations in document["paths"].items():
         for operation in operations.values() if path.startswith(KEYED) else ():
             operation["security"] = [{"key": []}, {}]
+
+
+def _add_malformed(paths: Json) -> None:
+    """The HTTP server sends this one itself, before any route is reached."""
+    for operations in paths.values():
+        for operation in operations.values():
+            operation["responses"]["400"] = {
+                "description": "The request is not valid HTTP, or its address is over 64 KiB.",
+                "content": {"text/plain": {"schema": {"type": "string"}}},
+            }

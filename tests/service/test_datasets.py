@@ -99,7 +99,7 @@ PART = b'--b\r\nContent-Disposition: form-data; name="file"\r\n\r\nx\n1\n2'
         ({"content": PART, "headers": FORM}, "cut short"),
         ({"content": b"x\n1\n", "headers": FORM}, "multipart"),
         ({"content": b"x\n1\n", "headers": {"Content-Type": "multipart/form-data"}}, "multipart"),
-        ({"content": gzip.compress(b"x\n1\n2\n")[:-9]}, "gzip"),
+        ({"content": gzip.compress(b"x\n1\n2\n")[:-9]}, "cut short"),
         ({"content": b"x\n1\n", "params": {"seperator": ";"}}, "Did you mean 'separator'?"),
     ],
 )

@@ -1,8 +1,9 @@
 """Redis, the API and workers as separate programs, as on many machines."""
 
+import os
 import sys
 from contextlib import ExitStack, suppress
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 import redis
@@ -57,7 +58,9 @@ class Cluster(ExitStack):
         return worker
 
     def files(self):
-        return sorted(path for path in self.storage.glob("*/**/*") if path.is_file())
+        """Those of datasets and jobs. Unlike a glob, a walk does not mind folders that vanish."""
+        walk = chain(os.walk(self.storage / "datasets"), os.walk(self.storage / "jobs"))
+        return sorted(Path(folder, name) for folder, _, names in walk for name in names)
 
     def _log(self, role):
         return self.folder / f"{role}-{next(self._numbers)}.log"

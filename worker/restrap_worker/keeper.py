@@ -91,7 +91,7 @@ class Keeper(bootsteps.StartStopStep):  # type: ignore[misc]
         self._worker.holder(pid).give_back()  # In case it had just taken another step.
 
     def _free_leaked_slots(self, tick: Tick) -> None:
-        """A last resort, since Celery can go on counting a child as busy after a lost connection."""
+        """A last resort: after a lost connection, Celery can count an idle child as busy."""
         now = time.monotonic()
         if not tick.work_waits or len(tick.held) >= self._worker.slots:
             self._last_unstuck = now
