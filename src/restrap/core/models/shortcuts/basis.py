@@ -18,6 +18,7 @@ from restrap.core.splits.folds import Folds
 VANISHED = 1e-7
 _WELL_APART = 0.05
 _MANY_FOLDS = 32
+_LONG_FOLD = 500  # Gathered one at a time, these stay in the cache.
 _CACHED_CELLS = 2**19
 
 
@@ -91,12 +92,28 @@ def training_grams(
     rows: Floats, gram: Floats, folds: Folds, tested: Floats | None = None
 ) -> Floats:
     """The Gram matrix of each fold's training rows, given that of all rows."""
+    if folds.weights is None and tested is None and folds.sizes.min() > _LONG_FOLD:
+        each = (rows.take(folds.test(fold), axis=0) for fold in range(len(folds)))
+        return np.stack([gram - own.T @ own for own in each])
     if folds.weights is None:
         tested = tested_rows(rows, folds) if tested is None else tested
         return np.asarray(gram - tested.mT @ tested)
     if len(folds) < _MANY_FOLDS:
         return np.stack([_weighted_gram(rows, gram, weights) for weights in folds.weights])
     return _grams_by_products(rows, folds.weights)
+
+
+def at_tests(coefficients: Floats, rows: Floats, folds: Folds) -> Floats:
+    """Each fold's lines of coefficients, times its test rows."""
+    if folds.is_whole:
+        return coefficients @ rows.T
+    if coefficients.shape[1] > 2 or folds.tests.shape[1] * 8 < len(rows):
+        pairs = zip(coefficients, folds.tests, strict=True)
+        return np.stack([lines @ rows.take(test, axis=0).T for lines, test in pairs])
+    # Predicting every row in one product is quicker than gathering each fold's.
+    everywhere = coefficients.reshape(-1, rows.shape[1]) @ rows.T
+    starts = np.arange(0, everywhere.size, len(rows)).reshape(len(folds), -1, 1)
+    return everywhere.take(starts + folds.tests[:, None])
 
 
 def solve(grams: Floats, penalties: Floats, weights: Floats, sides: Floats) -> tuple[Floats, Array]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from restrap.core.arrays import Bools, Floats
-from restrap.core.models.shortcuts.basis import solve, tested_rows, training_grams
+from restrap.core.models.shortcuts.basis import at_tests, solve, tested_rows, training_grams
 from restrap.core.models.shortcuts.leverage import leave_one_out
 from restrap.core.models.shortcuts.penalties import Penalties
 from restrap.core.splits.folds import Folds
@@ -57,17 +57,5 @@ def _batch(
     matrices, usable = penalties.of(folds, grams)
     solved, sound = solve(grams, matrices, alphas, sides)
     lines = solved.reshape(len(folds), -1, rows.shape[1])
-    made = lines @ tested.mT if folds.weights is None else _at_tests(lines, rows, folds)
+    made = lines @ tested.mT if folds.weights is None else at_tests(lines, rows, folds)
     return made.reshape(*solved.shape[:3], -1), sound & usable[:, None]
-
-
-def _at_tests(coefficients: Floats, rows: Floats, folds: Folds) -> Floats:
-    if folds.is_whole:
-        return coefficients @ rows.T
-    if coefficients.shape[1] > 2 or folds.tests.shape[1] * 8 < len(rows):
-        pairs = zip(coefficients, folds.tests, strict=True)
-        return np.stack([lines @ rows.take(test, axis=0).T for lines, test in pairs])
-    # Predicting every row in one product is quicker than gathering each fold's.
-    everywhere = coefficients.reshape(-1, rows.shape[1]) @ rows.T
-    starts = np.arange(0, everywhere.size, len(rows)).reshape(len(folds), -1, 1)
-    return everywhere.take(starts + folds.tests[:, None])

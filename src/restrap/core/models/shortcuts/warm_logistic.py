@@ -8,7 +8,7 @@ import numpy as np
 
 from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.core.models.logistic import contrasts_for, newton, softmax, suits_newton
-from restrap.core.models.shortcuts.basis import solve, training_grams
+from restrap.core.models.shortcuts.basis import at_tests, solve, training_grams
 from restrap.core.models.shortcuts.penalties import Penalties
 from restrap.core.splits.folds import Folds
 
@@ -49,8 +49,7 @@ class FullFit:
         size = max(10, _BATCH_CELLS // (len(rows) + rows.shape[1] ** 2))
         for batch in (slice(start, start + size) for start in range(0, len(folds), size)):
             weights, converged[batch] = self._refitted(folds[batch], self._optimum)
-            tested = rows[None] if folds.is_whole else rows.take(folds.tests[batch], axis=0)
-            logits = contrasts_for(self.classes) @ (weights @ tested.mT)
+            logits = contrasts_for(self.classes) @ at_tests(weights, rows, folds[batch])
             into[batch] = softmax(logits.swapaxes(0, 1)).swapaxes(0, 1)
         return converged
 
