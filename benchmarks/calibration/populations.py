@@ -1,4 +1,4 @@
-"""Populations whose statistics are known, in several shapes and with several kinds of dependence."""
+"""Populations whose statistics are known, in several shapes and kinds of dependence."""
 
 from dataclasses import dataclass
 from functools import cache

@@ -100,7 +100,8 @@ def plainly(table, repeats, texts=PLAIN):
 
 
 def test_every_aggregate_has_a_reference():
-    assert set(AGGREGATES) == {text.partition("(")[0] for text in PLAIN} | set(METRICS)
+    covered = {text.partition("(")[0] for text in PLAIN} | set(METRICS)
+    assert covered == set(AGGREGATES)
 
 
 @settings(derandomize=True, deadline=None, max_examples=15)

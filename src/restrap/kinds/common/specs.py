@@ -81,7 +81,7 @@ class Spec(Options, Generic[ResultT]):
     """The analysis to run."""
     dataset: str | None = Field(default=None, max_length=200)
     """The id of an uploaded dataset. Give this or `data`."""
-    data: dict[str, list[Cell | None]] | None = None
+    data: dict[str, Annotated[list[Cell | None], Field(fail_fast=True)]] | None = None
     """A small table, as `{column: [values]}`, with null for a missing value."""
     prepare: Prepare = Field(default_factory=Prepare)
     """Sorting, derived columns and filters, applied first."""
