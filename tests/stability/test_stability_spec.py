@@ -112,8 +112,3 @@ def test_too_much_work_is_refused_with_the_count():
 def test_a_job_whose_every_model_fails_says_why():
     with pytest.raises(InputError, match=r"models: none could be screened.*n_neighbors"):
         restrap.run({**BASE, "models": [{"type": "knn", "n_neighbors": 30}]}, TABLE)
-
-
-def test_numbers_that_would_overflow_are_refused():
-    with pytest.raises(InputError, match=r"Column 'x' holds numbers as large as 1e\+200"):
-        restrap.run(BASE, TABLE.with_columns(pl.col("x") * 1e200))

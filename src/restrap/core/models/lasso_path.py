@@ -11,7 +11,7 @@ import numpy as np
 
 from restrap.core.arrays import Array, Bools, Floats, Ints, IntVector, Matrix, OutMatrix, Vector
 from restrap.core.jit import kernel, summing_kernel
-from restrap.core.models.lasso_path_steps import add_scaled, promise, walk
+from restrap.core.models.lasso_path_steps import promise, walk
 
 # With no more columns than this, choosing a working set costs more than it saves.
 _NARROW = 64
@@ -31,7 +31,7 @@ class Lasso:
     of their coefficient is optimal; they share it equally, so that their order does not matter.
 
     >>> x = np.array([[-1.0, -1.0], [1.0, 1.0]])
-    >>> Lasso(x, np.array([0.0, 6.0])).solve(np.array([3.0, 1.0]))[0].tolist()
+    >>> Lasso(x, np.array([0.0, 6.0])).solve(np.array([3.0, 1.0]))[0].round(9).tolist()
     [[0.0, 0.0], [1.0, 1.0]]
     """
 
@@ -85,7 +85,7 @@ class Lasso:
             return np.ones(width, dtype=bool)
         sweeps = np.concatenate([first * _WARM_UP, first * (last / first) ** _SWEEPS])
         pulls = promise(self._columns, self._target, self._norms, sweeps, _WARM_UP.size)
-        count = max(np.count_nonzero(pulls > _NEAR), 1)
+        count = max(int(np.count_nonzero(pulls > _NEAR)), 1)
         # A long path is hard to guess, and costly to walk twice.
         count = min(count * (4 if first > 4 * last else 1), 3 * height)
         working = np.zeros(width, dtype=bool)
@@ -93,8 +93,9 @@ class Lasso:
         return working
 
     def _solved_on(self, chosen: Ints, penalties: Floats) -> tuple[Floats, Floats]:
-        """The path on these columns, and by how much each of all the columns breaks the KKT
-        conditions: no correlation with the residual passes the penalty, and active ones equal it.
+        """The path on these columns, and how far every column is from the KKT conditions.
+
+        They are that no correlation with the residual passes the penalty, and active ones equal it.
         """
         own = self._columns if chosen.size == self._norms.size else self._columns[chosen]
         found = walk(own @ own.T, self._correlations[chosen], penalties, min(own.shape))
@@ -125,17 +126,6 @@ class Lasso:
             if np.linalg.norm(columns[first] - sign * columns[copy]) < slack[place]:
                 originals[copy], signs[copy] = first, sign
         return originals, signs
-
-
-@kernel
-def sparse_product(path: Matrix, columns: Matrix) -> Floats:
-    """`path @ columns`, at a cost per coefficient that is not zero."""
-    made = np.zeros((len(path), columns.shape[1]))
-    for place in range(len(columns)):
-        for line in range(len(path)):
-            if path[line, place] != 0:
-                add_scaled(made[line], columns[place], path[line, place])
-    return made
 
 
 @kernel

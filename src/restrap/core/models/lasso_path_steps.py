@@ -47,8 +47,8 @@ def walk(gram: Matrix, start: Vector, penalties: Vector, most: int) -> Floats:
             reached += 1
             if reached == penalties.size:
                 return path
-        add_scaled(values[:size], direction, step)
-        add_scaled(correlations, slopes, -step)
+        _add_scaled(values[:size], direction, step)
+        _add_scaled(correlations, slopes, -step)
         level -= step
         if to_exit <= to_entry:
             _release(states, active[leaving])
@@ -83,7 +83,7 @@ def promise(columns: Matrix, target: Vector, norms: Vector, penalties: Vector, w
             excess = abs(pull) - penalty
             value = math.copysign(excess, pull) / square if excess > 0 else 0.0
             if value != values[place]:
-                add_scaled(residual, columns[place], values[place] - value)
+                _add_scaled(residual, columns[place], values[place] - value)
                 values[place] = value
     return pulls
 
@@ -168,7 +168,7 @@ def _solve_back(factor: Floats, given: Floats, solution: Floats) -> None:
     _copy(given, solution)
     for place in range(given.size - 1, -1, -1):
         solution[place] /= factor[place, place]
-        add_scaled(solution[:place], factor[place], -solution[place])
+        _add_scaled(solution[:place], factor[place], -solution[place])
 
 
 @summing_helper
@@ -183,7 +183,7 @@ def _combine(gram: Floats, active: Ints, weights: Floats, total: Floats) -> None
         for column in range(total.size):
             total[column] += p * a[column] + q * b[column] + r * c[column] + s * d[column]
     for place in range(whole, active.size):
-        add_scaled(total, gram[active[place]], weights[place])
+        _add_scaled(total, gram[active[place]], weights[place])
 
 
 @helper
@@ -193,7 +193,7 @@ def _copy(values: Floats, into: Floats) -> None:
 
 
 @summing_helper
-def add_scaled(total: Floats, values: Floats, weight: float) -> None:
+def _add_scaled(total: Floats, values: Floats, weight: float) -> None:
     for place in range(total.size):
         total[place] += weight * values[place]
 

@@ -10,7 +10,7 @@ from restrap.core.models.candidates import Candidate, Preparation
 from restrap.core.models.design import Design, Recipe
 from restrap.core.models.encoding import Encoding
 from restrap.core.models.fitting import fit
-from restrap.core.models.lasso_path import Lasso, sparse_product
+from restrap.core.models.lasso_path import Lasso
 from restrap.core.models.pipeline import FitError, Fitted, Training
 from restrap.core.models.problem import Features, Prediction, Problem
 
@@ -62,8 +62,9 @@ class PathPanel(Panel):
         super().__init__([Fitted(candidate, design, line, 0) for candidate, line in pairs])
 
     def predict(self, features: Features) -> Prediction:
-        columns = np.ascontiguousarray(self._design.apply(features))
-        return Prediction(sparse_product(self._path, columns) + self._intercepts[:, None])
+        used = np.flatnonzero(self._path.any(axis=0))
+        terms = self._path[:, used] @ self._design.apply(features)[used]
+        return Prediction(terms + self._intercepts[:, None])
 
     def selected(self) -> Bools:
         if self._design.recipe.degree > 1:

@@ -63,8 +63,9 @@ class Layout:
 
 
 def halves_of(units: Units, seed: int, *, screen_apart: bool) -> list[Half]:
-    """Two halves that swap roles. Time cannot run backwards, so a series is cut in thirds: the
-    first is tested on the second, and both on the last.
+    """Two halves that swap roles.
+
+    A series is cut in thirds instead: the first is scored on the second, and both on the last.
     """
     if units.times is None:
         folds = KFold(2).all_folds(units, seed)
@@ -111,7 +112,7 @@ def roles_of(spec: "StabilitySpec", outline: Outline) -> list[str]:
     """The columns that arrange the rows, and so are not features by default."""
     with _as_our_field():
         times = time_columns(outline, spec.prepare, spec.time) if is_ordered(spec) else []
-    return [*listed(spec.cluster), *times, *listed(spec.null and spec.null.strata)]
+    return [*listed(spec.cluster), *times, *listed(spec.null.strata if spec.null else None)]
 
 
 def _in_time(units: Units, spec: "StabilitySpec", table: pl.DataFrame) -> Units:

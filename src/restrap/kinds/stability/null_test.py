@@ -69,7 +69,7 @@ class NullComparison:
     def record(self, *, about_features: bool) -> NullTest:
         study, null = self._study, self.scores[1:]
         level = 1 - study.spec.confidence + _SLACK
-        found = np.flatnonzero(self.feature_p_values <= level) if about_features else []
+        found = np.flatnonzero(about_features and self.feature_p_values <= level)
         low, high = spread.percentiles(null[:, None], study.spec.percentiles)[:, 0]
         return NullTest(
             statistic=self.scores[REAL],

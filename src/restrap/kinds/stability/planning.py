@@ -53,7 +53,9 @@ class Planner:
     def expected_chunks(self) -> int:
         """Screening's, and those of the rest if it kept the first candidates."""
         kept = list(range(len(self._study.candidates)))[: self._study.spec.keep]
-        stages: list[Stage] = ["perturbation", *(["test"] if self._study.spec.null else [])]
+        stages: list[Stage] = (
+            ["perturbation", "test"] if self._study.spec.null else ["perturbation"]
+        )
         counts = [len(self.chunks(self._draws(stage, REAL, 0, kept))) for stage in stages]
         later = counts[0] + sum(counts[1:]) * len(self._worlds)
         return len(self.chunks(self.screening())) + 2 * later
@@ -64,12 +66,13 @@ class Planner:
 
     def _draws(self, stage: Stage, world: int, half: int, kept: list[int]) -> Iterator[Trial]:
         spec = self._study.spec
-        counts = spec.resamples, spec.seeds
+        resamples, seeds = spec.resamples, spec.seeds
         if stage != "perturbation" and spec.null:
-            counts = spec.null.resamples, 1
-        draws = product(range(len(self._study.perturbations)), *map(range, counts))
+            resamples, seeds = spec.null.resamples, 1
+        draws = product(range(len(self._study.perturbations)), range(resamples), range(seeds))
         for draw, variant, models in product(draws, self._variants, self._panels(sorted(kept))):
-            yield Trial(stage, world, half, variant, models, *draw, best=kept[0])
+            perturbation, resample, seed = draw
+            yield Trial(stage, world, half, variant, models, perturbation, resample, seed, kept[0])
 
     def _panels(self, places: Iterable[int]) -> list[tuple[int, ...]]:
         panels: dict[object, list[int]] = {}

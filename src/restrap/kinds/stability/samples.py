@@ -115,10 +115,13 @@ class Sampler:
         fitted, residuals = self._truth
         size = self._units.size
         if fitted.chances is not None:
-            return np.sum(fitted.chances.cumsum(axis=0)[:-1] < generator.random(size), axis=0)
+            passed = fitted.chances.cumsum(axis=0)[:-1] < generator.random(size)
+            return np.asarray(passed.sum(axis=0))
         if self._given.method == "residual":
-            return fitted.values + generator.choice(residuals - residuals.mean(), size)
-        return fitted.values + generator.normal(0, residuals.std(), size)
+            errors = generator.choice(residuals - residuals.mean(), size)
+        else:
+            errors = generator.normal(0, residuals.std(), size)
+        return np.asarray(fitted.values + errors)
 
     @cached_property
     def _truth(self) -> tuple[Prediction, Floats]:

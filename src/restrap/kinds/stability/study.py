@@ -6,14 +6,13 @@ from functools import cache, cached_property
 import numpy as np
 import polars as pl
 
-from restrap.core.arrays import Array, Ints
+from restrap.core.arrays import Ints
 from restrap.core.models.candidates import Candidate
 from restrap.core.models.design import Recipe
 from restrap.core.models.problem import Features, Problem
 from restrap.core.stability import nulls
 from restrap.core.stability.panels import Sample, lasso_of
 from restrap.core.streams import stream
-from restrap.errors import InputError
 from restrap.kinds.common.specs import listed
 from restrap.kinds.modelling.features import read_features
 from restrap.kinds.modelling.models import ModelSpec, candidates_of
@@ -24,8 +23,6 @@ from restrap.kinds.stability.variants import named_preparations
 from restrap.tables.columns import codes, select
 
 REAL = 0
-# The variance of a squared error holds fourth powers, which must not overflow.
-_LARGEST = 1e60
 
 
 @dataclass(frozen=True)
@@ -70,9 +67,6 @@ class Study:
     def problem(self) -> Problem:
         """Its features go on past its targets, with the unlabelled rows, which no half holds."""
         features, target = read_features(self.feature_table, self.features), self.layout.target
-        _require_moderate(
-            [*self.features, self.spec.target], [features.columns, target.values[None]]
-        )
         classes = len(target.classes)
         return Problem(features, target.values, self.layout.units, classes, target.positive)
 
@@ -118,7 +112,7 @@ class Study:
     @cached_property
     def shuffled_features(self) -> Ints:
         """The features that the null moves. There are none if it moves the target."""
-        moved = set(listed(self.spec.null and self.spec.null.shuffle))
+        moved = set(listed(self.spec.null.shuffle if self.spec.null else None))
         return np.flatnonzero([name in moved for name in self.features])
 
     def _under_null(self, number: int) -> Problem:
@@ -141,15 +135,6 @@ class Study:
         if null is None or null.strata is None:
             return generator.permutation(units.size)
         return nulls.shuffled(codes(self.layout.used.table.get_column(null.strata))[0], generator)
-
-
-def _require_moderate(names: list[str], blocks: list[Array]) -> None:
-    sizes = np.concatenate([np.fmax.reduce(np.abs(block), axis=1) for block in blocks])
-    for place in np.flatnonzero(sizes > _LARGEST):
-        raise InputError(
-            f"Column {names[place]!r} holds numbers as large as {sizes[place]:.0e}, and the limit "
-            f"is {_LARGEST:.0e}. Rescale it with `prepare.derive`."
-        )
 
 
 def _without_inner_holdout(candidate: Candidate) -> Candidate:

@@ -200,7 +200,7 @@ def _contrasts(fitted: Fitted, feature: int, levels: Ints) -> Floats:
     (category,) = (each for each in design.encoding.categories if each.feature == feature)
     slots = category.slots[levels, None]
     effects = np.where(slots < 0, np.nan, weights[owners(design) == feature][slots[:, 0]])
-    return effects[1:] - effects[0]
+    return np.asarray(effects[1:] - effects[0])
 
 
 TRACKERS: dict[str, Callable[[Study, Callable[[Ints], Ints]], Tracker]] = {

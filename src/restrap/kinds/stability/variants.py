@@ -32,7 +32,7 @@ class PreparationVariant(Options):
 
     def preparations(self) -> list[Preparation]:
         given = (getattr(self, name) for name in _CHOICES)
-        lists = ([each] if isinstance(each, str) else each for each in given)
+        lists: list[list[Any]] = [each if isinstance(each, list) else [each] for each in given]
         return [Preparation(*choices) for choices in product(*lists)]
 
 
