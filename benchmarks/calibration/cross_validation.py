@@ -1,36 +1,24 @@
 """How often cross-validation's intervals cover, and how often its tests reject a true null.
 
-    python -m benchmarks.calibration.cross_validation [SAMPLES]
-
 An interval is for the mean score over training sets and test sets like those of the folds. The
 cross-validated score is unbiased for that, so its mean over all the samples stands for the truth.
 For .632+, which aims at a model trained on all rows, the truth is known in closed form.
 """
 
-import sys
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.special import expit, stdtrit
 
 import restrap
+from benchmarks.calibration.tables import Row, Table, coverage, size
 
-SAMPLES = 500
 FEATURES = 3
 
 Columns = dict[str, Any]
 Population = Callable[[np.random.Generator, int], Columns]
-
-
-@dataclass(frozen=True)
-class Row:
-    setting: str
-    method: str
-    coverage: float
-    """For a test, the share of true nulls that it keeps at 5%."""
-    width: float | None = None
 
 
 def table(x: Any, y: Any, **others: Any) -> Columns:
@@ -101,7 +89,7 @@ COMPARISONS: list[Study] = [
     ("linear ties the mean, 5 × 10-fold", break_even, REPEATED, TWO_SIZES),
     (
         "classes with no signal",
-        lambda *given: classes(*given, 0),
+        partial(classes, signal=0),
         LOGISTIC
         | {"models": [{"type": "baseline"}, {"type": "logistic", "C": 1}], "metrics": ["roc_auc"]},
         TWO_SIZES,
@@ -109,53 +97,47 @@ COMPARISONS: list[Study] = [
 ]
 PERMUTED = {"models": [{"type": "linear"}], "permutations": 39}
 PERMUTATIONS: list[Study] = [
-    ("no signal", lambda *given: normal(*given, 0), PERMUTED, (30,)),
+    ("no signal", partial(normal, signal=0), PERMUTED, (30,)),
     ("clustered, by group", clustered, PERMUTED | BY_GROUP, (100,)),
     ("autocorrelated, by time", autocorrelated, PERMUTED | BY_TIME, (100,)),
 ]
 
 
-def calibrate(samples: int = SAMPLES) -> Iterator[Row]:
-    parts = ((INTERVALS, _intervals), (COMPARISONS, _comparisons), (PERMUTATIONS, _permutations))
-    for studies, summarise in parts:
-        for name, population, fields, sizes in studies:
-            for rows in sizes:
-                yield from summarise(
-                    f"{name}, n = {rows:,}", _run(population, fields, rows, samples)
-                )
-
-
-def _run(population: Population, fields: dict[str, Any], rows: int, samples: int) -> list[Any]:
-    random, spec = (
-        np.random.default_rng(rows),
-        {"kind": "cross_validation", "target": "y", **fields},
-    )
+def _run(study: Study, rows: int, samples: int) -> list[Any]:
+    _, population, fields, _ = study
+    random = np.random.default_rng(rows)
+    spec = {"kind": "cross_validation", "target": "y", **fields}
     return [restrap.run(spec | {"seed": seed}, population(random, rows)) for seed in range(samples)]
 
 
-def _intervals(setting: str, results: list[Any]) -> Iterator[Row]:
-    first = results[0]
-    blended = first.method == "bootstrap"
-    for metric in ["mse"] if blended else first.models[0].scores:
-        scores = [result.models[0].scores[metric] for result in results]
-        truth = _true_mse(first.rows_used) if blended else np.mean([each.value for each in scores])
-        ends = [(each.interval.low, each.interval.high) for each in scores]
-        yield _row(f"{setting}, {metric}", scores[0].interval.method, ends, truth)
-        if metric == first.ranked_by and first.models[0].fold_scores and not blended:
-            naive = [_naive(result.models[0].fold_scores) for result in results]
-            yield _row(f"{setting}, {metric}", "sd/√k", naive, truth)
+def _intervals(study: Study, rows: int, samples: int) -> Row:
+    results = _run(study, rows, samples)
+    models = [result.models[0] for result in results]
+    blended = results[0].method == "bootstrap"
+    cells, naive = [], ""
+    for metric in ["mse"] if blended else models[0].scores:
+        scores = [model.scores[metric] for model in models]
+        values = [each.value for each in scores]
+        truth = _true_mse(rows) if blended else np.mean(values)
+        ends = np.array([(each.interval.low, each.interval.high) for each in scores], dtype=float)
+        width = np.nanmedian(np.diff(ends)) / np.ptp(np.quantile(values, [0.025, 0.975]))
+        cells.append(f"`{metric}` {coverage(_covered(ends, truth), rows)} ×{width:.1f}")
+        if metric == results[0].ranked_by and models[0].fold_scores and not blended:
+            naive = f"{100 * _covered([_naive(each.fold_scores) for each in models], truth):.0f}"
+    return [study[0], f"{rows:,}", ", ".join(cells), naive]
 
 
-def _comparisons(setting: str, results: list[Any]) -> Iterator[Row]:
-    kept = [result.comparisons[0].verdict == "inconclusive" for result in results]
-    yield Row(setting, "comparison", float(np.mean(kept)))
+def _comparisons(study: Study, rows: int, samples: int) -> Row:
+    results = _run(study, rows, samples)
+    rejected = [result.comparisons[0].verdict != "inconclusive" for result in results]
     gaps = (np.subtract(*(model.fold_scores for model in result.models)) for result in results)
-    yield Row(setting, "paired t", _row(setting, "", [_naive(each) for each in gaps], 0).coverage)
+    naive = 1 - _covered([_naive(each) for each in gaps], 0)
+    return ["Comparison", study[0], f"{rows:,}", size(np.mean(rejected)), f"{100 * naive:.0f}"]
 
 
-def _permutations(setting: str, results: list[Any]) -> Iterator[Row]:
-    kept = [result.models[0].p_value > 0.05 for result in results]
-    yield Row(setting, "permutation", float(np.mean(kept)))
+def _permutations(study: Study, rows: int, samples: int) -> Row:
+    rejected = [result.models[0].p_value <= 0.05 for result in _run(study, rows, samples)]
+    return ["Permutation", study[0], f"{rows:,}", size(np.mean(rejected)), ""]
 
 
 def _true_mse(rows: int) -> float:
@@ -168,18 +150,22 @@ def _naive(fold_scores: Any) -> tuple[float, float]:
     return scores.mean() - half, scores.mean() + half
 
 
-def _row(setting: str, method: str, ends: list[tuple[float, float]], truth: float) -> Row:
-    low, high = np.array(ends, dtype=float).T
-    covered = (low <= truth) & (truth <= high)
-    return Row(setting, method, float(covered.mean()), float(np.mean(high - low)))
+def _covered(ends: Any, truth: float) -> float:
+    low, high = np.transpose(ends)
+    return float(np.mean((low <= truth) & (truth <= high)))
 
 
-def main() -> None:
-    print("| Setting | Method | Coverage | Mean width |\n|---|---|--:|--:|")
-    for row in calibrate(*map(int, sys.argv[1:])):
-        width = "" if row.width is None else f"{row.width:.3g}"
-        print(f"| {row.setting} | {row.method} | {row.coverage:.3f} | {width} |", flush=True)
+def _rows(simulate: Callable[..., Row], studies: list[Study]) -> list[Callable[[int], Row]]:
+    return [partial(simulate, study, rows) for study in studies for rows in study[3]]
 
 
-if __name__ == "__main__":
-    main()
+COVERAGE = Table(
+    "Cross-validation intervals",
+    ["Population and split", "n", "Coverage", "sd/√k"],
+    _rows(_intervals, INTERVALS),
+)
+SIZE = Table(
+    "Cross-validation tests",
+    ["Test", "Null", "n", "Rejected", "Paired t"],
+    _rows(_comparisons, COMPARISONS) + _rows(_permutations, PERMUTATIONS),
+)

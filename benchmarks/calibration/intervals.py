@@ -1,7 +1,7 @@
 """The coverage of the bootstrap's default interval, beside SciPy's default (BCa)."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,13 +10,11 @@ from scipy import stats
 
 import restrap
 from benchmarks.calibration.populations import POPULATIONS, STATISTICS, Columns, Population
+from benchmarks.calibration.tables import Table, coverage
 
 RESAMPLES = 999
 # SciPy's BCa takes time as the square of the rows, so on larger tables it gets fewer samples.
 SCIPY_ROWS = 100
-
-TITLE = "Bootstrap intervals"
-HEADER = ["Population", "n", *(name[0].upper() + name[1:] for name in STATISTICS)]
 
 
 def _covariance(x: Any, y: Any) -> Any:
@@ -41,12 +39,6 @@ PLAIN: dict[str, tuple[list[str], Callable[..., Any]]] = {
 }
 
 
-def rows(samples: int) -> Iterator[Callable[[], list[str]]]:
-    for population in POPULATIONS:
-        for n in (10, 30, 200) if population.dependence == "clustered" else (10, 30, 100, 1000):
-            yield partial(_row, population, n, samples)
-
-
 def _row(population: Population, n: int, samples: int) -> list[str]:
     random = np.random.default_rng([POPULATIONS.index(population), n])
     tables = [population.draw(random, n) for _ in range(samples)]
@@ -63,8 +55,7 @@ def _row(population: Population, n: int, samples: int) -> list[str]:
     theirs = np.array([_scipy(table, random) for table in tables[:fewer]])
     truths = population.truths()
     cells = [
-        _cell(ours[:, at], theirs[:, at], truths[name], 0.93 if n >= 30 else 0.9)
-        for at, name in enumerate(STATISTICS)
+        _cell(ours[:, at], theirs[:, at], truths[name], n) for at, name in enumerate(STATISTICS)
     ]
     return [population.name, f"{n:,}", *cells]
 
@@ -84,11 +75,21 @@ def _scipy(table: Columns, random: np.random.Generator) -> list[tuple[float, flo
         return [interval(*PLAIN[name]) for name in STATISTICS]
 
 
-def _cell(ours: Any, theirs: Any, truth: float, goal: float) -> str:
+def _cell(ours: Any, theirs: Any, truth: float, n: int) -> str:
     """Our coverage, our median width over the estimates' own 95% range, and SciPy's coverage."""
     values, low, high = ours.T
     covered = np.mean((low <= truth) & (truth <= high))
     width = np.nanmedian(high - low) / np.ptp(np.nanquantile(values, [0.025, 0.975]))
     peer = np.mean((theirs[:, 0] <= truth) & (truth <= theirs[:, 1]))
-    mark = "" if covered >= goal else "**"
-    return f"{mark}{100 * covered:.1f}{mark} ×{width:.1f} ({100 * peer:.0f})"
+    return f"{coverage(covered, n)} ×{width:.1f} ({100 * peer:.0f})"
+
+
+TABLE = Table(
+    "Bootstrap intervals",
+    ["Population", "n", *(name[0].upper() + name[1:] for name in STATISTICS)],
+    [
+        partial(_row, population, n)
+        for population in POPULATIONS
+        for n in ((10, 30, 200) if population.dependence == "clustered" else (10, 30, 100, 1000))
+    ],
+)

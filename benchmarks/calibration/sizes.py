@@ -1,6 +1,5 @@
 """How often each test rejects a true null at 5%, and the gate passes an equally good model."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,12 +8,10 @@ import numpy as np
 
 import restrap
 from benchmarks.calibration.populations import ROWS_PER_CLUSTER, SHAPES, Columns, Population
+from benchmarks.calibration.tables import Table, size
 
 RESAMPLES = 399
-SIZES = (10, 30, 100, 1000)
-
-TITLE = "Tests"
-HEADER = ["Test", "Population", *(f"n = {n:,}" for n in SIZES)]
+SIZES = (10, 30, 200)
 
 
 @dataclass(frozen=True)
@@ -88,21 +85,14 @@ NULLS = [
 ]
 
 
-def rows(samples: int) -> Iterator[Callable[[], list[str]]]:
-    for place, null in enumerate(NULLS):
-        for population in null.populations:
-            yield partial(_row, place, population, samples)
-
-
 def _row(place: int, population: Population, samples: int) -> list[str]:
     cells = []
     for n in SIZES:
         random = np.random.default_rng([place, n])
-        units = min(n, 200) if population.dependence == "clustered" else n
         spec = {**NULLS[place].spec, **population.spec, "resamples": RESAMPLES}
-        tables = (_table(population, random, units) for _ in range(samples))
-        size = np.mean([_rejects({**spec, "seed": at}, each) for at, each in enumerate(tables)])
-        cells.append(f"{100 * size:.1f}" if size <= 0.06 else f"**{100 * size:.1f}**")
+        tables = (_table(population, random, n) for _ in range(samples))
+        rejected = [_rejects({**spec, "seed": at}, each) for at, each in enumerate(tables)]
+        cells.append(size(np.mean(rejected)))
     return [NULLS[place].name, population.name, *cells]
 
 
@@ -114,3 +104,10 @@ def _rejects(spec: dict[str, Any], table: Columns) -> bool:
     if spec["kind"] == "score_predictions":
         return result.comparisons[0].verdict != "inconclusive"
     return result.p_value <= 0.05
+
+
+TABLE = Table(
+    "Tests",
+    ["Test", "Population", *(f"n = {n}" for n in SIZES)],
+    [partial(_row, at, each) for at, null in enumerate(NULLS) for each in null.populations],
+)

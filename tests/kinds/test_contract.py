@@ -46,7 +46,9 @@ def test_column_names_are_never_read_as_patterns(kind):
         if isinstance(value, list):
             return [renamed(each, field) for each in value]
         if field in ("statistic", "statistics"):
-            return re.sub(r'(?<!")\b\w+', lambda m: column(odd[m[0]]) if m[0] in odd else m[0], value)
+            return re.sub(
+                r'(?<!")\b\w+', lambda m: column(odd[m[0]]) if m[0] in odd else m[0], value
+            )
         return odd.get(value, value) if isinstance(value, str) else value
 
     def numbers(value):

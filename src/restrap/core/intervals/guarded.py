@@ -43,8 +43,9 @@ def studentized_envelope(evidence: Evidence) -> Curve | None:
 
     - The bootstrap-t follows skew. A sample that lacks its population's tail shows too little of
       it, so the longer side is lengthened by half of its lead over the shorter.
-    - Hall's (1988) symmetric bootstrap-t guards the shorter side.
     - Student's t on the jackknife's error allows for rows of high leverage.
+    - Hall's (1988) symmetric bootstrap-t guards the shorter side. In simulation it adds width and
+      no coverage once it passes 1.3 times the jackknife's reach, so it stops there.
     """
     scale = Scale(*evidence.traits.bounds)
     found = classic.pivots(evidence, scale)
@@ -57,9 +58,10 @@ def studentized_envelope(evidence: Evidence) -> Curve | None:
         this, other = side * quantiles(signed, p), -side * quantiles(signed, 1 - p)
         with np.errstate(invalid="ignore"):
             skewed = this + np.fmax(this - other, 0) / 2
-        pivot = np.maximum(skewed, quantiles(sizes, 2 * inside - 1))
         by_jackknife = stdtrit(evidence.freedom, inside) * evidence.jackknife_error
-        return scale.step(evidence.value, side * np.fmax(pivot * evidence.error, by_jackknife))
+        symmetric = np.fmin(quantiles(sizes, 2 * inside - 1) * evidence.error, 1.3 * by_jackknife)
+        reach = np.fmax.reduce([skewed * evidence.error, symmetric, by_jackknife])
+        return scale.step(evidence.value, side * reach)
 
     return curve
 
