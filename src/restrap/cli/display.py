@@ -2,8 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 from pydantic_core import to_jsonable_python
 from rich import box
@@ -11,11 +10,9 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from restrap.cli.text import printable
 from restrap.kinds.common.results import Result
-
-_SHOWN_ROWS = 30
-_FOR_CHARTS = {"convergence", "histogram", "other_intervals"}
+from restrap.kinds.reporting.terminal import UNLIMITED_WIDTH
+from restrap.kinds.reporting.text import printable
 
 
 def show_json(records: object) -> None:
@@ -24,17 +21,11 @@ def show_json(records: object) -> None:
 
 
 def show_result(result: Result) -> None:
-    """Any kind's result: a line for each single value, and a table for each list of records."""
-    fields = result.model_dump(mode="json", exclude={"warnings"})
-    show_fields(dict(_flat(fields)))
-    for name, value in fields.items():
-        if value and isinstance(value, list) and isinstance(value[0], dict):
-            rows = [dict(_flat(each)) for each in value[:_SHOWN_ROWS]]
-            more = f" (the first {len(rows)} of {len(value):,})" if len(value) > len(rows) else ""
-            print(f"\n{name}{more}")
-            show_table(rows)
-    for warning in result.warnings:
-        print(f"\nwarning: {printable(warning.message)}")
+    """Fitted to a terminal, or else as plain text."""
+    if sys.stdout.isatty():
+        Console().print(result)
+    else:
+        print(result)
 
 
 def show_fields(fields: Mapping[str, object]) -> None:
@@ -48,22 +39,7 @@ def show_table(rows: Sequence[Mapping[str, object]]) -> None:
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
         table.add_row(*(Text(_cell(row.get(name))) for name in names))
-    # A log or a pipe has no width to fit, and a folded cell cannot be searched for.
-    Console(width=None if sys.stdout.isatty() else 10_000).print(table)
-
-
-def _flat(record: Mapping[str, Any], within: Iterable[str] = ()) -> Iterator[tuple[str, object]]:
-    for name, value in record.items():
-        path = [*within, name]
-        if name in _FOR_CHARTS or value is None or isinstance(value, list):
-            continue
-        if name == "interval":
-            ends = f"{_cell(value['low'])} to {_cell(value['high'])}"
-            yield ".".join(path), f"{ends} ({100 * value['level']:g}%, {value['method']})"
-        elif isinstance(value, dict):
-            yield from _flat(value, path)
-        else:
-            yield ".".join(path), value
+    Console(width=None if sys.stdout.isatty() else UNLIMITED_WIDTH).print(table)
 
 
 def _cell(value: object) -> str:

@@ -29,6 +29,14 @@ export const counted = (count, noun) =>
 export const when = (time) =>
   new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 
+/** The time of day if it is today, and otherwise the day. */
+export function briefly(time) {
+  const moment = new Date(time);
+  const today = moment.toDateString() === new Date().toDateString();
+  const style = today ? { timeStyle: "short" } : { month: "short", day: "numeric" };
+  return moment.toLocaleString(undefined, style);
+}
+
 export const percent = (share) => `${Math.floor(100 * share)}%`;
 
 export function duration(start, end) {
@@ -40,6 +48,8 @@ export function duration(start, end) {
 /** What a job is about: its labels, or else the heart of its spec. */
 export function jobTitle({ kind, labels, spec }) {
   const tags = Object.entries(labels).map(([name, value]) => `${name}: ${value}`);
-  const subject = spec.statistics?.join(", ") ?? spec.statistic ?? spec.target ?? spec.truth;
-  return labels.example ?? (tags.join(", ") || subject || spec.column || kindName(kind));
+  const formula = spec.statistics?.join(", ") ?? spec.statistic;
+  const target = spec.target ?? spec.truth;
+  const subject = formula ?? (target ? `Predicting ${target}` : spec.column && `Mean of ${spec.column}`);
+  return labels.example ?? (tags.join(", ") || subject || kindName(kind));
 }

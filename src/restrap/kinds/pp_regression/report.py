@@ -42,7 +42,7 @@ def _weights(place: int, term: RidgeTerm) -> Chart | None:
 
 
 def _fit(result: PpRegressionResult) -> Chart | None:
-    caption = f"{shown(result.target, 60)} on the training rows, where any model looks its best."
+    caption = f"For {shown(result.target, 60)}, on the training rows, where a model looks its best."
     rows = Series("Rows", [Point(each.fitted, each.actual) for each in result.points])
     heading = Heading("Actual against fitted", caption)
     return plots.scatter(heading, [rows], ("Fitted", "Actual"), diagonal=True)

@@ -101,7 +101,7 @@ def weights(
 ) -> Chart | None:
     ends = {each.name: (each.interval.low, each.interval.high) for each in estimates}
     items = [
-        Named(name, direction[name], *ends.get(name, ()), group=int(direction[name] < 0))
+        Named(name, direction[name], *ends.get(name, (None, None)), group=int(direction[name] < 0))
         for name in by_size(direction)
     ]
     caption = "What each scaled feature adds to the score, largest first."

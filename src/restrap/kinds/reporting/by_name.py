@@ -41,7 +41,7 @@ def intervals(
     palette: Sequence[str] = (vega.BLUE, vega.ORANGE),
 ) -> Chart | None:
     """A dot on a line for each item, with a dashed line across at each reference."""
-    rows, y = _rows(items)
+    rows, y = _rows(items, grid=all(item.low is None for item in items))
     numbers = [row[field] for row in rows for field in ("value", "low", "high", "beside")]
     scale = vega.fitting_scale([*numbers, *references]) | {"padding": 10, "nice": False}
     x = {field: quantity(field, axis, scale) for field in ("value", "low", "beside")}
@@ -65,11 +65,12 @@ def bars(
     palette: Sequence[str] = (vega.BLUE, vega.ORANGE),
 ) -> Chart | None:
     """A bar from 0 for each item, with its interval if it has one."""
-    rows, y = _rows(items)
+    rows, y = _rows(items, grid=False)
     scale: Json = {"domain": [0, 1]} if shares else {"zero": True}
     format = {"format": "%"} if shares else {}
     x = {field: quantity(field, axis, scale, **format) for field in ("value", "low", "beside")}
-    bar = {"type": "bar", "size": 14, "cornerRadius": 2, "opacity": 0.85}
+    opacity = 0.85 if all(item.low is None for item in items) else 0.4
+    bar = {"type": "bar", "size": 14, "cornerRadius": 2, "opacity": opacity}
     layers = [
         layer(rows, bar, x=x["value"], y=y, color=_group_colours(palette)),
         layer(rows, {"type": "rule", "color": vega.INK}, x=x["low"], x2={"field": "high"}, y=y),
@@ -82,11 +83,11 @@ _DASHED = {"type": "rule", "color": vega.GREY, "strokeDash": [4, 3]}
 _DIAMOND = {"type": "point", "shape": "diamond", "size": 80, "color": vega.INK, "strokeWidth": 1.2}
 
 
-def _rows(items: Sequence[Named]) -> tuple[list[Json], Json]:
+def _rows(items: Sequence[Named], *, grid: bool) -> tuple[list[Json], Json]:
     drawn = items[:MOST_NAMES]
     keys = vega.keys(item.name for item in drawn)
     rows = [vars(item) | {"name": key} for item, key in zip(drawn, keys, strict=True)]
-    return rows, vega.categories(keys)
+    return rows, vega.categories(keys, grid=grid)
 
 
 def _group_colours(palette: Sequence[str]) -> Json:

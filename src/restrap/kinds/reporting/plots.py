@@ -41,10 +41,8 @@ def histogram(
         if count
     ]
     x = quantity("x", axes[0], {"padding": 10, "nice": False}, grid=False)
-    y = quantity("count", axes[1], {"zero": True}, tickMinStep=1)
-    # A lone bin has no width, so its outline is what shows.
-    outline = (vega.PALE, 16) if len(counted.counts) == 1 else ("white", 0.75)
-    bar = {"type": "rect", "fill": vega.PALE, "stroke": outline[0], "strokeWidth": outline[1]}
+    y = quantity("count", axes[1], {"zero": True}, tickCount=min(5, max(counted.counts)))
+    bar = {"type": "rect", "fill": vega.PALE, **_outline(counted.edges, mark)}
     dashed = {"type": "rule", "color": vega.BLUE, "strokeWidth": 1.5, "strokeDash": [5, 4]}
     layers = [
         layer(bins, bar, x=x, x2={"field": "end"}, y=y, y2={"datum": 0}),
@@ -97,6 +95,15 @@ def scatter(
     return vega.chart(heading.of_first(drawn, len(series)), layers, 260)
 
 
+def _outline(edges: Sequence[float], mark: float | None) -> Json:
+    """White between bins, unless they are too thin: a lone bin has no width at all."""
+    span = edges[-1] - edges[0]
+    if len(edges) == 2:
+        return {"stroke": vega.PALE, "strokeWidth": 16}
+    squeezed = mark is not None and not edges[0] - span <= mark <= edges[-1] + span
+    return {"stroke": vega.PALE if squeezed else "white", "strokeWidth": 0.75}
+
+
 def _rows(series: Sequence[Series], palette: Sequence[str]) -> tuple[list[Json], Json]:
     """The defined points of as many series as there are colours."""
     keys = vega.keys(each.name for each in series[: len(palette)])
@@ -113,6 +120,8 @@ def _rows(series: Sequence[Series], palette: Sequence[str]) -> tuple[list[Json],
 
 
 def _across(values: Sequence[float], title: str) -> Json:
-    whole = {"tickMinStep": 1} if all(value == round(value) for value in values) else {}
+    steps = sorted(set(values))
+    counts = steps[-1] - steps[0] <= 10 and all(step == round(step) for step in steps)
+    ticks = {"values": steps, "format": "d"} if counts else {}
     scale = vega.fitting_scale(values) | {"padding": 10, "nice": False}
-    return quantity("x", title, scale, grid=False, **whole)
+    return quantity("x", title, scale, grid=False, **ticks)

@@ -30,6 +30,12 @@ _COLOURS: dict[Verdict, str] = {
     "inconclusive": vega.GREY,
     "worse": "#c2415d",
 }
+_KEYS: dict[Verdict, str] = {
+    "better": "Green is better.",
+    "non_inferior": "Blue is no worse, within the margin.",
+    "inconclusive": "Grey is inconclusive.",
+    "worse": "Red is worse.",
+}
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -53,7 +59,7 @@ def estimates_sentence(estimates: Sequence[Estimate]) -> str:
         return "There is nothing to estimate"
     said = [f"{shown(each.name)} is {wording.with_interval(each)}" for each in estimates[:2]]
     if len(estimates) > 2:
-        return f"Of {len(estimates):,} estimates, {said[0]}"
+        return f"There are {len(estimates):,} estimates, and that of {said[0]}"
     return f"The estimate of {', and that of '.join(said)}"
 
 
@@ -96,10 +102,11 @@ def differences(
         for name, each in zip(names, comparisons, strict=True)
     ]
     references = [0.0]
-    caption = "Green is better, red is worse, and grey is inconclusive."
+    found = {each.verdict for each in comparisons}
+    caption = " ".join(key for verdict, key in _KEYS.items() if verdict in found)
     if margin:
         references.append(-margin if METRICS[metric].higher_is_better else margin)
-        caption += " Blue is no worse than the margin, which is the dashed line away from 0."
+        caption += " The dashed lines are no difference, and the margin."
     heading = Heading(f"Difference from {baseline} in {metric}", caption)
     axis = f"Difference in {metric_axis(metric)}"
     return by_name.intervals(

@@ -21,6 +21,7 @@ WIDTH, HEIGHT = 560, 220
 _MUTED, _LINE = "#566170", "#e7eaee"
 _LABEL_ONLY = "slice(datum.label, indexof(datum.label, ':') + 1)"
 _TEXT = {"labelColor": _MUTED, "labelFontSize": 12, "titleColor": _MUTED, "titleFontSize": 12}
+_LEGEND = {**_TEXT, "orient": "bottom", "title": None, "columnPadding": 16}
 _CONFIG = {
     "font": "Helvetica, Arial, sans-serif",
     "view": {"stroke": None},
@@ -42,7 +43,6 @@ _CONFIG = {
         "titleFontWeight": "normal",
         "titlePadding": 10,
     },
-    "legend": {**_TEXT, "orient": "bottom", "title": None, "columnPadding": 16, "labelLimit": 200},
 }
 
 
@@ -58,22 +58,24 @@ class Heading:
 
 
 def chart(heading: Heading, layers: Sequence[Json], height: int = HEIGHT) -> Chart:
-    return {
+    unsized = {
         "$schema": "https://vega.github.io/schema/vega-lite/v6.json",
-        "title": {"text": heading.title, "subtitle": _lines(heading.caption, WIDTH)},
+        "title": {"text": heading.title},
         "description": heading.caption,
-        "width": WIDTH,
         "height": height,
         "autosize": {"type": "fit-x", "contains": "padding"},
         "layer": [each for each in layers if each["data"]["values"]],
-        "config": _CONFIG,
     }
+    return resized(unsized, WIDTH)
 
 
 def resized(chart: Chart, width: int, *, titled: bool = True) -> Chart:
-    bare = {name: part for name, part in chart.items() if name != "title"} | {"width": width}
-    title = chart["title"] | {"subtitle": _lines(chart["description"], width)}
-    return bare | {"title": title} if titled else bare
+    """Vega wraps no text, so the caption and the labels are fitted to the width here."""
+    limits = {"labelLimit": int(0.44 * width)}
+    config = _CONFIG | {"axisY": limits, "legend": _LEGEND | limits}
+    title = chart["title"] | {"subtitle": wrap(chart["description"], int(width / 6.2))}
+    sized = chart | {"title": title, "width": width, "config": config}
+    return {name: part for name, part in sized.items() if titled or name != "title"}
 
 
 def layer(rows: Iterable[Json], mark: Json, **encoding: Json) -> Json:
@@ -95,12 +97,11 @@ def quantity(field: str, title: str | None, scale: Json | None = None, **axis: o
 
 def keys(labels: Iterable[object]) -> list[str]:
     """Labels made distinct by a prefix that is never drawn, since equal ones would be merged."""
-    return [f"{place}:{shown(label, 36)}" for place, label in enumerate(labels)]
+    return [f"{place}:{shown(label, 33)}" for place, label in enumerate(labels)]
 
 
-def categories(keys: Sequence[str]) -> Json:
-    limit = {"expr": "min(240, 0.42 * width + 40)"}
-    axis = {"title": None, "labelExpr": _LABEL_ONLY, "labelColor": INK, "labelLimit": limit}
+def categories(keys: Sequence[str], *, grid: bool) -> Json:
+    axis = {"title": None, "labelExpr": _LABEL_ONLY, "labelColor": INK, "grid": grid}
     return {"field": "name", "type": "nominal", "scale": {"domain": list(keys)}, "axis": axis}
 
 
@@ -119,8 +120,3 @@ def fitting_scale(values: Iterable[float | None]) -> Json:
     known = [value for value in values if value is not None]
     wide = known and min(known) > 0 and max(known) > 200 * min(known)
     return {"type": "log"} if wide else {}
-
-
-def _lines(caption: str, width: int) -> list[str]:
-    """Vega does not wrap text."""
-    return wrap(caption, int(width / 6.2))

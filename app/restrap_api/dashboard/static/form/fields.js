@@ -13,9 +13,9 @@ import { branches, constants, metricSchema } from "./schema.js";
 // Shown from the start, as are the required fields and those with a value. The rest are folded.
 const COMMON = new Set(
   `statistic shuffle swap alternative column group levels value by strata positive features models
-   metrics margin split track id cost clusters terms robust`.split(/\s+/),
+   metrics margin split track id cost clusters terms robust time folds alpha C n_neighbors`.split(/\s+/),
 );
-const FEW = 5;
+const FEW = 4;
 const SCALARS = ["string", "number", "boolean"];
 const METRIC_FIELDS = { metric: metricSchema, metrics: { type: "array", items: metricSchema } };
 let made = 0;
@@ -28,7 +28,7 @@ export function fields(schema, { value, set, columns }, skipped = []) {
     if (part === undefined) delete current[name];
     set(Object.keys(current).length ? current : undefined);
   };
-  const names = Object.keys(schema.properties).filter((name) => !skipped.includes(name));
+  const names = ownFirst(Object.keys(schema.properties).filter((name) => !skipped.includes(name)));
   const isRequired = (name) => Boolean(schema.required?.includes(name));
   const isCommon = (name) => isRequired(name) || COMMON.has(name) || current[name] != null;
   const shown = names.length <= FEW ? names : names.filter(isCommon);
@@ -38,14 +38,18 @@ export function fields(schema, { value, set, columns }, skipped = []) {
     const slot = { columns, value: current[name] ?? undefined, required: isRequired(name) };
     return field(name, schema.properties[name], { ...slot, set: setter(name) });
   };
-  // Every spec opens with the same general fields, which matter least.
-  const general = folded.filter((name) => names.indexOf(name) <= names.indexOf("timeout_seconds"));
-  const rest = [...folded.filter((name) => !general.includes(name)), ...general];
-  if (!shown.length && !skipped.length) return grid(rest);
+  // With no tag or kind above them, fields that were all folded would leave nothing to see.
+  if (!skipped.length) return grid(names);
   return [
     shown.length > 0 && grid(shown),
-    rest.length > 0 && h("details", {}, h("summary", {}, "More options"), grid(rest)),
+    folded.length > 0 && h("details", {}, h("summary", {}, "More options"), grid(folded)),
   ];
+}
+
+/** Every spec opens with the same general fields, which matter least. */
+function ownFirst(names) {
+  const general = names.indexOf("timeout_seconds") + 1;
+  return [...names.slice(general), ...names.slice(0, general)];
 }
 
 function field(name, schema, slot) {

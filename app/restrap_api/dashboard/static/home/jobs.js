@@ -2,9 +2,9 @@
 
 import { getJson, hasEnded, pause } from "../api.js";
 import { byId, fill, h, pill, reporting } from "../dom.js";
-import { jobTitle, kindName, percent, when } from "../words.js";
+import { briefly, jobTitle, kindName, percent } from "../words.js";
 
-const PAGE = 12;
+const PAGE = 10;
 // Rows are changed in place, so that the keyboard's focus stays where it is.
 const rows = new Map();
 let cursor;
@@ -43,6 +43,6 @@ function update(job) {
   rows.set(job.id, { job, state });
   fill(state, pill(job.status), job.status === "running" && percent(job.progress));
   if (known) return [];
-  const facts = h("small", {}, `${kindName(job.kind)} · ${when(job.created_at)}`);
+  const facts = h("small", {}, `${kindName(job.kind)} · ${briefly(job.created_at)}`);
   return [h("li", {}, h("a", { href: `/jobs/${job.id}` }, h("strong", {}, jobTitle(job)), facts, state))];
 }

@@ -4,7 +4,8 @@ import { request } from "../api.js";
 import { button, byId, fill, h, notice, pill } from "../dom.js";
 import { download } from "./downloads.js";
 
-const WARNINGS_SHOWN = 4;
+const WARNINGS_SHOWN = 3;
+const ROWS_SHOWN = 10;
 
 export function showReport({ sentence, notes, warnings, tables, charts }, path) {
   const [first, ...others] = tables;
@@ -38,9 +39,18 @@ function table({ title, columns, rows }) {
     return h("td", { class: role }, role === "verdict" ? pill(text) : text);
   };
   const head = h("thead", {}, h("tr", {}, columns.map(heading)));
-  const body = h("tbody", {}, rows.map((row) => h("tr", {}, row.map(cell))));
+  const lines = rows.map((row) => h("tr", {}, row.map(cell)));
+  const rest = lines.length > ROWS_SHOWN + 2 ? lines.splice(ROWS_SHOWN) : [];
+  const body = h("tbody", {}, lines);
+  const showRest = ({ target }) => {
+    body.append(...rest);
+    region.focus();
+    target.remove();
+  };
   const scroller = { class: "scroller", tabindex: 0, role: "region", "aria-label": title };
-  return [h("h2", {}, title), h("div", scroller, h("table", {}, head, body))];
+  const region = h("div", scroller, h("table", { class: columns.length <= 4 && "slim" }, head, body));
+  const more = rest.length > 0 && button(`Show ${rest.length} more rows`, showRest, { class: "small" });
+  return [h("h2", {}, title), region, more];
 }
 
 function figure(name, chart, path) {

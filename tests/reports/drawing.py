@@ -1,0 +1,23 @@
+"""Reads a chart as it is drawn."""
+
+import json
+from functools import cache
+from xml.etree import ElementTree
+
+from restrap.kinds.reporting.svg import svg_of
+
+
+@cache
+def _drawn(chart):
+    return ElementTree.fromstring(svg_of(json.loads(chart)))
+
+
+def texts(chart):
+    elements = _drawn(json.dumps(chart)).iter()
+    return [each.text for each in elements if each.tag.endswith(("text", "tspan")) and each.text]
+
+
+def marks(chart):
+    """The shapes that stand for data."""
+    groups = _drawn(json.dumps(chart)).iter()
+    return [mark for group in groups if "role-mark" in group.get("class", "") for mark in group]

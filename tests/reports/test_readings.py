@@ -1,0 +1,161 @@
+"""What the sentences claim, and the charts that the examples do not reach."""
+
+import datetime
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from rich.console import Console
+
+import restrap
+from restrap.kinds.catalog import KINDS
+from restrap.kinds.reporting import by_name, plots, wording
+from restrap.kinds.reporting.vega import Heading
+from tests.reports.drawing import marks, texts
+
+RANDOM = np.random.default_rng(0)
+X, NOISE = RANDOM.normal(size=(2, 120))
+TABLE = {"x": X, "noise": NOISE, "y": 3 * X + RANDOM.normal(size=120)}
+
+
+def example(kind, **changes):
+    return restrap.run(KINDS[kind].example() | changes).report()
+
+
+def test_a_large_p_value_is_not_called_no_effect():
+    assert "(p = 0.141)" in (sentence := example("permutation_test").sentence)
+    assert "neither show an effect nor rule one out" in sentence
+
+
+def test_a_small_p_value_rejects_unless_too_few_resamples_leave_it_open():
+    spec = {"kind": "permutation_test", "statistic": "corr(x, y)", "shuffle": "y"}
+    assert "rejected" in restrap.run(spec, TABLE).report().sentence
+    assert "borderline" in restrap.run(spec | {"resamples": 39}, TABLE).report().sentence
+
+
+@pytest.mark.parametrize(
+    ("predictions", "said"),
+    [
+        (["noise", "fit"], "fit is better than noise"),
+        (["fit", "noise"], "noise is worse than fit"),
+        (["noise", "mirror"], "mirror is not shown to be either better or worse than noise"),
+        (
+            ["noise", "fit", "mirror"],
+            "Of 2 comparisons with noise, 1 is better and 1 is inconclusive",
+        ),
+        (["fit"], "The estimate of rmse of fit is"),
+    ],
+)
+def test_a_release_gate_says_its_verdict(predictions, said):
+    spec = {"kind": "score_predictions", "truth": "y", "predictions": predictions, "resamples": 999}
+    assert said in restrap.run(spec, TABLE | {"fit": 3 * X, "mirror": -NOISE}).report().sentence
+
+
+def test_a_best_model_is_called_clearly_best_only_if_it_is():
+    spec = {"kind": "cross_validation", "target": "y"}
+    assert "clearly beats" in restrap.run(spec, TABLE).report().sentence
+    models = [{"type": "linear"}, {"type": "ridge", "alpha": [1e-4, 1e-2, 1]}]
+    report = restrap.run(spec | {"models": models, "permutations": 19}, TABLE).report()
+    assert "cannot tell it from" in report.sentence
+    assert "alpha" in texts(report.charts["complexity"])
+    assert marks(report.charts["null_distribution"])
+
+
+@pytest.mark.parametrize("dated", [True, False])
+def test_folds_are_drawn_over_time(dated):
+    days = [datetime.date(2020, 1, 1) + datetime.timedelta(10 * n) for n in range(120)]
+    split = {"method": "time_series", "time": "day", "folds": 4}
+    table = TABLE | {"day": days if dated else list(range(1901, 2021))}
+    report = restrap.run(
+        {"kind": "cross_validation", "target": "y", "split": split}, table
+    ).report()
+    assert {"Trained on", "Tested on", "2021" if dated else "1960"} <= set(
+        texts(report.charts["folds"])
+    )
+    assert marks(report.charts["fold_scores"])
+
+
+@pytest.mark.parametrize(
+    ("track", "said"),
+    [
+        ("coefficients", "keep"),
+        ("importance", "important"),
+        ("predictions", "standard deviation"),
+        ("score", "held-out mse"),
+    ],
+)
+def test_each_stability_track_has_its_own_sentence(track, said):
+    report = example("stability", track=track, models=[{"type": "linear"}], resamples=10)
+    assert said in report.sentence
+    assert marks(report.charts["estimates"])
+
+
+def test_a_stability_test_is_told_and_drawn():
+    report = example("stability", null="shuffle", resamples=5, keep=2)
+    assert "predict better than on null data" in report.sentence
+    assert marks(report.charts["null_distribution"])
+
+
+def test_hundreds_of_estimates_are_cut_short_and_say_so():
+    spec = {"kind": "bootstrap", "statistics": ["mean(x)"], "by": "shop", "resamples": 99}
+    report = restrap.run(spec, {"x": RANDOM.normal(size=3000), "shop": [*range(300)] * 10}).report()
+    assert report.sentence.startswith("There are 300 estimates")
+    assert report.tables[0].title == "Estimates (the first 50 of 300)"
+    assert "The first 30 of 300" in report.charts["estimates"]["description"]
+    assert "shop=29" in texts(report.charts["estimates"])
+    assert len(report.charts) == 13
+
+
+def test_constant_and_undefined_statistics_are_reported():
+    spec = {"kind": "bootstrap", "statistics": ["mean(x)", "corr(x, x)"], "resamples": 99}
+    report = restrap.run(spec, {"x": [2] * 9}).report()
+    assert report.sentence.endswith("corr(x, x) is undefined.")
+    assert report.warnings
+    assert marks(report.charts["distribution"])
+    assert "distribution_2" not in report.charts
+
+
+def test_names_are_drawn_as_written_even_if_they_repeat():
+    names = ["a.b[0]", "constructor", "__proto__", '"\\', "<b>&", "1:2", "same", "same"]
+    heading = Heading("Title", "Caption")
+    bars = by_name.bars(heading, [by_name.Named(name, 1) for name in names], "Value")
+    dots = plots.scatter(
+        heading, [plots.Series(name, [plots.Point(1, 1)]) for name in names], ("x", "y")
+    )
+    for chart in (bars, dots):
+        assert sorted(text for text in texts(chart) if text in names) == sorted(names)
+
+
+@given(st.floats(-1e300, 1e300, allow_subnormal=False))
+def test_a_number_keeps_four_digits(value):
+    assert float(wording.number(value).replace(",", "")) == pytest.approx(value, rel=5.1e-4, abs=0)
+
+
+def test_a_narrow_interval_keeps_its_ends_apart():
+    result = restrap.run({"kind": "jackknife", "statistics": ["mean(x)"]}, {"x": 1e6 + X / 100})
+    interval = result.estimates[0].interval
+    low, high = (float(end.replace(",", "")) for end in wording.ends(interval).split(" to "))
+    assert high - low == pytest.approx(interval.high - interval.low, rel=0.1)
+
+
+def test_a_result_prints_as_its_report():
+    result = restrap.run(
+        {"kind": "jackknife", "statistics": ['mean(col("[/b]"))']}, {"[/b]": [1, 2, 6]}
+    )
+    console = Console(width=200)
+    with console.capture() as captured:
+        console.print(result)
+    for printed in (str(result), captured.get()):
+        assert printed.startswith('The estimate of mean(col("[/b]")) is 3 (95% interval')
+        assert "Std. error" in printed
+    assert repr(result).startswith("JackknifeResult(")
+
+
+def test_reports_load_nothing_heavy():
+    modules = ", ".join(f"restrap.kinds.{kind}.report" for kind in KINDS)
+    heavy = "{'numba', 'sklearn', 'scipy.stats', 'vl_convert'}"
+    code = f"import sys, {modules}; assert not {heavy} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
