@@ -12,7 +12,7 @@ from rich.console import Console
 
 import restrap
 from restrap.kinds.catalog import KINDS
-from restrap.kinds.reporting import by_name, plots, wording
+from restrap.kinds.reporting import by_name, plots, vega, wording
 from restrap.kinds.reporting.vega import Heading
 from tests.reports.drawing import marks, texts
 
@@ -127,6 +127,20 @@ def test_names_are_drawn_as_written_even_if_they_repeat():
     )
     for chart in (bars, dots):
         assert sorted(text for text in texts(chart) if text in names) == sorted(names)
+
+
+@pytest.mark.parametrize("width", [240, 560])
+def test_a_long_name_keeps_both_ends_and_whole_characters(width):
+    items = [by_name.Named(f"a{letter * 60}z", 1) for letter in "📈𝒙w"]  # noqa: RUF001
+    chart = vega.resized(by_name.bars(Heading("Title", "Caption"), items, "Value"), width)
+    labels = [text for text in texts(chart) if "…" in text]
+    assert [(label[0], label[-1]) for label in labels] == [("a", "z")] * 3
+
+
+@pytest.mark.parametrize("values", [(1e-310, 5e-310), (-1.7e308, 1.0, 1.7e308)])
+def test_values_at_the_limits_of_a_double_do_not_break_a_chart(values):
+    items = [by_name.Named(place, value) for place, value in enumerate(values)]
+    assert marks(by_name.intervals(Heading("Title", "Caption"), items, "Value"))
 
 
 @given(st.floats(-1e300, 1e300, allow_subnormal=False))

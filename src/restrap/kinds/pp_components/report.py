@@ -7,13 +7,13 @@ from restrap.kinds.reporting.by_name import Named
 from restrap.kinds.reporting.plots import Point, Series
 from restrap.kinds.reporting.shapes import Cells, Chart, Report, ReportTable, words
 from restrap.kinds.reporting.vega import Heading
-from restrap.kinds.reporting.wording import counted, number, percent
+from restrap.kinds.reporting.wording import number, percent
 
 
 def report(result: PpComponentsResult) -> Report:
     rows, first = reports.by_rank(result.rows), result.components[0]
     sentence = (
-        f"The first of {counted(len(result.components), 'component')} holds "
+        "The first component holds "
         f"{percent(first.variance_share)} of the spread, and the composite score weighs "
         f"{reports.heaviest(result.direction)} most{reports.leader(result, rows)}."
     )

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from textwrap import wrap
 from typing import Any
+from unicodedata import east_asian_width
 
 from restrap.kinds.reporting.shapes import Chart
 from restrap.kinds.reporting.text import shown
@@ -19,12 +20,18 @@ PALETTE = [BLUE, ORANGE, "#1f8f74", "#9457b8", "#c2415d", "#a08a12", "#3aa3c9", 
 WIDTH, HEIGHT = 560, 220
 
 _MUTED, _LINE = "#566170", "#e7eaee"
-_LABEL_ONLY = "slice(datum.label, indexof(datum.label, ':') + 1)"
-_TEXT = {"labelColor": _MUTED, "labelFontSize": 12, "titleColor": _MUTED, "titleFontSize": 12}
-_LEGEND = {**_TEXT, "orient": "bottom", "title": None, "columnPadding": 16}
+# Drops a key's prefix, and shortens the rest. Vega's own `labelLimit` would cut an emoji in two.
+_LABEL_ONLY = (
+    "replace(slice(datum.label, indexof(datum.label, ':') + 1), "
+    "regexp('^(.{' + label_ends + '}).{2,}(.{' + label_ends + '})$', 'u'), '$1…$2')"
+)
+_SMALLEST, _LARGEST = 1e-290, 1e300
+_TEXT = {"labelColor": _MUTED, "labelFontSize": 12, "labelLimit": 0}
 _CONFIG = {
     "font": "Helvetica, Arial, sans-serif",
     "view": {"stroke": None},
+    "padding": {"left": 4, "right": 12, "top": 6, "bottom": 4},
+    "legend": {**_TEXT, "orient": "bottom", "title": None, "columnPadding": 16},
     "title": {
         "anchor": "start",
         "color": INK,
@@ -39,7 +46,10 @@ _CONFIG = {
         "domain": False,
         "gridColor": _LINE,
         "labelPadding": 8,
+        "labelSeparation": 6,
         "ticks": False,
+        "titleColor": _MUTED,
+        "titleFontSize": 12,
         "titleFontWeight": "normal",
         "titlePadding": 10,
     },
@@ -57,7 +67,7 @@ class Heading:
         return Heading(self.title, self.caption + more)
 
 
-def chart(heading: Heading, layers: Sequence[Json], height: int = HEIGHT) -> Chart:
+def chart(heading: Heading, layers: Sequence[Json], height: int = HEIGHT) -> Chart | None:
     unsized = {
         "$schema": "https://vega.github.io/schema/vega-lite/v6.json",
         "title": {"text": heading.title},
@@ -65,23 +75,23 @@ def chart(heading: Heading, layers: Sequence[Json], height: int = HEIGHT) -> Cha
         "height": height,
         "autosize": {"type": "fit-x", "contains": "padding"},
         "layer": [each for each in layers if each["data"]["values"]],
+        "config": _CONFIG,
     }
-    return resized(unsized, WIDTH)
+    return resized(unsized, WIDTH) if unsized["layer"] else None
 
 
 def resized(chart: Chart, width: int, *, titled: bool = True) -> Chart:
     """Vega wraps no text, so the caption and the labels are fitted to the width here."""
-    limits = {"labelLimit": int(0.44 * width)}
-    config = _CONFIG | {"axisY": limits, "legend": _LEGEND | limits}
+    params = [{"name": "label_ends", "value": width // 30}]
     title = chart["title"] | {"subtitle": wrap(chart["description"], int(width / 6.2))}
-    sized = chart | {"title": title, "width": width, "config": config}
+    sized = chart | {"title": title, "width": width, "params": params}
     return {name: part for name, part in sized.items() if titled or name != "title"}
 
 
 def layer(rows: Iterable[Json], mark: Json, **encoding: Json) -> Json:
     """One mark. Rows with a null in a field that it draws are left out."""
     fields = [channel["field"] for channel in encoding.values() if "field" in channel]
-    drawn = ({field: row[field] for field in fields} for row in rows)
+    drawn = ({field: _drawable(row[field]) for field in fields} for row in rows)
     values = [row for row in drawn if None not in row.values()]
     return {"data": {"values": values}, "mark": mark, "encoding": encoding}
 
@@ -97,7 +107,7 @@ def quantity(field: str, title: str | None, scale: Json | None = None, **axis: o
 
 def keys(labels: Iterable[object]) -> list[str]:
     """Labels made distinct by a prefix that is never drawn, since equal ones would be merged."""
-    return [f"{place}:{shown(label, 33)}" for place, label in enumerate(labels)]
+    return [f"{place}:{_label(label)}" for place, label in enumerate(labels)]
 
 
 def categories(keys: Sequence[str], *, grid: bool) -> Json:
@@ -106,7 +116,7 @@ def categories(keys: Sequence[str], *, grid: bool) -> Json:
 
 
 def colours(keys: Sequence[str], palette: Sequence[str] = PALETTE, **legend: object) -> Json:
-    columns = 2 if max(map(len, keys)) > 14 else 4
+    columns = min(max(40 // max(map(len, keys)), 1), 4)
     return {
         "field": "series",
         "type": "nominal",
@@ -120,3 +130,15 @@ def fitting_scale(values: Iterable[float | None]) -> Json:
     known = [value for value in values if value is not None]
     wide = known and min(known) > 0 and max(known) > 200 * min(known)
     return {"type": "log"} if wide else {}
+
+
+def _label(name: object) -> str:
+    wide = any(east_asian_width(letter) in "WF" for letter in shown(name))
+    return shown(name, 17 if wide else 41)
+
+
+def _drawable(value: object) -> object:
+    """Vega cannot place ticks near the limits of a double."""
+    if not isinstance(value, float) or _SMALLEST <= abs(value) <= _LARGEST:
+        return value
+    return 0.0 if abs(value) < _SMALLEST else None

@@ -6,6 +6,7 @@ import { download } from "./downloads.js";
 
 const WARNINGS_SHOWN = 3;
 const ROWS_SHOWN = 10;
+const LONG_CELL = 24;
 
 export function showReport({ sentence, notes, warnings, tables, charts }, path) {
   const [first, ...others] = tables;
@@ -36,7 +37,8 @@ function table({ title, columns, rows }) {
   const heading = ({ name, role }) => h("th", { scope: "col", class: role }, name);
   const cell = (text, place) => {
     const { role } = columns[place];
-    return h("td", { class: role }, role === "verdict" ? pill(text) : text);
+    const style = role === "text" && text.length > LONG_CELL ? "text long" : role;
+    return h("td", { class: style }, role === "verdict" ? pill(text) : text);
   };
   const head = h("thead", {}, h("tr", {}, columns.map(heading)));
   const lines = rows.map((row) => h("tr", {}, row.map(cell)));
