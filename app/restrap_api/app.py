@@ -5,14 +5,15 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
-from restrap_api import problems
+from restrap_api import charts, problems
 from restrap_api.access import Guard
+from restrap_api.dashboard import pages
 from restrap_api.metrics import Stopwatch
 from restrap_api.routes import datasets, jobs, probes
 from restrap_api.schema import complete_schema
 from restrap_api.service import Service
 
-ROUTERS = [jobs.router, datasets.router, probes.router]
+ROUTERS = [jobs.router, charts.router, datasets.router, probes.router]
 
 _EXPOSED = ["Content-Disposition", "ETag", "Location", "Retry-After", "X-Total-Count"]
 
@@ -26,6 +27,7 @@ def bare_app() -> FastAPI:
         description="Upload a table, submit a spec as a job, and read its result.",
         generate_unique_id_function=lambda route: route.name,
         lifespan=lambda app: app.state.service.running(),
+        docs_url=None,
         redoc_url=None,
     )
     for router in ROUTERS:
@@ -39,6 +41,7 @@ def create_app(service: Service) -> FastAPI:
     app = bare_app()
     app.state.service = service
     problems.install(app)
+    pages.install(app)
     app.add_middleware(Guard, settings=settings)
     if settings.origins:
         app.add_middleware(

@@ -1,9 +1,7 @@
 """A job's report and charts, and the spec that repeats it."""
 
-import json
-from collections import OrderedDict
-from functools import lru_cache
-from typing import Annotated, Any
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Annotated, Any, TypeVar
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
@@ -15,7 +13,6 @@ from restrap.jobs.backend import Backend
 from restrap.jobs.errors import NotFoundError
 from restrap.kinds.catalog import parse_result
 from restrap.kinds.reporting.shapes import Report
-from restrap.kinds.reporting.svg import svg_of
 from restrap.kinds.reporting.vega import WIDTH, resized
 from restrap_api.problems import refusals
 from restrap_api.queries import QueryOptions
@@ -33,11 +30,14 @@ _SVG_HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 _SPEC = {"application/json": {"schema": {"$ref": "#/components/schemas/Spec"}}}
-_REPORTS_KEPT = 32
+_KEPT = 64
+
+T = TypeVar("T")
 
 # A job's result never changes, and its page asks for the report again with every chart.
-_reports: OrderedDict[str, Report] = OrderedDict()
-# The renderer draws one chart at a time, so more threads would only wait for it.
+_reports: dict[Hashable, Report] = {}
+_pictures: dict[Hashable, str] = {}
+# One chart at a time, so that a page full of them leaves processes free for uploads and specs.
 _drawing = CapacityLimiter(1)
 
 
@@ -52,14 +52,11 @@ CurrentView = Annotated[View, Depends(current_view)]
 
 
 async def current_report(request: Request, view: CurrentView) -> Report:
-    id = view.record.id
-    if id not in _reports:
+    async def build() -> Report:
         result = await to_thread.run_sync(view.record.result_json)
-        # In another process, since parsing a large result would hold up every other request.
-        _reports[id] = await service_of(request).sandboxes.run(len(result), _report, result)
-        if len(_reports) > _REPORTS_KEPT:
-            _reports.popitem(last=False)
-    return _reports[id]
+        return await service_of(request).sandboxes.run(len(result), _report, result)
+
+    return await _remembered(_reports, view.record.id, build)
 
 
 CurrentReport = Annotated[Report, Depends(current_report)]
@@ -86,6 +83,7 @@ async def get_job_charts(report: CurrentReport) -> dict[str, dict[str, Any]]:
     },
 )
 async def draw_job_chart(
+    request: Request,
     report: CurrentReport,
     name: Annotated[str, Path(description="One of the names in the job's charts.")],
     query: Annotated[DrawingQuery, Query()],
@@ -94,8 +92,13 @@ async def draw_job_chart(
     if name not in report.charts:
         hint = suggestion(name, report.charts) if report.charts else "It has none."
         raise NotFoundError(f"The job has no chart {name[:100]!r}. {hint}")
-    chart = json.dumps(resized(report.charts[name], query.width, titled=query.title))
-    svg = await to_thread.run_sync(_drawn, chart, limiter=_drawing)
+    chart = to_json(resized(report.charts[name], query.width, titled=query.title))
+
+    async def draw() -> str:
+        async with _drawing:
+            return await service_of(request).sandboxes.run(len(chart), _picture, chart)
+
+    svg = await _remembered(_pictures, chart, draw)
     return Response(svg, headers=_SVG_HEADERS, media_type=_SVG)
 
 
@@ -112,10 +115,24 @@ def get_job_spec(view: CurrentView) -> Response:
     return Response(to_json(sent), media_type="application/json")
 
 
+async def _remembered(
+    kept: dict[Hashable, T], key: Hashable, make: Callable[[], Awaitable[T]]
+) -> T:
+    if key not in kept:
+        kept[key] = await make()
+        if len(kept) > _KEPT:
+            del kept[next(iter(kept))]
+    return kept[key]
+
+
+# These two run in other processes. Each holds the GIL, which would stall every other request.
+
+
 def _report(_: Backend, result: bytes) -> Report:
     return parse_result(from_json(result)).report()
 
 
-@lru_cache(maxsize=64)
-def _drawn(chart: str) -> str:
-    return svg_of(json.loads(chart))
+def _picture(_: Backend, chart: bytes) -> str:
+    from restrap.kinds.reporting.svg import svg_of
+
+    return svg_of(from_json(chart))

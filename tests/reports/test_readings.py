@@ -168,8 +168,8 @@ def test_a_result_prints_as_its_report():
     assert repr(result).startswith("JackknifeResult(")
 
 
-def test_reports_load_nothing_heavy():
+def test_the_api_and_the_reports_load_neither_the_models_nor_the_renderer():
     modules = ", ".join(f"restrap.kinds.{kind}.report" for kind in KINDS)
     heavy = "{'numba', 'sklearn', 'scipy.stats', 'vl_convert'}"
-    code = f"import sys, {modules}; assert not {heavy} & set(sys.modules)"
+    code = f"import sys, restrap_api.app, {modules}; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -54,7 +54,8 @@ async function upload(use) {
   const refused = outcome instanceof Error;
   fill(byId("upload-status"), refused && notice("error", outcome.message));
   Object.assign(byId("reading"), { hidden: false, open: outcome.status === 422 });
-  pointAt(byId("reading-form"), outcome.field);
+  // A refusal names the option that settles it, as its field or else in its text.
+  pointAt(byId("reading-form"), outcome.field ?? outcome.message?.match(/`(\w+)`/)?.[1]);
   if (!refused) use(outcome);
 }
 
