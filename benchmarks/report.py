@@ -35,7 +35,7 @@ def _row(standing: Standing, rivals: list[Rival], target: float | None) -> str:
     differing = [rival.peer.name for rival in rivals if not rival.agrees]
     cells = [
         standing.case.name,
-        _duration(standing.seconds),
+        duration(standing.seconds),
         _entry(fastest),
         f"{ratio:,.{1 if ratio < 100 else 0}f}×",
         "" if target is None else f"{target:g}× {'met' if ratio >= target else '**missed**'}",
@@ -47,10 +47,10 @@ def _row(standing: Standing, rivals: list[Rival], target: float | None) -> str:
 
 def _entry(rival: Rival) -> str:
     star = "" if rival.peer.scale == 1 else "\\*"
-    return f"{rival.peer.name} {_duration(rival.seconds)}{star}"
+    return f"{rival.peer.name} {duration(rival.seconds)}{star}"
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     if seconds >= 0.9995:
         return f"{seconds:,.{2 if seconds < 10 else 1}f} s"
     return f"{seconds * 1000:.3g} ms"

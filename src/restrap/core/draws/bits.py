@@ -21,6 +21,11 @@ def key_for(seed: int, purpose: str, *position: int) -> Word:
     return Word(stream(seed, purpose, *position).bit_generator.random_raw())
 
 
+def generator_for(key: Word, replicates: range) -> np.random.Generator:
+    """NumPy's distributions for one batch. The request fixes the batches, and so the draws."""
+    return np.random.Generator(np.random.SFC64([int(key), replicates.start]))
+
+
 @helper
 def word(key: Word, place: int) -> Word:
     """Word `place` of a stream. It also serves as the key of a stream of its own."""

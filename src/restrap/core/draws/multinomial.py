@@ -67,11 +67,19 @@ class Dirichlet(Cells):
     seconds_per_unit = 8e-9
 
     def weights(self, replicates: range) -> Array:
-        shape = (len(replicates), self.units)
-        gaps = self.generator(replicates).standard_gamma(self.frequency, shape)
+        generator, shape = self.generator(replicates), (len(replicates), self.units)
+        if self.total == self.units:
+            gaps = generator.standard_exponential(shape)
+        else:
+            gaps = generator.standard_gamma(self.frequency, shape)
         starts = self.strata[:-1]
-        scale = np.add.reduceat(self.frequency, starts) / np.add.reduceat(gaps, starts, axis=1)
-        return np.asarray(gaps * np.repeat(scale, np.diff(self.strata), axis=1))
+        scale = self._sizes / np.add.reduceat(gaps, starts, axis=1)
+        gaps *= scale if starts.size == 1 else np.repeat(scale, np.diff(self.strata), axis=1)
+        return gaps
+
+    @cached_property
+    def _sizes(self) -> Floats:
+        return np.add.reduceat(self.frequency, self.strata[:-1])
 
 
 def _poisson_table(size: int) -> Floats:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from restrap.core.arrays import Array, Ints
-from restrap.core.draws.bits import Word
+from restrap.core.draws.bits import Word, generator_for
 
 
 class Scheme(ABC):
@@ -29,4 +29,4 @@ class Scheme(ABC):
         """One line per replicate, of bytes or floats."""
 
     def generator(self, replicates: range) -> np.random.Generator:
-        return np.random.default_rng([int(self.key), replicates.start])
+        return generator_for(self.key, replicates)

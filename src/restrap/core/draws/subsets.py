@@ -93,14 +93,12 @@ def _shuffle(
     lines: OutIntMatrix, values: IntVector, key: Word, first: int, strata: IntVector, replace: bool
 ) -> None:
     """Fisher and Yates, inside out. The random places are drawn first, so that they vectorise."""
-    places = np.empty(values.size, dtype=np.uint32)
+    places = np.empty(values.size + 1, dtype=np.uint32)
     for line in range(len(lines)):
         for stratum in range(strata.size - 1):
             begin, end = strata[stratum], strata[stratum + 1]
             source, target = values[begin:end], lines[line, begin:end]
-            own, least = word(word(key, first + line), stratum), source.size * replace
-            for unit in range(source.size):
-                places[unit] = below(word(own, unit), max(unit + 1, least))
+            _draw_places(places, source.size, word(word(key, first + line), stratum), replace)
             if replace:
                 for unit in range(source.size):
                     target[unit] = source[places[unit]]
@@ -109,3 +107,18 @@ def _shuffle(
                 place = places[unit]
                 target[unit] = target[place]
                 target[place] = source[unit]
+
+
+@helper
+def _draw_places(places: NDArray[np.uint32], size: int, key: Word, replace: bool) -> None:
+    """For each unit, a place up to its own; or with `replace`, any place.
+
+    What is left of a word after one draw serves for a second.
+    A pair is then uneven by size²/2⁶⁴ at most, which is 5e-8 for a million units.
+    """
+    half, least = (size + 1) // 2, size * replace
+    early, late = places[:half], places[half : 2 * half]
+    for unit in range(half):
+        bits, bound = word(key, unit), max(unit + 1, least)
+        early[unit] = below(bits, bound)
+        late[unit] = below(bits * Word(bound), max(half + unit + 1, least))

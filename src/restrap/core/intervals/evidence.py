@@ -9,7 +9,8 @@ from typing import Self
 import numpy as np
 
 from restrap.core.aggregates.quantity import Traits
-from restrap.core.arrays import Floats
+from restrap.core.arrays import Floats, Vector
+from restrap.core.jit import kernel
 
 # Maps a probability p to the end that the true value is below with confidence p.
 Curve = Callable[[Floats], Floats]
@@ -63,7 +64,7 @@ class Evidence:
         """Replicates that differ by less than this are ties."""
         return 1e-14 * max(abs(self.sorted[0]), abs(self.sorted[-1]), self._scale)
 
-    @property
+    @cached_property
     def varies(self) -> bool:
         return bool(self.sorted[-1] - self.sorted[0] > self.rounding)
 
@@ -76,10 +77,16 @@ class Evidence:
         return replace(self, replicates=self.replicates[:count], errors=errors)
 
 
-def quantiles(ordered: Floats, probabilities: Floats) -> Floats:
+@kernel
+def quantiles(ordered: Vector, probabilities: Vector) -> Floats:
     """The (B + 1)p-th smallest of B values (Davison and Hinkley, 1997, 5.2), interpolated."""
-    places = np.clip(np.round(probabilities * (ordered.size + 1) - 1, 9), 0, ordered.size - 1)
-    low, high = ordered[np.floor(places).astype(int)], ordered[np.ceil(places).astype(int)]
-    with np.errstate(invalid="ignore"):
-        between = low + (places % 1) * (high - low)
-    return np.where(np.isfinite(between), between, np.where(np.isfinite(low), high, low))
+    found = np.empty(probabilities.size)
+    for at in range(found.size):
+        place = min(max(probabilities[at] * (ordered.size + 1) - 1, 0.0), ordered.size - 1.0)
+        below = int(place + 1e-9) if place >= 0 else 0
+        low, high = ordered[below], ordered[min(below + 1, ordered.size - 1)]
+        if place - below < 1e-9 or low == high or low == -np.inf:
+            found[at] = low
+        else:
+            found[at] = low + (place - below) * (high - low)
+    return found

@@ -113,7 +113,7 @@ class Gatherer:
         """What each unit adds to the statistic; with no derivative, to the scans it is made of."""
         reducer, quantity = self.reducer, self.reducer.quantities[line]
         if reducer.has_slopes(quantity):
-            series = [reducer.slopes(quantity, reducer.own, reducer.own_weights)[0]]
+            series = list(next(reducer.slopes([quantity], reducer.own, reducer.own_weights)))
         else:
             series = [each.centred_ranks() for each in reducer.scans_of(quantity)]
         return [

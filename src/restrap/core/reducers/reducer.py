@@ -1,7 +1,7 @@
 """Gives statistics their values, and their derivatives, under any weights on the units."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -91,11 +91,15 @@ class Reducer:
     def has_slopes(self, quantity: Quantity) -> bool:
         return all(each.scan.slopes for each in self.scans_of(quantity))
 
-    def slopes(self, quantity: Quantity, known: Values, weights: Array) -> Floats:
-        """The derivative by each unit's weight, up to a constant: the empirical influence."""
-        adjoints = quantity.adjoints(known)
-        with np.errstate(all="ignore"):
-            slopes = self.sums.slopes(adjoints, len(weights))
-            for each in self.scans_of(quantity):
-                slopes += np.asarray(adjoints.get(each.leaf, 0.0))[..., None] * each.slopes(weights)
-        return slopes
+    def slopes(
+        self, quantities: Sequence[Quantity], known: Values, weights: Array
+    ) -> Iterator[Floats]:
+        """Each one's derivative by each unit's weight, up to a constant: its influence."""
+        of_scan = cache(lambda rows: rows.slopes(weights))
+        for quantity in quantities:
+            adjoints = quantity.adjoints(known)
+            with np.errstate(all="ignore"):
+                slopes = self.sums.slopes(adjoints, len(weights))
+                for each in self.scans_of(quantity):
+                    slopes += np.asarray(adjoints.get(each.leaf, 0.0))[..., None] * of_scan(each)
+            yield slopes

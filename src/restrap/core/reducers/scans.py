@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from restrap.core.arrays import Bools, Floats, Ints, Places
+from restrap.core.arrays import Bools, Floats, Ints
 from restrap.core.reducers import ranks, windows
 
 
@@ -64,15 +64,10 @@ def pairs_won(score: Floats, positive: Bools) -> Scan:
     (by_low, low), (by_high, high) = _sorted(score[negatives]), _sorted(score[positives])
     below, up_to = ranks.places(low, high)
 
-    def slopes(w: Floats) -> Floats:
-        negative, positive = w[:, : low.size], w[:, low.size :]
-        above = positive.sum(axis=1, keepdims=True) - _mid_sums(positive, *ranks.places(high, low))
-        return np.hstack([above, _mid_sums(negative, below, up_to)])
-
     return Scan(
         np.concatenate([negatives[by_low], positives[by_high]]),
         lambda w, _: ranks.pairs_won(w, below, up_to),
-        slopes=slopes,
+        slopes=lambda w: ranks.pair_slopes(w, below, up_to),
         takes_bytes=True,
     )
 
@@ -80,8 +75,3 @@ def pairs_won(score: Floats, positive: Bools) -> Scan:
 def _sorted(x: Floats) -> tuple[Ints, Floats]:
     order = np.argsort(x)
     return order, x[order]
-
-
-def _mid_sums(weights: Floats, below: Places, up_to: Places) -> Floats:
-    running = np.cumulative_sum(weights, axis=1, include_initial=True)
-    return np.asarray(running.take(below, axis=1) + running.take(up_to, axis=1)) / 2

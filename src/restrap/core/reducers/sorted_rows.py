@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from restrap.core.aggregates.leaves import Ordered
-from restrap.core.arrays import Array, Bytes, Floats, Ints, IntVector, OutBytes
+from restrap.core.arrays import Array, Bytes, Floats, Ints, IntVector, Matrix, OutBytes
 from restrap.core.jit import helper, kernel
 
 _CACHED_NUMBERS = 2**16
@@ -66,11 +66,8 @@ class SortedRows:
     def slopes(self, weights: Array) -> Floats:
         """The leaf's derivative by each unit's weight."""
         assert self.scan.slopes is not None
-        lines = len(weights)
         by_row = self._floats(self.scan.slopes(self._floats(self._gathered(weights)[0])))
-        cells = self._units + self._unit_count * np.arange(lines)[:, None]
-        by_unit = np.bincount(cells.ravel(), by_row.ravel(), lines * self._unit_count)
-        return by_unit.reshape(lines, -1).astype(float, copy=False)
+        return _scatter(by_row, self._units, self._unit_count)
 
     def _gathered(self, weights: Array) -> tuple[Array, Floats]:
         """Each row's weight in sorted order, and the number of rows that each line stands for."""
@@ -82,6 +79,15 @@ class SortedRows:
 
     def _floats(self, values: Array) -> Floats:
         return values * self._base if self.weighted else values.astype(float, copy=False)
+
+
+@kernel
+def _scatter(by_row: Matrix, units: IntVector, count: int) -> Floats:
+    by_unit = np.zeros((len(by_row), count))
+    for line in range(len(by_row)):
+        for row in range(units.size):
+            by_unit[line, units[row]] += by_row[line, row]
+    return by_unit
 
 
 @kernel

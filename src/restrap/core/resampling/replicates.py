@@ -61,16 +61,18 @@ def replicate_with_errors(reducer: Reducer, scheme: Scheme, replicates: range) -
             reducer.values(known), delta_errors(reducer, known, weights, scheme.strata)
         )
 
-    size = _SHEET_NUMBERS // max(reducer.units, reducer.sums.width)
+    size = _SHEET_NUMBERS // 4 // max(reducer.units, reducer.sums.width)
     return Replicates.joined([one(batch) for batch in batches(replicates, size)])
 
 
 def delta_errors(reducer: Reducer, known: Values, weights: Array, strata: Ints) -> Floats:
     """Standard errors by the delta method, or NaN for a statistic with no derivative."""
     errors = np.full((len(reducer.quantities), len(weights)), np.nan)
-    for line, quantity in enumerate(reducer.quantities):
-        if reducer.has_slopes(quantity):
-            errors[line] = _spread(reducer.slopes(quantity, known, weights), weights, strata)
+    smooth = {at: each for at, each in enumerate(reducer.quantities) if reducer.has_slopes(each)}
+    for line, slopes in zip(
+        smooth, reducer.slopes([*smooth.values()], known, weights), strict=True
+    ):
+        errors[line] = _spread(slopes, weights, strata)
     return errors
 
 
