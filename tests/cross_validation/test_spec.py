@@ -192,3 +192,45 @@ def test_absurd_work_is_refused_with_the_count_and_the_limit():
     with pytest.raises(LimitError, match="columns"):
         checked(TABLE.with_columns(a=1.0, b=2.0, c=3.0), models=[{"type": "linear", "degree": 20}])
     assert checked(split={"method": "leave_one_out"}, permutations=9999).permutations == 9999
+
+
+def test_a_filter_on_a_large_dataset_is_not_judged_by_all_its_rows():
+    fields = {"models": [{"type": "tree"}], "split": {"method": "leave_one_out"}}
+    large = Outline(Outline.of(TABLE).types, 10**7)
+    with pytest.raises(LimitError):
+        catalog.check(catalog.parse_spec(spec(**fields)), large)
+    few = catalog.parse_spec(spec(**fields, prepare={"where": "site == 1"}))
+    assert catalog.check(few, large) == few
+
+
+@pytest.mark.parametrize(
+    ("split", "derive", "features", "method"),
+    [
+        ({"folds": 3}, {}, None, "kfold"),
+        ({"test_fraction": 0.3}, {}, None, "holdout"),
+        ({"estimator": "oob"}, {}, None, "bootstrap"),
+        ({"column": "site"}, {}, None, "predefined"),
+        ({"window": 9}, {}, None, "time_series"),
+        ({"folds": 3}, {"before": "lag(y, 1)"}, None, "time_series"),
+        ({"folds": 3}, {"before": "lag(y, 1)"}, ["x"], "kfold"),
+        ({"folds": 3}, {"odd": 'label == "lag(x)"'}, None, "kfold"),
+    ],
+)
+def test_a_split_with_no_method_gets_the_one_it_implies(split, derive, features, method):
+    filled = checked(split=split, prepare={"derive": derive}, features=features)
+    assert filled.split.method == method
+
+
+def test_a_bad_formula_is_blamed_on_prepare_and_not_on_the_split():
+    with pytest.raises(InputError, match=r"^prepare\.derive\.b"):
+        checked(split={"folds": 3}, prepare={"derive": {"b": "lag(y,"}})
+
+
+def test_scikit_learns_usual_spellings_work():
+    models = [
+        {"type": "logistic", "C": [1], "max_iter": 500, "tune": True},
+        {"type": "tree", "criterion": "entropy", "max_features": [None, "sqrt"]},
+    ]
+    result = restrap.run(spec(target="label", models=models, split={"folds": 2}), TABLE)
+    assert [model.failed_fits for model in result.models] == [0, 0, 0]
+    assert result.models[0].tuned["C"] == 1

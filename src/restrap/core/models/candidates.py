@@ -77,6 +77,8 @@ class Candidate:
     complexity: tuple[float, ...] = ()
     """Sorts simpler models first."""
     cost: Cost = Cost()
+    single_precision: bool = False
+    """Whether the estimator rounds its columns to about seven digits, and seven decimals."""
 
     @property
     def penalty(self) -> float | None:

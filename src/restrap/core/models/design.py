@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 
 from restrap.core.arrays import Array, Bools, Floats, Ints
-from restrap.core.models.candidates import Candidate, Preparation, Scaling
+from restrap.core.models.candidates import Candidate, Preparation
 from restrap.core.models.encoding import Encoding
 from restrap.core.models.problem import Features, Problem
+from restrap.core.models.scaling import Scaler
 
 
 @dataclass(frozen=True)
@@ -21,35 +22,13 @@ class Recipe:
     scale: bool
     any_basis: bool
     """Whether only the columns' span matters, so that the best-conditioned basis may be used."""
+    single_precision: bool = False
 
     @classmethod
     def of(cls, candidate: Candidate) -> Self:
         any_basis = candidate.penalty == 0
-        return cls(candidate.degree, candidate.select, candidate.scale and not any_basis, any_basis)
-
-
-@dataclass(frozen=True)
-class Scaler:
-    centre: Floats
-    spread: Floats
-
-    @classmethod
-    def learn(cls, columns: Floats, scaling: Scaling) -> Self:
-        low, high = columns.min(axis=1), columns.max(axis=1)
-        if scaling == "robust":
-            first, centre, third = np.quantile(columns, [0.25, 0.5, 0.75], axis=1)
-            spread = np.where(third > first, third - first, columns.std(axis=1))
-        elif scaling == "range":
-            centre, spread = low, high - low
-        else:
-            centre, spread = columns.mean(axis=1), columns.std(axis=1)
-        varies = high > low
-        return cls(np.where(varies, centre, low), np.where(varies, spread, 1.0))
-
-    def apply(self, columns: Floats) -> Floats:
-        centred = columns - self.centre[:, None]
-        centred /= self.spread[:, None]
-        return centred
+        scale = candidate.scale and not any_basis
+        return cls(candidate.degree, candidate.select, scale, any_basis, candidate.single_precision)
 
 
 @dataclass(frozen=True)
@@ -83,6 +62,8 @@ class Design:
         terms = design._expanded(numbers)
         if recipe.scale and preparation.scaling != "none":
             design = replace(design, after=Scaler.learn(terms, preparation.scaling))
+        elif recipe.single_precision:
+            design = replace(design, after=Scaler.for_single_precision(terms))
         return design, design._joined(terms, indicators)
 
     def apply(self, features: Features) -> Floats:

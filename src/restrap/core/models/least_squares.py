@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from restrap.core.arrays import Floats
+from restrap.core.models.scaling import TINY, Scaler
 
 # A direction this much shorter than the longest is rounding error, not data.
 _NULL = 1e-11
@@ -36,6 +37,8 @@ def whitening(columns: Floats) -> Floats:
     """
     width, rows = columns.shape
     lengths = np.sqrt(np.vecdot(columns, columns))
+    if (lengths < TINY).any() and (spreads := Scaler.learn(columns, "range").spread).min() < TINY:
+        return np.asarray(whitening(columns / spreads[:, None]) / spreads)
     scales = np.divide(1, lengths, out=np.zeros(width), where=lengths > 0)
     if not scales.any():
         return np.zeros((0, width))

@@ -55,11 +55,11 @@ class SupportVectors:
 
     def _held_out_margins(self, x: Floats, y: Ints, units: Units) -> tuple[Floats, Ints]:
         folds = inner_split(units).all_folds(units, self._seed)
-        margins = []
+        rows, margins = folds.tests[folds.real], []
         for fold in range(len(folds)):
             train, test = folds.train(fold), folds.test(fold)
-            if np.unique(y[train]).size < self.classes_.size:
+            if min(np.unique(y[each]).size for each in (train, rows)) < self.classes_.size:
                 raise ValueError("a class has too few rows to calibrate probabilities on.")
             machine = self._fitted(x[train], y[train])
             margins.append(machine.decision_function(x[test]).reshape(test.size, -1))
-        return np.vstack(margins), folds.tests[folds.real]
+        return np.vstack(margins), rows

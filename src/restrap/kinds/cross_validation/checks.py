@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 from restrap.core.aggregates.catalog import METRICS
 from restrap.errors import InputError, suggestion
-from restrap.kinds.common.prepare import reach
 from restrap.kinds.cross_validation.limits import check_work
 from restrap.kinds.cross_validation.setting import Setting
+from restrap.kinds.modelling.default_split import reads_other_rows
 from restrap.kinds.modelling.features import features_of
 from restrap.kinds.modelling.model_types import BaselineModel, LinearModel, LogisticModel
 from restrap.kinds.modelling.splits import (
@@ -19,6 +19,7 @@ from restrap.kinds.modelling.splits import (
     TimeSeriesSplit,
 )
 from restrap.kinds.modelling.target import check_metrics, task_of
+from restrap.kinds.modelling.timeline import Timeline
 from restrap.tables.outline import Outline
 
 if TYPE_CHECKING:
@@ -32,17 +33,23 @@ def checked(given: SpecT, outline: Outline) -> SpecT:
     spec = _with_columns(_with_task(given, outline), outline)
     setting = Setting(spec, outline)
     _check_split(setting)
-    if outline.table is None:
+    if outline.table is not None:
+        spec = spec.model_copy(update={"split": _fitted_split(setting)})
+    elif spec.prepare.where is None:  # Or else the rows that it keeps may be few.
         check_work(setting, outline, setting.split.least_folds(outline))
-        return given if spec.task is None else _with_baseline(spec, setting)
-    split, used = setting.split.filled(setting.rows), Outline.of(setting.used.table)
-    if isinstance(split, TimeSeriesSplit):
-        _check_time_order(setting, split)
+    return given if spec.task is None else _with_baseline(spec, setting)
+
+
+def _fitted_split(setting: Setting) -> SplitSpec:
+    """The split with the defaults that suit the rows, once its work is known to be bearable."""
+    units, used = setting.units, Outline.of(setting.used.table)
+    split = setting.split.filled(setting.rows)
+    if isinstance(split, TimeSeriesSplit) and (setting.reach.back or setting.reach.ahead):
+        _check_shifts(setting, split.timeline(setting.rows))
     by_count = isinstance(split, LeaveOneOutSplit | PredefinedSplit)
-    folds = split.scheme(setting.rows).count(setting.units) if by_count else split.least_folds(used)
-    setting.units  # noqa: B018  It refuses a single group.
+    folds = split.scheme(setting.rows).count(units) if by_count else split.least_folds(used)
     check_work(setting, used, folds)
-    return _with_baseline(spec, setting).model_copy(update={"split": split})
+    return split
 
 
 def _with_task(spec: SpecT, outline: Outline) -> SpecT:
@@ -63,7 +70,8 @@ def _with_task(spec: SpecT, outline: Outline) -> SpecT:
 
 
 def _with_columns(spec: SpecT, outline: Outline) -> SpecT:
-    split: SplitSpec = spec.split or (TimeSeriesSplit() if _shifts(spec) else KFoldSplit())
+    in_time = reads_other_rows(spec.prepare, spec.target, spec.features)
+    split: SplitSpec = spec.split or (TimeSeriesSplit() if in_time else KFoldSplit())
     roles = split.roles(outline, spec.prepare)
     if spec.target in roles:
         raise InputError(
@@ -79,13 +87,6 @@ def _with_baseline(spec: SpecT, setting: Setting) -> SpecT:
         hint = suggestion(spec.baseline, names)
         raise InputError(f"no model is named {spec.baseline!r}. {hint}", field="baseline")
     return spec.model_copy(update={"baseline": spec.baseline or names[0]})
-
-
-def _shifts(spec: CrossValidationSpec) -> bool:
-    """Whether the target or a possible feature reads other rows."""
-    used = None if spec.features is None else {spec.target, *spec.features}
-    reaches = reach(spec.prepare).items()
-    return any(each.back or each.ahead for name, each in reaches if used is None or name in used)
 
 
 def _check_split(setting: Setting) -> None:
@@ -104,11 +105,19 @@ def _check_split(setting: Setting) -> None:
         )
 
 
-def _check_time_order(setting: Setting, split: TimeSeriesSplit) -> None:
-    if (setting.reach.back or setting.reach.ahead) and not split.timeline(setting.rows).in_order:
+def _check_shifts(setting: Setting, line: Timeline) -> None:
+    if not line.in_order:
         raise InputError(
             f"lags and leads go by the rows' order, which is not that of {setting.roles[0]!r}, so "
             "they would mix up past and future. Sort by it, and give `prepare.per` if the table "
             "holds several series.",
             field="prepare.order_by",
+        )
+    assert setting.outline.table is not None
+    others = (each for each in setting.outline.table if each.name != setting.spec.target)
+    if name := line.mixed_series(each.gather(setting.used.places) for each in others):
+        raise InputError(
+            f"the table holds a series for each value of {name!r}, so lags and leads would read "
+            f"another series at the same time. Add {name!r} here.",
+            field="prepare.per",
         )

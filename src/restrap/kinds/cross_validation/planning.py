@@ -9,6 +9,7 @@ from restrap.kinds.cross_validation.steps import Step, Study
 from restrap.kinds.cross_validation.trial import Trial
 
 _CHUNK_SECONDS = 0.6
+_SET_UP_SECONDS = 1e-3
 
 
 def planned(setting: Setting, trial: Trial, *, halves: bool) -> list[list[Step]]:
@@ -37,9 +38,17 @@ def _steps(setting: Setting, trial: Trial, halves: bool) -> Iterator[tuple[Step,
         for study, (items, weight) in studies.items():
             whole = study == "folds" and seconds * trial.stride < _CHUNK_SECONDS
             size = trial.stride if whole else 1
-            for span in spans(items // size, seconds * weight * size) if items else ():
+            each = seconds * weight * size + _set_up(study, trial) * (stop - first)
+            for span in spans(items // size, each) if items else ():
                 step = Step(study, first, stop, span.start * size, span.stop * size)
-                yield step, seconds * weight * size * len(span)
+                yield step, each * len(span)
+
+
+def _set_up(study: Study, trial: Trial) -> float:
+    """Permutations that change the folds or the features cannot share a shortcut's set-up."""
+    units = trial.problem.units
+    apart = units.times is not None or units.strata is not None
+    return _SET_UP_SECONDS if study == "permutations" and apart else 0.0
 
 
 def _teams(setting: Setting, trial: Trial) -> Iterator[tuple[int, int, float]]:

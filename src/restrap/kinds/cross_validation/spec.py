@@ -1,16 +1,15 @@
 """The request to cross-validate models, and its answer."""
 
-import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from restrap.kinds.common.results import Comparison, Result
 from restrap.kinds.common.specs import Cell, Column, Spec
 from restrap.kinds.cross_validation.checks import checked
 from restrap.kinds.cross_validation.records import FoldPeriod, ValidatedModel
+from restrap.kinds.modelling.default_split import SplitField
 from restrap.kinds.modelling.model_types import Model
-from restrap.kinds.modelling.splits import AnySplit
 from restrap.kinds.modelling.target import Task
 from restrap.tables.outline import Outline
 
@@ -71,27 +70,16 @@ class CrossValidationSpec(Spec[CrossValidationResult]):
     """By default `baseline`, then `linear` or `logistic`."""
     metrics: list[str] | None = Field(default=None, min_length=1, max_length=20)
     """The first ranks the models. By default `mse`, or `accuracy`."""
-    split: AnySplit | None = None
+    split: SplitField = None
     """By default `kfold`; or `time_series`, if the target or a feature has a lag or a lead."""
     baseline: str | None = Field(default=None, max_length=1000)
     """The name of the model that the others are compared with. By default, the first."""
     interval: Literal["auto", "corrected_t", "conservative_z"] = "auto"
-    """How to find standard errors. `conservative_z` repeats the whole analysis on 20 halves."""
+    """`auto` is `corrected_t` at every size. `conservative_z` repeats the analysis on 20 halves."""
     permutations: int = Field(default=0, ge=0, le=99_999)
     """How many times to repeat it all on a rearranged target, for a p-value against no signal."""
     learning_curve: bool | Fractions = False
     """Also score the models on these fractions of their training rows; true is five even steps."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _name_the_split(cls, given: Any) -> Any:
-        """A split with no `method` gets the default one."""
-        split = given.get("split") if isinstance(given, dict) else None
-        if not isinstance(split, dict) or "method" in split:
-            return given
-        shifts = re.search(r"\b(lag|lead|diff|pct_change)\s*\(", str(given.get("prepare")))
-        method = "time_series" if shifts or "time" in split else "kfold"
-        return {**given, "split": {**split, "method": method}}
 
     def check(self, outline: Outline) -> Self:
         return checked(self, outline)

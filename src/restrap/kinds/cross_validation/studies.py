@@ -1,6 +1,7 @@
 """Carries out one step."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -82,7 +83,9 @@ class Studies:
             step.numbers[start : start + size] for start in range(0, len(step.numbers), size)
         )
         scores = [
-            self.trial.overall(candidates, metrics, self._rearranged(each)) for each in batches
+            trial.overall(candidates, metrics, targets)
+            for numbers in batches
+            for trial, targets in self._without_signal(numbers)
         ]
         return Finding(step, np.dstack(scores))
 
@@ -132,13 +135,22 @@ class Studies:
             0 if selects or candidate.penalty != 0 else self.trial.shortcuts.basis(candidate).width
         )
 
+    def _without_signal(self, numbers: range) -> Iterator[tuple[Trial, Array]]:
+        """In time it is the features that move, or a calm test period would pass for signal."""
+        trial, problem, reach = self.trial, self.trial.problem, self.setting.reach
+        if (times := problem.units.times) is None:
+            yield trial, self._rearranged(numbers)
+            return
+        lags = reach.back + reach.ahead
+        for moved in rotated_in_time(np.arange(times.size), numbers, trial.seed, times, lags):
+            slid = replace(problem, features=problem.features.take(np.argsort(moved)))
+            yield replace(trial, problem=slid), problem.target[None]
+
     def _rearranged(self, numbers: range) -> Array:
         problem, split, seed = self.trial.problem, self.trial.split, self.trial.seed
-        target, units, reach = problem.target, problem.units, self.setting.reach
+        target, units = problem.target, problem.units
         if isinstance(split, Predefined):
             return shuffled(target, numbers, seed, split.labels)
-        if units.times is not None:
-            return rotated_in_time(target, numbers, seed, units.times, reach.back + reach.ahead)
         if units.groups is not None:
             return swapped_by_group(target, numbers, seed, units.groups)
         return shuffled(target, numbers, seed)

@@ -14,7 +14,7 @@ from restrap.kinds.common.prepare import reach
 from restrap.kinds.common.specs import Prepare, listed
 from restrap.kinds.modelling.features import read_features
 from restrap.kinds.modelling.target import Target
-from restrap.tables.columns import is_complete, select
+from restrap.tables.columns import is_complete, joint_codes, select
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,12 @@ def _past_warm_up(table: pl.DataFrame, prepare: Prepare, features: Sequence[str]
     reaches = reach(prepare)
     lagged = [name for name in features if name in reaches and reaches[name].back]
     past = np.ones(table.height, dtype=bool)
+    if not lagged:
+        return past
+    series = joint_codes(map(table.get_column, listed(prepare.per)), table.height)
     for name in lagged:
-        started = pl.lit(table.get_column(name).is_not_null()).cum_max()
-        keys = [pl.lit(table.get_column(each)) for each in listed(prepare.per)]
-        past &= table.select(started.over(keys) if keys else started).to_series().to_numpy()
+        known = np.flatnonzero(is_complete(table, [name]))
+        firsts = np.full(series.max() + 1, table.height)
+        np.minimum.at(firsts, series[known], known)
+        past &= np.arange(table.height) >= firsts[series]
     return past

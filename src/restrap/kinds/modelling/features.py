@@ -1,7 +1,6 @@
-"""Chooses a table's features, keeping out those that would give the target away."""
+"""Chooses a table's features, and reads them."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import compress
 
 import numpy as np
@@ -11,23 +10,12 @@ from restrap.core.arrays import Array
 from restrap.core.models.candidates import MAX_LEVELS, Shape
 from restrap.core.models.problem import Features
 from restrap.errors import InputError
-from restrap.formula.rows import shift_steps
-from restrap.formula.syntax import Call, Name, Node, parse
 from restrap.kinds.common.results import Notice
 from restrap.kinds.common.specs import Prepare
+from restrap.kinds.modelling.leaks import giving_away, unsafe_columns
 from restrap.kinds.modelling.target import modest_numbers
 from restrap.tables.columns import codes, numbers
 from restrap.tables.outline import Outline
-
-# For each of the table's own columns that a column is made from, the latest row that it reads,
-# counted from the present one.
-Latest = Mapping[str, int]
-
-_ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|index|idx|key|row[\W_]?(names?|num(ber)?|no)?"
-    r"|unnamed: ?\d+|)|.*[a-z](Id|ID)"
-)
-_FEW_VALUES = 20
 
 
 def features_of(
@@ -41,7 +29,7 @@ def features_of(
     if given is not None:
         _check(outline, prepare, target, given)
         return given
-    left_out = _left_out(outline, prepare, target, roles)
+    left_out = unsafe_columns(outline, prepare, target, roles)
     chosen = [
         name for name in outline.types if name not in {target, *roles} and name not in left_out
     ]
@@ -58,7 +46,7 @@ def feature_notices(
 ) -> Iterator[Notice]:
     """What the default left out and why; or, for features that were named, which look unsafe."""
     assert outline.table is not None
-    left_out = _left_out(outline, prepare, target, roles)
+    left_out = unsafe_columns(outline, prepare, target, roles)
     by_default = {*features, *left_out, target, *roles} == set(outline.types)
     for name, (code, why) in left_out.items():
         if name in features:
@@ -111,67 +99,16 @@ def _as_numbers(column: pl.Series) -> tuple[Array, int]:
 
 
 def _check(outline: Outline, prepare: Prepare, target: str, features: list[str]) -> None:
-    latest = _latest_reads(prepare)
+    telling = giving_away(prepare, target, features)
     if len(set(features)) < len(features):
         raise InputError("a column is named twice.", field="features")
     for name in features:
         outline.require(name, field="features")
         if name == target:
             raise InputError(f"{name!r} is the target, so it cannot be one.", field="features")
-        own, aim = latest.get(name, {name: 0}), latest.get(target, {target: 0})
-        if aim and all(source in own and own[source] >= step for source, step in aim.items()):
+        if name in telling:
             raise InputError(
                 f"{name!r} reads the very values that the target is made of, so any score would "
                 "be too good. Leave it out, or use its `lag`.",
                 field="features",
             )
-
-
-def _left_out(
-    outline: Outline, prepare: Prepare, target: str, roles: Sequence[str]
-) -> dict[str, tuple[str, str]]:
-    """The columns that are unsafe as features, each with a warning's code and the reason."""
-    latest = _latest_reads(prepare)
-    aim, found = latest.get(target, {target: 0}), {}
-    for name in outline.types:
-        own = latest.get(name, {name: 0})
-        if name == target or name in roles:
-            continue
-        if any(step >= aim.get(source, np.inf) for source, step in own.items()):
-            found[name] = ("leaky_column", "holds values that the target is made of")
-        elif max(own.values(), default=0) > 0:
-            found[name] = ("leaky_column", "looks ahead in time")
-        elif outline.table is not None and _identifies(outline.table.get_column(name)):
-            why = "looks like an identifier (if rows share its values, give it as `split.group`)"
-            found[name] = ("identifier_column", why)
-    return found
-
-
-def _identifies(column: pl.Series) -> bool:
-    named, text = _ID_NAME.fullmatch(column.name[-100:]), column.dtype == pl.String
-    if not (text or (named and column.dtype.is_numeric())):
-        return False
-    distinct = column.n_unique()
-    if distinct == len(column):
-        return text or column.dtype.is_integer() or bool((column == column.round()).all())
-    return distinct > _FEW_VALUES and (bool(named) or distinct > len(column) / 2)
-
-
-def _latest_reads(prepare: Prepare) -> dict[str, Latest]:
-    known: dict[str, Latest] = {}
-    for name, formula in prepare.derive.items():
-        known[name] = _latest(parse(formula, f"prepare.derive.{name}"), known)
-    return known
-
-
-def _latest(node: Node, known: Mapping[str, Latest]) -> Latest:
-    if isinstance(node, Name):
-        return known.get(node.name, {node.name: 0})
-    found: dict[str, int] = {}
-    if isinstance(node, Call):
-        sign = {"lag": -1, "lead": 1}.get(node.name)
-        shift = sign * shift_steps(node) if sign else 0
-        for argument in node.arguments:
-            for source, step in _latest(argument, known).items():
-                found[source] = max(step + shift, found.get(source, step + shift))
-    return found

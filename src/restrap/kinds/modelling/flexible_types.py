@@ -24,6 +24,7 @@ from restrap.kinds.modelling.models import (
 
 FeatureCount = Count | Portion | Literal["sqrt", "log2"]
 Layers = Annotated[list[Annotated[int, Field(ge=1, le=2048)]], Field(min_length=1, max_length=8)]
+Criterion = Literal["gini", "entropy", "log_loss", "squared_error", "absolute_error", "poisson"]
 Weighting = Literal["uniform", "distance"]
 Kernel = Literal["rbf", "linear", "poly", "sigmoid"]
 Gamma = Positive | Literal["scale", "auto"]
@@ -52,7 +53,7 @@ class KnnModel(ModelSpec):
 
 class _TreesModel(ModelSpec):
     scale: bool | Several[bool] = False
-    """Standardise the numeric features. Trees have no need of it."""
+    """Standardise all the numeric features. Trees have no need of it."""
     max_depth: Count | Several[Count | None] | None = None
     """The most splits from root to leaf."""
     class_weight: Literal["balanced"] | None = None
@@ -64,15 +65,18 @@ class _TreesModel(ModelSpec):
 
 
 class _GrownModel(_TreesModel):
+    single_precision = True
     flexibility = {"max_depth": 1, "max_leaf_nodes": 1, "min_samples_leaf": -1, "ccp_alpha": -1}
 
+    criterion: Criterion | Several[Criterion] | None = None
+    """What a split minimises. By default `squared_error`, or for classes `gini`."""
     min_samples_leaf: Count | Several[Count] = 1
     """The fewest rows in a leaf."""
     min_samples_split: Branching | Several[Branching] = 2
     """The fewest rows in a node that may be split."""
     max_leaf_nodes: Branching | Several[Branching | None] | None = None
     """The most leaves in a tree."""
-    max_features: FeatureCount | Several[FeatureCount] | None = None
+    max_features: FeatureCount | Several[FeatureCount | None] | None = None
     """How many columns, or what share, each split may choose from."""
     ccp_alpha: Penalty | Several[Penalty] = 0.0
     """The cost of a leaf, for pruning."""

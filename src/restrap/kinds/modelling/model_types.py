@@ -119,6 +119,8 @@ class LogisticModel(ModelSpec):
     """The share of the penalty that is on the absolute coefficients, which sets some to 0."""
     class_weight: Literal["balanced"] | None = None
     """Weight the rows so that every class counts alike."""
+    max_iter: Count = 2000
+    """The most passes, with `l1_ratio` or `class_weight`. Other fits run until they converge."""
 
     def estimator(self, settings: Settings, classify: bool) -> str | None:
         if classify and (settings["class_weight"] or (settings["l1_ratio"] and settings["C"])):
@@ -129,7 +131,7 @@ class LogisticModel(ModelSpec):
         if self.estimator(settings, classify) == LOGISTIC:
             return {"penalty": 1 / settings["C"] if settings["C"] else 0.0}
         solver = "saga" if settings["l1_ratio"] else "lbfgs"
-        return {**settings, "C": settings["C"] or float("inf"), "solver": solver, "max_iter": 2000}
+        return {**settings, "C": settings["C"] or float("inf"), "solver": solver}
 
 
 class LdaModel(ModelSpec):

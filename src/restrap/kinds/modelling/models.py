@@ -40,6 +40,7 @@ class ModelSpec(Options):
     regressor: ClassVar[str | None] = None
     classifier: ClassVar[str | None] = None
     cost: ClassVar[Cost] = Cost()
+    single_precision: ClassVar[bool] = False
     rank: ClassVar[int]
     """Its place among the types, from simple to complex."""
     flexibility: ClassVar[Mapping[str, int]] = {}
@@ -91,6 +92,7 @@ class ModelSpec(Options):
             settings=settings,
             complexity=(self.rank, *flexibility),
             cost=self.cost_of(own),
+            single_precision=self.single_precision,
             **{name: settings[name] for name in _SHAPING},
         )
 
@@ -131,7 +133,7 @@ def _expanded(
         )
     if not model.tune:
         return options
-    if len(options) == 1:
+    if not any(isinstance(value, list) for _, value in model):
         raise InputError(
             "there is nothing to tune: give a parameter a list of values.", field=field
         )

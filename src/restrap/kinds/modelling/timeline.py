@@ -1,5 +1,6 @@
 """Puts a table's rows in time order."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,6 +14,8 @@ from restrap.tables.columns import Level, joint_codes, plain
 from restrap.tables.outline import Outline
 
 _ISO_LIKE = r"^\d{4}([-/.]?[QW]?\d\d|-?Q\d|$)"
+# With more distinct times a row than this, ties are accidents rather than a second series.
+_PANEL_SHARE = 0.75
 
 
 def time_columns(outline: Outline, prepare: Prepare, time: str | None) -> list[str]:
@@ -20,9 +23,10 @@ def time_columns(outline: Outline, prepare: Prepare, time: str | None) -> list[s
     if time is not None:
         outline.require(time, "number", "date", "datetime", "text", field="split.time")
         return [time]
-    if ordered := [name for name in listed(prepare.order_by) if name not in listed(prepare.per)]:
-        return ordered
     dates = [name for name, kind in outline.types.items() if kind in ("date", "datetime")]
+    if ordered := [name for name in listed(prepare.order_by) if name not in listed(prepare.per)]:
+        # What is sorted by before a date, such as a shop's number, is not part of the time.
+        return ordered[next((at for at, name in enumerate(ordered) if name in dates), 0) :]
     dates = [name for name in dates if name not in prepare.derive]
     if len(dates) > 1:
         raise InputError(
@@ -61,6 +65,19 @@ class Timeline:
         """Whether time runs forward down the rows of each series, as `lag` and `lead` assume."""
         order = np.argsort(self.series, kind="stable")
         return bool(((np.diff(self.ranks[order]) >= 0) | (np.diff(self.series[order]) > 0)).all())
+
+    def mixed_series(self, columns: Iterable[pl.Series]) -> str | None:
+        """If times repeat within a series, the column whose few values tell those rows apart."""
+        moments = self.series * self.length + self.ranks
+        ties = np.unique_counts(moments).counts
+        if ties.size > moments.size * _PANEL_SHARE:
+            return None
+        for column in columns:
+            if not column.dtype.is_float() and column.n_unique() <= 2 * ties.max():
+                pairs = joint_codes([column], moments.size, moments)
+                if pairs.max() + 1 == moments.size:
+                    return column.name
+        return None
 
     def ahead(self, steps: int) -> Ints | None:
         """The time of the row this far ahead in each row's series, which gaps can make later."""

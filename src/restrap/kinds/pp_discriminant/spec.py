@@ -4,8 +4,8 @@ from typing import ClassVar, Literal
 
 from restrap.kinds.common.results import Record
 from restrap.kinds.common.specs import Cell
-from restrap.kinds.modelling.model_types import BaselineModel, PursuitDiscriminantModel, Share
-from restrap.kinds.modelling.models import Count, ModelSpec
+from restrap.kinds.modelling.model_types import BaselineModel, PursuitDiscriminantModel
+from restrap.kinds.modelling.models import Count, ModelSpec, Share
 from restrap.kinds.modelling.target import Task
 from restrap.kinds.pursuit.model_specs import ModelFields, ModelOutput
 

@@ -3,8 +3,8 @@
 from typing import ClassVar, Literal, Self
 
 from restrap.kinds.common.results import Number, Record
-from restrap.kinds.modelling.model_types import Few, LinearModel, PursuitRegressionModel
-from restrap.kinds.modelling.models import ModelSpec
+from restrap.kinds.modelling.model_types import LinearModel, PursuitRegressionModel
+from restrap.kinds.modelling.models import Few, ModelSpec
 from restrap.kinds.modelling.target import Task
 from restrap.kinds.pursuit.model_specs import ModelFields, ModelOutput
 from restrap.tables.outline import NUMERIC, Outline

@@ -1,15 +1,15 @@
 """What the two kinds that predict a target share. Each is a cross-validation, and one more fit."""
 
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from restrap.kinds.common.results import Comparison, Result
 from restrap.kinds.common.specs import Column, ResultT, Spec
 from restrap.kinds.cross_validation.records import ValidatedScore
 from restrap.kinds.cross_validation.spec import CrossValidationSpec
+from restrap.kinds.modelling.default_split import SplitField
 from restrap.kinds.modelling.models import ModelSpec
-from restrap.kinds.modelling.splits import AnySplit
 from restrap.kinds.modelling.target import Task
 from restrap.tables.outline import Outline
 
@@ -37,13 +37,8 @@ class ModelFields(Spec[ResultT]):
     """By default, every column with no other role, but for identifiers and any that leak."""
     metrics: list[str] | None = Field(default=None, min_length=1, max_length=20)
     """By default `rmse` and `mae`, or for classes `accuracy`."""
-    split: AnySplit | None = None
+    split: SplitField = None
     """The folds for the score, as in `cross_validation`."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _name_the_split(cls, given: Any) -> Any:
-        return CrossValidationSpec._name_the_split(given)  # type: ignore[operator]
 
     def models(self) -> list[ModelSpec]:
         """The plain model to compare with, then this kind's own."""

@@ -3,7 +3,8 @@
 import numpy as np
 
 from restrap.core.arrays import Bools, Floats, IntVector, Matrix, OutMatrix, OutVector, Vector
-from restrap.core.jit import kernel, summing_helper, summing_kernel
+from restrap.core.jit import helper, kernel, summing_helper, summing_kernel
+from restrap.core.models.scaling import NEGLIGIBLE
 
 # With a smaller eigenvalue than this, a system with a unit diagonal loses too many digits.
 _SMALLEST = 1e-6
@@ -14,16 +15,24 @@ def moments(columns: Matrix) -> tuple[Floats, Floats]:
     """Each line's mean and standard deviation, which is exactly 0 if it is constant."""
     means, spreads = np.empty(len(columns)), np.empty(len(columns))
     for line in range(len(columns)):
-        column, total, squares = columns[line], 0.0, 0.0
+        column, total, size, squares = columns[line], 0.0, 0.0, 0.0
         for row in range(column.size):
             total += column[row] - column[0]
-        differs = 0
+            size += abs(column[row] - column[0])
         means[line] = mean = column[0] + total / column.size
+        # In these units, squares neither overflow nor round to 0.
+        unit = size / column.size
+        scale = 1 / unit if unit > NEGLIGIBLE else 0.0
         for row in range(column.size):
-            squares += (column[row] - mean) ** 2
-            differs += column[row] != column[0]
-        spreads[line] = np.sqrt(squares / column.size) if differs else 0.0
+            squares += _rescaled(column[row], mean, scale) ** 2
+        spreads[line] = np.sqrt(squares / column.size) * unit
     return means, spreads
+
+
+@helper
+def _rescaled(value: float, mean: float, scale: float) -> float:
+    """Apart from its caller, which is free to reorder products."""
+    return (value - mean) * scale
 
 
 @kernel

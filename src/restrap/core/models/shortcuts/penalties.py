@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import comb
 
 from restrap.core.arrays import Bools, Floats, Ints
+from restrap.core.models.scaling import TINY
 from restrap.core.models.shortcuts.basis import VANISHED, Basis
 from restrap.core.splits.folds import Folds
 
@@ -33,7 +34,8 @@ class Penalties:
         basis = self.basis
         if basis.recipe.any_basis:
             return np.zeros(basis.width)
-        return np.where(self.scaled, 0, np.append(0, basis.spreads[basis.varying] ** -2.0))
+        spreads = np.maximum(basis.spreads[basis.varying], TINY)
+        return np.where(self.scaled, 0, np.append(0, spreads**-2.0))
 
     @property
     def diagonal(self) -> bool:

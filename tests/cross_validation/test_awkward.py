@@ -1,0 +1,90 @@
+"""Tables whose units, order or spread could silently give a wrong answer."""
+
+from datetime import date, timedelta
+
+import numpy as np
+import pytest
+
+import restrap
+from restrap.errors import InputError
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=60)
+Y = X + RANDOM.normal(size=60) / 2
+
+
+def run(table, **fields):
+    return restrap.run({"kind": "cross_validation", "target": "y", **fields}, table)
+
+
+def scores(table, **fields):
+    result = run(table, **fields)
+    return [model.scores[result.ranked_by].value for model in result.models]
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e-160, 1e100])
+@pytest.mark.parametrize("method", ["kfold", "leave_one_out"])
+def test_a_features_unit_does_not_matter(unit, method):
+    models = [{"type": "linear"}, {"type": "ridge"}, {"type": "knn"}]
+    models += [{"type": "linear", "select": 1}, {"type": "ridge", "degree": 2}]
+    fields = {"models": models, "split": {"method": method}}
+    usual = scores({"x": X, "z": X[::-1], "y": Y}, **fields)
+    assert scores({"x": X * unit, "z": X[::-1], "y": Y}, **fields) == pytest.approx(usual, rel=1e-8)
+
+
+@pytest.mark.parametrize("method", ["kfold", "leave_one_out"])
+def test_unscaled_ridge_shrinks_a_tiny_feature_away(method):
+    models = [{"type": "baseline"}, {"type": "ridge", "scale": False}]
+    mean, ridge = scores({"x": X * 1e-200, "y": Y}, models=models, split={"method": method})
+    assert ridge == pytest.approx(mean)
+
+
+@pytest.mark.parametrize("moved", [X * 1e-9, X + 1.7e9, X * 1e50], ids=["small", "far", "large"])
+def test_trees_keep_what_single_precision_would_lose(moved):
+    models = [{"type": "tree", "max_depth": 2}, {"type": "random_forest", "n_estimators": 3}]
+    fields = {"models": models, "split": {"folds": 3}}
+    usual = scores({"x": X, "y": Y}, **fields)
+    assert scores({"x": moved, "y": Y}, **fields) == pytest.approx(usual)
+
+
+@pytest.mark.parametrize("names", [list("abc"), [7, 8, 9]])
+def test_a_lag_cannot_read_another_series_on_the_same_day(names):
+    day = np.repeat(np.arange(20), 3)
+    table = {"day": day, "ticker": names * 20, "y": X[day] + Y / 10}
+    prepare = {"order_by": "day", "derive": {"before": "lag(y, 1)"}}
+    with pytest.raises(InputError, match=r"prepare\.per: .* each value of 'ticker'"):
+        run(table, prepare=prepare, features=["before"])
+    assert run(table, prepare={**prepare, "per": "ticker"}).rows_used == 57
+
+
+def test_one_series_may_have_several_rows_a_day():
+    table = {"day": np.repeat(np.arange(20), 3), "id": np.arange(60), "y": Y}
+    assert run(table, prepare={"order_by": "day", "derive": {"b": "lag(y, 1)"}}).rows_used == 59
+
+
+def test_sorting_by_shop_and_date_still_splits_by_date():
+    days = [date(2024, 1, 1) + timedelta(i) for i in range(30)]
+    table = {"shop": [1] * 30 + [2] * 30, "day": days * 2, "x": X, "y": Y}
+    result = run(table, prepare={"order_by": ["shop", "day"]}, split={"method": "time_series"})
+    assert (result.folds[0].train_end, result.folds[0].test_start) == ("2024-01-05", "2024-01-06")
+
+
+def test_a_calm_test_period_is_not_taken_for_signal():
+    fields = {"models": [{"type": "linear"}], "split": {"method": "time_series"}}
+    spread, found = np.where(np.arange(180) < 30, 5, 1), []
+    for seed in range(12):
+        x, noise = np.random.default_rng(seed).normal(size=(2, 180))
+        found.append(
+            run({"x": x, "y": spread * noise}, permutations=19, **fields).models[0].p_value
+        )
+    assert np.mean(found) == pytest.approx(0.5, abs=0.2)
+    assert run({"x": x, "y": x + noise}, permutations=19, **fields).models[0].p_value <= 0.1
+
+
+def test_an_svm_says_why_it_cannot_calibrate():
+    table = {"x": X, "y": ["c", "a", "b"] + ["a", "b"] * 28 + ["a"]}
+    result = run(
+        table, models=[{"type": "svm"}], metrics=["brier"], split={"method": "time_series"}
+    )
+    assert result.best is None
+    assert "too few rows to calibrate" in result.warnings[0].message
