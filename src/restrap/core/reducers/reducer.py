@@ -1,6 +1,7 @@
 """Gives statistics their values, and their derivatives, under any weights on the units."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from functools import cache, cached_property
 
 import numpy as np
@@ -61,6 +62,23 @@ class Reducer:
     @cached_property
     def own(self) -> Values:
         return self.known(self.own_lines, self.total)
+
+    @cached_property
+    def presorted(self) -> "Reducer":
+        """For the plain bootstrap, to which all rows are alike: rows in the first scan's order.
+
+        That scan then reads the weights as they are drawn, with no gather.
+        """
+        whole = [each.rows for each in self.scans if each.rows.size == self.units]
+        if self.clustered or not whole or self.sums.kept_terms is None:
+            return self
+        numbers = np.empty_like(whole[0])
+        numbers[whole[0]] = np.arange(self.units)
+        twin = copy(self)
+        twin.sums = copy(self.sums)
+        twin.sums.kept_terms = self.sums.kept_terms.take(whole[0], axis=1)
+        twin.scans = [each.renumbered(numbers) for each in self.scans]
+        return twin
 
     def reduce(self, weights: Array) -> Floats:
         """The sums and then the scans, one line each, with a column for each line of weights."""

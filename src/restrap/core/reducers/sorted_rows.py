@@ -1,5 +1,6 @@
 """Reduces an ordered leaf: gathers each unit's weight to its rows in sorted order, and scans."""
 
+from copy import copy
 from functools import cached_property
 from typing import Self
 
@@ -27,6 +28,7 @@ class SortedRows:
             if leaf.weight.dtype != bool:
                 self._base = leaf.weight[self.rows]
         self._unit_count = units
+        self._in_order = False
         self._units = self.rows if starts is None else starts.searchsorted(self.rows, "right") - 1
 
     @property
@@ -53,6 +55,13 @@ class SortedRows:
         ranks = ordered.searchsorted(values) + ordered.searchsorted(values, "right") - values.size
         return np.bincount(self._units, ranks, self._unit_count).astype(float)
 
+    def renumbered(self, numbers: Ints) -> Self:
+        """The same reduction, with unit u now numbered `numbers[u]`, for counts of n draws."""
+        twin = copy(self)
+        twin._units = numbers[self._units]
+        twin._in_order = np.array_equal(twin._units, np.arange(self._unit_count))
+        return twin
+
     def reduce(self, weights: Array) -> Floats:
         gathered, sizes = self._gathered(weights)
         if self.scan.takes_bytes and not self.weighted:
@@ -71,6 +80,8 @@ class SortedRows:
 
     def _gathered(self, weights: Array) -> tuple[Array, Floats]:
         """Each row's weight in sorted order, and the number of rows that each line stands for."""
+        if self._in_order:
+            return weights, np.full(len(weights), float(self._unit_count))
         if weights.dtype != np.uint8:
             taken = weights.take(self._units, axis=1)
             return taken, taken.sum(axis=1)

@@ -91,12 +91,17 @@ def _lines(reducer: Reducer, scheme: Scheme, replicates: range) -> Floats:
     if isinstance(scheme, Blocks) and only_sums and reducer.sums.width <= scheme.length:
         assert terms is not None
         return scheme.sums(terms, replicates)
+    reducer = reducer.presorted if _is_plain(scheme) else reducer
     size = batch_size(reducer.units, for_blas=reducer.sums.uses_blas)
     return np.hstack([reducer.reduce(scheme.weights(each)) for each in batches(replicates, size)])
 
 
+def _is_plain(scheme: Scheme) -> bool:
+    return isinstance(scheme, Multinomial) and scheme.strata.size == 2
+
+
 def _has_quantile_shortcut(reducer: Reducer, scheme: Scheme) -> bool:
-    if not isinstance(scheme, Multinomial) or scheme.strata.size > 2 or reducer.sums.width:
+    if not _is_plain(scheme) or reducer.sums.width:
         return False
     return bool(reducer.scans) and all(
         each.plain_quantile is not None and each.same_rows_as(reducer.scans[0])
