@@ -3,19 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from restrap.core.arrays import (
-    Array,
-    Floats,
-    Ints,
-    IntVector,
-    Matrix,
-    OutBytes,
-    OutIntMatrix,
-    Vector,
-)
+from restrap.core.arrays import Array, Ints, IntVector, OutBytes, OutIntMatrix
 from restrap.core.draws.bits import Word, below, fill, word
 from restrap.core.draws.scheme import Scheme
-from restrap.core.jit import helper, kernel, summing_kernel
+from restrap.core.jit import helper, kernel
 
 _TILE = 512
 _MASK_FROM = 200
@@ -101,45 +92,21 @@ def _biased_flips(mask: NDArray[np.uint8], key: Word, chance: int, words: NDArra
 def _shuffle(
     lines: OutIntMatrix, values: IntVector, key: Word, first: int, strata: IntVector, replace: bool
 ) -> None:
+    """Fisher and Yates, inside out. The random places are drawn first, so that they vectorise."""
     places = np.empty(values.size + 1, dtype=np.uint32)
     for line in range(len(lines)):
-        _shuffle_line(lines[line], values, places, word(key, first + line), strata, replace)
-
-
-@summing_kernel
-def shuffled_products(
-    key: Word, strata: IntVector, first: int, count: int, values: Vector, fixed: Matrix
-) -> Floats:
-    """`fixed @ shuffled(…).T`, with each shuffle used while it is still in the cache."""
-    products, line = np.empty((len(fixed), count)), np.empty(values.size)
-    places = np.empty(values.size + 1, dtype=np.uint32)
-    for replicate in range(count):
-        _shuffle_line(line, values, places, word(key, first + replicate), strata, False)
-        for term in range(len(fixed)):
-            total, other = 0.0, fixed[term]
-            for unit in range(line.size):
-                total += line[unit] * other[unit]
-            products[term, replicate] = total
-    return products
-
-
-@helper
-def _shuffle_line(
-    line: Array, values: Array, places: NDArray[np.uint32], key: Word, strata: Ints, replace: bool
-) -> None:
-    """Fisher and Yates, inside out. The random places are drawn first, so that they vectorise."""
-    for stratum in range(strata.size - 1):
-        begin, end = strata[stratum], strata[stratum + 1]
-        source, target = values[begin:end], line[begin:end]
-        _draw_places(places, source.size, word(key, stratum), replace)
-        if replace:
+        for stratum in range(strata.size - 1):
+            begin, end = strata[stratum], strata[stratum + 1]
+            source, target = values[begin:end], lines[line, begin:end]
+            _draw_places(places, source.size, word(word(key, first + line), stratum), replace)
+            if replace:
+                for unit in range(source.size):
+                    target[unit] = source[places[unit]]
+                continue
             for unit in range(source.size):
-                target[unit] = source[places[unit]]
-            continue
-        for unit in range(source.size):
-            place = places[unit]
-            target[unit] = target[place]
-            target[place] = source[unit]
+                place = places[unit]
+                target[unit] = target[place]
+                target[place] = source[unit]
 
 
 @helper

@@ -17,7 +17,7 @@ from restrap.core.aggregates.leaves import Leaf, Sum, Tally, Upscale, leaves_of
 from restrap.core.aggregates.quantity import Quantity, Values
 from restrap.core.arrays import Array, Floats, Ints
 from restrap.core.draws.bits import Word
-from restrap.core.draws.subsets import shuffled_products
+from restrap.core.draws.subsets import shuffled
 
 MOVES, STAYS = (2, 1), (1, 2)
 _MOST_NUMBERS = 2**25
@@ -50,9 +50,7 @@ class Products:
     def sums(self, key: Word, strata: Ints, replicates: range) -> list[Floats]:
         """The changing leaves' sums. The same key gives all of them the same shuffles."""
         return [
-            shuffled_products(
-                key, strata, replicates.start, len(replicates), split.values, split.fixed
-            )
+            split.fixed @ shuffled(key, strata, replicates, split.values).T
             for split in self.leaves.values()
             if isinstance(split, _Product)
         ]
