@@ -7,6 +7,7 @@ import uvicorn
 
 from restrap.jobs.backend import Backend
 from restrap.jobs.models import Dataset, JobProgress, Problem
+from restrap.jobs.readiness import say_up
 from restrap.jobs.roles import run_role
 from restrap.kinds.catalog import KINDS
 from restrap_api.app import create_app
@@ -26,6 +27,11 @@ class _Server(uvicorn.Server):
         )
         super().__init__(config)
         self._service = service
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        if self.started:
+            say_up()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._service.watch.close()  # Long polls answer now, and event streams end.

@@ -117,6 +117,36 @@ def test_without_redis_it_says_how_to_install_it(tmp_path):
     assert "install redis" in process.log
 
 
+@pytest.mark.parametrize(
+    ("broken", "content", "named"),
+    [
+        ("data/redis/appendonly.aof", "*1\r\ndamaged\r\n", "redis.log"),
+        ("libraries/uvicorn.py", "raise ImportError", "The api cannot start (exit code 1)"),
+        ("libraries/numba.py", "import os; os.kill(os.getpid(), 9)", "The worker cannot start"),
+    ],
+    ids=["redis", "api", "worker"],
+)
+def test_a_role_that_never_comes_up_stops_the_service(tmp_path, broken, content, named):
+    (tmp_path / broken).parent.mkdir(parents=True)
+    (tmp_path / broken).write_text(content)
+    command = [sys.executable, "-m", "restrap", "serve", "--port=0", "--data-dir=data"]
+    environment = {"PYTHONPATH": tmp_path / "libraries"}
+    with Process(command, tmp_path / "log", environment, tmp_path) as process:
+        assert process.popen.wait(120) == 1
+    assert named in process.log
+
+
+def test_a_role_that_has_been_up_is_restarted_however_often_it_dies(tmp_path):
+    role = "from restrap.jobs.readiness import say_up; say_up(); print('ran'); exit(1)"
+    code = (
+        "import sys; from restrap.cli.supervisor import Program, supervise\n"
+        f"supervise([Program('role', [sys.executable, '-c', {role!r}], {{}})])"
+    )
+    with Process([sys.executable, "-c", code], tmp_path / "log") as process:
+        wait_for(lambda: process.log.count("ran\n") > 3)
+        assert process.stop() == 0
+
+
 def test_data_from_a_later_release_is_refused(tmp_path):
     with Cluster(tmp_path) as cluster:
         with Ledger(cluster.redis_url).redis as client:

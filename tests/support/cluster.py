@@ -2,11 +2,9 @@
 
 import os
 import sys
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from itertools import chain, count
 from pathlib import Path
-
-import redis
 
 from restrap.cli.private_redis import private_redis
 from tests.support.processes import Process, Server, wait_for
@@ -32,12 +30,7 @@ class Cluster(ExitStack):
 
     def start_redis(self):
         self.redis = self.enter_context(Process(self._redis_program.command, self._log("redis")))
-
-        def answers():
-            with redis.Redis.from_url(self.redis_url) as client, suppress(redis.RedisError):
-                return client.ping()
-
-        wait_for(answers, what="Redis")
+        wait_for(self._redis_program.answers, what="Redis")
 
     def api(self, *arguments, **settings):
         environment = self.environment | variables(settings)

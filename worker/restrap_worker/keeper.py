@@ -14,6 +14,7 @@ from redis import RedisError
 
 from restrap.jobs.errors import OutOfMemoryError
 from restrap.jobs.leases import Held, Tick, Worker
+from restrap.jobs.readiness import say_up
 
 _TICK_SECONDS = 0.25
 _STUCK_SECONDS = 3
@@ -39,6 +40,7 @@ class Keeper(bootsteps.StartStopStep):  # type: ignore[misc]
             signal.signal(each, self._on_signal)
         hub.call_repeatedly(_TICK_SECONDS, self._tick)
         log.info("Worker ready", extra={"processes": self._worker.slots})
+        say_up()
 
     def close(self, controller: Any) -> None:
         """Celery is shutting down of its own accord, which means that it has lost Redis."""

@@ -2,9 +2,11 @@
 
 import fcntl
 import shutil
+import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 from typing import BinaryIO
@@ -37,8 +39,25 @@ def private_redis(data_dir: Path) -> Iterator[tuple[Program, str]]:
         }
         flags = [word for name, value in options.items() for word in (f"--{name}", value)]
         # Redis shares the lock, so that even one left behind keeps a second off its files.
-        program = Program("redis", (server, *flags), {}, (lock.fileno(),))
+        program = Program(
+            "private Redis",
+            (server, *flags),
+            environment={},
+            descriptors=(lock.fileno(),),
+            answers=partial(_answers, options["unixsocket"]),
+            log_place=str(Path(options["dir"], options["logfile"])),
+        )
         yield program, f"unix://{options['unixsocket']}"
+
+
+def _answers(path: str) -> bool:
+    """Redis listens before it has read its files, but does not answer this until it has."""
+    with suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(1)
+        connection.connect(path)
+        connection.sendall(b"PING\r\n")
+        return connection.recv(64).startswith(b"+PONG")
+    return False
 
 
 def _server() -> str:

@@ -3,20 +3,24 @@
 import ctypes
 import logging
 import os
+import select
 import signal
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from restrap.jobs.errors import SetupError
 from restrap.jobs.logs import log_as
+from restrap.jobs.readiness import PIPE_VARIABLE
 
 _PR_SET_PDEATHSIG = 1
 _STEADY_SECONDS = 3
 _LONGEST_PAUSE = 5
 _GRACE_SECONDS = 10
+_FIRST_TRIES = 3
 
 log = logging.getLogger(__name__)
 
@@ -27,10 +31,13 @@ class Program:
     command: Sequence[str]
     environment: Mapping[str, str]
     descriptors: Sequence[int] = ()
+    answers: Callable[[], bool] | None = None
+    """Whether it is up, for a program that does not say so itself."""
+    log_place: str = "above"
 
 
 def supervise(programs: Sequence[Program]) -> int:
-    """Run the programs until a signal comes, then stop them, last first. Returns the exit code."""
+    """Run the programs until a signal comes, or one cannot start. Then stop them, last first."""
     log_as("supervisor")
     received: list[int] = []
     for each in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -39,8 +46,8 @@ def supervise(programs: Sequence[Program]) -> int:
     children = [_Child(program) for program in programs]
     try:
         while not received:
-            if not all(child.keep_up() for child in children):
-                return 1
+            for child in children:
+                child.keep_up()
             time.sleep(0.1)
         return 0
     finally:
@@ -54,22 +61,19 @@ class _Child:
         self._process: subprocess.Popen[bytes] | None = None
         self._start_at = time.monotonic()
         self._pause = 0.0
+        self._exits = 0
+        self._has_been_up = False
+        self._hearing, self._saying = os.pipe()
 
-    def keep_up(self) -> bool:
-        """Start the program if it is down. False if its settings are wrong, so that is no use."""
-        if self._process and (code := self._process.poll()) is not None:
+    def keep_up(self) -> None:
+        """Start the program if it is down, or raise if that is no use."""
+        code = self._process.poll() if self._process else None
+        self._has_been_up = self._has_been_up or self._is_up()
+        if code is not None:
             self.stop()
-            if code == os.EX_CONFIG:
-                return False
-            log.warning(
-                "The %s exited, and will be restarted", self._program.name, extra={"code": code}
-            )
-            steady = time.monotonic() - self._start_at > _STEADY_SECONDS
-            self._pause = 0 if steady else min(2 * self._pause + 0.1, _LONGEST_PAUSE)
-            self._start_at = time.monotonic() + self._pause
+            self._plan_restart(code)
         if self._process is None and time.monotonic() >= self._start_at:
             self._process = self._start()
-        return True
 
     def stop(self) -> None:
         if self._process is None:
@@ -82,13 +86,34 @@ class _Child:
         self._process.wait()
         self._process = None
 
+    def _is_up(self) -> bool:
+        if self._program.answers:
+            return self._program.answers()
+        return bool(select.select([self._hearing], [], [], 0)[0])
+
+    def _plan_restart(self, code: int) -> None:
+        name = self._program.name
+        self._exits += 1
+        if code == os.EX_CONFIG or (self._exits >= _FIRST_TRIES and not self._has_been_up):
+            how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
+            raise SetupError(
+                f"The {name} cannot start ({how}), so Restrap has stopped. "
+                f"The cause is in its log, {self._program.log_place}."
+            )
+        log.warning("The %s exited, and will be restarted", name, extra={"code": code})
+        steady = time.monotonic() - self._start_at > _STEADY_SECONDS
+        self._pause = 0 if steady else min(2 * self._pause + 0.1, _LONGEST_PAUSE)
+        self._start_at = time.monotonic() + self._pause
+
     def _start(self) -> subprocess.Popen[bytes]:
+        # Nothing empties the pipe, so it is handed over only until there is a word in it.
+        pipe = {} if self._has_been_up else {PIPE_VARIABLE: str(self._saying)}
         # In a session of its own, so that Ctrl-C comes here and the programs stop in order.
         return subprocess.Popen(
             self._program.command,
-            env={**os.environ, **self._program.environment},
+            env={**os.environ, **self._program.environment, **pipe},
             stdin=subprocess.DEVNULL,
-            pass_fds=self._program.descriptors,
+            pass_fds=(*self._program.descriptors, self._saying),
             start_new_session=True,
             preexec_fn=_stop_with_parent,
         )

@@ -1,0 +1,12 @@
+"""How a role tells its supervisor that it has come up."""
+
+import os
+
+PIPE_VARIABLE = "RESTRAP_UP_DESCRIPTOR"
+
+
+def say_up() -> None:
+    """Does nothing in a role that has no supervisor."""
+    if descriptor := os.environ.pop(PIPE_VARIABLE, None):
+        with os.fdopen(int(descriptor), "wb") as pipe:
+            pipe.write(b"up")
