@@ -17,9 +17,10 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 from restrap.errors import FileError, InputError
 from restrap.jobs.backend import Backend
 from restrap.jobs.models import Dataset
-from restrap.jobs.storage import require_room, storage_errors
+from restrap.jobs.storage import storage_errors
 from restrap.tables.options import ReadOptions
 from restrap.tables.reading import read_table
+from restrap.tables.scratch import Scratch, require_room
 from restrap_api.bodies import pieces
 from restrap_api.queries import QueryOptions
 from restrap_api.service import Service
@@ -60,7 +61,10 @@ async def accept(service: Service, owner: str, request: Request, given: UploadOp
 
 
 def _read(backend: Backend, upload: Upload) -> Dataset:
-    reading = read_table(upload.path, upload.options, backend.settings.table_limits, upload.name)
+    settings = backend.settings
+    # Beside the upload, so that what is unpacked goes with it even if this process is killed.
+    scratch = Scratch(upload.path.parent, settings.min_free_bytes)
+    reading = read_table(upload.path, upload.options, settings.table_limits, upload.name, scratch)
     return backend.datasets.add(upload.owner, upload.id, upload.name, reading)
 
 

@@ -1,5 +1,6 @@
 """Separators, encodings, headers and footers of text files."""
 
+import csv
 import gzip
 import io
 import zipfile
@@ -242,3 +243,10 @@ def test_a_late_block_can_change_a_columns_type(columns, monkeypatch, late, firs
     values = columns("a,b\n" + "10,x\n" * 500 + f"{late},y\n\nSource: us\n")["a"]
     assert values == [first] * 500 + [last]
     assert type(values[0]) is type(first)
+
+
+def test_a_long_cell_is_read_and_the_csv_modules_limit_is_left_alone(columns):
+    long = "x" * 200_000
+    assert columns(f"note,n\n{long},1\nshort,2\n")["note"] == [long, "short"]
+    with pytest.raises(csv.Error, match="field limit"):
+        next(csv.reader([long]))

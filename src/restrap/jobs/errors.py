@@ -94,12 +94,6 @@ class UnavailableError(RestrapError):
     status = 503
 
 
-class StorageFullError(RestrapError):
-    code = "storage_full"
-    title = "The server has no room to write"
-    status = 507
-
-
 class MissingFileError(RestrapError):
     code = "missing_file"
     title = "A stored file is missing"

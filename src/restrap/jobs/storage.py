@@ -1,6 +1,5 @@
 """Immutable files behind one URL. A file is either there whole, or not there at all."""
 
-import errno
 import os
 import shutil
 from abc import ABC, abstractmethod
@@ -8,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from secrets import token_hex
-from tempfile import TemporaryDirectory
 from urllib.parse import unquote, urlsplit
 
 import obstore
@@ -16,13 +14,11 @@ import polars as pl
 from obstore.exceptions import BaseError as ObjectStoreError
 from obstore.store import from_url
 
-from restrap.jobs.errors import MissingFileError, SetupError, StorageFullError, UnavailableError
+from restrap.jobs.errors import MissingFileError, SetupError, UnavailableError
 from restrap.jobs.settings import Settings
+from restrap.tables.scratch import Scratch, full_disk_errors, require_room
 
 _PAGE = 2**17  # The most rows that a preview has to read.
-# Matched by their words, since polars drops the numbers.
-_FULL = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
-_NO_ROOM = "The server's disk is full. Delete datasets or jobs, or give it more room."
 
 
 class Storage(ABC):
@@ -63,6 +59,8 @@ class Storage(ABC):
 
 
 class Folder(Storage):
+    """It keeps some of the disk free, since Redis may share it and stops when it cannot write."""
+
     def __init__(self, root: Path, min_free_bytes: int) -> None:
         self._root = root
         self._min_free_bytes = min_free_bytes
@@ -96,7 +94,7 @@ class Folder(Storage):
 class Bucket(Storage):
     """S3, set up by the usual `AWS_*` variables."""
 
-    def __init__(self, url: str, scratch: Path | None) -> None:
+    def __init__(self, url: str, scratch: Scratch) -> None:
         # By default a download is cut off after 30 s. Options given in code would hide the user's.
         os.environ.setdefault("AWS_TIMEOUT", "30m")
         os.environ.setdefault("AWS_READ_TIMEOUT", "30s")
@@ -105,13 +103,13 @@ class Bucket(Storage):
 
     @contextmanager
     def writing(self, key: str) -> Iterator[Path]:
-        with self._copy() as path:
+        with storage_errors(), self._scratch.file() as path:
             yield path
             obstore.put(self._store, key, path)
 
     @contextmanager
     def reading(self, key: str) -> Iterator[Path]:
-        with self._copy() as path:
+        with storage_errors(), self._scratch.file() as path:
             with path.open("wb") as file:
                 file.writelines(obstore.get(self._store, key).stream())
             yield path
@@ -125,43 +123,31 @@ class Bucket(Storage):
             for files in obstore.list(self._store, folder, chunk_size=1000):
                 obstore.delete(self._store, [file["path"] for file in files])
 
-    @contextmanager
-    def _copy(self) -> Iterator[Path]:
-        with storage_errors(), TemporaryDirectory(prefix="restrap-", dir=self._scratch) as folder:
-            yield Path(folder, "file")
-
 
 def open_storage(settings: Settings) -> Storage:
     _, url = settings.shared_urls()
     parts = urlsplit(url)
     if parts.scheme == "s3":
         with storage_errors():
-            return Bucket(url, settings.scratch_dir)
+            return Bucket(url, Scratch(settings.scratch_dir))
     if parts.scheme not in ("", "file"):
         raise SetupError("should be a folder, or s3://bucket/prefix.", field="RESTRAP_STORAGE_URL")
     root = Path(unquote(parts.netloc + parts.path) if parts.scheme else url)
     return Folder(root.absolute(), settings.min_free_bytes)
 
 
-def require_room(beside: Path, min_free_bytes: int) -> None:
-    """Keep some of the disk free, since Redis may share it and stops when it cannot write."""
-    if shutil.disk_usage(beside).free < min_free_bytes:
-        raise StorageFullError(_NO_ROOM)
-
-
 @contextmanager
 def storage_errors() -> Iterator[None]:
     """Say what went wrong in users' terms, which hold no path or address."""
     try:
-        yield
+        with full_disk_errors():
+            yield
     except FileNotFoundError as error:
         raise MissingFileError(
             "A file is not in storage. Either it was just deleted, "
             "or the API and the workers do not share one RESTRAP_STORAGE_URL."
         ) from error
     except (OSError, ObjectStoreError, pl.exceptions.ComputeError) as error:
-        if any(words in str(error) for words in _FULL):
-            raise StorageFullError(_NO_ROOM) from error
         raise UnavailableError("Storage cannot be reached. Try again shortly.") from error
 
 

@@ -6,6 +6,7 @@ import polars as pl
 
 from restrap.errors import TooLargeError
 from restrap.tables.options import DecimalMark, ReadOptions, TableLimits
+from restrap.tables.scratch import Scratch
 
 _WARNINGS_PER_CODE = 20
 
@@ -22,6 +23,7 @@ class ReadWarning:
 class Context:
     options: ReadOptions
     limits: TableLimits
+    scratch: Scratch
     warnings: list[ReadWarning] = field(default_factory=list)
     row_noun: str = "line"
     """What the file's own program calls a row, for messages."""

@@ -1,13 +1,11 @@
 """Reads a file as a table. Its content tells its format, since an upload's name may not."""
 
-import csv
 import errno
 import gzip
 import io
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import IO
 from zipfile import BadZipFile, ZipFile
 
@@ -20,6 +18,7 @@ from restrap.tables.delimited import read_delimited
 from restrap.tables.documents import is_json, read_json
 from restrap.tables.options import ReadOptions, TableLimits
 from restrap.tables.parquet import read_parquet
+from restrap.tables.scratch import Scratch
 from restrap.tables.workbooks import read_workbook
 
 __all__ = ["ReadWarning", "Reading", "read_table"]
@@ -40,7 +39,7 @@ _OTHER_FORMATS = {
 _BEST_DEFLATE_RATIO = 1032
 _DAMAGED = "The packed file is damaged or cut short. Save it again."
 _FORMATS = "Save the table as CSV, xlsx, JSON, JSON Lines or Parquet."
-_NO_OPTIONS, _DEFAULT_LIMITS = ReadOptions(), TableLimits()
+_NO_OPTIONS, _DEFAULT_LIMITS, _SYSTEM_SCRATCH = ReadOptions(), TableLimits(), Scratch()
 
 
 @dataclass(frozen=True)
@@ -54,9 +53,10 @@ def read_table(
     options: ReadOptions = _NO_OPTIONS,
     limits: TableLimits = _DEFAULT_LIMITS,
     name: str | None = None,
+    scratch: Scratch = _SYSTEM_SCRATCH,
 ) -> Reading:
     """The table in a file, or a FileError or TooLargeError. `name` is only for messages."""
-    path, context = Path(path), Context(options, limits)
+    path, context = Path(path), Context(options, limits, scratch)
     _check_file(path, name or str(path), limits)
     try:
         return Reading(_read(path, context), context.warnings)
@@ -66,14 +66,12 @@ def read_table(
         raise FileError(_DAMAGED) from error
     except OSError as error:
         if error.errno not in (errno.EINVAL, None):
-            raise  # A fault of this machine, such as a full disk, is not the file's.
+            raise  # A fault of this machine, such as a failing disk, is not the file's.
         raise FileError(_DAMAGED) from error
     except RecursionError:
         raise FileError("The file is nested too deeply to be a table.") from None
     except InputError as error:
         raise FileError(f"A column {error}") from error
-    except csv.Error as error:
-        raise FileError("A cell runs on for millions of characters. Close its quote.") from error
 
 
 def _check_file(path: Path, name: str, limits: TableLimits) -> None:
@@ -154,9 +152,8 @@ def _read_packed(packed: IO[bytes] | gzip.GzipFile, context: Context) -> pl.Data
     """Measures before it writes, so that a file past the limit takes no disk."""
     while packed.read(2**20):
         context.check_unpacked(packed.tell())
-    packed.seek(0)
-    with TemporaryDirectory(prefix="restrap-") as folder:
-        path = Path(folder, "table")
+    with context.scratch.file(packed.tell()) as path:
+        packed.seek(0)
         with path.open("wb") as file:
             file.writelines(iter(lambda: packed.read(2**20), b""))
         return _read(path, context, may_unpack=False)

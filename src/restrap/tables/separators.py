@@ -1,9 +1,10 @@
 """Splits lines of text into cells, and finds the character that separates them."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from importlib.util import find_spec, module_from_spec
+from typing import Any
 
 from restrap.errors import FileError
 from restrap.tables.spellings import CURRENCY, MEASURE, kind_of
@@ -17,18 +18,31 @@ _ONE_SPACED_VALUE = re.compile(
     rf"-?\d{{1,3}}(?: \d{{3}})+|[-\d.]+ (?:%|{CURRENCY}|{MEASURE})|[-\d./]+ \d+:[\d:.]+"
 )
 
-csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+
+def _own_csv() -> Any:
+    """A second instance of the csv parser, since the first one's limit is the whole program's."""
+    spec: Any = find_spec("_csv")
+    parser = module_from_spec(spec)
+    spec.loader.exec_module(parser)
+    parser.field_size_limit(LONGEST_LINE)
+    return parser
+
+
+_csv = _own_csv()
 
 
 def split(lines: Sequence[str], separator: str) -> Iterator[tuple[int, int, list[str]]]:
     """Each record's cells, after the places of its first line and of the line that follows it."""
     if separator == " ":
         lines = [line.strip(" \n") + "\n" for line in lines]
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    reader = _csv.reader(lines, delimiter=separator, skipinitialspace=True)
     start = 0
-    for cells in reader:
-        yield start, reader.line_num, cells
-        start = reader.line_num
+    try:
+        for cells in reader:
+            yield start, reader.line_num, cells
+            start = reader.line_num
+    except _csv.Error as error:
+        raise FileError("A cell runs on for millions of characters. Close its quote.") from error
 
 
 def check_quotes(lines: Sequence[str], separator: str, line: int) -> None:
