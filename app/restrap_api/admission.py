@@ -78,23 +78,24 @@ def _draft(backend: Backend, owner: str, given: dict[str, object]) -> Draft:
         folder, outline = None, Outline.of(as_table(spec.data))
         documents["data"] = to_json(given["data"])
     elif spec.dataset is not None:
-        folder, outline = _dataset(backend, owner, spec.dataset)
+        folder, outline = _dataset(backend, owner, spec.dataset, len(spec.prepare.derive))
     else:
         raise InputError("give the id of an uploaded dataset, or inline `data`.", field="dataset")
     documents["spec"] = spec_json(catalog.check(spec, outline))
     return Draft(spec.kind, spec.labels, spec.timeout_seconds, spec.dataset, folder, documents)
 
 
-def _dataset(backend: Backend, owner: str, id: str) -> tuple[str, Outline]:
+def _dataset(backend: Backend, owner: str, id: str, derived: int) -> tuple[str, Outline]:
     if record := backend.datasets.find(owner, id):
         with suppress(MissingFileError):  # It has just been deleted.
-            return record.folder, _outline(backend.storage, record)
+            return record.folder, _outline(backend.storage, record, derived)
     raise UnknownDatasetError.named(id)
 
 
-def _outline(storage: Storage, record: DatasetRecord) -> Outline:
+def _outline(storage: Storage, record: DatasetRecord, derived: int) -> Outline:
+    """Derived columns count, since they too would be made in the API's own process."""
     rows, columns = record.dataset.rows, record.dataset.columns
-    if rows * len(columns) <= _SMALL_CELLS and record.bytes_in_memory <= _SMALL_BYTES:
+    if rows * (len(columns) + derived) <= _SMALL_CELLS and record.bytes_in_memory <= _SMALL_BYTES:
         return Outline.of(_small_table(storage, record.folder).clone())
     return Outline({column.name: column.type for column in columns}, rows)
 

@@ -1,5 +1,6 @@
 """Sends a stored table as JSON, CSV or Parquet."""
 
+import re
 from collections.abc import Callable, Iterator
 from itertools import chain
 from tempfile import TemporaryFile
@@ -9,6 +10,7 @@ import polars as pl
 from fastapi import Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
+from pydantic_core import from_json, to_json
 
 from restrap.jobs.storage import Storage
 from restrap_api.queries import QueryOptions
@@ -37,6 +39,7 @@ TABLE_RESPONSE: dict[str, Any] = {
 
 _BATCH_CELLS = 2**20
 _BLOCK = 2**20
+_WEIGHT = re.compile(r";\s*q=([01](?:\.\d*)?)")
 # Text that starts so is a formula to a spreadsheet, unless an apostrophe comes first (OWASP).
 _FORMULA = r"^([\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])"
 
@@ -51,8 +54,7 @@ class TableQuery(QueryOptions):
 
 
 def download(storage: Storage, key: str, name: str, query: TableQuery, accept: str) -> Response:
-    asked = (each for each, media_type in MEDIA_TYPES.items() if media_type in accept)
-    format = query.format or next(asked, "json")
+    format = query.format or _accepted(accept)
     headers = {"Vary": "Accept", "X-Content-Type-Options": "nosniff"}
     if format != "json":
         headers["Content-Disposition"] = f'attachment; filename="{name}.{format}"'
@@ -68,12 +70,39 @@ def download(storage: Storage, key: str, name: str, query: TableQuery, accept: s
     return StreamingResponse(chain([first], pieces), 200, headers, MEDIA_TYPES[format])
 
 
+def _accepted(accept: str) -> Format:
+    """The first of the formats that an `Accept` header weighs highest.
+
+    >>> _accepted("application/json;q=0.5, application/x-parquet, text/csv"), _accepted("*/*")
+    ('parquet', 'json')
+    """
+    choices = sorted(accept.lower().split(","), key=_weight, reverse=True)
+    return next((name for choice in choices for name in MEDIA_TYPES if name in choice), "json")
+
+
+def _weight(choice: str) -> float:
+    return float(given[1]) if (given := _WEIGHT.search(choice)) else 1
+
+
 def _json(table: pl.LazyFrame, rows: range) -> Iterator[bytes]:
     opening = b"["
     for batch in _batches(table, rows):
-        yield opening + batch.write_json().encode()[1:-1]
+        yield opening + _json_rows(batch)[1:-1]
         opening = b","
     yield b"]"
+
+
+def _json_rows(batch: pl.DataFrame) -> bytes:
+    """JSON has no infinity, and polars' null would pass for a missing value. So it is text."""
+    written = batch.write_json().encode()
+    infinite = [each for each in batch if each.dtype.is_float() and each.is_infinite().any()]
+    if not infinite:
+        return written
+    rows = from_json(written)
+    for column in infinite:
+        for row in column.is_infinite().arg_true():
+            rows[row][column.name] = column[row]
+    return to_json(rows, inf_nan_mode="strings")
 
 
 def _csv(table: pl.LazyFrame, rows: range) -> Iterator[bytes]:

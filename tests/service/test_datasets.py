@@ -74,6 +74,23 @@ def test_columns_named_like_patterns_are_sent_as_they_are(api):
     assert api.get(rows, params={"format": "csv"}).text == '"^a.*$","*","ab"\n"\'=x","y",1\n'
 
 
+def test_infinity_is_not_sent_as_a_missing_value(api):
+    content = b"x,day\ninf,2024-01-31\nNA,NA\n-inf,NA\n0.1,NA\n"
+    id = api.post("/v1/datasets", content=content).json()["id"]
+    rows = api.get(f"/v1/datasets/{id}/rows").json()
+    assert [row["x"] for row in rows] == ["Infinity", None, "-Infinity", 0.1]
+    assert rows[0]["day"] == "2024-01-31"
+
+
+def test_the_api_derives_no_columns_for_many_rows(api):
+    """Only the rows would show that this spec keeps none of them."""
+    dataset = api.upload({"x": np.arange(10_000)})
+    spec = {"kind": "jackknife", "statistics": ["mean(x)"], "dataset": dataset}
+    for derived, status in ((1, 422), (100, 202)):
+        prepare = {"derive": {f"y{n}": "x + 1" for n in range(derived)}, "where": "x < 0"}
+        assert api.post("/v1/jobs", json=spec | {"prepare": prepare}).status_code == status
+
+
 def test_listing_and_deleting(api):
     ids = [api.upload({token_hex(): [1, 2]}) for _ in range(3)]
     first = api.get("/v1/datasets", params={"limit": 2}).json()

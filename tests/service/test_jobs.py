@@ -113,7 +113,8 @@ def test_a_table_is_the_same_in_every_format(api):
     address = f"/v1/jobs/{api.ended(api.submit(SPEC))['id']}/tables/replicates"
     table = restrap.compute(SPEC).tables["replicates"]()
     assert api.get(address).json() == table.to_dicts()
-    assert pl.read_csv(api.get(address, headers={"Accept": "text/csv"}).content).equals(table)
+    for accept in ("text/csv", "text/csv, application/json", "application/json;q=0.9, text/csv"):
+        assert pl.read_csv(api.get(address, headers={"Accept": accept}).content).equals(table)
     page = api.get(address, params={"format": "csv", "offset": 9997, "limit": 5})
     assert len(list(csv.DictReader(io.StringIO(page.text)))) == 2
     assert page.headers["X-Total-Count"] == "9999"
