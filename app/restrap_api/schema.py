@@ -33,6 +33,7 @@ def complete_schema(app: FastAPI) -> None:
         _add_examples(document["paths"]["/v1/jobs"]["post"])
         _add_keys(document)
         _add_malformed(document["paths"])
+        _spell_out_words(document["components"]["schemas"])
         return document
 
     app.openapi = completed  # type: ignore[method-assign]
@@ -98,3 +99,14 @@ def _add_malformed(paths: Json) -> None:
                 "description": "The request is not valid HTTP, or its address is over 64 KiB.",
                 "content": {"text/plain": {"schema": {"type": "string"}}},
             }
+
+
+def _spell_out_words(node: object) -> None:
+    """In a union, write `const` as `enum`, or generated clients refuse every other member."""
+    if isinstance(node, dict):
+        for branch in node.get("anyOf", ()):
+            if "const" in branch:
+                branch["enum"] = [branch.pop("const")]
+        node = list(node.values())
+    for child in node if isinstance(node, list) else ():
+        _spell_out_words(child)

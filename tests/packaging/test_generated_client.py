@@ -31,7 +31,9 @@ def generated(program, service, tmp_path_factory):
     """Runs Python with the generated client, and returns the results that it prints."""
     generator = Path(program("openapi-python-client")).resolve()
     folder = tmp_path_factory.mktemp("generated")
-    (folder / "config.json").write_text('{"post_hooks": []}')
+    # It knows no type of image, and has to be told that SVG is text.
+    config = {"post_hooks": [], "content_type_overrides": {"image/svg+xml": "text/plain"}}
+    (folder / "config.json").write_text(json.dumps(config))
     options = ["--meta", "none", "--config", "config.json", "--output-path", "restrap_client"]
     document = Path("openapi/openapi.json").absolute()
     generate = [generator, "generate", "--fail-on-warning", "--path", document, *options]
@@ -59,3 +61,10 @@ def test_it_writes_and_reads_every_kind(generated):
         f"run(models.{kind.spec.__name__}.from_dict({kind.example()!r}))" for kind in KINDS.values()
     ]
     assert [result["kind"] for result in generated("\n".join(lines))] == list(KINDS)
+
+
+def test_it_reads_a_number_where_a_word_could_stand(generated):
+    spec = {"kind": "bootstrap", "statistics": ["mean(x)"], "data": {"x": [1, 2, 6, 9]}}
+    specs = [spec | {"resamples": resamples} for resamples in (500, "auto")]
+    results = generated("\n".join(f"run(models.BootstrapSpec.from_dict({s!r}))" for s in specs))
+    assert results == [restrap.run(each).model_dump() for each in specs]
