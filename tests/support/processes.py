@@ -13,6 +13,9 @@ import psutil
 
 from tests.support.api import Api
 
+# Without cached bytecode, every process would start by compiling all that it imports.
+_NOT_INHERITED = ("RESTRAP_", "AWS_", "PYTHONDONTWRITEBYTECODE")
+
 
 def wait_for(condition, seconds=60, what="the condition", pause=0.02):
     """The first true value of `condition()`."""
@@ -35,7 +38,7 @@ class Process:
     """A command whose output goes to a file. It inherits no Restrap or AWS setting."""
 
     def __init__(self, command, log_file, environment=None, cwd=None):
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("RESTRAP_", "AWS_"))}
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
         self.log_file = log_file
         log_file.parent.mkdir(parents=True, exist_ok=True)
         with log_file.open("wb") as log:

@@ -19,11 +19,13 @@ log = logging.getLogger(__name__)
 def preload() -> None:
     started = time.monotonic()
     log.info("Loading compiled code. The first start compiles it, which takes longer")
+    # These come first, since pydantic looks through every loaded module as it defines a model.
+    for kind in KINDS.values():
+        kind.spec.model_rebuild()
+        kind.result.model_rebuild()
     load_kernels()
     for name in _ESTIMATORS:
         import_module(f"sklearn.{name}")
     for kind in KINDS.values():
         _ = kind.analysis
-        kind.spec.model_rebuild()
-        kind.result.model_rebuild()
     log.info("Loaded", extra={"seconds": round(time.monotonic() - started, 1)})
