@@ -24,9 +24,15 @@ router = APIRouter(
     prefix="/v1/jobs/{id}", tags=["Reports"], responses=refusals(401, 403, 404, 422, 503)
 )
 
-_SVG = "image/svg+xml"
+_SVG, _BYTES = "image/svg+xml", "application/octet-stream"
+# Client generators that know no image types take the second.
+_PICTURE = {
+    _SVG: {"schema": {"type": "string"}},
+    _BYTES: {"schema": {"type": "string", "format": "binary"}},
+}
 _SVG_HEADERS = {
     "Content-Security-Policy": "default-src 'none'; sandbox",
+    "Vary": "Accept",
     "X-Content-Type-Options": "nosniff",
 }
 _SPEC = {"application/json": {"schema": {"$ref": "#/components/schemas/Spec"}}}
@@ -78,7 +84,7 @@ async def get_job_charts(report: CurrentReport) -> dict[str, dict[str, Any]]:
     "/charts/{name}.svg",
     response_class=Response,
     responses={
-        200: {"description": "The chart.", "content": {_SVG: {"schema": {"type": "string"}}}},
+        200: {"description": "The chart.", "content": _PICTURE},
         **refusals(409),
     },
 )
@@ -99,7 +105,8 @@ async def draw_job_chart(
             return await service_of(request).sandboxes.run(len(chart), _picture, chart)
 
     svg = await _remembered(_pictures, chart, draw)
-    return Response(svg, headers=_SVG_HEADERS, media_type=_SVG)
+    as_bytes = request.headers.get("accept") == _BYTES
+    return Response(svg, headers=_SVG_HEADERS, media_type=_BYTES if as_bytes else _SVG)
 
 
 @router.get(

@@ -56,3 +56,10 @@ def test_a_deleted_jobs_report_is_gone(service):
     assert service.api.get(f"/v1/jobs/{id}/report").is_success
     service.api.delete(f"/v1/jobs/{id}")
     assert service.api.get(f"/v1/jobs/{id}/report").status_code == 404
+
+
+def test_a_chart_can_be_had_as_plain_bytes(service, job):
+    path, media_type = f"/v1/jobs/{job['id']}/charts/distribution.svg", "application/octet-stream"
+    response = service.api.get(path, headers={"Accept": media_type})
+    assert response.headers["content-type"] == media_type
+    assert response.content == service.api.get(path).content
