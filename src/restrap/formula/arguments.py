@@ -22,14 +22,20 @@ class Arguments:
     """The value of each row expression, for `rows` rows.
 
     A longer series holds a stack of tables, one after another. `arrange` can make such a stack
-    from a finished array, which spares converting it again.
+    from a finished array, which spares converting it again. `classes` holds values that an
+    expression is known to take, though these rows may not show them.
     """
 
     rows: int
     series: Mapping[Node, pl.Series]
+    classes: Mapping[Node, pl.Series] = field(default_factory=dict)
     arrange: Callable[[Node, Array], Array] = lambda _, values: values
     _converted: dict[object, Any] = field(default_factory=dict)
     _arranged: dict[object, Any] = field(default_factory=dict)
+
+    def of(self, rows: int, series: Mapping[Node, pl.Series]) -> "Arguments":
+        """Other rows of the same expressions."""
+        return Arguments(rows, series, self.classes)
 
     def rearranged(self, arrange: Callable[[Node, Array], Array]) -> "Arguments":
         return replace(self, arrange=arrange, _arranged={})
@@ -44,10 +50,14 @@ class Arguments:
     def condition(self, node: Node) -> Bools:
         return self._array("condition", node, lambda column: _ones(column).to_numpy())
 
+    def counted(self, node: Node) -> Bools:
+        if self.series[node].dtype == pl.Boolean:
+            return self.condition(node)
+        return self._array("counted", node, lambda column: column.is_not_null().to_numpy())
+
     def groups(self, *nodes: Node) -> list[Groups]:
         """Codes that these expressions share. If they hold only 0 and 1, then 1 is positive."""
-        columns = [self.series[node] for node in nodes]
-        if self._once(("binary", nodes), lambda: all(map(_is_binary, columns))):
+        if self._once(("binary", nodes), lambda: all(map(_is_binary, self._values(nodes)))):
             return [Groups(self.condition(node), 2) for node in nodes]
         places, levels = self._codes(nodes)
         return [
@@ -65,14 +75,18 @@ class Arguments:
         seen = np.unique(places if covered is None else np.where(covered, places, -1))
         return {f"{name}[{levels[at]}]": 1.0 * (places == at) for at in seen[seen >= 0][1:]}
 
+    def _values(self, nodes: tuple[Node, ...]) -> list[pl.Series]:
+        known = [self.classes[node] for node in nodes if node in self.classes]
+        return [*(self.series[node] for node in nodes), *known]
+
     def _codes(self, nodes: tuple[Node, ...]) -> tuple[list[Array], list[Any]]:
         def find() -> tuple[list[Array], list[Any]]:
-            columns = [self.series[node].alias("").to_frame() for node in nodes]
+            columns = [each.alias("").to_frame() for each in self._values(nodes)]
             places, levels = codes(pl.concat(columns, how="vertical_relaxed").to_series())
             if len(levels) > MAX_GROUPS:
                 nodes[0].refuse(f"this has {len(levels):,} levels; the limit is {MAX_GROUPS:,}.")
             ends = np.cumsum([column.height for column in columns])
-            return np.split(np.maximum(places, 0), ends[:-1]), levels
+            return np.split(np.maximum(places, 0), ends)[: len(nodes)], levels
 
         return self._once(("codes", nodes), find)
 

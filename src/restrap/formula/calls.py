@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from restrap.core.aggregates.catalog import AGGREGATES, Aggregate
 from restrap.errors import suggestion
-from restrap.formula.rows import SHIFTS, RowCompiler
+from restrap.formula.rows import ROW_FUNCTIONS, SHIFTS, RowCompiler
 from restrap.formula.syntax import Call, Constant, Name, Node
 from restrap.tables.outline import NUMERIC, ColumnType
 
@@ -70,7 +70,7 @@ def _why_not(name: str) -> str:
         return f"`{name}` takes one argument."
     if name in SHIFTS:
         return f"`{name}` depends on the order of rows: use it in `prepare.derive`."
-    if not name.isidentifier() or name in ("and", "or", "not", "if", "in"):
+    if not name.isidentifier() or name in ("and", "or", "not", "if", "in", *ROW_FUNCTIONS):
         return f"`{name}` works on rows, so it belongs inside an aggregate, as in `mean(x > 0)`."
     return f"there is no aggregate {name[:100]!r}. {suggestion(name, (*AGGREGATES, *FUNCTIONS))}"
 

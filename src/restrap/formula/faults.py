@@ -10,6 +10,10 @@ from restrap.formula.calls import AggregateCall
 from restrap.formula.syntax import Node, columns_in
 from restrap.formula.values import unseen_values
 
+# Standard errors take fourth powers of the values, and those have to fit in a float.
+_LARGEST = 1e70
+_OF_RANKS = ("roc_auc", "average_precision", "spearman", "ks")
+
 
 def check_values(
     call: AggregateCall, series: Mapping[Node, pl.Series], table: pl.DataFrame
@@ -30,6 +34,18 @@ def check_covers_rows(call: AggregateCall, met: pl.Series, table: pl.DataFrame) 
     if call.where is not None and not met.sum() and call.aggregate.name not in ("count", "sum"):
         hints = unseen_values(call.where, table)
         call.where.refuse(" ".join(["no row meets this condition.", *hints]))
+
+
+def check_magnitudes(call: AggregateCall, series: Mapping[Node, pl.Series]) -> None:
+    covered = True if call.where is None else series[call.where].to_numpy() == 1
+    for node, takes in () if call.aggregate.name in _OF_RANKS else call.arguments:
+        if takes in ("numbers", "predictors") and series[node].dtype.is_float():
+            size = np.abs(series[node].to_numpy()).max(initial=0, where=covered)
+            if size > _LARGEST or 0 < size < 1 / _LARGEST:
+                node.refuse(
+                    f"`{node.text}` reaches {size:.1e}, and its spread cannot be computed outside "
+                    f"{1 / _LARGEST:.0e} to {_LARGEST:.0e}. Change its units, or take its log."
+                )
 
 
 def _check(

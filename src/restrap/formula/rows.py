@@ -11,7 +11,7 @@ import polars as pl
 from restrap.core.aggregates.catalog import AGGREGATES
 from restrap.errors import suggestion
 from restrap.formula.syntax import COMPARISONS, Call, Constant, Name, Node
-from restrap.tables.outline import NUMERIC, ColumnType
+from restrap.tables.outline import NUMERIC, ColumnType, column_type
 
 _TIMES: tuple[ColumnType, ...] = ("date", "datetime")
 _MICROSECONDS_A_DAY = 86_400e6
@@ -36,6 +36,11 @@ _ORDER = dict(zip(COMPARISONS, ("eq", "ne", "lt", "le", "gt", "ge"), strict=True
 _CALENDAR = ("year", "month", "weekday")
 _OF_ONE = ("log", "exp", "sqrt", "abs", "is_missing", *_CALENDAR)
 SHIFTS = ("lag", "lead", "diff", "pct_change")
+ROW_FUNCTIONS = (*_OF_ONE, *SHIFTS, "likeliest")
+
+# Polars evaluates an operand each time that it is used, so nesting these multiplies the work.
+_USES_OF_OPERANDS = dict.fromkeys(COMPARISONS, 3) | {"diff": 2, "pct_change": 2, "likeliest": 2}
+_MOST_STEPS = 30_000
 
 
 @dataclass(frozen=True)
@@ -87,11 +92,13 @@ class RowCompiler:
             call.refuse("only `coef(…)` has terms to pick with [ ].")
         if call.name in SHIFTS and self._per is None:
             call.refuse(f"`{call.name}` depends on the order of rows: use it in `prepare.derive`.")
-        if call.name not in (*_OF_ONE, *SHIFTS, *_ARITHMETIC, *_LOGIC, *_ORDER, "in", "if"):
-            hint = suggestion(call.name, (*_OF_ONE, *SHIFTS))
+        if call.name not in (*ROW_FUNCTIONS, *_ARITHMETIC, *_LOGIC, *_ORDER, "in", "if"):
+            hint = suggestion(call.name, ROW_FUNCTIONS)
             call.refuse(f"there is no function {call.name[:100]!r}. {hint}")
         if call.name in _OF_ONE and (len(call.arguments) != 1 or call.keywords):
             call.refuse(f"`{call.name}` takes one argument.")
+        if _steps(call) > _MOST_STEPS:
+            call.refuse("this is nested too deeply. Name its inner parts in `prepare.derive`.")
 
     def _operation(self, call: Call) -> Typed:
         name, arguments = call.name, call.arguments
@@ -107,6 +114,8 @@ class RowCompiler:
             return self._membership(call)
         if name == "if":
             return self._choice(call)
+        if name == "likeliest":
+            return self._likeliest(call)
         operand = self.compile(arguments[0])
         if name == "is_missing":
             return Typed(operand.expr.is_null(), "boolean")
@@ -143,6 +152,18 @@ class RowCompiler:
         chosen = pl.when(condition).then(yes.expr).when(~condition).then(no.expr)  # Or missing.
         return Typed(chosen, yes.type if yes.type == no.type else "number")
 
+    def _likeliest(self, call: Call) -> Typed:
+        """The label whose score is highest, or the first of those that tie."""
+        labels = [each.value for each in call.arguments[::2] if isinstance(each, Constant)]
+        texts = {isinstance(each, str) for each in labels}
+        if call.keywords or len(texts) != 1 or len(call.arguments) != 2 * len(labels):
+            call.refuse('write each label and then its score, as in `likeliest("a", p, "b", q)`.')
+        scores = [self.number(each) for each in call.arguments[1::2]]
+        known = pl.all_horizontal(each.is_not_nan() for each in scores)
+        choices = pl.Series(labels, strict=False)
+        best = pl.lit(choices).gather(pl.concat_list(scores).list.arg_max())
+        return Typed(pl.when(known).then(best), column_type(choices.dtype))
+
     def _shift(self, call: Call) -> Typed:
         steps = shift_steps(call)
         node = call.arguments[0]
@@ -167,6 +188,14 @@ def shift_steps(call: Call) -> int:
     return int(steps[0])
 
 
+def _steps(node: Node) -> int:
+    if not isinstance(node, Call):
+        return 1
+    steps = [_steps(each) for each in node.arguments]
+    again = steps[0] if node.name == "if" else 0
+    return 1 + again + sum(steps) * _USES_OF_OPERANDS.get(node.name, 1)
+
+
 def _literal(node: Constant) -> Typed:
     if isinstance(node.value, bool):
         return Typed(pl.lit(node.value), "boolean")
@@ -183,8 +212,8 @@ def _as_number(node: Node, typed: Typed) -> pl.Expr:
 
 
 def _arithmetic(name: str, nodes: Sequence[Node], operands: Sequence[Typed]) -> Typed:
-    if name == "-" and all(each.type in _TIMES for each in operands):
-        later, earlier = (each.expr.cast(pl.Datetime("us")) for each in operands)
+    if name == "-" and any(each.type in _TIMES for each in operands):
+        later, earlier = map(_as_time, nodes, operands)
         return Typed((later - earlier).dt.total_microseconds() / _MICROSECONDS_A_DAY, "number")
     return Typed(_ARITHMETIC[name](*map(_as_number, nodes, operands)), "number")
 

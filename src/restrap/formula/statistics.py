@@ -12,7 +12,7 @@ from restrap.core.arrays import Array, Bools
 from restrap.errors import FormulaError, InputError, suggestion
 from restrap.formula.arguments import Arguments
 from restrap.formula.calls import FUNCTIONS, OPERATORS, AggregateCall, aggregate_calls
-from restrap.formula.faults import check_covers_rows, check_values
+from restrap.formula.faults import check_covers_rows, check_magnitudes, check_values
 from restrap.formula.rows import RowCompiler
 from restrap.formula.syntax import Call, Constant, Name, Node, columns_in, walk
 from restrap.formula.values import evaluate
@@ -35,13 +35,25 @@ class Statistic:
     name: str
     formula: str
     quantity: Quantity
+    refusal: str | None = None
+    """Why it is undefined, in a segment whose rows cannot give it."""
 
 
 class Formulas:
-    """Statistics that have been checked against the columns' types, ready for any such table."""
+    """Statistics that have been checked against the columns' types, ready for any such table.
 
-    def __init__(self, formulas: Sequence[Node], types: Mapping[str, ColumnType]) -> None:
+    `classes` holds the classes that an expression is known to take, whichever a table shows.
+    """
+
+    def __init__(
+        self,
+        formulas: Sequence[Node],
+        types: Mapping[str, ColumnType],
+        classes: Mapping[Node, pl.Series] | None = None,
+    ) -> None:
         self.formulas = formulas
+        self.types = types
+        self.classes = classes or {}
         self.calls = {call.node: call for each in formulas for call in aggregate_calls(each, types)}
         self.columns = list(dict.fromkeys(name for each in formulas for name in columns_in(each)))
         self._compiler = RowCompiler({name: types[name] for name in self.columns})
@@ -76,18 +88,24 @@ class Formulas:
         series = self.evaluate(table, self.row_expressions)
         for call in self.calls.values():
             check_values(call, series, table)
-        return Arguments(table.height, series)
+        return Arguments(table.height, series, self.classes)
+
+    def check_magnitudes(self, arguments: Arguments) -> None:
+        for call in self.calls.values():
+            check_magnitudes(call, arguments.series)
 
     def build(self, arguments: Arguments) -> list[Statistic]:
-        builder = _Builder(self.calls, arguments)
-        return [
-            Statistic(name, formula.source.text, quantity)
-            for formula in self.formulas
-            for name, quantity in builder.terms(formula).items()
-        ]
+        builder = Builder(self.calls, arguments)
+        return [each for formula in self.formulas for each in self._statistics(formula, builder)]
+
+    def _statistics(self, formula: Node, builder: "Builder") -> list[Statistic]:
+        text, terms = formula.source.text, builder.terms(formula)
+        return [Statistic(name, text, quantity) for name, quantity in terms.items()]
 
 
-class _Builder:
+class Builder:
+    """Makes the quantities of formulas on one table, sharing what they have in common."""
+
     def __init__(self, calls: Mapping[Call, AggregateCall], arguments: Arguments) -> None:
         self._calls = calls
         self._arguments = arguments
@@ -156,6 +174,8 @@ class _Builder:
                 yield float(node.value)
             elif takes == "condition":
                 yield arguments.condition(node)
+            elif takes == "counted":
+                yield arguments.counted(node)
             elif takes in ("classes", "labels"):
                 yield shared[node] if takes == "classes" else arguments.groups(node)[0]
             elif takes == "predictors":

@@ -37,6 +37,12 @@ _HINTS = {
 _NAME_HINT = 'Write a column whose name has spaces or punctuation as col("its name").'
 
 
+class PlacedError(FormulaError):
+    """A refusal that points into a formula. `problem` is its sentence, without the pointer."""
+
+    problem = ""
+
+
 @dataclass(frozen=True)
 class Source:
     """A formula's text, and the spec field that it came from."""
@@ -47,10 +53,12 @@ class Source:
     def refuse(self, problem: str, start: int) -> NoReturn:
         first = max(0, start - 60)
         line = re.sub(r"\s", " ", self.text[first : start + 60])
-        raise FormulaError(
+        error = PlacedError(
             f"{problem} At character {start + 1}:\n{line}\n{' ' * (start - first)}^",
             field=self.field,
         )
+        error.problem = problem
+        raise error
 
 
 @dataclass(frozen=True)
@@ -195,7 +203,7 @@ class _Parser:
         token = self._take()
         where = (self._source, token.start, token.end)
         if token.kind == "number":
-            whole = token.text.isdigit() and len(token.text) < 19
+            whole = token.text.isdigit() and len(token.text) < 20 and int(token.text) < 2**63
             return Constant(*where, int(token.text) if whole else float(token.text))
         if token.kind == "text":
             return Constant(*where, re.sub(r"""\\(["'\\])""", r"\1", token.text[1:-1]))

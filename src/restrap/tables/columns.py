@@ -68,18 +68,29 @@ def joint_codes(columns: Iterable[pl.Series], rows: int, within: Ints | None = N
     return joint
 
 
+def one_row_each(places: Ints) -> Ints:
+    """For codes that run from 0 with no gaps: a row that has each."""
+    rows = np.empty(int(places.max()) + 1, dtype=np.int64)
+    rows[places] = np.arange(places.size)
+    return rows
+
+
+def rows_of_each(places: Ints) -> list[Ints]:
+    """For codes that run from 0: the rows that have each, in order."""
+    return np.split(np.argsort(places, kind="stable"), np.cumsum(np.bincount(places))[:-1])
+
+
 def _places(column: pl.Series, levels: pl.Series | None = None) -> Ints:
     if column.dtype == pl.String:
         levels = column.drop_nulls().unique().sort() if levels is None else levels
         return column.cast(pl.Enum(levels)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
-    if (column.dtype.is_integer() or column.dtype == pl.Boolean) and column.count() == len(
-        column
-    ) > 0:
+    whole = column.dtype.is_integer() or column.dtype == pl.Boolean
+    if whole and not column.has_nulls() and not column.is_empty():
         values = column.cast(pl.Int64).to_numpy()
         low, high = int(values.min()), int(values.max())
         if high - low <= 2 * values.size:  # Counting is many times faster than sorting.
             values = values - low
-            return (np.cumsum(np.bincount(values) > 0) - 1).take(values)
+            return np.asarray((np.cumsum(np.bincount(values) > 0) - 1).take(values))
     return (column.rank("dense").cast(pl.Int64) - 1).fill_null(-1).to_numpy()
 
 

@@ -45,7 +45,7 @@ class LeastSquares(Quantity):
     def _solve(self, triangle: Floats) -> Floats:
         gram = self._gram.square(triangle)
         step = np.moveaxis(_solve_positive(gram[:-1, :-1], gram[:-1, -1]), 0, -1)
-        return np.moveaxis(self.fit + np.matvec(self.unmix, step), -1, 0)
+        return np.asarray(np.moveaxis(self.fit + np.matvec(self.unmix, step), -1, 0))
 
     def _slopes(self, adjoint: Floats, _: Floats, triangle: Floats) -> tuple[Floats]:
         gram = self._gram.square(triangle)
@@ -69,6 +69,8 @@ def coef(rows: Rows, y: Numbers, *predictors: Predictors) -> dict[str, Quantity]
     """Least squares with an intercept: one estimate per term."""
     terms = [term for predictor in predictors for term in predictor.items()]
     names = ["intercept", *(name for name, _ in terms)]
+    if "intercept" in names[1:]:
+        raise InputError("it adds its own `intercept`, so leave out or rename that column.")
     if len(names) > min(rows.size, MAX_COLUMNS):
         limit = f"{rows.size} rows" if rows.size < MAX_COLUMNS else f"a limit of {MAX_COLUMNS}"
         raise InputError(f"{len(names)} terms are too many for {limit}.")

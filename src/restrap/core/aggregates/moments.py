@@ -7,14 +7,14 @@ import numpy as np
 from restrap.core.aggregates.definition import aggregate
 from restrap.core.aggregates.leaves import Upscale
 from restrap.core.aggregates.quantity import Quantity
-from restrap.core.aggregates.rows import Condition, Numbers, Rows
+from restrap.core.aggregates.rows import Counted, Numbers, Rows
 
 POSITIVE = (0.0, math.inf)
 
 
 @aggregate
-def count(rows: Rows, *conditions: Condition) -> Quantity:
-    return (rows.sum(*conditions) * Upscale()).having(bounds=POSITIVE)
+def count(rows: Rows, *counted: Counted) -> Quantity:
+    return (rows.sum(*counted) * Upscale()).having(bounds=POSITIVE)
 
 
 @aggregate

@@ -16,6 +16,7 @@ T = TypeVar("T")
 Numbers = Annotated[Floats, "numbers"]
 Probabilities = Annotated[Floats, "probabilities"]
 Condition = Annotated[Bools, "condition"]
+Counted = Annotated[Bools, "counted"]  # A condition; of anything else, that it has a value.
 Fraction = Annotated[float, "fraction"]
 
 
@@ -117,7 +118,8 @@ class Rows:
             covered = x
             if self.weight is not None and self.weight.ndim == 1 and self.weight.any():
                 covered = x.compress(self.weight > 0, axis=-1)
-            return np.clip(covered.mean(-1), covered.min(-1), covered.max(-1))[..., None]
+            middle = np.clip(covered.mean(-1), covered.min(-1), covered.max(-1))
+            return np.asarray(middle)[..., None]
 
         return self._once("centre", (x,), find)
 

@@ -4,13 +4,14 @@ Shifting each sample onto the null and resampling gives the same t statistics as
 samples as they are, and centring each t on the observed estimate. This does the latter.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from restrap.core.arrays import Floats
+from restrap.core.arrays import Bools, Floats
 from restrap.core.draws.bits import key_for
 from restrap.errors import InputError
 from restrap.formula.rows import RowCompiler
@@ -24,18 +25,22 @@ from restrap.kinds.resampling.limits import check_sample
 from restrap.kinds.resampling.sample import Sample, arrange
 from restrap.kinds.resampling.schemes import IidScheme
 from restrap.kinds.testing.p_values import NullDistribution
-from restrap.tables.columns import joint_codes
+from restrap.tables.columns import joint_codes, numbers
 from restrap.tables.outline import Outline
+
+_ROUNDING = 1e-14
 
 
 class MeansTest:
     def __init__(self, spec: BootstrapTestSpec, usable: Usable) -> None:
         self._resamples = spec.resamples
         sample = _sample(spec, usable)
+        self._least_tail = max(_chances_of_no_variation(spec, sample), default=0.0)
         self._drawer = drawer_for(sample, key_for(spec.seed, "means"), "studentized", IidScheme())
         self._estimate = float(self._drawer.gatherer.values[0])
         error = float(self._drawer.own_errors()[0])
-        if not error > 0:
+        size = np.abs(_measurements(spec, sample)).max()
+        if not error * math.sqrt(sample.stratum_sizes.sum()) > _ROUNDING * size:
             problem = f"{spec.column!r} has no variation, so its t statistic is undefined."
             raise InputError(problem, field="column")
         self._observed = (self._estimate - (spec.value or 0)) / error
@@ -51,7 +56,8 @@ class MeansTest:
             return np.where(shifts == 0, 0.0, shifts / found.errors[0])
 
     def distribution(self, parts: Sequence[Floats]) -> NullDistribution:
-        return NullDistribution(self._observed, np.concatenate(parts), 1e-9)
+        values = np.concatenate(parts)
+        return NullDistribution(self._observed, values, 1e-9, least_tail=self._least_tail)
 
 
 def in_either_sample(spec: BootstrapTestSpec, outline: Outline) -> pl.DataFrame:
@@ -73,8 +79,38 @@ def _sample(spec: BootstrapTestSpec, usable: Usable) -> Sample:
         if not clusters or joint_codes(clusters, table.height, within=group).max() == units:
             design = replace(design, strata=[spec.group, *design.strata])
     sample = arrange(table, usable.formulas, design, cells=True)
-    check_sample(sample, IidScheme())
-    if sample.stratum_sizes.min() < 2:
+    check_sample(sample)
+    usable.formulas.check_magnitudes(sample.arguments)
+    if min([sample.stratum_sizes.min(), *map(sample.units_with, _members(sample))]) < 2:
         unit = "row" if spec.cluster is None else "cluster"
         raise InputError(f"A sample or stratum has only one {unit}, so its variance is unknown.")
     return sample.collapsed()
+
+
+def _measurements(spec: BootstrapTestSpec, sample: Sample) -> Floats:
+    return numbers(sample.table.get_column(spec.column or ""))
+
+
+def _members(sample: Sample) -> list[Bools]:
+    """The rows of each of two samples."""
+    calls = sample.formulas.calls.values()
+    return [sample.arguments.condition(call.where) for call in calls if call.where is not None]
+
+
+def _chances_of_no_variation(spec: BootstrapTestSpec, sample: Sample) -> Iterator[float]:
+    """Resampling takes a sample that never varies as certain, though 0 of 2 proves little.
+
+    For each such sample, this is the chance of drawing only its value from the pooled rows, as in
+    Fisher's exact test.
+    """
+    values = _measurements(spec, sample)
+    weights = np.ones(values.size) if sample.frequency is None else sample.frequency
+    for rows in _members(sample):
+        same = values == values[rows.argmax()]
+        if same[rows].all():
+            drawn = sample.units_with(rows)
+            yield math.exp(_log_draws(weights @ same, drawn) - _log_draws(weights.sum(), drawn))
+
+
+def _log_draws(pool: float, drawn: float) -> float:
+    return math.lgamma(pool + 1) - math.lgamma(pool - drawn + 1)

@@ -10,7 +10,6 @@ from restrap.formula.syntax import column, literal
 from restrap.kinds.common.specs import Cell, Column, Formula
 from restrap.kinds.resampling.design import compile_formulas, limit_work
 from restrap.kinds.resampling.limits import check_rows
-from restrap.kinds.resampling.schemes import IidScheme
 from restrap.kinds.testing.checks import check_statistic, statistic_formulas
 from restrap.kinds.testing.models import HypothesisResult, HypothesisSpec
 from restrap.tables.outline import NUMERIC, Outline
@@ -73,7 +72,7 @@ class BootstrapTestSpec(HypothesisSpec[BootstrapTestResult]):
                 outline.require(self.group, field="group")
             self.design().check(outline)
             limit_work(self.resamples, outline.rows, self.formulas(outline))
-            check_rows(outline, self.formulas(outline), self.design(), IidScheme())
+            check_rows(outline, self.formulas(outline), self.design())
         return self.model_copy(update={"alternative": self.alternative or usual})
 
     def _check_fields(self) -> None:

@@ -11,9 +11,11 @@ from scipy.special import stdtrit
 from restrap.core.arrays import Floats, Ints
 from restrap.core.draws.bits import key_for
 from restrap.core.draws.scheme import Scheme
+from restrap.core.intervals.choice import choose
+from restrap.core.intervals.gather import Gatherer
 from restrap.core.reducers.reducer import Reducer
 from restrap.core.resampling import deletion
-from restrap.core.resampling.replicates import replicate
+from restrap.core.resampling.replicates import Replicates, replicate
 from restrap.kinds.common.results import Interval, Notice
 from restrap.kinds.common.work import Analysis, Outcome, spans
 from restrap.kinds.jackknife.spec import (
@@ -24,9 +26,9 @@ from restrap.kinds.jackknife.spec import (
     JackknifeSpec,
 )
 from restrap.kinds.resampling.design import Usable, distinct_names
+from restrap.kinds.resampling.estimates import interval_of
 from restrap.kinds.resampling.limits import check_sample
 from restrap.kinds.resampling.sample import Sample, arrange, unit_order
-from restrap.kinds.resampling.schemes import IidScheme
 from restrap.tables.columns import plain
 from restrap.tables.outline import Outline
 
@@ -98,7 +100,8 @@ class Jackknife(Analysis[JackknifeSpec, Deletions, Deleted]):
     @cached_property
     def _sample(self) -> Sample:
         sample = arrange(self._usable.table, self._usable.formulas, self.spec.design(), cells=False)
-        check_sample(sample, IidScheme())
+        check_sample(sample)
+        sample.formulas.check_magnitudes(sample.arguments)
         self.spec.check_delete(sample.units)
         return sample
 
@@ -138,19 +141,29 @@ class Jackknife(Analysis[JackknifeSpec, Deletions, Deleted]):
         reducer, statistic, size = self._reducer, self._sample.statistics[line], self._sizes[line]
         value = float(reducer.values(reducer.own)[line, 0])
         bias, error = deletion.bias_and_error(value, deleted, reducer.units, size)
-        reach = error * stdtrit(reducer.units - 1, (1 + self.spec.confidence) / 2)
-        low, high = np.clip([value - reach, value + reach], *statistic.quantity.traits.bounds)
         return JackknifeEstimate(
             name=statistic.name,
             value=value,
             std_error=error,
-            interval=Interval(method="jackknife_t", level=self.spec.confidence, low=low, high=high),
+            interval=self._interval(line, value, error, deleted),
             statistic=statistic.formula,
             bias=bias,
             bias_corrected=value - bias,
             delete=size,
             influential_rows=list(self._influential(value, left_out)),
         )
+
+    def _interval(self, line: int, value: float, error: float, deleted: Floats) -> Interval:
+        """Student's t; but a rate that never varies is not certain, just as in the bootstrap."""
+        reducer, level = self._reducer, self.spec.confidence
+        gatherer = Gatherer(reducer, self._sample.strata)
+        if error <= 1e-12 * abs(value) and gatherer.trials(reducer.quantities[line]):
+            still = Replicates(np.full((line + 1, deleted.size), value))
+            evidence = gatherer.evidence(line, still, np.nan, None)
+            return interval_of(choose("auto", evidence, level), level)
+        reach = error * stdtrit(reducer.units - 1, (1 + level) / 2)
+        low, high = np.clip([value - reach, value + reach], *reducer.quantities[line].traits.bounds)
+        return Interval(method="jackknife_t", level=level, low=low, high=high)
 
     def _influential(self, value: float, left_out: Floats) -> Iterator[Influence]:
         moves = np.nan_to_num(np.abs(value - left_out))

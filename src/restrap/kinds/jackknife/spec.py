@@ -10,7 +10,6 @@ from restrap.kinds.common.results import Estimate, Number, Record, Result
 from restrap.kinds.common.specs import Cell, Column, Formula, Spec
 from restrap.kinds.resampling.design import Design, compile_formulas, limit_work, numbered
 from restrap.kinds.resampling.limits import check_rows
-from restrap.kinds.resampling.schemes import IidScheme
 from restrap.tables.outline import Outline
 
 MOST_DELETIONS = 9999
@@ -75,7 +74,7 @@ class JackknifeSpec(Spec[JackknifeResult]):
         formulas, design = self.formulas(outline), self.design()
         design.check(outline)
         limit_work(MOST_DELETIONS, outline.rows, formulas)
-        sample = check_rows(outline, formulas, design, IidScheme())
+        sample = check_rows(outline, formulas, design)
         self.check_delete(outline.rows if sample is None else sample.units)
         return self
 

@@ -10,7 +10,6 @@ from restrap.kinds.permutation_test.spec import PermutationTestResult, Permutati
 from restrap.kinds.resampling.design import Usable
 from restrap.kinds.resampling.limits import check_sample
 from restrap.kinds.resampling.sample import arrange
-from restrap.kinds.resampling.schemes import IidScheme
 from restrap.kinds.testing.checks import statistic_formulas
 from restrap.kinds.testing.rearrangement import shuffling, swapping
 from restrap.kinds.testing.rearranging import RearrangingTest
@@ -32,7 +31,7 @@ class PermutationTest(Analysis[PermutationTestSpec, range, Floats]):
             first, second = listed(spec.swap)
             sample = arrange(table, formulas, spec.design(), cells=False)
             plan = swapping(sample, (first, second), spec.resamples)
-        check_sample(plan.sample, IidScheme())
+        check_sample(plan.sample)
         return RearrangingTest(plan, spec.seed, spec.resamples)
 
     def plan(self, parts: Sequence[Floats]) -> Sequence[range]:

@@ -15,8 +15,8 @@ from restrap.formula.statistics import Formulas
 from restrap.formula.syntax import parse
 from restrap.formula.values import unseen_values
 from restrap.kinds.common.results import Notice
-from restrap.kinds.common.specs import Cell, Column
-from restrap.tables.columns import is_complete, joint_codes, numbers, plain, select
+from restrap.kinds.common.specs import Cell, Column, listed
+from restrap.tables.columns import is_complete, joint_codes, numbers, plain, rows_of_each, select
 from restrap.tables.outline import Outline
 
 MAX_RESAMPLES = 10_000_000
@@ -38,9 +38,12 @@ class Design:
     """Further columns in which a missing value drops the row."""
 
     @property
+    def groupings(self) -> list[str]:
+        return [*self.strata, *listed(self.cluster), *self.by]
+
+    @property
     def columns(self) -> list[str]:
-        single = [name for name in (self.cluster, self.counts) if name is not None]
-        return [*self.strata, *single, *self.by, *self.others]
+        return [*self.groupings, *listed(self.counts), *self.others]
 
     def check(self, outline: Outline) -> None:
         for role, names in (("strata", self.strata), ("by", self.by)):
@@ -60,6 +63,9 @@ class Usable:
         self._whole, self._design, self.formulas = table, design, formulas
         keep = is_complete(table, self._required)
         self.dropped = table.height - int(np.count_nonzero(keep))
+        for name in design.groupings:
+            if table.get_column(name).dtype.is_float():
+                numbers(table.get_column(name))  # NaN or infinity cannot name a group.
         if design.counts is not None:
             keep &= frequencies(table.get_column(design.counts)) > 0
         if not keep.any():
@@ -82,8 +88,7 @@ class Usable:
         places = joint_codes(map(self.table.get_column, by), self.table.height)
         if (found := int(places.max()) + 1) > MAX_SEGMENTS:
             raise LimitError(f"{found:,} segments; the limit is {MAX_SEGMENTS:,}.", field="by")
-        rows = np.split(np.argsort(places, kind="stable"), np.cumsum(np.bincount(places))[:-1])
-        tables = [self.table[each] for each in rows]
+        tables = [self.table[each] for each in rows_of_each(places)]
         return [({name: plain(t.get_column(name)[:1])[0] for name in by}, t) for t in tables]
 
     def notices(self) -> list[Notice]:

@@ -39,6 +39,7 @@ class Drawer:
     """Draws one sample's replicates, and gathers the evidence for its intervals."""
 
     blocking: Blocking | None = None
+    refusal: str | None = None
 
     def __init__(self, sample: Sample, key: Word, interval: str) -> None:
         self.sample = sample
@@ -160,7 +161,24 @@ class _Parametric(Drawer):
         return np.where(np.isfinite(values), values, np.nan)
 
 
+class Undrawn(Drawer):
+    """A segment that the scheme cannot draw from. Its statistics have values, and no replicates."""
+
+    def __init__(self, sample: Sample, key: Word, refusal: str) -> None:
+        super().__init__(sample, key, "auto")
+        self.refusal = refusal
+
+    def draw(self, replicates: range) -> Replicates:
+        return Replicates(np.full((len(self.sample.statistics), len(replicates)), np.nan))
+
+    def seconds_per_replicate(self) -> float:
+        return 1e-9
+
+
 def drawer_for(sample: Sample, key: Word, interval: str, options: AnyScheme) -> Drawer:
+    refusals = [each.refusal for each in sample.statistics if each.refusal]
+    if refusals and isinstance(options, ErrorScheme | ParametricScheme):
+        return Undrawn(sample, key, refusals[0])
     if isinstance(options, ErrorScheme):
         return _Errors(sample, key, interval, options)
     if isinstance(options, ParametricScheme):

@@ -55,6 +55,8 @@ def trimmed(notices: Iterable[Notice]) -> list[Notice]:
 
 
 def _why_undefined(finding: Finding) -> str | None:
+    if finding.statistic.refusal:
+        return f"is undefined: {finding.statistic.refusal}"
     if math.isnan(finding.evidence.value):
         return (
             "is undefined on these rows: a column may be constant, a class or group may have no "
@@ -62,6 +64,8 @@ def _why_undefined(finding: Finding) -> str | None:
         )
     if not finding.resamplable:
         return "has no interval, since one row or cluster leaves nothing to resample."
+    if finding.drawer.refusal:
+        return f"has no interval. {finding.drawer.refusal}"
     if finding.evidence.replicates.size < _FEWEST_REPLICATES:
         return "has no interval, since it is undefined in nearly every resample."
     return None

@@ -15,8 +15,9 @@ from restrap.kinds.resampling.schemes import (
     BlockScheme,
     ErrorScheme,
     ParametricScheme,
+    draws_cells,
 )
-from restrap.tables.columns import joint_codes, numbers
+from restrap.tables.columns import joint_codes, numbers, rows_of_each
 from restrap.tables.outline import Outline
 
 _QUICK_ROWS = 50_000
@@ -50,7 +51,7 @@ def check_scheme(
 
 
 def check_rows(
-    outline: Outline, formulas: Formulas, design: Design, scheme: AnyScheme
+    outline: Outline, formulas: Formulas, design: Design, scheme: AnyScheme | None = None
 ) -> Sample | None:
     """Refuses what the rows themselves show, if they are at hand and few enough to be quick.
 
@@ -60,13 +61,13 @@ def check_rows(
         return None
     usable = Usable(outline.table, formulas, design)
     usable.segments()
-    sample = arrange(usable.table, formulas, design, cells=scheme.method in ("iid", "bayesian"))
+    sample = arrange(usable.table, formulas, design, cells=scheme is None or draws_cells(scheme))
     check_sample(sample, scheme)
     formulas.build(sample.arguments)
     return sample
 
 
-def check_sample(sample: Sample, scheme: AnyScheme) -> None:
+def check_sample(sample: Sample, scheme: AnyScheme | None = None) -> None:
     unit = "row" if sample.starts is None else "cluster"
     if sample.stratum_sizes.max() < 2:
         holder = "The table has" if sample.strata.size == 2 else "Every stratum has"
@@ -106,7 +107,7 @@ def parametric_groups(sample: Sample, scheme: ParametricScheme) -> list[Ints]:
             "2 rows or more in each, and 1,000 such groups at most.",
             field="scheme.columns",
         )
-    return np.split(np.argsort(group, kind="stable"), np.cumsum(sizes)[:-1])
+    return rows_of_each(group)
 
 
 def _measurements(formulas: Formulas, outline: Outline) -> list[str]:

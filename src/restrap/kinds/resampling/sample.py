@@ -8,13 +8,13 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from restrap.core.arrays import Floats, Ints
+from restrap.core.arrays import Bools, Floats, Ints
 from restrap.errors import InputError, LimitError
 from restrap.formula.arguments import Arguments
 from restrap.formula.statistics import Formulas, Statistic
 from restrap.formula.syntax import columns_in
 from restrap.kinds.resampling.design import Design, frequencies
-from restrap.tables.columns import codes, joint_codes
+from restrap.tables.columns import codes, joint_codes, one_row_each
 
 MAX_EXPANDED_ROWS = 20_000_000
 
@@ -53,6 +53,12 @@ class Sample:
     def statistics(self) -> list[Statistic]:
         return self.formulas.build(self.arguments)
 
+    def units_with(self, rows: Bools) -> float:
+        """How many units hold any of these rows."""
+        if self.starts is not None:
+            rows = np.logical_or.reduceat(rows, self.starts[:-1])
+        return float(np.count_nonzero(rows) if self.frequency is None else self.frequency @ rows)
+
     def stacked(self, changed: Sequence[pl.Series]) -> list[Statistic]:
         """The statistics of many tables at once, which differ from this one in some columns.
 
@@ -64,7 +70,7 @@ class Sample:
         kept = [name for name in self.formulas.columns if name not in names]
         table = pl.DataFrame([*changed, *(self.table.get_column(name)[copies] for name in kept)])
         series = {**self.arguments.series, **self.formulas.evaluate(table, stale)}
-        return self.formulas.build(Arguments(self.table.height, series))
+        return self.formulas.build(self.arguments.of(self.table.height, series))
 
     def collapsed(self) -> Self:
         """The same sample as counts of distinct rows, if they are few enough for that to pay."""
@@ -77,15 +83,13 @@ class Sample:
             return self
         stratum = self.unit_strata
         cell = joint_codes(columns, self.units, within=stratum)
-        if (cells := int(cell.max()) + 1) > most:
+        if (rows := one_row_each(cell)).size > most:
             return self
-        rows = np.empty(cells, dtype=np.int64)
-        rows[cell] = np.arange(self.units)
         series = {node: each.gather(rows) for node, each in self.arguments.series.items()}
         return replace(
             self,
             table=self.table[rows],
-            arguments=Arguments(cells, series),
+            arguments=self.arguments.of(rows.size, series),
             strata=_bounds(stratum[rows]),
             frequency=np.bincount(cell).astype(float),
         )

@@ -65,3 +65,8 @@ AnyScheme = Annotated[
     Field(discriminator="method"),
     BeforeValidator(_spelled_out),
 ]
+
+
+def draws_cells(scheme: AnyScheme) -> bool:
+    """Whether identical rows can be drawn as one row with a count."""
+    return isinstance(scheme, IidScheme | BayesianScheme)

@@ -5,24 +5,26 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from restrap.core.draws.bits import key_for
+from restrap.core.draws.bits import Word, key_for
 from restrap.core.intervals.evidence import Evidence
 from restrap.core.resampling.replicates import Replicates
-from restrap.errors import LimitError
+from restrap.errors import FormulaError, InputError, LimitError
+from restrap.formula.segments import SegmentFormulas
 from restrap.formula.statistics import Formulas, Statistic
 from restrap.kinds.common.results import Notice
 from restrap.kinds.common.work import spans
 from restrap.kinds.resampling.design import Design, Segment, Usable, distinct_names
-from restrap.kinds.resampling.drawers import Drawer, drawer_for
+from restrap.kinds.resampling.drawers import Drawer, Undrawn, drawer_for
 from restrap.kinds.resampling.limits import check_sample
-from restrap.kinds.resampling.sample import arrange
-from restrap.kinds.resampling.schemes import AnyScheme
+from restrap.kinds.resampling.sample import Sample, arrange
+from restrap.kinds.resampling.schemes import AnyScheme, draws_cells
 
 MAX_REPLICATES = 50_000_000
 """Resamples times estimates, all of which are kept."""
 
 _FEW_TRIALS = 10
 _FEW_CLUSTERS = 10
+_LOST_WITH_ONE_UNIT = 0.3  # A resample lacks any given unit about 37% of the time.
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,10 @@ class Finding:
         return int(self.drawn.values.shape[1])
 
     @property
+    def undefined_share(self) -> float:
+        return 1 - self.evidence.replicates.size / self.resamples
+
+    @property
     def resamplable(self) -> bool:
         return bool(self.drawer.sample.stratum_sizes.max() > 1)
 
@@ -66,6 +72,8 @@ class Finding:
         drawn = self.resamples
         if 0 < (lost := drawn - self.evidence.replicates.size) < drawn:
             message = f"{name} is undefined in {lost:,} of {drawn:,} resamples, which are left out."
+            if self.undefined_share > _LOST_WITH_ONE_UNIT:
+                message += " It hangs on a single row or cluster, so its interval is too narrow."
             yield Notice(code="undefined_resamples", message=message)
 
 
@@ -82,14 +90,20 @@ class Study:
     ) -> None:
         self.usable = Usable(table, formulas, design)
         self.segments: list[tuple[Segment | None, Drawer]] = []
-        cells = scheme.method in ("iid", "bayesian")
+        formulas = SegmentFormulas(formulas, self.usable.table) if design.by else formulas
+        cells = draws_cells(scheme)
         for place, (segment, rows) in enumerate(self.usable.segments()):
             sample = arrange(rows, formulas, design, cells=cells)
             if segment is None:
                 check_sample(sample, scheme)
+            formulas.check_magnitudes(sample.arguments)
             sample = sample.collapsed() if cells else sample
             key = key_for(seed, "bootstrap", place)
-            self.segments.append((segment, drawer_for(sample, key, interval, scheme)))
+            self.segments.append((segment, _drawer(sample, key, interval, scheme)))
+        if all(_refusal(drawer) for _, drawer in self.segments):
+            segment, drawer = self.segments[0]
+            first = f"{in_segment('The first', segment)}: {_refusal(drawer)}"
+            raise InputError(f"no segment can be resampled. {first}", field="by")
 
     @property
     def most_resamples(self) -> int:
@@ -144,6 +158,22 @@ class Study:
             if sample.strata.size > 2 and (lone := int((sample.stratum_sizes == 1).sum())):
                 message = f"{where} has {lone} strata of one unit, whose variation is not counted."
                 yield Notice(code="lone_strata", message=message)
+
+
+def _drawer(sample: Sample, key: Word, interval: str, scheme: AnyScheme) -> Drawer:
+    """What the scheme refuses in one segment costs only that segment its intervals."""
+    try:
+        return drawer_for(sample, key, interval, scheme)
+    except FormulaError:
+        raise
+    except InputError as error:
+        return Undrawn(sample, key, error.detail)
+
+
+def _refusal(drawer: Drawer) -> str | None:
+    """Why none of a segment's statistics can have an interval, if that is so."""
+    own = [each.refusal for each in drawer.sample.statistics]
+    return drawer.refusal or (own[0] if all(own) else None)
 
 
 def replicates_table(findings: Sequence[Finding], names: Iterable[str]) -> pl.DataFrame:

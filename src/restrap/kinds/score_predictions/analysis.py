@@ -13,8 +13,10 @@ from restrap.core.aggregates.catalog import METRICS
 from restrap.kinds.common.comparisons import holm, verdict
 from restrap.kinds.common.results import Notice
 from restrap.kinds.common.work import Analysis, Outcome
+from restrap.kinds.resampling.design import MAX_WORK
 from restrap.kinds.resampling.estimates import Judged, judge, trimmed
 from restrap.kinds.resampling.study import Chunk, Finding, Part, Study, replicates_table
+from restrap.kinds.score_predictions.floors import least_p, least_p_of_difference
 from restrap.kinds.score_predictions.scoring import Entry, Scoring
 from restrap.kinds.score_predictions.spec import (
     PredictionComparison,
@@ -33,13 +35,16 @@ class _Scored:
     finding: Finding
     judged: Judged
 
-    def p_value(self, null: float, *, above: bool) -> float:
+    def p_value(self) -> float:
+        """For any difference, on either side."""
+        chance = np.min([self.p_beyond(0, above=side) for side in (True, False)])
+        return float(np.maximum(chance, least_p_of_difference(self.finding)))
+
+    def p_beyond(self, null: float, *, above: bool) -> float:
         """Twice the one-sided p-value, so that it agrees with the two-sided interval."""
         if self.judged.method is None:
             return math.nan
-        # Even if all n units favour one model, a coin would do the same once in 2ⁿ⁻¹.
-        by_coin = 2.0 ** (1 - self.finding.drawer.reducer.total)
-        return max(2 * self.judged.method.chance_beyond(null, above=above), by_coin)
+        return max(2 * self.judged.method.chance_beyond(null, above=above), least_p(self.finding))
 
     def detectable(self, alpha: float) -> float:
         if self.judged.method is None:
@@ -61,9 +66,21 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, Chunk, Part]):
         )
 
     def plan(self, parts: Sequence[Part]) -> Sequence[Chunk]:
-        return (
-            [] if parts else self._study.chunks(range(self.spec.resamples_for(self.table.height)))
-        )
+        return [] if parts else self._study.chunks(range(self._resamples))
+
+    @cached_property
+    def _fewest_resamples(self) -> int:
+        """With fewer, the smallest possible p-value is not significant once it is adjusted."""
+        tests = sum(each.compared for each in self._scoring.entries) * len(self._study.segments)
+        return math.ceil(2 * tests / (1 - self.spec.confidence))
+
+    @property
+    def _resamples(self) -> int:
+        rows, study = self.table.height, self._study
+        usual = self.spec.resamples_for(rows)
+        most = min(study.most_resamples, MAX_WORK // (rows * len(study.usable.formulas.calls)))
+        wanted = min(2 * self._fewest_resamples, most) if self.spec.resamples == "auto" else 0
+        return max(usual, wanted)
 
     def run(self, chunk: Chunk) -> Part:
         return self._study.run(chunk)
@@ -79,7 +96,7 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, Chunk, Part]):
         result = ScorePredictionsResult(
             rows_used=self._study.usable.table.height,
             rows_dropped=self._study.usable.dropped,
-            warnings=trimmed([*self._study.notices(), *notices, *_backwards(scores)]),
+            warnings=trimmed([*self._study.notices(), *notices, *self._notices(scores)]),
             resamples=findings[0].resamples,
             models=list(_models(scores)),
             comparisons=list(self._comparisons([each for each in scored if each.entry.compared])),
@@ -87,13 +104,21 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, Chunk, Part]):
         names = [each.judged.estimate.name for each in scored]
         return Outcome(result, {"replicates": lambda: replicates_table(findings, names)})
 
+    def _notices(self, scores: Sequence[_Scored]) -> Iterator[Notice]:
+        yield from _backwards(scores)
+        if self._resamples + 1 < self._fewest_resamples:
+            message = (
+                f"So many comparisons need {self._fewest_resamples:,} resamples before the best of "
+                "them is sure to count. Ask for more resamples, or for fewer comparisons."
+            )
+            yield Notice(code="p_floor", message=message)
+
     def _name(self, entry: Entry) -> str:
         minus = f" − {self._scoring.baseline}" if entry.compared else ""
         return f"{entry.metric} of {entry.model}{minus}"
 
     def _comparisons(self, differences: Sequence[_Scored]) -> Iterator[PredictionComparison]:
-        sides = [[each.p_value(0, above=side) for side in (True, False)] for each in differences]
-        p_values = holm([np.min(pair) for pair in sides])
+        p_values = holm([each.p_value() for each in differences])
         past_margin = holm([self._p_past_margin(each) for each in differences])
         alpha = (1 - self.spec.confidence) / max(len(differences), 1)
         for each, p_value, p_past_margin in zip(differences, p_values, past_margin, strict=True):
@@ -121,7 +146,7 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, Chunk, Part]):
         if not (margin := self.spec.margin_for(metric.name)):
             return math.nan
         higher = metric.higher_is_better
-        return difference.p_value(-margin if higher else margin, above=higher)
+        return difference.p_beyond(-margin if higher else margin, above=higher)
 
 
 def _models(scores: Sequence[_Scored]) -> Iterator[ScoredModel]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NoReturn
 
 import polars as pl
@@ -10,12 +11,15 @@ import polars as pl
 from restrap.core.aggregates.catalog import METRICS, Metric
 from restrap.errors import InputError, suggestion
 from restrap.formula.statistics import Formulas
-from restrap.formula.syntax import column, literal
-from restrap.kinds.resampling.design import compile_formulas
+from restrap.formula.syntax import column, literal, parse
 from restrap.tables.columns import Level, plain
 from restrap.tables.outline import NUMERIC, Outline
 
 _MOST_CLASSES = 1000
+_AMBIGUOUS = (
+    "{!r} holds only 0 and 1, which could be classes or could flag the positive one. Use "
+    "`prepare.derive` to make it true where it predicts the positive class."
+)
 
 
 @dataclass(frozen=True)
@@ -56,9 +60,8 @@ class Scoring:
     def metrics(self) -> list[str]:
         if self.asked:
             return list(dict.fromkeys(self.asked))
-        by_class = any(not isinstance(model.source, str) for model in self.models)
-        numeric = self.outline.types[self.truth] == "number"
-        if numeric and self._positive is None and not by_class:
+        numeric = self.outline.types[self.truth] == "number" and len(self._classes) != 2
+        if numeric and self._positive is None and not self._has_class_columns:
             return ["rmse"]
         labelled = any(self._holds_labels(model) for model in self.models)
         return ["accuracy" if labelled or self.threshold is not None else "roc_auc"]
@@ -82,13 +85,15 @@ class Scoring:
             + (f" - {scores[self.baseline, each.metric]}" if each.compared else "")
             for each in self.entries
         )
-        return compile_formulas((("predictions", text) for text in texts), self.outline)
+        truth = parse(column(self.truth), "truth")
+        classes = {truth: pl.Series(self._classes, strict=False)} if self._has_class_columns else {}
+        return Formulas([parse(text, "predictions") for text in texts], self.outline.types, classes)
 
     def _arguments(self, metric: Metric, model: Predicted) -> list[str]:
         truth = column(self.truth)
         if not isinstance(model.source, str):
             return self._by_class(metric, model.name, model.source)
-        if metric.reads == "value":
+        if metric.reads == "value" and self.positive is None:
             return [truth, column(model.source)]
         labelled = self._holds_labels(model)
         if labelled and metric.reads != "label" and self._column(model.source).dtype == pl.String:
@@ -110,7 +115,7 @@ class Scoring:
         if missing := [each for each in classes if each not in columns]:
             _refuse("predictions", f"{name!r} has no column for the class {missing[0]!r}.")
         if absent := [each for each in columns if each not in classes]:
-            _refuse("predictions", f"the truth never holds {name!r}'s class {absent[0]!r}.")
+            _refuse("predictions", f"the truth cannot hold {name!r}'s class {absent[0]!r}.")
         if metric.reads == "value":
             _refuse("metrics", f"`{metric.name}` scores values, but {name!r} predicts classes.")
         scores = [column(columns[each]) for each in classes]
@@ -118,11 +123,12 @@ class Scoring:
             return self._arguments(metric, Predicted(name, columns[_spelled(self._one_class)]))
         if metric.reads != "label":
             return [column(self.truth), *scores]
-        likeliest = literal(self._classes[-1])
-        for at in reversed(range(len(scores) - 1)):
-            wins = " and ".join(f"{scores[at]} >= {other}" for other in scores[at + 1 :])
-            likeliest = f"{literal(self._classes[at])} if {wins} else {likeliest}"
-        return [column(self.truth), likeliest]
+        pairs = zip(map(literal, self._classes), scores, strict=True)
+        return [column(self.truth), f"likeliest({', '.join(chain(*pairs))})"]
+
+    @property
+    def _has_class_columns(self) -> bool:
+        return any(not isinstance(model.source, str) for model in self.models)
 
     @property
     def _one_class(self) -> Level:
@@ -132,7 +138,13 @@ class Scoring:
 
     @cached_property
     def _classes(self) -> list[Level]:
-        return self._levels(self.truth)
+        """Those that the truth holds, and any others that a model has a column for."""
+        found, dtype = self._levels(self.truth), self._column(self.truth).dtype
+        sources = (model.source for model in self.models if not isinstance(model.source, str))
+        named = pl.Series([key for source in sources for key in source], dtype=pl.String)
+        if dtype == pl.Boolean or named.is_empty():
+            return found
+        return sorted({*found, *plain(named.cast(dtype, strict=False).drop_nulls())})
 
     @cached_property
     def _positive(self) -> Level | None:
@@ -153,6 +165,10 @@ class Scoring:
         if self.outline.types[model.source] != "text":
             if self.outline.types[self.truth] == "text":
                 return False
+            if len(classes) > 2 and found == {0, 1} and self.positive not in (None, 1):
+                if self.outline.types[model.source] == "boolean":
+                    return False
+                _refuse("predictions", _AMBIGUOUS.format(model.name))
             whole = all(isinstance(each, int) or float(each).is_integer() for each in found)
             many = len(classes) > 2 and self.positive is None
             return whole if many else found <= classes or found | classes <= {0, 1}

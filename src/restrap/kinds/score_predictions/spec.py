@@ -92,7 +92,7 @@ class ScorePredictionsSpec(Spec[ScorePredictionsResult]):
     scheme: RowScheme = Field(default_factory=IidScheme)
     """How to resample. Use a block scheme for rows in time order."""
     resamples: Annotated[int, Field(ge=99, le=MAX_RESAMPLES)] | Literal["auto"] = "auto"
-    """`auto` draws 9,999 resamples, or 1,999 for more than 100,000 rows."""
+    """`auto` draws 9,999, or 1,999 above 100,000 rows, and more if many comparisons need them."""
 
     def design(self) -> Design:
         return Design(cluster=self.cluster, by=listed(self.by))

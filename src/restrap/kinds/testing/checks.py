@@ -12,9 +12,8 @@ from restrap.formula.statistics import Formulas, Statistic
 from restrap.kinds.resampling.design import Design, compile_formulas, limit_work
 from restrap.kinds.resampling.limits import check_rows
 from restrap.kinds.resampling.sample import Sample
-from restrap.kinds.resampling.schemes import IidScheme
 from restrap.kinds.testing.models import Alternative
-from restrap.tables.columns import joint_codes
+from restrap.tables.columns import joint_codes, one_row_each
 from restrap.tables.outline import Outline
 
 
@@ -36,7 +35,7 @@ def check_statistic(
             problem = f"{shuffle!r} cannot also be the strata, the cluster or the counts."
             raise InputError(problem, field="shuffle")
     limit_work(resamples, outline.rows, formulas)
-    if sample := check_rows(outline, formulas, design, IidScheme()):
+    if sample := check_rows(outline, formulas, design):
         pick_term(sample.statistics, shuffle)
         if shuffle is not None:
             unit_labels(sample, shuffle)
@@ -58,8 +57,7 @@ def unit_labels(sample: Sample, name: str) -> tuple[Ints, pl.Series]:
     """Each unit's place among the column's distinct values, and those values."""
     column = sample.table.get_column(name)
     labels = joint_codes([column], column.len())
-    rows = np.empty(int(labels.max()) + 1, dtype=np.int64)
-    rows[labels] = np.arange(labels.size)
+    rows = one_row_each(labels)
     if rows.size < 2:
         raise InputError(f"{name!r} has only one value, so nothing can change.", field="shuffle")
     if sample.starts is None:

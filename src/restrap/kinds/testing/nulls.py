@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from restrap.core.aggregates.leaves import Gram, Ordered, leaves_of, observe
+from restrap.core.aggregates.leaves import Gram, Leaf, Ordered, leaves_of, observe
 from restrap.core.arrays import Array, Floats, Ints
 from restrap.core.draws.bits import Word
 from restrap.core.draws.subsets import Subsets, coin_flips, shuffled
@@ -23,7 +23,6 @@ from restrap.core.permutations.products import MOVES, STAYS, Products
 from restrap.core.permutations.tables import random_tables
 from restrap.core.reducers.reducer import Reducer
 from restrap.core.resampling.replicates import batch_size, batches
-from restrap.formula.arguments import Arguments
 from restrap.formula.syntax import Node, columns_in
 from restrap.kinds.testing.rearrangement import Rearrangement
 
@@ -72,8 +71,7 @@ class _Variants(Null):
         if starts is not None:
             firsts = starts[:-1] + rows * np.arange(len(variants))[:, None]
             starts = np.append(firsts, table.height)
-        arguments = Arguments(table.height, formulas.evaluate(table, formulas.row_expressions))
-        self._quantity = plan.pick(formulas.build(arguments))
+        self._quantity = plan.pick(formulas.build(formulas.arguments(table)))
         units = table.height if starts is None else starts.size - 1
         self._reducer = Reducer([self._quantity], units, starts)
         self._reducer.total = float(self.sample.stratum_sizes.sum())
@@ -135,6 +133,32 @@ class _Masks(_Variants):
         digits = np.cumsum(self.plan.labels) - 1  # Only the pairs that differ are counted out.
         numbers = np.array(replicates)[:, None]
         return np.array((numbers >> digits.clip(min=0)) & self.plan.labels, dtype=np.uint8)
+
+
+class _FewSwaps(_Variants):
+    """Every swap of the few pairs that differ. The sums of all the others are taken just once."""
+
+    def seconds_per_replicate(self) -> float:
+        return 1e-7 * (1 + self._reducer.sums.width)
+
+    def values(self, replicates: range) -> Floats:
+        known = self._reducer.known(self._lines(replicates), self._reducer.total)
+        return self._quantity.value(known)
+
+    @cached_property
+    def _kept_and_changes(self) -> tuple[Floats, Floats]:
+        units, terms = self.sample.units, self._reducer.sums.terms
+        kept = self._reducer.reduce(np.repeat(np.array([[1, 0]], dtype=np.uint8), units, axis=1))
+        changes = [
+            terms(slice(units + at, units + at + 1)) - terms(slice(at, at + 1))
+            for at in np.flatnonzero(self.plan.labels)
+        ]
+        return kept, np.hstack(changes)
+
+    def _lines(self, replicates: range) -> Floats:
+        kept, changes = self._kept_and_changes
+        swapped = np.array(replicates) >> np.arange(changes.shape[1])[:, None] & 1
+        return np.asarray(kept + changes @ swapped)
 
 
 class _Tables(_Variants):
@@ -200,6 +224,8 @@ def null_for(plan: Rearrangement, key: Word) -> Null:
     variants, rows = plan.levels.len(), plan.sample.table.height
     if plan.crosstab is not None:
         return _Tables(plan, key)
+    if plan.swap and plan.ways is not None and plan.labels.any() and not _has(plan, Ordered):
+        return _FewSwaps(plan, key)
     if plan.swap or (variants == 2 and not plan.replace):
         return _Masks(plan, key)
     if products := _products(plan):
@@ -215,7 +241,7 @@ def _products(plan: Rearrangement) -> Products | None:
     mixed = any(name in each and len(each) > 1 for each in reads.values())
     if mixed or plan.replace or plan.ways is not None or sample.starts is not None:
         return None
-    if any(isinstance(leaf, Gram | Ordered) for leaf in leaves_of([plan.pick(sample.statistics)])):
+    if _has(plan, Gram, Ordered):
         return None
 
     def marked(node: Node, values: Array) -> Array:
@@ -223,6 +249,10 @@ def _products(plan: Rearrangement) -> Products | None:
 
     quantity = plan.pick(sample.formulas.build(sample.arguments.rearranged(marked)))
     return Products.of(quantity, sample.units)
+
+
+def _has(plan: Rearrangement, *kinds: type[Leaf]) -> bool:
+    return any(isinstance(leaf, kinds) for leaf in leaves_of([plan.pick(plan.sample.statistics)]))
 
 
 def _joined(make: Callable[[range], Floats], replicates: range, size: int) -> Floats:

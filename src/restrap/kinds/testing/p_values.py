@@ -23,6 +23,8 @@ class NullDistribution:
     tolerance: float
     """A value this close to the observed one is a tie, and counts in both tails."""
     exact: bool = False
+    least_tail: float = 0.0
+    """The chance, which no resample can show, that a sample has no variation by luck alone."""
 
     def outcome(
         self, result: type[HypothesisResult], usable: Usable, spec: HypothesisSpec[Any]
@@ -58,7 +60,7 @@ class NullDistribution:
         hits = int(np.count_nonzero(side * (self._defined - self.observed) >= -self.tolerance))
         if self.exact:
             return max(hits, 1) / max(self._defined.size, 1)
-        return (hits + 1) / (self._defined.size + 1)
+        return max((hits + 1) / (self._defined.size + 1), self.least_tail)
 
     def _notices(self, tail: float, sides: int, alpha: float) -> Iterator[Notice]:
         count = self._defined.size
@@ -71,6 +73,9 @@ class NullDistribution:
         elif self.exact and sides / count > alpha:
             message = f"With only {count} arrangements, p can never fall below {sides / count:.3g}."
             yield Notice(code="few_arrangements", message=message)
-        if not self.exact and tail <= 1 / (count + 1):
+        if tail == self.least_tail:
+            message = "One sample never varies, so p is the chance of that in the pooled rows."
+            yield Notice(code="no_variation", message=message)
+        elif not self.exact and tail <= 1 / (count + 1):
             message = f"No resample was as extreme, so p is at its floor for {count:,} resamples."
             yield Notice(code="p_floor", message=message)

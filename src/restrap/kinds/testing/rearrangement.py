@@ -12,17 +12,18 @@ from restrap.core.arrays import Ints
 from restrap.core.permutations.arrangements import count_arrangements
 from restrap.core.permutations.tables import MOST_ROWS
 from restrap.errors import InputError, LimitError
-from restrap.formula.arguments import Arguments
 from restrap.formula.statistics import Formulas, Statistic
 from restrap.kinds.resampling.design import Design
 from restrap.kinds.resampling.sample import Sample, arrange
 from restrap.kinds.testing.checks import pick_term, unit_labels
-from restrap.tables.columns import joint_codes
+from restrap.tables.columns import joint_codes, one_row_each
 
 ALWAYS_EXACT = 100_000
 
 _ROWS_PER_CELL = 200  # Drawing a table's cell costs about as much as rearranging this many rows.
 _MOST_CLUSTER_VARIANT_ROWS = 50_000_000
+_MOST_GROUPS = 16
+_PROBE_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -64,10 +65,8 @@ class Rearrangement:
 
     def using(self, formulas: Formulas) -> Self:
         """The same arrangements, for formulas that evaluate differently."""
-        sample = self.sample
-        series = formulas.evaluate(sample.table, formulas.row_expressions)
-        arguments = Arguments(sample.table.height, series)
-        return replace(self, sample=replace(sample, formulas=formulas, arguments=arguments))
+        arguments = formulas.arguments(self.sample.table)
+        return replace(self, sample=replace(self.sample, formulas=formulas, arguments=arguments))
 
 
 def swapping(sample: Sample, pair: tuple[str, str], resamples: int) -> Rearrangement:
@@ -93,10 +92,22 @@ def shuffling(
         crosstab = _crosstab(sample, labels, levels) if ways is None else None
         if crosstab is not None or sample.frequency is None:
             break
+    if resamples and ways is None and crosstab is None and (other := _coarser(sample, levels)):
+        return shuffling(table, formulas, design, other, resamples)
     pools_clusters = resamples is None and sample.starts is not None
     if pools_clusters and levels.len() * sample.table.height > _MOST_CLUSTER_VARIANT_ROWS:
         raise InputError(f"{column!r} has too many values to pool clusters.", field="shuffle")
     return Rearrangement(sample, labels, levels, ways, replace=resamples is None, crosstab=crosstab)
+
+
+def _coarser(sample: Sample, levels: pl.Series) -> str | None:
+    """Of two columns, either may move. Groups have far fewer arrangements than measurements do."""
+    others = [each for each in sample.formulas.columns if each != levels.name]
+    if len(others) > 1 or sample.starts is not None:
+        return None
+    other, most = sample.table.get_column(others[0]), min(levels.len() - 1, _MOST_GROUPS)
+    few = other.head(_PROBE_ROWS).n_unique() <= most and 1 < other.n_unique() <= most
+    return other.name if few else None
 
 
 def _crosstab(sample: Sample, labels: Ints, levels: pl.Series) -> Crosstab | None:
@@ -107,14 +118,14 @@ def _crosstab(sample: Sample, labels: Ints, levels: pl.Series) -> Crosstab | Non
     others = [
         sample.table.get_column(each) for each in sample.formulas.columns if each != levels.name
     ]
-    if sample.starts is not None or any(each.head(4096).n_unique() > most for each in others):
+    varied = (each.head(_PROBE_ROWS).n_unique() > most for each in others)
+    if sample.starts is not None or any(varied):
         return None
     stratum = sample.unit_strata
     cell = joint_codes(others, sample.units, within=stratum)
-    if (cells := int(cell.max()) + 1) > most:
+    rows = one_row_each(cell)
+    if (cells := rows.size) > most:
         return None
-    rows = np.empty(cells, dtype=np.int64)
-    rows[cell] = np.arange(sample.units)
     counts = np.bincount(labels * cells + cell, sample.frequency, levels.len() * cells)
     table = counts.astype(np.int64).reshape(-1, cells)
     return Crosstab(rows, np.split(table, np.flatnonzero(np.diff(stratum[rows])) + 1, axis=1))

@@ -11,11 +11,12 @@ import polars as pl
 
 from restrap.core.aggregates.quantity import Quantity, Values
 from restrap.core.arrays import Floats
+from restrap.formula.arguments import Arguments
 from restrap.formula.statistics import Formulas
 from restrap.formula.syntax import COMPARISONS, Call, Node, walk
-from restrap.tables.outline import Outline
 
 _EPSILON = float(np.finfo(float).eps)
+_BLOW_UP = 1e6
 _MAGNIFICATION = 256  # So that the jitter stands clear of the rounding that it measures.
 
 
@@ -25,11 +26,15 @@ class Jittered(Formulas):
     Equal values move alike, and conditions see the values unmoved, so ranks and groups are kept.
     """
 
-    def __init__(self, formulas: Formulas, table: pl.DataFrame) -> None:
-        super().__init__(formulas.formulas, Outline.of(table).types)
+    def __init__(self, formulas: Formulas) -> None:
+        super().__init__(formulas.formulas, formulas.types)
         uses = [use for call in self.calls.values() for use in (*call.arguments, (call.where, ""))]
         discrete = {node for node, takes in uses if takes not in ("numbers", "predictors")}
         self._measured = set(self.row_expressions) - discrete
+
+    def arguments(self, table: pl.DataFrame) -> Arguments:
+        """Unchecked, since the jitter may push a value just out of its range."""
+        return Arguments(table.height, self.evaluate(table, self.row_expressions))
 
     def evaluate(self, table: pl.DataFrame, nodes: Iterable[Node]) -> dict[Node, pl.Series]:
         moved = pl.DataFrame([_jitter(each) for each in table.iter_columns()])
@@ -41,6 +46,14 @@ class Jittered(Formulas):
             else:
                 series |= super().evaluate(moved, [node])
         return series
+
+
+def without_blow_ups(values: Floats, observed: float) -> Floats:
+    """NaN for values so far out that they divide by a rounding error, and say nothing of ties."""
+    sizes = np.abs(values)
+    finite = sizes[np.isfinite(sizes)]
+    usual = max(abs(observed), np.quantile(finite, 0.75) if finite.size else 0.0)
+    return np.where(sizes <= _BLOW_UP * usual, values, np.nan)
 
 
 def rounding_in_data(values: Floats, jittered: Floats) -> float:
@@ -59,7 +72,7 @@ def rounding_in_steps(quantity: Quantity, known: Values) -> float:
 
 def rounding_in_sums(values: Floats) -> float:
     """Sums taken in another order differ by far less than this share of the null's spread."""
-    finite = values[:1000][np.isfinite(values[:1000])]
+    finite = values[np.isfinite(values)]
     return 1e-10 * float(np.abs(finite - np.median(finite)).mean()) if finite.size else 0.0
 
 

@@ -1,0 +1,37 @@
+"""Formulas on the segments of a table, which have to mean the same in each."""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+
+import polars as pl
+
+from restrap.core.aggregates.leaves import Upscale
+from restrap.formula.statistics import Builder, Formulas, Statistic
+from restrap.formula.syntax import Node, PlacedError
+
+
+class SegmentFormulas(Formulas):
+    """Takes classes from the whole table, so that a segment with two of three is not binary.
+
+    A formula that only some segments refuse, such as a fit to too few rows, is undefined there.
+    """
+
+    def __init__(self, formulas: Formulas, whole: pl.DataFrame) -> None:
+        uses = (use for call in formulas.calls.values() for use in call.arguments)
+        series = formulas.evaluate(whole, {node for node, takes in uses if takes == "classes"})
+        seen = {node: each.unique() for node, each in series.items()}
+        super().__init__(formulas.formulas, formulas.types, {**seen, **formulas.classes})
+        self._whole = whole
+
+    @cached_property
+    def _whole_builder(self) -> Builder:
+        return Builder(self.calls, self.arguments(self._whole))
+
+    def _statistics(self, formula: Node, builder: Builder) -> list[Statistic]:
+        try:
+            return super()._statistics(formula, builder)
+        except PlacedError as error:
+            undefined = Upscale() * math.nan
+            terms = super()._statistics(formula, self._whole_builder)
+            return [replace(each, quantity=undefined, refusal=error.problem) for each in terms]
