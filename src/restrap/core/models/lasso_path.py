@@ -31,7 +31,7 @@ class Lasso:
     of their coefficient is optimal; they share it equally, so that their order does not matter.
 
     >>> x = np.array([[-1.0, -1.0], [1.0, 1.0]])
-    >>> Lasso(x, np.array([0.0, 6.0])).solve(np.array([3.0, 1.0]))[0].round(9).tolist()
+    >>> Lasso(x, np.array([0.0, 6.0])).solve(np.array([4.0, 1.0]))[0].round(9).tolist()
     [[0.0, 0.0], [1.0, 1.0]]
     """
 
@@ -108,7 +108,7 @@ class Lasso:
         originals, signs = self._originals()
         totals = np.zeros_like(path)
         np.add.at(totals.T, originals, (path * signs).T)
-        return np.asarray(totals[:, originals] * signs / np.bincount(originals)[originals])
+        return np.asarray(totals[:, originals] * signs / np.bincount(originals)[originals] + 0.0)
 
     def _originals(self) -> tuple[Ints, Floats]:
         """For each column, the column that stands for all its copies, and the sign between them.

@@ -9,11 +9,9 @@ import math
 
 import numpy as np
 
-from restrap.core.arrays import Floats, Ints, Matrix, Vector
+from restrap.core.arrays import Bools, Floats, Ints, Matrix, Vector
 from restrap.core.jit import helper, kernel, summing_helper
 
-# A column's state. A spanned one is a blend of the active ones, and waits until one of them leaves.
-_FREE, _ACTIVE, _SPANNED = range(3)
 # Paths have a few knots per column. Many more would mean a cycle.
 _KNOTS_PER_COLUMN = 50
 # Every other sweep skips the columns whose pull is below this share of the penalty.
@@ -26,18 +24,23 @@ _PARALLEL_BELOW = 1e-10
 
 @kernel
 def walk(gram: Matrix, start: Vector, penalties: Vector, most: int) -> Floats:
-    """The coefficients at each of the falling penalties, given XᵀX, Xᵀy and a bound on X's rank."""
-    path, states = np.zeros((penalties.size, start.size)), np.zeros(start.size, dtype=np.int64)
-    correlations, slopes, direction = start.copy(), np.empty(start.size), np.empty(most)
+    """The coefficients at each of the falling penalties, given XᵀX, Xᵀy and a bound on X's rank.
+
+    The columns that are not active fill the first slots. `parts` holds their coordinates on the
+    factor's axes. A spanned one is a blend of the active ones, and waits until one of them leaves.
+    """
+    path, slots = np.zeros((penalties.size, start.size)), np.arange(start.size)
+    correlations, slopes, direction = start.copy(), np.zeros(start.size), np.empty(most)
+    parts, spanned = np.empty((most, start.size)), np.zeros(start.size, dtype=np.bool_)
     active, factor = np.empty(most, dtype=np.int64), np.empty((most, most))
     # For the active columns: signs, coefficients, and the factor's inverse times the signs.
     members = np.empty((3, most))
     signs, values, whitened = members[0], members[1], members[2]
     level, size, reached = np.abs(start).max(), 0, 0
     for _ in range(_KNOTS_PER_COLUMN * start.size):
+        free = start.size - size
         _solve_back(factor, whitened[:size], direction)
-        _combine(gram, active[:size], direction, slopes)
-        entering, to_entry = _next_entry(correlations, slopes, states, level)
+        entering, to_entry = _next_entry(correlations[:free], slopes, spanned, level)
         leaving, to_exit = _next_exit(values[:size], signs, direction)
         step = min(to_entry, to_exit)
         while level - step <= penalties[reached]:
@@ -48,19 +51,26 @@ def walk(gram: Matrix, start: Vector, penalties: Vector, most: int) -> Floats:
             if reached == penalties.size:
                 return path
         _add_scaled(values[:size], direction, step)
-        _add_scaled(correlations, slopes, -step)
+        _add_scaled(correlations[:free], slopes, -step)
         level -= step
         if to_exit <= to_entry:
-            _release(states, active[leaving])
-            _remove(factor, active[:size], members, leaving)
+            slots[free], correlations[free] = active[leaving], signs[leaving] * level
+            _remove(factor, parts, active[:size], members, leaving)
             size -= 1
-        elif size < most and _extend(factor, gram[entering], active[:size], entering):
-            active[size], states[entering] = entering, _ACTIVE
-            signs[size], values[size] = math.copysign(1.0, correlations[entering]), 0.0
+            _combine(parts, whitened[:size], slopes[: free + 1])
+            spanned[:] = False
+        elif size < most and _extend(factor[size], parts[:size], gram, slots, entering):
+            active[size], values[size] = slots[entering], 0.0
+            signs[size] = math.copysign(1.0, correlations[entering])
             whitened[size] = (signs[size] - _dot(factor[size], whitened, size)) / factor[size, size]
+            last = free - 1
+            slots[entering], spanned[entering] = slots[last], spanned[last]
+            correlations[entering], slopes[entering] = correlations[last], slopes[last]
+            _add_axis(parts, factor[size, : size + 1], gram[active[size]], slots[:last], entering)
+            _add_scaled(slopes[:last], parts[size], whitened[size])
             size += 1
         else:
-            states[entering] = _SPANNED
+            spanned[entering] = True
     return path
 
 
@@ -90,14 +100,14 @@ def promise(columns: Matrix, target: Vector, norms: Vector, penalties: Vector, w
 
 @helper
 def _next_entry(
-    correlations: Floats, slopes: Floats, states: Ints, level: float
+    correlations: Floats, slopes: Floats, spanned: Bools, level: float
 ) -> tuple[int, float]:
-    """The free column whose correlation first meets the falling penalty, and how soon."""
+    """The slot whose correlation first meets the falling penalty, and how soon."""
     first, soonest = -1, level
-    for column in range(states.size):
+    for column in range(correlations.size):
         # Most columns are still inside the bounds after the shortest step so far.
         ahead = abs(correlations[column] - soonest * slopes[column])
-        if (ahead > level - soonest) & (states[column] == _FREE):
+        if (ahead > level - soonest) & (not spanned[column]):
             sign = math.copysign(1.0, correlations[column] - soonest * slopes[column])
             closing = 1 - sign * slopes[column]
             if closing > _PARALLEL_BELOW:
@@ -117,38 +127,55 @@ def _next_exit(values: Floats, signs: Floats, direction: Floats) -> tuple[int, f
 
 
 @helper
-def _release(states: Ints, column: int) -> None:
-    states[column] = _FREE
-    for other in range(states.size):
-        if states[other] == _SPANNED:
-            states[other] = _FREE
+def _extend(row: Floats, parts: Floats, gram: Floats, slots: Ints, slot: int) -> bool:
+    """Writes the factor's row for this slot's column. False if the active columns span it."""
+    size, square = len(parts), gram[slots[slot], slots[slot]]
+    for place in range(size):
+        row[place] = parts[place, slot]
+    rest = square - _dot(row, row, size)
+    row[size] = math.sqrt(max(rest, 0.0))
+    return bool(rest > _SPANNED_BELOW * square)
 
 
 @helper
-def _extend(factor: Floats, products: Floats, active: Ints, column: int) -> bool:
-    """Adds the column's row to the factor, unless the active columns already span it."""
-    row = factor[active.size]
+def _add_axis(parts: Floats, row: Floats, products: Floats, slots: Ints, vacant: int) -> None:
+    """Moves the last slot's coordinates into the vacant one, and adds those on the new axis."""
+    size = row.size - 1
+    for place in range(size):
+        parts[place, vacant] = parts[place, slots.size]
+    new, scale = parts[size, : slots.size], 1 / row[size]
+    _combine(parts, row[:size], new)
+    for slot in range(slots.size):
+        new[slot] = (products[np.uint64(slots[slot])] - new[slot]) * scale
+
+
+@helper
+def _remove(factor: Floats, parts: Floats, active: Ints, members: Floats, gone: int) -> None:
+    """Moves a row of the factor to `parts`; Givens rotations make the rest triangular again."""
+    cosines, sines, slot = (
+        np.empty(active.size),
+        np.empty(active.size),
+        parts.shape[1] - active.size,
+    )
     for place in range(active.size):
-        known = _dot(factor[place], row, place)
-        row[place] = (products[active[place]] - known) / factor[place, place]
-    rest = products[column] - _dot(row, row, active.size)
-    row[active.size] = math.sqrt(max(rest, 0.0))
-    return bool(rest > _SPANNED_BELOW * products[column])
-
-
-@helper
-def _remove(factor: Floats, active: Ints, members: Floats, gone: int) -> None:
-    """Deletes a row of the factor, and makes the rest triangular again with Givens rotations."""
-    cosines, sines = np.empty(active.size), np.empty(active.size)
+        parts[place, slot] = factor[gone, place] if place <= gone else 0.0
     for place in range(gone, active.size - 1):
         row, old = factor[place], factor[place + 1]
         _copy(old[:gone], row)
         last = _rotate(old, row, cosines, sines, gone, place)
         row[place] = length = math.sqrt(last**2 + old[place + 1] ** 2)
         cosines[place], sines[place] = last / length, old[place + 1] / length
+        _turn(parts[place, : slot + 1], parts[place + 1], cosines[place], sines[place])
         active[place] = active[place + 1]
         members[0, place], members[1, place] = members[0, place + 1], members[1, place + 1]
     _rotate(members[2], members[2], cosines, sines, gone, active.size - 1)
+
+
+@summing_helper
+def _turn(first: Floats, second: Floats, cosine: float, sine: float) -> None:
+    for slot in range(first.size):
+        one, other = first[slot], second[slot]
+        first[slot], second[slot] = cosine * one + sine * other, cosine * other - sine * one
 
 
 @summing_helper
@@ -172,18 +199,17 @@ def _solve_back(factor: Floats, given: Floats, solution: Floats) -> None:
 
 
 @summing_helper
-def _combine(gram: Floats, active: Ints, weights: Floats, total: Floats) -> None:
-    """The weighted sum of the active Gram rows. Four at a time saves loads and stores."""
+def _combine(rows: Floats, weights: Floats, total: Floats) -> None:
+    """The weighted sum of the first rows. Four at a time saves loads and stores."""
     total[:] = 0.0
-    whole = active.size - active.size % 4
+    whole = weights.size - weights.size % 4
     for place in range(0, whole, 4):
-        a, b = gram[active[place]], gram[active[place + 1]]
-        c, d = gram[active[place + 2]], gram[active[place + 3]]
+        a, b, c, d = rows[place], rows[place + 1], rows[place + 2], rows[place + 3]
         p, q, r, s = weights[place], weights[place + 1], weights[place + 2], weights[place + 3]
         for column in range(total.size):
             total[column] += p * a[column] + q * b[column] + r * c[column] + s * d[column]
-    for place in range(whole, active.size):
-        _add_scaled(total, gram[active[place]], weights[place])
+    for place in range(whole, weights.size):
+        _add_scaled(total, rows[place], weights[place])
 
 
 @helper
