@@ -73,3 +73,27 @@ def test_strata_keep_a_confounder_in_the_null():
     plain = restrap.run(spec({"type": "linear"}, features=["x"], null=True), data)
     within = restrap.run(spec({"type": "linear"}, null={"strata": "site"}), data)
     assert (plain.test.rejected, within.test.rejected) == (True, False)
+
+
+def test_a_calm_spell_is_not_taken_for_signal():
+    """A shifted target would bring the wild first third into the held-out rows."""
+    rejected = 0
+    for seed in range(30):
+        *x, y = np.random.default_rng(seed).normal(size=(3, 120))
+        data = {**named(x), "y": y * np.repeat([3, 1, 1], 40), "day": np.arange(120)}
+        rejected += restrap.run(
+            spec({"type": "linear"}, time="day", seed=seed, **LOOSE), data
+        ).test.rejected
+    assert rejected <= 12  # The upper 1% point of a binomial with a mean of 6.
+
+
+def test_clusters_of_unlike_sizes_trade_only_what_is_uniform_within_them():
+    rng, shop = np.random.default_rng(0), np.repeat(np.arange(24), np.arange(2, 26))
+    size = rng.normal(size=24)[shop]
+    data = {"size": size, "y": 3 * size + rng.normal(size=shop.size), "shop": shop}
+    by_feature, by_target = (
+        restrap.run(spec({"type": "linear"}, cluster="shop", null={"shuffle": name}), data)
+        for name in ("size", "y")
+    )
+    assert (by_feature.test.significant, by_feature.warnings) == (["size"], [])
+    assert [each.code for each in by_target.warnings] == ["clusters_cannot_trade"]

@@ -54,6 +54,11 @@ def test_variants_take_plain_forms(given):
     assert list(names) == ["imputation=mean", "imputation=median"]
 
 
+@pytest.mark.parametrize("given", [None, [], {}])
+def test_no_variants_means_the_usual_preparation(given):
+    assert checked(variants=given) == checked()
+
+
 @pytest.mark.parametrize("given", [True, "shuffle", "shuffled_target", {}, {"shuffle": "y"}])
 def test_a_null_takes_plain_forms(given):
     null = checked(null=given).null
@@ -72,6 +77,14 @@ def test_a_large_dataset_is_checked_without_its_rows():
     assert catalog.check(spec, outline).null.repeats == 39
 
 
+def test_a_check_without_the_rows_fixes_nothing_that_they_decide():
+    """The lead is no feature by default, so the rows are not in time order after all."""
+    given = {**BASE, "features": None, "prepare": {"derive": {"next": "lead(x, 1)"}}}
+    spec, outline = catalog.parse_spec(given), Outline.of(TABLE)
+    early = catalog.check(spec, Outline(outline.types, outline.rows))
+    assert catalog.check(early, outline) == catalog.check(spec, outline)
+
+
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
@@ -83,6 +96,7 @@ def test_a_large_dataset_is_checked_without_its_rows():
         ({"perturbations": "residual", **CLASSES}, "classes have no residuals"),
         ({"perturbations": "parametric", "cluster": "shop"}, "treats rows as independent"),
         ({"variants": ["medain"]}, "Did you mean 'median'"),
+        ({"variants": {"impute": "mean", "imputation": "zero"}}, "both of its names"),
         ({"null": "x"}, 'null: write "shuffle"'),
         ({"null": {"shuffle": ["x", "y"]}}, "null.shuffle: name either"),
         ({"null": {"repeats": 10}}, "Use at least 19"),

@@ -1,1 +1,1 @@
-"""The arithmetic of PCS stability: null data, and summaries of many perturbed fits."""
+"""The arithmetic of PCS stability: fits to perturbed data, and summaries of many of them."""

@@ -40,7 +40,7 @@ def checked(given: SpecT, outline: Outline) -> SpecT:
                 raise InputError(f"{name!r} is the target, so it cannot be this.", field=field)
     spec = given.model_copy(update=_model_defaults(given, outline))
     spec = spec.model_copy(update=_perturbation_defaults(spec, outline))
-    layout = None if outline.table is None else Layout.of(spec, outline.table)
+    layout = None if outline.table is None else Layout.of(spec, outline)
     for place, perturbation in enumerate(spec.perturbations or ()):
         _check_perturbation(spec, perturbation, outline, layout, f"perturbations[{place}]")
     if spec.task is not None:
@@ -68,12 +68,14 @@ def _model_defaults(spec: "StabilitySpec", outline: Outline) -> dict[str, Any]:
 
 
 def _perturbation_defaults(spec: "StabilitySpec", outline: Outline) -> dict[str, Any]:
-    usual = BlockPerturbation() if is_ordered(spec) else BootstrapPerturbation()
-    perturbations = spec.perturbations or [usual]
-    if any(each in perturbations[:place] for place, each in enumerate(perturbations)):
+    given = spec.perturbations or []
+    if any(each in given[:place] for place, each in enumerate(given)):
         raise InputError("one is listed twice. Raise `resamples` instead.", field="perturbations")
     null = spec.null and _checked_null(spec, spec.null, outline)
-    return {"perturbations": perturbations, "null": null}
+    if given or spec.features is None:  # Only the features tell whether a lag is in use.
+        return {"null": null}
+    usual = BlockPerturbation() if is_ordered(spec) else BootstrapPerturbation()
+    return {"perturbations": [usual], "null": null}
 
 
 def _checked_null(spec: "StabilitySpec", null: ShuffledNull, outline: Outline) -> ShuffledNull:

@@ -45,11 +45,12 @@ class Layout:
     units: Units
 
     @classmethod
-    def of(cls, spec: "StabilitySpec", table: pl.DataFrame) -> Self:
+    def of(cls, spec: "StabilitySpec", outline: Outline) -> Self:
         """From a spec whose task, features and metric are filled in."""
         assert spec.task is not None
-        roles = roles_of(spec, Outline.of(table))
-        used = used_rows(table, spec.prepare, spec.target, spec.features or [], roles)
+        assert outline.table is not None
+        roles = roles_of(spec, outline)
+        used = used_rows(outline.table, spec.prepare, spec.target, spec.features or [], roles)
         column = used.table.get_column(spec.target)
         target = Target.of(column, spec.task, spec.positive, listed(spec.metric))
         units = Units(

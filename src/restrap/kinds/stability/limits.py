@@ -53,7 +53,7 @@ def limit_work(
     tables, test_draws = (
         (1 + (spec.null.repeats or 0), spec.null.resamples) if spec.null else (1, 0)
     )
-    per_draw = 2 * variants * len(spec.perturbations or ())
+    per_draw = 2 * variants * (len(spec.perturbations) if spec.perturbations else 1)
     main, tests = per_draw * spec.resamples * spec.seeds, per_draw * 2 * tables * test_draws
     panels = {shares_path(each) or place: each for place, each in enumerate(candidates)}.values()
     screens = 2 * variants * tables

@@ -12,19 +12,19 @@ from restrap.kinds.modelling.features import feature_notices
 from restrap.kinds.stability.layout import roles_of
 from restrap.kinds.stability.spec import StabilityResult
 from restrap.kinds.stability.study import Study
-from restrap.tables.outline import Outline
 
 _MOST_ABOUT_FEATURES = 50
 
 
 def notices(study: Study, result: StabilityResult) -> list[Notice]:
-    spec, outline = study.spec, Outline.of(study.table)
+    spec, outline = study.spec, study.outline
     roles = roles_of(spec, outline)
     about_features = feature_notices(outline, spec.prepare, spec.target, study.features, roles)
     return [
         *_about_screening(study, result),
         *_about_fits(result),
-        *_about_rows(study, outline),
+        *_about_rows(study),
+        *_about_null(study),
         *map(_in_our_terms, islice(about_features, _MOST_ABOUT_FEATURES)),
     ]
 
@@ -74,12 +74,21 @@ def _about_fits(result: StabilityResult) -> Iterator[Notice]:
         )
 
 
-def _about_rows(study: Study, outline: Outline) -> Iterator[Notice]:
+def _about_null(study: Study) -> Iterator[Notice]:
+    if study.spec.null and (share := study.null_tables.stranded_share) > 0.5:
+        yield Notice(
+            code="clusters_cannot_trade",
+            message=f"{share:.0%} of the rows are in clusters with no other of their size to trade "
+            "with, so the PCS test can miss an effect that lies only between clusters.",
+        )
+
+
+def _about_rows(study: Study) -> Iterator[Notice]:
     imputations = {each.imputation for each in study.preparations}
     if len(imputations) > 1 and not study.problem.features.incomplete.any():
         message = "No numeric feature has a missing value, so the ways of imputing are all alike."
         yield Notice(code="nothing_to_impute", message=message)
-    dates = [name for name, kind in outline.types.items() if kind in ("date", "datetime")]
+    dates = [name for name, kind in study.outline.types.items() if kind in ("date", "datetime")]
     if dates and study.layout.units.times is None:
         yield Notice(
             code="time_not_declared",

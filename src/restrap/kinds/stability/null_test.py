@@ -13,7 +13,8 @@ import numpy as np
 
 from restrap.core.arrays import Array, Floats
 from restrap.core.models.scoring import as_loss
-from restrap.core.stability import nulls, spread
+from restrap.core.stability import spread
+from restrap.core.validation.rearrange import permutation_p_value
 from restrap.kinds.common.results import Histogram, Interval
 from restrap.kinds.stability.records import NullTest
 from restrap.kinds.stability.study import REAL, Study
@@ -41,8 +42,8 @@ class NullComparison:
     def p_value(self) -> float:
         if np.isnan(self.scores[REAL]):
             return np.nan
-        merits = np.where(np.isnan(self.scores), np.nan, -as_loss(self._study.metric, self.scores))
-        return float(nulls.p_values(merits[REAL], merits[1:]))
+        losses = as_loss(self._study.metric, self.scores)
+        return permutation_p_value(losses[REAL], losses[1:])
 
     @cached_property
     def feature_p_values(self) -> Floats:
@@ -51,14 +52,13 @@ class NullComparison:
         With real signal, screening keeps richer models than it does on a null table, and these
         give useless features more chances. So each null table also meets the real table's models.
         """
-        width, moved = len(self._study.features), self._study.shuffled_features
-        tested = moved if moved.size else np.arange(width)
+        width, tested = len(self._study.features), self._study.null_tables.tested
         own = self._means(lambda reading: reading.evidence, width)[:, tested]
         rival = self._means(lambda reading: reading.evidence, width, "rival")[:, tested]
         strongest = np.fmax(own, rival)[1:].max(axis=1)
         found = np.full(width, np.nan)
-        found[tested] = np.maximum(nulls.p_values(own[REAL], strongest), self.p_value)
-        return found
+        found[tested] = [permutation_p_value(-each, -strongest) for each in own[REAL]]
+        return np.maximum(found, self.p_value)
 
     def null_bands(self, width: int) -> Floats:
         """Each estimate's mean and percentiles over the null tables."""

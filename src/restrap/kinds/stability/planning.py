@@ -1,6 +1,7 @@
 """Lists a job's trials, and cuts them into chunks."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cache, cached_property
 from itertools import product
 
@@ -10,7 +11,6 @@ from restrap.kinds.stability.paths import shares_path
 from restrap.kinds.stability.screening import Screening
 from restrap.kinds.stability.study import REAL, Study
 from restrap.kinds.stability.trials import Stage, Trial
-from restrap.tables.outline import Outline
 
 _CHUNK_SECONDS = 0.5
 
@@ -90,4 +90,5 @@ class Planner:
 
     @cached_property
     def _shape(self) -> Shape:
-        return half_shape(self._study.spec, Outline.of(self._study.layout.used.table))
+        study = self._study
+        return half_shape(study.spec, replace(study.outline, rows=study.layout.units.size))

@@ -43,7 +43,8 @@ class StabilityEstimate(Estimate):
     row: int | None
     """For a prediction, the row of your table, counting from 0."""
     rank: int
-    """Its place, from 1, by value; for coefficients, by size in the feature's own sd."""
+    """Its place, from 1, by value; for coefficients, by size in the feature's own sd. Equal values
+    follow the table's order."""
     stability: Number
     """The share of fits that select the feature, find it important, or agree with the value's
     sign. Null for predictions and scores."""

@@ -9,18 +9,17 @@ import polars as pl
 from restrap.core.arrays import Ints
 from restrap.core.models.candidates import Candidate
 from restrap.core.models.design import Recipe
-from restrap.core.models.problem import Features, Problem
-from restrap.core.stability import nulls
+from restrap.core.models.problem import Problem
 from restrap.core.stability.panels import Sample, lasso_of
-from restrap.core.streams import stream
-from restrap.kinds.common.specs import listed
 from restrap.kinds.modelling.features import read_features
 from restrap.kinds.modelling.models import ModelSpec, candidates_of
-from restrap.kinds.stability.layout import Half, Layout, halves_of, reach_of
+from restrap.kinds.stability.layout import Half, Layout, halves_of
+from restrap.kinds.stability.null_tables import NullTables
 from restrap.kinds.stability.paths import with_paths
 from restrap.kinds.stability.spec import StabilitySpec
 from restrap.kinds.stability.variants import named_preparations
-from restrap.tables.columns import codes, select
+from restrap.tables.columns import select
+from restrap.tables.outline import Outline
 
 REAL = 0
 
@@ -38,12 +37,12 @@ class Study:
         assert spec.features
         assert spec.metric
         assert spec.perturbations
-        self.spec, self.table = spec, table
+        self.spec, self.table, self.outline = spec, table, Outline.of(table)
         self.features, self.metric = spec.features, spec.metric
         self.perturbations = spec.perturbations
         self.variants = named_preparations(spec.variants)
         self.preparations = list(self.variants.values())
-        self.layout = Layout.of(spec, table)
+        self.layout = Layout.of(spec, self.outline)
         self._latest: tuple[int, World] | None = None
 
     @cached_property
@@ -75,10 +74,14 @@ class Study:
         largest = cache(self._largest_penalty)
         return self._expanded(with_paths(self.spec.models, lambda each: largest(Recipe.of(each))))
 
+    @cached_property
+    def null_tables(self) -> NullTables:
+        return NullTables(self.spec, self.layout, self.problem)
+
     def world(self, number: int) -> World:
         """The real table is number 0. Fits come table by table, so only the latest is kept."""
         if self._latest is None or self._latest[0] != number:
-            problem = self.problem if number == REAL else self._under_null(number)
+            problem = self.problem if number == REAL else self.null_tables.table(number)
             halves = halves_of(problem.units, self.spec.seed, screen_apart=self._screens_apart)
             self._latest = number, World(problem, halves)
         return self._latest[1]
@@ -108,33 +111,6 @@ class Study:
             for half in halves
             for preparation in self.preparations
         )
-
-    @cached_property
-    def shuffled_features(self) -> Ints:
-        """The features that the null moves. There are none if it moves the target."""
-        moved = set(listed(self.spec.null.shuffle if self.spec.null else None))
-        return np.flatnonzero([name in moved for name in self.features])
-
-    def _under_null(self, number: int) -> Problem:
-        problem, moved = self.problem, self.shuffled_features
-        donors = self._donors(stream(self.spec.seed, "null", number))
-        if moved.size == 0:
-            return problem.with_target(problem.target[donors])
-        columns = problem.features.columns.copy()
-        columns[moved, : donors.size] = columns[np.ix_(moved, donors)]
-        return replace(problem, features=Features(columns, problem.features.levels))
-
-    def _donors(self, generator: np.random.Generator) -> Ints:
-        units, null = self.layout.units, self.spec.null
-        if units.times is not None:
-            # A shorter shift could line the target up with one of its own lags.
-            reach = reach_of(self.spec)
-            return nulls.shifted(units.times, reach.back + reach.ahead + 1, generator)
-        if units.groups is not None:
-            return nulls.traded(units.groups, generator)
-        if null is None or null.strata is None:
-            return generator.permutation(units.size)
-        return nulls.shuffled(codes(self.layout.used.table.get_column(null.strata))[0], generator)
 
 
 def _without_inner_holdout(candidate: Candidate) -> Candidate:

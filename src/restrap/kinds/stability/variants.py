@@ -42,13 +42,16 @@ def _as_object(given: Any) -> Any:
             raise ValueError(f"{given[:100]!r} is not a choice here. {suggestion(given, _OWNERS)}")
         return {_OWNERS[given]: given}
     if isinstance(given, dict):
-        return {_VERBS.get(name, name): value for name, value in given.items()}
+        renamed = {_VERBS.get(name, name): value for name, value in given.items()}
+        if len(renamed) < len(given):
+            raise ValueError("one choice is given under both of its names. Keep one.")
+        return renamed
     return given
 
 
 def _as_objects(given: Any) -> Any:
-    several = given if isinstance(given, list | tuple) else [{} if given is None else given]
-    return [_as_object(each) for each in several]
+    several = given if isinstance(given, list | tuple) else [] if given is None else [given]
+    return [_as_object(each) for each in several] or [{}]
 
 
 Variants = Annotated[
