@@ -158,6 +158,41 @@ def test_refusals_name_the_cause(spec, table, message):
         restrap.run({**WINDOWED, **spec}, table)
 
 
+@pytest.mark.parametrize("kind", ["pp_clustering", "pp_components", "pp_decision"])
+def test_row_numbers_are_not_an_indicator(kind, columns):
+    table = columns(blobs(12)[0])
+    numbered = {"bank_id": np.arange(12), **table}
+    result = restrap.run({"kind": kind}, numbered)
+    assert result.direction == restrap.run({"kind": kind}, table).direction
+    assert codes(result) == ["identifier_column"]
+    assert "bank_id" in restrap.run({"kind": kind, "features": [*numbered]}, numbered).direction
+
+
+def test_a_check_without_the_rows_fixes_nothing_that_they_decide(columns):
+    table = pl.DataFrame({"id": np.arange(2000), **columns(blobs(2000)[0])})
+    spec = catalog.parse_spec({**WINDOWED, "prepare": {"where": "id < 50"}})
+    outline = Outline.of(table)
+    early = catalog.check(spec, Outline(outline.types, outline.rows))
+    assert catalog.check(early, outline) == catalog.check(spec, outline)
+
+
+def test_a_window_may_be_only_a_name():
+    by_name, in_full = ({**WINDOWED, "window": each} for each in ("range", {"rule": "range"}))
+    assert catalog.parse_spec(by_name) == catalog.parse_spec(in_full)
+    assert catalog.parse_spec(by_name).window.factor == 0.25
+
+
+@both_kinds
+def test_whitening_shares_that_add_up_to_one(kind):
+    x, truth = blobs(60, groups=2, features=1)
+    share = (x[:, 0] + 5) / 20
+    spec = {**kind, "whiten": True, "non_negative": True, "clusters": 2}
+    result = restrap.run(spec, {"retail": share, "wholesale": 1 - share})
+    assert adjusted_rand_score(truth, of_rows(result, "cluster")) == 1
+    assert result.index == pytest.approx(restrap.run(spec, {"retail": share}).index)
+    assert max(result.direction.values()) == pytest.approx(1, abs=0.05)
+
+
 def test_too_much_work_is_refused_from_the_outline():
     outline = Outline({f"x{place}": "number" for place in range(12)}, 10_000_000)
     checked = catalog.check(catalog.parse_spec(WINDOWED), outline)

@@ -1,9 +1,11 @@
 import numpy as np
+import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import restrap
+from restrap.errors import InputError
 
 KIND = {"kind": "pp_decision"}
 payoff = st.integers(-4, 4).map(float) | st.floats(-1e6, 1e6).map(lambda each: round(each, 9))
@@ -47,3 +49,8 @@ def test_all_states_share_one_scale():
 def test_costs_are_negative_payoffs():
     result = restrap.run({**KIND, "cost": ["a", "b"]}, {"a": [5, 1, 9], "b": [6, 2, 7]})
     assert (result.best, result.criteria["maximin"].value) == (1, -2)
+
+
+def test_payoffs_whose_sums_overflow_are_refused():
+    with pytest.raises(InputError, match="'boom' holds 1e"):
+        restrap.run(KIND, {"slump": [1, 2], "boom": [1e308, -1e308]})

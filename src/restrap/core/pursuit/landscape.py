@@ -12,6 +12,8 @@ from restrap.core.pursuit.axes import orientation, principal_axes
 from restrap.core.pursuit.indices import Index
 
 _SHORTEST_HOP, _LONGEST_HOP = 0.05, 0.6
+# Shares add up to a constant. Without a ridge, whitening would blow up that sum's rounding error.
+_RIDGE = 1e-10
 
 
 class Care(NamedTuple):
@@ -52,6 +54,7 @@ class Landscape:
         if whiten and non_negative:
             # Whitening fixes the scores' variance. Doing only that keeps the weights' meaning.
             metric = columns @ columns.T / (columns.shape[1] - 1)
+            metric += _RIDGE * np.diag(metric.diagonal())
         elif whiten:
             variances, axes = principal_axes(columns.T)
             turn = axes / np.sqrt(variances / (1 - 1 / columns.shape[1]))

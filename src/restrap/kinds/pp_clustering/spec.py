@@ -1,12 +1,11 @@
 """The request and result of `pp_clustering`."""
 
-from typing import Literal, Self
+from typing import Literal
 
 from pydantic import Field
 
 from restrap.kinds.pursuit.results import ClusteringOutput
-from restrap.kinds.pursuit.specs import FreeClusteringFields, PursuitWindow
-from restrap.tables.outline import Outline
+from restrap.kinds.pursuit.specs import FreeClusteringFields, PursuitWindow, Window
 
 
 class PpClusteringResult(ClusteringOutput):
@@ -21,8 +20,5 @@ class PpClusteringSpec(FreeClusteringFields[PpClusteringResult]):
 
     kind: Literal["pp_clustering"] = "pp_clustering"
     """The analysis to run."""
-    window: PursuitWindow = Field(default_factory=PursuitWindow)
-    """How near two scores must be to count as neighbours."""
-
-    def check(self, outline: Outline) -> Self:
-        return super().check(outline).model_copy(update={"window": self.window.filled()})
+    window: Window = Field(default_factory=lambda: PursuitWindow().filled())
+    """How near two scores must be to count as neighbours. A rule's name alone will do."""

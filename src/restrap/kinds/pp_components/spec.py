@@ -56,8 +56,8 @@ class PpComponentsSpec(RankingFields[PpComponentsResult]):
     components: int | None = Field(default=None, ge=1, le=MOST_FEATURES)
     """Keep at most this many. By default, all that have any spread."""
 
-    def check(self, outline: Outline) -> Self:
-        spec = super().check(outline)
+    def _completed(self, outline: Outline) -> Self:
+        spec = super()._completed(outline)
         if self.robust and len(spec.features or ()) > _MOST_ROBUST_FEATURES:
             raise LimitError(
                 f"robust components take at most {_MOST_ROBUST_FEATURES} features. List fewer.",

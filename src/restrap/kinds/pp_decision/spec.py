@@ -1,15 +1,16 @@
 """The request and result of `pp_decision`."""
 
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Literal
 
+import polars as pl
 from pydantic import Field
 
 from restrap.kinds.common.results import Number, Record
 from restrap.kinds.common.specs import Cell
+from restrap.kinds.modelling.target import modest_numbers
 from restrap.kinds.pursuit.results import ClusteredRow, ClusteringOutput
-from restrap.kinds.pursuit.specs import ClusteringFields, PursuitWindow
-from restrap.tables.outline import Outline
+from restrap.kinds.pursuit.specs import ClusteringFields, PursuitWindow, Window
 
 
 class DecisionAction(ClusteredRow):
@@ -54,10 +55,12 @@ class PpDecisionSpec(ClusteringFields[PpDecisionResult]):
 
     kind: Literal["pp_decision"] = "pp_decision"
     """The analysis to run."""
-    window: PursuitWindow = Field(default_factory=PursuitWindow)
-    """How near two scores must be to count as neighbours."""
+    window: Window = Field(default_factory=lambda: PursuitWindow().filled())
+    """How near two scores must be to count as neighbours. A rule's name alone will do."""
     optimism: float = Field(default=0.5, ge=0, le=1)
     """The weight that Hurwicz's criterion gives to an action's best payoff."""
 
-    def check(self, outline: Outline) -> Self:
-        return super().check(outline).model_copy(update={"window": self.window.filled()})
+    def _check_rows(self, rows: pl.DataFrame) -> None:
+        super()._check_rows(rows)
+        for name, payoffs in zip(self.features or (), rows, strict=True):
+            modest_numbers(payoffs.alias(name))

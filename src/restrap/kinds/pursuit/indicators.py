@@ -1,6 +1,6 @@
 """The rows that a ranking is made from, and how they are reported."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -72,13 +72,21 @@ def constant_columns(names: list[str]) -> list[Notice]:
     return [Notice(code="constant_column", message=message)] if names else []
 
 
-def _ignored_columns(spec: RankingFields[Any], outline: Outline) -> list[Notice]:
+def _ignored_columns(spec: RankingFields[Any], outline: Outline) -> Iterator[Notice]:
     """Says so when the default features pass over a column, which may be numbers read as text."""
-    others = [name for name, of in outline.types.items() if of not in NUMERIC and name != spec.id]
-    if not others or spec.features != spec.numeric_columns(outline):
-        return []
-    message = f"These columns are not numeric, so they were left out: {_listed(others)}."
-    return [Notice(code="columns_ignored", message=message)]
+    if spec.features != spec.usual_features(outline):
+        return
+    used = {spec.id, *(spec.features or ())}
+    others = [name for name in outline.types if name not in used]
+    if texts := [name for name in others if outline.types[name] not in NUMERIC]:
+        message = f"These columns are not numeric, so they were left out: {_listed(texts)}."
+        yield Notice(code="columns_ignored", message=message)
+    if identifiers := [name for name in others if outline.types[name] in NUMERIC]:
+        yield Notice(
+            code="identifier_column",
+            message=f"These columns look like identifiers, so they were left out: "
+            f"{_listed(identifiers)}. Give one as `id`, or list it in `features`.",
+        )
 
 
 def _listed(names: list[str]) -> str:

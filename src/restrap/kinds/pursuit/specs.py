@@ -5,25 +5,28 @@ from dataclasses import replace
 from typing import Annotated, ClassVar, Literal, Self
 
 import polars as pl
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from restrap.core.pursuit.effort import BRIEF, Effort, most_clusters
 from restrap.errors import InputError, LimitError, suggestion
-from restrap.kinds.common.specs import Column, Options, ResultT, Spec
+from restrap.kinds.common.specs import Column, Options, Prepare, ResultT, Spec
+from restrap.kinds.modelling.leaks import unsafe_columns
 from restrap.tables.columns import complete_rows, numbers
 from restrap.tables.outline import NUMERIC, Outline
 
 MOST_FEATURES = 500
+_NO_TARGET = "\0"
 _MOST_SECONDS = 6 * 3_600
 _USUAL_FACTORS = {"spread": 0.5, "range": 0.25}
 
+WindowRule = Literal["spread", "range", "wide", "fixed"]
 ClusterCount = Annotated[int, Field(ge=2, le=50)]
 
 
 class PursuitWindow(Options):
     """How near two scores must be to count as neighbours. It is recomputed for each direction."""
 
-    rule: Literal["spread", "range", "wide", "fixed"] = "spread"
+    rule: WindowRule = "spread"
     """`factor` × the scores' sd; `factor` × their range; their range plus half the number of
     features; or `value`."""
     factor: float | None = Field(default=None, ge=1e-6, le=1_000)
@@ -43,15 +46,38 @@ class PursuitWindow(Options):
         return self.model_copy(update={"factor": self.factor or _USUAL_FACTORS.get(self.rule)})
 
 
+def _as_window(given: object) -> object:
+    return {"rule": given} if isinstance(given, str) else given
+
+
+Window = Annotated[
+    PursuitWindow,
+    BeforeValidator(_as_window, json_schema_input_type=PursuitWindow | WindowRule),
+    AfterValidator(PursuitWindow.filled),
+]
+
+
 class RankingFields(Spec[ResultT]):
     features: list[Column] | None = Field(default=None, min_length=1, max_length=MOST_FEATURES)
-    """The columns to project. By default, every numeric column but `id`."""
+    """The columns to project. By default, every numeric column that does not identify the rows."""
     id: Column | None = None
     """The column that names the rows. By default they are numbered from 0."""
     cost: list[Column] = Field(default=[], max_length=MOST_FEATURES)
     """The features in which less is better. They are reversed before they are weighted."""
 
     def check(self, outline: Outline) -> Self:
+        """The default features and effort depend on the rows, so without them neither is fixed."""
+        completed = self._completed(outline)
+        return self if outline.table is None else completed
+
+    def usual_features(self, outline: Outline) -> list[str]:
+        types = {
+            name: of for name, of in outline.types.items() if of in NUMERIC and name != self.id
+        }
+        identifiers = unsafe_columns(replace(outline, types=types), Prepare(), _NO_TARGET, ())
+        return [name for name in types if name not in identifiers]
+
+    def _completed(self, outline: Outline) -> Self:
         if self.id is not None:
             outline.require(self.id, field="id")
         features = self.features or self._default_features(outline)
@@ -63,17 +89,16 @@ class RankingFields(Spec[ResultT]):
             if name not in features:
                 hint = suggestion(name, features)
                 raise InputError(f"{name!r} is not among the features. {hint}", field="cost")
+        spec = self.model_copy(update={"features": features})
         if outline.table is not None:
-            self._check_rows(_usable_rows(outline.table, features))
-        return self.model_copy(update={"features": features})
-
-    def numeric_columns(self, outline: Outline) -> list[str]:
-        return [name for name, of in outline.types.items() if of in NUMERIC and name != self.id]
+            spec._check_rows(_usable_rows(outline.table, features))
+        return spec
 
     def _default_features(self, outline: Outline) -> list[str]:
-        features = self.numeric_columns(outline)
+        features = self.usual_features(outline)
         if not features:
-            raise InputError("the table has no numeric column to project.", field="features")
+            problem = "the table has no numeric column to project, besides any that identify rows."
+            raise InputError(problem, field="features")
         if len(features) > MOST_FEATURES:
             raise LimitError(
                 f"the table has {len(features):,} numeric columns, and the limit is "
@@ -99,8 +124,8 @@ class ClusteringFields(RankingFields[ResultT]):
     resamples: int | None = Field(default=None, ge=20, le=5_000)
     """Bootstrap the whole analysis this many times, to see how weights, ranks and clusters hold."""
 
-    def check(self, outline: Outline) -> Self:
-        spec = super().check(outline)
+    def _completed(self, outline: Outline) -> Self:
+        spec = super()._completed(outline)
         spec = spec.model_copy(update={"starts": self.effort(outline.rows).starts})
         spec._check_work(max(outline.rows, 1))
         return spec
