@@ -6,6 +6,7 @@ from itertools import chain
 from tempfile import TemporaryFile
 from typing import Any, Literal
 
+import numpy as np
 import polars as pl
 from fastapi import Response
 from fastapi.responses import StreamingResponse
@@ -94,14 +95,15 @@ def _json(table: pl.LazyFrame, rows: range) -> Iterator[bytes]:
 
 def _json_rows(batch: pl.DataFrame) -> bytes:
     """JSON has no infinity, and polars' null would pass for a missing value. So it is text."""
-    written = batch.write_json().encode()
-    infinite = [each for each in batch if each.dtype.is_float() and each.is_infinite().any()]
-    if not infinite:
+    iso_times = pl.col(pl.Datetime).dt.to_string("%Y-%m-%dT%H:%M:%S%.f")
+    written = batch.with_columns(iso_times).write_json().encode()
+    floats = batch.select(pl.selectors.float())
+    names, values = floats.columns, floats.to_numpy()
+    if not (infinite := np.argwhere(np.isinf(values)).tolist()):
         return written
     rows = from_json(written)
-    for column in infinite:
-        for row in column.is_infinite().arg_true():
-            rows[row][column.name] = column[row]
+    for row, place in infinite:
+        rows[row][names[place]] = values.item(row, place)
     return to_json(rows, inf_nan_mode="strings")
 
 

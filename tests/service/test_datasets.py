@@ -38,6 +38,15 @@ def test_options_are_applied_and_change_the_id(api):
     assert [each["columns"][1]["missing"] for each in (plain, told)] == [0, 1]
 
 
+def test_options_may_come_as_fields_of_the_form(api):
+    file, options = b"x;y\n1,234;-9\n2,345;-8\n", {"decimal": ",", "missing": ["-9", "-8"]}
+    asked = api.post("/v1/datasets", content=file, params=options | {"name": "né"}).json()
+    form = api.post("/v1/datasets?name=né", files={"file": file}, data=options).json()
+    assert form == asked
+    after = api.post("/v1/datasets", files={"file": b"x\n1\n", "name": (None, "après")})
+    assert after.json()["name"] == "après"
+
+
 def test_a_compressed_upload_gives_the_local_result(api):
     dataset = api.post("/v1/datasets", content=gzip.compress(MOUSE.read_bytes())).json()["id"]
     spec = {"kind": "jackknife", "statistics": ["mean(days)"]}
@@ -75,11 +84,11 @@ def test_columns_named_like_patterns_are_sent_as_they_are(api):
 
 
 def test_infinity_is_not_sent_as_a_missing_value(api):
-    content = b"x,day\ninf,2024-01-31\nNA,NA\n-inf,NA\n0.1,NA\n"
+    content = b"x,day\ninf,2024-01-31 14:05\nNA,NA\n-inf,NA\n0.1,NA\n"
     id = api.post("/v1/datasets", content=content).json()["id"]
     rows = api.get(f"/v1/datasets/{id}/rows").json()
     assert [row["x"] for row in rows] == ["Infinity", None, "-Infinity", 0.1]
-    assert rows[0]["day"] == "2024-01-31"
+    assert rows[0]["day"] == "2024-01-31T14:05:00"
 
 
 def test_the_api_derives_no_columns_for_many_rows(api):
@@ -112,7 +121,9 @@ PART = b'--b\r\nContent-Disposition: form-data; name="file"\r\n\r\nx\n1\n2'
     [
         ({"content": b""}, "empty"),
         ({"files": {"upload": ("a.csv", b"x\n1\n")}}, "'upload'"),
-        ({"files": [("file", b"x\n1\n"), ("file", b"x\n2\n")]}, "one field"),
+        ({"files": [("file", b"x\n1\n"), ("file", b"x\n2\n")]}, "one file"),
+        ({"files": {"file": b"x\n1\n"}, "data": {"decimals": ","}}, "Did you mean 'decimal'?"),
+        ({"files": {"file": b"x\n1\n"}, "data": {"data": "1" * 10**5}}, "'data'"),
         ({"content": PART, "headers": FORM}, "cut short"),
         ({"content": b"x\n1\n", "headers": FORM}, "multipart"),
         ({"content": b"x\n1\n", "headers": {"Content-Type": "multipart/form-data"}}, "multipart"),

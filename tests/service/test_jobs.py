@@ -160,6 +160,7 @@ def test_a_body_that_is_no_spec_is_refused(api, body):
     [
         ("GET", "/v1/jobs?staus=failed", 422, "Did you mean 'status'?"),
         ("GET", "/v1/jobs?status=faild", 422, "Did you mean 'failed'?"),
+        ("GET", "/v1/jobs?status=queued&status=running", 422, "one value"),
         ("GET", "/v1/jobs?limit=0", 422, "limit"),
         ("GET", "/v1/jobs?cursor=x", 422, "cursor"),
         ("GET", "/v1/job", 404, "/docs"),

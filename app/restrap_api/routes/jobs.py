@@ -9,6 +9,7 @@ from fastapi.sse import EventSourceResponse
 from pydantic import Field
 from pydantic_core import to_json
 
+from restrap.errors import InputError
 from restrap.jobs.models import Job, JobPage, JobProgress, Status
 from restrap_api import admission, polling
 from restrap_api.access import owner_of
@@ -108,6 +109,9 @@ async def submit_job(request: Request, key: RetryKey = None) -> Response:
 @router.get("", response_model=JobPage)
 def list_jobs(request: Request, query: Annotated[JobQuery, Query()]) -> Response:
     """Your jobs, newest first, without their results."""
+    for name in ("status", "kind", "dataset"):
+        if len(request.query_params.getlist(name)) > 1:
+            raise InputError("give one value, and list again for another.", field=f"query.{name}")
     jobs = service_of(request).backend.jobs
     records, after = jobs.page(owner_of(request), query.filters(), query.limit, query.cursor)
     items = b",".join(record.summary_json() for record in records)

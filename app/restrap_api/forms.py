@@ -1,0 +1,90 @@
+"""Reads a multipart form as it comes, so that its file is written to disk only once."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import PureWindowsPath
+
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import MultipartParser, parse_options_header
+
+from restrap.errors import InputError
+
+_MOST_FIELDS, _LONGEST_FIELD = 2000, 4000
+_HOW = "Send one file, as the field `file`. Any other field is an option."
+
+
+class Form:
+    """Passes on the field `file`, and keeps the others."""
+
+    def __init__(self, boundary: bytes, write_file: Callable[[bytes], None]) -> None:
+        self.filename = ""
+        self._write_file = write_file
+        self._parts: list[tuple[str, bytearray]] = []
+        self._header = bytearray()
+        self._disposition = b""
+        self._has_file = self._ended = False
+        with _form_errors():
+            self._parser = MultipartParser(
+                boundary,
+                {
+                    "on_header_field": self._on_header_text,
+                    "on_header_value": self._on_header_text,
+                    "on_header_end": self._on_header_end,
+                    "on_headers_finished": self._on_headers_finished,
+                    "on_part_data": self._on_part_data,
+                    "on_end": self._on_end,
+                },
+            )
+
+    def write(self, content: bytes) -> None:
+        with _form_errors():
+            self._parser.write(content)
+
+    def finish(self) -> dict[str, list[str]]:
+        """The values of the other fields."""
+        if not self._ended or not self._has_file:
+            raise InputError(f"The multipart form has no file, or is cut short. {_HOW}")
+        fields: dict[str, list[str]] = {}
+        for name, value in self._parts:
+            if name != "file":
+                fields.setdefault(name, []).append(value.decode(errors="replace"))
+        return fields
+
+    def _on_header_text(self, data: bytes, start: int, end: int) -> None:
+        self._header += data[start:end]
+
+    def _on_header_end(self) -> None:
+        name = b"content-disposition"
+        if self._header.lower().startswith(name):
+            self._disposition = bytes(self._header[len(name) :])
+        self._header.clear()
+
+    def _on_headers_finished(self) -> None:
+        _, parameters = parse_options_header(self._disposition)
+        name = parameters.get(b"name", b"").decode(errors="replace")[:100]
+        filename = parameters.get(b"filename", b"").decode(errors="replace")
+        if name == "file" and not self._has_file:
+            self._has_file, self.filename = True, PureWindowsPath(filename).name
+        elif name == "file" or filename or len(self._parts) > _MOST_FIELDS:
+            raise InputError(f"The form has an unexpected field {name!r}. {_HOW}")
+        self._parts.append((name, bytearray()))
+
+    def _on_part_data(self, data: bytes, start: int, end: int) -> None:
+        name, value = self._parts[-1]
+        if name == "file":
+            self._write_file(data[start:end])
+        elif len(value) + end - start <= _LONGEST_FIELD:
+            value += data[start:end]
+        else:
+            raise InputError(f"The form's field {name!r} is too long for an option. {_HOW}")
+
+    def _on_end(self) -> None:
+        self._ended = True
+
+
+@contextmanager
+def _form_errors() -> Iterator[None]:
+    try:
+        yield
+    except FormParserError as error:
+        raise InputError(f"The body is not a valid multipart form ({error}). {_HOW}") from None
