@@ -208,3 +208,12 @@ def test_a_disk_that_fills_while_unpacking_is_named(tmp_path):
     )
     ended = subprocess.run([sys.executable, "-Bc", code, packed], capture_output=True, text=True)
     assert "StorageFullError: The disk is full" in ended.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("largest", "dtype"),
+    [(2**31 - 1, pl.Date), (2**63 - 1, pl.Datetime("us")), (2**63 - 1, pl.Datetime("ms"))],
+)
+def test_a_date_that_stands_for_an_open_end_is_refused_by_row(refusal, largest, dtype):
+    content = parquet({"until": pl.Series([0, None, largest]).cast(dtype)})
+    assert "'until' holds a date outside the years 1 to 9999 in row 2" in refusal(content)

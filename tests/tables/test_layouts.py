@@ -83,7 +83,7 @@ def test_each_form_gives_the_clean_table(read, form):
 @pytest.mark.parametrize("path", sorted(Path("examples").glob("*.csv")), ids=str)
 def test_examples_read_as_polars_reads_them_and_without_warnings(path):
     reading = read_table(path)
-    assert_frame_equal(reading.table, pl.read_csv(path), check_exact=True)
+    assert_frame_equal(reading.table, pl.read_csv(path, try_parse_dates=True), check_exact=True)
     assert reading.warnings == []
 
 

@@ -28,7 +28,7 @@ _SEPARATOR_LINE = re.compile(r'(?i)"?sep=([\t -!#-~])"?[,;\t]*\n')
 
 def read_delimited(path: Path, encoding: str, context: Context) -> pl.DataFrame:
     with open_text(path, encoding) as text:
-        head = _head(text, HEAD_ROWS + (context.options.header_row or 0), context)
+        head = _head(text, context.options.header_row or 0)
     context.separator = _take_separator(head, context)
     rows = [
         Row(start + 1, end, [cell.strip(PADDING) for cell in cells])
@@ -60,11 +60,11 @@ def _trusts_points(rows: list[Row], context: Context) -> bool:
     return context.separator == "," and not re.search(r",\d", cells)
 
 
-def _head(text: TextIO, rows: int, context: Context) -> list[str]:
+def _head(text: TextIO, header_row: int) -> list[str]:
     """The first lines; fewer of them if they are long."""
     lines: list[str] = []
-    size, least = 0, (context.options.header_row or 0) + 5
-    while len(lines) < rows and (size < _HEAD or len(lines) < least) and (line := _line(text)):
+    size, least, most = 0, header_row + 5, header_row + HEAD_ROWS
+    while len(lines) < most and (size < _HEAD or len(lines) < least) and (line := _line(text)):
         lines.append(line)
         size += len(line)
     return lines

@@ -42,10 +42,10 @@ def from_series(column: pl.Series) -> pl.Series:
     if dtype.is_integer():
         integers = column.cast(pl.Int64, strict=False)
         return integers if integers.null_count() == column.null_count() else column.cast(pl.String)
-    if dtype in (pl.Boolean, pl.Date):
+    if dtype == pl.Boolean:
         return column
-    if dtype == pl.Datetime:
-        return column.cast(pl.Datetime("us"))
+    if dtype in (pl.Date, pl.Datetime):
+        return _on_the_calendar(column)
     if dtype == pl.Duration:
         return column.dt.total_microseconds() / 1e6
     if not is_supported(dtype):
@@ -71,7 +71,8 @@ def from_array(values: np.ndarray[Any, Any]) -> pl.Series:
         return from_array(values / np.timedelta64(1, "s"))
     if kind == "M":
         whole_days = np.datetime_data(values.dtype)[0] in ("Y", "M", "W", "D")
-        return pl.Series(values.astype("datetime64[D]" if whole_days else "datetime64[us]"))
+        unit = "datetime64[D]" if whole_days else "datetime64[us]"
+        return from_series(pl.Series(values.astype(unit)))
     return from_values(values.tolist())
 
 
@@ -101,6 +102,18 @@ def families_of(values: Sequence[Any]) -> set[str]:
 
 def _family(kind: type) -> str:
     return next((name for name, kinds in _FAMILIES.items() if issubclass(kind, kinds)), "other")
+
+
+def _on_the_calendar(column: pl.Series) -> pl.Series:
+    """Databases write an open end as the largest date that fits, which nothing can print."""
+    days = column.cast(pl.Date, strict=False)
+    outside = column.is_not_null() & ~days.is_between(dt.date.min, dt.date.max).fill_null(False)
+    if outside.any():
+        raise InputError(
+            f"holds a date outside the years 1 to 9999 in row {outside.arg_max()} (counting from "
+            "0). Make it a missing value, or a real date."
+        )
+    return column if column.dtype == pl.Date else column.cast(pl.Datetime("us"))
 
 
 def _integers(values: Sequence[Any]) -> pl.Series:

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from restrap.errors import FileError
+from restrap.errors import FileError, InputError
 from restrap.tables.context import Context, shown
 from restrap.tables.headers import column_names
 from restrap.tables.inference import check_text_option, without_declared_missing
@@ -30,13 +30,16 @@ def read_parquet(path: Path, context: Context) -> pl.DataFrame:
             # A dictionary stores once what a saved copy of the table would repeat in every row.
             size += int(column.alias("").cast(pl.String).str.len_bytes().cast(pl.Int64).sum())
             context.check_unpacked(size)
-        values = (
-            column.alias("").cast(pl.String)
-            if name in context.options.text
-            else from_series(column)
-        )
-        columns.append(without_declared_missing(values, context).alias(name))
+        columns.append(without_declared_missing(_plain(name, column, context), context).alias(name))
     return pl.DataFrame(columns)
+
+
+def _plain(name: str, column: pl.Series, context: Context) -> pl.Series:
+    try:
+        values = from_series(column)
+    except InputError as error:
+        raise FileError(f"Column {shown(name)} {error}") from None
+    return column.alias("").cast(pl.String) if name in context.options.text else values
 
 
 def _within_limits(path: Path, context: Context) -> pl.DataFrame:
