@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.support.cluster import Cluster, rigged
+from tests.support.cluster import REDIS_PASSWORD, Cluster, rigged
 from tests.support.processes import is_running, wait_for
 
 CHUNKS = list(range(12))
@@ -95,6 +95,7 @@ def test_while_redis_is_down_the_api_answers_503_and_nothing_is_lost(cluster, ap
     ):
         assert (response.status_code, response.headers["Retry-After"]) == (503, "1")
     assert api.get("/healthz").status_code == 200
+    assert REDIS_PASSWORD not in worker.log + cluster.server.log
     cluster.start_redis()
     with cluster.rigged_worker(1):
         assert_finished_with_one_chunk_repeated_at_most(api, job, trace)

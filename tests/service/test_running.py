@@ -115,15 +115,16 @@ def test_a_bug_fails_the_job_and_is_logged_under_its_id(api, cluster):
     assert "ZeroDivisionError" in line["traceback"]
 
 
-def test_a_full_queue_answers_429_but_still_honours_a_retry(api):
+def test_a_full_queue_answers_429_but_still_honours_a_retry(api, cluster):
     spec, retry = rigged(fault="long_fit"), {"Idempotency-Key": "first"}
     first = api.post("/v1/jobs", json=spec, headers=retry).json()["id"]
     for _ in range(7):
         api.submit(spec)
-    refused = api.post("/v1/jobs", json=spec)
+    refused = api.post("/v1/jobs", json=spec | {"data": {"x": list(range(20_000))}})
     assert (refused.status_code, refused.json()["code"]) == (429, "queue_full")
     assert int(refused.headers["Retry-After"]) > 0
     assert api.post("/v1/jobs", json=spec, headers=retry).json()["id"] == first
+    wait_for(lambda: not cluster.files(), 10, "the refused job's data to be deleted")
 
 
 def test_deleting_a_dataset_spares_the_jobs_that_wait_for_it(api, cluster, trace):

@@ -10,6 +10,7 @@ from restrap.cli.private_redis import private_redis
 from tests.support.processes import Process, Server, wait_for
 
 ROOT = Path(__file__).parents[2]
+REDIS_PASSWORD = "secret-of-redis"
 
 
 class Cluster(ExitStack):
@@ -20,7 +21,8 @@ class Cluster(ExitStack):
         self.folder = folder
         self.storage = folder / "data" / "files"
         self._numbers = count()
-        self._redis_program, self.redis_url = self.enter_context(private_redis(folder / "data"))
+        self._redis_program, url = self.enter_context(private_redis(folder / "data"))
+        self.redis_url = url.replace("://", f"://team:{REDIS_PASSWORD}@")
         self.environment = {
             "RESTRAP_REDIS_URL": self.redis_url,
             "RESTRAP_STORAGE_URL": self.storage,
@@ -29,7 +31,9 @@ class Cluster(ExitStack):
         self.start_redis()
 
     def start_redis(self):
-        self.redis = self.enter_context(Process(self._redis_program.command, self._log("redis")))
+        user = ["--user", "team", "on", f">{REDIS_PASSWORD}", "allkeys", "allchannels", "+@all"]
+        command = [*self._redis_program.command, *user]
+        self.redis = self.enter_context(Process(command, self._log("redis")))
         wait_for(self._redis_program.answers, what="Redis")
 
     def api(self, *arguments, **settings):

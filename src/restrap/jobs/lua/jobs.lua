@@ -5,13 +5,19 @@ local function active_jobs(owner)
     + call('ZCARD', key('jobs', owner, 'status', 'running'))
 end
 
+-- Any files that were written for the job can go at once.
+local function turn_away(a, reason, earlier)
+  call('ZADD', key('garbage'), 'XX', now, 'jobs/' .. a.id)
+  return {reason, earlier or '', 0}
+end
+
 -- The payload is the record's fields, as name, value, name, value.
 function op.submit(a, payload)
   local earlier = a.retry_key and call('HGET', key('retries', a.owner), a.retry_key)
-  if earlier then return {'repeated', earlier, 0} end
-  if active_jobs(a.owner) >= a.most_active then return {'full', '', 0} end
+  if earlier then return turn_away(a, 'repeated', earlier) end
+  if active_jobs(a.owner) >= a.most_active then return turn_away(a, 'full') end
   if a.table then
-    if not call('HGET', key('holds'), a.table) then return {'no_dataset', '', 0} end
+    if not call('HGET', key('holds'), a.table) then return turn_away(a, 'no_dataset') end
     call('HINCRBY', key('holds'), a.table, 1)
     call('ZADD', key('used'), 'XX', now, a.owner .. ':' .. a.dataset)
   end
