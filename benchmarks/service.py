@@ -28,6 +28,7 @@ from tests.support.processes import Process, Server, serve
 Json = dict[str, Any]
 
 MEAN = {"kind": "bootstrap", "statistics": ["mean(x)"]}
+LINEAR = {"kind": "cross_validation", "target": "column_0", "models": [{"type": "linear"}]}
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,10 @@ class Figure:
 
 def column(rows: int) -> pl.DataFrame:
     return pl.DataFrame({"x": np.random.default_rng(0).lognormal(size=rows)})
+
+
+def wide(rows: int) -> pl.DataFrame:
+    return pl.DataFrame(np.random.default_rng(0).normal(size=(rows, 11)))
 
 
 def seconds(work: Callable[[], object], repeats: int) -> float:
@@ -78,14 +83,13 @@ def celery_round_trip(folder: Path) -> float:
         return seconds(lambda: celery.send_task("nothing").get(timeout=120), 200)
 
 
-def overhead(api: Api, round_trip: float, rows: int) -> Figure:
-    table, repeats = column(rows), 31 if rows <= 10_000 else 5
-    spec = MEAN | {"dataset": api.upload(table)}
-    local = seconds(lambda: restrap.run(MEAN, table), repeats)
-    served = seconds(lambda: over_http(api, spec), repeats)
+def overhead(api: Api, round_trip: float, what: str, spec: Json, table: pl.DataFrame) -> Figure:
+    repeats, sent = 31 if table.height <= 10_000 else 5, spec | {"dataset": api.upload(table)}
+    local = seconds(lambda: restrap.run(spec, table), repeats)
+    served = seconds(lambda: over_http(api, sent), repeats)
     allowed = 1.1 * local + 3 * round_trip
     return Figure(
-        f"Mean of {rows:,} rows over HTTP ({1e3 * local:,.0f} ms in process)",
+        f"{what} of {table.height:,} rows over HTTP ({1e3 * local:,.0f} ms in process)",
         f"{1e3 * served:,.0f} ms",
         f"≤ {1e3 * allowed:,.0f} ms",
         served <= allowed,
@@ -193,7 +197,9 @@ def figures(folder: Path, scale: float) -> Iterator[Figure]:
     with serve(folder / "one", workers=1) as server:
         api = server.ready().api
         for rows in (20, 10_000, int(1_000_000 * scale)):
-            yield overhead(api, round_trip, rows)
+            yield overhead(api, round_trip, "Mean", MEAN, column(rows))
+        # Quick to compute, yet with a row of `predictions` to store for each of the table's.
+        yield overhead(api, round_trip, "Cross-validation", LINEAR, wide(int(1_000_000 * scale)))
         alone = long_job_seconds(api, scale)
     with serve(folder / "two", workers=2) as server:
         gain = alone / long_job_seconds(server.ready().api, scale)
