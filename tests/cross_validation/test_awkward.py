@@ -88,3 +88,16 @@ def test_an_svm_says_why_it_cannot_calibrate():
     )
     assert result.best is None
     assert "too few rows to calibrate" in result.warnings[0].message
+
+
+def test_a_few_copies_are_found_in_a_long_table():
+    x, y = np.random.default_rng(1).normal(size=(2, 20_000))
+    rows = np.append(np.arange(20_000), np.arange(0, 20_000, 80))
+    (warning,) = run({"x": x[rows], "y": y[rows]}).warnings
+    assert warning.message.startswith("250 rows are copies")
+
+
+def test_predictions_that_would_overflow_are_a_failed_fit():
+    result = run({"x": np.append(X[1:] * 1e-200, 1), "y": Y})
+    assert (result.best, result.models[1].failed_fits) == ("baseline", 1)
+    assert "too large to score" in result.warnings[0].message

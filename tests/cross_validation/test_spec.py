@@ -234,3 +234,10 @@ def test_scikit_learns_usual_spellings_work():
     result = restrap.run(spec(target="label", models=models, split={"folds": 2}), TABLE)
     assert [model.failed_fits for model in result.models] == [0, 0, 0]
     assert result.models[0].tuned["C"] == 1
+
+
+def test_each_series_loses_its_own_first_rows_and_no_later_gap():
+    x = [None if i == 30 else value for i, value in enumerate(TABLE["x"])]
+    prepare = {"per": ["site", "*"], "derive": {"before": "lag(x, 2)"}}
+    table = {**TABLE.to_dict(), "x": x, "*": [1] * ROWS}
+    assert restrap.run(spec(prepare=prepare, features=["before"]), table).rows_dropped == 12

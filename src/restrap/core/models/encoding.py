@@ -35,7 +35,7 @@ class Indicators:
 
     def apply(self, features: Features) -> Floats:
         slots = self.slots[features.columns[self.feature].astype(np.int64)]
-        columns = (slots == np.arange(self.shares.size)[:, None]).astype(float)
+        columns: Floats = (slots == np.arange(self.shares.size)[:, None]).astype(float)
         columns[:, slots < 0] = self.shares[:, None]
         return columns
 
@@ -61,7 +61,8 @@ class Encoding:
             known = column[~np.isnan(column)]
             fills[feature] = _filler(known, preparation.imputation)
             flagged += [feature] * (known.size < column.size)
-        categories = [Indicators.learn(features, each) for each in np.flatnonzero(features.levels)]
+        texts = np.flatnonzero(features.levels).tolist()
+        categories = [Indicators.learn(features, each) for each in texts]
         winsorized = preparation.outliers == "winsorize"
         limits = _quantiles(features.columns[numeric], [0.01, 0.99]) if winsorized else None
         return cls(numeric, np.array(flagged, dtype=np.int64), fills, limits, tuple(categories))

@@ -60,10 +60,8 @@ class HeldOut:
 
     def pooled(self) -> tuple[Array, Prediction]:
         """The truth and the predictions of all the folds, end to end."""
-        real = self.folds.real
-        return self.truth.reshape(*self.truth.shape[:-2], -1).compress(
-            real.ravel(), axis=-1
-        ), self.prediction.unpadded(real)
+        real, truth = self.folds.real, self.truth.reshape(*self.truth.shape[:-2], -1)
+        return truth.compress(real.ravel(), axis=-1), self.prediction.unpadded(real)
 
 
 def fit(
@@ -115,7 +113,7 @@ def cross_predict_each(
     for line, fold in np.argwhere(~done.all(axis=0)):
         training = Training(problem.with_target(targets[line]), folds.train(fold), preparation)
         tested = problem.features.take(folds.test(fold))
-        for place in np.flatnonzero(~done[:, line, fold]):
+        for place in np.flatnonzero(~done[:, line, fold]).tolist():
             try:
                 fitted = _fit(training, candidates[place], seed)
                 prediction.put((place, line, fold), fitted.predict(tested))

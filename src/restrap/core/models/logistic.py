@@ -66,9 +66,7 @@ def newton(
     `basis` has a line per column, the intercept's too. Each line of weights w costs wᵀ·penalty·w/2.
     """
     contrasts, members = contrasts_for(classes), codes == np.arange(classes)[:, None]
-
     measure = partial(_measure, basis, members, contrasts, penalty)
-
     weights = np.zeros((classes - 1, len(basis))) if start is None else start
     chances, loss = measure(weights)
     for _ in range(_STEPS):
@@ -106,9 +104,8 @@ def _quasi_newton(basis: Floats, codes: Ints, classes: int, penalty: Floats) -> 
     )
     if found.status == 1:
         warnings.warn("The fit had not converged after 1,000 steps.", stacklevel=1)
-    return found.x.reshape(
-        classes - 1, -1
-    ) * scales, not penalty.any() and found.fun * codes.size < 0.5
+    weights = found.x.reshape(classes - 1, -1) * scales
+    return weights, not penalty.any() and found.fun * codes.size < 0.5
 
 
 def _measure(

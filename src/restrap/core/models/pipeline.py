@@ -15,6 +15,9 @@ from restrap.core.models.estimators import Mean, Prior, build, predict_with
 from restrap.core.models.margins import SupportVectors
 from restrap.core.models.problem import Features, Prediction, Problem
 
+# The variance of squared errors takes a prediction to the fourth power.
+_LARGEST = 1e75
+
 
 class FitError(Exception):
     """A model could not be fitted to these rows, or could not predict. The text says why."""
@@ -40,8 +43,8 @@ class Fitted:
                 found = predict_with(self.estimator, columns.T, self.classes)
         except (ValueError, ArithmeticError) as error:
             raise FitError(_reason(error)) from error
-        if not np.isfinite(found.values if found.chances is None else found.chances).all():
-            raise FitError("Some predictions were not finite numbers.")
+        if not (np.abs(found.values if found.chances is None else found.chances) < _LARGEST).all():
+            raise FitError("Some predictions were undefined, or too large to score.")
         return found
 
     def selected(self) -> Bools:
@@ -118,6 +121,6 @@ class Training:
         return estimator.fit(x, target)
 
 
-def _reason(error: Exception) -> str:
+def _reason(error: Exception | str) -> str:
     text = " ".join(str(error).split())[:300] or type(error).__name__
     return text[0].upper() + text[1:].removesuffix(".") + "."

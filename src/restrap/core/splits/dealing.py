@@ -14,9 +14,8 @@ def deal(units: Units, folds: int, random: np.random.Generator) -> Ints:
     if units.groups is not None and units.count < _MANY_GROUPS * folds:
         return _placed(_contents(units), folds, random)[units.groups]
     dealt = np.empty(units.count, dtype=np.int64)
-    dealt[_shuffled(units, random)[0]] = np.tile(np.arange(folds), units.count // folds + 1)[
-        : units.count
-    ]
+    turns = np.tile(np.arange(folds), units.count // folds + 1)
+    dealt[_shuffled(units, random)[0]] = turns[: units.count]
     return units.by_row(dealt)
 
 

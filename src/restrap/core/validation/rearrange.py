@@ -36,7 +36,7 @@ def swapped_by_group(target: Array, numbers: range, seed: int, groups: Ints) -> 
 
 
 def rotated_in_time(target: Array, numbers: range, seed: int, times: Ints, lags: int) -> Array:
-    """Slides the target round in time, which keeps its autocorrelation.
+    """Slides the target round in time against the features, which keeps its autocorrelation.
 
     It never slides onto its own last `lags` values, which the features may hold.
     """
@@ -44,7 +44,7 @@ def rotated_in_time(target: Array, numbers: range, seed: int, times: Ints, lags:
     starts, first = np.cumsum(sizes) - sizes, min(lags, sizes.size // 4) + 1
     steps = np.append(0, starts[first:])
     drawn = stream(seed, "rotations").integers(steps.size, size=numbers.stop)[numbers.start :]
-    return target[order].take(np.argsort(order) - steps[drawn, None], mode="wrap")
+    return np.asarray(target[order].take(np.argsort(order) - steps[drawn, None], mode="wrap"))
 
 
 def permutation_p_value(observed: float, null: Floats) -> float:

@@ -93,6 +93,5 @@ def _wilson(rate: float, error: float, quantile: float, trials: float) -> tuple[
         trials = min(trials, rate * (1 - rate) / error**2)
     pull = quantile**2 / trials
     centre, half = rate + pull / 2, math.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
-    return min(max((centre - half) / (1 + pull), 0), rate), max(
-        min((centre + half) / (1 + pull), 1), rate
-    )
+    low, high = (centre - half) / (1 + pull), (centre + half) / (1 + pull)
+    return min(max(low, 0), rate), max(min(high, 1), rate)

@@ -57,6 +57,7 @@ class CrossValidation(Analysis[CrossValidationSpec, list[Step], list[Finding]]):
     def _result(self, evidence: Evidence) -> CrossValidationResult:
         spec, setting, ranking = self.spec, self._setting, Ranking(evidence)
         target, models = setting.rows.target, ranking.models()
+        names: dict[int | None, str] = {place: each.name for place, each in enumerate(models)}
         assert spec.task is not None
         assert spec.split is not None
         return CrossValidationResult(
@@ -73,10 +74,8 @@ class CrossValidation(Analysis[CrossValidationSpec, list[Step], list[Finding]]):
             ranked_by=setting.metrics[0],
             intervals_for=_intervals_for(evidence),
             models=models,
-            best=None if ranking.best is None else models[ranking.best].name,
-            simplest_within_one_se=None
-            if ranking.simplest is None
-            else models[ranking.simplest].name,
+            best=names.get(ranking.best),
+            simplest_within_one_se=names.get(ranking.simplest),
             comparisons=ranking.comparisons(),
             against_best=ranking.against_best(),
             folds=periods(evidence),

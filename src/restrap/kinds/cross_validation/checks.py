@@ -118,6 +118,7 @@ def _check_shifts(setting: Setting, line: Timeline) -> None:
     if name := line.mixed_series(each.gather(setting.used.places) for each in others):
         raise InputError(
             f"the table holds a series for each value of {name!r}, so lags and leads would read "
-            f"another series at the same time. Add {name!r} here.",
+            f"another series at the same time. Add {name!r} here; or if it is one series, sort by "
+            "that column too, and leave out `split.time`.",
             field="prepare.per",
         )

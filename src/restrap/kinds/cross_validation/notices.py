@@ -74,9 +74,8 @@ def _about_leaks(evidence: Evidence) -> Iterator[Notice]:
     if problem.units.groups is None and (copies := surplus_copies(problem)):
         yield Notice(
             code="duplicate_rows",
-            message=f"{copies:,} rows are copies of others, too many for chance. "
-            "Copies on both sides "
-            "of a split make scores too good: keep them together with `split.group`.",
+            message=f"{copies:,} rows are copies of others, too many for chance. Copies on "
+            "both sides of a split make scores too good: keep them together with `split.group`.",
         )
 
 

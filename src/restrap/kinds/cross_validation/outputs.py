@@ -55,25 +55,21 @@ def _predictions(
 ) -> Iterator[pl.DataFrame]:
     setting, names = evidence.setting, iter(enumerate(_names(evidence)))
     classes = setting.rows.target.classes
+    shown = pl.Series(classes).gather if classes else pl.Series
     for runs in evidence.kept:
         (truth, made), (rows, folds) = pooled(runs), _rows_and_folds(runs)
         failed = np.hstack([run.failed for run in runs])
+        shared = {
+            "row": original_rows(setting.used.places[rows]),
+            "fold": folds,
+            "repeat": _repeats(evidence, folds),
+            "truth": shown(truth),
+        }
         for line, (place, name) in zip(range(len(made.values)), names, strict=False):
-            columns = {
-                "row": original_rows(setting.used.places[rows]),
-                "fold": folds,
-                "repeat": _repeats(evidence, folds),
-                "truth": pl.Series(classes).gather(truth) if classes else truth,
-                "prediction": pl.Series(classes).gather(made.values[line])
-                if classes
-                else made.values[line],
-            }
-            if made.chances is not None and setting.candidates[place].params.get(
-                "probability", True
-            ):
-                columns |= {
-                    f"p_{level}": made.chances[line, code] for code, level in enumerate(classes)
-                }
+            columns = {**shared, "prediction": shown(made.values[line])}
+            calibrated = setting.candidates[place].params.get("probability", True)
+            if made.chances is not None and calibrated:
+                columns |= zip((f"p_{level}" for level in classes), made.chances[line], strict=True)
             frame = pl.DataFrame(columns).filter(~failed[line, folds])
             yield frame.insert_column(0, pl.repeat(name, frame.height, eager=True).alias("model"))
 

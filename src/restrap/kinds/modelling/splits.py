@@ -1,7 +1,7 @@
 """How a spec asks for its rows to be split."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from restrap.errors import InputError
 from restrap.kinds.common.specs import Column, Options, Prepare
 from restrap.kinds.modelling.target import Target
 from restrap.kinds.modelling.timeline import Timeline, time_columns
-from restrap.tables.columns import codes
+from restrap.tables.columns import Level, codes
 from restrap.tables.outline import Outline
 
 Repeats = Annotated[int, Field(ge=1, le=100_000)]
@@ -36,6 +36,12 @@ class Splittable:
     metrics: Sequence[str]
     ahead: int
     """How many rows ahead the target looks."""
+    _coded: dict[str, tuple[Ints, list[Level]]] = field(default_factory=dict, init=False)
+
+    def codes(self, name: str) -> tuple[Ints, list[Level]]:
+        if name not in self._coded:
+            self._coded[name] = codes(self.table.get_column(name))
+        return self._coded[name]
 
 
 class SplitSpec(Options):
@@ -52,16 +58,16 @@ class SplitSpec(Options):
 
     def roles(self, outline: Outline, prepare: Prepare) -> list[str]:
         """The columns that the split reads, once checked."""
-        named = {field: getattr(self, field, None) for field in ("group", "column")}
-        for field, name in named.items():
+        named = {role: getattr(self, role, None) for role in ("group", "column")}
+        for role, name in named.items():
             if name is not None:
-                outline.require(name, field=f"split.{field}")
+                outline.require(name, field=f"split.{role}")
         return [name for name in named.values() if name is not None]
 
     def units(self, rows: Splittable) -> Units:
         group, target = getattr(self, "group", None), rows.target
         stratified = target.classes and getattr(self, "stratify", True)
-        groups = None if group is None else codes(rows.table.get_column(group))[0]
+        groups = None if group is None else rows.codes(group)[0]
         if groups is not None and groups.max() == 0:
             raise InputError(f"column {group!r} has only one group.", field="split.group")
         return Units(rows.table.height, target.values if stratified else None, groups)
@@ -179,13 +185,13 @@ class PredefinedSplit(SplitSpec):
 
     def units(self, rows: Splittable) -> Units:
         """Folds may stand for groups, so tuning keeps them whole if there are enough."""
-        labels, levels = codes(rows.table.get_column(self.column))
+        labels, levels = rows.codes(self.column)
         if len(levels) < 2:
             raise InputError(f"column {self.column!r} has only one fold.", field="split.column")
         return replace(super().units(rows), groups=labels if len(levels) > 2 else None)
 
     def scheme(self, rows: Splittable) -> Split:
-        labels, levels = codes(rows.table.get_column(self.column))
+        labels, levels = rows.codes(self.column)
         return Predefined(labels, first=int(levels[0] == -1))
 
     def least_folds(self, outline: Outline) -> int:

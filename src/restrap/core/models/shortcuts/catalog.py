@@ -69,10 +69,8 @@ class Shortcuts:
         if any(each.penalty is None or not each.has_shortcut(shape) for each in candidates):
             return None
         for recipe, run in groupby(candidates, Recipe.of):
-            alphas, penalties = (
-                np.array([each.penalty for each in run], float),
-                self._prepared(recipe),
-            )
+            alphas = np.array([each.penalty for each in run], float)
+            penalties = self._prepared(recipe)
             if len(folds) * penalties.basis.width**2 > _KEPT_CELLS // 8:
                 return None
             with np.errstate(all="ignore"):
@@ -86,12 +84,11 @@ class Shortcuts:
         self, recipe: Recipe, weights: Floats, targets: Array, folds: Folds, into: Prediction
     ) -> Bools:
         if into.chances is None:
-            return linear_folds(self._prepared(recipe), weights, targets, folds, into.values)[
-                :, None
-            ]
+            exact = linear_folds(self._prepared(recipe), weights, targets, folds, into.values)
+            return exact[:, None]
         done = np.empty(into.values.shape[:3], dtype=bool)
         for place, line in np.ndindex(done.shape[:2]):
-            full = self._full_fit(recipe, weights[place], targets[line])
+            full = self._full_fit(recipe, float(weights[place]), targets[line])
             done[place, line] = full.predict(folds, into.chances[place, line])
         return done
 

@@ -8,6 +8,7 @@ from restrap.core.models.scaling import NEGLIGIBLE
 
 # With a smaller eigenvalue than this, a system with a unit diagonal loses too many digits.
 _SMALLEST = 1e-6
+_TILE = 256
 
 
 @summing_kernel
@@ -40,12 +41,16 @@ def standardise(
     rows: OutMatrix, columns: Matrix, kept: IntVector, means: Vector, spreads: Vector
 ) -> None:
     """Fills each of `rows` with a 1, then its standardised values in the `kept` columns."""
-    for start in range(0, len(rows), 64):
-        tile = rows[start : start + 64]
+    for start in range(0, len(rows), _TILE):
+        tile = rows[start : start + _TILE]
         tile[:, 0] = 1.0
         for place in range(kept.size):
             line = kept[place]
-            values, mean, scale = columns[line, start : start + 64], means[line], 1 / spreads[line]
+            values, mean, scale = (
+                columns[line, start : start + _TILE],
+                means[line],
+                1 / spreads[line],
+            )
             for row in range(len(tile)):
                 tile[row, place + 1] = (values[row] - mean) * scale
 
@@ -126,6 +131,20 @@ def _substitute(factor: Floats, side: Floats, solved: Floats) -> None:
         solved[row] = value = solved[row] * factor[row, row]
         for inner in range(row):
             solved[inner] -= factor[row, inner] * value
+
+
+@kernel
+def held_out_residuals(targets: Matrix, fitted: Matrix, slack: Matrix) -> Floats:
+    """By penalty, target and row. `fitted` has a line per row, by penalty and then target."""
+    residuals = np.empty((len(slack), len(targets), len(fitted)))
+    for place in range(len(slack)):
+        for line in range(len(targets)):
+            own, column = residuals[place, line], place * len(targets) + line
+            for row in range(own.size):
+                own[row] = targets[line, row] - fitted[row, column]
+            for row in range(own.size):
+                own[row] /= slack[place, row]
+    return residuals
 
 
 @summing_kernel

@@ -30,14 +30,15 @@ def leave_one_out(
         return exact
     coefficients = (sides @ systems.axes) * systems.shrinkage[:, None] @ systems.axes.T
     centred = targets - targets.mean(axis=1, keepdims=True)
-    lines, tolerances = coefficients.reshape(-1, rows.shape[1]), _TOLERANCE * targets.std(axis=1)
+    lines = np.ascontiguousarray(coefficients.reshape(-1, rows.shape[1]).T)
+    tolerances = _TOLERANCE * targets.std(axis=1)
+    rescaled = np.flatnonzero(systems.sound & penalties.scaled.any()).tolist()
     for tile, own in _tiles(tests):
         tested, slack = rows[own], systems.slack(rows[own])
-        fitted = (tested @ lines.T).T.reshape(alphas.size, len(targets), -1)
-        residuals = np.subtract(centred[:, own], fitted, order="C")
-        exact[:, tile] = slack > _LEAST_SLACK
-        residuals /= slack[:, None]
-        for place in np.flatnonzero(systems.sound & penalties.scaled.any()):
+        truth = np.ascontiguousarray(centred[:, own])
+        residuals = kernels.held_out_residuals(truth, tested @ lines, slack)
+        np.greater(slack, _LEAST_SLACK, out=exact[:, tile])
+        for place in rescaled:
             bounds = systems.rescale(
                 place, tested, coefficients[place], residuals[place], slack[place]
             )

@@ -51,7 +51,7 @@ class Penalties:
         means = grams[:, 0] / grams[:, :1, 0]
         covariances = grams / grams[:, :1, :1] - means[:, None] * means[..., None]
         variances = np.diagonal(covariances, axis1=1, axis2=2)
-        usable = (variances[:, 1:] > VANISHED).all(axis=1) & self._complete
+        usable = np.asarray((variances[:, 1:] > VANISHED).all(axis=1) & self._complete)
         if self.diagonal:
             weights = np.where(self.scaled, variances, self.fixed)
             return weights[:, None] * np.eye(self.basis.width), usable

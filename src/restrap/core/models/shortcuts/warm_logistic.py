@@ -15,7 +15,7 @@ from restrap.core.splits.folds import Folds
 _STEPS = 25
 _LARGE = 50_000
 # Until steps are this small, single precision is enough to take them.
-_ROUGH = 2e-5
+_ROUGH = 2e-6
 _TOLERANCE = 1e-9
 _BATCH_CELLS = 2**20
 _TILE_CELLS = 2**14
@@ -68,25 +68,30 @@ class FullFit:
         return None if separated else _Optimum.at(weights, basis.rows)
 
     def _by_secants(self, penalty: Floats) -> _Optimum | None:
-        """BFGS needs no Hessian but the one at 0. A last Newton step shows whether it settled."""
-        rows, gram = self.penalties.basis.rows, self.penalties.basis.gram
+        """BFGS needs no Hessian but the one at 0, and no more than single precision."""
+        gram = self.penalties.basis.gram
         inverse, weights = np.linalg.inv(gram / 4 + penalty), np.zeros(len(gram))
-        slope = self._signs @ rows / 2
+        slope = self._slope(weights, penalty, self._single_rows)
         for _ in range(_STEPS):
             if (step := inverse @ slope) @ slope < 1e-7:
-                near = _Optimum.at(weights[None], rows)
-                last = np.linalg.solve(near.hessian + penalty + 1e-9 * np.eye(len(gram)), slope)
-                return (
-                    replace(near, weights=near.weights + last)
-                    if np.abs(last).max() < 1e-5
-                    else None
-                )
+                return self._settled(weights, penalty)
             weights += step
-            new = (self._signs - np.tanh(rows @ (weights / 2))) @ rows / 2 - penalty @ weights
+            new = self._slope(weights, penalty, self._single_rows)
             change, slope = slope - new, new
             turn = np.eye(len(gram)) - np.outer(step, change) / (step @ change)
             inverse = turn @ inverse @ turn.T + np.outer(step, step) / (step @ change)
         return None
+
+    def _settled(self, weights: Floats, penalty: Floats) -> _Optimum | None:
+        """The optimum, if one Newton step in full precision is all that is left to take."""
+        rows = self.penalties.basis.rows
+        near, slope = _Optimum.at(weights[None], rows), self._slope(weights, penalty, rows)
+        last = np.linalg.solve(near.hessian + penalty + 1e-9 * np.eye(weights.size), slope)
+        return replace(near, weights=near.weights + last) if np.abs(last).max() < 1e-5 else None
+
+    def _slope(self, weights: Floats, penalty: Floats, rows: Array) -> Floats:
+        residuals = self._signs - np.tanh(rows @ (weights / 2).astype(rows.dtype))
+        return np.asarray(residuals @ rows / 2 - penalty @ weights)
 
     def _refitted(self, folds: Folds, optimum: _Optimum) -> tuple[Floats, Bools]:
         basis, start = self.penalties.basis, optimum.weights
@@ -105,7 +110,7 @@ class FullFit:
             return weights, usable & self._together(folds, counts, matrices, weights[:, 0])
         grams = training_grams(basis.rows, basis.gram, folds)
         usable &= solve(grams, matrices, np.ones(1), grams[:, :1])[1][:, 0]
-        for fold in np.flatnonzero(usable):
+        for fold in np.flatnonzero(usable).tolist():
             train = folds.train(fold)
             found = newton(
                 basis.rows[train].T, self.codes[train], self.classes, matrices[fold], start
@@ -113,7 +118,7 @@ class FullFit:
             weights[fold], usable[fold] = found[0], not found[1]
         return weights, usable
 
-    def _together(self, folds: Folds, counts: Floats, matrices: Floats, weights: Floats) -> Bools:
+    def _together(self, folds: Folds, counts: Array, matrices: Floats, weights: Floats) -> Bools:
         """Steps all the folds at once, each keeping the Hessian that it had at the start."""
         assert self._optimum is not None
         scaled, hessian = self._optimum.scaled, self._optimum.hessian
@@ -126,7 +131,7 @@ class FullFit:
         for _ in range(_STEPS):
             rough = bool(np.median(ahead[active]) > _ROUGH) if active.size else False
             own = counts if active.size == len(counts) else counts[active]
-            slopes = self._gradients(weights[active], own, np.float32 if rough else np.float64)
+            slopes = self._gradients(weights[active], own, rough)
             slopes -= np.matvec(matrices[active], weights[active])
             steps = np.matvec(solved[active, 0], slopes)
             weights[active] += steps
@@ -140,9 +145,9 @@ class FullFit:
                 break
         return converged
 
-    def _gradients(self, weights: Floats, counts: Floats, precision: type) -> Floats:
-        rows = self._single_rows if precision is np.float32 else self.penalties.basis.rows
-        halved, signs = (weights / 2).astype(precision), self._signs.astype(precision)
+    def _gradients(self, weights: Floats, counts: Array, rough: bool) -> Floats:
+        rows = self._single_rows if rough else self.penalties.basis.rows
+        halved, signs = (weights / 2).astype(rows.dtype), self._signs.astype(rows.dtype)
         total, step = np.zeros_like(weights), max(256, _TILE_CELLS // max(len(weights), 1))
         for tile in (slice(start, start + step) for start in range(0, len(rows), step)):
             residuals = halved @ rows[tile].T
@@ -156,9 +161,9 @@ class FullFit:
         return self.penalties.basis.rows.astype(np.float32)
 
     @cached_property
-    def _signs(self) -> Floats:
-        return 2.0 * self.codes - 1
+    def _signs(self) -> Array:
+        return (2 * self.codes - 1).astype(np.float32)
 
     @cached_property
-    def _members(self) -> Floats:
-        return (self.codes[:, None] == np.arange(self.classes)).astype(np.float32)
+    def _members(self) -> Array:
+        return np.asarray(self.codes == np.arange(self.classes)[:, None], np.float32).T
