@@ -16,7 +16,7 @@ from restrap.formula.faults import check_covers_rows, check_magnitudes, check_va
 from restrap.formula.rows import RowCompiler
 from restrap.formula.syntax import Call, Constant, Name, Node, columns_in, walk
 from restrap.formula.values import evaluate
-from restrap.tables.columns import select
+from restrap.tables.columns import select, unnamed
 from restrap.tables.outline import ColumnType
 
 _ARITHMETIC = dict(
@@ -71,7 +71,7 @@ class Formulas:
     def evaluate(self, table: pl.DataFrame, nodes: Iterable[Node]) -> dict[Node, pl.Series]:
         def values(node: Node) -> pl.Series:
             if isinstance(node, Name):
-                return table.get_column(node.name)
+                return unnamed(table, node.name)
             used = select(table, self.columns) if self.columns else table
             return evaluate(used, self._compiler.compile(node).expr)
 

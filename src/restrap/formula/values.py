@@ -4,11 +4,12 @@ import polars as pl
 
 from restrap.errors import suggestion
 from restrap.formula.syntax import Call, Constant, Name, Node, walk
+from restrap.tables.columns import unnamed
 
 
 def evaluate(table: pl.DataFrame, expr: pl.Expr) -> pl.Series:
     """One value per row, also where the expression is a constant."""
-    values = table.select(expr).to_series()
+    values = table.select(expr).to_series().alias("")
     return values if values.len() == table.height else values.new_from_index(0, table.height)
 
 
@@ -27,7 +28,7 @@ def unseen_values(node: Node, table: pl.DataFrame) -> list[str]:
     """A sentence for each text that the formula looks for and the table never holds."""
     sentences = []
     for name, value in equalities(node):
-        column = table.get_column(name)
+        column = unnamed(table, name)
         if column.dtype == pl.String and not (column == value).any():
             levels = column.drop_nulls().unique(maintain_order=True).head(1000)
             hint = suggestion(str(value), levels)

@@ -1,6 +1,7 @@
 """Takes a table's columns as arrays.
 
-Columns are fetched one by one, because polars reads names such as `*` and `^a$` as patterns.
+Polars reads names such as `*` and `^a$` as patterns, even in a Series' own methods. So columns are
+fetched one by one, and lose their names before any method computes on them.
 """
 
 from collections.abc import Iterable, Sequence
@@ -18,10 +19,14 @@ def select(table: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
     return pl.DataFrame([table.get_column(name) for name in dict.fromkeys(names)])
 
 
+def unnamed(table: pl.DataFrame, name: str) -> pl.Series:
+    return table.get_column(name).alias("")
+
+
 def is_complete(table: pl.DataFrame, names: Iterable[str]) -> Bools:
     """Which rows have a value in every one of these columns."""
     complete = np.ones(table.height, dtype=bool)
-    for column in map(table.get_column, names):
+    for column in (unnamed(table, name) for name in names):
         if column.has_nulls():
             complete &= column.is_not_null().to_numpy()
     return complete
@@ -37,7 +42,7 @@ def numbers(column: pl.Series) -> Floats:
     values = np.ascontiguousarray(column.cast(pl.Float64).to_numpy())
     finite = np.isfinite(values)
     if values.size - np.count_nonzero(finite) > column.null_count():
-        row = int(np.argmax(~finite & column.is_not_null().to_numpy()))
+        row = int(np.argmax(~finite & column.alias("").is_not_null().to_numpy()))
         raise InputError(
             f"Column {column.name!r} holds {values[row]} in row {row} (counting from 0), which is "
             "not a finite number. Correct it, or leave such rows out with `prepare.where`."
@@ -55,7 +60,7 @@ def matrix(table: pl.DataFrame, names: Sequence[str]) -> Floats:
 
 def codes(column: pl.Series) -> tuple[Ints, list[Level]]:
     """Each row's place among the column's sorted levels (-1 if missing), and those levels."""
-    levels = column.drop_nulls().unique().sort()
+    levels = column.alias("").drop_nulls().unique().sort()
     return _places(column, levels), plain(levels)
 
 
@@ -81,6 +86,7 @@ def rows_of_each(places: Ints) -> list[Ints]:
 
 
 def _places(column: pl.Series, levels: pl.Series | None = None) -> Ints:
+    column = column.alias("")
     if column.dtype == pl.String:
         levels = column.drop_nulls().unique().sort() if levels is None else levels
         return column.cast(pl.Enum(levels)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()

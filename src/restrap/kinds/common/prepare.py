@@ -12,6 +12,7 @@ from restrap.formula.rows import SHIFTS, RowCompiler, shift_steps
 from restrap.formula.syntax import Call, Name, Node, parse
 from restrap.formula.values import evaluate, unseen_values
 from restrap.kinds.common.specs import Prepare, listed
+from restrap.tables.columns import unnamed
 from restrap.tables.outline import Outline
 
 
@@ -49,11 +50,11 @@ def reach(prepare: Prepare) -> dict[str, Reach]:
 
 
 def _sorted_rows(table: pl.DataFrame, names: list[str]) -> Ints:
-    keys = [table.get_column(name) for name in names]
-    for key in keys:
+    keys = [unnamed(table, name) for name in names]
+    for name, key in zip(names, keys, strict=True):
         if key.has_nulls():
             raise InputError(
-                f"column {key.name!r} is missing in row {key.is_null().arg_max()} (counting from "
+                f"column {name!r} is missing in row {key.is_null().arg_max()} (counting from "
                 "0), so that row has no place in the order. Fill it in, or remove the row.",
                 field="prepare.order_by",
             )

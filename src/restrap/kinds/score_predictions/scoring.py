@@ -12,7 +12,7 @@ from restrap.core.aggregates.catalog import METRICS, Metric
 from restrap.errors import InputError, suggestion
 from restrap.formula.statistics import Formulas
 from restrap.formula.syntax import column, literal, parse
-from restrap.tables.columns import Level, plain
+from restrap.tables.columns import Level, plain, unnamed
 from restrap.tables.outline import NUMERIC, Outline
 
 _MOST_CLASSES = 1000
@@ -193,7 +193,7 @@ class Scoring:
 
     def _column(self, name: str) -> pl.Series:
         assert self.outline.table is not None
-        return self.outline.table.get_column(name)
+        return unnamed(self.outline.table, name)
 
 
 def _spelled(level: Level) -> str:

@@ -14,6 +14,7 @@ from restrap.core.arrays import Floats
 from restrap.formula.arguments import Arguments
 from restrap.formula.statistics import Formulas
 from restrap.formula.syntax import COMPARISONS, Call, Node, walk
+from restrap.tables.columns import unnamed
 
 _EPSILON = float(np.finfo(float).eps)
 _BLOW_UP = 1e6
@@ -37,7 +38,7 @@ class Jittered(Formulas):
         return Arguments(table.height, self.evaluate(table, self.row_expressions))
 
     def evaluate(self, table: pl.DataFrame, nodes: Iterable[Node]) -> dict[Node, pl.Series]:
-        moved = pl.DataFrame([_jitter(each) for each in table.iter_columns()])
+        moved = pl.DataFrame([_jitter(unnamed(table, name)).alias(name) for name in table.columns])
         series = super().evaluate(table, nodes)
         for node in self._measured.intersection(series):
             tests = (isinstance(n, Call) and n.name in (*COMPARISONS, "in") for n in walk(node))
