@@ -19,7 +19,8 @@ _NARROW = 64
 _SWEEPS = np.array([0, 1 / 3, 2 / 3, 1, 1, 1])
 _WARM_UP = np.array([1.5, 1.0])
 # A column is in it if its pull came to this share of a penalty.
-_NEAR = 0.9
+_NEAR = 0.93
+_RESIDUAL_CELLS = 2_000_000
 _KKT_TOLERANCE = 1e-6
 _ROUNDING = 1e-11
 
@@ -49,12 +50,11 @@ class Lasso:
         self._units = np.where(standardise & (spreads > 0), spreads, 1.0)
         self._norms = spreads / self._units
         self._target = target[0]
-        self._correlations = self._columns @ self._target
 
     @property
     def largest_penalty(self) -> float:
         """The least penalty at which every coefficient is zero."""
-        return float(np.abs(self._correlations).max(initial=0))
+        return float(np.abs(self._columns @ self._target).max(initial=0))
 
     def solve(self, penalties: Floats) -> tuple[Floats, Floats]:
         """Coefficients and an intercept for each penalty, checked against the KKT conditions."""
@@ -65,16 +65,17 @@ class Lasso:
         return path, self._y_mean - path @ self._means
 
     def _follow(self, penalties: Floats) -> Floats:
-        working = self._first_guess(penalties)
+        working, scale = self._first_guess(penalties), self._y_norm * self._norms
         while True:
             path, excess = self._solved_on(np.flatnonzero(working), penalties)
-            scale = self._y_norm * self._norms
-            worst = np.where(working, -np.inf, excess.max(axis=0))
-            if not np.any(worst > _ROUNDING * scale):
+            worst = excess.max(axis=0)
+            missed = np.count_nonzero(~working & (worst > _ROUNDING * scale))
+            if not missed:
                 break
-            near = np.flatnonzero(worst > -penalties[-1] / 2)
-            working[near[np.argsort(-worst[near])[: max(working.sum(), _NARROW)]]] = True
-        if not np.all(excess <= _KKT_TOLERANCE * scale):
+            more = min(16 * missed, max(working.sum(), _NARROW))
+            near = np.flatnonzero(~working & (worst > -penalties[-1] / 2))
+            working[near[np.argsort(-worst[near])[:more]]] = True
+        if not (worst <= _KKT_TOLERANCE * scale).all():
             raise ArithmeticError("The features are too nearly collinear for an exact lasso.")
         tied = (excess > -_ROUNDING * scale) & (path == 0)
         return self._shared(path) if tied.any() else path
@@ -98,11 +99,16 @@ class Lasso:
         They are that no correlation with the residual passes the penalty, and active ones equal it.
         """
         own = self._columns if chosen.size == self._norms.size else self._columns[chosen]
-        found = walk(own @ own.T, self._correlations[chosen], penalties, min(own.shape))
+        found = walk(own @ own.T, own @ self._target, penalties, min(own.shape))
         found[np.abs(found) * self._norms[chosen] <= _ROUNDING * self._y_norm] = 0
         path = np.zeros((penalties.size, self._norms.size))
         path[:, chosen] = found
-        return path, _excess((self._target - found @ own) @ self._columns.T, path, penalties)
+        size = max(_RESIDUAL_CELLS // self._target.size, 1)
+        residuals = (
+            self._target - found[at : at + size] @ own for at in range(0, len(found), size)
+        )
+        correlations = np.concatenate([each @ self._columns.T for each in residuals])
+        return path, _excess(correlations, path, penalties)
 
     def _shared(self, path: Floats) -> Floats:
         originals, signs = self._originals()

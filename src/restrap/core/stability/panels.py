@@ -1,5 +1,6 @@
 """Fits a panel: one candidate, or lassos that differ only in their penalty and so share a path."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -13,6 +14,9 @@ from restrap.core.models.fitting import fit
 from restrap.core.models.lasso_path import Lasso
 from restrap.core.models.pipeline import FitError, Fitted, Training
 from restrap.core.models.problem import Features, Prediction, Problem
+from restrap.core.models.scoring import score_rows
+
+_BATCH_CELLS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -34,19 +38,36 @@ class Line:
         return x @ self.coef_ + self.intercept_
 
 
-class Panel:
+class Panel(ABC):
     """Fitted models. What it returns has a first axis of models."""
 
-    def __init__(self, members: Sequence[Fitted]) -> None:
-        self.members = members
+    notes: tuple[str, ...] = ()
 
-    def predict(self, features: Features) -> Prediction:
-        (only,) = self.members
-        made = only.predict(features)
-        return Prediction(made.values[None], None if made.chances is None else made.chances[None])
+    @property
+    @abstractmethod
+    def members(self) -> Sequence[Fitted]: ...
+
+    @abstractmethod
+    def predict(self, features: Features) -> Prediction: ...
+
+    def scores(self, held: Problem, metric: str) -> Floats:
+        return score_rows(held, metric, held.target, self.predict(held.features))
 
     def selected(self) -> Bools:
         return np.array([member.selected() for member in self.members])
+
+
+class SinglePanel(Panel):
+    def __init__(self, only: Fitted) -> None:
+        self._only, self.notes = only, only.notes
+
+    @property
+    def members(self) -> Sequence[Fitted]:
+        return [self._only]
+
+    def predict(self, features: Features) -> Prediction:
+        made = self._only.predict(features)
+        return Prediction(made.values[None], None if made.chances is None else made.chances[None])
 
 
 class PathPanel(Panel):
@@ -56,15 +77,27 @@ class PathPanel(Panel):
             self._path, self._intercepts = lasso.solve(penalties)
         except ArithmeticError as error:
             raise FitError(str(error)) from error
-        self._design = design
-        lines = map(Line, self._path, self._intercepts)
-        pairs = zip(candidates, lines, strict=True)
-        super().__init__([Fitted(candidate, design, line, 0) for candidate, line in pairs])
+        self._candidates, self._design = candidates, design
+
+    @property
+    def members(self) -> Sequence[Fitted]:
+        pairs = zip(self._candidates, map(Line, self._path, self._intercepts), strict=True)
+        return [Fitted(candidate, self._design, line, 0) for candidate, line in pairs]
 
     def predict(self, features: Features) -> Prediction:
-        used = np.flatnonzero(self._path.any(axis=0))
-        terms = self._path[:, used] @ self._design.apply(features)[used]
-        return Prediction(terms + self._intercepts[:, None])
+        return self._predicted(self._design.apply(features), slice(None))
+
+    def scores(self, held: Problem, metric: str) -> Floats:
+        """A few penalties at a time, or a tall table would be held a hundred times over."""
+        columns, size = self._design.apply(held.features), max(_BATCH_CELLS // held.target.size, 1)
+        batches = (slice(first, first + size) for first in range(0, len(self._path), size))
+        made = (self._predicted(columns, batch) for batch in batches)
+        return np.concatenate([score_rows(held, metric, held.target, each) for each in made])
+
+    def _predicted(self, columns: Floats, models: slice) -> Prediction:
+        path = self._path[models]
+        used = np.flatnonzero(path.any(axis=0))
+        return Prediction(path[:, used] @ columns[used] + self._intercepts[models, None])
 
     def selected(self) -> Bools:
         if self._design.recipe.degree > 1:
@@ -88,7 +121,7 @@ def fit_panel(
     first = candidates[0]
     if first.type == "lasso" and not first.options:
         return PathPanel(candidates, *lasso_of(sample, Recipe.of(first), preparation))
-    return Panel([fit(sample.problem, first, sample.rows, seed, preparation)])
+    return SinglePanel(fit(sample.problem, first, sample.rows, seed, preparation))
 
 
 def lasso_of(sample: Sample, recipe: Recipe, preparation: Preparation) -> tuple[Design, Lasso]:

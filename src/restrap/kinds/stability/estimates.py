@@ -1,5 +1,6 @@
 """Writes the estimates."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -61,7 +62,7 @@ class Estimates:
             stable=bool(self._stable[place]) if judged else None,
             sources=_shares(self._variances[:, place]),
             p_value=tested and tested.feature_p_values[subject.feature],
-            null=None if self._null is None else _breakdown("null", self._null[:, place]),
+            null=None if self._null is None else _breakdown("null", *self._null[:, place]),
             **self._breakdowns(place),
         )
 
@@ -72,9 +73,10 @@ class Estimates:
             "by_perturbation": [],
         }
         if self._ranks[place] <= max(_BREAKDOWNS // max(len(self._groups), 1), _DETAILED):
-            for (by, _, name), band in zip(self._groups, self._figures.bands, strict=True):
-                if not np.isnan(band[0, place]):
-                    found[f"by_{by}"].append(_breakdown(name, band[:, place]))
+            bands = self._figures.bands[..., place].tolist()
+            for (by, _, name), band in zip(self._groups, bands, strict=True):
+                if not math.isnan(band[0]):
+                    found[f"by_{by}"].append(_breakdown(name, *band))
         return found
 
     @cached_property
@@ -106,13 +108,13 @@ class Estimates:
         return self._test.null_bands(len(self._tracker.subjects)) if self._test else None
 
 
-def _breakdown(name: str, band: Floats) -> Breakdown:
-    value, low, high = band.tolist()
+def _breakdown(name: str, value: float, low: float, high: float) -> Breakdown:
     return Breakdown(name=name, value=value, low=low, high=high)
 
 
 def _shares(variances: Floats) -> SpreadSources | None:
-    total = variances.sum()
-    if not 0 < total < np.inf:
+    parts = dict(zip(SOURCES, variances.tolist(), strict=True))
+    total = sum(parts.values())
+    if not 0 < total < math.inf:
         return None
-    return SpreadSources(**dict(zip(SOURCES, (variances / total).tolist(), strict=True)))
+    return SpreadSources(**{source: part / total for source, part in parts.items()})

@@ -58,7 +58,7 @@ class NullComparison:
         strongest = np.fmax(own, rival)[1:].max(axis=1)
         found = np.full(width, np.nan)
         found[tested] = [permutation_p_value(-each, -strongest) for each in own[REAL]]
-        return np.maximum(found, self.p_value)
+        return np.asarray(np.maximum(found, self.p_value))
 
     def null_bands(self, width: int) -> Floats:
         """Each estimate's mean and percentiles over the null tables."""

@@ -7,7 +7,6 @@ import numpy as np
 from restrap.core.arrays import Floats
 from restrap.core.models.pipeline import FitError
 from restrap.core.models.problem import Problem
-from restrap.core.models.scoring import score_rows
 from restrap.core.splits.dealing import shuffled_share
 from restrap.core.stability.panels import Panel, Sample, fit_panel
 from restrap.core.stability.reliance import Probe
@@ -48,7 +47,7 @@ class Runner:
 
     def _read(self, trial: Trial, panel: Panel) -> Reading:
         study, world = self._study, self._study.world(trial.world)
-        scores, notes = self._scores(trial, panel), panel.members[0].notes
+        scores, notes = self._scores(trial, panel), panel.notes
         if trial.stage == "screening":
             return Reading(trial, scores, notes=notes)
         sparse = selects_by_fit(study.candidates[trial.models[0]], len(study.features))
@@ -62,7 +61,7 @@ class Runner:
 
     def _scores(self, trial: Trial, panel: Panel) -> Floats:
         held = self._held_out(trial.world, trial.half, trial.stage == "screening")
-        return score_rows(held, self._study.metric, held.target, panel.predict(held.features))
+        return panel.scores(held, self._study.metric)
 
     def _take_held_out(self, number: int, half: int, screening: bool) -> Problem:
         world = self._study.world(number)

@@ -88,10 +88,10 @@ class Summary:
     def _figures(self, grids: list[Floats]) -> Figures:
         variances = spread.variances(grids)
         bands = [self._band(self._picked(grids, by, place)) for by, place, _ in self.groups]
-        signs = [np.sign(grid) for grid in grids]
-        lean, nonzero = _centre(signs), _centre([np.abs(each) for each in signs])
+        band = self._band(grids)
+        lean, nonzero = (band[0], band[0]) if self._selection else _mean_signs(grids)
         return Figures(
-            band=self._band(grids),
+            band=band,
             deviation=np.sqrt(variances.sum(axis=0)),
             positive=(nonzero + lean) / 2,
             negative=(nonzero - lean) / 2,
@@ -116,6 +116,12 @@ class Summary:
             pooled = [grid.reshape(np.prod(grid.shape[:-1]), grid.shape[-1]) for grid in grids]
         ends = spread.percentiles(np.concatenate(pooled), self._study.spec.percentiles)
         return np.vstack([_centre(grids), ends])
+
+
+def _mean_signs(grids: Sequence[Floats]) -> tuple[Floats, Floats]:
+    """The mean sign, and the share of fits that have one."""
+    signs = [np.sign(grid) for grid in grids]
+    return _centre(signs), _centre([np.abs(each) for each in signs])
 
 
 def _centre(grids: Sequence[Floats]) -> Floats:
