@@ -10,7 +10,7 @@ from restrap.core.arrays import Array, Floats, Ints
 from restrap.core.models.candidates import Preparation
 from restrap.core.models.design import Design, Recipe
 from restrap.core.models.least_squares import whitening
-from restrap.core.models.problem import Features, Problem
+from restrap.core.models.problem import Problem
 from restrap.core.models.shortcuts import kernels
 from restrap.core.splits.folds import Folds
 
@@ -30,7 +30,7 @@ class Basis:
     """One line per row: a 1 for the intercept, then centred columns of mean square 1."""
     gram: Floats
     recipe: Recipe
-    features: Features
+    problem: Problem
     design: Design
     spreads: Floats
     """The standard deviation of each of the design's columns."""
@@ -48,11 +48,21 @@ class Basis:
         if recipe.any_basis and np.linalg.eigvalsh(gram)[0] < _WELL_APART * len(rows):
             rows = _orthogonal(rows)
             gram = rows.T @ rows
-        return cls(rows, gram, recipe, features, design, spreads)
+        return cls(rows, gram, recipe, problem, design, spreads)
 
     @property
     def width(self) -> int:
         return int(self.rows.shape[1])
+
+    def sides(self, targets: Floats) -> Floats:
+        """Each line of `targets`, less its mean, times the rows. The problem's own is kept."""
+        if len(targets) == 1 and np.array_equal(targets[0], self.problem.target):
+            return self._own_sides
+        return np.asarray((targets - targets.mean(axis=1, keepdims=True)) @ self.rows)
+
+    @cached_property
+    def _own_sides(self) -> Floats:
+        return np.asarray((self.problem.target - self.problem.target.mean())[None] @ self.rows)
 
     @cached_property
     def varying(self) -> Ints:

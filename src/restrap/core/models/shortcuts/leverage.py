@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from restrap.core.arrays import Bools, Floats, Ints
+from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.core.models.shortcuts import kernels
 from restrap.core.models.shortcuts.penalties import Penalties
 
@@ -73,6 +73,7 @@ class _Systems:
         self._least = _inverse_root(systems[alphas.argmin()])[1] * size
         self.sound = (stretch.min(axis=1) > 1e-5) & (self._least > 1e-9 * size)
         self._size, self._tiny = size, _TINY_LEVERAGE * np.sqrt(max(self._least / size, 0))
+        self._single = self.axes.astype(np.float32), self.shrinkage.astype(np.float32)
         self._inverses = (self.axes * self.shrinkage[:, None]) @ self.axes.T
 
     def slack(self, tested: Floats) -> Floats:
@@ -81,14 +82,10 @@ class _Systems:
         A tiny leverage needs few digits of its own, so single precision is tried first.
         """
         if tested.shape[1] < self._tiny * self._size:
-            leverages = self._leverages(tested, np.float32)
+            leverages = _leverages(tested.astype(np.float32), *self._single)
             if leverages.max() < self._tiny:
                 return np.asarray(np.subtract(1, leverages, dtype=float))
-        return 1 - self._leverages(tested, np.float64)
-
-    def _leverages(self, tested: Floats, precision: type) -> Floats:
-        turned = tested.astype(precision, copy=False) @ self.axes.astype(precision)
-        return np.asarray(self.shrinkage.astype(precision) @ np.square(turned, out=turned).T)
+        return 1 - _leverages(tested, self.axes, self.shrinkage)
 
     def rescale(
         self, place: int, tested: Floats, coefficients: Floats, residuals: Floats, slack: Floats
@@ -100,6 +97,11 @@ class _Systems:
                 own, bound, tested, pulls, line, self._relief[place], self._least
             )
         return bounds
+
+
+def _leverages(tested: Array, axes: Array, shrinkage: Array) -> Array:
+    turned = axes.T @ tested.T
+    return np.asarray(shrinkage @ np.square(turned, out=turned))
 
 
 def _inverse_root(system: Floats) -> tuple[Floats, float]:

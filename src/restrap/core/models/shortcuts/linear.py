@@ -18,7 +18,7 @@ def linear_folds(
     """
     levels = targets.mean(axis=1, keepdims=True)
     centred = targets - levels
-    sides = centred @ penalties.basis.rows
+    sides = penalties.basis.sides(targets)
     if folds.leaves_one_out and penalties.diagonal:
         exact = leave_one_out(penalties, alphas, targets, sides, folds.tests[:, 0], into[..., 0])
         for place in np.flatnonzero(~exact.all(axis=1) & (alphas > 0)):

@@ -41,7 +41,8 @@ class Penalties:
     def diagonal(self) -> bool:
         """Whether the folds' columns differ from the basis in their scales alone."""
         recipe = self.basis.recipe
-        return recipe.any_basis or not (recipe.degree > 1 or self.basis.features.incomplete.any())
+        gaps = self.basis.problem.features.incomplete.any()
+        return recipe.any_basis or not (recipe.degree > 1 or gaps)
 
     def of(self, folds: Folds, grams: Floats) -> tuple[Floats, Bools]:
         """Each fold's penalty matrix, and whether it holds.
@@ -101,7 +102,7 @@ class Penalties:
     def _sorted(self) -> list[tuple[Floats, Ints, Ints]]:
         """For each feature with gaps: its values in order, their rows, and each row's rank."""
         found = []
-        for column in self.basis.features.columns[self.basis.design.encoding.flagged]:
+        for column in self.basis.problem.features.columns[self.basis.design.encoding.flagged]:
             order, known = np.argsort(column), np.count_nonzero(~np.isnan(column))
             found.append((column[order[:known]], order[:known], np.argsort(order)))
         return found

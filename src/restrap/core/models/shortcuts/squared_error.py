@@ -19,7 +19,7 @@ def squared_errors(
 ) -> Floats | None:
     """By alpha and fold; None unless all are exact. Folds train on all rows, or all the others."""
     basis, centred = penalties.basis, target - target.mean()
-    sides = centred @ basis.rows
+    (sides,) = basis.sides(target[None])
     if folds.is_whole:
         tested = basis.gram[None], sides[None]
         grams, rest = tested
