@@ -1,3 +1,6 @@
+import os
+import shutil
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -24,3 +27,17 @@ def service(tmp_path_factory):
 def served(service):
     """`served(spec, data)` is `restrap.run(spec, data)`, run over HTTP."""
     return service.api.run
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Finds a program that `make test` installs. Without it a test skips, except in CI."""
+
+    def find(name):
+        found = shutil.which(name)
+        if found is None:
+            stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+            stop(f"{name} is not on PATH. `make test` installs it where it can.")
+        return found
+
+    return find

@@ -1,8 +1,6 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.packaging.conftest import program  # noqa: F401
-
 QUIET = [
     "--disable-gpu",
     "--disable-quic",
@@ -17,7 +15,7 @@ expect.set_options(timeout=60_000)
 
 # For a module only: Playwright keeps an event loop running, which other tests must not meet.
 @pytest.fixture(scope="module")
-def browser(program):  # noqa: F811
+def browser(program):
     chromium = program("chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)

@@ -153,3 +153,12 @@ def test_data_from_a_later_release_is_refused(tmp_path):
             client.set(key("format"), FORMAT + 1)
         with pytest.raises(RuntimeError, match="Upgrade Restrap"):
             cluster.api()
+
+
+def test_a_users_own_folders_in_the_data_folder_are_left_alone(tmp_path):
+    notes = tmp_path / "data" / "scratch" / "notes.txt"
+    notes.parent.mkdir(parents=True)
+    notes.write_text("mine")
+    with serve(tmp_path, workers=1) as server:
+        wait_for(lambda: "Restrap is starting" in server.log)
+    assert notes.read_text() == "mine"

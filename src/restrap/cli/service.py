@@ -31,7 +31,7 @@ def serve(arguments: Namespace) -> int:
         environment = {
             "RESTRAP_REDIS_URL": redis_url,
             "RESTRAP_STORAGE_URL": settings.storage_url or str(folder / "files"),
-            "RESTRAP_SCRATCH_DIR": str(settings.scratch_dir or _emptied(folder / "scratch")),
+            "RESTRAP_SCRATCH_DIR": str(settings.scratch_dir or _fresh_scratch(folder)),
         }
         print(f"Restrap is starting at {_url(listener)} with its data in {folder}", flush=True)
         return supervise([redis, _api(listener, environment), _worker(arguments, environment)])
@@ -86,7 +86,8 @@ def _url(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _emptied(folder: Path) -> Path:
+def _fresh_scratch(data_dir: Path) -> Path:
+    folder = data_dir / "restrap-scratch"  # The data folder may hold a `scratch` of the user's own.
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(mode=0o700, exist_ok=True)
     return folder
