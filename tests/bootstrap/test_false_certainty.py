@@ -34,6 +34,7 @@ def test_values_just_inside_that_range_scale_exactly(scale):
     assert scaled.interval.high / scale**2 == approx(plain.interval.high)
 
 
-def test_a_group_of_one_row_is_called_out():
+def test_a_group_of_one_row_leaves_no_interval():
     result = run("bootstrap", "mean(x) - mean(x, where=a)", {"x": X, "a": np.arange(30) == 0})
-    assert "single row" in result.warnings[0].message
+    assert result.estimates[0].interval.low is None
+    assert "one row or cluster" in result.warnings[0].message

@@ -128,7 +128,7 @@ def test_leaving_one_out_matches_deleting_the_row():
     texts = [text for text in PLAIN if not text.startswith(("sum", "count"))]
     found = leave_one_out(reducer_for(table, texts), range(3, 7))
     expected = [plainly(table, 1 * (np.arange(ROWS) != row), texts) for row in range(3, 7)]
-    assert found.T == pytest.approx(np.array(expected))
+    assert pytest.approx(np.array(expected)) == found.T
 
 
 def test_slopes_match_finite_differences():
@@ -137,9 +137,8 @@ def test_slopes_match_finite_differences():
     move[[4, 9]] = 1e-5, -1e-5
     up, down = under(reducer, np.array([1 + move, 1 - move])).T
     smooth = [at for at, each in enumerate(reducer.quantities) if reducer.has_slopes(each)]
-    slopes = [
-        reducer.slopes(reducer.quantities[at], reducer.own, reducer.own_weights) for at in smooth
-    ]
+    quantities = [reducer.quantities[at] for at in smooth]
+    slopes = list(reducer.slopes(quantities, reducer.own, reducer.own_weights))
     assert len(smooth) > 20
     assert np.vstack(slopes) @ move == pytest.approx((up - down)[smooth] / 2, rel=1e-4, abs=1e-13)
 

@@ -24,8 +24,8 @@ def sum_(rows: Rows, x: Numbers) -> Quantity:
 
 @aggregate
 def mean(rows: Rows, x: Numbers) -> Quantity:
-    ones = x == 1
-    return rows.share(ones) if (ones | (x == 0)).all() else rows.mean(x)
+    binary = x.flat[0] in (0, 1) and ((x == 1) | (x == 0)).all()
+    return rows.share(x == 1) if binary else rows.mean(x)
 
 
 @aggregate

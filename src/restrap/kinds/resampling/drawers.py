@@ -1,7 +1,6 @@
 """Gives each scheme in a spec its way of drawing replicates from a sample."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -9,7 +8,7 @@ import polars as pl
 from restrap.core.aggregates.leaves import observe
 from restrap.core.aggregates.matrices import LeastSquares, Term
 from restrap.core.arrays import Floats
-from restrap.core.draws.bits import Word
+from restrap.core.draws.bits import Word, generator_for
 from restrap.core.draws.blocks import Blocks
 from restrap.core.draws.multinomial import Cells, Dirichlet, Multinomial
 from restrap.core.draws.scheme import Scheme
@@ -18,7 +17,7 @@ from restrap.core.intervals.evidence import Evidence
 from restrap.core.intervals.gather import Blocking, Gatherer
 from restrap.core.reducers.reducer import Reducer
 from restrap.core.resampling import replicates as weighted
-from restrap.core.resampling.families import simulate
+from restrap.core.resampling.families import fit_family
 from restrap.core.resampling.replicates import Replicates, batches
 from restrap.core.resampling.residuals import ErrorBootstrap
 from restrap.kinds.resampling.limits import check_block_length, parametric_groups
@@ -133,9 +132,10 @@ class _Errors(Drawer):
 class _Parametric(Drawer):
     def __init__(self, sample: Sample, key: Word, interval: str, options: ParametricScheme) -> None:
         super().__init__(sample, key, interval)
-        self._family = options.family
         self._names: Sequence[str] = options.columns or ()
-        self._groups = parametric_groups(sample, options)
+        self._columns = matrix(sample.table, self._names).T
+        groups = parametric_groups(sample, options)
+        self._fits = [(rows, fit_family(options.family, self._columns[:, rows])) for rows in groups]
 
     def draw(self, replicates: range) -> Replicates:
         size = _SIMULATED_NUMBERS // self._columns.size
@@ -144,16 +144,17 @@ class _Parametric(Drawer):
     def seconds_per_replicate(self) -> float:
         return 2e-8 * self._columns.size * len(self.sample.formulas.calls)
 
-    @cached_property
-    def _columns(self) -> Floats:
-        return matrix(self.sample.table, self._names).T
+    def _tables(self, replicates: range) -> Floats:
+        generator, count = generator_for(self.key, replicates), len(replicates)
+        if len(self._fits) == 1:
+            return self._fits[0][1](generator, count)
+        drawn = np.empty((count, *self._columns.shape))
+        for rows, simulate in self._fits:
+            drawn[..., rows] = simulate(generator, count)
+        return drawn
 
     def _values(self, replicates: range) -> Floats:
-        count = len(replicates)
-        generator = np.random.default_rng([int(self.key), replicates.start])
-        drawn = np.empty((count, *self._columns.shape))
-        for rows in self._groups:
-            drawn[..., rows] = simulate(self._family, self._columns[:, rows], generator, count)
+        count, drawn = len(replicates), self._tables(replicates)
         changed = [pl.Series(name, drawn[:, at].ravel()) for at, name in enumerate(self._names)]
         quantities = [each.quantity for each in self.sample.stacked(changed)]
         known = observe(quantities, (count,))

@@ -10,6 +10,7 @@ from restrap.kinds.resampling.study import Finding, in_segment
 
 _MOST_NOTICES_OF_A_CODE = 20
 _FEWEST_REPLICATES = 10
+_LOST_WITH_ONE_UNIT = 0.3  # A resample lacks any given unit about 37% of the time.
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,12 @@ def _why_undefined(finding: Finding) -> str | None:
         return f"has no interval. {finding.drawer.refusal}"
     if finding.evidence.replicates.size < _FEWEST_REPLICATES:
         return "has no interval, since it is undefined in nearly every resample."
+    exact = finding.evidence.binomial or finding.evidence.order is not None
+    if finding.undefined_share > _LOST_WITH_ONE_UNIT and not exact:
+        return (
+            f"has no interval. It is undefined in {finding.undefined_share:.0%} of resamples, so "
+            "it hangs on a group or level of one row or cluster, whose variation is unknown."
+        )
     return None
 
 

@@ -24,7 +24,6 @@ MAX_REPLICATES = 50_000_000
 
 _FEW_TRIALS = 10
 _FEW_CLUSTERS = 10
-_LOST_WITH_ONE_UNIT = 0.3  # A resample lacks any given unit about 37% of the time.
 
 
 @dataclass(frozen=True)
@@ -72,8 +71,6 @@ class Finding:
         drawn = self.resamples
         if 0 < (lost := drawn - self.evidence.replicates.size) < drawn:
             message = f"{name} is undefined in {lost:,} of {drawn:,} resamples, which are left out."
-            if self.undefined_share > _LOST_WITH_ONE_UNIT:
-                message += " It hangs on a single row or cluster, so its interval is too narrow."
             yield Notice(code="undefined_resamples", message=message)
 
 

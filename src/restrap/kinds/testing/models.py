@@ -24,6 +24,10 @@ class HypothesisResult(Result):
     """The chance, under the null, of a statistic this small or smaller."""
     p_greater: float
     """The chance, under the null, of a statistic this large or larger."""
+    significant: bool
+    """Whether `p_value` is at most `level`."""
+    level: float
+    """One minus the spec's `confidence`."""
     exact: bool
     """Whether every arrangement was counted."""
     resamples: int

@@ -15,7 +15,7 @@ import polars as pl
 
 from restrap.core.aggregates.leaves import Gram, Leaf, Ordered, leaves_of, observe
 from restrap.core.arrays import Array, Floats, Ints
-from restrap.core.draws.bits import Word
+from restrap.core.draws.bits import Word, generator_for
 from restrap.core.draws.subsets import Subsets, coin_flips, shuffled
 from restrap.core.permutations.arrangements import list_arrangements
 from restrap.core.permutations.masks import MaskReducer
@@ -173,7 +173,7 @@ class _Tables(_Variants):
 
     def _lines(self, replicates: range) -> Floats:
         assert self.plan.crosstab is not None
-        generator = np.random.default_rng([int(self.key), replicates.start])
+        generator = generator_for(self.key, replicates)
         tables = [
             random_tables(generator, each, len(replicates), replace=self.plan.replace)
             for each in self.plan.crosstab.tables

@@ -34,15 +34,18 @@ class NullDistribution:
         tail = tails.get(alternative, min(tails.values()))
         sides = 2 if alternative == "two_sided" else 1
         spread = sides * math.sqrt(tail * (1 - tail) / max(self._defined.size, 1))
+        level = round(1 - spec.confidence, 12)
         fields = {
             "rows_used": usable.table.height,
             "rows_dropped": usable.dropped,
-            "warnings": [*usable.notices(), *self._notices(tail, sides, 1 - spec.confidence)],
+            "warnings": [*usable.notices(), *self._notices(tail, sides, level)],
             "statistic": self.observed,
             "alternative": alternative,
             "p_value": min(sides * tail, 1.0),
             "p_less": tails["less"],
             "p_greater": tails["greater"],
+            "significant": sides * tail <= level,
+            "level": level,
             "exact": self.exact,
             "resamples": self.values.size,
             "monte_carlo_error": 0.0 if self.exact else spread,

@@ -6,7 +6,6 @@ from restrap.kinds.reporting.vega import Heading
 from restrap.kinds.reporting.wording import counted, number, p_value
 from restrap.kinds.testing.models import HypothesisResult
 
-_LEVEL = 0.05
 _AS_FAR = {"two_sided": "as extreme as", "less": "as small as", "greater": "as large as"}
 
 
@@ -33,19 +32,20 @@ def _sentence(result: HypothesisResult) -> str:
     observed = "the one observed" if result.statistic is None else number(result.statistic)
     subject = f"a statistic {_AS_FAR[result.alternative]} {observed}"
     p = f"(p = {p_value(result.p_value)})"
-    if not result.exact and abs(result.p_value - _LEVEL) < 2 * result.monte_carlo_error:
+    level = f"{100 * result.level:g}%"
+    if not result.exact and abs(result.p_value - result.level) < 2 * result.monte_carlo_error:
         return (
             f"The evidence from {subject} is borderline {p}: it takes more resamples to tell "
-            "which side of the 5% level it lies on."
+            f"which side of the {level} level it lies on."
         )
-    if result.p_value <= _LEVEL:
+    if result.significant:
         return (
             f"Chance alone would seldom give {subject} {p}, so the null hypothesis is rejected "
-            "at the 5% level."
+            f"at the {level} level."
         )
     return (
-        f"Chance alone could give {subject} {p}, so at the 5% level these data neither show an "
-        "effect nor rule one out."
+        f"Chance alone could give {subject} {p}, so at the {level} level these data neither show "
+        "an effect nor rule one out."
     )
 
 
