@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -96,6 +98,19 @@ def test_no_penalty_is_least_squares():
     expected = np.linalg.lstsq(np.column_stack([x, np.ones(50)]), y)[0][:6]
     np.testing.assert_allclose(path[0], expected, atol=1e-8)
     assert intercepts[0] == pytest.approx(y.mean() - (x + 1e6).mean(axis=0) @ expected)
+
+
+def test_a_tall_table_never_holds_every_penalty_s_residuals():
+    *x, noise = np.random.default_rng(0).normal(size=(3, 200_000))
+    lasso = Lasso(np.transpose(x), x[0] + noise)
+    penalties = np.geomspace(1, 0.01, 100)
+    lasso.solve(penalties[:1])
+    tracemalloc.start()
+    path, _ = lasso.solve(penalties)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < penalties.size * noise.nbytes / 2
+    np.testing.assert_allclose(path[:, 0], 1 - penalties, atol=0.01)
 
 
 def awkward_problem(seed, rows, width, style):

@@ -1,5 +1,4 @@
 import pickle
-import tracemalloc
 
 import numpy as np
 import polars as pl
@@ -7,6 +6,7 @@ import pytest
 from sklearn.linear_model import LinearRegression, LogisticRegression, lasso_path
 
 import restrap
+from restrap.core.stability import panels
 from restrap.kinds import catalog
 from restrap.local import compute
 from restrap.tables.outline import Outline
@@ -271,17 +271,11 @@ def test_a_wide_result_keeps_its_long_outputs_in_tables():
     assert outcome.tables["breakdown"]().height == 2000 * kept
 
 
-def test_a_path_is_screened_on_a_tall_table_in_less_memory_than_its_predictions():
-    data = table(400_000, 2)
-    restrap.run(spec(LASSO, resamples=2), table())
-    tracemalloc.start()
-    result = restrap.run(spec(LASSO, resamples=2), data)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 100 * 200_000 * 8
-    scores = [each.score for each in result.screened]
-    assert scores == sorted(scores, reverse=True)
-    assert scores[-1] == pytest.approx(1, abs=0.02)
+def test_a_path_scores_alike_in_batches(monkeypatch):
+    whole = restrap.run(spec(LASSO), table()).screened
+    monkeypatch.setattr(panels, "_BATCH_CELLS", 7 * 60)
+    batched = restrap.run(spec(LASSO), table()).screened
+    np.testing.assert_allclose([each.scores for each in batched], [each.scores for each in whole])
 
 
 def test_chunks_give_the_same_answer_in_any_process_and_order():
