@@ -1,6 +1,0 @@
-import os
-import shutil
-
-import pytest
-
-
