@@ -69,6 +69,13 @@ def test_sorting_by_shop_and_date_still_splits_by_date():
     assert (result.folds[0].train_end, result.folds[0].test_start) == ("2024-01-05", "2024-01-06")
 
 
+def test_sorting_by_date_and_ticker_keeps_each_date_on_one_side():
+    days = [date(2024, 1, 1) + timedelta(i) for i in range(20)]
+    table = {"ticker": [*"a" * 20, *"b" * 20, *"c" * 20], "day": days * 3, "x": X, "y": Y}
+    result = run(table, prepare={"order_by": ["day", "ticker"]}, split={"method": "time_series"})
+    assert all("2024" in fold.train_end < fold.test_start for fold in result.folds)
+
+
 def test_a_calm_test_period_is_not_taken_for_signal():
     fields = {"models": [{"type": "linear"}], "split": {"method": "time_series"}}
     spread, found = np.where(np.arange(180) < 30, 5, 1), []

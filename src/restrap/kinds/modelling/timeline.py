@@ -26,7 +26,9 @@ def time_columns(outline: Outline, prepare: Prepare, time: str | None) -> list[s
     dates = [name for name, kind in outline.types.items() if kind in ("date", "datetime")]
     if ordered := [name for name in listed(prepare.order_by) if name not in listed(prepare.per)]:
         # What is sorted by before a date, such as a shop's number, is not part of the time.
-        return ordered[next((at for at, name in enumerate(ordered) if name in dates), 0) :]
+        # Nor is text after it, such as a ticker.
+        first, *later = ordered[next((at for at, name in enumerate(ordered) if name in dates), 0) :]
+        return [first, *(name for name in later if outline.types[name] != "text")]
     dates = [name for name in dates if name not in prepare.derive]
     if len(dates) > 1:
         raise InputError(
