@@ -295,6 +295,13 @@ def test_chunks_give_the_same_answer_in_any_process_and_order():
     assert catalog.start(parsed, outline).merge(parts).result == restrap.run(parsed, outline.table)
 
 
+def test_a_target_named_like_a_pattern_may_have_gaps():
+    data = table().rename({"y": "^y.*$", "x0": "^x.*$"})
+    data = pl.DataFrame({**data.to_dict(), "^y.*$": [None, *table()["y"][1:]]})
+    result = restrap.run(spec(target="^y.*$", track="predictions", points=2), data)
+    assert ([each.row for each in result.estimates], result.rows_dropped) == ([0, 1], 1)
+
+
 def test_column_names_are_only_text():
     data = table().rename({"x0": "^x.*$", "x1": "*", "x2": "fit", "x3": "value"})
     outcome = compute(spec(LASSO, track="coefficients", perturbations="noise"), data)

@@ -12,7 +12,7 @@ from restrap.kinds.common.results import Notice
 from restrap.kinds.common.work import Analysis
 from restrap.kinds.pursuit.results import ROWS_SHOWN
 from restrap.kinds.pursuit.specs import RankingFields
-from restrap.tables.columns import is_complete, matrix, plain
+from restrap.tables.columns import is_complete, matrix, plain, unnamed
 from restrap.tables.outline import NUMERIC, Outline
 
 
@@ -37,7 +37,7 @@ class Indicators:
             values = values.take(kept, axis=1)
         values[[name in spec.cost for name in names]] *= -1
         numbered = spec.id is None
-        ids = analysis.original_rows(kept) if numbered else table.get_column(spec.id).gather(kept)
+        ids = analysis.original_rows(kept) if numbered else unnamed(table, spec.id).gather(kept)
         constant = values.min(axis=1) == values.max(axis=1)
         warnings = [
             *constant_columns([name for name, flat in zip(names, constant, strict=True) if flat]),

@@ -18,7 +18,7 @@ from restrap.kinds.stability.null_tables import NullTables
 from restrap.kinds.stability.paths import with_paths
 from restrap.kinds.stability.spec import StabilitySpec
 from restrap.kinds.stability.variants import named_preparations
-from restrap.tables.columns import select
+from restrap.tables.columns import select, unnamed
 from restrap.tables.outline import Outline
 
 REAL = 0
@@ -48,7 +48,7 @@ class Study:
     @cached_property
     def unlabelled(self) -> Ints:
         """The rows with no target that get predictions."""
-        missing = np.flatnonzero(self.table.get_column(self.spec.target).is_null().to_numpy())
+        missing = np.flatnonzero(unnamed(self.table, self.spec.target).is_null().to_numpy())
         return missing[: self.spec.points if self.spec.track == "predictions" else 0]
 
     @cached_property
