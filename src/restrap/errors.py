@@ -32,6 +32,8 @@ class InputError(RestrapError, ValueError):
 class FormulaError(InputError):
     code = "invalid_formula"
     title = "A formula has a mistake"
+    problem = ""
+    """The sentence alone, without the pointer into the formula."""
 
 
 class FileError(InputError):

@@ -8,8 +8,8 @@ from restrap.errors import InputError
 X = np.random.default_rng(0).normal(size=30)
 
 
-def run(kind, statistic, table):
-    return restrap.run({"kind": kind, "statistics": [statistic]}, table)
+def run(kind, statistic, table, **fields):
+    return restrap.run({"kind": kind, "statistics": [statistic], **fields}, table)
 
 
 def test_the_jackknife_does_not_take_a_perfect_rate_as_certain():
@@ -38,3 +38,10 @@ def test_a_group_of_one_row_leaves_no_interval():
     result = run("bootstrap", "mean(x) - mean(x, where=a)", {"x": X, "a": np.arange(30) == 0})
     assert result.estimates[0].interval.low is None
     assert "one row or cluster" in result.warnings[0].message
+
+
+def test_a_rate_on_counted_cells_rests_on_all_the_rows():
+    table = {"y": [1, 0], "p": [1, 0], "n": [4000, 6000]}
+    result = run("bootstrap", "f1(y, p)", table, counts="n")
+    assert result.estimates[0].interval.low == approx(0.025 ** (1 / 4000))
+    assert [each.code for each in result.warnings] == ["no_variation"]

@@ -87,7 +87,7 @@ def test_a_calm_spell_is_not_taken_for_signal():
     assert rejected <= 12  # The upper 1% point of a binomial with a mean of 6.
 
 
-def test_clusters_of_unlike_sizes_trade_only_what_is_uniform_within_them():
+def test_clusters_of_unlike_sizes_still_trade():
     rng, shop = np.random.default_rng(0), np.repeat(np.arange(24), np.arange(2, 26))
     size = rng.normal(size=24)[shop]
     data = {"size": size, "y": 3 * size + rng.normal(size=shop.size), "shop": shop}
@@ -96,4 +96,4 @@ def test_clusters_of_unlike_sizes_trade_only_what_is_uniform_within_them():
         for name in ("size", "y")
     )
     assert (by_feature.test.significant, by_feature.warnings) == (["size"], [])
-    assert [each.code for each in by_target.warnings] == ["clusters_cannot_trade"]
+    assert (by_target.test.significant, by_target.warnings) == (["size"], [])

@@ -7,8 +7,9 @@ from functools import cached_property
 import polars as pl
 
 from restrap.core.aggregates.leaves import Upscale
+from restrap.errors import FormulaError
 from restrap.formula.statistics import Builder, Formulas, Statistic
-from restrap.formula.syntax import Node, PlacedError
+from restrap.formula.syntax import Node
 
 
 class SegmentFormulas(Formulas):
@@ -31,7 +32,7 @@ class SegmentFormulas(Formulas):
     def _statistics(self, formula: Node, builder: Builder) -> list[Statistic]:
         try:
             return super()._statistics(formula, builder)
-        except PlacedError as error:
+        except FormulaError as error:
             undefined = Upscale() * math.nan
             terms = super()._statistics(formula, self._whole_builder)
             return [replace(each, quantity=undefined, refusal=error.problem) for each in terms]

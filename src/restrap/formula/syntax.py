@@ -37,12 +37,6 @@ _HINTS = {
 _NAME_HINT = 'Write a column whose name has spaces or punctuation as col("its name").'
 
 
-class PlacedError(FormulaError):
-    """A refusal that points into a formula. `problem` is its sentence, without the pointer."""
-
-    problem = ""
-
-
 @dataclass(frozen=True)
 class Source:
     """A formula's text, and the spec field that it came from."""
@@ -53,7 +47,7 @@ class Source:
     def refuse(self, problem: str, start: int) -> NoReturn:
         first = max(0, start - 60)
         line = re.sub(r"\s", " ", self.text[first : start + 60])
-        error = PlacedError(
+        error = FormulaError(
             f"{problem} At character {start + 1}:\n{line}\n{' ' * (start - first)}^",
             field=self.field,
         )

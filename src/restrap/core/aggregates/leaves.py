@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 from functools import reduce
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class Leaf(Quantity):
     shape: tuple[int, ...] = ()
 
     def __init__(self) -> None:
-        super().__init__(self.observed)
+        super().__init__(_never_reduced)
 
     def observed(self) -> Floats:
         raise NotImplementedError
@@ -165,6 +165,10 @@ def observe(quantities: Sequence[Quantity], tables: tuple[int, ...] = ()) -> Val
         value = value.reshape(leaf.shape + (1,) * absent + value.shape[len(leaf.shape) :])
         known[leaf] = np.broadcast_to(value, leaf.shape + tables)
     return known
+
+
+def _never_reduced() -> NoReturn:
+    raise LookupError("A leaf's value comes from `observe` or from a reducer.")
 
 
 def _product(factors: Sequence[Array]) -> Floats:

@@ -57,7 +57,7 @@ def _subsets(masks: OutBytes, key: Word, first: int, strata: IntVector, kept: In
                 size = _biased_flips(mask, own, chance, words)
             else:
                 mask[:] = 2 * kept[stratum] > mask.size
-                size = mask.size * np.int64(mask[0])
+                size = mask.size * int(mask[0] > 0)
             surplus, excess = np.uint8(size > kept[stratum]), abs(size - kept[stratum])
             place = mask.size
             while excess > 0:

@@ -1,5 +1,6 @@
 """Picks the interval method that holds its level, and reads ends and p-values off it."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -61,7 +62,7 @@ class Method:
         if not evidence.varies:
             return 0.0
         squares = ((evidence.replicates - evidence.replicates.mean()) / evidence.std_error) ** 2
-        of_error = evidence.std_error * float(squares.std()) / (2 * count**0.5)
+        of_error = evidence.std_error * float(squares.std()) / (2 * math.sqrt(count))
         if self.name in _SMOOTH_IN_REPLICATES:
             return of_error
         tail = (1 - level) / 2

@@ -6,6 +6,7 @@ from functools import cache, cached_property, partial
 
 import numpy as np
 
+from restrap.core.aggregates.leaves import observe
 from restrap.core.aggregates.quantity import Quantity, Values
 from restrap.core.arrays import Floats, Ints
 from restrap.core.intervals.evidence import Evidence
@@ -29,6 +30,7 @@ class Gatherer:
         self.reducer = reducer
         self.strata = strata
         self._rates = cache(_rates)
+        self._counts: dict[Quantity, float] = {}
 
     @cached_property
     def values(self) -> Floats:
@@ -46,7 +48,15 @@ class Gatherer:
     def trials(self, quantity: Quantity) -> list[tuple[float, str]]:
         """The counts that the rates in a statistic rest on, and what each counts."""
         counts = (pair for rate in self._rates(quantity) for pair in rate.traits.trials)
-        return sorted({(count.value(self.reducer.own).item(), noun) for count, noun in counts})
+        return sorted({(self._count(count), noun) for count, noun in counts})
+
+    def _count(self, count: Quantity) -> float:
+        """These counts are no part of the statistics, so the reducer has not summed them."""
+        if count not in self._counts:
+            units, frequency = self.reducer.units, self.reducer.frequency
+            cells = frequency is not None and Reducer([count], units, None, frequency)
+            self._counts[count] = count.value(cells.own if cells else observe([count])).item()
+        return self._counts[count]
 
     def evidence(
         self, line: int, found: Replicates, own_error: float, blocking: Blocking | None

@@ -35,10 +35,12 @@ def fit_family(family: Family, columns: Floats) -> Simulate:
         logs = fit_family("normal", np.log(columns))
         return lambda generator, count: np.exp(logs(generator, count))
     if family == "normal":
-        root = np.linalg.qr((columns - mean).T, mode="r").T / np.sqrt(columns.shape[1])
+        root = np.linalg.qr((columns - mean).T).R.T / np.sqrt(columns.shape[1])
         return partial(_correlated, mean, root, columns.shape[1])
     if family == "poisson":
-        return lambda generator, count: generator.poisson(mean, (count, *columns.shape)) * 1.0
+        return lambda generator, count: generator.poisson(mean, (count, *columns.shape)).astype(
+            float
+        )
     form = 1.0
     if family == "gamma":  # Minka's (2002) approximation to the maximum likelihood shape.
         gap = max(np.log(mean).item() - np.log(columns).mean(), 1e-15)

@@ -58,12 +58,11 @@ class ErrorBootstrap:
         """Sandwich standard errors, or for the residual bootstrap pooled ones, up to a factor."""
         squares = self._loadings**2
         if not self._wild:
-            pooled = np.add.reduceat(residuals**2, self._strata[:-1], axis=1) / np.diff(
-                self._strata
-            )
-            return np.sqrt(np.add.reduceat(squares, self._strata[:-1], axis=1) @ pooled.T)
+            firsts, sizes = self._strata[:-1], np.diff(self._strata)
+            pooled = np.add.reduceat(residuals**2, firsts, axis=1) / sizes
+            return np.asarray(np.sqrt(np.add.reduceat(squares, firsts, axis=1) @ pooled.T))
         if self._firsts is None:
-            return np.sqrt(squares @ (residuals**2).T)
+            return np.asarray(np.sqrt(squares @ (residuals**2).T))
         scores = (
             np.add.reduceat(each * residuals, self._firsts, axis=1) for each in self._loadings
         )

@@ -7,6 +7,8 @@ from restrap.core.draws import subsets
 from restrap.core.draws.bits import key_for
 from restrap.core.streams import stream
 
+_BAND = 8  # About how many groups of unshared sizes trade with each other.
+
 
 def shuffled(target: Array, numbers: range, seed: int, within: Ints | None = None) -> Array:
     """One line per permutation. Rows trade targets freely, or only `within` their own label."""
@@ -21,18 +23,27 @@ def swapped_by_group(target: Array, numbers: range, seed: int, groups: Ints) -> 
     """Keeps each group's targets together, since they are alike even with no signal.
 
     Where each group has one target, any two may trade. Otherwise groups of one size trade, and
-    rows are shuffled within each.
+    rows are shuffled within each. A group whose size no other shares trades with one of like size,
+    whose targets are then repeated or cut short.
     """
     own = np.empty(groups.max() + 1, dtype=target.dtype)
     own[groups] = target
     if np.array_equal(own[groups], target):
         return shuffled(own, numbers, seed).take(groups, axis=1)
     sizes, order = np.bincount(groups), np.argsort(groups, kind="stable")
-    starts, by_size = np.cumsum(sizes) - sizes, np.unique_inverse(sizes).inverse_indices
-    donors = shuffled(starts, numbers, seed + 1, by_size)
-    offsets = np.argsort(order) - starts[groups]
+    starts = np.cumsum(sizes) - sizes
+    donors = shuffled(np.arange(sizes.size), numbers, seed + 1, _size_classes(sizes))[:, groups]
+    offsets = (np.argsort(order) - starts[groups]) % sizes[donors]
     mixed = shuffled(target, numbers, seed, groups)
-    return np.take_along_axis(mixed, order[donors[:, groups] + offsets], axis=1)
+    return np.take_along_axis(mixed, order[starts[donors] + offsets], axis=1)
+
+
+def _size_classes(sizes: Ints) -> Ints:
+    alone = np.flatnonzero(np.bincount(sizes)[sizes] == 1)
+    bands = np.arange(alone.size) * max(alone.size // _BAND, 1) // max(alone.size, 1)
+    classes = sizes.copy()
+    classes[alone[np.argsort(sizes[alone])]] = -1 - bands
+    return np.unique_inverse(classes).inverse_indices
 
 
 def rotated_in_time(target: Array, numbers: range, seed: int, times: Ints, lags: int) -> Array:

@@ -17,7 +17,7 @@ def holm(p_values: ArrayLike) -> Floats:
     order = np.argsort(raw, kind="stable")[: np.count_nonzero(~np.isnan(raw))]
     adjusted = np.full(raw.size, np.nan)
     adjusted[order] = np.maximum.accumulate(raw[order] * np.arange(order.size, 0, -1))
-    return np.minimum(adjusted, 1.0)
+    return adjusted.clip(max=1.0)
 
 
 def verdict(

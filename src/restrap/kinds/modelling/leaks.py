@@ -47,13 +47,14 @@ def unsafe_columns(
             found[name] = ("leaky_column", "holds values that the target is made of")
         elif max(own.values(), default=0) > 0:
             found[name] = ("leaky_column", "looks ahead in time")
-        elif outline.table is not None and _identifies(outline.table.get_column(name)):
+        elif outline.table is not None and identifies(outline.table.get_column(name)):
             why = "looks like an identifier (if rows share its values, give it as `split.group`)"
             found[name] = ("identifier_column", why)
     return found
 
 
-def _identifies(column: pl.Series) -> bool:
+def identifies(column: pl.Series) -> bool:
+    """Whether the column only names rows, going by its name and how many values it has."""
     named, text = _ID_NAME.fullmatch(column.name[-100:]), column.dtype == pl.String
     if not (text or (named and column.dtype.is_numeric())):
         return False

@@ -9,13 +9,12 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from restrap.core.pursuit.effort import BRIEF, Effort, most_clusters
 from restrap.errors import InputError, LimitError, suggestion
-from restrap.kinds.common.specs import Column, Options, Prepare, ResultT, Spec
-from restrap.kinds.modelling.leaks import unsafe_columns
+from restrap.kinds.common.specs import Column, Options, ResultT, Spec
+from restrap.kinds.modelling.leaks import identifies
 from restrap.tables.columns import complete_rows, numbers
 from restrap.tables.outline import NUMERIC, Outline
 
 MOST_FEATURES = 500
-_NO_TARGET = "\0"
 _MOST_SECONDS = 6 * 3_600
 _USUAL_FACTORS = {"spread": 0.5, "range": 0.25}
 
@@ -71,11 +70,9 @@ class RankingFields(Spec[ResultT]):
         return self if outline.table is None else completed
 
     def usual_features(self, outline: Outline) -> list[str]:
-        types = {
-            name: of for name, of in outline.types.items() if of in NUMERIC and name != self.id
-        }
-        identifiers = unsafe_columns(replace(outline, types=types), Prepare(), _NO_TARGET, ())
-        return [name for name in types if name not in identifiers]
+        numeric = [name for name, of in outline.types.items() if of in NUMERIC and name != self.id]
+        table = outline.table
+        return [name for name in numeric if table is None or not identifies(table.get_column(name))]
 
     def _completed(self, outline: Outline) -> Self:
         if self.id is not None:

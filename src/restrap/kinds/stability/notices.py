@@ -24,7 +24,6 @@ def notices(study: Study, result: StabilityResult) -> list[Notice]:
         *_about_screening(study, result),
         *_about_fits(result),
         *_about_rows(study),
-        *_about_null(study),
         *map(_in_our_terms, islice(about_features, _MOST_ABOUT_FEATURES)),
     ]
 
@@ -71,15 +70,6 @@ def _about_fits(result: StabilityResult) -> Iterator[Notice]:
             code="undefined_estimate",
             message=f"{undefined} of the estimates are null, since no fit gave them a value: the "
             "fits failed, lacked a level or a class, or had no defined score.",
-        )
-
-
-def _about_null(study: Study) -> Iterator[Notice]:
-    if study.spec.null and (share := study.null_tables.stranded_share) > 0.5:
-        yield Notice(
-            code="clusters_cannot_trade",
-            message=f"{share:.0%} of the rows are in clusters with no other of their size to trade "
-            "with, so the PCS test can miss an effect that lies only between clusters.",
         )
 
 

@@ -36,15 +36,6 @@ class NullTables:
         return replace(problem, features=Features(columns, problem.features.levels))
 
     @property
-    def stranded_share(self) -> float:
-        """The share of rows whose cluster has no other to trade with."""
-        groups, times = self._units.groups, self._units.times
-        if groups is None or times is not None or self._firsts is not None:
-            return 0.0
-        sizes = np.bincount(groups)
-        return float(sizes[np.bincount(sizes)[sizes] == 1].sum() / groups.size)
-
-    @property
     def _moves_target(self) -> bool:
         """In time it is the features that move, or a calm held-out period would pass for signal."""
         return self._spec.target in listed(self._null.shuffle) and self._units.times is None
