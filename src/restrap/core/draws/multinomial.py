@@ -18,6 +18,7 @@ from restrap.core.jit import helper, kernel
 
 _POISSON_FROM = 400
 _TILE = 2048
+_STRIDE = 256
 _SLOTS = 65_536  # A count is looked up from 16 random bits.
 _COMMON = 8  # Counts below this have slots of their own.
 _LARGEST = 24  # Larger counts have a probability under 1e-24.
@@ -134,28 +135,45 @@ def _poisson(counts: NDArray[np.uint8], key: Word, table: Floats, words: NDArray
         fill(words[: (tile.size + 3) // 4], key, first // 4)
         subtotal, largest = _look_up(tile, slots, table)
         if largest == _COMMON:
-            for place in range(tile.size):
-                if tile[place] == _COMMON:
-                    chance, count = uniform(word(key, counts.size + first + place)), 0
-                    while count < _LARGEST - 1 and table[_COMMON + count] < chance:
-                        count += 1
-                    tile[place] = count
-                    subtotal += count - _COMMON
+            subtotal += _redraw_spares(tile, key, counts.size + first, table)
         total += subtotal
     return total
 
 
 @helper
 def _look_up(tile: NDArray[np.uint8], slots: NDArray[np.uint16], table: Floats) -> tuple[int, int]:
-    """Counts the table's bounds below each slot. Narrow types keep the vector lanes narrow."""
-    short = np.uint16
+    """Finds the last of the table's bounds below each slot. Narrow types fill more vector lanes."""
+    short, byte = np.uint16, np.uint8
     a, b, c, d = short(table[0]), short(table[1]), short(table[2]), short(table[3])
     e, f, g, h = short(table[4]), short(table[5]), short(table[6]), short(table[7])
-    total = largest = short(0)
+    total, largest = short(0), byte(0)
     for place in range(tile.size):
         slot = slots[place]
-        count = short(slot > a) + short(slot > b) + short(slot > c) + short(slot > d)
-        count = short(count + short(slot > e) + short(slot > f) + short(slot > g) + short(slot > h))
-        tile[place] = count
+        count = byte(1) if slot > a else byte(0)
+        count = byte(2) if slot > b else count
+        count = byte(3) if slot > c else count
+        count = byte(4) if slot > d else count
+        count = byte(5) if slot > e else count
+        count = byte(6) if slot > f else count
+        count = byte(7) if slot > g else count
+        tile[place] = count = byte(8) if slot > h else count
         total, largest = short(total + count), max(largest, count)
     return int(total), int(largest)
+
+
+@helper
+def _redraw_spares(tile: NDArray[np.uint8], key: Word, first: int, table: Floats) -> int:
+    """Gives the few units that landed on a spare slot their counts. Returns the change in total."""
+    change = 0
+    for start in range(0, tile.size, _STRIDE):
+        part, largest = tile[start : start + _STRIDE], np.uint8(0)
+        for place in range(part.size):
+            largest = max(largest, part[place])
+        for place in range(part.size if largest == _COMMON else 0):
+            if part[place] == _COMMON:
+                chance, count = uniform(word(key, first + start + place)), 0
+                while count < _LARGEST - 1 and table[_COMMON + count] < chance:
+                    count += 1
+                part[place] = count
+                change += count - _COMMON
+    return change

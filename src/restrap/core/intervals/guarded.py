@@ -22,8 +22,8 @@ def student(evidence: Evidence) -> Curve:
 
     def curve(p: Floats) -> Floats:
         skew = np.nan_to_num(evidence.acceleration) * (2 * ndtri(p) ** 2 + 1)
-        reach: Floats = stdtrit(evidence.freedom, p) + np.where(skew * (p - 0.5) > 0, skew, 0)
-        return scale.step(evidence.value, reach * _error(evidence))
+        reach = np.where(skew * (p - 0.5) > 0, skew, 0) + stdtrit(evidence.freedom, p)
+        return scale.step(evidence.value, np.asarray(reach * _error(evidence)))
 
     return curve
 
