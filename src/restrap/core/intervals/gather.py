@@ -173,8 +173,7 @@ def _rates(quantity: Quantity) -> list[Quantity]:
 
 def _skewness(shifts: Floats, counted: Floats) -> float:
     """Σ x³ / (Σ x²)^1.5, where `counted` is each x times its frequency."""
-    size = np.abs(shifts).max(initial=0.0)
-    if size == 0:
+    squares = float(shifts @ counted)
+    if not squares > 0:
         return math.nan
-    shifts, counted = shifts / size, counted / size
-    return float((shifts * shifts) @ counted / (shifts @ counted) ** 1.5)
+    return float(np.einsum("i,i,i", shifts, shifts, counted)) / squares / math.sqrt(squares)

@@ -68,8 +68,9 @@ def centred_influence(left_out: Floats, strata: Ints, frequency: Floats | None) 
     shifts = left_out[0] - left_out
     totals = sizes if frequency is None else np.add.reduceat(frequency, starts)
     means = np.add.reduceat(shifts if frequency is None else shifts * frequency, starts) / totals
-    shifts -= np.repeat(means, sizes)
-    shifts *= np.repeat(1 - 1 / totals, sizes)
+    repeats = sizes if sizes.size > 1 else 1  # One stratum broadcasts, which spares memory.
+    shifts -= np.repeat(means, repeats)
+    shifts *= np.repeat(1 - 1 / totals, repeats)
     return np.asarray(shifts)
 
 

@@ -26,7 +26,7 @@ from restrap.core.resampling.replicates import batch_size, batches
 from restrap.formula.syntax import Node, columns_in
 from restrap.kinds.testing.rearrangement import Rearrangement
 
-_CACHED_NUMBERS = 2**16
+_CACHED_NUMBERS = 2**17
 _STACKED_NUMBERS = 2**18
 _MOST_VARIANTS = 16
 _MOST_VARIANT_ROWS = 20_000_000
