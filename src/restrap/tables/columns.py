@@ -16,7 +16,8 @@ Level = bool | int | float | str
 
 
 def select(table: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
-    return pl.DataFrame([table.get_column(name) for name in dict.fromkeys(names)])
+    wanted = list(dict.fromkeys(names))
+    return table if wanted == table.columns else pl.DataFrame([*map(table.get_column, wanted)])
 
 
 def unnamed(table: pl.DataFrame, name: str) -> pl.Series:
@@ -26,9 +27,9 @@ def unnamed(table: pl.DataFrame, name: str) -> pl.Series:
 def is_complete(table: pl.DataFrame, names: Iterable[str]) -> Bools:
     """Which rows have a value in every one of these columns."""
     complete = np.ones(table.height, dtype=bool)
-    for column in (unnamed(table, name) for name in names):
-        if column.has_nulls():
-            complete &= column.is_not_null().to_numpy()
+    for name in names:
+        if table.get_column(name).has_nulls():
+            complete &= unnamed(table, name).is_not_null().to_numpy()
     return complete
 
 
@@ -60,8 +61,8 @@ def matrix(table: pl.DataFrame, names: Sequence[str]) -> Floats:
 
 def codes(column: pl.Series) -> tuple[Ints, list[Level]]:
     """Each row's place among the column's sorted levels (-1 if missing), and those levels."""
-    levels = column.alias("").drop_nulls().unique().sort()
-    return _places(column, levels), plain(levels)
+    places = _places(column)
+    return places, plain(column.alias("")[one_row_each(places)])
 
 
 def joint_codes(columns: Iterable[pl.Series], rows: int, within: Ints | None = None) -> Ints:
@@ -75,9 +76,9 @@ def joint_codes(columns: Iterable[pl.Series], rows: int, within: Ints | None = N
 
 def one_row_each(places: Ints) -> Ints:
     """For codes that run from 0 with no gaps: a row that has each."""
-    rows = np.empty(int(places.max()) + 1, dtype=np.int64)
+    rows = np.empty(int(places.max(initial=-1)) + 2, dtype=np.int64)  # The last takes the -1s.
     rows[places] = np.arange(places.size)
-    return rows
+    return rows[:-1]
 
 
 def rows_of_each(places: Ints) -> list[Ints]:
@@ -85,10 +86,10 @@ def rows_of_each(places: Ints) -> list[Ints]:
     return np.split(np.argsort(places, kind="stable"), np.cumsum(np.bincount(places))[:-1])
 
 
-def _places(column: pl.Series, levels: pl.Series | None = None) -> Ints:
+def _places(column: pl.Series) -> Ints:
     column = column.alias("")
     if column.dtype == pl.String:
-        levels = column.drop_nulls().unique().sort() if levels is None else levels
+        levels = column.drop_nulls().unique().sort()
         return column.cast(pl.Enum(levels)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
     whole = column.dtype.is_integer() or column.dtype == pl.Boolean
     if whole and not column.has_nulls() and not column.is_empty():

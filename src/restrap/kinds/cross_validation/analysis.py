@@ -91,6 +91,6 @@ def _intervals_for(evidence: Evidence) -> str:
         f"{new} rows" if evidence.trial.pooled else f"sets of about {tested.mean():,.0f} {new} rows"
     )
     return (
-        f"The mean score on {scored} of this way of modelling, trained on about {rows:,.0f} "
-        "rows like these. It is not the score of any one fitted model."
+        f"The mean score that this way of modelling gets on {scored}, when it is trained on about "
+        f"{rows:,.0f} rows like these. It is not the score of any one fitted model."
     )
