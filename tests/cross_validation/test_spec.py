@@ -165,7 +165,7 @@ def test_a_panel_with_holes_never_trains_on_a_target_that_reaches_the_test_perio
         ),
         ({"target": "label", "metrics": ["mse"]}, "metrics: 'mse' does not score"),
         ({"metrics": ["accuracy"]}, "holds fractions"),
-        ({"metrics": ["auc"]}, "there is no metric"),
+        ({"metrics": ["auc"]}, "metrics.0.: 'auc' is not a choice here. Did you mean 'roc_auc'"),
         ({"models": [{"type": "ridge", "alpah": 1}]}, "Did you mean 'alpha'"),
         ({"models": [{"type": "ridge", "tune": True}]}, "nothing to tune"),
         ({"baseline": "lineal"}, "baseline: .* Did you mean 'linear'"),

@@ -1,11 +1,12 @@
 """The fields of every spec."""
 
-from typing import Annotated, Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, GetJsonSchemaHandler, model_validator
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, PydanticCustomError
 
+from restrap.core.aggregates.catalog import METRICS
 from restrap.errors import suggestion
 from restrap.kinds.common.results import Result
 from restrap.tables.outline import Outline
@@ -28,6 +29,10 @@ class _Format:
 Column = Annotated[str, _Format("column")]
 Formula = Annotated[str, _Format("formula")]
 Cell = bool | int | float | str
+if TYPE_CHECKING:
+    MetricName = str
+else:
+    MetricName = Literal[tuple(METRICS)]
 Label = Annotated[str, Field(max_length=200)]
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field
 
 from restrap.kinds.common.results import Comparison, Result
-from restrap.kinds.common.specs import Cell, Column, Spec
+from restrap.kinds.common.specs import Cell, Column, MetricName, Spec
 from restrap.kinds.cross_validation.checks import checked
 from restrap.kinds.cross_validation.records import FoldPeriod, ValidatedModel
 from restrap.kinds.modelling.default_split import SplitField
@@ -68,7 +68,7 @@ class CrossValidationSpec(Spec[CrossValidationResult]):
     """With two classes, the one to detect. Metrics such as recall need it, unless they are 0/1."""
     models: list[Model] | None = Field(default=None, min_length=1, max_length=100)
     """By default `baseline`, then `linear` or `logistic`."""
-    metrics: list[str] | None = Field(default=None, min_length=1, max_length=20)
+    metrics: list[MetricName] | None = Field(default=None, min_length=1, max_length=20)
     """The first ranks the models. By default `mse`, or `accuracy`."""
     split: SplitField = None
     """By default `kfold`; or `time_series`, if the target or a feature has a lag or a lead."""

@@ -9,7 +9,7 @@ import polars as pl
 
 from restrap.core.aggregates.catalog import METRICS
 from restrap.core.arrays import Array, Floats
-from restrap.errors import InputError, LimitError, suggestion
+from restrap.errors import InputError, LimitError
 from restrap.kinds.common.specs import Cell
 from restrap.kinds.modelling.models import ModelSpec
 from restrap.tables.columns import Level, codes, numbers
@@ -63,9 +63,6 @@ def looks_coded(column: pl.Series) -> bool:
 
 def check_metrics(metrics: Sequence[str], task: Task | None, *, field: str = "metrics") -> None:
     for metric in metrics:
-        if metric not in METRICS:
-            hint = suggestion(metric, METRICS)
-            raise InputError(f"there is no metric {metric[:100]!r}. {hint}", field=field)
         for_numbers = METRICS[metric].reads == "value"
         if task and for_numbers != (task == "regression"):
             fitting = [

@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 from pydantic import Field
 
 from restrap.kinds.common.results import Comparison, Result
-from restrap.kinds.common.specs import Column, ResultT, Spec
+from restrap.kinds.common.specs import Column, MetricName, ResultT, Spec
 from restrap.kinds.cross_validation.records import ValidatedScore
 from restrap.kinds.cross_validation.spec import CrossValidationSpec
 from restrap.kinds.modelling.default_split import SplitField
@@ -35,7 +35,7 @@ class ModelFields(Spec[ResultT]):
     """The column to predict. Rows where it is missing are dropped."""
     features: list[Column] | None = Field(default=None, min_length=1, max_length=100_000)
     """By default, every column with no other role, but for identifiers and any that leak."""
-    metrics: list[str] | None = Field(default=None, min_length=1, max_length=20)
+    metrics: list[MetricName] | None = Field(default=None, min_length=1, max_length=20)
     """By default `rmse` and `mae`, or for classes `accuracy`."""
     split: SplitField = None
     """The folds for the score, as in `cross_validation`."""

@@ -1,23 +1,18 @@
 """The `score_predictions` kind's spec and result."""
 
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
 from restrap.core.aggregates.catalog import METRICS
 from restrap.errors import InputError, suggestion
 from restrap.kinds.common.results import Comparison, Estimate, Number, Record, Result
-from restrap.kinds.common.specs import Cell, Column, Options, Spec, listed
+from restrap.kinds.common.specs import Cell, Column, MetricName, Options, Spec, listed
 from restrap.kinds.resampling.design import MAX_RESAMPLES, Columns, Design, Segment, limit_work
 from restrap.kinds.resampling.limits import check_rows
 from restrap.kinds.resampling.schemes import IidScheme, RowScheme
 from restrap.kinds.score_predictions.scoring import Predicted, Scoring
 from restrap.tables.outline import Outline
-
-if TYPE_CHECKING:
-    MetricName = str
-else:
-    MetricName = Literal[tuple(METRICS)]
 
 Margin = Annotated[float, Field(ge=0)]
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from restrap.kinds.common.results import Result
-from restrap.kinds.common.specs import Cell, Column, Spec
+from restrap.kinds.common.specs import Cell, Column, MetricName, Spec
 from restrap.kinds.modelling.model_types import Model
 from restrap.kinds.modelling.target import Task
 from restrap.kinds.stability.checks import checked
@@ -73,7 +73,7 @@ class StabilitySpec(Spec[StabilityResult]):
     """The models to screen. A `lasso` or `elastic_net` with no `alpha` stands for 100 penalties."""
     track: Track = "selection"
     """What to follow through the perturbations."""
-    metric: str | None = Field(default=None, max_length=100)
+    metric: MetricName | None = None
     """What screening, scores and importance go by: by default `mse`, or `brier` for classes."""
     task: Task | None = None
     """Whether the target is numbers or classes. By default, it is worked out."""

@@ -8,7 +8,7 @@ import { typeOf } from "../json.js";
 import { label } from "../words.js";
 import * as groups from "./groups.js";
 import * as inputs from "./inputs.js";
-import { branches, constants, metricSchema } from "./schema.js";
+import { branches, constants } from "./schema.js";
 
 // Shown from the start, as are the required fields and those with a value. The rest are folded.
 const COMMON = new Set(
@@ -17,7 +17,6 @@ const COMMON = new Set(
 );
 const FEW = 4;
 const SCALARS = ["string", "number", "boolean"];
-const METRIC_FIELDS = { metric: metricSchema, metrics: { type: "array", items: metricSchema } };
 let made = 0;
 
 /** A control for each property of `schema` but those skipped. */
@@ -56,7 +55,7 @@ function field(name, schema, slot) {
   const id = `field-${++made}`;
   const title = label(name);
   const named = { id, title, hint: `${id}-hint`, fallback: schema.default };
-  const input = control(METRIC_FIELDS[name] ?? schema, { ...slot, ...named });
+  const input = control(schema, { ...slot, ...named });
   const hint = h("p", { class: "hint", id: named.hint }, prose(schema.description));
   const isGroup = input.id !== id && !input.querySelector(`#${id}`);
   if (isGroup) {

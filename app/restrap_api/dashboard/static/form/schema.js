@@ -26,6 +26,3 @@ export function branches(schema) {
 
 /** The fixed values that a plain schema allows. */
 export const constants = (schema) => schema.enum ?? ("const" in schema ? [schema.const] : []);
-
-/** Every kind takes the same metrics, though only this spec lists them. */
-export const metricSchema = branches(specSchema("score_predictions").properties.metrics)[0].items;
