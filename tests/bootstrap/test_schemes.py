@@ -5,6 +5,7 @@ import pytest
 from pytest import approx  # noqa: PT013
 
 import restrap
+from restrap.core.resampling import dependence
 from restrap.core.resampling.dependence import best_block_length
 
 N = 240
@@ -125,3 +126,13 @@ def test_blocks_recover_the_long_run_error(method):
     long_run = 1 / (1 - 0.6) / 20_000**0.5
     assert found.std_error == approx(long_run, rel=0.1)
     assert found.interval.high - found.value == approx(1.96 * long_run, rel=0.12)
+
+
+def test_a_long_series_is_corrected_as_if_it_were_transformed_whole(monkeypatch):
+    series = autoregressive(150_001, 0.8)
+    from_sums = dependence.long_run_correction(series, 5, stationary=False)
+    monkeypatch.setattr(dependence, "_LONGEST_TRANSFORM", 10**9)
+    assert from_sums == approx(
+        dependence.long_run_correction(series, 5, stationary=False), rel=0.005
+    )
+    assert from_sums[0] > 1.4

@@ -6,6 +6,8 @@ import numpy as np
 
 from restrap.core.arrays import Floats
 
+_LONGEST_TRANSFORM = 2**16
+
 
 def autocovariances(series: Floats, lags: int) -> Floats:
     centred = series - series.mean()
@@ -58,9 +60,22 @@ def long_run_correction(series: Floats, length: int, *, stationary: bool) -> tup
         np.clip(0.25 * n * (1 - rho), min(4, n - 1), max(0.4 * n ** (2 / 3), min(4, n - 1)))
     )
     frequencies = np.pi * np.arange(1, count + 1) / n
-    transform = np.fft.rfft(series - series.mean(), 2 * n)[1 : count + 1]
-    cosines = (transform * np.exp(-0.5j * frequencies)).real
+    cosines = _slow_cosines(series - series.mean(), count)
     fall = (1 - rho) ** 2 / (1 - 2 * rho * np.cos(frequencies) + rho**2)
     long_run = 2 * np.mean(cosines**2) / n / fall.mean()
     # The yardstick is noisy, so it may widen an interval but never narrow one.
     return math.sqrt(max(long_run / max(seen_by_blocks, 1e-12 * covariances[0]), 1)), float(count)
+
+
+def _slow_cosines(series: Floats, count: int) -> Floats:
+    """The first `count` cosine components after the constant.
+
+    Slow ones barely change when neighbours are added up, so a long series is first cut into
+    sums: an FFT of an awkward length in the millions would take longer than the bootstrap.
+    """
+    if series.size > _LONGEST_TRANSFORM:
+        parts = max(_LONGEST_TRANSFORM, 1 << (8 * count).bit_length())
+        series = np.add.reduceat(series, np.arange(parts) * series.size // parts)
+    transform = np.fft.rfft(series, 2 * series.size)[1 : count + 1]
+    half_step = np.exp(-0.5j * np.pi * np.arange(1, count + 1) / series.size)
+    return np.asarray((transform * half_step).real)
