@@ -132,7 +132,6 @@ def test_a_long_series_is_corrected_as_if_it_were_transformed_whole(monkeypatch)
     series = autoregressive(150_001, 0.8)
     from_sums = dependence.long_run_correction(series, 5, stationary=False)
     monkeypatch.setattr(dependence, "_LONGEST_TRANSFORM", 10**9)
-    assert from_sums == approx(
-        dependence.long_run_correction(series, 5, stationary=False), rel=0.005
-    )
+    whole = dependence.long_run_correction(series, 5, stationary=False)
+    assert from_sums == approx(whole, rel=0.005)
     assert from_sums[0] > 1.4

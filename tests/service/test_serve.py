@@ -17,7 +17,7 @@ from tests.support.cluster import Cluster
 from tests.support.processes import Process, is_running, serve, wait_for
 
 TABLE = {"x": np.random.default_rng(0).lognormal(size=50_000)}
-SPEC = {"kind": "bootstrap", "statistics": ["mean(x)"], "resamples": 60_000}
+SPEC = {"kind": "bootstrap", "statistics": ["mean(x)"], "resamples": 200_000}
 SETTINGS = {"RESTRAP_LEASE_SECONDS": 2}
 
 
