@@ -91,14 +91,15 @@ def _places(column: pl.Series) -> Ints:
     if column.dtype == pl.String:
         levels = column.drop_nulls().unique().sort()
         return column.cast(pl.Enum(levels)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
-    whole = column.dtype.is_integer() or column.dtype == pl.Boolean
-    if whole and not column.has_nulls() and not column.is_empty():
+    if column.has_nulls() or column.is_empty():
+        return (column.rank("dense").cast(pl.Int64) - 1).fill_null(-1).to_numpy()
+    if column.dtype.is_integer() or column.dtype == pl.Boolean:
         values = column.cast(pl.Int64).to_numpy()
         low, high = int(values.min()), int(values.max())
         if high - low <= 2 * values.size:  # Counting is many times faster than sorting.
             values = values - low
             return np.asarray((np.cumsum(np.bincount(values) > 0) - 1).take(values))
-    return (column.rank("dense").cast(pl.Int64) - 1).fill_null(-1).to_numpy()
+    return np.unique(column.to_numpy(), return_inverse=True)[1]
 
 
 def plain(column: pl.Series) -> list[Level]:
