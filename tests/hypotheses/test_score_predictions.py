@@ -95,6 +95,14 @@ def test_a_missing_prediction_drops_the_row_for_every_model():
     assert (result.rows_dropped, "50 in 'fine'" in result.warnings[0].message) == (50, True)
 
 
+def test_a_segment_with_no_predictions_is_inconclusive_and_not_forgotten():
+    table = {**TABLE, "fine": np.where(TABLE["half"] == 0, np.nan, TABLE["fine"])}
+    result = score(table, truth="y", predictions=["rough", "fine"], by="half")
+    found = [(each.segment, each.verdict) for each in result.comparisons]
+    assert found == [({"half": 1}, "better"), ({"half": 0}, "inconclusive")]
+    assert "[half=0] has no row with every prediction" in str(result)
+
+
 @pytest.mark.parametrize("wrong", [0, 6])
 def test_identical_predictions_on_few_rows_prove_nothing(wrong):
     truth = [0, 1] * 15

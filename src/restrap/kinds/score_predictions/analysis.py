@@ -4,18 +4,18 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import cycle, groupby
+from itertools import cycle, groupby, product
 
 import numpy as np
 from scipy.special import ndtri
 
 from restrap.core.aggregates.catalog import METRICS
 from restrap.kinds.common.comparisons import holm, verdict
-from restrap.kinds.common.results import Notice
+from restrap.kinds.common.results import Estimate, Interval, Notice
 from restrap.kinds.common.work import Analysis, Outcome
-from restrap.kinds.resampling.design import MAX_WORK
+from restrap.kinds.resampling.design import MAX_WORK, Segment
 from restrap.kinds.resampling.estimates import Judged, judge, trimmed
-from restrap.kinds.resampling.study import Chunk, Finding, Part, Study, replicates_table
+from restrap.kinds.resampling.study import Chunk, Finding, Part, Study, in_segment, replicates_table
 from restrap.kinds.score_predictions.floors import least_p, least_p_of_difference
 from restrap.kinds.score_predictions.scoring import Entry, Scoring
 from restrap.kinds.score_predictions.spec import (
@@ -24,6 +24,7 @@ from restrap.kinds.score_predictions.spec import (
     ScorePredictionsResult,
     ScorePredictionsSpec,
 )
+from restrap.tables.columns import complete_rows, joint_codes, one_row_each, plain, unnamed
 from restrap.tables.outline import Outline
 
 _POWER = 0.8
@@ -99,19 +100,55 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, Chunk, Part]):
             warnings=trimmed([*self._study.notices(), *notices, *self._notices(scores)]),
             resamples=findings[0].resamples,
             models=list(_models(scores)),
-            comparisons=list(self._comparisons([each for each in scored if each.entry.compared])),
+            comparisons=[
+                *self._comparisons([each for each in scored if each.entry.compared]),
+                *self._unjudged(),
+            ],
         )
         names = [each.judged.estimate.name for each in scored]
         return Outcome(result, {"replicates": lambda: replicates_table(findings, names)})
 
     def _notices(self, scores: Sequence[_Scored]) -> Iterator[Notice]:
         yield from _backwards(scores)
+        for segment in self._unscored_segments:
+            message = f"{in_segment('The segment', segment)} has no row with every prediction."
+            yield Notice(code="unscored_segment", message=message)
         if self._resamples + 1 < self._fewest_resamples:
             message = (
                 f"So many comparisons need {self._fewest_resamples:,} resamples before the best of "
                 "them is sure to count. Ask for more resamples, or for fewer comparisons."
             )
             yield Notice(code="p_floor", message=message)
+
+    @cached_property
+    def _unscored_segments(self) -> list[Segment]:
+        """Those that have truths, and lost all their rows to missing predictions."""
+        by = self.spec.design().by
+        if not by or not self._study.usable.dropped:
+            return []
+        known = complete_rows(self.table, [self.spec.truth, *by])
+        rows = one_row_each(joint_codes(map(known.get_column, by), known.height))
+        found = zip(*(plain(unnamed(known, name)[rows]) for name in by), strict=True)
+        scored = {tuple(each[name] for name in by) for each, _ in self._study.segments if each}
+        return [dict(zip(by, each, strict=True)) for each in found if each not in scored]
+
+    def _unjudged(self) -> Iterator[PredictionComparison]:
+        """A segment with nothing to compare must still stop a gate."""
+        compared = [each for each in self._scoring.entries if each.compared]
+        interval = Interval(method="none", level=self.spec.confidence, low=None, high=None)
+        for segment, entry in product(self._unscored_segments, compared):
+            name = in_segment(self._name(entry), segment)
+            yield PredictionComparison(
+                model=entry.model,
+                baseline=self._scoring.baseline,
+                metric=entry.metric,
+                difference=Estimate(name=name, value=None, std_error=None, interval=interval),
+                p_value=None,
+                verdict="inconclusive",
+                segment=segment,
+                margin=self.spec.margin_for(entry.metric),
+                detectable_difference=None,
+            )
 
     def _name(self, entry: Entry) -> str:
         minus = f" − {self._scoring.baseline}" if entry.compared else ""
