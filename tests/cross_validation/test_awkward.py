@@ -108,3 +108,11 @@ def test_predictions_that_would_overflow_are_a_failed_fit():
     result = run({"x": np.append(X[1:] * 1e-200, 1), "y": Y})
     assert (result.best, result.models[1].failed_fits) == ("baseline", 1)
     assert "too large to score" in result.warnings[0].message
+
+
+def test_boosting_holds_out_no_rows_of_its_own_on_a_large_table():
+    x = np.random.default_rng(0).normal(size=13_000)
+    labels = np.where(np.arange(x.size) == 0, "rare", np.where(x > 0, "up", "down"))
+    models = [{"type": "gradient_boosting", "max_iter": 10, "l2_regularization": 1}]
+    result = run({"x": x, "y": labels}, models=models, split={"method": "time_series", "folds": 1})
+    assert result.models[0].scores["accuracy"].train > 0.95

@@ -217,3 +217,9 @@ def test_a_disk_that_fills_while_unpacking_is_named(tmp_path):
 def test_a_date_that_stands_for_an_open_end_is_refused_by_row(refusal, largest, dtype):
     content = parquet({"until": pl.Series([0, None, largest]).cast(dtype)})
     assert "'until' holds a date outside the years 1 to 9999 in row 2" in refusal(content)
+
+
+def test_text_that_starts_like_a_compressed_stream(tmp_path):
+    path = tmp_path / "powers.csv"
+    path.write_text("term,y\nx^2,1\nx^3,2\n")
+    assert read_table(path).table["term"].to_list() == ["x^2", "x^3"]

@@ -6,7 +6,7 @@ half a second, until a keeper rings again, and one too many costs nothing.
 
 import logging
 import ssl
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qsl, quote, urlencode, urlsplit, urlunsplit
 
 from celery import Celery
 from kombu.exceptions import OperationalError
@@ -31,7 +31,11 @@ class Doorbell:
             broker_use_ssl=_VERIFIED if redis_url.startswith("rediss://") else None,
             broker_connection_retry=False,
             broker_connection_retry_on_startup=True,
-            broker_transport_options={"ack_emulation": False, "socket_connect_timeout": 2},
+            broker_transport_options={
+                "ack_emulation": False,
+                "socket_connect_timeout": 2,
+                "socket_timeout": 10,
+            },
             task_default_queue=key("doorbell"),
             task_ignore_result=True,
             task_publish_retry_policy={"max_retries": 1, "interval_start": 0},
@@ -50,9 +54,14 @@ class Doorbell:
 
 
 def _broker_url(redis_url: str) -> str:
-    """Celery spells the address of a unix socket in its own way."""
+    """Celery spells a socket, a database and a password its own way, and takes only TLS options."""
     parts = urlsplit(redis_url)
-    if parts.scheme != "unix":
-        return redis_url
-    (database,) = parse_qs(parts.query).get("db", ["0"])
-    return f"redis+socket://{parts.netloc}{parts.path}?virtual_host={database}"
+    options = dict(parse_qsl(parts.query))
+    place = parts.netloc
+    if "password" in options and "@" not in place:
+        login = (quote(options.get(each, ""), safe="") for each in ("username", "password"))
+        place = f"{':'.join(login)}@{place}"
+    if parts.scheme == "unix":
+        return f"redis+socket://{place}{parts.path}?virtual_host={options.get('db', 0)}"
+    tls = urlencode({name: value for name, value in options.items() if name.startswith("ssl_")})
+    return urlunsplit((parts.scheme, place, options.get("db", parts.path), tls, ""))

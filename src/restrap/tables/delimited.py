@@ -120,7 +120,7 @@ class _Parser:
             batch = pl.read_csv(
                 block.encode(), has_header=False, separator=separator, schema=schema
             )
-        except pl.exceptions.PolarsError:
+        except (pl.exceptions.PolarsError, OSError):  # It takes text that starts `x^` for zlib.
             return None
         if batch.height != lines or not self._is_full(batch, block, quoted):
             return None

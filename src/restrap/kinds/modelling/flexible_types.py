@@ -142,7 +142,8 @@ class GradientBoostingModel(_TreesModel):
 
     def arguments(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Settings:
         renamed = {**settings, "max_iter": _rounds(settings), "n_estimators": None}
-        return super().arguments(renamed, classify, metrics)
+        # Past 10,000 rows it would stop by a random holdout that splits up groups, time and copies.
+        return {**super().arguments(renamed, classify, metrics), "early_stopping": False}
 
     def cost_of(self, settings: Settings) -> Cost:
         return Cost(1e-3 * _rounds(settings), 1e-8 * _rounds(settings))

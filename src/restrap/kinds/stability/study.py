@@ -1,6 +1,6 @@
 """What all of a job's fits share: the problem, the candidates and the null tables."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
@@ -100,8 +100,7 @@ class Study:
         # An SVM calibrates its probabilities only if some metric reads them.
         probable = classify and (drawn or self.spec.track == "predictions")
         metrics = [self.metric, "brier"] if probable else [self.metric]
-        found = candidates_of(models, classify=classify, metrics=metrics)
-        return [_without_inner_holdout(each) for each in found]
+        return candidates_of(models, classify=classify, metrics=metrics)
 
     def _largest_penalty(self, recipe: Recipe) -> float:
         """One path serves both halves, so it starts where the lasso is empty on either."""
@@ -111,11 +110,3 @@ class Study:
             for half in halves
             for preparation in self.preparations
         )
-
-
-def _without_inner_holdout(candidate: Candidate) -> Candidate:
-    """Past 10,000 rows, boosting would stop early by a random holdout that splits up copies."""
-    if candidate.type != "gradient_boosting":
-        return candidate
-    options = tuple(map(_without_inner_holdout, candidate.options))
-    return replace(candidate, params={**candidate.params, "early_stopping": False}, options=options)
