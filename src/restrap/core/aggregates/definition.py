@@ -55,6 +55,9 @@ class Metric(Aggregate):
     bounds: tuple[float, float]
     needs_positive: bool
     """Whether, with two classes, the value depends on which is positive."""
+    least_rows: int
+    """The fewest rows, or rows of each class, on which its value is steady enough to be averaged
+    with others. 0 for a plain mean over rows, which suits any number."""
 
     def apply(self, *arguments: object) -> Quantity:
         return cast(Quantity, super().apply(*arguments)).having(bounds=self.bounds)
@@ -82,10 +85,11 @@ def metric(
     bounds: tuple[float, float] = (0.0, math.inf),
     *,
     needs_positive: bool = False,
+    least_rows: int = 0,
 ) -> Callable[[Define], Define]:
     def register(define: Define) -> Define:
         name = define.__name__
-        made = Metric(name, define, reads, better == "higher", bounds, needs_positive)
+        made = Metric(name, define, reads, better == "higher", bounds, needs_positive, least_rows)
         AGGREGATES[name] = METRICS[name] = made
         return define
 

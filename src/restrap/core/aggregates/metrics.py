@@ -25,7 +25,7 @@ def mse(rows: Rows, truth: Numbers, prediction: Numbers) -> Quantity:
     return rows.sum(error, error) / rows.sum()
 
 
-@metric("value", "lower")
+@metric("value", "lower", least_rows=10)
 def rmse(rows: Rows, truth: Numbers, prediction: Numbers) -> Quantity:
     return mse(rows, truth, prediction).sqrt()
 
@@ -43,7 +43,7 @@ def mape(rows: Rows, truth: Numbers, prediction: Numbers) -> Quantity:
     return total / (rows.sum() * (1 - rows.sum(zero).present()) if zero.any() else rows.sum())
 
 
-@metric("value", "higher", (-math.inf, 1.0))
+@metric("value", "higher", (-math.inf, 1.0), least_rows=20)
 def r2(rows: Rows, truth: Numbers, prediction: Numbers) -> Quantity:
     return 1 - mse(rows, truth, prediction) / rows.spread(truth)
 
@@ -58,21 +58,21 @@ def error_rate(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
     return rows.share(truth.codes != prediction.codes)
 
 
-@metric("label", "higher", UNIT, needs_positive=True)
+@metric("label", "higher", UNIT, needs_positive=True, least_rows=5)
 def precision(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
     if truth.binary:
         return rows.where(prediction.codes).share(truth.codes, "rows predicted positive")
     return _macro(rows, truth, prediction, lambda _, called: called)
 
 
-@metric("label", "higher", UNIT, needs_positive=True)
+@metric("label", "higher", UNIT, needs_positive=True, least_rows=1)
 def recall(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
     if truth.binary:
         return rows.where(truth.codes).share(prediction.codes, "positive rows")
     return _macro(rows, truth, prediction, lambda actual, _: actual)
 
 
-@metric("label", "higher", UNIT, needs_positive=True)
+@metric("label", "higher", UNIT, needs_positive=True, least_rows=5)
 def f1(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
     if not truth.binary:
         return _macro(rows, truth, prediction, lambda actual, called: (actual + called) / 2)
@@ -81,13 +81,13 @@ def f1(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
     return score.having(trials=((rows.where(truth.codes).count(), "positive rows"),))
 
 
-@metric("label", "higher", UNIT)
+@metric("label", "higher", UNIT, least_rows=1)
 def balanced_accuracy(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
     hits, actual, _ = _confusion(rows, truth, prediction)
     return _rate(hits.over(actual).sum() / actual.present().sum(), rows, truth)
 
 
-@metric("label", "higher", (-1.0, 1.0))
+@metric("label", "higher", (-1.0, 1.0), least_rows=5)
 def mcc(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
     """Gorodkin's (2004) form for any number of classes; 0 if either side has only one."""
     hits, actual, called = _confusion(rows, truth, prediction)
@@ -97,7 +97,7 @@ def mcc(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
     return _rate(agreement.over(scale.sqrt()), rows, truth)
 
 
-@metric("score", "higher", UNIT)
+@metric("score", "higher", UNIT, least_rows=1)
 def roc_auc(rows: Rows, truth: Classes, score: Numbers, *more: Numbers) -> Quantity:
     def area(positive: Bools, score: Floats) -> Quantity:
         pairs = rows.sum(positive) * rows.sum().excess_over(rows.sum(positive))
@@ -106,7 +106,7 @@ def roc_auc(rows: Rows, truth: Classes, score: Numbers, *more: Numbers) -> Quant
     return _each_against_rest(rows, truth, (score, *more), area)
 
 
-@metric("score", "higher", UNIT, needs_positive=True)
+@metric("score", "higher", UNIT, needs_positive=True, least_rows=1)
 def average_precision(rows: Rows, truth: Classes, score: Numbers, *more: Numbers) -> Quantity:
     def area(positive: Bools, score: Floats) -> Quantity:
         return rows.ordered("precision_sum", (score, positive)) / rows.sum(positive)

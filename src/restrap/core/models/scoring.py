@@ -44,3 +44,8 @@ def as_loss(metric: str, scores: Floats) -> Floats:
     """Lower is better, and undefined is worst."""
     signed = -scores if METRICS[metric].higher_is_better else scores
     return np.where(np.isnan(signed), np.inf, signed)
+
+
+def is_poolable(metric: str) -> bool:
+    """A ranking is not: it would set the scores of different fits against each other."""
+    return METRICS[metric].reads != "score"
