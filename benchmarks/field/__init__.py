@@ -1,0 +1,1 @@
+"""The field trial: every kind's default spec, on real tables that nobody chose."""
