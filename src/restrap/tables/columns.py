@@ -14,6 +14,8 @@ from restrap.errors import InputError
 
 Level = bool | int | float | str
 
+FEW_CODES = 10
+
 
 def select(table: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
     wanted = list(dict.fromkeys(names))
@@ -63,6 +65,57 @@ def codes(column: pl.Series) -> tuple[Ints, list[Level]]:
     """Each row's place among the column's sorted levels (-1 if missing), and those levels."""
     places = _places(column)
     return places, plain(column.alias("")[one_row_each(places)])
+
+
+def looks_coded(column: pl.Series) -> bool:
+    """Whether numbers seem to stand for classes: two values, or a short run of repeated ones.
+
+    >>> [looks_coded(pl.Series(each * 4)) for each in ([3, 7], [-1, 0, 1], [1, 2, 4], [8, 9, 10])]
+    [True, True, False, False]
+    """
+    column = column.alias("")
+    if column.head(1000).n_unique() > FEW_CODES + 1:
+        return False
+    values = column.drop_nulls().unique().sort().to_numpy()
+    if values.size <= 2:
+        return bool(values.size == 2)
+    run = values[0] in (-1, 0, 1) and bool((np.diff(values) == 1).all())
+    return run and values.size <= min(FEW_CODES, column.count() / 4)
+
+
+def as_numbers(column: pl.Series) -> pl.Series:
+    """Text as the numbers that it spells, with true as 1. Any other word becomes missing.
+
+    >>> as_numbers(pl.Series(["2", " 2.5", "True", "[invalid]", "nan"])).to_list()
+    [2.0, 2.5, 1.0, None, None]
+    """
+    text = column.alias("").str.strip_chars().str.to_lowercase()
+    text = text.replace({"true": "1", "false": "0"})
+    values = text.cast(pl.Float64, strict=False)
+    return values.set(~values.is_finite().fill_null(False), None)
+
+
+def comparable(columns: Sequence[pl.Series]) -> list[pl.Series]:
+    """Columns of labels in one type. Among numbers, text stands for the number that it spells.
+
+    >>> [each.to_list() for each in comparable([pl.Series([1, 2]), pl.Series(["1.0", "?"])])]
+    [['1', '2'], ['1', '?']]
+    """
+    columns = [each.alias("") for each in columns]
+    texts = [each.dtype == pl.String for each in columns]
+    if any(texts) and not all(texts):
+        return list(map(_spelled, columns))
+    dtype = pl.concat([each.clear().to_frame() for each in columns], how="vertical_relaxed").dtypes
+    return [each.cast(dtype[0]) for each in columns]
+
+
+def _spelled(column: pl.Series) -> pl.Series:
+    if column.dtype == pl.String:
+        long = column.str.contains(r"^-?\d{16,}$").fill_null(False)  # A float would round these.
+        return _spelled(as_numbers(column).set(long, None)).fill_null(column)
+    if not column.dtype.is_float():
+        return (column.cast(pl.Int8) if column.dtype == pl.Boolean else column).cast(pl.String)
+    return (column + 0.0).cast(pl.String).str.strip_suffix(".0")
 
 
 def joint_codes(columns: Iterable[pl.Series], rows: int, within: Ints | None = None) -> Ints:

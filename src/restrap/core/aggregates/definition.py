@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar, cast, get_args
 
 import numpy as np
 
-from restrap.core.aggregates.quantity import Quantity
+from restrap.core.aggregates.quantity import UNBOUNDED, Quantity
 
 Define = TypeVar("Define", bound=Callable[..., Any])
 Reads = Literal["value", "label", "score", "probability"]
@@ -60,7 +60,9 @@ class Metric(Aggregate):
     with others. 0 for a plain mean over rows, which suits any number."""
 
     def apply(self, *arguments: object) -> Quantity:
-        return cast(Quantity, super().apply(*arguments)).having(bounds=self.bounds)
+        """A definition may narrow the range for the arguments at hand."""
+        score = cast(Quantity, super().apply(*arguments))
+        return score.having(bounds=self.bounds) if score.traits.bounds == UNBOUNDED else score
 
 
 AGGREGATES: dict[str, Aggregate] = {}

@@ -23,8 +23,10 @@ if TYPE_CHECKING:
 class Leaf(Quantity):
     shape: tuple[int, ...] = ()
 
-    def __init__(self) -> None:
+    def __init__(self, weight: Array | None = None) -> None:
         super().__init__(_never_reduced)
+        self.weight = weight
+        """Each row's weight, which is 0 outside the group that the leaf covers; None if all 1."""
 
     def observed(self) -> Floats:
         raise NotImplementedError
@@ -48,10 +50,10 @@ class Linear(Leaf):
 class Sum(Linear):
     """The sum of a product of factors; with none, the number of rows."""
 
-    def __init__(self, size: int, factors: Sequence[Array]) -> None:
-        super().__init__()
+    def __init__(self, size: int, factors: Sequence[Array], weight: Array | None = None) -> None:
+        super().__init__(weight)
         self.size = size
-        self.factors = tuple(factors)
+        self.factors = tuple(factors) if weight is None else (weight, *factors)
 
     def observed(self) -> Floats:
         if len(self.factors) < 2:
@@ -68,11 +70,13 @@ class Sum(Linear):
 class Tally(Linear):
     """A `Sum` within each group."""
 
-    def __init__(self, codes: Array, groups: int, factors: Sequence[Array]) -> None:
-        super().__init__()
+    def __init__(
+        self, codes: Array, groups: int, factors: Sequence[Array], weight: Array | None = None
+    ) -> None:
+        super().__init__(weight)
         self.shape = (groups,)
         self.codes = codes
-        self.factors = tuple(factors)
+        self.factors = tuple(factors) if weight is None else (weight, *factors)
 
     def observed(self) -> Floats:
         codes, values = np.broadcast_arrays(self.codes, _product(self.factors))
@@ -88,10 +92,13 @@ class Tally(Linear):
 
 
 class Gram(Linear):
-    """The sums of products of each pair of `columns` (the axis before rows): the upper triangle."""
+    """The sums of products of each pair of `columns` (the axis before rows): the upper triangle.
 
-    def __init__(self, columns: Floats) -> None:
-        super().__init__()
+    The columns come already scaled by the root of the weight.
+    """
+
+    def __init__(self, columns: Floats, weight: Array | None = None) -> None:
+        super().__init__(weight)
         self.columns = columns
         self.pairs = np.triu_indices(columns.shape[-2])
         self.shape = (self.pairs[0].size,)
@@ -123,10 +130,9 @@ class Ordered(Leaf):
     def __init__(
         self, method: str, columns: Sequence[Array], weight: Array | None, *options: float
     ) -> None:
-        super().__init__()
+        super().__init__(weight)
         self.method = method
         self.columns = tuple(columns)
-        self.weight = weight
         self.options = options
 
     def scan(self, *columns: Array) -> "Scan":

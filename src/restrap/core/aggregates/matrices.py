@@ -39,7 +39,7 @@ class LeastSquares(Quantity):
         self.fit = np.matvec(self.unmix, projection)
         self.fit[..., :1] += rows.centre(y)
         columns = np.broadcast_arrays(*np.moveaxis(self.basis, -2, 0), self.residuals)
-        self._gram = Gram(np.stack(columns, axis=-2))
+        self._gram = Gram(np.stack(columns, axis=-2), rows.weight)
         super().__init__(self._solve, [self._gram], self._slopes)
 
     def _solve(self, triangle: Floats) -> Floats:

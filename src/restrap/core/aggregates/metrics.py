@@ -127,7 +127,8 @@ def log_loss(
 def brier(rows: Rows, truth: Classes, probability: Probabilities, *more: Probabilities) -> Quantity:
     """At most 1 for two classes. For more it sums over them, and is at most 2."""
     losses = sum((member - p) ** 2 for member, p in _by_class(truth, (probability, *more)))
-    return rows.sum(np.asarray(losses)) / rows.sum()
+    score = rows.sum(np.asarray(losses)) / rows.sum()
+    return score if more else score.having(bounds=UNIT)
 
 
 def _confusion(rows: Rows, truth: Groups, prediction: Groups) -> tuple[Quantity, ...]:

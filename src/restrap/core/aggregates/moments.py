@@ -6,7 +6,7 @@ import numpy as np
 
 from restrap.core.aggregates.definition import aggregate
 from restrap.core.aggregates.leaves import Upscale
-from restrap.core.aggregates.quantity import Quantity
+from restrap.core.aggregates.quantity import Bounds, Quantity
 from restrap.core.aggregates.rows import Counted, Numbers, Rows
 
 POSITIVE = (0.0, math.inf)
@@ -19,7 +19,12 @@ def count(rows: Rows, *counted: Counted) -> Quantity:
 
 @aggregate
 def sum_(rows: Rows, x: Numbers) -> Quantity:
-    return (rows.sum(rows.centred(x)) + rows.sum() * rows.centre(x)[..., 0]) * Upscale()
+    def support() -> Bounds:
+        low, high = rows.support(x)
+        return low and -math.inf, high and math.inf
+
+    total = (rows.sum(rows.centred(x)) + rows.sum() * rows.centre(x)[..., 0]) * Upscale()
+    return total.having(support=support)
 
 
 @aggregate

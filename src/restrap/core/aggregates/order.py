@@ -10,7 +10,7 @@ from restrap.errors import InputError
 @aggregate
 def quantile(rows: Rows, x: Numbers, q: Fraction) -> Quantity:
     """Linear interpolation between order statistics: type 7 of Hyndman and Fan (1996)."""
-    return rows.ordered("quantile", (x,), q)
+    return rows.middle("quantile", x, q)
 
 
 @aggregate
@@ -38,7 +38,7 @@ def trimmed_mean(rows: Rows, x: Numbers, cut: Fraction) -> Quantity:
     """The mean without the ⌊cut·n⌋ rows at each end."""
     if cut >= 0.5:
         raise InputError("`cut` is the share taken from each end, so it must be below 0.5.")
-    return rows.ordered("trimmed_mean", (x,), cut)
+    return rows.middle("trimmed_mean", x, cut)
 
 
 @aggregate

@@ -17,6 +17,8 @@ import numpy as np
 from restrap.core.arrays import Array
 
 Values = dict["Quantity", Array]
+Bounds = tuple[float, float]
+UNBOUNDED = (-math.inf, math.inf)
 # (adjoint of the output, the output, *the inputs) -> the adjoint of each input
 Pullback = Callable[..., Sequence[Any]]
 
@@ -25,7 +27,10 @@ Pullback = Callable[..., Sequence[Any]]
 class Traits:
     """What is known of a statistic beyond its value. Intervals and tests make use of it."""
 
-    bounds: tuple[float, float] = (-math.inf, math.inf)
+    bounds: Bounds = UNBOUNDED
+    """Its range on any table."""
+    support: Callable[[], Bounds] | None = None
+    """For an average or a quantile: the range that its column seems to be confined to."""
     trials: tuple[tuple[Quantity, str], ...] = ()
     """For a rate: the counts that limit how well it can be known, each with what it counts."""
     binomial: bool = False
@@ -41,7 +46,7 @@ class Quantity:
         inputs: Iterable[Operand] = (),
         pullback: Pullback | None = None,
     ) -> None:
-        self._function = function
+        self.function = function
         self._pullback = pullback
         self.inputs = tuple(map(constant, inputs))
         self.traits = Traits()
@@ -50,7 +55,7 @@ class Quantity:
         """The value, given those of the leaves. `known` also keeps every step for reuse."""
         if self not in known:
             with np.errstate(all="ignore"):
-                known[self] = self._function(*(each.value(known) for each in self.inputs))
+                known[self] = self.function(*(each.value(known) for each in self.inputs))
         return known[self]
 
     def adjoints(self, known: Values) -> Values:

@@ -1,5 +1,6 @@
 """What an aggregate's definition works with."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, TypeVar, cast
@@ -7,10 +8,12 @@ from typing import Annotated, TypeVar, cast
 import numpy as np
 
 from restrap.core.aggregates.leaves import Gram, Ordered, Sum, Tally
-from restrap.core.aggregates.quantity import Quantity
+from restrap.core.aggregates.quantity import UNBOUNDED, Bounds, Quantity, Traits
 from restrap.core.arrays import Array, Bools, Floats
 
 T = TypeVar("T")
+
+_FEWEST_TO_SHOW_A_SIGN = 6  # Values spread around 0 would all be positive under 2.5% of the time.
 
 # A definition's annotations tell the formula compiler what each argument must be.
 Numbers = Annotated[Floats, "numbers"]
@@ -46,7 +49,6 @@ class Rows:
     def __init__(self, size: int, weight: Array | None = None) -> None:
         self.size = size
         self.weight = weight
-        self._factors = () if weight is None else (weight,)
         self._made: dict[tuple[object, ...], tuple[object, object]] = {}
 
     @property
@@ -57,18 +59,32 @@ class Rows:
         return Rows(self.size, condition if self.weight is None else self.weight * condition)
 
     def sum(self, *factors: Array) -> Quantity:
-        return self._once("sum", factors, lambda: Sum(self.size, (*self._factors, *factors)))
+        return self._once("sum", factors, lambda: Sum(self.size, factors, self.weight))
 
     def sums(self, groups: Groups, *factors: Array) -> Quantity:
         """A vector: the sum within each group."""
-        return Tally(groups.codes, groups.count, (*self._factors, *factors))
+        return Tally(groups.codes, groups.count, factors, self.weight)
 
     def count(self) -> Quantity:
         """The number of rows; with weights, Kish's effective number."""
-        return self.sum() ** 2 / self.sum(*self._factors) if self.weighted else self.sum()
+        if self.weight is None or not self.weighted:
+            return self.sum()
+        return self.sum() ** 2 / self.sum(self.weight)
 
     def mean(self, x: Floats) -> Quantity:
-        return self.sum(self.centred(x)) / self.sum() + self.centre(x)[..., 0]
+        mean = self.sum(self.centred(x)) / self.sum() + self.centre(x)[..., 0]
+        return mean.having(support=lambda: self.support(x))
+
+    def support(self, x: Floats) -> Bounds:
+        """Values that all have one sign are taken as amounts, and those from 0 to 1 as shares."""
+        covered = x if self.weight is None else x[self.weight > 0]
+        values = covered if covered.size >= _FEWEST_TO_SHOW_A_SIGN else x
+        if values.size < _FEWEST_TO_SHOW_A_SIGN:
+            return UNBOUNDED
+        low, high = values.min(), values.max()
+        if low >= 0:
+            return 0.0, 1.0 if high <= 1 else math.inf
+        return -math.inf, 0.0 if high <= 0 else math.inf
 
     def moment(self, *columns: Floats) -> Quantity:
         """The mean product of the columns, each less a fixed value near its mean."""
@@ -96,10 +112,16 @@ class Rows:
         return np.stack(np.broadcast_arrays(*(column * root for column in columns)), axis=-2)
 
     def gram(self, *columns: Array | float) -> Gram:
-        return Gram(self.scaled(*columns))
+        return Gram(self.scaled(*columns), self.weight)
 
     def ordered(self, method: str, columns: tuple[Array, ...], *options: float) -> Quantity:
         return Ordered(method, columns, self.weight, *options)
+
+    def middle(self, method: str, x: Floats, option: float) -> Quantity:
+        """An ordered reduction that lies among the values, as a quantile does."""
+        leaf = self.ordered(method, (x,), option)
+        leaf.traits = Traits(support=lambda: self.support(x))
+        return leaf
 
     def centred(self, x: Floats) -> Floats:
         """Sums of powers keep their digits only when the values are near 0."""
