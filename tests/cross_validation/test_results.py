@@ -73,8 +73,8 @@ def test_every_split_gives_a_whole_result_however_it_is_chunked(split, target, m
     asked |= {"permutations": 2, "learning_curve": [0.6]}
     whole = compute(asked, TABLE)
     for model in whole.result.models:
-        (score,) = model.scores.values()
-        assert score.interval.low <= score.value <= score.interval.high
+        for score in model.scores.values():
+            assert score.interval.low <= score.value <= score.interval.high
         assert None not in (model.p_value, model.learning_curve[0].score.value)
     monkeypatch.setattr(planning, "_CHUNK_SECONDS", 1e-9)
     monkeypatch.setattr(trial, "_BATCH_CELLS", 50)

@@ -8,6 +8,7 @@ from restrap.core.aggregates.catalog import METRICS
 from restrap.errors import InputError, suggestion
 from restrap.kinds.cross_validation.limits import check_work
 from restrap.kinds.cross_validation.setting import Setting
+from restrap.kinds.cross_validation.small_folds import check_folds
 from restrap.kinds.modelling.default_split import reads_other_rows
 from restrap.kinds.modelling.features import features_of
 from restrap.kinds.modelling.model_types import BaselineModel, LinearModel, LogisticModel
@@ -49,6 +50,7 @@ def _fitted_split(setting: Setting) -> SplitSpec:
     by_count = isinstance(split, LeaveOneOutSplit | PredefinedSplit)
     folds = split.scheme(setting.rows).count(units) if by_count else split.least_folds(used)
     check_work(setting, used, folds)
+    check_folds(setting, split)
     return split
 
 
@@ -65,7 +67,7 @@ def _with_task(spec: SpecT, outline: Outline) -> SpecT:
     check_metrics(metrics, task)
     classify = task == "classification"
     models = spec.models or [BaselineModel(), LogisticModel() if classify else LinearModel()]
-    metrics = metrics or ["accuracy" if classify else "mse"]
+    metrics = metrics or (["brier", "accuracy"] if classify else ["mse"])
     return spec.model_copy(update={"task": task, "models": models, "metrics": metrics})
 
 

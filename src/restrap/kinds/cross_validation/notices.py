@@ -86,7 +86,7 @@ def _about_the_target(evidence: Evidence) -> Iterator[Notice]:
     either = all(model.regressor and model.classifier for model in setting.spec.models or ())
     if (
         either
-        and setting.metrics == ["accuracy"]
+        and setting.metrics == ["brier", "accuracy"]
         and len(target.classes) > 2
         and column.dtype.is_numeric()
     ):

@@ -69,7 +69,7 @@ class CrossValidationSpec(Spec[CrossValidationResult]):
     models: list[Model] | None = Field(default=None, min_length=1, max_length=100)
     """By default `baseline`, then `linear` or `logistic`."""
     metrics: list[MetricName] | None = Field(default=None, min_length=1, max_length=20)
-    """The first ranks the models. By default `mse`, or `accuracy`."""
+    """The first ranks the models. By default `mse`, or for classes `brier` and `accuracy`."""
     split: SplitField = None
     """By default `kfold`; or `time_series`, if the target or a feature has a lag or a lead."""
     baseline: str | None = Field(default=None, max_length=1000)
