@@ -88,13 +88,12 @@ def test_a_calm_test_period_is_not_taken_for_signal():
     assert run({"x": x, "y": x + noise}, permutations=19, **fields).models[0].p_value <= 0.1
 
 
-def test_an_svm_says_why_it_cannot_calibrate():
+def test_an_svm_calibrates_with_a_class_of_one_row():
     table = {"x": X, "y": ["c", "a", "b"] + ["a", "b"] * 28 + ["a"]}
     result = run(
         table, models=[{"type": "svm"}], metrics=["brier"], split={"method": "time_series"}
     )
-    assert result.best is None
-    assert "too few rows to calibrate" in result.warnings[0].message
+    assert (result.best, result.models[0].failed_fits) == ("svm", 0)
 
 
 def test_a_few_copies_are_found_in_a_long_table():

@@ -54,12 +54,18 @@ class SupportVectors:
         return SVC(**self._params).fit(x, y)
 
     def _held_out_margins(self, x: Floats, y: Ints, units: Units) -> tuple[Floats, Ints]:
-        folds = inner_split(units).all_folds(units, self._seed)
-        rows, margins = folds.tests[folds.real], []
-        for fold in range(len(folds)):
-            train, test = folds.train(fold), folds.test(fold)
-            if min(np.unique(y[each]).size for each in (train, rows)) < self.classes_.size:
-                raise ValueError("a class has too few rows to calibrate probabilities on.")
-            machine = self._fitted(x[train], y[train])
-            margins.append(machine.decision_function(x[test]).reshape(test.size, -1))
-        return np.vstack(margins), rows
+        split, width = inner_split(units), 1 if self.classes_.size == 2 else self.classes_.size
+        margins, known = np.zeros((y.size, width)), np.zeros(y.size, dtype=bool)
+        for fold in range(split.count(units)):
+            folds = split.draw(units, range(fold, fold + 1), self._seed)
+            train, test = folds.train(0), folds.test(0)
+            if np.unique(y[train]).size == self.classes_.size:
+                machine = self._fitted(x[train], y[train])
+                margins[test] = machine.decision_function(x[test]).reshape(test.size, -1)
+                known[test] = True
+        # A class that could never be held out keeps its own margins, so that it has a probability.
+        unseen = ~np.isin(y, y[known])
+        if unseen.any():
+            margins[unseen] = self._machine.decision_function(x[unseen]).reshape(-1, width)
+        rows = np.flatnonzero(known | unseen)
+        return margins[rows], rows

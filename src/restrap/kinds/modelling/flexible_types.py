@@ -1,14 +1,16 @@
 """The model types that assume no form: neighbours, trees, kernels and networks."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Self
+from dataclasses import astuple, replace
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
-from restrap.core.models.candidates import Cost
+from restrap.core.models.candidates import INNER_FOLDS, Candidate, Cost
 from restrap.kinds.modelling.models import (
     Branching,
     Count,
+    Degree,
     Few,
     ModelSpec,
     Penalty,
@@ -22,14 +24,17 @@ from restrap.kinds.modelling.models import (
 
 # ruff: noqa: RUF012
 
-FeatureCount = Count | Portion | Literal["sqrt", "log2"]
+FeatureCount = Count | Portion | Literal["sqrt", "log2", "auto"]
 Layers = Annotated[list[Annotated[int, Field(ge=1, le=2048)]], Field(min_length=1, max_length=8)]
-Criterion = Literal["gini", "entropy", "log_loss", "squared_error", "absolute_error", "poisson"]
+ClassCriterion = Literal["gini", "entropy", "log_loss"]
+Criterion = Literal[ClassCriterion, "squared_error", "absolute_error", "poisson"]
 Weighting = Literal["uniform", "distance"]
 Kernel = Literal["rbf", "linear", "poly", "sigmoid"]
 Gamma = Positive | Literal["scale", "auto"]
 Activation = Literal["relu", "tanh", "logistic", "identity"]
 Solver = Literal["adam", "lbfgs", "sgd"]
+
+_EPSILON = 0.1
 
 
 class KnnModel(ModelSpec):
@@ -59,9 +64,8 @@ class _TreesModel(ModelSpec):
     class_weight: Literal["balanced"] | None = None
     """For classes: weight the rows so that every class counts alike."""
 
-    def arguments(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Settings:
-        kept = settings if classify else {**settings, "class_weight": None}
-        return super().arguments(kept, classify, metrics)
+    def unusable(self, classify: bool) -> dict[str, str]:
+        return {"class_weight": _misfit(classify)} if self.class_weight and not classify else {}
 
 
 class _GrownModel(_TreesModel):
@@ -77,9 +81,20 @@ class _GrownModel(_TreesModel):
     max_leaf_nodes: Branching | Several[Branching | None] | None = None
     """The most leaves in a tree."""
     max_features: FeatureCount | Several[FeatureCount | None] | None = None
-    """How many columns, or what share, each split may choose from."""
+    """How many columns, or what share, each split may choose from. With none, all of them."""
     ccp_alpha: Penalty | Several[Penalty] = 0.0
     """The cost of a leaf, for pruning."""
+
+    def arguments(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Settings:
+        if settings["max_features"] == "auto":
+            settings = {**settings, "max_features": "sqrt" if classify else None}
+        return super().arguments(settings, classify, metrics)
+
+    def unusable(self, classify: bool) -> dict[str, str]:
+        criteria = filter(None, self.choices()["criterion"])
+        if any((each in get_args(ClassCriterion)) != classify for each in criteria):
+            return {"criterion": _misfit(classify)}
+        return super().unusable(classify)
 
 
 class TreeModel(_GrownModel):
@@ -106,6 +121,9 @@ class RandomForestModel(_GrownModel):
     """The kind of model."""
     n_estimators: Rounds | Several[Rounds] = 100
     """The number of trees."""
+    max_features: FeatureCount | Several[FeatureCount | None] | None = "auto"
+    """How many columns, or what share, each split may choose from. With none, all of them. `auto`
+    is `sqrt` for classes, and all for numbers."""
 
     def cost_of(self, settings: Settings) -> Cost:
         return Cost(1e-3 * settings["n_estimators"], 3e-7 * settings["n_estimators"])
@@ -117,7 +135,7 @@ class GradientBoostingModel(_TreesModel):
     regressor = "sklearn.ensemble.HistGradientBoostingRegressor"
     classifier = "sklearn.ensemble.HistGradientBoostingClassifier"
     rank = 8
-    flexibility = {"max_depth": 1, "max_leaf_nodes": 1, "max_iter": 1, "n_estimators": 1}
+    flexibility = {"max_depth": 1, "max_leaf_nodes": 1, "max_iter": 1}
 
     type: Literal["gradient_boosting"] = "gradient_boosting"
     """The kind of model."""
@@ -127,7 +145,7 @@ class GradientBoostingModel(_TreesModel):
     """The same, under the name that other boosting libraries use."""
     learning_rate: Portion | Several[Portion] = 0.1
     """How much of each tree is added."""
-    max_leaf_nodes: Branching | Several[Branching] = 31
+    max_leaf_nodes: Branching | Several[Branching | None] | None = 31
     """The most leaves in a tree."""
     min_samples_leaf: Count | Several[Count] = 20
     """The fewest rows in a leaf."""
@@ -163,18 +181,36 @@ class SvmModel(ModelSpec):
     C: Positive | Several[Positive] = 1.0
     """The cost of a row on the wrong side of the margin."""
     kernel: Kernel | Several[Kernel] = "rbf"
-    """How alike two rows are. `poly` is cubic."""
+    """How alike two rows are."""
+    degree: Degree | Several[Degree] | None = None  # type: ignore[assignment]
+    """For the `poly` kernel, its degree: 3 by default. For others, add the powers and products of
+    the numeric features, up to this degree."""
     gamma: Gamma | Several[Gamma] = "scale"
     """The kernel's sharpness."""
-    epsilon: Penalty | Several[Penalty] = 0.1
+    epsilon: Penalty | Several[Penalty] = _EPSILON
     """For numbers: the error that costs nothing."""
     class_weight: Literal["balanced"] | None = None
     """For classes: weight the rows so that every class counts alike."""
 
     def arguments(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Settings:
-        own = {"epsilon": None, "probability": reads_probabilities(metrics)}
-        kept = {**settings, **(own if classify else {"class_weight": None})}
-        return super().arguments(kept, classify, metrics)
+        given = dict(super().arguments(settings, classify, metrics))
+        if classify:
+            del given["epsilon"]
+            given["probability"] = reads_probabilities(metrics)
+        return given
+
+    def unusable(self, classify: bool) -> dict[str, str]:
+        if classify:
+            return {} if self.epsilon == _EPSILON else {"epsilon": _misfit(classify)}
+        return {"class_weight": _misfit(classify)} if self.class_weight else {}
+
+    def candidate(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Candidate:
+        poly = settings["kernel"] == "poly"
+        degree = settings["degree"] or (3 if poly else 1)
+        made = super().candidate({**settings, "degree": degree}, classify, metrics)
+        if made.params.get("probability"):
+            made = replace(made, cost=Cost(*(INNER_FOLDS * each for each in astuple(made.cost))))
+        return replace(made, degree=1, params={**made.params, "degree": degree}) if poly else made
 
 
 class MlpModel(ModelSpec):
@@ -208,6 +244,11 @@ class MlpModel(ModelSpec):
     def cost_of(self, settings: Settings) -> Cost:
         work = settings["max_iter"] * sum(settings["hidden_layer_sizes"])
         return Cost(5e-4 * settings["max_iter"], 2e-9 * work)
+
+
+def _misfit(classify: bool) -> str:
+    suits, taken = ("numbers", "classes") if classify else ("classes", "numbers")
+    return f"this is for {suits}, and the target is taken as {taken}. Leave it out, or set `task`."
 
 
 def _rounds(settings: Settings) -> int:

@@ -82,6 +82,9 @@ class _SparseModel(ModelSpec):
     tol: Positive = 1e-4
     """The duality gap at which to stop."""
 
+    def arguments(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Settings:
+        return {**settings, "alpha": settings["alpha"] or 1.0}
+
 
 class LassoModel(_SparseModel):
     """Least squares with a penalty on the absolute coefficients, which sets some to 0."""
@@ -131,7 +134,14 @@ class LogisticModel(ModelSpec):
         if self.estimator(settings, classify) == LOGISTIC:
             return {"penalty": 1 / settings["C"] if settings["C"] else 0.0}
         solver = "saga" if settings["l1_ratio"] else "lbfgs"
-        return {**settings, "C": settings["C"] or float("inf"), "solver": solver}
+        given = super().arguments(settings, classify, metrics)
+        return {**given, "C": settings["C"] or float("inf"), "solver": solver}
+
+    def unusable(self, classify: bool) -> dict[str, str]:
+        choices = self.choices()
+        if any(choices["l1_ratio"]) and not any(choices["C"]):
+            return {"l1_ratio": "this is a share of the penalty, and there is none. Give `C` too."}
+        return {}
 
 
 class LdaModel(ModelSpec):

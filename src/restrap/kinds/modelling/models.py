@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
-from math import inf, prod
+from math import inf, isclose, prod
 from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import Field
@@ -60,8 +60,18 @@ class ModelSpec(Options):
     """Choose among listed values inside each training set, by an inner cross-validation."""
 
     def arguments(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Settings:
-        """What the estimator is given. A parameter that is None keeps the estimator's default."""
-        return {name: value for name, value in settings.items() if value is not None}
+        """What the estimator is given. None is passed on, unless it is the field's default."""
+        fields = type(self).model_fields
+        unset = {name for name, field in fields.items() if field.default is None}
+        return {
+            name: value
+            for name, value in settings.items()
+            if value is not None or name not in unset
+        }
+
+    def unusable(self, classify: bool) -> dict[str, str]:
+        """The parameters given that could have no effect, each with the reason."""
+        return {}
 
     def estimator(self, settings: Settings, classify: bool) -> str | None:
         return self.classifier if classify else self.regressor
@@ -81,14 +91,15 @@ class ModelSpec(Options):
 
     def candidate(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Candidate:
         own = {name: value for name, value in settings.items() if name not in _SHAPING}
-        varied = [name for name, values in self.choices().items() if len(values) > 1]
-        ordered = {"degree": 1, "select": 1, **self.flexibility}
-        flexibility = (sign * _magnitude(settings[name]) for name, sign in ordered.items())
+        varied = {name: values for name, values in self.choices().items() if len(values) > 1}
+        params = self.arguments(own, classify, metrics)
+        ordered, fitted = {"degree": 1, "select": 1, **self.flexibility}, {**settings, **params}
+        flexibility = (sign * _magnitude(fitted[name]) for name, sign in ordered.items())
         return Candidate(
             name=_named(self.name or self.type, settings, varied),
             type=self.type,
             estimator=self.estimator(own, classify) or "",
-            params=self.arguments(own, classify, metrics),
+            params=params,
             settings=settings,
             complexity=(self.rank, *flexibility),
             cost=self.cost_of(own),
@@ -131,9 +142,11 @@ def _expanded(
             f"such as {instead!r}, or set `task`.",
             field=field,
         )
+    for name, reason in model.unusable(classify).items():
+        raise InputError(reason, field=f"{field}.{name}")
     if not model.tune:
         return options
-    if not any(isinstance(value, list) for _, value in model):
+    if not any(getattr(model, name) == values for name, values in model.choices().items()):
         raise InputError(
             "there is nothing to tune: give a parameter a list of values.", field=field
         )
@@ -165,23 +178,27 @@ def _telling_name(
         return candidate.name
     if candidate.options:
         return f"{model.type}(tuned)"
-    differing = [
-        name
-        for name, value in candidate.settings.items()
-        if any(twin.settings.get(name) != value for twin in twins if not twin.options)
-    ]
+    fixed = [twin.settings for twin in twins if not twin.options]
+    rivals = {name: [each.get(name) for each in fixed] for name in candidate.settings}
+    differing = {name: each for name, each in rivals.items() if len(set(map(repr, each))) > 1}
     return _named(model.type, candidate.settings, differing)
 
 
-def _named(stem: str, settings: Settings, names: Sequence[str]) -> str:
-    shown = (f"{name}={_shown(settings[name])}" for name in names)
-    return f"{stem}({', '.join(shown)})" if names else stem
+def _named(stem: str, settings: Settings, rivals: Mapping[str, list[Any]]) -> str:
+    """`rivals` holds the settings to show, each with the values that it must be told from."""
+    shown = (f"{name}={_shown(name, settings[name], values)}" for name, values in rivals.items())
+    return f"{stem}({', '.join(shown)})" if rivals else stem
 
 
-def _shown(value: object) -> str:
+def _shown(name: str, value: object, rivals: list[Any]) -> str:
     if value is None or isinstance(value, bool):
         return str(value).lower()
-    return f"{value:g}" if isinstance(value, float) else str(value)
+    if not isinstance(value, float) or name == "max_features":  # There, 1 is not 1.0.
+        return str(value)
+    near = (
+        each for each in rivals if isinstance(each, float) and isclose(each, value, rel_tol=1e-5)
+    )
+    return str(value) if any(each != value for each in near) else f"{value:g}"
 
 
 def _magnitude(value: float | list[int] | None) -> float:

@@ -12,13 +12,12 @@ from restrap.core.arrays import Array, Floats
 from restrap.errors import InputError, LimitError
 from restrap.kinds.common.specs import Cell
 from restrap.kinds.modelling.models import ModelSpec
-from restrap.tables.columns import Level, codes, numbers
+from restrap.tables.columns import Level, codes, looks_coded, numbers
 from restrap.tables.outline import Outline
 
 Task = Literal["regression", "classification"]
 
 MAX_CLASSES = 200
-_FEW_CODES = 10
 _LARGEST = 1e70
 
 
@@ -48,17 +47,6 @@ def task_of(
     if outline.table is None:
         return None
     return "classification" if looks_coded(outline.table.get_column(target)) else "regression"
-
-
-def looks_coded(column: pl.Series) -> bool:
-    """Whether numbers seem to stand for classes: two values, or a few repeated ones from 0 or 1."""
-    if column.head(1000).n_unique() > _FEW_CODES + 1:
-        return False
-    values = column.drop_nulls().unique().sort().to_numpy()
-    if values.size <= 2:
-        return bool(values.size == 2)
-    run = values[0] in (0, 1) and bool((np.diff(values) == 1).all())
-    return run and values.size <= min(_FEW_CODES, column.count() / 4)
 
 
 def check_metrics(metrics: Sequence[str], task: Task | None, *, field: str = "metrics") -> None:

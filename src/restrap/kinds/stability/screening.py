@@ -58,7 +58,11 @@ class Screening:
         return [
             ScreenedModel(
                 name=each.name,
-                params={name: value for name, value in each.settings.items() if value is not None},
+                params={
+                    name: value
+                    for name, value in each.settings.items()
+                    if value is not None or name in each.params
+                },
                 score=means[place],
                 scores=scores[:, place].tolist(),
                 kept=any(place in chosen for chosen in kept),
