@@ -128,7 +128,7 @@ def test_many_targets_at_once_match_one_at_a_time(split):
 def test_squared_errors_need_no_predictions(quirks, split):
     problem = problem_with(quirks, 5, rows=3001)
     tried = candidates({"type": "linear"}, {"type": "ridge", "alpha": [1, 500]})
-    trial, metrics = Trial(problem, split, 0, pooled=False), ["mse", "rmse", "r2"]
+    trial, metrics = Trial(problem, split, 0), ["mse", "rmse", "r2"]
     for folds in (split.all_folds(problem.units, 0), Folds.whole(3001)):
         assert_matches_refits(problem, tried, folds)
         wanted = [trial.predict(tried, folds).scores(problem, metric) for metric in metrics]

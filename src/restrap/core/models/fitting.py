@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from restrap.core.aggregates.catalog import METRICS
 from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.core.models.candidates import INNER_FOLDS, Candidate, Preparation
 from restrap.core.models.pipeline import FitError, Fitted, Training
 from restrap.core.models.problem import Prediction, Problem
-from restrap.core.models.scoring import as_loss, mean_defined, score_rows
+from restrap.core.models.scoring import as_loss, is_poolable, mean_defined, score_rows
 from restrap.core.models.shortcuts.catalog import Shortcuts
 from restrap.core.splits.folds import Folds
 from restrap.core.splits.schemes import inner_split
@@ -50,6 +51,15 @@ class HeldOut:
         weights = None if self.folds.real.all() else self.folds.real
         found = score_rows(problem, metric, self.truth, self.prediction, weights)
         return np.where(self.failed, np.nan, found)
+
+    def is_too_small(self, problem: Problem, metric: str) -> bool:
+        """Whether any fold has fewer rows, or rows of a class, than the metric is averaged over."""
+        counts = self.folds.sizes
+        if problem.classes:
+            width, real = problem.classes, self.folds.real
+            cells = np.nonzero(real)[0] * width + self.truth[real]
+            counts = np.bincount(cells, minlength=counts.size * width)
+        return bool(counts.min() < METRICS[metric].least_rows)
 
     def first(self, count: int) -> "HeldOut":
         """The first folds' predictions, without their training rows and logs."""
@@ -132,18 +142,26 @@ def _fit(training: Training, candidate: Candidate, seed: int) -> Fitted:
 
 
 def _tuned(training: Training, candidate: Candidate, seed: int) -> Candidate:
-    """The option with the best inner score; among equals, the first."""
+    """The option with the best inner score; among equals, the best Brier score, or the first."""
     problem, options = training.problem, candidate.options
     split = inner_split(problem.units, INNER_FOLDS)
     if split.count(problem.units) < (2 if problem.units.times is None else 1):
         raise FitError("The training rows were too few to split again for tuning.")
     folds = split.all_folds(problem.units, seed)
     inner = cross_predict(problem, options, folds, seed, training.preparation)
-    scores = mean_defined(inner.scores(problem, candidate.metric))
-    if np.isnan(scores).all():  # The inner folds are too small to score one by one.
-        scores = score_rows(problem, candidate.metric, *inner.pooled())
-    losses = np.where(inner.failed.any(axis=1), np.inf, as_loss(candidate.metric, scores))
+    losses = _inner_losses(problem, inner, candidate.metric)
+    if problem.classes:  # On few rows or a rare class, counts often tie and ranks are undefined.
+        tied = np.isclose(losses, losses.min(), rtol=1e-12, atol=0)
+        if np.count_nonzero(tied) > 1:
+            losses = np.where(tied, _inner_losses(problem, inner, "brier"), np.inf)
     if np.isinf(losses).all():
         why = next((text for log in inner.logs for text in log.failures), "")
         raise FitError(f"Tuning found no option with a defined {candidate.metric}. {why}".strip())
     return options[int(losses.argmin())]
+
+
+def _inner_losses(problem: Problem, inner: HeldOut, metric: str) -> Floats:
+    scores = mean_defined(inner.scores(problem, metric))
+    if is_poolable(metric) and (np.isnan(scores).all() or inner.is_too_small(problem, metric)):
+        scores = score_rows(problem, metric, *inner.pooled())
+    return np.where(inner.failed.any(axis=1), np.inf, as_loss(metric, scores))

@@ -67,7 +67,7 @@ class Prediction:
     """Each class's probability, on the axis before the rows. For an SVM that was not asked for
     probabilities, these only rank the rows."""
 
-    def __getitem__(self, leading: int | slice | tuple[int | slice, ...]) -> "Prediction":
+    def __getitem__(self, leading: int | slice | tuple[int | slice | None, ...]) -> "Prediction":
         chances = None if self.chances is None else self.chances[leading]
         return Prediction(self.values[leading], chances)
 

@@ -7,13 +7,21 @@ import numpy as np
 
 from restrap.core.arrays import Array, Floats, Ints
 from restrap.core.models.problem import Prediction, Problem
-from restrap.core.models.scoring import score_rows
+from restrap.core.models.scoring import mean_defined, score_rows
 from restrap.core.streams import stream
 
 _BLOCKS = 50
 _BLOCKS_IN_TIME = 10
 # A block this long can be scored by itself, which is much quicker than leaving it out.
 _LONG_BLOCK = 40
+
+
+def in_blocks(scores: Floats) -> Floats:
+    """The mean scores of runs of periods, since neighbouring short periods are correlated."""
+    if scores.shape[-1] <= _BLOCKS_IN_TIME:
+        return scores
+    runs = np.array_split(scores, _BLOCKS_IN_TIME, axis=-1)
+    return np.stack([mean_defined(run) for run in runs], axis=-1)
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,11 @@ class Blocks:
         without = [score_rows(problem, metric, truth, made, kept) for kept in masks]
         return (1 - len(blocks)) * np.concatenate(without)
 
+    def overlap(self, trained: float) -> float:
+        """The term for shared training rows, as if the blocks were folds."""
+        blocks = _BLOCKS if self._long is not None else int(self._labels.max()) + 1
+        return min(self.rows.size / trained, 1) / max(blocks - 1, 1)
+
     @cached_property
     def _truth(self) -> Array:
         return self.problem.target[self.rows if self._long is None else self.rows[self._long]]
@@ -47,7 +60,8 @@ class Blocks:
     def _long(self) -> Ints | None:
         units, length = self.problem.units, self.rows.size // _BLOCKS
         independent = units.groups is None and units.times is None
-        if not independent or self.problem.classes or length < _LONG_BLOCK:
+        repeated = np.bincount(self.rows).max() > 1
+        if not independent or repeated or self.problem.classes or length < _LONG_BLOCK:
             return None
         order = stream(self.seed, "blocks").permutation(self.rows.size)
         return order[: length * _BLOCKS].reshape(_BLOCKS, length)

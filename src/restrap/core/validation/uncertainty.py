@@ -46,6 +46,10 @@ class Uncertainty:
         gaps = gaps[~np.isnan(gaps)]
         return cls(math.sqrt((gaps**2).mean() / 2) if gaps.size else math.nan, gaps.size)
 
+    def plus(self, effects: Floats) -> "Uncertainty":
+        """With further independent errors."""
+        return Uncertainty(math.hypot(self.std_error, *effects), self.freedom)
+
     def of_difference(self, metric: Metric, least: float) -> "Uncertainty":
         error = self.std_error * (_RANKING_ALLOWANCE if metric.reads == "score" else 1)
         return Uncertainty(float(np.maximum(error, least)), self.freedom)
@@ -65,7 +69,12 @@ def is_rate(metric: Metric) -> bool:
 
 
 def score_interval(
-    metric: Metric, value: float, uncertainty: Uncertainty, level: float, trials: float
+    metric: Metric,
+    bounds: tuple[float, float],
+    value: float,
+    uncertainty: Uncertainty,
+    level: float,
+    trials: float,
 ) -> tuple[float, float]:
     """A t interval on a scale where the score's error hardly depends on its size.
 
@@ -73,7 +82,7 @@ def score_interval(
     errors that so few `trials` tend to miss. A rate takes Wilson's interval, for the number of
     trials that its standard error implies, but never more than `trials`.
     """
-    (low, high), error, quantile = metric.bounds, uncertainty.std_error, uncertainty.quantile(level)
+    (low, high), error, quantile = bounds, uncertainty.std_error, uncertainty.quantile(level)
     if math.isnan(value) or math.isnan(error):
         return math.nan, math.nan
     if is_rate(metric):

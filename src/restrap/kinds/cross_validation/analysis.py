@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import cached_property, partial
 
-from restrap.core.splits.schemes import Forward, LeaveOut
 from restrap.kinds.common.work import Analysis, Outcome
 from restrap.kinds.cross_validation.evidence import Evidence
 from restrap.kinds.cross_validation.notices import notices
@@ -11,6 +10,7 @@ from restrap.kinds.cross_validation.outputs import folds_table, periods, predict
 from restrap.kinds.cross_validation.planning import planned
 from restrap.kinds.cross_validation.ranking import Ranking
 from restrap.kinds.cross_validation.setting import Setting
+from restrap.kinds.cross_validation.small_folds import pooled_metrics
 from restrap.kinds.cross_validation.spec import CrossValidationResult, CrossValidationSpec
 from restrap.kinds.cross_validation.steps import Finding, Step
 from restrap.kinds.cross_validation.studies import Studies
@@ -44,11 +44,8 @@ class CrossValidation(Analysis[CrossValidationSpec, list[Step], list[Finding]]):
         setting = self._setting
         rows, units = setting.rows, setting.units
         split = setting.split.scheme(rows)
-        untied = units.times is not None and units.times.max() + 1 == units.size
-        row_by_row = isinstance(split, Forward) and split.test_size == 1 and untied
-        pooled = bool(row_by_row) or isinstance(split, LeaveOut)
         problem = problem_of(rows.table, setting.features, rows.target, units)
-        return Trial(problem, split, self.spec.seed, pooled)
+        return Trial(problem, split, self.spec.seed, pooled_metrics(setting))
 
     @cached_property
     def _studies(self) -> Studies:
@@ -87,9 +84,12 @@ def _intervals_for(evidence: Evidence) -> str:
     blended = getattr(evidence.setting.split, "estimator", "oob") != "oob"
     rows = units.size if blended else trained.mean()
     new = "later" if units.times is not None else "new"
-    scored = (
-        f"{new} rows" if evidence.trial.pooled else f"sets of about {tested.mean():,.0f} {new} rows"
-    )
+    pooled = [metric for metric in evidence.setting.metrics if metric in evidence.trial.pooled]
+    scored = f"sets of about {tested.mean():,.0f} {new} rows"
+    if evidence.pools_all:
+        scored = f"{new} rows"
+    elif pooled:
+        scored += f" (for {', '.join(pooled)}, on all of them together)"
     return (
         f"The mean score that this way of modelling gets on {scored}, when it is trained on about "
         f"{rows:,.0f} rows like these. It is not the score of any one fitted model."

@@ -8,12 +8,14 @@ from itertools import groupby
 import numpy as np
 
 from restrap.core.aggregates.catalog import METRICS
-from restrap.core.arrays import Floats, Ints
+from restrap.core.arrays import Array, Floats, Ints
 from restrap.core.models.fitting import HeldOut, Log
 from restrap.core.models.problem import Prediction
-from restrap.core.models.scoring import mean_defined, score_rows
+from restrap.core.models.scoring import binomial_trials, mean_defined, score_rows
+from restrap.core.splits.schemes import Predefined
 from restrap.core.validation.optimism import point632, point632_plus
-from restrap.core.validation.pooled import Blocks
+from restrap.core.validation.pooled import Blocks, in_blocks
+from restrap.core.validation.strata import ClassShares
 from restrap.core.validation.uncertainty import Uncertainty, is_rate
 from restrap.kinds.cross_validation.setting import Setting
 from restrap.kinds.cross_validation.steps import Finding, Step, Study
@@ -64,8 +66,13 @@ class Evidence:
         assert found is not None
         return found[..., 0]
 
+    @property
+    def pools_all(self) -> bool:
+        return self.trial.pooled.issuperset(self.setting.metrics)
+
     @cached_property
     def fold_scores(self) -> Floats:
+        """With no metrics at all, if every one is pooled."""
         found = self.of("folds")
         assert found is not None
         return found
@@ -73,7 +80,9 @@ class Evidence:
     @cached_property
     def held_out(self) -> Floats:
         """The scores on held-out rows alone. A candidate with a failed fit has none."""
-        scores = self._pooled_scores() if self.trial.pooled else mean_defined(self.fold_scores)
+        scores = np.column_stack(
+            [self._held_out(each) for each in range(len(self.setting.metrics))]
+        )
         return np.where(self.failures[:, None] > 0, np.nan, scores)
 
     @cached_property
@@ -91,36 +100,64 @@ class Evidence:
     def method(self) -> str:
         return "corrected_t" if self._gaps is None else "conservative_z"
 
-    def uncertainty(self, metric: int, model: int, baseline: int | None = None) -> Uncertainty:
-        """Of a model's score, or of its difference from another's."""
+    def uncertainty(
+        self, metric: int, model: int, baseline: int | None = None, *, one_round: bool = False
+    ) -> Uncertainty:
+        """Of a model's score, or of its difference from another's.
+
+        With `one_round`, repeats of the split add no certainty.
+        """
 
         def own(values: Floats) -> Floats:
-            less = 0 if baseline is None else values[baseline, metric]
-            return np.asarray(values[model, metric] - less)
+            return np.asarray(values[model] - (0 if baseline is None else values[baseline]))
 
-        if np.isnan(own(self.values)):
+        if np.isnan(own(self.values[:, metric])):
             return Uncertainty(np.nan, np.nan)
         if self._gaps is not None:
-            return Uncertainty.conservative(own(self._gaps))
-        return Uncertainty.corrected(own(self._replicates), self._overlap)
+            found = Uncertainty.conservative(own(self._gaps[:, metric]))
+        else:
+            scores, overlap = self._replicates[metric]
+            found = Uncertainty.corrected(own(scores), overlap)
+            if one_round and not self.setting.split.tests_each_row_once:
+                found = found.unshrunk(overlap)
+        return found.plus(own(self.share_effects[metric]))
 
-    def for_interval(self, uncertainty: Uncertainty) -> Uncertainty:
-        once = self._gaps is not None or self.setting.split.tests_each_row_once
-        return uncertainty if once else uncertainty.unshrunk(self._overlap)
+    def for_curve(self, uncertainty: Uncertainty) -> Uncertainty:
+        """A learning curve's folds may be repeats, which add no certainty."""
+        once = self.setting.split.tests_each_row_once
+        return uncertainty if once else uncertainty.unshrunk(self._replicates[0][1])
 
-    def trials(self, metric: str) -> float:
-        """The most independent observations that a score can rest on."""
+    def trials(self, metric: str, model: int) -> float:
+        """The most independent observations that a model's score can rest on."""
         problem, tested = self.trial.problem, int(self.sizes[1].sum())
         share = min(tested / problem.units.size, 1)
         if not is_rate(METRICS[metric]):
             grouped = getattr(self.setting.split, "group", None)
             return share * (problem.units.count if grouped else problem.units.size)
-        if metric in ("accuracy", "error_rate"):
+        if not METRICS[metric].least_rows:
             return share * problem.units.size
-        counts = np.bincount(problem.target)
-        if METRICS[metric].needs_positive and problem.classes == 2:
-            return float(share * counts[problem.positive] * (1 if metric == "recall" else 2))
-        return float(share * counts.size**2 / (1 / counts).sum())
+        counts = self._class_counts
+        if not (METRICS[metric].needs_positive and problem.classes == 2):
+            return float(share * counts.size**2 / (1 / counts).sum())
+        most = 2 * share * counts[problem.positive]
+        counted = binomial_trials(problem, metric, self._truth, self._pooled[model])
+        return float(min(most, max(counted * share * problem.units.size / self._truth.size, 1)))
+
+    def leave_out_bias(self, metric: int, model: int) -> float:
+        """How much better a featureless model's labels score if no rows are left out.
+
+        Leaving rows out makes their class the rarer one. So with classes of like size, it guesses
+        wrong far more often than it would on new rows: under leave-one-out, every time.
+        """
+        known = METRICS[self.setting.metrics[metric]]
+        if known.reads != "label" or not self.setting.candidates[model].featureless:
+            return 0.0
+        change = np.nan_to_num(self.trained[model, metric] - self.values[model, metric])
+        return float(max(change, 0) if known.higher_is_better else min(change, 0))
+
+    def bias_between(self, metric: int, model: int, baseline: int) -> float:
+        """How much of the model's score less the baseline's may come from the folds alone."""
+        return self.leave_out_bias(metric, baseline) - self.leave_out_bias(metric, model)
 
     def resolution(self, metric: str) -> float:
         """A difference in this metric that is only rounding error."""
@@ -132,51 +169,78 @@ class Evidence:
         exact, near = score_rows(problem, metric, truth, Prediction(nudged))
         return float(np.nan_to_num(abs(near - exact)))
 
-    def least_error(self, metric: str) -> float:
+    def least_error(self, metric: str, *models: int) -> float:
         """Two rates cannot be told apart more finely than by one row."""
-        return 1 / self.trials(metric) if is_rate(METRICS[metric]) else 0.0
+        if not is_rate(METRICS[metric]):
+            return 0.0
+        return 1 / min(self.trials(metric, model) for model in models)
 
     @cached_property
     def _gaps(self) -> Floats | None:
         return self.of("halves")
 
-    @property
-    def _by_blocks(self) -> bool:
-        return self.trial.pooled or self.trial.count == 1
+    @cached_property
+    def _replicates(self) -> list[tuple[Floats, float]]:
+        """By metric: the scores of the folds, or of blocks in their place, and their overlap."""
+        return [self._replicates_of(place) for place in range(len(self.setting.metrics))]
+
+    def _replicates_of(self, place: int) -> tuple[Floats, float]:
+        metric, (trained, tested) = self.setting.metrics[place], self.sizes
+        if self._by_blocks(metric):
+            scores = [self._blocks.scores(metric, made) for made in self._pooled]
+            return np.array(scores), self._blocks.overlap(trained.mean())
+        folds = self.fold_scores[:, place]
+        if self.trial.problem.units.times is not None:
+            folds = in_blocks(folds)
+        return folds, self.setting.split.overlap(trained, tested[: folds.shape[-1]])
+
+    def _by_blocks(self, metric: str) -> bool:
+        return metric in self.trial.pooled or self.trial.count == 1
 
     @cached_property
-    def _replicates(self) -> Floats:
-        """The scores of the folds, or of blocks of rows in their place."""
-        if not self._by_blocks:
-            return self.fold_scores
-        blocks = Blocks(self.trial.problem, self._tested, self.trial.seed)
-        metrics = self.setting.metrics
-        return np.array([[blocks.scores(each, made) for each in metrics] for made in self._pooled])
+    def _blocks(self) -> Blocks:
+        return Blocks(self.trial.problem, self._tested, self.trial.seed)
 
     @cached_property
-    def _overlap(self) -> float:
-        trained, tested = self.sizes
-        if not self._by_blocks:
-            return self.setting.split.overlap(trained, tested)
-        blocks = self._replicates.shape[-1]
-        return float(min(tested.sum() / trained.mean(), 1) / max(blocks - 1, 1))
+    def share_effects(self) -> list[Floats]:
+        """By metric and candidate: the errors that stratifying hides, if it does."""
+        trial, nothing = self.trial, np.empty((len(self.setting.candidates), 0))
+        if trial.problem.units.strata is None or isinstance(trial.split, Predefined):
+            return [nothing for _ in self.setting.metrics]
+        shares = ClassShares(trial.problem, self._tested, trial.seed)
+        return [
+            nothing
+            if self._by_blocks(metric) and self._gaps is None
+            else np.vstack([shares.effects(metric, made) for made in self._by_team])
+            for metric in self.setting.metrics
+        ]
+
+    @cached_property
+    def _class_counts(self) -> Ints:
+        return np.bincount(self.trial.problem.target)
+
+    @cached_property
+    def _by_team(self) -> list[Prediction]:
+        return [pooled(runs)[1] for runs in self.kept]
 
     @cached_property
     def _pooled(self) -> list[Prediction]:
         """Each candidate's held-out predictions, end to end."""
-        teams = (pooled(runs)[1] for runs in self.kept)
-        return [made[line] for made in teams for line in range(len(made.values))]
+        return [made[line] for made in self._by_team for line in range(len(made.values))]
 
     @cached_property
     def _tested(self) -> Ints:
         return np.concatenate([run.folds.tests[run.folds.real] for run in self.kept[0]])
 
-    def _pooled_scores(self) -> Floats:
-        problem, metrics = self.trial.problem, self.setting.metrics
-        truth = problem.target[self._tested]
-        return np.array(
-            [[score_rows(problem, each, truth, made) for each in metrics] for made in self._pooled]
-        )
+    @cached_property
+    def _truth(self) -> Array:
+        return self.trial.problem.target[self._tested]
+
+    def _held_out(self, place: int) -> Floats:
+        problem, metric = self.trial.problem, self.setting.metrics[place]
+        if metric not in self.trial.pooled:
+            return mean_defined(self.fold_scores[:, place])
+        return np.array([score_rows(problem, metric, self._truth, made) for made in self._pooled])
 
     def _predicted(self, step: Step) -> list[HeldOut]:
         """Folds that were scored without predictions get them only if a table asks."""

@@ -15,7 +15,7 @@ from restrap.kinds.modelling.splits import TimeSeriesSplit
 
 def folds_table(evidence: Evidence) -> pl.DataFrame:
     setting, (trained, tested) = evidence.setting, evidence.sizes
-    scores = _own_scores(evidence) if evidence.trial.pooled else evidence.fold_scores
+    scores = _own_scores(evidence) if evidence.pools_all else evidence.fold_scores
     models, folds = np.divmod(np.arange(len(scores) * tested.size), tested.size)
     columns = {
         "model": _names(evidence).gather(models),

@@ -25,13 +25,14 @@ def planned(setting: Setting, trial: Trial, *, halves: bool) -> list[list[Step]]
 
 
 def _steps(setting: Setting, trial: Trial, halves: bool) -> Iterator[tuple[Step, float]]:
-    folds = trial.count
+    folds, in_time = trial.count, trial.problem.units.times is not None
     # For each study: how many items it has, and how many folds' work each item is.
     studies: dict[Study, tuple[int, int]] = {
         "train": (1, 1),
         "folds": (folds, 1),
         "halves": (HALVINGS * halves, 2 * folds),
         "permutations": (setting.spec.permutations, folds),
+        "association": (int(in_time and setting.spec.permutations > 0), folds),
         "curve": (len(setting.fractions), 2 * min(folds, CURVE_FOLDS)),
     }
     for first, stop, seconds in _teams(setting, trial):

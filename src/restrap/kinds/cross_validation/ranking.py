@@ -10,7 +10,7 @@ import numpy as np
 from restrap.core.aggregates.catalog import METRICS
 from restrap.core.arrays import Floats
 from restrap.core.models.candidates import Candidate
-from restrap.core.models.scoring import as_loss
+from restrap.core.models.scoring import as_loss, bounds_of
 from restrap.core.validation.rearrange import permutation_p_value
 from restrap.core.validation.uncertainty import Uncertainty, score_interval
 from restrap.kinds.common.comparisons import holm, verdict
@@ -53,6 +53,7 @@ class Ranking:
     def models(self) -> list[ValidatedModel]:
         evidence = self.evidence
         nulls, curves = evidence.of("permutations"), evidence.of("curve")
+        shown = int(self.metrics[0] not in evidence.trial.pooled)
         logs = zip(self.candidates, evidence.logs("train"), evidence.logs("folds"), strict=True)
         return [
             ValidatedModel(
@@ -62,15 +63,16 @@ class Ranking:
                 scores={metric: self._own_score(place, metric) for metric in self.metrics},
                 aic=evidence.trained[place, -2],
                 bic=evidence.trained[place, -1],
-                p_value=None if nulls is None else self._p_value(place, nulls[place, 0]),
+                p_value=None if nulls is None else self._p_value(place, nulls[place]),
+                textbook_p_value=None if nulls is None else self._rank(place, nulls[place, 0]),
                 null_scores=None if nulls is None else Histogram.of(nulls[place, 0]),
-                fold_scores=evidence.fold_scores[place, :1, :_SHOWN_FOLDS].ravel().tolist(),
+                fold_scores=evidence.fold_scores[place, :shown, :_SHOWN_FOLDS].ravel().tolist(),
                 failed_fits=evidence.failures[place],
                 tuned=next(
                     (dict(o.settings) for o in candidate.options if o.name in whole.choices), None
                 ),
                 choices=dict(Counter(folds.choices)) if candidate.options else None,
-                learning_curve=None if curves is None else self._curve(curves[place]),
+                learning_curve=None if curves is None else self._curve(place, curves[place]),
             )
             for place, (candidate, whole, folds) in enumerate(logs)
         ]
@@ -99,6 +101,14 @@ class Ranking:
     def _resolutions(self) -> dict[str, float]:
         return {metric: self.evidence.resolution(metric) for metric in self.metrics}
 
+    @cached_property
+    def _bounds(self) -> dict[str, tuple[float, float]]:
+        return {metric: bounds_of(self.evidence.trial.problem, metric) for metric in self.metrics}
+
+    @cached_property
+    def _associations(self) -> Floats | None:
+        return self.evidence.of("association")
+
     def _simplest_within(self, margin: float) -> int | None:
         least = self._losses.min()
         if np.isinf(least):
@@ -111,44 +121,58 @@ class Ranking:
 
     def _own_score(self, model: int, metric: str) -> ValidatedScore:
         evidence, place = self.evidence, self.metrics.index(metric)
-        value, train = evidence.values[model, place], evidence.trained[model, place]
-        return self._score(
-            metric, value, evidence.uncertainty(place, model), train, evidence.method
-        )
-
-    def _score(
-        self, metric: str, value: float, uncertainty: Uncertainty, train: float, method: str
-    ) -> ValidatedScore:
-        trials = self.evidence.trials(metric)
-        spread = self.evidence.for_interval(uncertainty)
-        low, high = score_interval(METRICS[metric], value, spread, self.level, trials)
-        interval = Interval(method=method, level=self.level, low=low, high=high)
+        value, spread = evidence.values[model, place], evidence.uncertainty(place, model)
+        one_round = evidence.uncertainty(place, model, one_round=True)
+        centres = {value, value + evidence.leave_out_bias(place, model)}
+        ends = np.array([self._ends(metric, model, each, one_round) for each in centres])
         return ValidatedScore(
             name=metric,
             value=value,
-            std_error=uncertainty.std_error,
-            interval=interval,
-            train=train,
+            std_error=spread.std_error,
+            interval=self._interval(evidence.method, ends.min(), ends.max()),
+            train=evidence.trained[model, place],
         )
 
-    def _p_value(self, model: int, null: Floats) -> float | None:
+    def _ends(
+        self, metric: str, model: int, value: float, spread: Uncertainty
+    ) -> tuple[float, float]:
+        trials, bounds = self.evidence.trials(metric, model), self._bounds[metric]
+        return score_interval(METRICS[metric], bounds, value, spread, self.level, trials)
+
+    def _interval(self, method: str, low: float, high: float) -> Interval:
+        return Interval(method=method, level=self.level, low=low, high=high)
+
+    def _rank(self, model: int, null: Floats) -> float | None:
         observed = float(as_loss(self.metrics[0], self.evidence.held_out[model, 0]))
         losses = as_loss(self.metrics[0], null)
         return None if np.isinf(observed) else permutation_p_value(observed, losses)
 
-    def _curve(self, points: Floats) -> list[LearningPoint]:
-        return [
-            LearningPoint(
-                fraction=fraction,
-                rows=rows,
-                score=self._score(
-                    self.metrics[0], value, Uncertainty(*error), train, "corrected_t"
-                ),
+    def _p_value(self, model: int, null: Floats) -> float | None:
+        """In time, the studentised association must stand out as well as the score.
+
+        Sliding the features parts their calm spells from the target's, which alone moves a score.
+        """
+        found = self._rank(model, null[0])
+        if found is None or self._associations is None:
+            return found
+        return max(found, permutation_p_value(-self._associations[model, 1, 0], -null[1]))
+
+    def _curve(self, model: int, points: Floats) -> list[LearningPoint]:
+        evidence, metric, curve = self.evidence, self.metrics[0], []
+        for fraction, (value, *error, train, rows) in zip(
+            evidence.setting.fractions, points.T, strict=True
+        ):
+            spread = Uncertainty(*error).plus(evidence.share_effects[0][model])
+            ends = self._ends(metric, model, value, evidence.for_curve(spread))
+            score = ValidatedScore(
+                name=metric,
+                value=value,
+                std_error=spread.std_error,
+                interval=self._interval("corrected_t", *ends),
+                train=train,
             )
-            for fraction, (value, *error, train, rows) in zip(
-                self.evidence.setting.fractions, points.T, strict=True
-            )
-        ]
+            curve.append(LearningPoint(fraction=fraction, rows=rows, score=score))
+        return curve
 
     def _compared(self, metric: str, baseline: int, unseen_pairs: int) -> list[Comparison]:
         others = [place for place in range(len(self.candidates)) if place != baseline]
@@ -172,12 +196,17 @@ class Ranking:
     def _difference(self, metric: str, model: int, baseline: int) -> tuple[Estimate, float]:
         evidence, place = self.evidence, self.metrics.index(metric)
         own, other = evidence.values[[model, baseline], place]
-        least = max(evidence.least_error(metric), self._resolutions[metric], 1e-10 * abs(own))
-        found = evidence.uncertainty(place, model, baseline).of_difference(METRICS[metric], least)
-        value = own - other
-        half = found.quantile(self.level) * found.std_error
-        interval = Interval(
-            method=evidence.method, level=self.level, low=value - half, high=value + half
+        least = max(
+            evidence.least_error(metric, model, baseline),
+            self._resolutions[metric],
+            1e-10 * abs(own),
         )
+        found = evidence.uncertainty(place, model, baseline).of_difference(METRICS[metric], least)
+        value, half = own - other, found.quantile(self.level) * found.std_error
+        # The test and the interval must hold whether or not the bias is taken out.
+        unbiased = value - evidence.bias_between(place, model, baseline)
+        low, high = min(value, unbiased), max(value, unbiased)
+        span = self._bounds[metric][1] - self._bounds[metric][0]
+        interval = self._interval(evidence.method, *np.clip([low - half, high + half], -span, span))
         estimate = Estimate(name=metric, value=value, std_error=found.std_error, interval=interval)
-        return estimate, found.p_value(value)
+        return estimate, found.p_value(float(np.clip(0, low, high)))

@@ -41,6 +41,9 @@ class ValidatedModel(Record):
     """Schwarz's criterion, likewise."""
     p_value: Number
     """With `permutations`: the chance of so good a first metric if the features held no signal."""
+    textbook_p_value: Number = None
+    """The same from the first metric's rank alone. In time, `p_value` also allows for a changing
+    spread, and so may be larger."""
     null_scores: Histogram | None
     """With `permutations`: the first metric on each rearranged target."""
     fold_scores: list[Number]

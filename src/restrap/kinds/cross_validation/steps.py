@@ -6,7 +6,7 @@ from typing import Literal
 from restrap.core.arrays import Floats, Ints
 from restrap.core.models.fitting import HeldOut, Log
 
-Study = Literal["train", "folds", "halves", "permutations", "curve"]
+Study = Literal["train", "folds", "halves", "permutations", "association", "curve"]
 
 
 @dataclass(frozen=True)

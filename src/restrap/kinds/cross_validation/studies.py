@@ -9,12 +9,13 @@ import numpy as np
 from restrap.core.arrays import Array, Floats
 from restrap.core.models.candidates import Candidate
 from restrap.core.models.fitting import HeldOut, Log
-from restrap.core.models.scoring import mean_defined
+from restrap.core.models.scoring import is_poolable, mean_defined, score_rows
 from restrap.core.splits.dealing import deal
 from restrap.core.splits.folds import Folds
 from restrap.core.splits.schemes import KFold, LeaveOut, Predefined
 from restrap.core.streams import stream
 from restrap.core.validation.optimism import information_criteria, no_information_score
+from restrap.core.validation.pooled import Blocks
 from restrap.core.validation.rearrange import rotated_in_time, shuffled, swapped_by_group
 from restrap.core.validation.thinning import thinned
 from restrap.core.validation.uncertainty import Uncertainty
@@ -76,18 +77,25 @@ class Studies:
         return Finding(step, np.dstack(gaps))
 
     def permutations(self, step: Step, candidates: list[Candidate]) -> Finding:
-        """Measures the first metric on each rearranged target."""
+        """Measures the first metric on each rearranged target; in time, its association too."""
         metrics = self.setting.metrics[:1]
+        if self.trial.problem.units.times is not None:
+            found = [each.with_association(candidates, *metrics) for each in self._slid(step)]
+            return Finding(step, np.dstack(found))
         size = max(_PERMUTED_CELLS // (self.trial.problem.units.size * len(candidates)), 1)
         batches = (
             step.numbers[start : start + size] for start in range(0, len(step.numbers), size)
         )
         scores = [
-            trial.overall(candidates, metrics, targets)
+            self.trial.overall(candidates, metrics, self._rearranged(numbers))
             for numbers in batches
-            for trial, targets in self._without_signal(numbers)
         ]
         return Finding(step, np.dstack(scores))
+
+    def association(self, step: Step, candidates: list[Candidate]) -> Finding:
+        """Measures on the real table what `permutations` does on the others, in time."""
+        found = self.trial.with_association(candidates, self.setting.metrics[0])
+        return Finding(step, found[..., None])
 
     def curve(self, step: Step, candidates: list[Candidate]) -> Finding:
         """Measures, at each fraction: score, standard error, freedom, training score, and rows."""
@@ -111,11 +119,12 @@ class Studies:
 
     def _by_predicting(self, step: Step, candidates: list[Candidate]) -> Finding:
         logs, scores, sizes, kept = [], [], [], []
+        pools_all = self.trial.pooled.issuperset(self.setting.metrics)
         room = self.trial.kept_folds(self.setting) - step.start
         for folds in self.trial.batches(step.numbers, len(candidates)):
             run = self.trial.predict(candidates, folds)
             unscored = np.empty((len(candidates), 0, len(folds)))
-            scores.append(unscored if self.trial.pooled else self._scores(run))
+            scores.append(unscored if pools_all else self._scores(run))
             sizes.append([folds.train_sizes, folds.sizes])
             logs.append(run.logs)
             kept += [run.first(room)] if room > 0 else []
@@ -135,16 +144,14 @@ class Studies:
             0 if selects or candidate.penalty != 0 else self.trial.shortcuts.basis(candidate).width
         )
 
-    def _without_signal(self, numbers: range) -> Iterator[tuple[Trial, Array]]:
+    def _slid(self, step: Step) -> Iterator[Trial]:
         """In time it is the features that move, or a calm test period would pass for signal."""
         trial, problem, reach = self.trial, self.trial.problem, self.setting.reach
-        if (times := problem.units.times) is None:
-            yield trial, self._rearranged(numbers)
-            return
-        lags = reach.back + reach.ahead
-        for moved in rotated_in_time(np.arange(times.size), numbers, trial.seed, times, lags):
+        times, lags = problem.units.times, reach.back + reach.ahead
+        assert times is not None
+        for moved in rotated_in_time(np.arange(times.size), step.numbers, trial.seed, times, lags):
             slid = replace(problem, features=problem.features.take(np.argsort(moved)))
-            yield replace(trial, problem=slid), problem.target[None]
+            yield replace(trial, problem=slid)
 
     def _rearranged(self, numbers: range) -> Array:
         problem, split, seed = self.trial.problem, self.trial.split, self.trial.seed
@@ -167,14 +174,22 @@ class Studies:
         folds = thinned(self._curve_folds, trial.problem.units, fraction, trial.seed)
         own = Folds.masked(folds.train_weights() > 0, folds.weights)
         held, trained = (trial.predict(candidates, each) for each in (folds, own))
-        scores = np.where(
-            held.failed.any(axis=1, keepdims=True), np.nan, held.scores(trial.problem, metric)
-        )
+        failed = held.failed.any(axis=1)
         overlap = self.setting.split.overlap(self._curve_folds.train_sizes, folds.sizes)
+        if held.is_too_small(trial.problem, metric) and is_poolable(metric):
+            (truth, made), rows = held.pooled(), folds.tests[folds.real]
+            blocks = Blocks(trial.problem, rows, trial.seed)
+            values = score_rows(trial.problem, metric, truth, made)
+            scores = np.array([blocks.scores(metric, made[line]) for line in range(failed.size)])
+            overlap = blocks.overlap(self._curve_folds.train_sizes.mean())
+        else:
+            scores = held.scores(trial.problem, metric)
+            values = mean_defined(scores)
+        scores[failed] = np.nan
         errors = [Uncertainty.corrected(line, overlap) for line in scores]
         return np.column_stack(
             [
-                mean_defined(scores),
+                np.where(failed, np.nan, values),
                 [(each.std_error, each.freedom) for each in errors],
                 mean_defined(trained.scores(trial.problem, metric)),
                 np.full(len(candidates), folds.train_sizes.mean()),

@@ -1,6 +1,6 @@
 """Runs candidates through the folds of one split of one problem."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -19,6 +19,7 @@ from restrap.core.models.scoring import (
 from restrap.core.models.shortcuts.catalog import Shortcuts
 from restrap.core.splits.folds import Folds
 from restrap.core.splits.schemes import Holdout, KFold, Predefined, Split
+from restrap.core.validation.association import fold_products, studentised
 from restrap.kinds.cross_validation.setting import Setting
 
 _BATCH_CELLS = 2**22
@@ -30,8 +31,8 @@ class Trial:
     problem: Problem
     split: Split
     seed: int
-    pooled: bool
-    """Whether the predictions of all folds are scored together."""
+    pooled: frozenset[str] = frozenset()
+    """The metrics that are computed once, on the predictions of all the folds together."""
 
     @cached_property
     def count(self) -> int:
@@ -48,7 +49,7 @@ class Trial:
 
     def kept_folds(self, setting: Setting) -> int:
         """The predictions of the first repeat are kept, and of later ones while there is room."""
-        if setting.split.tests_each_row_once:
+        if setting.split.tests_each_row_once or self.pooled:
             return self.count
         room = _KEPT_PREDICTIONS // (self.problem.units.size * len(setting.candidates))
         return max(room, 1) * self.stride
@@ -106,13 +107,32 @@ class Trial:
             )
             for folds in self.batches(range(self.count), lines, problem.with_target(targets[0]))
         )
-        return (
-            self._scored_together(list(runs), metrics)
-            if self.pooled
-            else self._averaged(runs, metrics)
-        )
+        return self._scored(runs, metrics)
 
-    def _averaged(self, runs: Iterator[HeldOut], metrics: list[str]) -> Floats:
+    def with_association(self, candidates: Sequence[Candidate], metric: str) -> Floats:
+        """By candidate: the cross-validated score, and the studentised link with the truth."""
+        problem, products = self.problem, []
+
+        def runs() -> Iterator[HeldOut]:
+            for folds in self.batches(range(self.count), len(candidates)):
+                run = self.predict(candidates, folds)
+                products.append(fold_products(problem, run))
+                yield run
+
+        scores = self._scored(runs(), [metric])
+        return np.column_stack([scores, studentised(np.sum(products, axis=0))])
+
+    def _scored(self, runs: Iterable[HeldOut], metrics: list[str]) -> Floats:
+        if self.pooled.isdisjoint(metrics):
+            return self._averaged(runs, metrics)
+        held = list(runs)
+        scores = (
+            (self._scored_together if each in self.pooled else self._averaged)(held, [each])
+            for each in metrics
+        )
+        return np.concatenate(list(scores), axis=1)
+
+    def _averaged(self, runs: Iterable[HeldOut], metrics: list[str]) -> Floats:
         scores, failed = [], []
         for run in runs:
             scores.append(
