@@ -25,7 +25,8 @@ def categories(cells: Cells) -> pl.Series:
 def _without_missing(cells: Cells) -> pl.Series:
     text, warn = cells.text, cells.context.warn
     found = set(text.filter(text.is_in([*MISSING_IN_TEXT, "NA", "None"])).unique())
-    kept = found & ({"None", "NA"} if "NA" in found and _has_real_na(text) else {"None"})
+    real_na = "NA" in found and not cells.context.quotes_text and _has_real_na(text)
+    kept = found & ({"None", "NA"} if real_na else {"None"})
     if kept:
         where = cells.first(text.is_in(kept))
         warn("kept_as_category", f"{where}, read as a category. If not, name it in `missing`.")

@@ -34,6 +34,8 @@ class Context:
     """Whether a column of values such as 1.234 needs no more proof that they are decimals."""
     stores_numbers: bool = False
     """Whether numbers were written out here, so that their points say nothing of the file's."""
+    quotes_text: bool = False
+    """Whether every word is in quotes but NA, which is then missing, as R writes it."""
     short_line: int | None = None
     """The first line with too few cells. It is reported only if it is not part of a footer."""
 

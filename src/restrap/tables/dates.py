@@ -15,7 +15,8 @@ _MONTHS = {
     for spelling in (name, name[:3], name[:4], str(number), f"{number:02}")
 }
 _NAME = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_GAP = "(?:st|nd|rd|th)?[-/., 年月]{1,2}"
+# A dash after another mark is a minus sign, as in the code for an unknown day in 10/-9/2001.
+_GAP = "(?:st|nd|rd|th)?(?:[-/., 年月][/., 年月]?|[. ]-)"
 _TIME = (
     r"(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2}(?:[.,][0-9]+)?))?"
     r"\s?(?P<half>[ap]m)?\s?(?:z|utc|gmt)?(?P<zone>[-+][0-9]{2}(?::?[0-9]{2})?)?"

@@ -23,6 +23,7 @@ BLOCK = 2**23
 _COLUMNS_PER_BLOCK = 1000  # Each column of each block has a fixed cost, so wide files take more.
 _HEAD = 2**20
 _LINES_IN_A_CELL = 10_000
+_CODE = re.compile("[A-Z]{2,5}")
 _SEPARATOR_LINE = re.compile(r'(?i)"?sep=([\t -!#-~])"?[,;\t]*\n')
 
 
@@ -36,6 +37,7 @@ def read_delimited(path: Path, encoding: str, context: Context) -> pl.DataFrame:
     ]
     context.check_shape(0, max((len(row.cells) for row in rows), default=0))
     context.trusts_points = _trusts_points(rows, context)
+    context.quotes_text = _quotes_text(rows, "".join(head))
     header = find_header(rows, context)
     for row in rows:
         if row.line < row.end <= header.end:
@@ -58,6 +60,13 @@ def _trusts_points(rows: list[Row], context: Context) -> bool:
         return context.options.decimal == "."
     cells = "\n".join("\n".join(row.cells) for row in rows)
     return context.separator == "," and not re.search(r",\d", cells)
+
+
+def _quotes_text(rows: list[Row], text: str) -> bool:
+    """Judges by codes such as EU, since only among them could NA be one."""
+    codes = {cell for row in rows[1:] for cell in row.cells if _CODE.fullmatch(cell)}
+    codes -= {"NA", "TRUE", "FALSE"}
+    return text.startswith('"') and codes <= set(re.findall(f'"({_CODE.pattern})(?=")', text))
 
 
 def _head(text: TextIO, header_row: int) -> list[str]:
@@ -104,6 +113,7 @@ class _Parser:
             size = BLOCK * min(16, 1 + self.width // _COLUMNS_PER_BLOCK)
             for block in _blocks(text, size):
                 lines = block.count("\n")
+                self.context.quotes_text = self.context.quotes_text and '"NA"' not in block
                 batch = self._regular(block, line, lines)
                 yield self._irregular(block, line) if batch is None else batch
                 line += lines

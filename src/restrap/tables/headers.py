@@ -74,7 +74,7 @@ def _guess(rows: list[Row]) -> tuple[int, bool]:
     while place + 2 < len(rows) and _is_preamble(rows[place], rows[place + 1 :], usual):
         place += 1
     first, above, below = rows[place], rows[:place], rows[place + 1 :]
-    if above and not _heads_values(first, below) and _lacks_one_name(above[-1], first):
+    if above and not _heads_values(first, below) and _lacks_one_name(above[-1], rows[place:]):
         return place - 1, True
     if _names_the_columns(first, below):
         return place, True
@@ -137,12 +137,13 @@ def _value_columns(rows: list[Row]) -> set[int]:
     return {place for place, balance in votes.items() if balance > 0}
 
 
-def _lacks_one_name(row: Row, below: Row) -> bool:
+def _lacks_one_name(row: Row, below: list[Row]) -> bool:
     """pandas and R, for one, leave the name of the first column blank."""
-    one_blank = row.filled == below.filled - 1 == len(row.cells) - 1
-    if below.is_wordy:
-        return one_blank and row.filled > 1 and row.end + 1 == below.line
-    return one_blank and not row.cells[0] and (row.is_wordy or _is_series(row))
+    first, no_corner = below[0], not row.cells[0]
+    one_blank = row.filled == first.filled - 1 == len(row.cells) - 1
+    if first.is_wordy:
+        return one_blank and (row.filled > 1 or no_corner) and row.end + 1 == first.line
+    return one_blank and no_corner and (_names_the_columns(row, below) or _is_series(row))
 
 
 def _names_the_columns(row: Row, below: list[Row]) -> bool:

@@ -83,7 +83,7 @@ def _agreement(lines: Sequence[str], separator: str) -> float:
 def _is_one_column_of_numbers(lines: Sequence[str]) -> bool:
     """Whether a lone name stands over numbers such as 1,5."""
     name, *below = (line.strip() for line in lines)
-    return "," not in name and all(kind_of(line) != "word" for line in below)
+    return "," not in name and all(line == '""' or kind_of(line) != "word" for line in below)
 
 
 def _is_aligned_by_spaces(lines: Sequence[str]) -> bool:
