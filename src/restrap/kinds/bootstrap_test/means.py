@@ -5,7 +5,7 @@ samples as they are, and centring each t on the observed estimate. This does the
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -13,29 +13,41 @@ import polars as pl
 
 from restrap.core.arrays import Bools, Floats
 from restrap.core.draws.bits import key_for
+from restrap.core.reducers.reducer import Reducer
 from restrap.errors import InputError
 from restrap.formula.rows import RowCompiler
 from restrap.formula.syntax import parse
 from restrap.formula.values import evaluate
 from restrap.kinds.bootstrap_test.spec import BootstrapTestSpec
+from restrap.kinds.common.results import Notice
 from restrap.kinds.common.work import spans
 from restrap.kinds.resampling.design import Usable
 from restrap.kinds.resampling.drawers import drawer_for
 from restrap.kinds.resampling.limits import check_sample
 from restrap.kinds.resampling.sample import Sample, arrange
 from restrap.kinds.resampling.schemes import IidScheme
-from restrap.kinds.testing.p_values import NullDistribution
+from restrap.kinds.testing.dependence import Context, influences_of
+from restrap.kinds.testing.intervals import IntervalCheck
+from restrap.kinds.testing.p_values import NullDistribution, Safeguard
 from restrap.tables.columns import joint_codes, numbers
 from restrap.tables.outline import Outline
 
 _ROUNDING = 1e-14
+_NO_VARIATION = Notice(
+    code="no_variation",
+    message="One sample never varies, so p is at least the chance of that in the pooled rows.",
+)
 
 
 class MeansTest:
-    def __init__(self, spec: BootstrapTestSpec, usable: Usable) -> None:
-        self._resamples = spec.resamples
-        sample = _sample(spec, usable)
-        self._least_tail = max(_chances_of_no_variation(spec, sample), default=0.0)
+    guarded_up_to = 1.0
+
+    def __init__(self, spec: BootstrapTestSpec, outline: Outline) -> None:
+        assert outline.table is not None
+        self._spec, self._table, self._compared = spec, outline.table, _compared(spec, outline)
+        self.usable = Usable(self._compared, spec.formulas(outline), spec.design())
+        sample = _sample(spec, self.usable)
+        self._least_tail = max(_probabilities_of_no_variation(spec, sample), default=0.0)
         self._drawer = drawer_for(sample, key_for(spec.seed, "means"), "studentized", IidScheme())
         self._estimate = float(self._drawer.gatherer.values[0])
         error = float(self._drawer.own_errors()[0])
@@ -46,7 +58,7 @@ class MeansTest:
         self._observed = (self._estimate - (spec.value or 0)) / error
 
     def chunks(self) -> list[range]:
-        return spans(self._resamples, self._drawer.seconds_per_replicate(), least=8)
+        return spans(self._spec.resamples, self._drawer.seconds_per_replicate(), least=8)
 
     def run(self, replicates: range) -> Floats:
         found = self._drawer.draw(replicates)
@@ -55,12 +67,27 @@ class MeansTest:
         with np.errstate(all="ignore"):
             return np.where(shifts == 0, 0.0, shifts / found.errors[0])
 
-    def distribution(self, parts: Sequence[Floats]) -> NullDistribution:
-        values = np.concatenate(parts)
-        return NullDistribution(self._observed, values, 1e-9, least_tail=self._least_tail)
+    def distribution(self, values: Floats) -> NullDistribution:
+        return NullDistribution(self._observed, values, 1e-9)
+
+    def safeguards(self) -> Iterator[Safeguard | IntervalCheck]:
+        """The interval is the one that the `bootstrap` kind gives, so the two never disagree."""
+        spec, usable, null = self._spec, self.usable, self._spec.value or 0.0
+        if self._least_tail:
+            yield Safeguard(self._least_tail, self._least_tail, _NO_VARIATION)
+        yield IntervalCheck(self._table, usable.formulas, spec.design(), null, spec)
+        if not spec.names_units:
+            context = Context(self._compared, usable.table.columns, lambda: usable.rows)
+            for each in context.dependences(self._influences):
+                yield IntervalCheck(usable.table, usable.formulas, spec.design(), null, spec, each)
+
+    def _influences(self) -> list[Floats]:
+        table, formulas = self.usable.table, self.usable.formulas
+        (statistic,) = formulas.build(formulas.arguments(table))
+        return influences_of(Reducer([statistic.quantity], table.height))
 
 
-def in_either_sample(spec: BootstrapTestSpec, outline: Outline) -> pl.DataFrame:
+def _compared(spec: BootstrapTestSpec, outline: Outline) -> pl.DataFrame:
     """The table without the rows of other levels. Rows with no level stay, to count as dropped."""
     assert outline.table is not None
     if spec.group is None:
@@ -97,11 +124,11 @@ def _members(sample: Sample) -> list[Bools]:
     return [sample.arguments.condition(call.where) for call in calls if call.where is not None]
 
 
-def _chances_of_no_variation(spec: BootstrapTestSpec, sample: Sample) -> Iterator[float]:
+def _probabilities_of_no_variation(spec: BootstrapTestSpec, sample: Sample) -> Iterator[float]:
     """Resampling takes a sample that never varies as certain, though 0 of 2 proves little.
 
-    For each such sample, this is the chance of drawing only its value from the pooled rows, as in
-    Fisher's exact test.
+    For each such sample, this is the probability of drawing only its value from the pooled rows,
+    as in Fisher's exact test.
     """
     values = _measurements(spec, sample)
     weights = np.ones(values.size) if sample.frequency is None else sample.frequency

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from restrap.core.aggregates.quantity import Quantity
 from restrap.core.arrays import Ints
 from restrap.errors import InputError
 from restrap.formula.statistics import Formulas, Statistic
@@ -43,14 +42,14 @@ def check_statistic(
     return "greater" if any(call.aggregate.one_sided for call in whole) else "two_sided"
 
 
-def pick_term(statistics: Sequence[Statistic], shuffled: str | None) -> Quantity:
+def pick_term(statistics: Sequence[Statistic], shuffled: str | None) -> Statistic:
     """The one number to test. Of `coef`, that is the only slope, or the shuffled column's."""
     slopes = statistics[1:] or statistics
     own = [each for each in slopes if each.name.partition("[")[0] == shuffled]
     if len(chosen := own or slopes) > 1:
         example = f'{chosen[0].formula}["{chosen[0].name}"]'
         raise InputError(f"a test takes one term, as in `{example}`.", field="statistic")
-    return chosen[0].quantity
+    return chosen[0]
 
 
 def unit_labels(sample: Sample, name: str) -> tuple[Ints, pl.Series]:

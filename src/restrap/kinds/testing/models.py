@@ -20,6 +20,8 @@ class HypothesisResult(Result):
     """The alternative that `p_value` is for."""
     p_value: float
     """Never 0. Two-sided, it is twice the smaller tail, up to 1."""
+    textbook_p_value: float | None = None
+    """The p-value before any allowance for unequal spreads, skew, or rows that hang together."""
     p_less: float
     """The chance, under the null, of a statistic this small or smaller."""
     p_greater: float
@@ -33,7 +35,7 @@ class HypothesisResult(Result):
     resamples: int
     """How many arrangements or resamples were used."""
     monte_carlo_error: float
-    """How far another seed would typically move `p_value`; 0 if it is exact."""
+    """How far another seed would typically move `p_value`."""
     histogram: Histogram
     """The statistic under the null hypothesis."""
 
@@ -54,6 +56,11 @@ class HypothesisSpec(Spec[HypothesisResultT]):
     """Keep together the rows that share a value of this column."""
     counts: Column | None = None
     """A column that says how many observations each row stands for."""
+
+    @property
+    def names_units(self) -> bool:
+        """Whether the spec says what is independent, so that the table need not be searched."""
+        return self.cluster is not None or self.counts is not None
 
     def design(self, *others: str) -> Design:
         return Design(listed(self.strata), self.cluster, self.counts, others=others)

@@ -21,7 +21,6 @@ from restrap.core.permutations.arrangements import list_arrangements
 from restrap.core.permutations.masks import MaskReducer
 from restrap.core.permutations.products import MOVES, STAYS, Products
 from restrap.core.permutations.tables import random_tables
-from restrap.core.reducers.reducer import Reducer
 from restrap.core.resampling.replicates import batch_size, batches
 from restrap.formula.syntax import Node, columns_in
 from restrap.kinds.testing.rearrangement import Rearrangement
@@ -65,16 +64,11 @@ class _Variants(Null):
 
     def __init__(self, plan: Rearrangement, key: Word) -> None:
         super().__init__(plan, key)
-        variants, rows = self._variants(), self.sample.table.height
-        formulas, starts = self.sample.formulas, self.sample.starts
-        table = pl.concat(variants)
-        if starts is not None:
-            firsts = starts[:-1] + rows * np.arange(len(variants))[:, None]
-            starts = np.append(firsts, table.height)
-        self._quantity = plan.pick(formulas.build(formulas.arguments(table)))
-        units = table.height if starts is None else starts.size - 1
-        self._reducer = Reducer([self._quantity], units, starts)
-        self._reducer.total = float(self.sample.stratum_sizes.sum())
+        if plan.crosstab is None:
+            self._reducer = plan.variant_reducer
+        else:
+            self._reducer = plan.reducer_of(plan.variants(self.sample.table[plan.crosstab.rows]))
+        (self._quantity,) = self._reducer.quantities
 
     def values(self, replicates: range) -> Floats:
         size = batch_size(self._reducer.units, for_blas=self._reducer.sums.uses_blas)
@@ -82,9 +76,6 @@ class _Variants(Null):
         lines = (_joined(self._lines, sheet, size) for sheet in sheets)
         known = (self._reducer.known(each, self._reducer.total) for each in lines)
         return np.concatenate([self._quantity.value(each) for each in known])
-
-    def _variants(self) -> list[pl.DataFrame]:
-        return self.plan.variants(self.sample.table)
 
     def _lines(self, replicates: range) -> Floats:
         units, count = self.sample.units, len(replicates)
@@ -167,10 +158,6 @@ class _Tables(_Variants):
     def seconds_per_replicate(self) -> float:
         return 1e-7 * self._reducer.units
 
-    def _variants(self) -> list[pl.DataFrame]:
-        assert self.plan.crosstab is not None
-        return self.plan.variants(self.sample.table[self.plan.crosstab.rows])
-
     def _lines(self, replicates: range) -> Floats:
         assert self.plan.crosstab is not None
         generator = generator_for(self.key, replicates)
@@ -211,13 +198,12 @@ class _Afresh(Null):
         return quantity.value(observe([quantity], (len(replicates),)))
 
     def _changed(self, replicates: range) -> Sequence[pl.Series]:
-        levels, table, starts = self.plan.levels, self.sample.table, self.sample.starts
+        levels, table = self.plan.levels, self.sample.table
         if self.plan.replace:
             rows = self._pooled(replicates).ravel()
             others = (name for name in self.sample.formulas.columns if name != levels.name)
             return [table.get_column(name)[rows] for name in others]
-        labels = self._labels(replicates)
-        return [levels[(labels if starts is None else labels.repeat(np.diff(starts), 1)).ravel()]]
+        return [self.plan.column(self._labels(replicates))]
 
 
 def null_for(plan: Rearrangement, key: Word) -> Null:
@@ -252,7 +238,7 @@ def _products(plan: Rearrangement) -> Products | None:
 
 
 def _has(plan: Rearrangement, *kinds: type[Leaf]) -> bool:
-    return any(isinstance(leaf, kinds) for leaf in leaves_of([plan.pick(plan.sample.statistics)]))
+    return any(isinstance(leaf, kinds) for leaf in leaves_of(plan.reducer.quantities))
 
 
 def _joined(make: Callable[[range], Floats], replicates: range, size: int) -> Floats:

@@ -1,10 +1,10 @@
-"""Reads p-values off a null distribution."""
+"""Reads p-values off a null distribution, and raises them to what the safeguards allow."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,31 @@ from restrap.core.arrays import Floats
 from restrap.kinds.common.results import Histogram, Notice
 from restrap.kinds.common.work import Outcome
 from restrap.kinds.resampling.design import Usable
-from restrap.kinds.testing.models import HypothesisResult, HypothesisSpec
+from restrap.kinds.testing.models import Alternative, HypothesisResult, HypothesisSpec
+
+_NOTABLY_MORE = 2
+_RAISED = Notice(
+    code="p_raised",
+    message=(
+        "Allowing for unequal spreads, skew and few rows, the evidence is weaker than "
+        "`textbook_p_value` says, so `p_value` is larger."
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Safeguard:
+    """The least that each tail may be, by a method that assumes less than the textbook's does."""
+
+    less: float
+    greater: float
+    notice: Notice | None = None
+    resamples: int = 0
+    """How many random draws the tails come from."""
+
+    def folded(self) -> Self:
+        """For a statistic without its sign, of which either tail is a large value."""
+        return replace(self, less=0.0, greater=min(2 * min(self.less, self.greater), 1.0))
 
 
 @dataclass(frozen=True)
@@ -23,32 +47,49 @@ class NullDistribution:
     tolerance: float
     """A value this close to the observed one is a tie, and counts in both tails."""
     exact: bool = False
-    least_tail: float = 0.0
-    """The chance, which no resample can show, that a sample has no variation by luck alone."""
+
+    @property
+    def finite(self) -> Floats:
+        return self.values[np.isfinite(self.values)]
+
+    def tail(self, alternative: Alternative | None) -> float:
+        """The textbook's probability for this tail, or for the smaller of the two."""
+        return _tail(self._textbook, alternative)
 
     def outcome(
-        self, result: type[HypothesisResult], usable: Usable, spec: HypothesisSpec[Any]
+        self,
+        result: type[HypothesisResult],
+        usable: Usable,
+        spec: HypothesisSpec[Any],
+        safeguards: Sequence[Safeguard],
     ) -> Outcome:
         alternative = spec.alternative or "two_sided"
-        tails = {"less": self._tail(-1), "greater": self._tail(1)}
-        tail = tails.get(alternative, min(tails.values()))
+        bounds = [self._textbook, *safeguards]
+        less = max(bounds, key=lambda each: each.less)
+        greater = max(bounds, key=lambda each: each.greater)
+        tail = _tail(Safeguard(less.less, greater.greater), alternative)
+        draws = (greater if tail == greater.greater else less).resamples
         sides = 2 if alternative == "two_sided" else 1
-        spread = sides * math.sqrt(tail * (1 - tail) / max(self._defined.size, 1))
+        p, textbook = (min(sides * each, 1.0) for each in (tail, self.tail(alternative)))
         level = round(1 - spec.confidence, 12)
+        notices = list(dict.fromkeys(each.notice for each in safeguards if each.notice))
+        if not notices and (p > _NOTABLY_MORE * textbook or textbook <= level < p):
+            notices.append(_RAISED)
         fields = {
             "rows_used": usable.table.height,
             "rows_dropped": usable.dropped,
-            "warnings": [*usable.notices(), *self._notices(tail, sides, level)],
+            "warnings": [*usable.notices(), *notices, *self._notices(tail, sides, level)],
             "statistic": self.observed,
             "alternative": alternative,
-            "p_value": min(sides * tail, 1.0),
-            "p_less": tails["less"],
-            "p_greater": tails["greater"],
-            "significant": sides * tail <= level,
+            "p_value": p,
+            "textbook_p_value": textbook,
+            "p_less": less.less,
+            "p_greater": greater.greater,
+            "significant": p <= level,
             "level": level,
             "exact": self.exact,
             "resamples": self.values.size,
-            "monte_carlo_error": 0.0 if self.exact else spread,
+            "monte_carlo_error": sides * math.sqrt(tail * (1 - tail) / draws) if draws else 0.0,
             "histogram": Histogram.of(self.values),
         }
         tables = {"replicates": lambda: pl.DataFrame({"statistic": self.values}, nan_to_null=True)}
@@ -58,12 +99,16 @@ class NullDistribution:
     def _defined(self) -> Floats:
         return self.values[~np.isnan(self.values)]
 
-    def _tail(self, side: int) -> float:
+    @cached_property
+    def _textbook(self) -> Safeguard:
         """Random draws count the observed table as one more (Phipson and Smyth, 2010)."""
-        hits = int(np.count_nonzero(side * (self._defined - self.observed) >= -self.tolerance))
-        if self.exact:
-            return max(hits, 1) / max(self._defined.size, 1)
-        return max((hits + 1) / (self._defined.size + 1), self.least_tail)
+        gaps, count = self._defined - self.observed, self._defined.size
+        hits = (int(np.count_nonzero(side * gaps >= -self.tolerance)) for side in (-1, 1))
+        less, greater = (
+            max(each, 1) / max(count, 1) if self.exact else (each + 1) / (count + 1)
+            for each in hits
+        )
+        return Safeguard(less, greater, resamples=0 if self.exact else max(count, 1))
 
     def _notices(self, tail: float, sides: int, alpha: float) -> Iterator[Notice]:
         count = self._defined.size
@@ -76,9 +121,12 @@ class NullDistribution:
         elif self.exact and sides / count > alpha:
             message = f"With only {count} arrangements, p can never fall below {sides / count:.3g}."
             yield Notice(code="few_arrangements", message=message)
-        if tail == self.least_tail:
-            message = "One sample never varies, so p is the chance of that in the pooled rows."
-            yield Notice(code="no_variation", message=message)
-        elif not self.exact and tail <= 1 / (count + 1):
+        if not self.exact and tail <= 1 / (count + 1):
             message = f"No resample was as extreme, so p is at its floor for {count:,} resamples."
             yield Notice(code="p_floor", message=message)
+
+
+def _tail(tails: Safeguard, alternative: Alternative | None) -> float:
+    if alternative == "less":
+        return tails.less
+    return tails.greater if alternative == "greater" else min(tails.less, tails.greater)

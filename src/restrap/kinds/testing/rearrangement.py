@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from restrap.core.aggregates.quantity import Quantity
 from restrap.core.arrays import Ints
 from restrap.core.permutations.arrangements import count_arrangements
 from restrap.core.permutations.tables import MOST_ROWS
+from restrap.core.reducers.reducer import Reducer
 from restrap.errors import InputError, LimitError
 from restrap.formula.statistics import Formulas, Statistic
 from restrap.kinds.resampling.design import Design
@@ -48,7 +50,36 @@ class Rearrangement:
     crosstab: Crosstab | None = None
 
     def pick(self, statistics: Sequence[Statistic]) -> Quantity:
-        return pick_term(statistics, self.levels.name)
+        return pick_term(statistics, self.levels.name).quantity
+
+    @cached_property
+    def reducer(self) -> Reducer:
+        """The statistic on the table as it stands."""
+        sample = self.sample
+        quantity = self.pick(sample.statistics)
+        return Reducer([quantity], sample.units, sample.starts, sample.frequency)
+
+    @cached_property
+    def variant_reducer(self) -> Reducer:
+        return self.reducer_of(self.variants(self.sample.table))
+
+    def reducer_of(self, variants: Sequence[pl.DataFrame]) -> Reducer:
+        """The statistic on these tables stacked as one, in which an arrangement is only weights."""
+        table, formulas, starts = pl.concat(variants), self.sample.formulas, self.sample.starts
+        if starts is not None:
+            firsts = starts[:-1] + self.sample.table.height * np.arange(len(variants))[:, None]
+            starts = np.append(firsts, table.height)
+        quantity = self.pick(formulas.build(formulas.arguments(table)))
+        reducer = Reducer([quantity], table.height if starts is None else starts.size - 1, starts)
+        reducer.total = float(self.sample.stratum_sizes.sum())
+        return reducer
+
+    def column(self, labels: Ints) -> pl.Series:
+        """The shuffled column when the units take these labels, one line after another."""
+        starts = self.sample.starts
+        return self.levels[
+            (labels if starts is None else labels.repeat(np.diff(starts), -1)).ravel()
+        ]
 
     def variants(self, table: pl.DataFrame) -> list[pl.DataFrame]:
         """The table under each label, or kept and then swapped."""

@@ -1,21 +1,26 @@
 """Runs a test that rearranges a table: a permutation test, or a pooled bootstrap."""
 
 import math
-from collections.abc import Sequence
-from typing import NoReturn
+from collections.abc import Iterator
+from typing import Any, NoReturn
 
 import numpy as np
+import polars as pl
 
-from restrap.core.arrays import Floats
+from restrap.core.arrays import Floats, Ints
 from restrap.core.draws.bits import key_for
-from restrap.core.reducers.reducer import Reducer
 from restrap.errors import InputError
 from restrap.formula.values import unseen_values
 from restrap.kinds.common.work import spans
-from restrap.kinds.resampling.sample import Sample
+from restrap.kinds.resampling.design import Usable
+from restrap.kinds.resampling.sample import Sample, unit_order
+from restrap.kinds.testing.dependence import Context
+from restrap.kinds.testing.intervals import IntervalCheck
+from restrap.kinds.testing.models import HypothesisSpec
 from restrap.kinds.testing.nulls import null_for
-from restrap.kinds.testing.p_values import NullDistribution
+from restrap.kinds.testing.p_values import NullDistribution, Safeguard
 from restrap.kinds.testing.rearrangement import Rearrangement
+from restrap.kinds.testing.safeguards import safeguards_for
 from restrap.kinds.testing.ties import (
     Jittered,
     rounding_in_data,
@@ -24,22 +29,26 @@ from restrap.kinds.testing.ties import (
     without_blow_ups,
 )
 
+_SUGGESTIVE = 0.1  # A larger p claims nothing, so it needs no safeguard.
 _JITTERED_REPLICATES = 16
 _INSPECTED_REPLICATES = 1000
 
 
 class RearrangingTest:
-    def __init__(self, plan: Rearrangement, seed: int, resamples: int) -> None:
-        self._plan = plan
-        self._key = key_for(seed, "rearrangement")
-        self._count = resamples if plan.ways is None else math.prod(plan.ways.tolist())
-        sample = plan.sample
-        self._quantity = plan.pick(sample.statistics)
+    def __init__(
+        self, spec: HypothesisSpec[Any], table: pl.DataFrame, usable: Usable, plan: Rearrangement
+    ) -> None:
+        self.usable, self._spec, self._table, self._plan = usable, spec, table, plan
+        sides = 1 if spec.alternative in ("less", "greater") else 2
+        self.guarded_up_to = max(_SUGGESTIVE, 1 - spec.confidence + 1e-12) / sides
+        self._key = key_for(spec.seed, "rearrangement")
+        self._count = spec.resamples if plan.ways is None else math.prod(plan.ways.tolist())
+        (self._quantity,) = plan.reducer.quantities
         with np.errstate(all="ignore"):
-            self._known = Reducer([self._quantity], sample.table.height, None, sample.frequency).own
+            self._known = plan.reducer.own
         self._observed = self._quantity.value(self._known).item()
         if not math.isfinite(self._observed):
-            _refuse_undefined(sample)
+            _refuse_undefined(plan.sample)
         self._null = null_for(plan, self._key)
 
     def chunks(self) -> list[range]:
@@ -48,10 +57,17 @@ class RearrangingTest:
     def run(self, replicates: range) -> Floats:
         return self._null.values(replicates)
 
-    def distribution(self, parts: Sequence[Floats]) -> NullDistribution:
-        values = np.concatenate(parts)
+    def distribution(self, values: Floats) -> NullDistribution:
         exact = self._plan.ways is not None
         return NullDistribution(self._observed, values, self._tolerance(values), exact)
+
+    def safeguards(self) -> Iterator[Safeguard | IntervalCheck]:
+        def rows() -> Ints:
+            order = unit_order(self.usable.table, self._spec.design())[0]
+            return self.usable.rows if order is None else self.usable.rows[order]
+
+        context = Context(self._table, self.usable.table.columns, rows)
+        return safeguards_for(self._plan, self._spec, None if self._spec.names_units else context)
 
     def _tolerance(self, values: Floats) -> float:
         some = range(min(_JITTERED_REPLICATES, self._count))

@@ -33,10 +33,15 @@ def _sentence(result: HypothesisResult) -> str:
     subject = f"a statistic {_AS_FAR[result.alternative]} {observed}"
     p = f"(p = {p_value(result.p_value)})"
     level = f"{100 * result.level:g}%"
-    if not result.exact and abs(result.p_value - result.level) < 2 * result.monte_carlo_error:
+    if abs(result.p_value - result.level) < 2 * result.monte_carlo_error:
         return (
             f"The evidence from {subject} is borderline {p}: it takes more resamples to tell "
             f"which side of the {level} level it lies on."
+        )
+    if not result.significant and (result.textbook_p_value or 1) <= result.level:
+        return (
+            f"Allowing for how these rows vary, chance could give {subject} {p}, so at the "
+            f"{level} level they neither show an effect nor rule one out."
         )
     if result.significant:
         return (
@@ -49,11 +54,16 @@ def _sentence(result: HypothesisResult) -> str:
     )
 
 
+def _raised(result: HypothesisResult) -> bool:
+    return result.textbook_p_value not in (None, result.p_value)
+
+
 def _cells(result: HypothesisResult) -> Cells:
     return {
         "Alternative": words(result.alternative),
         "Statistic": number(result.statistic),
         "p": p_value(result.p_value),
+        **({"Textbook p": p_value(result.textbook_p_value)} if _raised(result) else {}),
         "p, less": p_value(result.p_less),
         "p, greater": p_value(result.p_greater),
         "Monte Carlo error": p_value(result.monte_carlo_error),

@@ -1,0 +1,90 @@
+"""The work of every test: draw the null distribution, then whatever its safeguards need."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, ClassVar, Protocol, TypeVar
+
+import numpy as np
+
+from restrap.core.arrays import Floats
+from restrap.kinds.common.work import Analysis, Outcome
+from restrap.kinds.resampling import study
+from restrap.kinds.resampling.design import Usable
+from restrap.kinds.testing.intervals import IntervalCheck
+from restrap.kinds.testing.models import HypothesisResult, HypothesisSpec
+from restrap.kinds.testing.p_values import NullDistribution, Safeguard
+
+SpecT = TypeVar("SpecT", bound=HypothesisSpec[Any])
+# The second round's chunks and parts carry the place of the safeguard that they are for.
+Chunk = range | tuple[int, study.Chunk]
+Part = Floats | tuple[int, study.Part]
+
+
+class Test(Protocol):
+    """A test as the textbook has it, and what keeps it from rejecting too often."""
+
+    usable: Usable
+    guarded_up_to: float
+    """The largest tail probability that calls for the safeguards."""
+
+    def chunks(self) -> list[range]: ...
+    def run(self, replicates: range) -> Floats: ...
+    def distribution(self, values: Floats) -> NullDistribution: ...
+    def safeguards(self) -> Iterator[Safeguard | IntervalCheck]: ...
+
+
+class HypothesisAnalysis(Analysis[SpecT, Chunk, Part]):
+    result: ClassVar[type[HypothesisResult]]
+    _null: NullDistribution | None = None
+
+    @abstractmethod
+    def test(self) -> Test: ...
+
+    def plan(self, parts: Sequence[Part]) -> Sequence[Chunk]:
+        if not parts:
+            return self._test.chunks()
+        if isinstance(parts[-1], tuple):
+            return []
+        return [
+            (place, chunk)
+            for place, each in enumerate(self._needed(parts))
+            if isinstance(each, IntervalCheck)
+            for chunk in each.chunks()
+        ]
+
+    def run(self, chunk: Chunk) -> Part:
+        if isinstance(chunk, range):
+            return self._test.run(chunk)
+        place, pieces = chunk
+        check = self._safeguards[place]
+        assert isinstance(check, IntervalCheck)
+        return place, check.run(pieces)
+
+    def merge(self, parts: Sequence[Part]) -> Outcome:
+        null, safeguards = self._distribution(parts), []
+        for place, each in enumerate(self._needed(parts)):
+            own = [part[1] for part in parts if isinstance(part, tuple) and part[0] == place]
+            drawn = isinstance(each, IntervalCheck)
+            safeguards.append(each.safeguard(own, null.finite) if drawn else each)
+        return null.outcome(self.result, self._test.usable, self.spec, safeguards)
+
+    @cached_property
+    def _test(self) -> Test:
+        return self.test()
+
+    @cached_property
+    def _safeguards(self) -> list[Safeguard | IntervalCheck]:
+        with np.errstate(all="ignore"):
+            return list(self._test.safeguards())
+
+    def _needed(self, parts: Sequence[Part]) -> list[Safeguard | IntervalCheck]:
+        tail = self._distribution(parts).tail(self.spec.alternative)
+        return self._safeguards if tail <= self._test.guarded_up_to else []
+
+    def _distribution(self, parts: Sequence[Part]) -> NullDistribution:
+        """The first round's parts never change, so they are read once."""
+        if self._null is None:
+            values = np.concatenate([part for part in parts if not isinstance(part, tuple)])
+            self._null = self._test.distribution(values)
+        return self._null

@@ -1,0 +1,80 @@
+"""Bounds a test's p-values by the default bootstrap interval of its statistic."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from restrap.core.arrays import Floats
+from restrap.formula.statistics import Formulas
+from restrap.kinds.common.results import Notice
+from restrap.kinds.resampling.design import Design, distinct_names
+from restrap.kinds.resampling.estimates import judge
+from restrap.kinds.resampling.schemes import AnyScheme, BlockScheme, IidScheme
+from restrap.kinds.resampling.study import Chunk, Part, Study
+from restrap.kinds.testing.dependence import Dependence
+from restrap.kinds.testing.models import HypothesisSpec
+from restrap.kinds.testing.p_values import Safeguard
+
+_NO_INTERVAL = Notice(
+    code="undefined",
+    message=(
+        "The statistic hangs on a group of one row or cluster, whose variation is unknown, so "
+        "`p_value` can show nothing. `textbook_p_value` assumes that it varies as the others do."
+    ),
+)
+
+
+class IntervalCheck:
+    """A bootstrap of one formula, as the `bootstrap` kind would run it.
+
+    `null` is its value under the hypothesis, or None for its mean over the rearrangements. If
+    `folded`, the test is of its distance from 0.
+    """
+
+    def __init__(
+        self,
+        table: pl.DataFrame,
+        formulas: Formulas,
+        design: Design,
+        null: float | None,
+        spec: HypothesisSpec[Any],
+        dependence: Dependence | None = None,
+        folded: bool = False,
+    ) -> None:
+        self._null, self._spec, self._folded = null, spec, folded
+        self._notice = dependence and dependence.notice
+        scheme: AnyScheme = IidScheme()
+        if dependence is not None:
+            table, name = with_column(table, pl.Series(dependence.units))
+            shared = dependence.units.max() + 1 < table.height
+            design = replace(design, strata=(), cluster=name if shared else None)
+            if dependence.serial:
+                table, scheme = table.sort(name), BlockScheme(method="stationary")
+        self._study = Study(table, formulas, design, scheme, seed=spec.seed, interval="auto")
+
+    def chunks(self) -> list[Chunk]:
+        return self._study.chunks(range(self._spec.resamples))
+
+    def run(self, chunk: Chunk) -> Part:
+        return self._study.run(chunk)
+
+    def safeguard(self, parts: Sequence[Part], rearranged: Floats) -> Safeguard:
+        (finding,) = self._study.findings(parts)
+        method = judge(finding, "", "auto", self._spec.confidence).method
+        if method is None:
+            return Safeguard(0.5, 0.5, _NO_INTERVAL)
+        null = float(rearranged.mean()) if self._null is None else self._null
+        tails = (method.chance_beyond(null, above=above) for above in (False, True))
+        # An interval at its own floor says nothing against a p that is smaller still.
+        floor = 1 / (finding.evidence.replicates.size + 1)
+        less, greater = (0.0 if tail <= floor else tail for tail in tails)
+        found = Safeguard(less, greater, self._notice, finding.resamples)
+        return found.folded() if self._folded else found
+
+
+def with_column(table: pl.DataFrame, values: pl.Series) -> tuple[pl.DataFrame, str]:
+    """The table with one more column, and the name that it was given."""
+    name = distinct_names([*table.columns, "added"])[-1]
+    return table.with_columns(values.alias(name)), name

@@ -1,0 +1,263 @@
+"""Keeps a rearranging test true to its statistic.
+
+Rearranging tests whether rows are exchangeable, so it also rejects when means are equal and spreads
+are not. A small p is read as a claim about the statistic, so it has to stand when the statistic is
+judged by its own standard error too.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from restrap.core.arrays import Floats, Ints
+from restrap.core.draws.bits import key_for
+from restrap.core.draws.subsets import shuffled
+from restrap.core.permutations.sandwich import BetweenGroups, large_sample_tails
+from restrap.core.resampling.dependence import best_block_length
+from restrap.formula.calls import AggregateCall
+from restrap.formula.statistics import Formulas
+from restrap.formula.syntax import Call, Constant, Name, Node
+from restrap.kinds.resampling.design import Design
+from restrap.kinds.resampling.sample import Sample
+from restrap.kinds.testing.checks import pick_term
+from restrap.kinds.testing.dependence import Context, Dependence, influences_of
+from restrap.kinds.testing.intervals import IntervalCheck, with_column
+from restrap.kinds.testing.models import HypothesisSpec
+from restrap.kinds.testing.p_values import Safeguard
+from restrap.kinds.testing.rearrangement import Rearrangement
+
+_FEWEST_UNITS = 7  # Fewer show nothing of their spread, and an interval would be no safer.
+_FEWEST_RESAMPLES = 999
+_POPULATION = 2.0**20  # Copies of a table, so that no correction for sample size is left.
+_STACKED_ROWS = 2**17
+_MOST_STACKED_ROWS = 20_000_000
+_FEW_LABELS = 16
+_FEWEST_SHUFFLES = 8
+_MOST_LEVELS = 24
+_FEWEST_BATCHES = 6
+
+
+def safeguards_for(
+    plan: Rearrangement, spec: HypothesisSpec[Any], context: Context | None
+) -> Iterator[Safeguard | IntervalCheck]:
+    """`context` is None if the spec has said what the units are."""
+    sample = plan.sample
+    if plan.ways is not None and sample.stratum_sizes.sum() < _FEWEST_UNITS:
+        return
+    if omnibus := [call for call in sample.formulas.calls.values() if call.aggregate.one_sided]:
+        if plan.swap is None:
+            yield from _between_groups(sample, omnibus[0], context)
+        return
+    if plan.ways is not None:
+        spec = spec.model_copy(update={"resamples": max(spec.resamples, _FEWEST_RESAMPLES)})
+    yield from _of_contrast(plan, spec, context)
+
+
+# A statistic that can err in either direction is checked against its interval.
+
+
+def _of_contrast(
+    plan: Rearrangement, spec: HypothesisSpec[Any], context: Context | None
+) -> Iterator[Safeguard | IntervalCheck]:
+    node, folded = _claim(plan)
+    if node != plan.sample.formulas.formulas[0]:
+        plan = plan.using(Formulas([node], plan.sample.formulas.types))
+    sample, reducer, null = plan.sample, plan.reducer, _under_null(plan, spec.seed)
+    influences = [each - null.influence for each in influences_of(reducer)]
+    dependences: list[Dependence | None] = [] if null.exchangeable else [None]
+    dependences += context.dependences(lambda: influences) if context else ()
+    for dependence in dependences:
+        units = _matched_sets(sample) if dependence is None else dependence.units
+        tails = None
+        if null.value is not None and reducer.has_slopes(reducer.quantities[0]):
+            influence = influences[0] - np.average(influences[0], weights=sample.frequency)
+            gap = reducer.values(reducer.own).item() - null.value
+            if not (dependence and dependence.serial):
+                summed = influence if units is None else np.bincount(units, influence)
+                tails = large_sample_tails(gap, summed, sample.frequency)
+        if tails is None:
+            table, formulas, design = _contrast(sample, node, null.influence, spec)
+            yield IntervalCheck(table, formulas, design, null.value, spec, dependence, folded)
+        else:
+            found = Safeguard(*tails, dependence and dependence.notice)
+            yield found.folded() if folded else found
+
+
+def _claim(plan: Rearrangement) -> tuple[Node, bool]:
+    """The one number that the test is about, and whether the statistic drops its sign."""
+    (node,) = plan.sample.formulas.formulas
+    assert isinstance(node, Call)
+    two = Constant(node.source, node.start, node.end, 2)
+    if folded := node.name == "abs" or (node.name == "**" and node.arguments[1] == two):
+        node = node.arguments[0]
+    call = plan.sample.formulas.calls.get(node) if isinstance(node, Call) else None
+    if call and call.aggregate.name == "welch_t":
+        (x, _), (condition, _) = call.arguments
+        means = []
+        for member in (1, 0):
+            where = _call("==", condition, replace(two, value=member))
+            where = where if call.where is None else _call("and", call.where, where)
+            weight = () if call.weight is None else (("weight", call.weight),)
+            means.append(replace(_call("mean", x), keywords=(("where", where), *weight)))
+        return _call("-", *means), folded
+    if len(plan.sample.statistics) > 1:
+        term = pick_term(plan.sample.statistics, plan.levels.name).name
+        return _call("[]", node, replace(two, value=term)), folded
+    return node, folded
+
+
+@dataclass(frozen=True)
+class _UnderNull:
+    """The statistic in a population where each unit takes each label of its stratum."""
+
+    value: float | None
+    """None if it is best taken from the rearrangements."""
+    influence: Floats
+    """What each unit adds to that value. For a difference between groups it is nothing."""
+    exchangeable: bool = False
+    """Whether that value makes units exchangeable, as equal proportions do."""
+
+
+def _under_null(plan: Rearrangement, seed: int) -> _UnderNull:
+    sample, count = plan.sample, plan.levels.len()
+    rows, stratum = sample.table.height, sample.unit_strata
+    frequency = np.ones(sample.units) if sample.frequency is None else sample.frequency
+    shuffles = max(_STACKED_ROWS // rows, _FEWEST_SHUFFLES)
+    few = count <= max(shuffles, _FEW_LABELS) and count * rows <= _MOST_STACKED_ROWS
+    if every := few or count == 2 or sample.frequency is not None:
+        reducer, labels = plan.variant_reducer, np.arange(count)[:, None]
+        cells = plan.labels * sample.stratum_sizes.size + stratum
+        shares = np.bincount(cells, frequency, count * sample.stratum_sizes.size)
+        shares = (shares.reshape(count, -1) / sample.stratum_sizes).take(stratum, axis=1)
+        shares = np.full_like(shares, 0.5) if plan.swap else shares
+    else:
+        labels = shuffled(key_for(seed, "null"), sample.strata, range(shuffles), plan.labels)
+        reducer = plan.reducer_of([sample.table.with_columns(plan.column(at)) for at in labels])
+        shares = np.full(labels.shape, 1 / shuffles)
+    weights = (shares * (frequency * _POPULATION)).reshape(1, -1)
+    known = reducer.known(reducer.reduce(weights), reducer.total * _POPULATION)
+    value = reducer.values(known).item()
+    exact_value = value if every and np.isfinite(value) else None
+    nothing = np.zeros(sample.units)
+    if not reducer.has_slopes(reducer.quantities[0]):
+        return _UnderNull(exact_value, nothing)
+    terms = _POPULATION * next(reducer.slopes(reducer.quantities, known, weights))
+    terms = terms.reshape(shares.shape)
+    weighted = shares * terms
+    influence = weighted.sum(axis=0)
+    if plan.swap is None:  # Hoeffding's projection: a unit adds through its label as well.
+        influence += _by_label(weighted, shares, labels, plan, frequency)
+    influence -= influence @ frequency / frequency.sum()
+    # Anything less is rounding error, or what so few shuffles would give by chance.
+    noise = float((weighted * terms).sum(axis=0) @ frequency) * (1e-9 if every else 4 / shuffles)
+    matters = frequency @ influence**2 > noise
+    exchangeable = count == 2 and not plan.replace and _one_step(terms[1] - terms[0], plan)
+    return _UnderNull(exact_value, influence if matters else nothing, exchangeable)
+
+
+def _by_label(
+    weighted: Floats, shares: Floats, labels: Ints, plan: Rearrangement, frequency: Floats
+) -> Floats:
+    """For each unit, how far its own label's mean term is from that of its stratum."""
+    stratum, count = plan.sample.unit_strata, plan.levels.len()
+    cells = np.broadcast_to(stratum * count + labels, shares.shape).ravel()
+    sums, totals = (np.bincount(cells, (each * frequency).ravel()) for each in (weighted, shares))
+    own = stratum * count + plan.labels
+    means = np.bincount(stratum, weighted.sum(axis=0) * frequency) / plan.sample.stratum_sizes
+    return np.asarray(sums[own] / totals[own] - means[stratum])
+
+
+def _one_step(gains: Floats, plan: Rearrangement) -> bool:
+    """Whether the statistic only counts units, as in Fisher's test and the sign test."""
+    if plan.swap is None:
+        strata = plan.sample.strata
+        gains = gains - np.minimum.reduceat(gains, strata[:-1]).repeat(np.diff(strata))
+    steps = np.abs(gains)
+    largest = steps.max()
+    return bool((np.minimum(steps, largest - steps) <= 1e-9 * largest).all())
+
+
+def _contrast(
+    sample: Sample, node: Node, null_influence: Floats, spec: HypothesisSpec[Any]
+) -> tuple[pl.DataFrame, Formulas, Design]:
+    """What to bootstrap: the statistic, less the amount by which its null value moves."""
+    table, design, types = sample.table, spec.design(), dict(sample.formulas.types)
+    design = replace(design, counts=None) if sample.frequency is None else design
+    sizes = 1 if sample.starts is None else np.diff(sample.starts)
+    if (sets := _matched_sets(sample)) is not None:
+        table, name = with_column(table, pl.Series(sets.repeat(sizes)))
+        design = Design(cluster=name)
+    if null_influence.any():
+        table, name = with_column(table, pl.Series((null_influence / sizes).repeat(sizes)))
+        types[name] = "number"
+        node = _call("-", node, _call("sum", Name(node.source, node.start, node.end, name)))
+    return table, Formulas([node], types), design
+
+
+def _matched_sets(sample: Sample) -> Ints | None:
+    """Each unit's stratum, if strata are many and small. It is then they that are independent."""
+    many = (sample.strata.size - 1) ** 2 >= sample.units and sample.frequency is None
+    return sample.unit_strata if many else None
+
+
+def _call(name: str, *arguments: Node) -> Call:
+    return Call(arguments[0].source, arguments[0].start, arguments[0].end, name, arguments)
+
+
+# F, chi-square and the like have no direction. Each compares some means between groups.
+
+
+def _between_groups(
+    sample: Sample, call: AggregateCall, context: Context | None
+) -> Iterator[Safeguard]:
+    arguments, rows = sample.arguments, sample.table.height
+    covered = np.ones(rows, dtype=bool) if call.where is None else arguments.condition(call.where)
+    weights = covered * (1.0 if call.weight is None else arguments.numbers(call.weight, covered))
+    kept = np.flatnonzero(weights)
+    sizes = 1 if sample.starts is None else np.diff(sample.starts)
+    stratum, sets = sample.unit_strata.repeat(sizes)[kept], _matched_sets(sample)
+    units = (np.arange(sample.units) if sets is None else sets).repeat(sizes)[kept]
+    frequency = np.ones(kept.size) if sample.frequency is None else sample.frequency[kept]
+    (measured, takes), (grouping, _) = call.arguments
+    groups = _dense(arguments.groups(grouping)[0].codes[kept])
+    if takes == "labels":
+        x, groups = _commonest(arguments.groups(measured)[0].codes[kept]), _commonest(groups)
+        members = x == np.arange(x.max() + 1)[:, None]
+        responses = members / np.sqrt(members.mean(axis=1, keepdims=True))
+    else:
+        responses = arguments.numbers(measured, covered)[None, kept]
+    if call.aggregate.name == "ks":
+        responses = 1.0 * (responses <= np.quantile(responses, np.arange(1, 10) / 10)[:, None])
+    two_valued = all(((each == each.min()) | (each == each.max())).all() for each in responses)
+    counted = weights[kept] * frequency
+    totals = np.bincount(stratum, counted)[stratum]
+    aligned = [each - np.bincount(stratum, counted * each)[stratum] / totals for each in responses]
+    test = BetweenGroups(np.array(aligned), groups, weights[kept], frequency)
+    # Equal proportions make rows exchangeable, but not clusters or weighted rows.
+    if not two_valued or call.weight is not None or sample.starts is not None:
+        yield Safeguard(0.0, test.tail(units))
+    influence = np.zeros(rows)
+    influence[kept] = test.influence
+    for dependence in context.dependences(lambda: [influence]) if context else ():
+        units = _batches(dependence.units, influence) if dependence.serial else dependence.units
+        yield Safeguard(0.0, test.tail(units[kept]), dependence.notice)
+
+
+def _dense(codes: Ints) -> Ints:
+    return np.asarray((np.cumsum(np.bincount(codes) > 0) - 1)[codes.astype(np.int64)])
+
+
+def _commonest(codes: Ints) -> Ints:
+    """Codes in order of frequency, with the rarest of very many taken as one."""
+    ranks = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
+    return np.asarray(np.minimum(ranks, _MOST_LEVELS - 1)[codes.astype(np.int64)])
+
+
+def _batches(times: Ints, influence: Floats) -> Ints:
+    """Runs of times that are long enough to be all but independent of each other."""
+    series = np.bincount(times, influence)
+    length = best_block_length(series - series.mean(), stationary=False)
+    return times * max(series.size // (3 * length), _FEWEST_BATCHES) // series.size
