@@ -17,6 +17,7 @@ from restrap.core.stability.panels import owners
 _BATCH_CELLS = 1_000_000
 # A change in the loss this much smaller than the loss is rounding error.
 _ROUNDING = 1e-12
+_EFFECT_SHUFFLES = 4
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,41 @@ class Reliance:
         self._fitted, self._probe, self._problem = fitted, probe, probe.problem
         self._columns = fitted.design.apply(probe.problem.features)
         self._intact = fitted.predict_columns(self._columns)
+        self._additive = hasattr(fitted.estimator, "coef_") and fitted.design.recipe.degree == 1
+
+    @cached_property
+    def used(self) -> Ints:
+        return np.flatnonzero(self._fitted.selected())
+
+    def effects(self) -> Floats:
+        """What each used feature adds to the prediction, as (features, classes, rows).
+
+        In a linear model that is its own terms. In any other, it is what shuffling takes away.
+        Numbers and two classes have one line.
+        """
+        classes, order = self._problem.classes, self._probe.order
+        found = np.zeros((self.used.size, max(classes, 1), order.size))
+        if self.used.size and self._additive:
+            terms = self._terms(self.used)
+            seen = self._fitted.estimator.classes_[-terms.shape[1] :] if classes else [0]
+            found[:, seen] = terms
+        else:
+            for _ in range(_EFFECT_SHUFFLES):
+                for batch in self._batches():
+                    change = _lines(self._intact) - _lines(self._predicted(batch, order))
+                    found[np.searchsorted(self.used, batch)] += change / _EFFECT_SHUFFLES
+                order = order[self._probe.order]
+        if classes > 2:
+            return found - found.mean(axis=1, keepdims=True)
+        return found[:, -1:]
+
+    def parameters(self) -> Floats:
+        """How many numbers each feature's effect rests on: infinity, unless the model is linear."""
+        levels, classes = self._problem.features.levels, self._problem.classes
+        if not self._additive:
+            return np.full(levels.size, np.inf)
+        columns = np.bincount(owners(self._fitted.design), minlength=levels.size)
+        return np.asarray((columns - (levels > 0)) * max(classes - 1, 1), dtype=float)
 
     def importance(self, metric: str) -> Floats:
         """How much worse the metric gets (Breiman, 2001)."""
@@ -73,30 +109,36 @@ class Reliance:
 
     def _shuffled(self) -> Iterator[tuple[Ints, Prediction]]:
         """Batches of the features in use, with the predictions after shuffling each."""
-        fitted, (width, rows) = self._fitted, self._columns.shape
-        additive = hasattr(fitted.estimator, "coef_") and fitted.design.recipe.degree == 1
-        cells = rows * (8 if additive else max(width, fitted.design.kept.size))
-        used, size = np.flatnonzero(fitted.selected()), max(_BATCH_CELLS // cells, 1)
-        for start in range(0, used.size, size):
-            batch = used[start : start + size]
-            yield batch, self._shifted(batch) if additive else self._predicted(batch)
+        order = self._probe.order
+        for batch in self._batches():
+            yield batch, self._shifted(batch) if self._additive else self._predicted(batch, order)
 
-    def _predicted(self, batch: Ints) -> Prediction:
+    def _batches(self) -> list[Ints]:
+        width, rows = self._columns.shape
+        cells = rows * (8 if self._additive else max(width, self._fitted.design.kept.size))
+        size = max(_BATCH_CELLS // cells, 1)
+        return [self.used[start : start + size] for start in range(0, self.used.size, size)]
+
+    def _predicted(self, batch: Ints, order: Ints) -> Prediction:
         """All the shuffled tables go through the model as one, since a call can cost a lot."""
-        features, order = self._problem.features, self._probe.order
+        features = self._problem.features
         copies = np.repeat(features.columns[:, None], batch.size, axis=1)
         copies[batch, np.arange(batch.size)] = features.columns[batch][:, order]
         made = self._fitted.predict(Features(copies.reshape(len(copies), -1), features.levels))
         return made.take(np.arange(batch.size * order.size).reshape(batch.size, -1))
 
-    def _shifted(self, batch: Ints) -> Prediction:
-        """In a linear model, a feature moves only its own terms."""
+    def _terms(self, batch: Ints) -> Floats:
         estimator, sources = self._fitted.estimator, owners(self._fitted.design)
         own = np.flatnonzero(np.isin(sources, batch))
         own = own[np.argsort(sources[own], kind="stable")]
         terms = np.atleast_2d(estimator.coef_).T[own, :, None] * self._columns[own, None]
         if own.size > batch.size:
             terms = np.add.reduceat(terms, np.searchsorted(sources[own], batch))
+        return np.asarray(terms)
+
+    def _shifted(self, batch: Ints) -> Prediction:
+        """In a linear model, a feature moves only its own terms."""
+        estimator, terms = self._fitted.estimator, self._terms(batch)
         shifts = terms.take(self._probe.order, axis=-1) - terms
         if self._intact.chances is None:
             return Prediction(self._intact.values + shifts[:, 0])
@@ -104,3 +146,7 @@ class Reliance:
         logits[estimator.classes_[-shifts.shape[1] :]] += shifts.swapaxes(0, 1)
         chances = softmax(logits).swapaxes(0, 1)
         return Prediction(chances.argmax(axis=1), chances)
+
+
+def _lines(made: Prediction) -> Floats:
+    return made.values[..., None, :] if made.chances is None else made.chances

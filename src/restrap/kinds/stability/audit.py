@@ -20,6 +20,13 @@ from restrap.kinds.stability.trials import Reading
 MAX_PROBLEMS = 50
 MAX_DRAW_LINES = 2_000_000
 
+_STAGES = {
+    "screening": "screening",
+    "confirmation": "screening",
+    "perturbation": "perturbation",
+    "test": "test",
+    "rival": "test",
+}
 _FIT_COLUMNS = {
     "stage": pl.String,
     "half": pl.Int64,
@@ -65,7 +72,7 @@ class Audit:
 
     def problems(self) -> list[FitProblem]:
         counts: Counter[tuple[Any, ...]] = Counter(
-            (model, reading.trial.stage.replace("rival", "test"), bool(reading.failure), reason)
+            (model, _STAGES[reading.trial.stage], bool(reading.failure), reason)
             for reading in self._readings
             for reason in ([reading.failure] if reading.failure else reading.notes)
             for model in reading.trial.models

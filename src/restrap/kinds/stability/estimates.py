@@ -27,6 +27,7 @@ class Estimates:
     ) -> None:
         self._study, self._tracker, self._test = study, tracker, test
         self._groups, self._figures = summary.groups, summary.figures
+        self._held_out_p_values = summary.held_out_p_values
 
     def records(self) -> list[StabilityEstimate]:
         return [self._estimate(place) for place in range(len(self._tracker.subjects))]
@@ -60,6 +61,7 @@ class Estimates:
             rank=int(self._ranks[place]),
             stability=self._agreement[place] if judged else None,
             stable=bool(self._stable[place]) if judged else None,
+            held_out_p_value=self._held_out_p_values[place],
             sources=_shares(self._variances[:, place]),
             p_value=tested and tested.feature_p_values[subject.feature],
             null=None if self._null is None else _breakdown("null", *self._null[:, place]),
@@ -96,7 +98,8 @@ class Estimates:
     @cached_property
     def _stable(self) -> Bools:
         bands = np.concatenate([self._figures.band[None], self._figures.bands])
-        return np.asarray(np.where(self._falls, bands[:, 2] < 0, bands[:, 1] > 0).all(axis=0))
+        steady = np.where(self._falls, bands[:, 2] < 0, bands[:, 1] > 0).all(axis=0)
+        return np.asarray(steady & (self._held_out_p_values <= 1 - self._study.spec.confidence))
 
     @cached_property
     def _variances(self) -> Floats:

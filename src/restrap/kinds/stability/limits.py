@@ -19,6 +19,7 @@ MAX_HOURS = 48
 MAX_VALUES = 20_000_000
 MAX_SELECTIONS = 200_000_000
 PROBE_ROWS = 5000
+CONFIRMING_CELLS = 2_000_000
 
 
 def half_shape(spec: "StabilitySpec", outline: Outline) -> Shape:

@@ -30,13 +30,15 @@ class Planner:
     def perturbing(self, screening: Screening) -> Iterator[Trial]:
         real = [screening.kept(REAL, half) for half in range(2)]
         for half, kept in enumerate(real):
+            if kept and self._about_features:
+                yield Trial("confirmation", REAL, half, 0, (kept[0],))
             yield from self._draws("perturbation", REAL, half, kept)
         if self._study.spec.null is None or not all(real):
             return
         for world, half in product(self._worlds, range(2)):
             own = screening.kept(world, half)
             yield from self._draws("test", world, half, own)
-            if self._has_rivals and set(own) != set(real[half]):
+            if self._about_features and set(own) != set(real[half]):
                 yield from self._draws("rival", world, half, real[half])
 
     def chunks(self, trials: Iterable[Trial]) -> list[list[Trial]]:
@@ -61,7 +63,7 @@ class Planner:
         return len(self.chunks(self.screening())) + 2 * later
 
     @property
-    def _has_rivals(self) -> bool:
+    def _about_features(self) -> bool:
         return self._study.spec.track not in ("predictions", "score")
 
     def _draws(self, stage: Stage, world: int, half: int, kept: list[int]) -> Iterator[Trial]:

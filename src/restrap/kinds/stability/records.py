@@ -49,7 +49,11 @@ class StabilityEstimate(Estimate):
     """The share of fits that select the feature, find it important, or agree with the value's
     sign. Null for predictions and scores."""
     stable: bool | None
-    """Whether the interval stays on one side of 0 under every model, variant and perturbation."""
+    """Whether the interval stays on one side of 0 under every model, variant and perturbation, and
+    `held_out_p_value` is at most 1 − `confidence`."""
+    held_out_p_value: Number = None
+    """Tests whether the effect that the best model finds in each half shows in the other. It is
+    adjusted for all the estimates. Null for predictions and scores."""
     sources: SpreadSources | None
     """What causes its spread. Null if there is none."""
     by_model: list[Breakdown]

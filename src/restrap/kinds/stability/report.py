@@ -71,7 +71,7 @@ def _finding(result: StabilityResult, ranked: Estimates) -> str:
     every = counted(len(ranked), _SUBJECTS[result.track].lower())
     holds = f"{_HOLDS[result.track][len(stable) > 1]} across the models and perturbations"
     if not stable:
-        return f"Of {every}, none {holds}"
+        return f"Of {every}, none {holds} by more than chance"
     return f"Of {every}, {len(stable):,} {holds}: {listing(stable, 5)}"
 
 
@@ -92,6 +92,7 @@ def _cells(track: str, estimate: StabilityEstimate) -> Cells:
     return {
         _SUBJECTS[track]: words(estimate.name),
         **({"Selected in": percent(estimate.stability)} if track == "selection" else spread),
+        "Held-out p": wording.p_value(estimate.held_out_p_value),
         "p": wording.p_value(estimate.p_value),
         "Stable": words({None: "", True: "yes", False: "no"}[estimate.stable]),
     }
@@ -115,7 +116,7 @@ def _stability(track: str, ranked: Estimates) -> Chart | None:
         )
         for each in ranked
     ]
-    caption = "How often each finding holds. Blue ones hold under every model and perturbation."
+    caption = "How often each finding holds. Blue ones are stable."
     if any(item.beside is not None for item in items):
         caption += " Diamonds show the same on null data."
     heading = Heading("Stability scores", caption)

@@ -12,7 +12,7 @@ from restrap.core.stability.panels import Panel, Sample, fit_panel
 from restrap.core.stability.reliance import Probe
 from restrap.core.streams import stream
 from restrap.kinds.stability.layout import count_times
-from restrap.kinds.stability.limits import PROBE_ROWS
+from restrap.kinds.stability.limits import CONFIRMING_CELLS, PROBE_ROWS, needs_shuffles
 from restrap.kinds.stability.paths import selects_by_fit
 from restrap.kinds.stability.samples import Sampler
 from restrap.kinds.stability.study import Study
@@ -36,7 +36,7 @@ class Runner:
 
     def _fit(self, trial: Trial) -> Panel:
         study, world = self._study, self._study.world(trial.world)
-        if trial.stage == "screening":
+        if trial.stage in ("screening", "confirmation"):
             sample = Sample(world.problem, world.halves[trial.half].train)
         else:
             sampler = self._sampler(trial.world, trial.half, trial.perturbation, trial.best)
@@ -53,6 +53,8 @@ class Runner:
         sparse = selects_by_fit(study.candidates[trial.models[0]], len(study.features))
         probe = partial(self._probe, trial)
         view = View(panel, world.problem, world.halves[trial.half], scores, probe, sparse)
+        if trial.stage == "confirmation":  # Screening has already noted this fit's warnings.
+            return Reading(trial, scores, *self._tracker.confirm(view))
         if trial.stage == "perturbation":
             return Reading(trial, scores, self._tracker.read(view), notes=notes)
         values = self._tracker.read(view).mean(axis=0) if trial.stage == "test" else None
@@ -74,13 +76,21 @@ class Runner:
             self._held_out(trial.world, trial.half, False),
             self._stream("probe", trial),
         )
-        if held.units.size > PROBE_ROWS:
-            held = held.take(shuffled_share(held.units, PROBE_ROWS / held.units.size, generator))
+        if held.units.size > (most := self._most_rows(trial)):
+            held = held.take(shuffled_share(held.units, most / held.units.size, generator))
         units = held.units
         together = units.by_row(np.arange(units.count))
         if units.times is not None:
             together = units.times // round(count_times(units) ** 0.5)
         return Probe(held, generator.permutation(units.size), together)
+
+    def _most_rows(self, trial: Trial) -> int:
+        """What was found on all the rows may be too slight to confirm on a small sample."""
+        study, width = self._study, len(self._study.features)
+        candidate = study.candidates[trial.models[0]]
+        if trial.stage != "confirmation" or needs_shuffles(study.spec, candidate, width):
+            return PROBE_ROWS
+        return max(CONFIRMING_CELLS // (width * max(study.problem.classes, 1)), PROBE_ROWS)
 
     def _stream(self, purpose: str, trial: Trial, *more: int) -> np.random.Generator:
         position = trial.half, trial.perturbation, trial.resample, *more

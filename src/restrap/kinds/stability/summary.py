@@ -1,14 +1,15 @@
 """Summarises the perturbed fits: scores, intervals, breakdowns and the sources of spread."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
 
 from restrap.core.arrays import Array, Floats
-from restrap.core.stability import spread
+from restrap.core.stability import confirmation, spread
 from restrap.core.stability.spread import FIT_AXES, MODEL, SEED, VARIANT
+from restrap.kinds.common.comparisons import holm
 from restrap.kinds.stability.perturbations import name_of
 from restrap.kinds.stability.screening import Screening
 from restrap.kinds.stability.study import REAL, Study
@@ -34,10 +35,11 @@ class Figures:
 
 class Summary:
     def __init__(
-        self, study: Study, tracker: Tracker, screening: Screening, readings: Iterable[Reading]
+        self, study: Study, tracker: Tracker, screening: Screening, readings: Sequence[Reading]
     ) -> None:
         self._study, self._width = study, len(tracker.subjects)
         self._readings = [each for each in readings if each.trial.stage == "perturbation"]
+        self._confirmations = [each for each in readings if each.trial.stage == "confirmation"]
         kept = {half: sorted(screening.kept(REAL, half)) for half in range(2)}
         self._kept = {half: models for half, models in kept.items() if models}
         self._selection = study.spec.track == "selection"
@@ -67,6 +69,17 @@ class Summary:
         ]
         parts = ([getattr(block, each.name) for block in blocks] for each in fields(Figures))
         return Figures(*(np.concatenate(part, axis=-1) for part in parts))
+
+    @cached_property
+    def held_out_p_values(self) -> Floats:
+        """Adjusted for each subject's tests, and then for all the subjects. NaN if none was run."""
+        made = [each for each in self._confirmations if each.failure is None]
+        if not made:
+            return np.full(self._width, np.nan)
+        evidence = np.array([each.evidence for each in made])
+        parameters = np.array([each.values for each in made]).max(axis=0)
+        tests = confirmation.p_values(evidence, parameters)
+        return holm(len(tests) * tests.min(axis=0))
 
     def _grids(self) -> list[Array]:
         """For each half that kept a model, the grid that `spread` describes."""

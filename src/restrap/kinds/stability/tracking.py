@@ -13,6 +13,7 @@ from restrap.core.models.candidates import MAX_LEVELS
 from restrap.core.models.pipeline import Fitted
 from restrap.core.models.problem import Problem
 from restrap.core.stability import spread
+from restrap.core.stability.confirmation import joint_evidence, lone_evidence
 from restrap.core.stability.panels import Panel, owners
 from restrap.core.stability.reliance import Probe, Reliance
 from restrap.kinds.stability.layout import Half
@@ -73,6 +74,19 @@ class Tracker(ABC):
     @abstractmethod
     def read(self, view: View) -> Array:
         """A line per model, with a value per subject."""
+
+    def confirm(self, view: View) -> tuple[Floats, Floats]:
+        """Each subject's parameters, and a line of held-out evidence for each test of it.
+
+        A feature may predict the target alone, or only beside the others. Either will do.
+        """
+        probe = view.probe()
+        reliance = Reliance(view.panel.members[0], probe)
+        effects, truth = reliance.effects(), _truth(probe.problem)
+        evidence = np.zeros((2, len(self.subjects)))
+        for line, test in zip(evidence, (joint_evidence, lone_evidence), strict=True):
+            line[reliance.used] = test(effects, truth, probe)
+        return reliance.parameters(), evidence
 
     def _per_class(self, name: str) -> list[str]:
         classes = self._study.layout.target.classes
@@ -170,14 +184,27 @@ class Coefficients(Tracker):
     @cached_property
     def scales(self) -> Floats:
         columns = self._study.problem.features.columns
-        terms = (
-            columns[at] if level is None else columns[at] == level for at, level in self._terms
-        )
-        deviations = [spread.deviation(term.astype(float), 0) for term in terms]
+        deviations = [spread.deviation(_term(columns, *term), 0) for term in self._terms]
         return np.nan_to_num(np.repeat(deviations, len(self._per_class(""))))
 
     def read(self, view: View) -> Array:
         return np.array([self._of(member, view.problem) for member in view.panel.members])
+
+    def confirm(self, view: View) -> tuple[Floats, Floats]:
+        """A coefficient is an effect with the others held fixed, so only that test counts."""
+        probe = view.probe()
+        truth, columns = _truth(probe.problem), probe.problem.features.columns
+        slopes = np.nan_to_num(self.read(view)[0]).reshape(-1, len(truth))
+        if view.problem.classes == 2 and view.problem.positive == 0:
+            slopes = -slopes
+        evidence = np.zeros(slopes.shape)
+        if (used := np.flatnonzero(slopes.any(axis=1))).size:
+            terms = np.array([_term(columns, *self._terms[place]) for place in used])
+            terms = np.nan_to_num(terms - spread.mean(terms, 1, keepdims=True))
+            for line, own in enumerate(truth):
+                effects = (slopes[used, line, None] * terms)[:, None]
+                evidence[used, line] = joint_evidence(effects, own[None], probe)
+        return np.ones(evidence.size), evidence.reshape(1, -1)
 
     def _of(self, fitted: Fitted, problem: Problem) -> Floats:
         slopes, seen = fitted.coefficients(), getattr(fitted.estimator, "classes_", ())
@@ -190,6 +217,18 @@ class Coefficients(Tracker):
         if problem.classes > 2:
             found = found - found.mean(axis=1, keepdims=True)
         return (-found if problem.classes == 2 and problem.positive == 0 else found).ravel()
+
+
+def _term(columns: Floats, feature: int, level: int | None) -> Floats:
+    return np.asarray(columns[feature] if level is None else columns[feature] == level, float)
+
+
+def _truth(problem: Problem) -> Floats:
+    """The target, or a line of 0 and 1 for each class. Of two classes, only the second has one."""
+    if not problem.classes:
+        return problem.target[None].astype(float)
+    members = problem.target == np.arange(problem.classes)[:, None]
+    return np.asarray(members if problem.classes > 2 else members[1:], dtype=float)
 
 
 def _contrasts(fitted: Fitted, feature: int, levels: Ints) -> Floats:

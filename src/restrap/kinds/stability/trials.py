@@ -6,7 +6,8 @@ from typing import Literal
 from restrap.core.arrays import Array, Floats
 
 # A `rival` trial fits, to a null table, the models that were kept for the real one.
-Stage = Literal["screening", "perturbation", "test", "rival"]
+# A `confirmation` trial tests, on held-out rows, what the best model learned from its whole half.
+Stage = Literal["screening", "confirmation", "perturbation", "test", "rival"]
 
 
 @dataclass(frozen=True)
