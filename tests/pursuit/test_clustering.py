@@ -88,7 +88,7 @@ def test_one_bell_curve_is_not_passed_off_as_clusters(columns):
 def test_a_cost_column_is_its_negation(kind, columns):
     x = blobs()[0]
     flipped = restrap.run({**kind, "cost": ["x1"]}, columns(x * [1, -1, 1, 1]))
-    assert flipped == restrap.run(kind, columns(x))
+    assert flipped == restrap.run({**kind, "non_negative": True}, columns(x))
 
 
 @both_kinds

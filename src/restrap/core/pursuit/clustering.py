@@ -9,12 +9,14 @@ from restrap.core.arrays import Floats
 from restrap.core.draws.bits import key_for
 from restrap.core.draws.multinomial import Multinomial
 from restrap.core.pursuit.axes import project, reciprocal, to_unit_range
-from restrap.core.pursuit.effort import BRIEF, PILOT, Effort
+from restrap.core.pursuit.effort import AGAINST_NOISE, BRIEF, PILOT, SEARCH_ROWS, Effort
 from restrap.core.pursuit.grouping import Grouping, scores_along, silhouette, silhouettes
 from restrap.core.pursuit.indices import Index
 from restrap.core.pursuit.landscape import Landscape, Summit
+from restrap.core.pursuit.noise import rotated
 from restrap.core.pursuit.replicates import Replicate, Solution
 from restrap.core.pursuit.search import Search
+from restrap.core.streams import stream
 
 
 @dataclass(frozen=True)
@@ -88,16 +90,39 @@ class Clustering:
         if not np.ptp(resample, axis=1).any():
             return None
         gains = reciprocal(np.ptp(resample, axis=None if self.one_scale else 1, keepdims=True))
-        landscape = Landscape.over(
-            to_unit_range(resample, together=self.one_scale),
-            self.landscape.index,
-            non_negative=self.landscape.non_negative,
-            whiten=self.whiten,
-        )
+        landscape = self._over(resample).landscape
         search = Search(landscape, BRIEF, self.seed, (number,))
         best = search.run(search.sample.climb(landscape.point(original.direction)))
         direction = _unit(landscape.weights(best.point))
         return Replicate.of(self.scaled, drawn, direction, gains[:, 0], original.solution)
+
+    def trial_silhouette(self, number: int, clusters: int | None) -> float:
+        """What a short search finds in the table itself (number 0), or in noise like it."""
+        values, rows = self.scaled, self.scaled.shape[1]
+        if rows > SEARCH_ROWS:
+            drawn = stream(self.seed, "pursuit noise rows").choice(rows, SEARCH_ROWS, replace=False)
+            values = values.take(drawn, axis=1)
+        if not np.ptp(values, axis=1).any():
+            return 0.0
+        if number:
+            values = rotated(values, stream(self.seed, "pursuit noise", number))
+        trial = self._over(values).into(clusters)
+        best = trial.search(AGAINST_NOISE).run()
+        scores = project(trial.scaled, trial.landscape.weights(best.point))
+        if clusters:
+            return silhouette(scores, clusters)
+        return max(silhouettes(scores).values(), default=0.0)
+
+    def _over(self, values: Floats) -> Self:
+        """The same problem for another table."""
+        return self.of(
+            values,
+            self.landscape.index,
+            self.seed,
+            non_negative=self.landscape.non_negative,
+            whiten=self.whiten,
+            one_scale=self.one_scale,
+        )
 
 
 def _unit(weights: Floats) -> Floats:

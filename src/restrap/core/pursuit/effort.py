@@ -32,6 +32,7 @@ class Effort:
 
 BRIEF = Effort(starts=24, leaders=2, hops=8)
 PILOT = Effort(starts=8, leaders=1, hops=0)
+AGAINST_NOISE = Effort(starts=12, leaders=1, hops=0)
 
 
 def climb_seconds(rows: int, features: int, clusters: int) -> float:

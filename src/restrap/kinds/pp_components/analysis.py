@@ -45,6 +45,8 @@ class PpComponents(Analysis[PpComponentsSpec, int, Components]):
         directions = found.directions[: self.spec.components]
         shares = (found.variances / found.variances.sum())[: self.spec.components]
         composite = shares @ directions
+        if self.spec.non_negative:
+            composite = composite.clip(min=0)
         scores = scores_along(self._standard, composite)
         columns: dict[str, Array] = {"score": scores, "rank": ranks(scores)}
         coordinates = (directions[:3] @ self._standard[:, :ROWS_SHOWN]).T

@@ -55,6 +55,9 @@ class PpComponentsSpec(RankingFields[PpComponentsResult]):
     """Measure spread by the median absolute deviation, so that outliers cannot steer it."""
     components: int | None = Field(default=None, ge=1, le=MOST_FEATURES)
     """Keep at most this many. By default, all that have any spread."""
+    non_negative: bool = Field(default_factory=lambda fields: bool(fields.get("cost")))
+    """Raise the composite score's negative weights to 0, so that a row better in every feature
+    never ranks lower. By default, true if `cost` is given."""
 
     def _completed(self, outline: Outline) -> Self:
         spec = super()._completed(outline)

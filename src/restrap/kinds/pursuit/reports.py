@@ -10,16 +10,18 @@ from restrap.kinds.reporting.by_name import Named
 from restrap.kinds.reporting.shapes import Cells, Chart, Report, ReportTable, words
 from restrap.kinds.reporting.text import shown
 from restrap.kinds.reporting.vega import Heading
-from restrap.kinds.reporting.wording import UNDEFINED, counted, listing, number, percent
+from restrap.kinds.reporting.wording import UNDEFINED, counted, listing, number, p_value, percent
 
 RowT = TypeVar("RowT", bound=RankedRow)
 
 
 def report_clustering(result: ClusteringOutput) -> Report:
     rows = by_rank(result.rows)
+    weak = any(each.code == "weak_clusters" for each in result.warnings)
+    groups = counted(len(result.clusters), "grade" if weak else "cluster")
     sentence = (
-        f"The {counted(result.rows_used, 'row')} are split into "
-        f"{counted(len(result.clusters), 'cluster')} along a score "
+        f"The {counted(result.rows_used, 'row')} "
+        f"{'show no clear clusters, and ' if weak else ''}are split into {groups} along a score "
         f"that weighs {heaviest(result.direction)} most{leader(result, rows)}."
     )
     tables = [
@@ -76,10 +78,12 @@ def row_cells(row: ClusteredRow) -> Cells:
 
 
 def search_notes(result: ClusteringOutput) -> list[str]:
+    tested = result.clusters_p_value
+    against = "" if tested is None else f" (p = {p_value(tested)}, against noise like this table)"
     return [
         f"The index is {number(result.index)}, reached from {result.starts_at_best:,} of "
         f"{counted(result.starts, 'start')}.",
-        f"The silhouette is {result.silhouette:.2f}; a single bell curve would give 0.56.",
+        f"The silhouette is {result.silhouette:.2f}{against}.",
     ]
 
 

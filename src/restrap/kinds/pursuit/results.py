@@ -72,7 +72,9 @@ class ClusteringOutput(Result):
     clusters: list[ScoreCluster]
     """The clusters, from the highest scores down."""
     silhouette: float
-    """How well the clusters stand apart on the scores, up to 1. A single bell curve gives 0.56."""
+    """How well the clusters stand apart on the scores, up to 1. Noise can score high too."""
+    clusters_p_value: float | None = None
+    """How often a search finds clusters this clear in Gaussian noise of the same covariance."""
     cluster_trials: list[ClusterTrial]
     """The numbers of clusters that `auto` chose among."""
     histogram: Histogram

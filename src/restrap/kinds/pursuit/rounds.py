@@ -1,4 +1,4 @@
-"""The rounds of a clustering job: pilots, starts, hops, the finish, and then any resamples."""
+"""The rounds of a clustering job: pilots, starts, hops, the finish, then noise and resamples."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -6,8 +6,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
+from restrap.core.pursuit import noise
 from restrap.core.pursuit.clustering import Clustering
 from restrap.core.pursuit.effort import (
+    AGAINST_NOISE,
     BRIEF,
     PILOT,
     SEARCH_ROWS,
@@ -24,7 +26,7 @@ from restrap.kinds.pursuit.indicators import Indicators
 from restrap.kinds.pursuit.specs import ClusteringFields, PursuitWindow
 
 SpecT = TypeVar("SpecT", bound=ClusteringFields[Any])
-Step = Literal["pilots", "starts", "hops", "finish", "resamples"]
+Step = Literal["pilots", "starts", "hops", "finish", "noise", "resamples"]
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Findings:
     starts: dict[int, Summit] = field(default_factory=dict)
     hops: dict[int, Summit] = field(default_factory=dict)
     finish: dict[int, Summit] = field(default_factory=dict)
+    noise: dict[int, float] = field(default_factory=dict)
     resamples: dict[int, Replicate | None] = field(default_factory=dict)
 
     @classmethod
@@ -88,11 +91,10 @@ class ClusteringRounds(Analysis[SpecT, Task, Findings]):
             return self._tasks(Task("hops", leaders, clusters, summits), self._effort.hops)
         if not found.finish:
             return [Task("finish", [0], clusters, found.hops)]
-        if found.resamples or not self.spec.resamples:
+        if found.noise or found.resamples:
             return []
-        return [
-            Task("resamples", list(each), clusters, found.finish) for each in self._resample_spans
-        ]
+        drawn = [Task("resamples", list(each), clusters, found.finish) for each in self._resamples]
+        return [*self._noise_tasks, *drawn]
 
     def run(self, chunk: Task) -> Findings:
         numbers, summits = chunk.numbers, chunk.summits
@@ -106,11 +108,14 @@ class ClusteringRounds(Analysis[SpecT, Task, Findings]):
                 return Findings(hops={each: search.refine(each, summits[each]) for each in numbers})
             case "finish":
                 return Findings(finish={0: search.finish(list(summits.values()))})
+            case "noise":
+                trial = self._posed.trial_silhouette
+                return Findings(noise={each: trial(each, chunk.clusters) for each in numbers})
         original = problem.projection(summits[0], chunk.clusters)
         return Findings(resamples={each: problem.replicate(each, original) for each in numbers})
 
     def expected_chunks(self) -> int:
-        return 3 + self._needs_pilots + (len(self._resample_spans) if self.spec.resamples else 0)
+        return 3 + self._needs_pilots + len(self._noise_tasks) + len(self._resamples)
 
     def clusters(self, found: Findings) -> int | None:
         """The number of clusters, unless it is to be chosen from the final scores."""
@@ -137,9 +142,18 @@ class ClusteringRounds(Analysis[SpecT, Task, Findings]):
         return self.spec.dynamic and self.spec.clusters == "auto"
 
     @property
-    def _resample_spans(self) -> list[range]:
+    def _noise_tasks(self) -> list[Task]:
+        """A number of clusters that was chosen from the table is chosen from the noise too."""
+        asked = None if self.spec.clusters == "auto" else self.spec.clusters
+        if noise.is_tall(self.indicators.rows, self.indicators.varying, asked or 2):
+            return []
+        tables = range(1 + noise.noise_tables(self.spec.confidence))
+        return self._tasks(Task("noise", tables, asked), AGAINST_NOISE.starts + 1)
+
+    @property
+    def _resamples(self) -> list[range]:
         shape = self.spec.shape(self.indicators.rows)
-        return spans(self.spec.resamples or 0, BRIEF.seconds(*shape))
+        return spans(self.spec.resamples, BRIEF.seconds(*shape)) if self.spec.resamples else []
 
     def _tasks(self, whole: Task, climbs_each: int) -> list[Task]:
         shape = self.spec.shape(min(self.indicators.rows, SEARCH_ROWS))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from restrap.core.arrays import Array
+from restrap.core.pursuit import noise
 from restrap.core.pursuit.grouping import ranks, silhouette
 from restrap.core.pursuit.replicates import steadiness
 from restrap.kinds.common.results import Estimate, Histogram, Interval, Notice, Result
@@ -16,6 +17,7 @@ from restrap.kinds.pursuit.rounds import ClusteringRounds, Findings
 
 _NEAR_BEST = 0.999
 _WEAK_SILHOUETTE = 0.6
+_ROUNDING = 1e-12
 
 
 class Summary:
@@ -48,6 +50,7 @@ class Summary:
             "starts_at_best": self._starts_at_best,
             "clusters": [self._cluster(label) for label in range(self.solution.clusters)],
             "silhouette": self._silhouette,
+            "clusters_p_value": self._p_value,
             "cluster_trials": [ClusterTrial(clusters=k, silhouette=s) for k, s in trials.items()],
             "histogram": Histogram.of(self.solution.scores),
             "weights": self._weights() if len(self._replicates) > 1 else [],
@@ -70,6 +73,13 @@ class Summary:
     @cached_property
     def _silhouette(self) -> float:
         return silhouette(self.solution.scores, self.solution.clusters)
+
+    @cached_property
+    def _p_value(self) -> float:
+        if trials := self._found.noise:
+            return noise.simulated_p_value(np.array([trials[each] for each in sorted(trials)]))
+        indicators = self._indicators
+        return noise.bounded_p_value(self._silhouette, indicators.rows, indicators.varying)
 
     def _cluster(self, label: int) -> ScoreCluster:
         members = self.solution.labels == label
@@ -112,11 +122,17 @@ class Summary:
                 message="Only one start reached the best index, so another seed may find a higher "
                 "one. Raise `starts`, or widen the window if there is one.",
             )
-        if self._silhouette < _WEAK_SILHOUETTE:
+        by_chance = self._p_value > 1 - self._spec.confidence + _ROUNDING
+        if by_chance or self._silhouette < _WEAK_SILHOUETTE:
+            rival = (
+                f"a search of noise does as well (p = {self._p_value:.2g})"
+                if by_chance
+                else "one bell curve cut in two gives 0.56"
+            )
             yield Notice(
                 code="weak_clusters",
-                message=f"The mean silhouette is {self._silhouette:.2f}, and one bell curve cut in "
-                "two gives 0.56. Read the clusters as grades of the score, not as natural groups.",
+                message=f"The mean silhouette is {self._silhouette:.2f}, and {rival}. Read the "
+                "clusters as grades of the score, not as natural groups.",
             )
         if lost := len(self._found.resamples) - len(self._replicates):
             yield Notice(
