@@ -11,6 +11,14 @@ def test_a_header_with_a_blank_corner_may_hold_a_name_like_a_value(columns, name
     assert found == {"column_1": [0, 1, 2], "year": [1948, 1949, 1950], name: [8.1, -1.2, 1.3]}
 
 
+def test_a_header_with_a_blank_corner_may_stand_over_a_gap(columns):
+    assert columns(",x\n0,\n1,2.5\n2,1.0\n3,4.0\n")["x"] == [None, 2.5, 1.0, 4.0]
+
+
+def test_years_of_earlier_centuries_are_names(columns):
+    assert columns("1790,1850\n3.9,23.2\n0.1,0.4\n") == {"1790": [3.9, 0.1], "1850": [23.2, 0.4]}
+
+
 def test_one_column_of_text_beside_row_names_keeps_its_first_row(columns):
     found = columns(",colour\nAfrica,brown\nAsia,red\nEurope,green\n")
     assert found["colour"] == ["brown", "red", "green"]

@@ -79,7 +79,11 @@ def _guess(rows: list[Row]) -> tuple[int, bool]:
     if _names_the_columns(first, below):
         return place, True
     # A header with blank names is less full than the data under it.
-    partial = [n for n, row in enumerate(above) if row.is_wordy and row.filled >= max(2, usual / 2)]
+    partial = [
+        n
+        for n, row in enumerate(above)
+        if (row.is_wordy and row.filled >= max(2, usual / 2)) or _lacks_corner(row, rows[place:])
+    ]
     if partial:
         return max(reversed(partial), key=lambda n: above[n].filled), True
     while (
@@ -138,12 +142,17 @@ def _value_columns(rows: list[Row]) -> set[int]:
 
 
 def _lacks_one_name(row: Row, below: list[Row]) -> bool:
-    """pandas and R, for one, leave the name of the first column blank."""
-    first, no_corner = below[0], not row.cells[0]
+    first = below[0]
     one_blank = row.filled == first.filled - 1 == len(row.cells) - 1
     if first.is_wordy:
-        return one_blank and (row.filled > 1 or no_corner) and row.end + 1 == first.line
-    return one_blank and no_corner and (_names_the_columns(row, below) or _is_series(row))
+        return one_blank and (row.filled > 1 or not row.cells[0]) and row.end + 1 == first.line
+    return one_blank and _lacks_corner(row, below)
+
+
+def _lacks_corner(row: Row, below: list[Row]) -> bool:
+    """pandas and R, for one, leave the name of the first column blank."""
+    others = not row.cells[0] and row.filled == len(row.cells) - 1 == len(below[0].cells) - 1
+    return others and (_names_the_columns(row, below) or _is_series(row))
 
 
 def _names_the_columns(row: Row, below: list[Row]) -> bool:
@@ -161,7 +170,7 @@ def _is_series(row: Row) -> bool:
     if len(values) < 2 or not all(cell.isdecimal() for cell in values):
         return False
     numbers = list(map(int, values))
-    years = numbers[0] >= 1900 and numbers[-1] <= 2100 and numbers == sorted(set(numbers))
+    years = numbers[0] >= 1700 and numbers[-1] <= 2100 and numbers == sorted(set(numbers))
     return years or (numbers == list(range(row.filled)) and row.filled > 2)
 
 
