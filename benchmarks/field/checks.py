@@ -17,13 +17,15 @@ _METRICS = {
     "brier": (0, 2),
     "r2": (-math.inf, 1),
 }
-_BLANKS = {"", "na", "n/a", "nan", "null"}
+_BLANKS = {"", "na", "n/a", "nan", "null", "\\n"}
 # Among numbers or dates, these stand for a missing value too.
 _PLACEHOLDERS = _BLANKS | {".", "-", "--", "?", "none", "unknown", "missing"}
 
 
 def misreadings(source: pd.DataFrame, read: pl.DataFrame, *, has_index: bool) -> Iterator[str]:
     names = [name.strip() for name in source.columns]
+    if read.height != len(source):  # A row with nothing in it may be dropped.
+        source = source.dropna(how="all")
     found = [name for name in read.columns if name in names]
     if found != names or read.width > len(names) + has_index:
         yield f"the columns {names} were read as {read.columns}"

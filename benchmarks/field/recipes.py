@@ -172,7 +172,7 @@ def _verdicts(*counted: str) -> Callable[[Any], Iterator[Finding]]:
 def _stable_features(result: Any) -> Iterator[Finding]:
     for each in result.estimates:
         if each.stable:
-            yield Finding(f"{each.name} is stable", getattr(each, "held_out_p_value", 0.05))
+            yield Finding(f"{each.name} is stable", each.held_out_p_value)
 
 
 RECIPES = {
