@@ -81,7 +81,7 @@ def test_default_features_never_hold_the_target(derive, target, features):
 def test_identifiers_and_the_splits_columns_are_not_features():
     rows = pl.int_range(ROWS)
     table = TABLE.with_columns(
-        customerId=rows, code=pl.format("c{}", rows), paid=rows, user_id=rows // 2
+        customerId=rows, code=pl.format("c{}", rows), paid=rows * 7 % 31, user_id=rows // 2
     )
     result = restrap.run(spec(split={"group": "site"}), table)
     assert result.features == ["x", "z", "label", "paid"]

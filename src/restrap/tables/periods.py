@@ -120,20 +120,41 @@ def periods(column: pl.Series) -> Periods | None:
     return Periods(ranks[places.to_numpy()], found[1])
 
 
-def sort_key(column: pl.Series, field: str) -> pl.Series:
-    """What to sort by in place of the column: itself, unless it holds periods."""
+def sort_key(column: pl.Series, field: str, *, leading: bool = True) -> pl.Series:
+    """What to sort by in place of the column: itself, unless it holds periods.
+
+    A key that is not `leading` follows another, which may give its months their year.
+    """
     try:
         found = periods(column) if column.dtype == pl.String else None
+        if found and leading and not found.dated:
+            _check_one_year(column.alias(""))
     except InputError as error:
         raise InputError(f"column {column.name!r} {error.detail}", field=field) from None
     return _month_dot_year(column.alias("")) if found is None else pl.Series(found.ranks)
 
 
+def _check_one_year(column: pl.Series) -> None:
+    """Refuses months with no year that seem to run on from December into January."""
+    words = column.unique(maintain_order=True).str.to_lowercase().str.extract(r"(\p{L}+)")
+    named = [_NAMED.get(word, ("", 0)) for word in words.drop_nulls().unique(maintain_order=True)]
+    months = np.array([number for unit, number in named if unit == "month"])
+    if not {1, 12} <= set(months):
+        return
+    has_one_gap = np.count_nonzero(np.diff(np.sort(months)) > 1) == 1
+    if (has_one_gap and months.size <= 8) or (months[0] != 1 and (np.diff(months) % 12 == 1).all()):
+        raise InputError(
+            "holds months with no year, and January may come before December or after it. Sort "
+            "by the year first, or write it in."
+        )
+
+
 def _month_dot_year(column: pl.Series) -> pl.Series:
     """A reader takes `01.2019` for the number 1.2019."""
-    if not column.dtype.is_float() or column.is_empty() or not 1 < (column[0] or 0) < 13:
+    first = column.first() if column.dtype.is_float() else None
+    if not isinstance(first, float) or not 1 < first < 13 or not 0.19 <= first % 1 < 0.21:
         return column
-    months, years = np.divmod(np.round(column.to_numpy() * 10_000, 6), 10_000)
+    months, years = np.divmod(np.round(column.clip(0, 13).to_numpy() * 10_000, 6), 10_000)
     fits = (months >= 1) & (months <= 12) & (years >= 1900) & (years < 2100) & (years % 1 == 0)
     return pl.Series(years * 12 + months) if fits.all() else column
 

@@ -14,6 +14,7 @@ from restrap.formula.values import evaluate, unseen_values
 from restrap.kinds.common.specs import Prepare, listed
 from restrap.tables.columns import unnamed
 from restrap.tables.outline import Outline
+from restrap.tables.periods import sort_key
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def prepared(prepare: Prepare, outline: Outline) -> Outline:
         for name in listed(getattr(prepare, field)):
             outline.require(name, field=f"prepare.{field}")
     if prepare.order_by and outline.table is not None:
-        outline = _taken(outline, _sorted_rows(outline.table, listed(prepare.order_by)))
+        outline = _taken(outline, _sorted_rows(outline.table, prepare))
     for name, formula in prepare.derive.items():
         node = parse(formula, f"prepare.derive.{name}")
         outline = _derived(outline, name, node, listed(prepare.per))
@@ -49,7 +50,8 @@ def reach(prepare: Prepare) -> dict[str, Reach]:
     return known
 
 
-def _sorted_rows(table: pl.DataFrame, names: list[str]) -> Ints:
+def _sorted_rows(table: pl.DataFrame, prepare: Prepare) -> Ints:
+    names = listed(prepare.order_by)
     keys = [unnamed(table, name) for name in names]
     for name, key in zip(names, keys, strict=True):
         if key.has_nulls():
@@ -58,6 +60,10 @@ def _sorted_rows(table: pl.DataFrame, names: list[str]) -> Ints:
                 "0), so that row has no place in the order. Fill it in, or remove the row.",
                 field="prepare.order_by",
             )
+    times = [name for name in names if name not in listed(prepare.per)]
+    for name in times:
+        key = sort_key(table.get_column(name), "prepare.order_by", leading=name == times[0])
+        keys[names.index(name)] = key
     order = table.select(pl.arg_sort_by([pl.lit(key) for key in keys], maintain_order=True))
     return order.to_series().cast(pl.Int64).to_numpy()
 

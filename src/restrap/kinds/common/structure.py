@@ -6,6 +6,7 @@ a column matters is then for `clustered` and `serial` to say.
 
 import re
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -32,8 +33,8 @@ _COLLECTIVES = frozenset(
 )
 _CATEGORIES = frozenset(
     """region species diet category cat type class status gender sex race group grp treatment trt
-    level grade segment channel state country color colour label model method source
-    education""".split()  # noqa: SIM905
+    level grade segment channel color colour label model method source
+    education age""".split()  # noqa: SIM905
 )
 _ID_WORDS = frozenset({"id", "uuid", "guid", "identifier"})
 _LABEL_WORDS = _ID_WORDS | {"no", "nr", "num", "number", "code", "key", "name", "idx", "index"}
@@ -50,7 +51,7 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
 
 _SAMPLE = 2_000
 _COLUMNS_SEARCHED = 40
-_LEAST_INDIVIDUALS, _LEAST_COLLECTIVES, _LEAST_UNNAMED = 5, 10, 20
+LEAST_INDIVIDUALS, _LEAST_COLLECTIVES, _LEAST_UNNAMED = 5, 10, 20
 
 SURE = 3.0
 """The z score from which dependence is taken as shown: a few tables in 1,000 that have none."""
@@ -60,14 +61,15 @@ _MATTERS = 1.1  # A variance that is larger by a tenth makes a 5% test reject 6%
 def grouping_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> list[str]:
     """Columns whose repeated values name units such as customers, likeliest first.
 
-    Either the name says so, or other measurements never vary among the rows that share a value.
+    The name may say so. Or each value has one row at each time, or its own values of measurements.
     """
     skipped = set(exclude)
     names = [name for name in table.columns if name not in skipped]
     named = [(least, name) for name in names if (least := least_units(name))]
     named.sort(key=lambda each: each[0])
     found = [name for least, name in named if _names_units(table.get_column(name), least)]
-    return found + [name for name in _with_traits(table, _searched(names)) if name not in found]
+    sample = _sample(table, _searched(names))
+    return list(dict.fromkeys([*found, *_of_a_panel(sample), *_with_traits(sample)]))
 
 
 def date_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> list[str]:
@@ -75,7 +77,7 @@ def date_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> list[str
     skipped, found = set(exclude), []
     searched = set(_searched([name for name, of in table.schema.items() if of == pl.String]))
     for name, dtype in table.schema.items():
-        if dtype.is_temporal() or name in searched or not _TIME_WORDS.isdisjoint(words_of(name)):
+        if dtype.is_temporal() or name in searched or is_time_name(name):
             if name in skipped or _ATTRIBUTE.search(" ".join(words_of(name))):
                 continue
             column = table.get_column(name)
@@ -163,12 +165,13 @@ def least_units(name: str) -> int:
             stem, last = [joined if joined in _INDIVIDUALS | _COLLECTIVES else last], ""
     noun = stem[-1] if stem else ""
     if noun in _INDIVIDUALS or (not noun and last in _ID_WORDS):
-        return _LEAST_INDIVIDUALS
+        return LEAST_INDIVIDUALS
     if noun in _COLLECTIVES:
         return _LEAST_COLLECTIVES
     return _LEAST_UNNAMED if last in _ID_WORDS and noun not in _CATEGORIES else 0
 
 
+@lru_cache(maxsize=4)
 def sample_rows(rows: int) -> Ints:
     """All the rows of a small table, or pairs of neighbours from all over a big one, in order."""
     if rows <= _SAMPLE:
@@ -193,51 +196,114 @@ def _names_units(column: pl.Series, least: int) -> bool:
     name, column = column.name, column.alias("").drop_nulls()
     if not (column.dtype == pl.String or is_whole(column.head(_SAMPLE))):
         return False
-    if column.dtype != pl.String and column.is_sorted() and column.diff().min():
-        return False
     count = column.n_unique()
     if count < least or len(column) - count < max(len(column) / 50, 2):
         return False
-    if column.dtype == pl.String or count > 30 or not _LABEL_WORDS.isdisjoint(words_of(name)):
-        return True
-    # A bare `school` or `family` may be an amount. Codes come in runs, or about equally often.
-    sizes = column.unique_counts().to_numpy()
-    return len(column.rle()) <= 1.5 * count or bool(sizes.max() <= 2 * sizes.min())
+    # A bare `school` or `family` may be an amount.
+    labelled = column.dtype == pl.String or not _LABEL_WORDS.isdisjoint(words_of(name))
+    return labelled or count > (30 if least == LEAST_INDIVIDUALS else 100) or is_code(column)
 
 
-def _with_traits(table: pl.DataFrame, names: list[str]) -> Iterator[str]:
-    """Columns whose values each come with their own value of some other measurement."""
-    rows, coded = sample_rows(table.height), {}
-    for name in names:
-        column = table.get_column(name).alias("").gather(rows)
-        usable = column.dtype == pl.String or column.dtype.is_numeric()
-        if usable and _LEAST_UNNAMED / 2 <= column.n_unique() < rows.size - 10:
-            values = column.rank("dense").fill_null(0).cast(pl.Int64).to_numpy()
-            coded[name] = values, column.dtype == pl.String, is_whole(column)
-    measured = np.array([values for values, text, _ in coded.values() if not text])
-    if not measured.size:
-        return
-    for name in sorted(coded, key=lambda name: (not coded[name][1], not coded[name][2])):
-        key, text, _ = coded[name]
-        if key.max() < _LEAST_UNNAMED or not (_CATEGORIES - {"state", "country"}).isdisjoint(
-            words_of(name)[-1:]
-        ):
+def _sample(table: pl.DataFrame, names: list[str]) -> dict[str, pl.Series]:
+    rows = sample_rows(table.height)
+    columns = {name: table.get_column(name).alias("") for name in names}
+    whole = rows.size == table.height
+    return columns if whole else {name: column.gather(rows) for name, column in columns.items()}
+
+
+def _may_be_units(name: str, column: pl.Series) -> bool:
+    usable = column.dtype == pl.String or column.dtype.is_numeric()
+    return usable and not is_time_name(name) and _CATEGORIES.isdisjoint(words_of(name)[-1:])
+
+
+def _of_a_panel(sample: dict[str, pl.Series]) -> Iterator[str]:
+    """Labels that never repeat within a time, though by chance they often would."""
+    times = [
+        each for name, each in sample.items() if each.dtype.is_temporal() or is_time_name(name)
+    ]
+    for time in times[:2]:
+        if not (pairs := _tied_pairs(time)):
             continue
-        order = np.argsort(key, kind="stable")[np.count_nonzero(key == 0) :]
-        repeats = key[order[1:]] == key[order[:-1]]
-        # The commonest value may stand for "none", in this column and in another alike.
-        if repeats.sum() - np.bincount(key[order]).max() < max(10, order.size / 10):
-            continue
-        steps = np.diff(measured[:, order], axis=1)
-        for trait in steps[~steps[:, repeats].any(axis=1)][:, ~repeats]:
-            # What only rises or falls with a number, such as its square, merely restates it.
-            turns = np.count_nonzero(np.diff(np.sign(trait[trait != 0])))
-            if turns >= max(trait.size / 4, 5) and (text or not _is_time_name(name)):
+        for name, key in sample.items():
+            if not _may_be_units(name, key) or key.n_unique() < _LEAST_COLLECTIVES:
+                continue
+            by_chance = pairs * _tied_pairs(key) / (len(key) * (len(key) - 1) / 2)
+            is_label = by_chance > 7 and (key.dtype == pl.String or is_code(key))
+            if is_label and pl.DataFrame({"key": key, "time": time}).n_unique() == len(key):
                 yield name
-                break
 
 
-def _is_time_name(name: str) -> bool:
+def _tied_pairs(column: pl.Series) -> float:
+    sizes = column.drop_nulls().to_physical().unique_counts().cast(pl.Float64)
+    return float((sizes * (sizes - 1)).sum() / 2)
+
+
+def _with_traits(sample: dict[str, pl.Series]) -> Iterator[str]:
+    """Columns whose values each come with their own values of the other measurements."""
+    sample = {
+        name: each
+        for name, each in sample.items()
+        if each.dtype == pl.String or each.dtype.is_numeric()
+    }
+    counts = {name: column.n_unique() for name, column in sample.items()}
+    rows = max(map(len, sample.values()), default=0)
+    keys = [
+        name
+        for name, count in counts.items()
+        if _LEAST_UNNAMED <= count < min(rows - 10, 0.9 * rows)
+        and _may_be_units(name, sample[name])
+    ]
+    if not keys:
+        return
+    ranks = {
+        name: column.rank("dense").fill_null(0).cast(pl.Int64).to_numpy()
+        for name, column in sample.items()
+        if counts[name] >= _LEAST_UNNAMED / 2
+    }
+    measured = [name for name in ranks if sample[name].dtype != pl.String]
+    values = np.array([ranks[name] for name in measured]).reshape(-1, rows)
+    for name in sorted(keys, key=lambda name: (name in measured, not is_whole(sample[name]))):
+        others = np.array([other != name for other in measured], dtype=bool)
+        is_label = name not in measured or is_code(sample[name])
+        if others.any() and _has_traits(ranks[name], values[others], is_label=is_label):
+            yield name
+
+
+def _has_traits(key: Ints, values: Ints, *, is_label: bool) -> bool:
+    """Whether a measurement never varies within a key's value; or, for a label, most vary little.
+
+    `values` has a line of ranks for each measurement, and the key is 0 where it is missing.
+    """
+    order = np.argsort(key, kind="stable")[np.count_nonzero(key == 0) :]
+    starts = np.flatnonzero(np.diff(key[order], prepend=0))
+    sizes, repeats = np.diff(starts, append=order.size), order.size - starts.size
+    # The commonest value may stand for "none", in this column and in another alike.
+    if repeats - sizes.max() < max(10, order.size / 10):
+        return False
+    values = values[:, order]
+    means = np.add.reduceat(values, starts, axis=1) / sizes
+    within = ((values**2).sum(axis=1) - means**2 @ sizes) / repeats
+    # What goes smoothly with a number, such as its square, merely restates it.
+    steps = np.diff(means)
+    rough = (np.mean(steps**2, axis=1) > 0.3 * means.var(axis=1)) & (
+        np.mean(steps != 0, axis=1) > 0.5
+    )
+    if (rough & (within < 1e-6)).any():
+        return True
+    steady = rough & (within < 0.4 * values.var(axis=1))
+    return is_label and repeats >= starts.size and steady.sum() >= max(steady.size / 2, 2)
+
+
+def is_code(column: pl.Series) -> bool:
+    """Whether numbers look like labels: whole ones, which come in runs or about equally often."""
+    column = column.alias("").drop_nulls()
+    if column.is_empty() or not is_whole(column):
+        return False
+    sizes = column.unique_counts().to_numpy()
+    return len(column.rle()) <= 1.5 * sizes.size or bool(sizes.max() <= 2 * sizes.min())
+
+
+def is_time_name(name: str) -> bool:
     return not _TIME_WORDS.isdisjoint(words_of(name))
 
 
@@ -261,7 +327,7 @@ def _tells_time(column: pl.Series, sample: pl.Series) -> bool:
     if words_of(column.name) in (["year"], ["yr"]):
         return bool(low >= 40 and high < 100 and is_whole(sample))
     # Such as 201901, 20190131, and seconds or milliseconds since 1970.
-    scales = [(1800 * scale, 2200 * scale) for scale in (10, 100, 10_000)]
+    scales = [(1800 * scale, 2200 * scale) for scale in (1e1, 1e2, 1e4)]
     scales += [(3e8 * scale, 4e9 * scale) for scale in (1, 1e3, 1e6, 1e9)]
     return any(least <= low and high < most for least, most in scales)
 

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from restrap.core.aggregates.catalog import METRICS
 from restrap.errors import InputError, suggestion
 from restrap.kinds.cross_validation.limits import check_work
-from restrap.kinds.cross_validation.setting import Setting
+from restrap.kinds.cross_validation.setting import Setting, shown_by
 from restrap.kinds.cross_validation.small_folds import check_folds
-from restrap.kinds.modelling.default_split import reads_other_rows
+from restrap.kinds.modelling.default_split import is_open, reads_other_rows, shifts_target
+from restrap.kinds.modelling.dependence import Dependence, Rows, explaining, set_aside
 from restrap.kinds.modelling.features import features_of
 from restrap.kinds.modelling.model_types import BaselineModel, LinearModel, LogisticModel
 from restrap.kinds.modelling.splits import (
-    KFoldSplit,
+    AutoSplit,
     LeaveOneOutSplit,
     PredefinedSplit,
     SplitSpec,
@@ -31,14 +32,21 @@ SpecT = TypeVar("SpecT", bound="CrossValidationSpec")
 
 def checked(given: SpecT, outline: Outline) -> SpecT:
     """Without the rows at hand, the defaults that depend on them are left for the worker."""
-    spec = _with_columns(_with_task(given, outline), outline)
+    spec, found = _with_columns(_with_task(given, outline), outline)
     setting = Setting(spec, outline)
-    _check_split(setting)
-    if outline.table is not None:
-        spec = spec.model_copy(update={"split": _fitted_split(setting)})
-    elif spec.prepare.where is None:  # Or else the rows that it keeps may be few.
-        check_work(setting, outline, setting.split.least_folds(outline))
-    return given if spec.task is None else _with_baseline(spec, setting)
+    if outline.table is None:
+        _check_split(setting)
+        if spec.prepare.where is None:  # Or else the rows that it keeps may be few.
+            check_work(setting, outline, setting.split.least_folds(outline))
+        return given if spec.task is None else _with_baseline(spec, setting)
+    with explaining(found):
+        _check_split(setting)
+    if changes := _about_copies(setting, found) | _about_the_gap(setting):
+        spec = spec.model_copy(update=changes)
+        if changes != {"independent": True}:
+            setting = Setting(spec, outline)
+    with explaining(found):
+        return _with_baseline(spec.model_copy(update={"split": _fitted_split(setting)}), setting)
 
 
 def _fitted_split(setting: Setting) -> SplitSpec:
@@ -71,16 +79,62 @@ def _with_task(spec: SpecT, outline: Outline) -> SpecT:
     return spec.model_copy(update={"task": task, "models": models, "metrics": metrics})
 
 
-def _with_columns(spec: SpecT, outline: Outline) -> SpecT:
+def _with_columns(spec: SpecT, outline: Outline) -> tuple[SpecT, Dependence | None]:
+    """The spec with its split and features, and what the table showed of its rows, if anything."""
     in_time = reads_other_rows(spec.prepare, spec.target, spec.features)
-    split: SplitSpec = spec.split or (TimeSeriesSplit() if in_time else KFoldSplit())
+    split: SplitSpec = spec.split or AutoSplit()
+    if in_time and isinstance(split, AutoSplit):
+        split = TimeSeriesSplit(folds=split.folds)
     roles = split.roles(outline, spec.prepare)
     if spec.target in roles:
         raise InputError(
             f"{spec.target!r} is the target, so it cannot set the folds.", field="split"
         )
     features = features_of(outline, spec.prepare, spec.target, spec.features, roles)
-    return spec.model_copy(update={"split": split, "features": features})
+    if outline.table is None or features is None:
+        return spec.model_copy(update={"split": split, "features": features}), None
+    found = shown_by(outline.table, spec, split, features)
+    respecting = found and _respecting(split, found)
+    split = respecting or split
+    changes = {"split": split.shuffled() if isinstance(split, AutoSplit) else split}
+    if found and respecting:
+        features = spec.features or set_aside(outline.table, found, features)
+        spec = spec.model_copy(update={"independent": False})
+    # A split that overrules the table leaves `independent` open, and the result says so.
+    return spec.model_copy(update={**changes, "features": features}), found
+
+
+def _respecting(split: SplitSpec, found: Dependence) -> SplitSpec | None:
+    """The split that keeps such rows apart, unless the spec has named one that cannot."""
+    if found.time is None:
+        by_row = isinstance(split, LeaveOneOutSplit)
+        return None if by_row else split.model_copy(update={"group": found.group})
+    if not isinstance(split, AutoSplit):
+        return None
+    time = found.time[0] if len(found.time) == 1 else found.time
+    return TimeSeriesSplit(time=time, folds=split.folds, gap=found.gap)
+
+
+def _about_copies(setting: Setting, found: Dependence | None) -> dict[str, Any]:
+    if setting.spec.independent is not None or not is_open(setting.split):
+        return {}
+    if setting.copies is None:
+        return {} if found else {"independent": True}
+    by_row = isinstance(setting.split, LeaveOneOutSplit)
+    return {} if by_row or found or setting.copies.groups is None else {"independent": False}
+
+
+def _about_the_gap(setting: Setting) -> dict[str, Any]:
+    """A target that was computed beforehand may overlap its neighbours, as one with a lead does."""
+    split, spec = setting.split, setting.spec
+    if not isinstance(split, TimeSeriesSplit) or split.gap is not None:
+        return {}
+    if shifts_target(spec.prepare, spec.target, setting.features):
+        return {}
+    ranks = split.timeline(setting.rows).ranks
+    gap = Rows(setting.used.table, spec.target, classes=spec.task == "classification").gap(ranks)
+    spare = int(ranks.max()) + 1 - (split.folds or 1) * (split.test_size or 1)
+    return {"split": split.model_copy(update={"gap": max(min(gap, spare // 2), 0)})}
 
 
 def _with_baseline(spec: SpecT, setting: Setting) -> SpecT:

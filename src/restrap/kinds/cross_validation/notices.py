@@ -6,10 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from restrap.core.models.fitting import Log
-from restrap.core.validation.copies import surplus_copies
 from restrap.kinds.common.results import Notice
 from restrap.kinds.cross_validation.evidence import Evidence
 from restrap.kinds.cross_validation.records import ValidatedModel
+from restrap.kinds.cross_validation.setting import Setting, shown_by
+from restrap.kinds.modelling.default_split import is_open
+from restrap.kinds.modelling.dependence import dependence_notice, described
 from restrap.kinds.modelling.features import feature_notices
 from restrap.kinds.modelling.splits import PredefinedSplit
 
@@ -62,20 +64,34 @@ def _about_fits(evidence: Evidence) -> Iterator[Notice]:
 
 
 def _about_leaks(evidence: Evidence) -> Iterator[Notice]:
-    setting, problem = evidence.setting, evidence.trial.problem
-    if problem.units.times is not None or isinstance(setting.split, PredefinedSplit):
+    setting, units, spec = evidence.setting, evidence.trial.problem.units, evidence.setting.spec
+    if found := setting.found:
+        yield dependence_notice(found, "split" if found.group is None else "split.group")
+    if units.times is not None or isinstance(setting.split, PredefinedSplit):
         return
-    if setting.reach.back or setting.reach.ahead:
+    shifted = setting.reach.back or setting.reach.ahead
+    if shifted:
         yield Notice(
             code="shuffled_time",
             message="The columns use lags or leads, and this split trains on rows later than those "
             "it tests, so the scores may be far too good. Use the `time_series` split.",
         )
-    if problem.units.groups is None and (copies := surplus_copies(problem)):
+    if spec.independent or not is_open(setting.split):
+        return
+    if setting.copies:
+        yield setting.copies.notice("split.group", kept_together=units.groups is not None)
+    if not shifted:
+        yield from _about_overruling(setting)
+
+
+def _about_overruling(setting: Setting) -> Iterator[Notice]:
+    assert setting.outline.table is not None
+    if found := shown_by(setting.outline.table, setting.spec, setting.split, setting.features):
+        remedy = "Give it as `split.group`" if found.group else "Use the `time_series` split"
         yield Notice(
-            code="duplicate_rows",
-            message=f"{copies:,} rows are copies of others, too many for chance. Copies on "
-            "both sides of a split make scores too good: keep them together with `split.group`.",
+            code="shuffled_groups" if found.group else "shuffled_time",
+            message=f"{described(found)}, and this split trains on the neighbours of the rows it "
+            f"tests, so the scores may be far too good. {remedy}.",
         )
 
 

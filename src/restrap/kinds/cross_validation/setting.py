@@ -6,12 +6,24 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import polars as pl
+
 from restrap.core.models.candidates import Candidate
 from restrap.core.splits.folds import Units
 from restrap.kinds.common.prepare import Reach, reach
+from restrap.kinds.common.specs import listed
+from restrap.kinds.modelling.copies import Copies
 from restrap.kinds.modelling.dataset import UsedRows, used_rows
+from restrap.kinds.modelling.default_split import is_open
+from restrap.kinds.modelling.dependence import Dependence, Rows, group_codes
 from restrap.kinds.modelling.models import candidates_of
-from restrap.kinds.modelling.splits import SplitSpec, Splittable
+from restrap.kinds.modelling.splits import (
+    AutoSplit,
+    LeaveOneOutSplit,
+    SplitSpec,
+    Splittable,
+    TimeSeriesSplit,
+)
 from restrap.kinds.modelling.target import Target
 from restrap.tables.outline import Outline
 
@@ -21,6 +33,18 @@ if TYPE_CHECKING:
 HALVINGS = 10
 CURVE_FOLDS = 20
 _USUAL_FRACTIONS = [0.2, 0.4, 0.6, 0.8, 1.0]
+
+
+def shown_by(
+    table: pl.DataFrame, spec: CrossValidationSpec, split: SplitSpec, features: list[str]
+) -> Dependence | None:
+    """How the table shows its rows to hang together, if the spec has left that open."""
+    if spec.independent is not None or not is_open(split):
+        return None
+    named = () if isinstance(split, LeaveOneOutSplit) else spec.features or ()
+    rows = Rows(table, spec.target, classes=spec.task == "classification")
+    shuffles = not isinstance(split, AutoSplit)
+    return rows.dependence(spec.prepare, features, named=named, groups_first=shuffles)
 
 
 @dataclass(frozen=True)
@@ -69,14 +93,39 @@ class Setting:
     def used(self) -> UsedRows:
         assert self.outline.table is not None
         spec = self.spec
-        return used_rows(self.outline.table, spec.prepare, spec.target, self.features, self.roles)
+        optional = listed(self.found.group if self.found else None)
+        needed = [name for name in self.roles if name not in optional]
+        features = [*self.features, *optional]
+        return used_rows(self.outline.table, spec.prepare, spec.target, features, needed)
+
+    @property
+    def found(self) -> Dependence | None:
+        """The group or the time that the table showed, and the split now respects."""
+        split = self.split
+        if self.spec.independent is not False or is_open(split):
+            return None
+        if isinstance(split, TimeSeriesSplit):
+            return Dependence(time=self.roles, gap=split.gap or 0)
+        return Dependence(group) if (group := getattr(split, "group", None)) else None
+
+    @cached_property
+    def copies(self) -> Copies | None:
+        return Copies.of(self.used.table, self.features, self._target)
+
+    @cached_property
+    def _target(self) -> Target:
+        spec, column = self.spec, self.used.table.get_column(self.spec.target)
+        assert spec.task is not None
+        return Target.of(column, spec.task, spec.positive, self.metrics)
 
     @cached_property
     def rows(self) -> Splittable:
-        spec, table = self.spec, self.used.table
-        assert spec.task is not None
-        target = Target.of(table.get_column(spec.target), spec.task, spec.positive, self.metrics)
-        return Splittable(table, spec.prepare, target, self.metrics, self.reach.ahead)
+        spec, table, groups = self.spec, self.used.table, None
+        if self.found and self.found.group is not None:
+            groups = group_codes(table.get_column(self.found.group))
+        elif spec.independent is False and is_open(self.split) and self.copies:
+            groups = self.copies.groups
+        return Splittable(table, spec.prepare, self._target, self.metrics, self.reach.ahead, groups)
 
     @cached_property
     def units(self) -> Units:

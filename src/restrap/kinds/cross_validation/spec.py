@@ -71,7 +71,11 @@ class CrossValidationSpec(Spec[CrossValidationResult]):
     metrics: list[MetricName] | None = Field(default=None, min_length=1, max_length=20)
     """The first ranks the models. By default `mse`, or for classes `brier` and `accuracy`."""
     split: SplitField = None
-    """By default `kfold`; or `time_series`, if the target or a feature has a lag or a lead."""
+    """By default `kfold`, by any groups that the table shows; or `time_series`, if a column has a
+    lag or a lead, or the target depends on its neighbours in time."""
+    independent: bool | None = None
+    """True takes the rows as independent, whatever the table shows. By default the table decides;
+    false says that it showed groups, a time or copies, which were then respected."""
     baseline: str | None = Field(default=None, max_length=1000)
     """The name of the model that the others are compared with. By default, the first."""
     interval: Literal["auto", "corrected_t", "conservative_z"] = "auto"

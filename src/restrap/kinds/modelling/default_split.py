@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, ValidationInfo
 from restrap.errors import InputError
 from restrap.kinds.common.prepare import reach
 from restrap.kinds.common.specs import Prepare
-from restrap.kinds.modelling.splits import AnySplit
+from restrap.kinds.modelling.splits import AnySplit, SplitSpec
 
 _TELLING_FIELDS = {
     "time": "time_series",
@@ -30,6 +30,20 @@ def reads_other_rows(prepare: Prepare, target: str, features: list[str] | None) 
     )
 
 
+def shifts_target(prepare: Prepare, target: str, features: list[str]) -> bool:
+    """Whether lags or leads make the target, or read it, and so say when it is known."""
+    return any(
+        (each.back or each.ahead) and (name == target or target in each.sources)
+        for name, each in reach(prepare).items()
+        if name == target or name in features
+    )
+
+
+def is_open(split: SplitSpec) -> bool:
+    """Whether the split would shuffle single rows, having been told of no group and no time."""
+    return getattr(split, "group", "") is None
+
+
 def _with_method(split: Any, spec: ValidationInfo) -> Any:
     if not isinstance(split, dict) or "method" in split:
         return split
@@ -38,7 +52,7 @@ def _with_method(split: Any, spec: ValidationInfo) -> Any:
         in_time = reads_other_rows(prepare, target, spec.data.get("features"))
     except InputError:  # `prepare` is refused later, under its own name.
         in_time = True
-    told = next((_TELLING_FIELDS[name] for name in split if name in _TELLING_FIELDS), "kfold")
+    told = next((_TELLING_FIELDS[name] for name in split if name in _TELLING_FIELDS), "auto")
     return {**split, "method": "time_series" if in_time else told}
 
 

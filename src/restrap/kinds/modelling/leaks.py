@@ -1,25 +1,18 @@
-"""Finds the columns that would give a target away, or that only name rows."""
+"""Finds the columns that would give a target away."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import polars as pl
 
 from restrap.formula.rows import shift_steps
 from restrap.formula.syntax import Call, Name, Node, parse
 from restrap.kinds.common.specs import Prepare
+from restrap.kinds.modelling.row_names import identifiers
 from restrap.tables.outline import Outline
 
 # For each of the table's own columns that a column is made from, the latest row that it reads,
 # counted from the present one.
 Latest = Mapping[str, int]
-
-_ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|index|idx|key|row[\W_]?(names?|num(ber)?|no)?"
-    r"|unnamed: ?\d+|)|.*[a-z](Id|ID)"
-)
-_FEW_VALUES = 20
 
 
 def giving_away(prepare: Prepare, target: str, names: Sequence[str]) -> set[str]:
@@ -39,29 +32,17 @@ def unsafe_columns(
     """The columns that are unsafe as features, each with a warning's code and the reason."""
     latest = _latest_reads(prepare)
     aim, found = latest.get(target, {target: 0}), {}
-    for name in outline.types:
+    others = [name for name in outline.types if name != target and name not in roles]
+    naming = set() if outline.table is None else identifiers(outline.table, others)
+    for name in others:
         own = latest.get(name, {name: 0})
-        if name == target or name in roles:
-            continue
         if any(step >= aim.get(source, np.inf) for source, step in own.items()):
             found[name] = ("leaky_column", "holds values that the target is made of")
         elif max(own.values(), default=0) > 0:
             found[name] = ("leaky_column", "looks ahead in time")
-        elif outline.table is not None and identifies(outline.table.get_column(name)):
-            why = "looks like an identifier (if rows share its values, give it as `split.group`)"
-            found[name] = ("identifier_column", why)
+        elif name in naming:
+            found[name] = ("identifier_column", "looks like an identifier or a row number")
     return found
-
-
-def identifies(column: pl.Series) -> bool:
-    """Whether the column only names rows, going by its name and how many values it has."""
-    named, text = _ID_NAME.fullmatch(column.name[-100:]), column.dtype == pl.String
-    if not (text or (named and column.dtype.is_numeric())):
-        return False
-    distinct = column.n_unique()
-    if distinct == len(column):
-        return text or column.dtype.is_integer() or bool((column == column.round()).all())
-    return distinct > _FEW_VALUES and (bool(named) or distinct > len(column) / 2)
 
 
 def _latest_reads(prepare: Prepare) -> dict[str, Latest]:

@@ -21,6 +21,8 @@ from restrap.tables.outline import Outline
 
 Repeats = Annotated[int, Field(ge=1, le=100_000)]
 Span = Annotated[int, Field(ge=1, le=10**9)]
+Gap = Annotated[int, Field(ge=0, le=10**9)]
+Times = Column | Annotated[list[Column], Field(max_length=10)]
 
 _USUAL_FOLDS = 10
 _USUAL_FOLDS_IN_TIME = 5
@@ -36,6 +38,8 @@ class Splittable:
     metrics: Sequence[str]
     ahead: int
     """How many rows ahead the target looks."""
+    groups: Ints | None = None
+    """The groups that the table showed, which stand for the split's own."""
     _coded: dict[str, tuple[Ints, list[Level]]] = field(default_factory=dict, init=False)
 
     def codes(self, name: str) -> tuple[Ints, list[Level]]:
@@ -67,7 +71,7 @@ class SplitSpec(Options):
     def units(self, rows: Splittable) -> Units:
         group, target = getattr(self, "group", None), rows.target
         stratified = target.classes and getattr(self, "stratify", True)
-        groups = None if group is None else rows.codes(group)[0]
+        groups = rows.groups if group is None or rows.groups is not None else rows.codes(group)[0]
         if groups is not None and groups.max() == 0:
             raise InputError(f"column {group!r} has only one group.", field="split.group")
         return Units(rows.table.height, target.values if stratified else None, groups)
@@ -86,7 +90,8 @@ class SplitSpec(Options):
 
 class _GroupedSplit(SplitSpec):
     group: Column | None = None
-    """Keep the rows that share a value of this column on one side."""
+    """Keep the rows that share a value of this column on one side. By default, a column that
+    the table shows to name customers, patients or the like."""
 
 
 class HoldoutSplit(_GroupedSplit):
@@ -139,6 +144,25 @@ class KFoldSplit(_GroupedSplit):
 
     def least_folds(self, outline: Outline) -> int:
         return (self.folds or _USUAL_FOLDS) * self.repeats
+
+
+class AutoSplit(_GroupedSplit):
+    """`kfold`, or `time_series` if the rows depend on each other along time."""
+
+    method: Literal["auto"] = "auto"
+    """The kind of split."""
+    folds: int | None = Field(default=None, ge=2, le=100_000)
+    """By default 10, or 5 in time."""
+    repeats: Repeats = 1
+    """For `kfold`, how many times to shuffle anew."""
+    stratify: bool = True
+    """For `kfold`, keep the classes' shares alike in every fold."""
+
+    def shuffled(self) -> KFoldSplit:
+        return KFoldSplit(**self.model_dump(exclude={"method"}))
+
+    def least_folds(self, outline: Outline) -> int:
+        return self.shuffled().least_folds(outline)
 
 
 class LeaveOneOutSplit(_GroupedSplit):
@@ -203,16 +227,18 @@ class TimeSeriesSplit(SplitSpec):
 
     method: Literal["time_series"] = "time_series"
     """The kind of split."""
-    time: Column | None = None
-    """What to sort by. By default `prepare.order_by`, or a date column, or the rows' order."""
+    time: Times | None = None
+    """What to sort by: a column, several such as year and month, or [] for the rows' order. By
+    default `prepare.order_by`, or a date column, or the rows' order."""
     folds: Repeats | None = None
     """The number of test periods: 5, or as many as fit."""
     window: Span | None = None
     """Train on only this many of the latest time values. By default, on all."""
     test_size: Span | None = None
     """Each test period's length. By default, time is cut into `folds` + 1 equal parts."""
-    gap: int = Field(default=0, ge=0, le=10**9)
-    """Left out between training and testing. It is raised to as far as the target looks ahead."""
+    gap: Gap | None = None
+    """Left out between training and testing: by default, as far as the target overlaps its
+    neighbours. It is raised to as far as the target's `lead` looks ahead."""
 
     def roles(self, outline: Outline, prepare: Prepare) -> list[str]:
         return time_columns(outline, prepare, self.time)
@@ -226,11 +252,11 @@ class TimeSeriesSplit(SplitSpec):
 
     def units(self, rows: Splittable) -> Units:
         line = self.timeline(rows)
-        gap = max(self.gap, rows.ahead)
+        gap = max(self.gap or 0, rows.ahead)
         return Units(line.ranks.size, times=line.ranks, gap=gap, known_at=line.ahead(rows.ahead))
 
     def filled(self, rows: Splittable) -> Self:
-        length, gap = self.timeline(rows).length, max(self.gap, rows.ahead)
+        length, gap = self.timeline(rows).length, max(self.gap or 0, rows.ahead)
         room = length - gap - (1 if length < rows.table.height else 2)
         folds = self.folds or max(min(_USUAL_FOLDS_IN_TIME, room // (self.test_size or 1)), 1)
         size = self.test_size or _test_size(length, gap, folds, room)
@@ -252,7 +278,8 @@ class TimeSeriesSplit(SplitSpec):
 
 
 AnySplit = Annotated[
-    KFoldSplit
+    AutoSplit
+    | KFoldSplit
     | HoldoutSplit
     | LeaveOneOutSplit
     | TimeSeriesSplit

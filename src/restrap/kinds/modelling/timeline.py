@@ -10,31 +10,53 @@ import polars as pl
 from restrap.core.arrays import Ints
 from restrap.errors import InputError
 from restrap.kinds.common.specs import Prepare, listed
-from restrap.tables.columns import Level, joint_codes, plain
+from restrap.kinds.common.structure import date_columns, is_time_name
+from restrap.tables.columns import Level, joint_codes, one_row_each, plain, select
 from restrap.tables.outline import Outline
+from restrap.tables.periods import sort_key
 
-_ISO_LIKE = r"^\d{4}([-/.]?[QW]?\d\d|-?Q\d|$)"
 # With more distinct times a row than this, ties are accidents rather than a second series.
 _PANEL_SHARE = 0.75
 
 
-def time_columns(outline: Outline, prepare: Prepare, time: str | None) -> list[str]:
+def time_columns(outline: Outline, prepare: Prepare, time: str | list[str] | None) -> list[str]:
     """The columns that give the time. With none, it is each row's place in its series."""
     if time is not None:
-        outline.require(time, "number", "date", "datetime", "text", field="split.time")
-        return [time]
+        for name in listed(time):
+            outline.require(name, "number", "date", "datetime", "text", field="split.time")
+        return listed(time)
     dates = [name for name, kind in outline.types.items() if kind in ("date", "datetime")]
     if ordered := [name for name in listed(prepare.order_by) if name not in listed(prepare.per)]:
         # What is sorted by before a date, such as a shop's number, is not part of the time.
-        # Nor is text after it, such as a ticker.
+        # Nor is text after it, such as a ticker, unless it is the month of that year.
+        dates += _dated_text(outline, ordered)
         first, *later = ordered[next((at for at, name in enumerate(ordered) if name in dates), 0) :]
-        return [first, *(name for name in later if outline.types[name] != "text")]
+        parts = (name for name in later if outline.types[name] != "text" or is_time_name(name))
+        return [first, *parts]
     dates = [name for name in dates if name not in prepare.derive]
     if len(dates) > 1:
         raise InputError(
             f"say which column is the time: {dates[0]!r} or another.", field="split.time"
         )
-    return dates
+    return dates or _dated_text(outline, outline.types)[:1]
+
+
+def _dated_text(outline: Outline, names: Iterable[str]) -> list[str]:
+    texts = [name for name in names if outline.types[name] == "text"]
+    return date_columns(select(outline.table, texts)) if texts and outline.table is not None else []
+
+
+def ranks_of(columns: list[pl.Series]) -> Ints:
+    """Each row's rank in the time that these columns tell together, such as a year and a month."""
+    keys = [sort_key(each, "split.time", leading=each is columns[0]) for each in columns]
+    first = columns[0]
+    if keys[0].dtype == pl.String:
+        raise InputError(
+            f"column {first.name!r} is text such as {first[0][:50]!r}, which does not sort into "
+            "time order. Use numbers, or dates written as 2024-01-31.",
+            field="split.time",
+        )
+    return joint_codes(keys, len(first))
 
 
 @dataclass(frozen=True)
@@ -46,7 +68,7 @@ class Timeline:
     column: pl.Series | None
 
     @classmethod
-    def of(cls, table: pl.DataFrame, prepare: Prepare, time: str | None) -> Self:
+    def of(cls, table: pl.DataFrame, prepare: Prepare, time: str | list[str] | None) -> Self:
         columns = [
             table.get_column(name) for name in time_columns(Outline.of(table), prepare, time)
         ]
@@ -54,9 +76,7 @@ class Timeline:
         if not columns:
             order, sizes = np.argsort(series, kind="stable"), np.bincount(series)
             return cls(np.argsort(order) - (np.cumsum(sizes) - sizes)[series], series, None)
-        _check_sortable(columns[0])
-        ranks = joint_codes(columns, table.height)
-        return cls(ranks, series, columns[0] if len(columns) == 1 else None)
+        return cls(ranks_of(columns), series, columns[0] if len(columns) == 1 else None)
 
     @property
     def length(self) -> int:
@@ -96,13 +116,4 @@ class Timeline:
     def values(self, ranks: Ints) -> list[Level]:
         if self.column is None:
             return list(ranks.tolist())
-        return plain(self.column.unique().sort().gather(ranks))
-
-
-def _check_sortable(column: pl.Series) -> None:
-    if column.dtype == pl.String and not (sorts := column.str.contains(_ISO_LIKE)).all():
-        raise InputError(
-            f"column {column.name!r} is text such as {column.filter(~sorts)[0][:50]!r}, which does "
-            "not sort into time order. Use numbers, or dates written as 2024-01-31.",
-            field="split.time",
-        )
+        return plain(self.column.alias("").gather(one_row_each(self.ranks)[ranks]))

@@ -39,6 +39,9 @@ class ModelFields(Spec[ResultT]):
     """By default `rmse` and `mae`, or for classes `accuracy`."""
     split: SplitField = None
     """The folds for the score, as in `cross_validation`."""
+    independent: bool | None = None
+    """True takes the rows as independent, whatever the table shows. By default the table decides;
+    false says that it showed groups, a time or copies, which were then respected."""
 
     def models(self) -> list[ModelSpec]:
         """The plain model to compare with, then this kind's own."""
@@ -52,5 +55,6 @@ class ModelFields(Spec[ResultT]):
 
     def check(self, outline: Outline) -> Self:
         checked = self.validation().check(outline)
-        filled = {name: getattr(checked, name) for name in ("features", "metrics", "split")}
+        fields = ("features", "metrics", "split", "independent")
+        filled = {name: getattr(checked, name) for name in fields}
         return self.model_copy(update=filled)

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from restrap.core.pursuit.effort import BRIEF, Effort, most_clusters
 from restrap.errors import InputError, LimitError, suggestion
 from restrap.kinds.common.specs import Column, Options, ResultT, Spec
-from restrap.kinds.modelling.leaks import identifies
+from restrap.kinds.modelling.row_names import identifiers
 from restrap.tables.columns import complete_rows, numbers
 from restrap.tables.outline import NUMERIC, Outline
 
@@ -71,8 +71,8 @@ class RankingFields(Spec[ResultT]):
 
     def usual_features(self, outline: Outline) -> list[str]:
         numeric = [name for name, of in outline.types.items() if of in NUMERIC and name != self.id]
-        table = outline.table
-        return [name for name in numeric if table is None or not identifies(table.get_column(name))]
+        naming = set() if outline.table is None else identifiers(outline.table, numeric)
+        return [name for name in numeric if name not in naming]
 
     def _completed(self, outline: Outline) -> Self:
         if self.id is not None:

@@ -7,10 +7,18 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from restrap.core.models.candidates import Candidate
 from restrap.errors import InputError
 from restrap.kinds.common.specs import listed
+from restrap.kinds.modelling.dependence import Rows, explaining, set_aside
 from restrap.kinds.modelling.features import features_of
 from restrap.kinds.modelling.models import candidates_of
 from restrap.kinds.modelling.target import check_metrics, task_of
-from restrap.kinds.stability.layout import Layout, count_times, is_ordered, roles_of
+from restrap.kinds.stability.layout import (
+    Layout,
+    count_times,
+    found_in,
+    is_open,
+    is_ordered,
+    roles_of,
+)
 from restrap.kinds.stability.limits import limit_work
 from restrap.kinds.stability.paths import with_paths
 from restrap.kinds.stability.perturbations import (
@@ -39,10 +47,14 @@ def checked(given: SpecT, outline: Outline) -> SpecT:
             if name == given.target:
                 raise InputError(f"{name!r} is the target, so it cannot be this.", field=field)
     spec = given.model_copy(update=_model_defaults(given, outline))
-    spec = spec.model_copy(update=_perturbation_defaults(spec, outline))
-    layout = None if outline.table is None else Layout.of(spec, outline)
-    for place, perturbation in enumerate(spec.perturbations or ()):
-        _check_perturbation(spec, perturbation, outline, layout, f"perturbations[{place}]")
+    spec = spec.model_copy(update=_dependence_defaults(spec, given.features, outline))
+    with explaining(found_in(spec)):
+        spec = spec.model_copy(update=_perturbation_defaults(spec, outline))
+        layout = None if outline.table is None else Layout.of(spec, outline)
+        for place, perturbation in enumerate(spec.perturbations or ()):
+            _check_perturbation(spec, perturbation, outline, layout, f"perturbations[{place}]")
+    if layout and is_ordered(spec):
+        spec = spec.model_copy(update={"gap": layout.units.gap})
     if spec.task is not None:
         models = with_paths(spec.models, lambda _: 1.0)
         classify = spec.task == "classification"
@@ -67,12 +79,36 @@ def _model_defaults(spec: "StabilitySpec", outline: Outline) -> dict[str, Any]:
     }
 
 
+def _dependence_defaults(
+    spec: "StabilitySpec", named: list[str] | None, outline: Outline
+) -> dict[str, Any]:
+    """What the table shows of rows that the spec says nothing about."""
+    table, features = outline.table, spec.features or []
+    if table is None or not is_open(spec) or spec.independent is not None:
+        return {}
+    rows = Rows(table, spec.target, classes=spec.task == "classification")
+    found = rows.dependence(
+        spec.prepare, features, named=named or (), taken=roles_of(spec, outline)
+    )
+    if found is None:
+        copies = Layout.of(spec, outline).copies
+        return {"independent": None if copies and copies.groups is None else not copies}
+    return {
+        "independent": False,
+        "cluster": found.group,
+        "time": found.time[0] if found.time and len(found.time) == 1 else found.time,
+        "gap": found.gap if spec.gap is None and found.group is None else spec.gap,
+        "features": named or set_aside(table, found, features),
+    }
+
+
 def _perturbation_defaults(spec: "StabilitySpec", outline: Outline) -> dict[str, Any]:
     given = spec.perturbations or []
     if any(each in given[:place] for place, each in enumerate(given)):
         raise InputError("one is listed twice. Raise `resamples` instead.", field="perturbations")
     null = spec.null and _checked_null(spec, spec.null, outline)
-    if given or spec.features is None:  # Only the features tell whether a lag is in use.
+    if given or (outline.table is None and is_open(spec)) or spec.features is None:
+        # Only the rows tell whether they are in time order, and the features whether a lag is used.
         return {"null": null}
     usual = BlockPerturbation() if is_ordered(spec) else BootstrapPerturbation()
     return {"perturbations": [usual], "null": null}
@@ -86,8 +122,8 @@ def _checked_null(spec: "StabilitySpec", null: ShuffledNull, outline: Outline) -
         raise InputError("name either the target, or some of the features.", field="null.shuffle")
     if null.strata is not None:
         outline.require(null.strata, field="null.strata")
-        if spec.cluster or is_ordered(spec) or null.strata in moved:
-            problem = "this is for independent rows, and a column that is not itself shuffled."
+        if not is_open(spec) or spec.independent is False or null.strata in moved:
+            problem = "this is for `independent` rows, and a column that is not itself shuffled."
             raise InputError(problem, field="null.strata")
     tables = 1 / (1 - spec.confidence) - 1e-6
     repeats = null.repeats or math.ceil(2 * tables) - 1

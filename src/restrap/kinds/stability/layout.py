@@ -16,11 +16,13 @@ from restrap.core.streams import stream
 from restrap.errors import InputError
 from restrap.kinds.common.prepare import Reach, reach
 from restrap.kinds.common.specs import listed
+from restrap.kinds.modelling.copies import Copies
 from restrap.kinds.modelling.dataset import UsedRows, used_rows
+from restrap.kinds.modelling.default_split import shifts_target
+from restrap.kinds.modelling.dependence import Dependence, Rows, group_codes
 from restrap.kinds.modelling.target import Target
 from restrap.kinds.modelling.timeline import Timeline, time_columns
 from restrap.kinds.stability.perturbations import BlockPerturbation
-from restrap.tables.columns import codes
 from restrap.tables.outline import Outline
 
 if TYPE_CHECKING:
@@ -43,24 +45,31 @@ class Layout:
     used: UsedRows
     target: Target
     units: Units
+    copies: Copies | None = None
+    """Sought only where nothing else says how the rows hang together."""
 
     @classmethod
     def of(cls, spec: "StabilitySpec", outline: Outline) -> Self:
         """From a spec whose task, features and metric are filled in."""
         assert spec.task is not None
         assert outline.table is not None
-        roles = roles_of(spec, outline)
-        used = used_rows(outline.table, spec.prepare, spec.target, spec.features or [], roles)
+        features = spec.features or []
+        # A cluster that the table showed may have gaps, which lose no rows.
+        optional = listed(spec.cluster if spec.independent is False else None)
+        roles = [name for name in roles_of(spec, outline) if name not in optional]
+        used = used_rows(outline.table, spec.prepare, spec.target, [*features, *optional], roles)
         column = used.table.get_column(spec.target)
         target = Target.of(column, spec.task, spec.positive, listed(spec.metric))
-        units = Units(
-            used.table.height,
-            strata=target.values if target.classes else None,
-            groups=codes(used.table.get_column(spec.cluster))[0] if spec.cluster else None,
-        )
+        groups, copies = None, None
+        if spec.cluster:
+            groups = group_codes(used.table.get_column(spec.cluster))
+        elif is_open(spec) and not spec.independent:
+            copies = Copies.of(used.table, features, target)
+            groups = copies.groups if copies else None
+        units = Units(used.table.height, target.values if target.classes else None, groups)
         units = _in_time(units, spec, used.table) if is_ordered(spec) else units
         _check_room(target, units)
-        return cls(used, target, units)
+        return cls(used, target, units, copies)
 
 
 def halves_of(units: Units, seed: int, *, screen_apart: bool) -> list[Half]:
@@ -109,6 +118,18 @@ def is_ordered(spec: "StabilitySpec") -> bool:
     return spec.time is not None or blocks or reach_of(spec) != Reach()
 
 
+def is_open(spec: "StabilitySpec") -> bool:
+    """Whether the spec has no cluster and no time."""
+    return spec.cluster is None and not is_ordered(spec)
+
+
+def found_in(spec: "StabilitySpec") -> Dependence | None:
+    """The cluster or the time that the table showed."""
+    if spec.independent is not False or is_open(spec):
+        return None
+    return Dependence(spec.cluster, listed(spec.time), spec.gap or 0)
+
+
 def roles_of(spec: "StabilitySpec", outline: Outline) -> list[str]:
     """The columns that arrange the rows, and so are not features by default."""
     with _as_our_field():
@@ -125,7 +146,11 @@ def _in_time(units: Units, spec: "StabilitySpec", table: pl.DataFrame) -> Units:
             "it, and give `prepare.per` if the table holds several series.",
             field="prepare.order_by",
         )
-    return replace(units, times=line.ranks, gap=looks.ahead, known_at=line.ahead(looks.ahead))
+    gap = spec.gap
+    if gap is None and not shifts_target(spec.prepare, spec.target, spec.features or []):
+        gap = Rows(table, spec.target, classes=spec.task == "classification").gap(line.ranks)
+    gap = max(gap or 0, looks.ahead)
+    return replace(units, times=line.ranks, gap=gap, known_at=line.ahead(looks.ahead))
 
 
 @contextmanager

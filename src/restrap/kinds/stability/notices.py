@@ -6,10 +6,10 @@ from itertools import islice
 import numpy as np
 
 from restrap.core.models.scoring import as_loss
-from restrap.core.validation.copies import surplus_copies
 from restrap.kinds.common.results import Notice
+from restrap.kinds.modelling.dependence import dependence_notice
 from restrap.kinds.modelling.features import feature_notices
-from restrap.kinds.stability.layout import roles_of
+from restrap.kinds.stability.layout import found_in, roles_of
 from restrap.kinds.stability.spec import StabilityResult
 from restrap.kinds.stability.study import Study
 
@@ -24,12 +24,8 @@ def notices(study: Study, result: StabilityResult) -> list[Notice]:
         *_about_screening(study, result),
         *_about_fits(result),
         *_about_rows(study),
-        *map(_in_our_terms, islice(about_features, _MOST_ABOUT_FEATURES)),
+        *islice(about_features, _MOST_ABOUT_FEATURES),
     ]
-
-
-def _in_our_terms(notice: Notice) -> Notice:
-    return Notice(code=notice.code, message=notice.message.replace("`split.group`", "`cluster`"))
 
 
 def _about_screening(study: Study, result: StabilityResult) -> Iterator[Notice]:
@@ -78,18 +74,7 @@ def _about_rows(study: Study) -> Iterator[Notice]:
     if len(imputations) > 1 and not study.problem.features.incomplete.any():
         message = "No numeric feature has a missing value, so the ways of imputing are all alike."
         yield Notice(code="nothing_to_impute", message=message)
-    dates = [name for name, kind in study.outline.types.items() if kind in ("date", "datetime")]
-    if dates and study.layout.units.times is None:
-        yield Notice(
-            code="time_not_declared",
-            message=f"The rows were taken as independent. If they follow each other in time, give "
-            f"{dates[0]!r} as `time`.",
-        )
-    units, problem = study.layout.units, study.problem
-    loose = units.groups is None and units.times is None
-    if loose and (copies := surplus_copies(problem.take(np.arange(units.size)))):
-        yield Notice(
-            code="duplicate_rows",
-            message=f"{copies:,} rows are copies of others, too many for chance. Copies in both "
-            "halves make held-out scores too good: keep them together with `cluster`.",
-        )
+    if found := found_in(study.spec):
+        yield dependence_notice(found, "cluster" if found.group else "time")
+    if copies := study.layout.copies:
+        yield copies.notice("cluster", kept_together=copies.groups is not None)

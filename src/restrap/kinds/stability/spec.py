@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from restrap.kinds.common.results import Result
 from restrap.kinds.common.specs import Cell, Column, MetricName, Spec
 from restrap.kinds.modelling.model_types import Model
+from restrap.kinds.modelling.splits import Gap, Times
 from restrap.kinds.modelling.target import Task
 from restrap.kinds.stability.checks import checked
 from restrap.kinds.stability.perturbations import Null, Perturbations
@@ -94,9 +95,17 @@ class StabilitySpec(Spec[StabilityResult]):
     null: Null = None
     """Run the PCS test against this, such as `"shuffle"` for a shuffled target."""
     cluster: Column | None = None
-    """Keep rows that share this column's value together, in halves, draws and the null."""
-    time: Column | None = None
-    """The rows' time. Models are then scored only on rows later than those they were fitted to."""
+    """Keep rows that share this column's value together, in halves, draws and the null. By
+    default, a column that the table shows to name customers, patients or the like."""
+    time: Times | None = None
+    """The rows' time: a column, several, or [] for the rows' order. Models are then scored only on
+    later rows. By default, a time along which the target depends on its neighbours."""
+    gap: Gap | None = None
+    """The time values left out before the rows that are scored. By default, as far as the target
+    overlaps its neighbours, or looks ahead."""
+    independent: bool | None = None
+    """True takes the rows as independent, whatever the table shows. By default the table decides;
+    false says that it showed groups, a time or copies, which were then respected."""
     points: int = Field(default=1000, ge=1, le=10_000)
     """The most rows to track predictions for. Rows with no target come first."""
     percentiles: list[Percentile] = Field(default=[10, 90], min_length=2, max_length=2)
