@@ -58,6 +58,9 @@ class Metric(Aggregate):
     least_rows: int
     """The fewest rows, or rows of each class, on which its value is steady enough to be averaged
     with others. 0 for a plain mean over rows, which suits any number."""
+    averages_precision: bool
+    """Whether it averages precisions down a ranking, so that on few rows even a random order
+    scores above a tie."""
 
     def apply(self, *arguments: object) -> Quantity:
         """A definition may narrow the range for the arguments at hand."""
@@ -88,10 +91,12 @@ def metric(
     *,
     needs_positive: bool = False,
     least_rows: int = 0,
+    averages_precision: bool = False,
 ) -> Callable[[Define], Define]:
     def register(define: Define) -> Define:
         name = define.__name__
-        made = Metric(name, define, reads, better == "higher", bounds, needs_positive, least_rows)
+        traits = (bounds, needs_positive, least_rows, averages_precision)
+        made = Metric(name, define, reads, better == "higher", *traits)
         AGGREGATES[name] = METRICS[name] = made
         return define
 

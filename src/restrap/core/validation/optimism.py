@@ -1,11 +1,11 @@
-"""Corrections for scoring a model on its own training rows."""
+"""Corrections for scores that flatter a model, such as those on its own training rows."""
 
 import math
 
 import numpy as np
 
 from restrap.core.aggregates.catalog import METRICS
-from restrap.core.arrays import Floats
+from restrap.core.arrays import Floats, Ints
 from restrap.core.models.problem import Prediction, Problem
 from restrap.core.models.scoring import score_rows
 
@@ -45,6 +45,23 @@ def no_information_score(problem: Problem, metric: str, made: Prediction) -> flo
         truth, weights = np.repeat(truths, rows), np.repeat(counts / rows, rows)
     repeated = made.take(np.tile(np.arange(rows), truth.size // rows))
     return float(score_rows(problem, metric, truth, repeated, weights))
+
+
+def chance_precision(problem: Problem, truth: Ints, probabilities: Floats) -> float:
+    """How far these scores' average precision would exceed the class's share, with no signal.
+
+    A positive row with e rows at or above it counts itself among them, so its expected precision is
+    (1 + (e − 1)(P − 1)/(N − 1))/e, for P positives in N rows. Only a full tie makes that P/N.
+    """
+    rows, excesses = truth.size, []
+    if rows < 2:
+        return math.nan
+    for code in [problem.positive] if problem.classes == 2 else range(problem.classes):
+        tied = np.unique_counts(-probabilities[code]).counts
+        reciprocal = (tied / tied.cumsum()).sum() / rows
+        negatives = np.count_nonzero(truth != code)
+        excesses.append(negatives / (rows - 1) * (reciprocal - 1 / rows))
+    return float(np.mean(excesses))
 
 
 def information_criteria(problem: Problem, made: Prediction, columns: int) -> tuple[float, float]:

@@ -14,7 +14,7 @@ from restrap.core.models.problem import Prediction, Problem
 from restrap.core.models.scoring import score_rows
 from restrap.core.streams import stream
 
-_SAMPLED_ROWS = 4000
+_SAMPLED_ROWS = 1000
 _LEAST_SAMPLED = 20
 _MOST_SHIFTS = 10
 _STEP = 1e-3

@@ -11,15 +11,18 @@ from restrap.core.aggregates.catalog import METRICS
 from restrap.core.arrays import Array, Floats, Ints
 from restrap.core.models.fitting import HeldOut, Log
 from restrap.core.models.problem import Prediction
-from restrap.core.models.scoring import binomial_trials, mean_defined, score_rows
+from restrap.core.models.scoring import as_loss, binomial_trials, mean_defined, score_rows
 from restrap.core.splits.schemes import Predefined
-from restrap.core.validation.optimism import point632, point632_plus
+from restrap.core.validation.optimism import chance_precision, point632, point632_plus
 from restrap.core.validation.pooled import Blocks, in_blocks
 from restrap.core.validation.strata import ClassShares
-from restrap.core.validation.uncertainty import Uncertainty, is_rate
+from restrap.core.validation.uncertainty import Uncertainty, chance_error, is_rate
 from restrap.kinds.cross_validation.setting import Setting
 from restrap.kinds.cross_validation.steps import Finding, Step, Study
 from restrap.kinds.cross_validation.trial import Trial, pooled
+
+_MANY_FOLDS = 12
+_SAMPLED_FOLDS = 20
 
 
 @dataclass(frozen=True)
@@ -120,7 +123,9 @@ class Evidence:
             found = Uncertainty.corrected(own(scores), overlap)
             if one_round and not self.setting.split.tests_each_row_once:
                 found = found.unshrunk(overlap)
-        return found.plus(own(self.share_effects[metric]))
+            gap = own(self.held_out[:, metric]) - own(self.trained[:, metric])
+            found = found.plus(self._refitting_error(metric, float(np.nan_to_num(gap))))
+        return found.plus(*own(self.share_effects[metric]))
 
     def for_curve(self, uncertainty: Uncertainty) -> Uncertainty:
         """A learning curve's folds may be repeats, which add no certainty."""
@@ -136,7 +141,7 @@ class Evidence:
             return share * (problem.units.count if grouped else problem.units.size)
         if not METRICS[metric].least_rows:
             return share * problem.units.size
-        counts = self._class_counts
+        counts = self.class_counts
         if not (METRICS[metric].needs_positive and problem.classes == 2):
             return float(share * counts.size**2 / (1 / counts).sum())
         most = 2 * share * counts[problem.positive]
@@ -157,6 +162,8 @@ class Evidence:
 
     def bias_between(self, metric: int, model: int, baseline: int) -> float:
         """How much of the model's score less the baseline's may come from the folds alone."""
+        if METRICS[self.setting.metrics[metric]].averages_precision:
+            return float(self._chance_precisions[model] - self._chance_precisions[baseline])
         return self.leave_out_bias(metric, baseline) - self.leave_out_bias(metric, model)
 
     def resolution(self, metric: str) -> float:
@@ -169,11 +176,46 @@ class Evidence:
         exact, near = score_rows(problem, metric, truth, Prediction(nudged))
         return float(np.nan_to_num(abs(near - exact)))
 
-    def least_error(self, metric: str, *models: int) -> float:
-        """Two rates cannot be told apart more finely than by one row."""
-        if not is_rate(METRICS[metric]):
+    def least_error(self, metric: int, *pair: int) -> float:
+        """Of a difference. Two rates cannot be told apart more finely than by one row."""
+        name, values = self.setting.metrics[metric], self.values[:, metric]
+        if not is_rate(METRICS[name]):
             return 0.0
-        return 1 / min(self.trials(metric, model) for model in models)
+        trials = min(self.trials(name, model) for model in pair)
+        better, worse = sorted(pair, key=lambda model: float(as_loss(name, values[model])))
+        by_chance = self.setting.candidates[better].featureless
+        return max(1 / trials, by_chance * chance_error(METRICS[name], values[worse], trials))
+
+    def _refitting_error(self, metric: int, gap: float) -> float:
+        """The error in a loss, or a difference of losses, that many small folds hide.
+
+        A model with p more parameters gains σ²χ²(p)/n by chance, which has a variance of 2pσ⁴/n².
+        Ten folds show that in their scores, but folds with nearly the same fit do not. The `gap`
+        between held-out and training losses is 2pσ²/n, so it measures p.
+        """
+        known, units = METRICS[self.setting.metrics[metric]], self.trial.problem.units
+        if is_rate(known) or units.times is not None or not self._many_folds:
+            return 0.0
+        loss = np.nanmin(np.abs(self.held_out[:, metric] - known.bounds[known.higher_is_better]))
+        return float(np.sqrt(abs(gap) * loss / units.count))
+
+    @cached_property
+    def _many_folds(self) -> bool:
+        trained, tested = self.sizes
+        return self.trial.count > 1 and bool(trained.sum() >= _MANY_FOLDS * tested.sum())
+
+    @cached_property
+    def _chance_precisions(self) -> Floats:
+        """By candidate, the mean over the first folds."""
+        problem, truth = self.trial.problem, self._truth
+        sizes = np.concatenate([run.folds.sizes for run in self.kept[0]])[:_SAMPLED_FOLDS]
+        folds = [slice(stop - size, stop) for size, stop in zip(sizes, sizes.cumsum(), strict=True)]
+        found = [
+            [chance_precision(problem, truth[rows], made.chances[:, rows]) for rows in folds]
+            for made in self._pooled
+            if made.chances is not None
+        ]
+        return mean_defined(np.array(found))
 
     @cached_property
     def _gaps(self) -> Floats | None:
@@ -216,8 +258,9 @@ class Evidence:
         ]
 
     @cached_property
-    def _class_counts(self) -> Ints:
-        return np.bincount(self.trial.problem.target)
+    def class_counts(self) -> Ints:
+        problem = self.trial.problem
+        return np.bincount(problem.target) if problem.classes else np.zeros(0, dtype=np.int64)
 
     @cached_property
     def _by_team(self) -> list[Prediction]:

@@ -162,7 +162,7 @@ class Ranking:
         for fraction, (value, *error, train, rows) in zip(
             evidence.setting.fractions, points.T, strict=True
         ):
-            spread = Uncertainty(*error).plus(evidence.share_effects[0][model])
+            spread = Uncertainty(*error).plus(*evidence.share_effects[0][model])
             ends = self._ends(metric, model, value, evidence.for_curve(spread))
             score = ValidatedScore(
                 name=metric,
@@ -197,11 +197,12 @@ class Ranking:
         evidence, place = self.evidence, self.metrics.index(metric)
         own, other = evidence.values[[model, baseline], place]
         least = max(
-            evidence.least_error(metric, model, baseline),
+            evidence.least_error(place, model, baseline),
             self._resolutions[metric],
             1e-10 * abs(own),
         )
-        found = evidence.uncertainty(place, model, baseline).of_difference(METRICS[metric], least)
+        found = evidence.uncertainty(place, model, baseline)
+        found = found.of_difference(METRICS[metric], least, evidence.class_counts)
         value, half = own - other, found.quantile(self.level) * found.std_error
         # The test and the interval must hold whether or not the bias is taken out.
         unbiased = value - evidence.bias_between(place, model, baseline)

@@ -39,11 +39,24 @@ class NullComparison:
         return self._means(lambda reading: reading.scores.mean(keepdims=True), 1)[:, 0]
 
     @cached_property
-    def p_value(self) -> float:
+    def textbook_p_value(self) -> float:
         if np.isnan(self.scores[REAL]):
             return np.nan
         losses = as_loss(self._study.metric, self.scores)
         return permutation_p_value(losses[REAL], losses[1:])
+
+    @cached_property
+    def p_value(self) -> float:
+        """In time, the strongest feature's evidence must stand out as well as the score.
+
+        Sliding the features parts their calm spells from the target's, which alone moves a score.
+        The evidence is in standard errors, so it does not move.
+        """
+        if self._study.layout.units.times is None or not self._has_evidence:
+            return self.textbook_p_value
+        strongest = self._evidence.max(axis=1)
+        studentised = permutation_p_value(-strongest[REAL], -strongest[1:])
+        return float(np.maximum(self.textbook_p_value, studentised))
 
     @cached_property
     def feature_p_values(self) -> Floats:
@@ -53,7 +66,7 @@ class NullComparison:
         give useless features more chances. So each null table also meets the real table's models.
         """
         width, tested = len(self._study.features), self._study.null_tables.tested
-        own = self._means(lambda reading: reading.evidence, width)[:, tested]
+        own = self._evidence
         rival = self._means(lambda reading: reading.evidence, width, "rival")[:, tested]
         strongest = np.fmax(own, rival)[1:].max(axis=1)
         found = np.full(width, np.nan)
@@ -80,6 +93,17 @@ class NullComparison:
             null_interval=perturbation_interval(study, low, high),
             histogram=Histogram.of(null, bins=20),
         )
+
+    @property
+    def _has_evidence(self) -> bool:
+        real = self._readings["test", REAL, 0] + self._readings["test", REAL, 1]
+        return any(each.evidence is not None for each in real)
+
+    @cached_property
+    def _evidence(self) -> Floats:
+        """By table, for each feature that the null cuts loose."""
+        found = self._means(lambda reading: reading.evidence, len(self._study.features))
+        return found[:, self._study.null_tables.tested]
 
     def _means(
         self, pick: Callable[[Reading], Array | None], width: int, stage: Stage = "test"
