@@ -167,6 +167,8 @@ def _keys(levels: pl.Series) -> tuple[Sequence[Floats], bool] | None:
     spellings = _spellings(text.str.replace_all("第", " "))
     if spellings is None:
         return None
+    if text.str.contains(r"(?:^|\s)-\d").any() and (signed := _counted(text, spellings)):
+        return [*signed, seconds], False
     days, dated = np.full(len(levels), np.nan), set()
     for spelling in spellings:
         if found := spelling.days(levels):

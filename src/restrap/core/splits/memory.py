@@ -51,7 +51,10 @@ def reach(series: Floats, *, endless: bool = False) -> int:
     if (most := series.size // 10) < 2:
         return 0
     found = autocorrelations(series, most)
-    if found[0] < max(0.2, 3 / series.size**0.5):
+    # Each pair's own size measures the noise, so a spell of high volatility is no memory.
+    centred = series - series.mean()
+    products = centred[1:] * centred[:-1]
+    if found[0] < 0.2 or products.sum() < 3 * np.linalg.norm(products):
         return 0
     faded = np.flatnonzero(found < _FAINT)
     return int(faded[0]) + 1 if faded.size else most * endless

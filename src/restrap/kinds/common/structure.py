@@ -68,15 +68,19 @@ def grouping_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> list
     named = [(least, name) for name in names if (least := least_units(name))]
     named.sort(key=lambda each: each[0])
     found = [name for least, name in named if _names_units(table.get_column(name), least)]
-    sample = _sample(table, _searched(names))
+    searched = _searched(names)
+    if not any(_repeats(table.get_column(name)) for name in searched):
+        return found
+    sample = _sample(table, searched)
     return list(dict.fromkeys([*found, *_of_a_panel(sample), *_with_traits(sample)]))
 
 
 def date_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> list[str]:
     """Columns of dates, periods or years, likeliest first. Birth dates and the like are not."""
     skipped, found = set(exclude), []
-    searched = set(_searched([name for name, of in table.schema.items() if of == pl.String]))
-    for name, dtype in table.schema.items():
+    types = dict(zip(table.columns, table.dtypes, strict=True))
+    searched = set(_searched([name for name, of in types.items() if isinstance(of, pl.String)]))
+    for name, dtype in types.items():
         if dtype.is_temporal() or name in searched or is_time_name(name):
             if name in skipped or _ATTRIBUTE.search(" ".join(words_of(name))):
                 continue
@@ -146,14 +150,19 @@ def persistence(values: Floats, ranks: Ints) -> tuple[float, float]:
     return float(z), float(1 + 2 * weights @ products / total)
 
 
-def words_of(name: str) -> list[str]:
+def words_of(name: str) -> tuple[str, ...]:
     """The words of a column's name, however they are joined."""
-    return [word.lower() for word in _WORD.findall(name[-100:])]
+    return _words(name[-100:])
+
+
+@lru_cache(maxsize=20_000)
+def _words(name: str) -> tuple[str, ...]:
+    return tuple(word.lower() for word in _WORD.findall(name))
 
 
 def least_units(name: str) -> int:
     """How many values a column of this name needs, to be units and no category; or else 0."""
-    *stem, last = words_of(name) or [""]
+    *stem, last = words_of(name) or ("",)
     if last not in _LABEL_WORDS:
         # Such as `userid`, but not `fluid`.
         joined = last.removesuffix("id").removesuffix("no")
@@ -180,6 +189,13 @@ def sample_rows(rows: int) -> Ints:
     return np.union1d(firsts, firsts + 1)
 
 
+def without_outliers(values: Floats) -> Floats:
+    """With the highest and lowest hundredth drawn in, unless nothing else varies."""
+    sample = np.sort(values[sample_rows(values.size)])
+    low, high = sample[sample.size // 100], sample[-1 - sample.size // 100]
+    return values.clip(low, high) if low < high else values
+
+
 def is_whole(column: pl.Series) -> bool:
     """Whether a column holds whole numbers, even if it stores them as floats."""
     return column.dtype.is_integer() or (
@@ -202,6 +218,20 @@ def _names_units(column: pl.Series, least: int) -> bool:
     # A bare `school` or `family` may be an amount.
     labelled = column.dtype == pl.String or not _LABEL_WORDS.isdisjoint(words_of(name))
     return labelled or count > (30 if least == LEAST_INDIVIDUALS else 100) or is_code(column)
+
+
+def _repeats(column: pl.Series) -> bool:
+    """Whether a tenth of the sampled rows repeat a value, among values enough to be units."""
+    rows = sample_rows(len(column))
+    return _LEAST_COLLECTIVES <= count_distinct(column, rows) < 0.9 * rows.size
+
+
+def count_distinct(column: pl.Series, rows: Ints) -> int:
+    """In these rows. For plain numbers NumPy is many times quicker to set going."""
+    if column.has_nulls() or column.dtype not in (pl.Float64, pl.Int64):
+        return column.alias("").gather(rows).n_unique()
+    values = np.sort(column.to_numpy()[rows])
+    return 1 + int(np.count_nonzero(values[1:] != values[:-1]))
 
 
 def _sample(table: pl.DataFrame, names: list[str]) -> dict[str, pl.Series]:
@@ -324,7 +354,7 @@ def _tells_time(column: pl.Series, sample: pl.Series) -> bool:
     low, high = values.min(), values.max()
     if low >= 1500 and high < 2200:
         return True
-    if words_of(column.name) in (["year"], ["yr"]):
+    if words_of(column.name) in (("year",), ("yr",)):
         return bool(low >= 40 and high < 100 and is_whole(sample))
     # Such as 201901, 20190131, and seconds or milliseconds since 1970.
     scales = [(1800 * scale, 2200 * scale) for scale in (1e1, 1e2, 1e4)]
@@ -339,7 +369,6 @@ def _centred(values: Floats, codes: Ints) -> tuple[Floats, Ints]:
         values, codes = values[usable], codes[usable]
     if not values.size or values.min() == values.max():
         return np.zeros(values.size), codes
-    low, high = np.quantile(values[sample_rows(values.size)].astype(float), [0.01, 0.99])
-    values = np.clip(values, low, high) if low < high else values.astype(float)
+    values = without_outliers(values.astype(float, copy=False))
     values = values - values.mean()
     return values / np.abs(values).max(), codes

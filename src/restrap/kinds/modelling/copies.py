@@ -11,9 +11,10 @@ from restrap.core.arrays import Ints
 from restrap.core.streams import stream
 from restrap.core.validation.copies import surplus_copies
 from restrap.kinds.common.results import Notice
+from restrap.kinds.common.structure import count_distinct
 from restrap.kinds.modelling.dataset import problem_of
 from restrap.kinds.modelling.target import Target
-from restrap.tables.columns import joint_codes, unnamed
+from restrap.tables.columns import joint_codes
 
 _LEAST_DISTINCT = 20
 
@@ -53,9 +54,10 @@ class Copies:
 
 def _may_repeat(table: pl.DataFrame, features: Sequence[str]) -> bool:
     """If one row in a hundred is a copy, a sample of 50·√n rows holds 25 pairs on average."""
-    size = min(round(50 * table.height**0.5), table.height)
-    rows = np.sort(stream(0, "copies").choice(table.height, size, replace=False))
-    return all(unnamed(table, name).gather(rows).n_unique() < size for name in features[:20])
+    rows = np.arange(table.height)
+    if (size := round(50 * table.height**0.5)) < table.height:
+        rows = stream(0, "copies").choice(table.height, size, replace=False, shuffle=False)
+    return all(count_distinct(table.get_column(name), rows) < rows.size for name in features[:20])
 
 
 def _tie_rate(codes: Ints) -> float:

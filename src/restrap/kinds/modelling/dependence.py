@@ -28,7 +28,7 @@ from restrap.kinds.common.structure import (
     is_whole,
     least_units,
     persistence,
-    sample_rows,
+    without_outliers,
     words_of,
 )
 from restrap.kinds.modelling.row_names import identifiers
@@ -114,16 +114,18 @@ class Rows:
 
     @cached_property
     def _lines(self) -> list[Floats]:
+        return self._as_lines(self._table.height)
+
+    def _as_lines(self, rows: int) -> list[Floats]:
         """The target as numbers; or for each of its commonest classes, which rows have it."""
-        column = unnamed(self._table, self._target)
+        column = unnamed(self._table, self._target).slice(0, rows)
         if self._classes:
             places = joint_codes([column], len(column))
             sizes = np.bincount(places)
             common = np.argsort(-sizes, kind="stable")[: min(sizes.size - 1, 3)]
             return [(places == each).astype(float) for each in common]
         values = _modest(column)
-        low, high = np.quantile(values[sample_rows(values.size)], [0.01, 0.99])
-        values = values.clip(low, high) if low < high else values
+        values = without_outliers(values)
         return [(values - values.min()) / np.ptp(values)] if np.ptp(values) else []
 
     def _group(self, skipped: Collection[str], features: Collection[str]) -> _Link | None:
@@ -183,7 +185,8 @@ class Rows:
         """Columns that may tell the time, and whether they go by the calendar."""
         dates = date_columns(self._table, skipped)
         dates.sort(key=lambda name: name not in listed(prepare.order_by))
-        others = [name for name in self._table.columns if name not in {*skipped, *dates}]
+        seen = {*skipped, *dates}
+        others = [name for name in self._table.columns if name not in seen]
         counters = [name for name in others if name in ("t", "T") or is_time_name(name)]
         for name in dates[:_MOST_CANDIDATES]:
             if is_whole(self._table.get_column(name)) and (parts := _parts_of_a_year(others)):
@@ -194,7 +197,9 @@ class Rows:
 
     def _runs_in_order(self, names: Sequence[str]) -> bool:
         """Whether the target and the features both drift down the rows, as a series' do."""
-        if self._table.height < _LEAST_UNDATED_ROWS or not any(map(_drifts, self._lines)):
+        if self._table.height < _LEAST_UNDATED_ROWS:
+            return False
+        if not any(map(_drifts, self._as_lines(_HEAD))):
             return False
         head = [unnamed(self._table, name).head(_HEAD) for name in names[:40]]
         lines = [each.drop_nulls() for each in head if each.dtype.is_numeric()]
@@ -361,7 +366,6 @@ def _is_sorted_in_blocks(values: Floats) -> bool:
 
 def _drifts(values: Floats) -> bool:
     """Whether a target stays near its last value, though the table is not sorted by it."""
-    values = values[:_HEAD]
     steps = np.diff(values)
     if steps @ steps >= values.size * values.var():
         return False

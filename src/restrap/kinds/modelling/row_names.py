@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import polars as pl
 
+from restrap.core.arrays import Floats
 from restrap.kinds.common.structure import is_time_name, is_whole, least_units, words_of
-from restrap.tables.columns import unnamed
 
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|index|idx|key|row)|.*[a-z](Id|ID)")
 # What pandas, R and others call an index that they save, with the marks of a second saving.
@@ -38,9 +38,15 @@ def identifiers(table: pl.DataFrame, names: Sequence[str]) -> set[str]:
 
     A counter with an ordinary name is spared if nothing else is left, or if it is the x of a y.
     """
-    columns, known = {name: unnamed(table, name) for name in names}, set(table.columns)
-    found = {name for name in names if _is_named(name[-100:], columns[name], known)}
-    counters = {name for name in names if name not in found and _counts_rows(name, columns[name])}
+    known, found, counters = set(table.columns), set(), set()
+    for name in names:
+        column = table.get_column(name)
+        if _may_name_rows(column) or _INDEX_NAME.fullmatch(name[-100:]):
+            column = column.alias("")
+            if _is_named(name[-100:], column, known):
+                found.add(name)
+            elif _counts_rows(name, column):
+                counters.add(name)
     if "y" in known:
         counters.discard("x")
     return found if len(found | counters) == len(names) else found | counters
@@ -53,10 +59,10 @@ def _is_named(name: str, column: pl.Series, known: Collection[str]) -> bool:
         distinct = column.n_unique()
         named = _ID_NAME.fullmatch(name) or _INDEX_NAME.fullmatch(name)
         return distinct == rows or (distinct > _FEW_VALUES and (bool(named) or distinct > rows / 2))
-    if column.dtype.is_numeric() and _INDEX_NAME.fullmatch(name):
-        return True
-    if not _starts_whole(column):
+    if not column.dtype.is_numeric():
         return False
+    if _INDEX_NAME.fullmatch(name):
+        return True
     # A reader gives these names to first columns that have none.
     blank = name in ("column_1", "column_2", "level_0") and not _has_siblings(name, known)
     if blank or _ID_NAME.fullmatch(name):
@@ -64,16 +70,18 @@ def _is_named(name: str, column: pl.Series, known: Collection[str]) -> bool:
         many = distinct == rows or distinct > _FEW_VALUES
         return is_whole(column) and (many or _is_index(column, shortest_run=5))
     if _PLAIN_NAME.fullmatch(name):
-        return _is_stacked(column) if _has_siblings(name, known) else _is_index(column)
+        if _has_siblings(name, known):
+            return _starts_distinct(column) and _is_stacked(column)
+        return _is_index(column)
     if least_units(name) or not _SERIAL_WORDS.isdisjoint(words_of(name)[-1:]):
         return rows > _FEW_VALUES and is_whole(column) and column.n_unique() == rows
     return False
 
 
-def _starts_whole(column: pl.Series) -> bool:
+def _may_name_rows(column: pl.Series) -> bool:
     """One value rules out most measurements, which keeps a wide table quick."""
-    first = column.first() if column.dtype.is_float() else None
-    return first.is_integer() if isinstance(first, float) else column.dtype.is_numeric()
+    first = column[0] if len(column) else None
+    return not isinstance(first, float) or first.is_integer()
 
 
 def _has_siblings(name: str, known: Collection[str]) -> bool:
@@ -98,9 +106,19 @@ def _is_index(column: pl.Series, shortest_run: int = _FEW_VALUES) -> bool:
     return distinct > _FEW_VALUES and (distinct == values.size or bool(complete))
 
 
+def _starts_distinct(column: pl.Series) -> bool:
+    """A few values rule out most counts and codes."""
+    first = [each for each in column.slice(0, 16).to_list() if each is not None]
+    return len(set(first)) == len(first)
+
+
+def _head(column: pl.Series) -> Floats:
+    return column.slice(0, _HEAD).to_numpy().astype(float).clip(-1e100, 1e100)
+
+
 def _is_stacked(column: pl.Series) -> bool:
     """Whether numbers count up by one in long runs, as an index does after `concat`."""
-    steps = np.diff(column.head(_HEAD).cast(pl.Float64).to_numpy())
+    steps = np.diff(_head(column))
     return steps.size >= _FEW_VALUES and bool(np.mean(steps == 1) >= 0.95)
 
 
@@ -109,15 +127,14 @@ def _counts_rows(name: str, column: pl.Series) -> bool:
 
     That holds for row numbers however they were sorted, shuffled or thinned.
     """
-    if len(column) < _FEW_VALUES or not _starts_whole(column):
+    if len(column) < _FEW_VALUES or not column.dtype.is_numeric() or not _starts_distinct(column):
         return False
-    head = column.head(_HEAD).drop_nulls()
-    if len(head) < _FEW_VALUES or head.n_unique() < len(head) or not is_whole(column):
+    if not np.diff(np.sort(_head(column))).all() or column.count() < _FEW_VALUES:
         return False
     if is_time_name(name) or not _STEP_WORDS.isdisjoint(words_of(name)):
         return False
     values = np.sort(column.drop_nulls().cast(pl.Float64).to_numpy())
-    if values[0] < 0 or (steps := np.diff(values)).min() != 1:
+    if not is_whole(column) or values[0] < 0 or (steps := np.diff(values)).min() != 1:
         return False
     expected_ties = values.size**2 / (2 * steps.sum())
     return bool(expected_ties > 7 and not 1700 < values[0] < values[-1] < 2100)
