@@ -4,9 +4,16 @@ import argparse
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
-from benchmarks.calibration import cross_validation, intervals, sizes
+from benchmarks.calibration import carriers, cross_validation, gate, intervals, sizes
 
-TABLES = [intervals.TABLE, sizes.TABLE, cross_validation.COVERAGE, cross_validation.SIZE]
+TABLES = [
+    intervals.TABLE,
+    carriers.TABLE,
+    gate.TABLE,
+    sizes.TABLE,
+    cross_validation.COVERAGE,
+    cross_validation.SIZE,
+]
 
 
 def main() -> None:

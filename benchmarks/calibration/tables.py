@@ -14,6 +14,11 @@ class Table:
     """Each simulates one row, given a number of samples. They are sent to other processes."""
 
 
+def fewer(samples: int, rows: int) -> int:
+    """Long tables take long, so they are simulated less often."""
+    return samples if rows <= 10_000 else max(samples * 2 // 5, 1)
+
+
 def coverage(share: float, n: int) -> str:
     return _percent(share, met=share >= (0.93 if n >= 30 else 0.9))
 

@@ -10,7 +10,7 @@ import polars as pl
 from restrap.core.aggregates.rows import Groups
 from restrap.core.arrays import Array, Bools, Floats
 from restrap.formula.syntax import Name, Node
-from restrap.tables.columns import codes
+from restrap.tables.columns import codes, comparable
 
 MAX_GROUPS = 1000
 
@@ -55,11 +55,11 @@ class Arguments:
             return self.condition(node)
         return self._array("counted", node, lambda column: column.is_not_null().to_numpy())
 
-    def groups(self, *nodes: Node) -> list[Groups]:
+    def groups(self, *nodes: Node, most: float = MAX_GROUPS) -> list[Groups]:
         """Codes that these expressions share. If they hold only 0 and 1, then 1 is positive."""
         if self._once(("binary", nodes), lambda: all(map(_is_binary, self._values(nodes)))):
             return [Groups(self.condition(node), 2) for node in nodes]
-        places, levels = self._codes(nodes)
+        places, levels = self._codes(nodes, most)
         return [
             Groups(self._shaped(node, each), len(levels))
             for node, each in zip(nodes, places, strict=True)
@@ -70,7 +70,7 @@ class Arguments:
         name = node.name if isinstance(node, Name) else node.text
         if self.series[node].dtype != pl.String:
             return {name: self.numbers(node, covered)}
-        (places,), levels = self._codes((node,))
+        (places,), levels = self._codes((node,), MAX_GROUPS)
         places = self._shaped(node, places)
         seen = np.unique(places if covered is None else np.where(covered, places, -1))
         return {f"{name}[{levels[at]}]": 1.0 * (places == at) for at in seen[seen >= 0][1:]}
@@ -79,16 +79,17 @@ class Arguments:
         known = [self.classes[node] for node in nodes if node in self.classes]
         return [*(self.series[node] for node in nodes), *known]
 
-    def _codes(self, nodes: tuple[Node, ...]) -> tuple[list[Array], list[Any]]:
+    def _codes(self, nodes: tuple[Node, ...], most: float) -> tuple[list[Array], list[Any]]:
         def find() -> tuple[list[Array], list[Any]]:
-            columns = [each.alias("").to_frame() for each in self._values(nodes)]
-            places, levels = codes(pl.concat(columns, how="vertical_relaxed").to_series())
-            if len(levels) > MAX_GROUPS:
-                nodes[0].refuse(f"this has {len(levels):,} levels; the limit is {MAX_GROUPS:,}.")
-            ends = np.cumsum([column.height for column in columns])
+            columns = comparable(self._values(nodes))
+            places, levels = codes(pl.concat(columns))
+            ends = np.cumsum([len(column) for column in columns])
             return np.split(np.maximum(places, 0), ends)[: len(nodes)], levels
 
-        return self._once(("codes", nodes), find)
+        places, levels = self._once(("codes", nodes), find)
+        if len(levels) > most:
+            nodes[0].refuse(f"this has {len(levels):,} levels; the limit is {most:,}.")
+        return places, levels
 
     def _array(self, kind: str, node: Node, convert: Callable[[pl.Series], Array]) -> Array:
         if (kind, node) not in self._arranged:  # The same array each time lets sums be shared.

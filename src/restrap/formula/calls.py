@@ -109,9 +109,7 @@ def _check_type(node: Node, takes: str, compiler: RowCompiler) -> None:
 
 
 def _check_classes(call: AggregateCall, compiler: RowCompiler) -> None:
-    types = {compiler.compile(node).type for node, takes in call.arguments if takes == "classes"}
-    if len(types) > 1 and not types <= set(NUMERIC):
-        call.node.refuse(
-            f"the truth and the prediction differ in type ({' and '.join(sorted(types))}). Make "
-            'both conditions, as in `f1(status == "bad", score > 0.5)`.'
-        )
+    labels = (node for node, takes in call.arguments if takes in ("classes", "answers"))
+    types = {compiler.compile(node).type for node in labels}
+    if len(types) > 1 and not types <= {*NUMERIC, "text"}:
+        call.node.refuse(f"the truth and the prediction are {' and '.join(sorted(types))}.")

@@ -1,17 +1,19 @@
 """Refuses values that an aggregate cannot take, and shows a row that has one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import polars as pl
 
-from restrap.core.arrays import Array, Bools
+from restrap.core.arrays import Array, Bools, Ints
 from restrap.formula.calls import AggregateCall
 from restrap.formula.syntax import Node, columns_in
 from restrap.formula.values import unseen_values
+from restrap.tables.columns import comparable, fractional_share
 
 # Standard errors take fourth powers of the values, and those have to fit in a float.
 _LARGEST = 1e70
+_FLOAT_ERROR = 0.005  # A softmax in bfloat16 can be off by this much.
 _OF_RANKS = ("roc_auc", "average_precision", "spearman", "ks")
 
 
@@ -27,6 +29,40 @@ def check_values(
     for node, takes in call.arguments:
         if takes != "fraction":
             _check(node, takes, series[node], covered, table)
+    labels = [node for node, takes in call.arguments if takes in ("classes", "answers")]
+    if len(labels) == 2:
+        _check_labels(call, labels[0], labels[1], series)
+
+
+def not_probabilities(
+    columns: Sequence[pl.Series], covered: Bools | None, rows: Ints | None
+) -> str | None:
+    """What is wrong, if the classes' probabilities do not add up to 1 but for their rounding.
+
+    `rows` has each row's number in the user's table, if that is not its place here.
+    """
+    values = np.array([each.cast(pl.Float64).to_numpy() for each in columns])
+    totals = values.sum(axis=0)
+    suspects = np.flatnonzero((np.abs(totals - 1) > _FLOAT_ERROR) & (covered is None or covered))
+    if not suspects.size:
+        return None
+    rounded = (
+        step for step in (0.1, 0.01, 0.001) if not (np.abs(_from_grid(values, step)) > 1e-6).any()
+    )
+    error = next(rounded, 0.0001) / 2 + 1e-7
+    # A value of 0 cannot have been rounded up.
+    raised = np.count_nonzero(values[:, suspects], axis=0)
+    wrong = suspects[
+        (totals[suspects] > 1 + error * raised) | (totals[suspects] < 1 - error * len(values))
+    ]
+    if not wrong.size:
+        return None
+    row = wrong[0] if rows is None else rows[wrong[0]]
+    return (
+        f"add up to {totals[wrong[0]]:.4g} in row {row} (counting from 0), but the "
+        "probabilities of all the classes add up to 1. Divide each by their sum, or use a metric "
+        "of scores, such as `roc_auc`."
+    )
 
 
 def check_covers_rows(call: AggregateCall, met: pl.Series, table: pl.DataFrame) -> None:
@@ -46,6 +82,29 @@ def check_magnitudes(call: AggregateCall, series: Mapping[Node, pl.Series]) -> N
                     f"`{node.text}` reaches {size:.1e}, and its spread cannot be computed outside "
                     f"{1 / _LARGEST:.0e} to {_LARGEST:.0e}. Change its units, or take its log."
                 )
+
+
+def _from_grid(values: Array, step: float) -> Array:
+    return np.asarray(values - np.round(values / step) * step)
+
+
+def _check_labels(
+    call: AggregateCall, truth: Node, prediction: Node, series: Mapping[Node, pl.Series]
+) -> None:
+    """A stray answer is merely wrong. But scores, or labels in another code, would all be."""
+    actual, called = series[truth], series[prediction]
+    if fractional_share(called) > 0.5 and not fractional_share(actual):
+        prediction.refuse(
+            f"`{prediction.text}` is not a class where it holds fractions. Cut a score, as in "
+            '`f1(status == "bad", score > 0.5)`.'
+        )
+    if (actual.dtype == pl.String) != (called.dtype == pl.String):
+        actual, called = comparable([actual.drop_nulls().unique(), called.drop_nulls().unique()])
+        if not called.is_in(actual.implode()).any():
+            call.node.refuse(
+                "the truth and the prediction differ in type, and have no label in common. Make "
+                'both conditions, as in `f1(status == "bad", score > 0.5)`.'
+            )
 
 
 def _check(

@@ -22,17 +22,18 @@ class SegmentFormulas(Formulas):
         uses = (use for call in formulas.calls.values() for use in call.arguments)
         series = formulas.evaluate(whole, {node for node, takes in uses if takes == "classes"})
         seen = {node: each.unique() for node, each in series.items()}
-        super().__init__(formulas.formulas, formulas.types, {**seen, **formulas.classes})
+        classes = {**seen, **formulas.classes}
+        super().__init__(formulas.formulas, formulas.types, classes, formulas.places)
         self._whole = whole
 
     @cached_property
     def _whole_builder(self) -> Builder:
         return Builder(self.calls, self.arguments(self._whole))
 
-    def _statistics(self, formula: Node, builder: Builder) -> list[Statistic]:
+    def _statistics(self, formula: Node, place: int, builder: Builder) -> list[Statistic]:
         try:
-            return super()._statistics(formula, builder)
+            return super()._statistics(formula, place, builder)
         except FormulaError as error:
             undefined = Upscale() * math.nan
-            terms = super()._statistics(formula, self._whole_builder)
+            terms = super()._statistics(formula, place, self._whole_builder)
             return [replace(each, quantity=undefined, refusal=error.problem) for each in terms]

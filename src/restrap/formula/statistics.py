@@ -1,18 +1,24 @@
 """Compiles statistics: arithmetic over aggregates of row expressions."""
 
+import math
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
 from restrap.core.aggregates.quantity import Quantity, constant
 from restrap.core.aggregates.rows import Rows
-from restrap.core.arrays import Array, Bools
+from restrap.core.arrays import Array, Bools, Ints
 from restrap.errors import FormulaError, InputError, suggestion
 from restrap.formula.arguments import Arguments
 from restrap.formula.calls import FUNCTIONS, OPERATORS, AggregateCall, aggregate_calls
-from restrap.formula.faults import check_covers_rows, check_magnitudes, check_values
+from restrap.formula.faults import (
+    check_covers_rows,
+    check_magnitudes,
+    check_values,
+    not_probabilities,
+)
 from restrap.formula.rows import RowCompiler
 from restrap.formula.syntax import Call, Constant, Name, Node, columns_in, walk
 from restrap.formula.values import evaluate
@@ -35,14 +41,24 @@ class Statistic:
     name: str
     formula: str
     quantity: Quantity
+    place: int
+    """Its formula's place among those asked for."""
     refusal: str | None = None
     """Why it is undefined, in a segment whose rows cannot give it."""
+
+
+def required_by(formula: Node) -> list[str]:
+    """The columns in which a missing value drops the row: all, unless `is_missing` tests them."""
+    tests = (node for node in walk(formula) if isinstance(node, Call) and node.name == "is_missing")
+    tested = {name for node in tests for name in columns_in(node)}
+    return [name for name in columns_in(formula) if name not in tested]
 
 
 class Formulas:
     """Statistics that have been checked against the columns' types, ready for any such table.
 
     `classes` holds the classes that an expression is known to take, whichever a table shows.
+    `places` numbers the formulas, where they are only some of those asked for.
     """
 
     def __init__(
@@ -50,8 +66,10 @@ class Formulas:
         formulas: Sequence[Node],
         types: Mapping[str, ColumnType],
         classes: Mapping[Node, pl.Series] | None = None,
+        places: Sequence[int] | None = None,
     ) -> None:
         self.formulas = formulas
+        self.places = places or range(len(formulas))
         self.types = types
         self.classes = classes or {}
         self.calls = {call.node: call for each in formulas for call in aggregate_calls(each, types)}
@@ -62,11 +80,10 @@ class Formulas:
 
     @property
     def required_columns(self) -> list[str]:
-        """Those in which a missing value drops the row: all, unless `is_missing` tests them."""
-        nodes = (node for formula in self.formulas for node in walk(formula))
-        tests = (node for node in nodes if isinstance(node, Call) and node.name == "is_missing")
-        tested = {name for node in tests for name in columns_in(node)}
-        return [name for name in self.columns if name not in tested]
+        return list(dict.fromkeys(name for each in self.formulas for name in required_by(each)))
+
+    def only(self, places: Sequence[int]) -> "Formulas":
+        return Formulas([self.formulas[at] for at in places], self.types, self.classes, places)
 
     def evaluate(self, table: pl.DataFrame, nodes: Iterable[Node]) -> dict[Node, pl.Series]:
         def values(node: Node) -> pl.Series:
@@ -83,6 +100,16 @@ class Formulas:
         for call, where in calls.items():
             check_covers_rows(call, met[where], table)
 
+    def check_probabilities(self, table: pl.DataFrame, rows: Callable[[], Ints]) -> None:
+        """`rows` gives each row's number in the user's table."""
+        for call in self.calls.values():
+            nodes = [node for node, takes in call.arguments if takes == "probabilities"]
+            if len(nodes) > 1:
+                series = self.evaluate(table, call.row_expressions)
+                covered = None if call.where is None else series[call.where].to_numpy() == 1
+                if problem := not_probabilities([series[each] for each in nodes], covered, rows()):
+                    call.node.refuse(f"these columns {problem}")
+
     def arguments(self, table: pl.DataFrame) -> Arguments:
         """The row expressions on a table with no required value missing, or a refusal."""
         series = self.evaluate(table, self.row_expressions)
@@ -96,11 +123,12 @@ class Formulas:
 
     def build(self, arguments: Arguments) -> list[Statistic]:
         builder = Builder(self.calls, arguments)
-        return [each for formula in self.formulas for each in self._statistics(formula, builder)]
+        numbered = zip(self.places, self.formulas, strict=True)
+        return [each for at, formula in numbered for each in self._statistics(formula, at, builder)]
 
-    def _statistics(self, formula: Node, builder: "Builder") -> list[Statistic]:
+    def _statistics(self, formula: Node, place: int, builder: "Builder") -> list[Statistic]:
         text, terms = formula.source.text, builder.terms(formula)
-        return [Statistic(name, text, quantity) for name, quantity in terms.items()]
+        return [Statistic(name, text, quantity, place) for name, quantity in terms.items()]
 
 
 class Builder:
@@ -169,6 +197,8 @@ class Builder:
         arguments = self._arguments
         classes = [node for node, takes in call.arguments if takes == "classes"]
         shared = dict(zip(classes, arguments.groups(*classes), strict=True))
+        if answers := [node for node, takes in call.arguments if takes == "answers"]:
+            shared = dict(zip(answers, arguments.groups(*answers, most=math.inf), strict=True))
         for node, takes in call.arguments:
             if isinstance(node, Constant) and takes == "fraction":
                 yield float(node.value)
@@ -176,8 +206,10 @@ class Builder:
                 yield arguments.condition(node)
             elif takes == "counted":
                 yield arguments.counted(node)
-            elif takes in ("classes", "labels"):
-                yield shared[node] if takes == "classes" else arguments.groups(node)[0]
+            elif takes in ("classes", "answers"):
+                yield shared[node]
+            elif takes == "labels":
+                yield arguments.groups(node)[0]
             elif takes == "predictors":
                 yield arguments.predictors(node, covered)
             else:

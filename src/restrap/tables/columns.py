@@ -4,6 +4,7 @@ Polars reads names such as `*` and `^a$` as patterns, even in a Series' own meth
 fetched one by one, and lose their names before any method computes on them.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -15,6 +16,8 @@ from restrap.errors import InputError
 Level = bool | int | float | str
 
 FEW_CODES = 10
+_NAMED_CODES = 200
+_CLASS_NAME = re.compile(r"(?i)(^|[\W_])(class|label|category)([\W_]?(id|idx|index|code))?$")
 
 
 def select(table: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
@@ -70,17 +73,28 @@ def codes(column: pl.Series) -> tuple[Ints, list[Level]]:
 def looks_coded(column: pl.Series) -> bool:
     """Whether numbers seem to stand for classes: two values, or a short run of repeated ones.
 
+    The run may be longer under a name such as `label`.
+
     >>> [looks_coded(pl.Series(each * 4)) for each in ([3, 7], [-1, 0, 1], [1, 2, 4], [8, 9, 10])]
     [True, True, False, False]
     """
+    most = _NAMED_CODES if _CLASS_NAME.search(column.name[-100:]) else FEW_CODES
     column = column.alias("")
-    if column.head(1000).n_unique() > FEW_CODES + 1:
+    if column.head(1000).n_unique() > most + 1:
         return False
     values = column.drop_nulls().unique().sort().to_numpy()
     if values.size <= 2:
         return bool(values.size == 2)
     run = values[0] in (-1, 0, 1) and bool((np.diff(values) == 1).all())
-    return run and values.size <= min(FEW_CODES, column.count() / 4)
+    return run and values.size <= min(most, column.count() / 4)
+
+
+def fractional_share(column: pl.Series) -> float:
+    """The share of a column's values that are numbers, but not whole ones."""
+    if not column.dtype.is_float():
+        return 0.0
+    values = column.to_numpy()
+    return np.count_nonzero(np.abs(values - np.round(values)) > 0) / max(column.count(), 1)
 
 
 def as_numbers(column: pl.Series) -> pl.Series:

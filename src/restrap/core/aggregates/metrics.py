@@ -11,7 +11,7 @@ import numpy as np
 
 from restrap.core.aggregates.definition import metric
 from restrap.core.aggregates.quantity import Quantity, constant
-from restrap.core.aggregates.rows import Classes, Groups, Numbers, Probabilities, Rows
+from restrap.core.aggregates.rows import Answers, Classes, Groups, Numbers, Probabilities, Rows
 from restrap.core.arrays import Bools, Floats
 from restrap.errors import InputError
 
@@ -49,12 +49,12 @@ def r2(rows: Rows, truth: Numbers, prediction: Numbers) -> Quantity:
 
 
 @metric("label", "higher", UNIT)
-def accuracy(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
+def accuracy(rows: Rows, truth: Answers, prediction: Answers) -> Quantity:
     return rows.share(truth.codes == prediction.codes)
 
 
 @metric("label", "lower", UNIT)
-def error_rate(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
+def error_rate(rows: Rows, truth: Answers, prediction: Answers) -> Quantity:
     return rows.share(truth.codes != prediction.codes)
 
 
@@ -106,7 +106,7 @@ def roc_auc(rows: Rows, truth: Classes, score: Numbers, *more: Numbers) -> Quant
     return _each_against_rest(rows, truth, (score, *more), area)
 
 
-@metric("score", "higher", UNIT, needs_positive=True, least_rows=1)
+@metric("score", "higher", UNIT, needs_positive=True, least_rows=1, averages_precision=True)
 def average_precision(rows: Rows, truth: Classes, score: Numbers, *more: Numbers) -> Quantity:
     def area(positive: Bools, score: Floats) -> Quantity:
         return rows.ordered("precision_sum", (score, positive)) / rows.sum(positive)

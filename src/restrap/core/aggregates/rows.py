@@ -37,6 +37,7 @@ class Groups:
 
 Labels = Annotated[Groups, "labels"]
 Classes = Annotated[Groups, "classes"]  # Labels that share their codes with the call's others.
+Answers = Annotated[Groups, "answers"]  # Classes that are only matched, so they may be any number.
 Predictors = Annotated[dict[str, Floats], "predictors"]  # Text becomes indicator columns.
 
 

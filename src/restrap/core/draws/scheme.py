@@ -7,6 +7,8 @@ import numpy as np
 from restrap.core.arrays import Array, Ints
 from restrap.core.draws.bits import Word, generator_for
 
+_TILE_WEIGHTS = 2**18
+
 
 class Scheme(ABC):
     """Draws weights for units: rows, clusters of rows, or the distinct rows of a table.
@@ -30,3 +32,20 @@ class Scheme(ABC):
 
     def generator(self, replicates: range) -> np.random.Generator:
         return generator_for(self.key, replicates)
+
+
+class Domain(Scheme):
+    """Some of another scheme's units, which are at `places` there, each with the weight it got."""
+
+    def __init__(self, whole: Scheme, places: Ints, strata: Ints) -> None:
+        super().__init__(whole.key, strata)
+        self._whole, self._places = whole, places
+        self.seconds_per_unit = whole.seconds_per_unit * whole.units / self.units + 1e-9
+
+    def weights(self, replicates: range) -> Array:
+        # Some schemes' draws depend on the batch, so every domain asks for the same batches.
+        size = max(_TILE_WEIGHTS // self._whole.units, 1)
+        firsts = range(replicates.start // size * size, replicates.stop, size)
+        tiles = (self._whole.weights(range(first, first + size)) for first in firsts)
+        drawn = np.vstack([tile.take(self._places, axis=1) for tile in tiles])
+        return drawn[replicates.start - firsts.start : replicates.stop - firsts.start]

@@ -1,8 +1,9 @@
 """Picks the interval method that holds its level, and reads ends and p-values off it."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -10,8 +11,8 @@ from restrap.core.arrays import Floats
 from restrap.core.intervals import classic, exact, guarded
 from restrap.core.intervals.evidence import Curve, Evidence
 
-SMALL_SAMPLE = 2000
-"""Up to this many units, `auto` gives each replicate a standard error of its own."""
+AMPLE_DF = 2000
+"""From this many effective degrees of freedom, BCa is safe. Below, `auto` studentises."""
 _FEWEST_TO_STUDENTIZE = 5  # Degrees of freedom. With fewer, too many resamples have no spread.
 
 CLASSICS = ("normal", "basic", "percentile", "bca", "studentized")
@@ -24,6 +25,7 @@ _METHODS: dict[str, Callable[[Evidence], Curve | None]] = {
     "expanded_bca": guarded.expanded_bca,
     "expanded_percentile": guarded.expanded_percentile,
     "t": guarded.student,
+    "jackknife_t": lambda evidence: guarded.skewed_t(evidence, evidence.jackknife_error),
     "no_variation": lambda evidence: lambda p: np.full(p.shape, evidence.value),
 }
 _EXACT = ("binomial", "order_statistics")
@@ -37,7 +39,7 @@ class Method:
     evidence: Evidence
 
     def ends(self, level: float) -> Floats:
-        return self.curve(np.array([1 - level, 1 + level]) / 2).clip(*self.evidence.traits.bounds)
+        return self.curve(np.array([1 - level, 1 + level]) / 2).clip(*self.evidence.possible)
 
     def chance_beyond(self, null: float, *, above: bool) -> float:
         """The one-sided p-value for the true value being above (or below) `null`.
@@ -91,16 +93,27 @@ def named(name: str, evidence: Evidence, level: float) -> Method | None:
 
 def choose(asked: str, evidence: Evidence, level: float) -> Method:
     """The method asked for or, for `auto` or where that is undefined, the best that is defined."""
-    names = [*([] if asked == "auto" else [asked]), *_preferences(evidence), "no_variation"]
-    return next(method for name in names if (method := named(name, evidence, level)))
+    names = chain([] if asked == "auto" else [asked], _preferences(evidence))
+    return _first_defined(names, evidence, level)
+
+
+def choose_without_resamples(evidence: Evidence, level: float) -> Method:
+    """For the jackknife: the best method that needs no more than its standard error."""
+    return _first_defined([*_EXACT, "effective_binomial", "jackknife_t"], evidence, level)
+
+
+def _first_defined(names: Iterable[str], evidence: Evidence, level: float) -> Method:
+    methods = (named(name, evidence, level) for name in chain(names, ["no_variation"]))
+    return next(method for method in methods if method)
 
 
 def _preferences(evidence: Evidence) -> Iterator[str]:
     yield from _EXACT
-    if evidence.freedom >= SMALL_SAMPLE and evidence.shortfall < 1.005 and not evidence.serial:
+    precision = evidence.precision()
+    if precision.effective_df >= AMPLE_DF and precision.shortfall < 1.005 and not evidence.serial:
         yield "bca"
     yield "effective_binomial"
-    if evidence.freedom >= _FEWEST_TO_STUDENTIZE and not evidence.serial:
+    if precision.df >= _FEWEST_TO_STUDENTIZE and not evidence.serial:
         yield "studentized_envelope"
         if evidence.errors is None:
             yield "expanded_percentile" if np.isnan(evidence.acceleration) else "expanded_bca"

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from restrap.core.aggregates.quantity import Traits
+from restrap.core.aggregates.quantity import Bounds, Traits
 from restrap.core.arrays import Floats, Vector
 from restrap.core.jit import kernel
 
@@ -17,13 +17,27 @@ Curve = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True)
+class Precision:
+    """How well the rows show a statistic's standard error."""
+
+    shortfall: float
+    """The factor by which the replicates' spread is known to be too small."""
+    df: float
+    """The degrees of freedom that the design leaves: its units, groups, weights and blocks."""
+    effective_df: float
+    """Those, or fewer if a few units carry the statistic, as with heavy tails or rare events."""
+
+
+@dataclass(frozen=True)
 class Evidence:
     value: float
     replicates: Floats
     """In the order drawn, without those that are undefined."""
     traits: Traits
-    correction: Callable[[], tuple[float, float]]
-    """The `shortfall` and the `freedom`, which for a series take work that few methods need."""
+    possible: Bounds
+    """The values that the statistic can take, going by its formula and its columns' signs."""
+    precision: Callable[[], Precision]
+    """This takes passes over the rows, which the textbook methods do not need."""
     serial: bool = False
     """Whether the units are a series, resampled in blocks."""
     error: float = math.nan
@@ -38,16 +52,6 @@ class Evidence:
     """For a quantile of independent rows: the sorted values, the rows up to each, and q."""
     unseen: Callable[[Floats, bool], tuple[Floats, Floats] | None] | None = None
     """How far down and up the statistic could move through outcomes that the rows never show."""
-
-    @property
-    def shortfall(self) -> float:
-        """The factor by which the replicates' spread is known to be too small."""
-        return self.correction()[0]
-
-    @property
-    def freedom(self) -> float:
-        """The degrees of freedom of the standard error."""
-        return self.correction()[1]
 
     @cached_property
     def sorted(self) -> Floats:

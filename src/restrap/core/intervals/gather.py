@@ -6,15 +6,17 @@ from functools import cache, cached_property, partial
 
 import numpy as np
 
+from restrap.core.aggregates.bounds import possible_range
 from restrap.core.aggregates.leaves import observe
 from restrap.core.aggregates.quantity import Quantity, Values
 from restrap.core.arrays import Floats, Ints
-from restrap.core.intervals.evidence import Evidence
+from restrap.core.intervals.evidence import Evidence, Precision
+from restrap.core.intervals.precision import independent_precision, satterthwaite_df
 from restrap.core.intervals.scales import Scale
 from restrap.core.reducers.reducer import Reducer
 from restrap.core.resampling.deletion import centred_influence, leave_one_out, rescanned_rows
+from restrap.core.resampling.delta_method import delta_errors
 from restrap.core.resampling.dependence import best_block_length, long_run_correction
-from restrap.core.resampling.replicates import Replicates, delta_errors
 
 _MOST_RESCANNED = 5_000_000
 
@@ -26,11 +28,16 @@ class Blocking:
 
 
 class Gatherer:
-    def __init__(self, reducer: Reducer, strata: Ints) -> None:
+    """`left_out` has each statistic without each unit, for a caller that has already found that."""
+
+    def __init__(self, reducer: Reducer, strata: Ints, left_out: Floats | None = None) -> None:
+        if left_out is not None:
+            self._left_out = left_out
         self.reducer = reducer
         self.strata = strata
         self._rates = cache(_rates)
         self._counts: dict[Quantity, float] = {}
+        self.precision = cache(self._precision)
 
     @cached_property
     def values(self) -> Floats:
@@ -40,9 +47,29 @@ class Gatherer:
         reducer = self.reducer
         return delta_errors(reducer, reducer.own, reducer.own_weights, self.strata)[:, 0]
 
+    def influence(self, line: int) -> Floats | None:
+        """How far each unit moves the statistic: by the jackknife, or else by its derivative."""
+        reducer, quantity = self.reducer, self.reducer.quantities[line]
+        if not reducer.is_smooth(quantity):
+            return None
+        moves = self._left_out[line]
+        if not np.isfinite(moves).all() and reducer.has_slopes(quantity):
+            moves = -next(reducer.slopes([quantity], reducer.own, reducer.own_weights))[0]
+        if not np.isfinite(moves).all():
+            return None
+        return centred_influence(moves, self.strata, reducer.frequency)
+
+    def variance_shares(self, line: int) -> Floats | None:
+        """Each unit's share of the statistic's variance, if it has any."""
+        if (shares := self.influence(line)) is None:
+            return None
+        shares *= shares if self.reducer.frequency is None else shares * self.reducer.frequency
+        total = shares.sum()
+        return np.divide(shares, total, out=shares) if total > 0 else None
+
     def block_length(self, *, stationary: bool) -> int:
         """The longest that any of the statistics needs."""
-        series = (each for line in range(self.values.size) for each in self._series(line))
+        series = (each for line in range(self.values.size) for each in self.series(line))
         return max((best_block_length(each, stationary=stationary) for each in series), default=1)
 
     def trials(self, quantity: Quantity) -> list[tuple[float, str]]:
@@ -59,25 +86,29 @@ class Gatherer:
         return self._counts[count]
 
     def evidence(
-        self, line: int, found: Replicates, own_error: float, blocking: Blocking | None
+        self,
+        line: int,
+        values: Floats,
+        errors: Floats | None = None,
+        own_error: float = math.nan,
+        blocking: Blocking | None = None,
     ) -> Evidence:
+        """From one statistic's replicates and, if they have them, their errors and its own."""
         reducer, quantity = self.reducer, self.reducer.quantities[line]
-        defined = np.isfinite(found.values[line])
-        replicates = found.values[line][defined]
+        defined = np.isfinite(values)
+        replicates = values[defined]
         independent = not (reducer.clustered or blocking) and self.strata.size == 2
         acceleration, jackknife_error = self._jackknife(line, replicates, serial=bool(blocking))
-        studentized = found.errors is not None and not math.isnan(own_error)
         cap = reducer.total / (blocking.length if blocking else 1)
         return Evidence(
             float(self.values[line]),
             replicates,
             quantity.traits,
-            cache(lambda: self._correction(line, blocking)),
+            possible_range(quantity),
+            partial(self.precision, line, blocking),
             serial=blocking is not None,
             error=own_error,
-            errors=found.errors[line][defined]
-            if found.errors is not None and studentized
-            else None,
+            errors=None if errors is None or math.isnan(own_error) else errors[defined],
             acceleration=acceleration,
             jackknife_error=jackknife_error,
             trials=self._fewest_trials(quantity, cap),
@@ -102,24 +133,28 @@ class Gatherer:
             return _skewness(shifts, shifts) * replicates.size**0.5 / 6, math.nan
         influence = centred_influence(self._left_out[line], self.strata, reducer.frequency)
         counted = influence if reducer.frequency is None else influence * reducer.frequency
-        variance = (
-            influence @ counted * reducer.total / max(reducer.total - self.strata.size + 1, 1)
-        )
+        sizes = np.add.reduceat(reducer.own_weights[0], self.strata[:-1], dtype=float)
+        by_stratum = np.add.reduceat(influence * counted, self.strata[:-1])
+        variance = by_stratum @ (sizes / np.maximum(sizes - 1, 1))
         return _skewness(influence, counted) / 6, math.sqrt(variance)
 
-    def _correction(self, line: int, blocking: Blocking | None) -> tuple[float, float]:
-        """The factor by which the replicates' spread is too small, and its degrees of freedom."""
-        total = self.reducer.total
-        freedom = max(total - self.strata.size + 1, 1)
+    def _precision(self, line: int, blocking: Blocking | None) -> Precision:
+        reducer, quantity = self.reducer, self.reducer.quantities[line]
         if blocking is None:
-            return math.sqrt(total / freedom), freedom
-        corrections = (
-            long_run_correction(series, blocking.length, stationary=blocking.stationary)
-            for series in self._series(line)
-        )
-        return max(corrections, default=(1.0, max(total / blocking.length - 1, 1)))
+            trials = self._fewest_trials(quantity, reducer.total)
+            shares = self.variance_shares(line)
+            return independent_precision(reducer, quantity, self.strata, shares, trials)
+        found = [Precision(1.0, *[max(reducer.total / blocking.length - 1, 1)] * 2)]
+        for series in self.series(line):
+            factor, df = long_run_correction(
+                series, blocking.length, stationary=blocking.stationary
+            )
+            squares = series * series
+            carried = satterthwaite_df(squares / squares.sum()) if squares.any() else df
+            found.append(Precision(factor, df, min(df, carried)))
+        return max(found[1:] or found, key=lambda each: (each.shortfall, each.df))
 
-    def _series(self, line: int) -> list[Floats]:
+    def series(self, line: int) -> list[Floats]:
         """What each unit adds to the statistic; with no derivative, to the scans it is made of."""
         reducer, quantity = self.reducer, self.reducer.quantities[line]
         if reducer.has_slopes(quantity):

@@ -13,19 +13,14 @@ from restrap.core.intervals.scales import Scale
 
 
 def student(evidence: Evidence) -> Curve:
-    """Student's t on the statistic's own scale, with the standard error's shortfall made up.
+    """Student's t on the statistic's own scale, with the standard error's shortfall made up."""
+    return skewed_t(evidence, _error(evidence))
 
-    The side that the statistic skews towards gets Hall's (1992) first-order term as well.
-    """
+
+def skewed_t(evidence: Evidence, error: float) -> Curve:
     scale = Scale(*evidence.traits.bounds)
     scale = scale if scale.holds(evidence.value) else Scale()
-
-    def curve(p: Floats) -> Floats:
-        skew = np.nan_to_num(evidence.acceleration) * (2 * ndtri(p) ** 2 + 1)
-        reach = np.where(skew * (p - 0.5) > 0, skew, 0) + stdtrit(evidence.freedom, p)
-        return scale.step(evidence.value, np.asarray(reach * _error(evidence)))
-
-    return curve
+    return lambda p: _inside(evidence, scale.step(evidence.value, _t_reach(evidence, p) * error))
 
 
 def expanded_percentile(evidence: Evidence) -> Curve:
@@ -46,6 +41,9 @@ def studentized_envelope(evidence: Evidence) -> Curve | None:
     - Student's t on the jackknife's error allows for rows of high leverage.
     - Hall's (1988) symmetric bootstrap-t guards the shorter side. In simulation it adds width and
       no coverage once it passes 1.3 times the jackknife's reach, so it stops there.
+
+    Resamples that miss most of a small group have next to no spread, and would stretch an end
+    without limit, so it stops at twice the reach of `student`. It is NaN if they have none at all.
     """
     scale = Scale(*evidence.traits.bounds)
     found = classic.pivots(evidence, scale)
@@ -58,10 +56,12 @@ def studentized_envelope(evidence: Evidence) -> Curve | None:
         this, other = side * quantiles(signed, p), -side * quantiles(signed, 1 - p)
         with np.errstate(invalid="ignore"):
             skewed = this + np.fmax(this - other, 0) / 2
-        by_jackknife = stdtrit(evidence.freedom, inside) * evidence.jackknife_error
+        by_jackknife = stdtrit(evidence.precision().df, inside) * evidence.jackknife_error
         symmetric = np.fmin(quantiles(sizes, 2 * inside - 1) * evidence.error, 1.3 * by_jackknife)
         reach = np.fmax.reduce([skewed * evidence.error, symmetric, by_jackknife])
-        return scale.step(evidence.value, side * reach)
+        most = 2 * np.abs(_t_reach(evidence, p)) * _error(evidence)
+        ends = _inside(evidence, scale.step(evidence.value, side * np.minimum(reach, most)))
+        return np.where(np.isfinite(reach), ends, np.nan)
 
     return curve
 
@@ -75,7 +75,8 @@ def effective_binomial(evidence: Evidence) -> Curve | None:
 
     def curve(p: Floats) -> Floats:
         tail = np.minimum(p, 1 - p).clip(max=0.499)
-        trials = share * (1 - share) * (ndtri(tail) / stdtrit(evidence.freedom, tail) / error) ** 2
+        widening = stdtrit(evidence.precision().df, tail) / ndtri(tail)
+        trials = share * (1 - share) / (error * widening) ** 2
         return low + (high - low) * clopper_pearson(share * trials, trials, p)
 
     return curve
@@ -98,12 +99,33 @@ def with_unseen_outcomes(evidence: Evidence, curve: Curve) -> Curve:
     return widened
 
 
+def _t_reach(evidence: Evidence, p: Floats) -> Floats:
+    """Student's t, lengthened on the side that the statistic skews towards.
+
+    That side gets Hall's (1992) first-order term twice, since a sample that lacks its population's
+    tail shows too little of the skew.
+    """
+    skew = 2 * np.nan_to_num(evidence.acceleration) * (2 * ndtri(p) ** 2 + 1)
+    t = stdtrit(evidence.precision().effective_df, p)
+    return np.asarray(t + np.where(skew * (p - 0.5) > 0, skew, 0))
+
+
+def _inside(evidence: Evidence, ends: Floats) -> Floats:
+    """Past halfway to a limit that the scale does not know of, ends near it as on a log scale."""
+    for limit, known in zip(evidence.possible, evidence.traits.bounds, strict=True):
+        half = (evidence.value - limit) / 2
+        if limit != known and math.isfinite(limit) and half:
+            left = (ends - limit) / half
+            ends = np.where(left < 1, limit + half * np.exp(np.minimum(left, 1) - 1), ends)
+    return ends
+
+
 def _error(evidence: Evidence) -> float:
-    spread = evidence.std_error * evidence.shortfall
+    spread = evidence.std_error * evidence.precision().shortfall
     return spread if math.isnan(evidence.jackknife_error) else max(spread, evidence.jackknife_error)
 
 
 def _expanded(evidence: Evidence, p: Floats) -> Floats:
-    return np.asarray(
-        ndtr(evidence.shortfall * stdtrit(evidence.freedom, p)).clip(1e-15, 1 - 1e-15)
-    )
+    precision = evidence.precision()
+    further = ndtr(precision.shortfall * stdtrit(precision.effective_df, p))
+    return np.asarray(further.clip(1e-15, 1 - 1e-15))

@@ -29,6 +29,7 @@ class Reducer:
     ) -> None:
         self.quantities = quantities
         self.units = units
+        self.starts = starts
         self.clustered = starts is not None
         self.frequency = frequency
         self.total = float(units if frequency is None else frequency.sum())
@@ -80,18 +81,25 @@ class Reducer:
         twin.scans = [each.renumbered(numbers) for each in self.scans]
         return twin
 
+    def restricted(self, quantities: Sequence[Quantity], units: Ints) -> "Reducer":
+        """For weights on only these units, which are in order, and only these statistics."""
+        twin, leaves = copy(self), set(leaves_of(quantities))
+        twin.quantities, twin.units, twin.sums = quantities, units.size, self.sums.restricted(units)
+        twin.scans = [each.restricted(units) for each in self.scans if each.leaf in leaves]
+        return twin
+
     def reduce(self, weights: Array) -> Floats:
         """The sums and then the scans, one line each, with a column for each line of weights."""
         return np.vstack(
             [self.sums.reduce(weights), *(each.reduce(weights) for each in self.scans)]
         )
 
-    def known(self, lines: Floats, total: float) -> Values:
+    def known(self, lines: Floats, total: float | Floats) -> Values:
         """The leaves' values, from what `reduce` gave for weights that add up to `total`."""
         known = self.sums.split(lines)
         known |= zip((each.leaf for each in self.scans), lines[self.sums.width :], strict=True)
         known |= dict.fromkeys(self._counts, np.full(lines.shape[1], total))
-        upscale = np.full(lines.shape[1], self.total / max(total, 1))
+        upscale = np.full(lines.shape[1], self.total / np.maximum(total, 1))
         return known | dict.fromkeys(self._upscales, upscale)
 
     def values(self, known: Values) -> Floats:

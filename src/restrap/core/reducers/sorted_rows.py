@@ -62,6 +62,15 @@ class SortedRows:
         twin._in_order = np.array_equal(twin._units, np.arange(self._unit_count))
         return twin
 
+    def restricted(self, units: Ints) -> Self:
+        """The same reduction over only these units, which are in order."""
+        twin, kept = copy(self), np.flatnonzero(np.isin(self._units, units))
+        twin.scan = self.leaf.scan(*(column[self.rows[kept]] for column in self.leaf.columns))
+        kept = kept[twin.scan.order]
+        twin.rows, twin._base = self.rows[kept], self._base[kept] if self.weighted else self._base
+        twin._units, twin._unit_count = units.searchsorted(self._units[kept]), units.size
+        return twin
+
     def reduce(self, weights: Array) -> Floats:
         gathered, sizes = self._gathered(weights)
         if self.scan.takes_bytes and not self.weighted:

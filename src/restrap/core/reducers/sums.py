@@ -47,6 +47,23 @@ class Sums:
         """What each unit adds to each sum."""
         return self._make_terms(units) if self.kept_terms is None else self.kept_terms[:, units]
 
+    def largest_shares(self) -> Floats:
+        """For each unit, the largest share that it holds of any sum's absolute terms."""
+        totals = sum(np.abs(self.terms(tile)).sum(axis=1) for tile in self._tiles())
+        scale = 1 / np.maximum(totals, 1e-300)[:, None]
+        shares = (np.abs(self.terms(tile)) * scale for tile in self._tiles())
+        return np.concatenate([each.max(axis=0, initial=0) for each in shares])
+
+    def restricted(self, units: Ints) -> "Sums":
+        """The same sums over only these units, which are in order."""
+        twin = Sums(self._leaves, units.size, None)
+        parts = [np.empty((self.width, 0))]
+        for tile in self._tiles():
+            first, last = units.searchsorted([tile.start, tile.stop])
+            parts.append(self.terms(tile).take(units[first:last] - tile.start, axis=1))
+        twin.kept_terms = np.hstack(parts)
+        return twin
+
     def reduce(self, weights: Array) -> Floats:
         sums = np.zeros((self.width, len(weights)))
         if self.kept_terms is not None and not self.uses_blas:

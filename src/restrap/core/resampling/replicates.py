@@ -6,13 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from restrap.core.aggregates.quantity import Values
-from restrap.core.arrays import Array, Floats, Ints, IntVector, Matrix, Weights
+from restrap.core.arrays import Floats
 from restrap.core.draws.blocks import Blocks
 from restrap.core.draws.multinomial import Multinomial
 from restrap.core.draws.scheme import Scheme
-from restrap.core.jit import summing_kernel
 from restrap.core.reducers.reducer import Reducer
+from restrap.core.resampling.delta_method import Subsample, delta_errors
 
 _CACHED_WEIGHTS = 2**19
 _MOST_WEIGHTS = 2**25
@@ -53,34 +52,39 @@ def replicate(reducer: Reducer, scheme: Scheme, replicates: range) -> Replicates
     return Replicates(np.hstack([reducer.values(each) for each in known]))
 
 
-def replicate_with_errors(reducer: Reducer, scheme: Scheme, replicates: range) -> Replicates:
-    def one(batch: range) -> Replicates:
+def replicate_with_errors(
+    reducer: Reducer, scheme: Scheme, replicates: range, subsample: Subsample | None = None
+) -> Replicates:
+    """With a `subsample`, the errors are estimated from it."""
+
+    def exact(batch: range) -> Replicates:
         weights = scheme.weights(batch)
         known = reducer.known(reducer.reduce(weights), scheme.total)
         return Replicates(
             reducer.values(known), delta_errors(reducer, known, weights, scheme.strata)
         )
 
-    size = _SHEET_NUMBERS // 4 // max(reducer.units, reducer.sums.width)
+    def estimated(sheet: range) -> Replicates:
+        assert subsample is not None
+        lines, kept = [], []
+        for batch in batches(sheet, batch_size(reducer.units, for_blas=reducer.sums.uses_blas)):
+            weights = scheme.weights(batch)
+            lines.append(reducer.reduce(weights))
+            kept.append(weights.take(subsample.units, axis=1))
+        values = reducer.values(reducer.known(np.hstack(lines), scheme.total))
+        return Replicates(values, subsample.errors(np.vstack(kept)))
+
+    one, units = (estimated, subsample.units.size) if subsample else (exact, reducer.units)
+    size = _SHEET_NUMBERS // 4 // max(units, reducer.sums.width)
     return Replicates.joined([one(batch) for batch in batches(replicates, size)])
 
 
-def delta_errors(reducer: Reducer, known: Values, weights: Array, strata: Ints) -> Floats:
-    """Standard errors by the delta method, or NaN for a statistic with no derivative."""
-    errors = np.full((len(reducer.quantities), len(weights)), np.nan)
-    smooth = {at: each for at, each in enumerate(reducer.quantities) if reducer.has_slopes(each)}
-    for line, slopes in zip(
-        smooth, reducer.slopes([*smooth.values()], known, weights), strict=True
-    ):
-        errors[line] = _spread(slopes, weights, strata)
-    return errors
-
-
-def seconds_per_replicate(reducer: Reducer, scheme: Scheme, *, with_errors: bool) -> float:
-    if _has_quantile_shortcut(reducer, scheme) and not with_errors:
+def seconds_per_replicate(reducer: Reducer, scheme: Scheme, *, error_units: int) -> float:
+    """`error_units` is how many units each replicate's standard error is worked out from."""
+    if _has_quantile_shortcut(reducer, scheme) and not error_units:
         return 3e-7
     plain = reducer.seconds_per_replicate + scheme.seconds_per_unit * scheme.units
-    return plain * (2 + len(reducer.quantities) if with_errors else 1)
+    return plain * (1 + (1 + len(reducer.quantities)) * error_units / reducer.units)
 
 
 def _lines(reducer: Reducer, scheme: Scheme, replicates: range) -> Floats:
@@ -127,23 +131,3 @@ def _quantile_lines(reducer: Reducer, generator: np.random.Generator, count: int
     rows = np.minimum((ranks[:-1] / ranks[-1] * values.size).astype(np.intp), values.size - 1)
     low, high = np.split(values[rows], 2)
     return np.where(sizes > 0, low + (places - np.floor(places)) * (high - low), np.nan)
-
-
-@summing_kernel
-def _spread(slopes: Matrix, weights: Weights, strata: IntVector) -> Floats:
-    """The root of each line's weighted sum of squares within strata, with Bessel's correction."""
-    found = np.empty(len(slopes))
-    for line in range(len(slopes)):
-        within = about_zero = 0.0
-        for stratum in range(strata.size - 1):
-            values = slopes[line, strata[stratum] : strata[stratum + 1]]
-            counts = weights[line, strata[stratum] : strata[stratum + 1]]
-            size = first = second = 0.0
-            for unit in range(values.size):
-                size += counts[unit]
-                first += counts[unit] * values[unit]
-                second += counts[unit] * values[unit] ** 2
-            within += (second - first**2 / size) * size / max(size - 1, 1.0)
-            about_zero += second
-        found[line] = 0.0 if within <= 1e-13 * about_zero else np.sqrt(within)
-    return found

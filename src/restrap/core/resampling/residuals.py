@@ -34,6 +34,10 @@ class ErrorBootstrap:
             means = np.add.reduceat(self._residuals, self._strata[:-1]) / sizes
             self._residuals = self._residuals - np.repeat(means, sizes)
 
+    def flip_among(self, key: Word, places: Ints, count: int) -> None:
+        """Takes the signs from those of `count` clusters, among which its own have `places`."""
+        self._key, self._units, self._unit_count = key, places[self._units], count
+
     def own_errors(self) -> Floats:
         return self._errors(self._residuals[None])[:, 0]
 

@@ -16,7 +16,9 @@ from restrap.kinds.bootstrap.spec import (
 )
 from restrap.kinds.common.results import Histogram, Notice
 from restrap.kinds.common.work import Analysis, Outcome
+from restrap.kinds.resampling.dependence import dependence_notices
 from restrap.kinds.resampling.estimates import Judged, interval_of, judge, trimmed
+from restrap.kinds.resampling.schemes import BlockScheme
 from restrap.kinds.resampling.study import Chunk, Finding, Part, Study, replicates_table
 from restrap.tables.outline import Outline
 
@@ -30,7 +32,13 @@ class Bootstrap(Analysis[BootstrapSpec, Chunk, Part]):
         spec, formulas = self.spec, self.spec.formulas(Outline.of(self.table))
         design = spec.design()
         return Study(
-            self.table, formulas, design, spec.scheme, seed=spec.seed, interval=spec.interval
+            self.table,
+            formulas,
+            design,
+            spec.scheme,
+            seed=spec.seed,
+            interval=spec.interval,
+            origin=self._origin,
         )
 
     def plan(self, parts: Sequence[Part]) -> Sequence[Chunk]:
@@ -58,12 +66,16 @@ class Bootstrap(Analysis[BootstrapSpec, Chunk, Part]):
         findings = self._study.findings(parts)
         judged = [self._judge(finding) for finding in findings]
         notices = [*self._study.notices(), *(each for one in judged for each in one.notices)]
+        blocks = isinstance(self.spec.scheme, BlockScheme)
+        notices += dependence_notices(
+            self.table, self._study.cases, self.spec.design(), blocks=blocks
+        )
         if self.spec.resamples == "auto" and self._excess_error(findings) > 1:
             message = "The Monte Carlo error is still above `tolerance` at the most resamples."
             notices.append(Notice(code="tolerance_not_met", message=message))
         result = BootstrapResult(
-            rows_used=self._study.usable.table.height,
-            rows_dropped=self._study.usable.dropped,
+            rows_used=self._study.cases.used,
+            rows_dropped=self._study.cases.dropped,
             warnings=trimmed(notices),
             resamples=findings[0].resamples,
             estimates=list(map(self._estimate, findings, judged)),
@@ -93,6 +105,7 @@ class Bootstrap(Analysis[BootstrapSpec, Chunk, Part]):
             **dict(judged.estimate),
             statistic=finding.statistic.formula,
             segment=finding.segment,
+            rows_used=finding.rows,
             bias=method and float(np.mean(evidence.replicates - evidence.value)),
             monte_carlo_error=method and method.monte_carlo_error(level),
             block_length=finding.drawer.blocking and finding.drawer.blocking.length,

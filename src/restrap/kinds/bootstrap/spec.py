@@ -43,6 +43,8 @@ class BootstrapEstimate(Estimate):
     """The formula that it comes from."""
     segment: Segment | None
     """Its values of the `by` columns."""
+    rows_used: int | None = None
+    """The rows of its segment that have the values it needs, each as often as its `counts`."""
     bias: Number
     """The replicates' mean minus the estimate."""
     monte_carlo_error: Number

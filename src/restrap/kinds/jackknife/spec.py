@@ -33,6 +33,8 @@ class JackknifeEstimate(Estimate):
 
     statistic: str
     """The formula that it comes from."""
+    rows_used: int | None = None
+    """The rows that have all the values it needs."""
     bias: Number
     """The jackknife's estimate of bias."""
     bias_corrected: Number

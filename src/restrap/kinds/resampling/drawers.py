@@ -1,25 +1,30 @@
 """Gives each scheme in a spec its way of drawing replicates from a sample."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
 
 from restrap.core.aggregates.leaves import observe
 from restrap.core.aggregates.matrices import LeastSquares, Term
-from restrap.core.arrays import Floats
+from restrap.core.arrays import Floats, Ints
 from restrap.core.draws.bits import Word, generator_for
 from restrap.core.draws.blocks import Blocks
 from restrap.core.draws.multinomial import Cells, Dirichlet, Multinomial
-from restrap.core.draws.scheme import Scheme
-from restrap.core.intervals.choice import SMALL_SAMPLE
+from restrap.core.draws.scheme import Domain, Scheme
+from restrap.core.intervals.choice import AMPLE_DF
 from restrap.core.intervals.evidence import Evidence
 from restrap.core.intervals.gather import Blocking, Gatherer
 from restrap.core.reducers.reducer import Reducer
 from restrap.core.resampling import replicates as weighted
+from restrap.core.resampling.delta_method import Subsample
 from restrap.core.resampling.families import fit_family
 from restrap.core.resampling.replicates import Replicates, batches
 from restrap.core.resampling.residuals import ErrorBootstrap
+from restrap.kinds.common.specs import listed
+from restrap.kinds.resampling.design import Design
 from restrap.kinds.resampling.limits import check_block_length, parametric_groups
 from restrap.kinds.resampling.sample import Sample
 from restrap.kinds.resampling.schemes import (
@@ -27,11 +32,21 @@ from restrap.kinds.resampling.schemes import (
     BayesianScheme,
     BlockScheme,
     ErrorScheme,
+    IidScheme,
     ParametricScheme,
 )
-from restrap.tables.columns import matrix
+from restrap.tables.columns import joint_codes, matrix
 
 _SIMULATED_NUMBERS = 2**18
+
+
+@dataclass(frozen=True)
+class SharedClusters:
+    """How the clusters of all segments together are drawn."""
+
+    key: Word
+    strata: Ints
+    blocking: Blocking | None
 
 
 class Drawer:
@@ -46,51 +61,84 @@ class Drawer:
         quantities = [each.quantity for each in sample.statistics]
         self.reducer = Reducer(quantities, sample.units, sample.starts, sample.frequency)
         self.gatherer = Gatherer(self.reducer, sample.strata)
-        small = self.reducer.total <= SMALL_SAMPLE
-        self.with_errors = interval == "studentized" or (interval == "auto" and small)
+        self._interval = interval
+
+    @cached_property
+    def studentized(self) -> list[int]:
+        """The statistics whose replicates need standard errors of their own."""
+        reducer, asked = self.reducer, self._interval
+        lines = [at for at, each in enumerate(reducer.quantities) if reducer.has_slopes(each)]
+        if asked == "auto" and reducer.total > AMPLE_DF:
+            return [at for at in lines if self.gatherer.precision(at, None).effective_df < AMPLE_DF]
+        return lines if asked in ("auto", "studentized") else []
 
     def draw(self, replicates: range) -> Replicates:
         raise NotImplementedError
 
     def seconds_per_replicate(self) -> float:
         raise NotImplementedError
+
+    def draw_among(self, whole: SharedClusters, places: Ints) -> None:
+        """From now on, take each cluster's draw from the whole table's, where it has `places`."""
 
     def own_errors(self) -> Floats:
         return self.gatherer.own_errors()
 
     def evidence(self, found: Replicates) -> list[Evidence]:
-        lines = len(found.values)
-        errors = np.full(lines, np.nan) if found.errors is None else self.own_errors()
-        return [self.gatherer.evidence(at, found, errors[at], self.blocking) for at in range(lines)]
+        gather, lines = partial(self.gatherer.evidence, blocking=self.blocking), found.values
+        if found.errors is None:
+            return [gather(line, values) for line, values in enumerate(lines)]
+        return list(map(gather, range(len(lines)), lines, found.errors, self.own_errors()))
 
 
 class _Weighted(Drawer):
     def __init__(self, sample: Sample, key: Word, interval: str, options: AnyScheme) -> None:
         super().__init__(sample, key, interval)
-        self._scheme = self._scheme_for(options)
-        plain = isinstance(self._scheme, Multinomial) or type(self._scheme) is Cells
-        wanted = (each for each in self.reducer.quantities if self.reducer.has_slopes(each))
-        self.with_errors &= plain and any(wanted)
-
-    def draw(self, replicates: range) -> Replicates:
-        method = weighted.replicate_with_errors if self.with_errors else weighted.replicate
-        return method(self.reducer, self._scheme, replicates)
-
-    def seconds_per_replicate(self) -> float:
-        return weighted.seconds_per_replicate(
-            self.reducer, self._scheme, with_errors=self.with_errors
-        )
-
-    def _scheme_for(self, options: AnyScheme) -> Scheme:
-        strata, frequency = self.sample.strata, self.sample.frequency
+        self._options = options
         if isinstance(options, BlockScheme):
             self.blocking = self._blocking(options)
-            return Blocks(self.key, strata, options.method, self.blocking.length)
+        self._scheme = self._scheme_for(key, sample.strata)
+        if not isinstance(options, IidScheme):
+            self.studentized = []
+
+    def draw_among(self, whole: SharedClusters, places: Ints) -> None:
+        self.blocking = whole.blocking
+        self._scheme = Domain(self._scheme_for(whole.key, whole.strata), places, self.sample.strata)
+
+    def draw(self, replicates: range) -> Replicates:
+        if not self.studentized:
+            return weighted.replicate(self.reducer, self._scheme, replicates)
+        return weighted.replicate_with_errors(
+            self.reducer, self._scheme, replicates, self._subsample
+        )
+
+    def seconds_per_replicate(self) -> float:
+        units = self._subsample.units.size if self._subsample else self.reducer.units
+        return weighted.seconds_per_replicate(
+            self.reducer, self._scheme, error_units=units if self.studentized else 0
+        )
+
+    def own_errors(self) -> Floats:
+        if self._subsample is None:
+            return super().own_errors()
+        return self._subsample.errors(self.reducer.own_weights[:, self._subsample.units])[:, 0]
+
+    @cached_property
+    def _subsample(self) -> Subsample | None:
+        if self._interval != "auto" or self.reducer.units <= AMPLE_DF or not self.studentized:
+            return None
+        shares = map(self.gatherer.variance_shares, self.studentized)
+        known = (each for each in shares if each is not None)
+        return Subsample(self.reducer, self.sample.strata, self.studentized, known)
+
+    def _scheme_for(self, key: Word, strata: Ints) -> Scheme:
+        options, frequency = self._options, self.sample.frequency
+        if isinstance(options, BlockScheme):
+            assert self.blocking is not None
+            return Blocks(key, strata, options.method, self.blocking.length)
         if isinstance(options, BayesianScheme):
-            return Dirichlet(self.key, strata, self.reducer.own_weights[0].astype(float))
-        if frequency is None:
-            return Multinomial(self.key, strata)
-        return Cells(self.key, strata, frequency)
+            return Dirichlet(key, strata, np.ones(strata[-1]) if frequency is None else frequency)
+        return Multinomial(key, strata) if frequency is None else Cells(key, strata, frequency)
 
     def _blocking(self, options: BlockScheme) -> Blocking:
         stationary = options.method == "stationary"
@@ -110,9 +158,13 @@ class _Errors(Drawer):
             for fit in dict.fromkeys(fit for fit, _ in self._terms)
         }
 
+    def draw_among(self, whole: SharedClusters, places: Ints) -> None:
+        for each in self._fits.values():
+            each.flip_among(whole.key, places, int(whole.strata[-1]))
+
     def draw(self, replicates: range) -> Replicates:
         found = {
-            fit: each.replicate(replicates, with_errors=self.with_errors)
+            fit: each.replicate(replicates, with_errors=bool(self.studentized))
             for fit, each in self._fits.items()
         }
         values = self._picked({fit: each.values for fit, each in found.items()})
@@ -174,6 +226,26 @@ class Undrawn(Drawer):
 
     def seconds_per_replicate(self) -> float:
         return 1e-9
+
+
+def share_clusters(drawers: Sequence[Drawer], design: Design, key: Word) -> None:
+    """Where clusters span segments, has each drawn once for all, so that segments stay paired."""
+    samples = [each.sample for each in drawers]
+    firsts = pl.concat(
+        [each.table[each.starts[:-1]] for each in samples if each.starts is not None]
+    )
+    stratum = joint_codes(map(firsts.get_column, design.strata), firsts.height)
+    cluster = joint_codes(map(firsts.get_column, listed(design.cluster)), firsts.height, stratum)
+    _, seen_at = np.unique(cluster, return_index=True)
+    if seen_at.size == cluster.size:
+        return
+    order = np.lexsort([seen_at, stratum[seen_at]])  # Blocks rely on the order of appearance.
+    strata = np.cumulative_sum(np.bincount(stratum[seen_at]), include_initial=True)
+    blockings = (each.blocking for each in drawers if each.blocking)
+    whole = SharedClusters(key, strata, max(blockings, key=lambda it: it.length, default=None))
+    places = np.split(np.argsort(order)[cluster], np.cumsum([each.units for each in samples]))
+    for drawer, own in zip(drawers, places, strict=False):
+        drawer.draw_among(whole, own)
 
 
 def drawer_for(sample: Sample, key: Word, interval: str, options: AnyScheme) -> Drawer:

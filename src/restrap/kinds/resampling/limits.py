@@ -8,7 +8,7 @@ from restrap.errors import InputError
 from restrap.formula.statistics import Formulas
 from restrap.formula.syntax import Call, columns_in
 from restrap.formula.values import equalities
-from restrap.kinds.resampling.design import Design, Usable
+from restrap.kinds.resampling.design import AvailableCases, Design
 from restrap.kinds.resampling.sample import Sample, arrange
 from restrap.kinds.resampling.schemes import (
     AnyScheme,
@@ -55,16 +55,17 @@ def check_rows(
 ) -> Sample | None:
     """Refuses what the rows themselves show, if they are at hand and few enough to be quick.
 
-    A job on more rows meets the same checks as it starts.
+    A job on more rows meets the same checks as it starts. Returns the sample with fewest units.
     """
     if outline.table is None or outline.rows > _QUICK_ROWS:
         return None
-    usable = Usable(outline.table, formulas, design)
-    usable.segments()
-    sample = arrange(usable.table, formulas, design, cells=scheme is None or draws_cells(scheme))
-    check_sample(sample, scheme)
-    formulas.build(sample.arguments)
-    return sample
+    samples, cells = [], scheme is None or draws_cells(scheme)
+    for usable in AvailableCases(outline.table, formulas, design, outline.origin).parts:
+        usable.segment_rows()
+        samples.append(arrange(usable.table, usable.formulas, design, cells=cells))
+        check_sample(samples[-1], scheme)
+        usable.formulas.build(samples[-1].arguments)
+    return min(samples, key=lambda each: each.units)
 
 
 def check_sample(sample: Sample, scheme: AnyScheme | None = None) -> None:
@@ -116,7 +117,9 @@ def _measurements(formulas: Formulas, outline: Outline) -> list[str]:
     for call in formulas.calls.values():
         roles = (*call.arguments, (call.where, "condition"))
         for node, takes in roles:
-            if takes in ("condition", "labels", "classes") and not isinstance(node, Call | None):
+            if takes in ("condition", "labels", "classes", "answers") and not isinstance(
+                node, Call | None
+            ):
                 labels.update(columns_in(node))
     numeric = (name for name in formulas.required_columns if outline.types[name] == "number")
     return [name for name in numeric if name not in labels | _weights(formulas)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from restrap.core.arrays import Ints
 from restrap.core.draws.bits import Word, key_for
 from restrap.core.intervals.evidence import Evidence
 from restrap.core.resampling.replicates import Replicates
@@ -13,8 +14,8 @@ from restrap.formula.segments import SegmentFormulas
 from restrap.formula.statistics import Formulas, Statistic
 from restrap.kinds.common.results import Notice
 from restrap.kinds.common.work import spans
-from restrap.kinds.resampling.design import Design, Segment, Usable, distinct_names
-from restrap.kinds.resampling.drawers import Drawer, Undrawn, drawer_for
+from restrap.kinds.resampling.design import AvailableCases, Design, Segment, Usable, distinct_names
+from restrap.kinds.resampling.drawers import Drawer, Undrawn, drawer_for, share_clusters
 from restrap.kinds.resampling.limits import check_sample
 from restrap.kinds.resampling.sample import Sample, arrange
 from restrap.kinds.resampling.schemes import AnyScheme, draws_cells
@@ -55,6 +56,12 @@ class Finding:
         return int(self.drawn.values.shape[1])
 
     @property
+    def rows(self) -> int:
+        """How many rows the statistic rests on, with each as often as its `counts`."""
+        sample = self.drawer.sample
+        return sample.table.height if sample.frequency is None else int(sample.frequency.sum())
+
+    @property
     def undefined_share(self) -> float:
         return 1 - self.evidence.replicates.size / self.resamples
 
@@ -84,19 +91,14 @@ class Study:
         *,
         seed: int,
         interval: str,
+        origin: Ints | None = None,
     ) -> None:
-        self.usable = Usable(table, formulas, design)
-        self.segments: list[tuple[Segment | None, Drawer]] = []
-        formulas = SegmentFormulas(formulas, self.usable.table) if design.by else formulas
-        cells = draws_cells(scheme)
-        for place, (segment, rows) in enumerate(self.usable.segments()):
-            sample = arrange(rows, formulas, design, cells=cells)
-            if segment is None:
-                check_sample(sample, scheme)
-            formulas.check_magnitudes(sample.arguments)
-            sample = sample.collapsed() if cells else sample
-            key = key_for(seed, "bootstrap", place)
-            self.segments.append((segment, _drawer(sample, key, interval, scheme)))
+        self.cases = AvailableCases(table, formulas, design, origin)
+        self.segments = [
+            each
+            for part in self.cases.parts
+            for each in _drawers(part, design, scheme, seed, interval)
+        ]
         if all(_refusal(drawer) for _, drawer in self.segments):
             segment, drawer = self.segments[0]
             first = f"{in_segment('The first', segment)}: {_refusal(drawer)}"
@@ -143,10 +145,13 @@ class Study:
             pairs = zip(drawer.sample.statistics, drawer.evidence(drawn), strict=True)
             for line, (statistic, evidence) in enumerate(pairs):
                 findings.append(Finding(statistic, segment, evidence, drawer, drawn, line))
-        return findings
+        return sorted(findings, key=lambda it: ([*(it.segment or {}).values()], it.statistic.place))
 
     def notices(self) -> Iterator[Notice]:
-        yield from self.usable.notices()
+        yield from self.cases.notices()
+        yield from self.design_notices()
+
+    def design_notices(self) -> Iterator[Notice]:
         for segment, drawer in self.segments:
             sample, where = drawer.sample, in_segment("The table", segment)
             if sample.starts is not None and sample.units < _FEW_CLUSTERS:
@@ -155,6 +160,25 @@ class Study:
             if sample.strata.size > 2 and (lone := int((sample.stratum_sizes == 1).sum())):
                 message = f"{where} has {lone} strata of one unit, whose variation is not counted."
                 yield Notice(code="lone_strata", message=message)
+
+
+def _drawers(
+    usable: Usable, design: Design, scheme: AnyScheme, seed: int, interval: str
+) -> list[tuple[Segment | None, Drawer]]:
+    formulas = SegmentFormulas(usable.formulas, usable.table) if design.by else usable.formulas
+    cells, found = draws_cells(scheme), []
+    for place, (segment, rows) in enumerate(usable.segments()):
+        sample = arrange(rows, formulas, design, cells=cells)
+        if segment is None:
+            check_sample(sample, scheme)
+        formulas.check_magnitudes(sample.arguments)
+        sample = sample.collapsed() if cells else sample
+        found.append(
+            (segment, _drawer(sample, key_for(seed, "bootstrap", place), interval, scheme))
+        )
+    if design.cluster is not None and len(found) > 1:
+        share_clusters([drawer for _, drawer in found], design, key_for(seed, "bootstrap", 0))
+    return found
 
 
 def _drawer(sample: Sample, key: Word, interval: str, scheme: AnyScheme) -> Drawer:

@@ -1,32 +1,24 @@
-"""Works out what the truth and each prediction hold, and writes the formulas that score them."""
+"""Writes the formulas that score each model, and the columns that they read."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain
-from typing import NoReturn
 
+import numpy as np
 import polars as pl
 
 from restrap.core.aggregates.catalog import METRICS, Metric
-from restrap.errors import InputError, suggestion
+from restrap.core.arrays import Array, Bools
+from restrap.errors import suggestion
+from restrap.formula.arguments import MAX_GROUPS
+from restrap.formula.faults import not_probabilities
 from restrap.formula.statistics import Formulas
-from restrap.formula.syntax import column, literal, parse
-from restrap.tables.columns import Level, plain, unnamed
+from restrap.formula.syntax import Node, column, literal, parse
+from restrap.kinds.common.results import Notice
+from restrap.kinds.resampling.design import distinct_names
+from restrap.kinds.score_predictions.columns import Answers, Predicted, Truth, refuse, spelled
+from restrap.tables.columns import Level, codes, comparable, is_complete, matrix, unnamed
 from restrap.tables.outline import NUMERIC, Outline
-
-_MOST_CLASSES = 1000
-_AMBIGUOUS = (
-    "{!r} holds only 0 and 1, which could be classes or could flag the positive one. Use "
-    "`prepare.derive` to make it true where it predicts the positive class."
-)
-
-
-@dataclass(frozen=True)
-class Predicted:
-    name: str
-    source: str | Mapping[str, str]
-    """One column, or a column for each class."""
 
 
 @dataclass(frozen=True)
@@ -40,33 +32,40 @@ class Entry:
 
 @dataclass(frozen=True)
 class Scoring:
+    """A missing label counts as a wrong one, unless `drop_missing`.
+
+    Values and scores have no wrong answer to stand in. So models are scored on the rows that all of
+    them answered, and compared on those that both did.
+    """
+
     outline: Outline
-    truth: str
+    truth_name: str
     positive: Level | None
     threshold: float | None
     models: Sequence[Predicted]
     baseline: str
     asked: Sequence[str] | None
+    drop_missing: bool
+    _derived: dict[str, pl.Series] = field(default_factory=dict)
+    _classes: dict[Node, pl.Series] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.outline.require(self.truth, *NUMERIC, "text", field="truth")
-        for model in self.models:
-            for name in [model.source] if isinstance(model.source, str) else model.source.values():
-                self.outline.require(name, *NUMERIC, "text", field="predictions")
-                if name == self.truth:
-                    _refuse("predictions", f"{name!r} is the truth itself.")
+        self.outline.require(self.truth_name, *NUMERIC, "text", field="truth")
+        for name in (name for model in self.models for name in model.columns):
+            self.outline.require(name, *NUMERIC, "text", field="predictions")
+            if name == self.truth_name:
+                refuse("predictions", f"{name!r} is the truth itself.")
 
     @cached_property
     def metrics(self) -> list[str]:
         if self.asked:
             return list(dict.fromkeys(self.asked))
-        numeric = self.outline.types[self.truth] == "number" and len(self._classes) != 2
-        if numeric and self._positive is None and not self._has_class_columns:
+        if self._could_be_amounts and not self._truth.holds_codes([*self._answers.values()]):
             return ["rmse"]
-        labelled = any(self._holds_labels(model) for model in self.models)
+        labelled = any(each.holds_labels(expected=False) for each in self._answers.values())
         return ["accuracy" if labelled or self.threshold is not None else "roc_auc"]
 
-    @property
+    @cached_property
     def entries(self) -> list[Entry]:
         scores = [
             Entry(model.name, metric, False) for model in self.models for metric in self.metrics
@@ -74,134 +73,247 @@ class Scoring:
         others = (each for each in scores if each.model != self.baseline)
         return [*scores, *(Entry(each.model, each.metric, True) for each in others)]
 
-    def formulas(self) -> Formulas:
-        scores = {
-            (model.name, metric): f"{metric}({', '.join(self._arguments(METRICS[metric], model))})"
-            for model in self.models
-            for metric in self.metrics
-        }
-        texts = (
-            scores[each.model, each.metric]
-            + (f" - {scores[self.baseline, each.metric]}" if each.compared else "")
-            for each in self.entries
-        )
-        truth = parse(column(self.truth), "truth")
-        classes = {truth: pl.Series(self._classes, strict=False)} if self._has_class_columns else {}
-        return Formulas([parse(text, "predictions") for text in texts], self.outline.types, classes)
+    @cached_property
+    def scored(self) -> tuple[Outline, Formulas]:
+        """The table with the columns that the formulas read, and a formula for each entry."""
+        texts = [self._formula(each) for each in self.entries]
+        table = self._table.hstack([*self._derived.values()])
+        outline = replace(Outline.of(table), origin=self.outline.origin)
+        nodes = [parse(text, "predictions") for text in texts]
+        return outline, Formulas(nodes, outline.types, self._classes)
 
-    def _arguments(self, metric: Metric, model: Predicted) -> list[str]:
-        truth = column(self.truth)
-        if not isinstance(model.source, str):
-            return self._by_class(metric, model.name, model.source)
-        if metric.reads == "value" and self.positive is None:
-            return [truth, column(model.source)]
-        labelled = self._holds_labels(model)
-        if labelled and metric.reads != "label" and self._column(model.source).dtype == pl.String:
-            _refuse("metrics", f"`{metric.name}` needs scores, but {model.name!r} holds labels.")
-        if self._positive is None:
-            two = len(self._classes) <= 2
-            if not labelled or metric.reads != "label" or (two and metric.needs_positive):
-                hint = suggestion("", map(str, self._classes))
-                _refuse("positive", f"say which class of {self.truth!r} is positive. {hint}")
-            return [truth, column(model.source)]
-        is_positive = f" == {literal(self._positive)}"
-        if labelled:
-            return [truth + is_positive, column(model.source) + is_positive]
-        cut = f" >= {literal(self._cut(model.source))}" if metric.reads == "label" else ""
-        return [truth + is_positive, column(model.source) + cut]
+    def unanswered(self, model: str, metric: str) -> Bools:
+        """The rows that have a truth, and that the model's score on this metric passes over."""
+        passed_over = METRICS[metric].reads != "label" and not self.drop_missing
+        return self._has_truth & ~self._answered[model] & passed_over
 
-    def _by_class(self, metric: Metric, name: str, columns: Mapping[str, str]) -> list[str]:
-        classes = {_spelled(each): each for each in self._classes}
-        if missing := [each for each in classes if each not in columns]:
-            _refuse("predictions", f"{name!r} has no column for the class {missing[0]!r}.")
-        if absent := [each for each in columns if each not in classes]:
-            _refuse("predictions", f"the truth cannot hold {name!r}'s class {absent[0]!r}.")
-        if metric.reads == "value":
-            _refuse("metrics", f"`{metric.name}` scores values, but {name!r} predicts classes.")
-        scores = [column(columns[each]) for each in classes]
-        if self.positive is not None or len(classes) == 2:
-            return self._arguments(metric, Predicted(name, columns[_spelled(self._one_class)]))
-        if metric.reads != "label":
-            return [column(self.truth), *scores]
-        pairs = zip(map(literal, self._classes), scores, strict=True)
-        return [column(self.truth), f"likeliest({', '.join(chain(*pairs))})"]
+    def notices(self) -> Iterator[Notice]:
+        if self._could_be_amounts and self.metrics == ["accuracy"]:
+            message = (
+                f"The numbers in {self.truth_name!r} are taken as classes. If they are amounts, "
+                'ask for "rmse" or "mae" in `metrics`.'
+            )
+            yield Notice(code="class_codes", message=message)
+        if self._gaps:
+            yield Notice(code="missing_values", message=f"{self._gaps} {self._policy}")
+        if self._reads_labels:
+            labelled = (it for it in self._answers.values() if self._holds_labels(it))
+            yield from (notice for each in labelled for notice in _strays(each))
+
+    @cached_property
+    def _gaps(self) -> str:
+        gaps = {name: np.sum(self._has_truth & ~rows) for name, rows in self._answered.items()}
+        counts = ", ".join(f"{count:,} in {name!r}" for name, count in gaps.items() if count)
+        return counts and f"Missing predictions: {counts}."
 
     @property
-    def _has_class_columns(self) -> bool:
-        return any(not isinstance(model.source, str) for model in self.models)
+    def _policy(self) -> str:
+        if self.drop_missing:
+            return "Those rows are left out for every model."
+        said = ["A missing label counts as wrong."] if self._reads_labels else []
+        if any(METRICS[each].reads != "label" for each in self.metrics):
+            said.append(
+                "Values and scores are judged on the rows answered, so no verdict can favour a "
+                "model over one that answered more."
+            )
+        return " ".join([*said, 'To leave such rows out for every model, set `missing: "drop"`.'])
+
+    def _formula(self, entry: Entry) -> str:
+        metric, models = METRICS[entry.metric], {each.name: each for each in self.models}
+        common = self.drop_missing or not (entry.compared or metric.reads == "label")
+        scores = (
+            f"{metric.name}({', '.join(self._arguments(metric, models[name], common=common))})"
+            for name in [entry.model, self.baseline][: 1 + entry.compared]
+        )
+        return " - ".join(scores)
+
+    def _arguments(self, metric: Metric, model: Predicted, *, common: bool) -> list[str]:
+        """With `common`, the truth is missing wherever any model's answer is."""
+        truth = self._truth
+        if isinstance(model.source, str):
+            answers = self._answers[model.name]
+        elif truth.given_positive is None and len(truth.classes) > 2:
+            return self._by_class(metric, model.name, model.source, common=common)
+        else:
+            self._class_columns(metric, model.name, model.source)
+            name = model.source[spelled(self._one_class)]
+            answers = Answers(truth, name, unnamed(self._table, name))
+        if metric.reads == "label":
+            return self._labels(metric, answers, common=common)
+        if answers.is_words:
+            answers.holds_labels(expected=True)
+            refuse("metrics", f"`{metric.name}` needs scores, but {model.name!r} holds labels.")
+        actual = self._truth_column(truth.column, self.truth_name, common=common)
+        called = self._derive(answers.name, answers.numbers) if answers.is_text else None
+        if metric.reads == "value" and truth.given_positive is None:
+            return [actual, called or column(answers.name)]
+        is_positive = f" == {literal(self._one_class)}"
+        if self._holds_labels(answers):
+            return [
+                actual + is_positive,
+                self._derive(answers.name, self._flags(answers.column), "flag"),
+            ]
+        return [actual + is_positive, called or column(answers.name)]
+
+    def _labels(self, metric: Metric, answers: Answers, *, common: bool) -> list[str]:
+        truth, labelled = self._truth, self._holds_labels(answers)
+        if (
+            truth.positive is None
+            and labelled
+            and not (truth.is_two_sided and metric.needs_positive)
+        ):
+            return self._coded(answers, common=common)
+        actual = self._flags(truth.column)
+        if labelled:
+            called = self._flags(answers.column).set(pl.Series(~answers.known), None)
+        else:
+            called = answers.numbers.cast(pl.Float64) >= self._cut(answers)
+        return [
+            self._truth_column(actual, f"{self.truth_name} is positive", common=common),
+            self._derive(answers.name, called.fill_null(~actual), "label"),
+        ]
+
+    def _coded(self, answers: Answers, *, common: bool) -> list[str]:
+        """Labels as places among the classes. A missing one takes the class after the right one."""
+        truth, count = self._truth, len(self._truth.levels)
+        levels, called = comparable([truth.levels, answers.column])
+        right = self._truth_places
+        known = called.replace_strict(levels, range(count), default=-1, return_dtype=pl.Int64)
+        places = known.fill_null(-1).to_numpy(writable=True)
+        # A label that the truth never has is a class of its own, as in scikit-learn.
+        places[places < 0] = count + codes(called.filter(places < 0))[0]
+        blank = called.is_null().to_numpy()
+        places[blank] = (right[blank] + 1) % max(count, 2)
+        if places.max() >= MAX_GROUPS > count:
+            places = np.minimum(places, count)
+        actual = pl.Series(right).set(truth.column.is_null(), None)
+        name = self._truth_column(actual, f"{self.truth_name} as a code", common=common)
+        self._classes[parse(name, "truth")] = pl.Series(range(min(count, MAX_GROUPS)))
+        return [name, self._derive(answers.name, pl.Series(places), "code")]
+
+    def _by_class(
+        self, metric: Metric, name: str, columns: Mapping[str, str], *, common: bool
+    ) -> list[str]:
+        truth, names = self._truth, self._class_columns(metric, name, columns)
+        if metric.reads == "label":
+            likeliest = truth.levels.gather(
+                np.nan_to_num(matrix(self._table, names)).argmax(axis=1)
+            )
+            called = likeliest.set(pl.Series(~self._answered[name]), None)
+            return self._coded(Answers(truth, f"likeliest of {name}", called), common=common)
+        actual = self._truth_column(truth.column, self.truth_name, common=common)
+        self._classes[parse(actual, "truth")] = truth.levels
+        return [actual, *map(column, names)]
+
+    def _class_columns(self, metric: Metric, name: str, columns: Mapping[str, str]) -> list[str]:
+        """A model's columns in the order of the classes, if they suit the metric."""
+        classes = list(map(spelled, self._truth.classes))
+        if missing := [each for each in classes if each not in columns]:
+            refuse("predictions", f"{name!r} has no column for the class {missing[0]!r}.")
+        if absent := [each for each in columns if each not in classes]:
+            refuse("predictions", f"the truth cannot hold {name!r}'s class {absent[0]!r}.")
+        if metric.reads == "value":
+            refuse("metrics", f"`{metric.name}` scores values, but {name!r} predicts classes.")
+        names = [columns[each] for each in classes]
+        for each in names:
+            self.outline.require(each, *NUMERIC, field="predictions")
+        if metric.reads == "probability":
+            given = [unnamed(self._table, each) for each in names]
+            if problem := not_probabilities(given, self._has_truth, self.outline.origin):
+                refuse("predictions", f"the columns of {name!r} {problem}")
+        return names
+
+    def _truth_column(self, values: pl.Series, name: str, *, common: bool) -> str:
+        if common and not self._answered_by_all.all():
+            if not (self._answered_by_all & self._has_truth).any():
+                refuse("predictions", f"no row has an answer from every model. {self._gaps}")
+            values = values.set(pl.Series(~self._answered_by_all), None)
+            return self._derive(name, values, "where all answered")
+        return column(name) if name == self.truth_name else self._derive(name, values, "truth")
+
+    def _derive(self, name: str, values: pl.Series, role: str = "as numbers") -> str:
+        """Adds a column under a name that no other has, and gives the formula that reads it."""
+        key = f"{name} ({role})"
+        if key not in self._derived:
+            taken = [*self.outline.types, *(each.name for each in self._derived.values())]
+            self._derived[key] = values.alias(distinct_names([*taken, key])[-1])
+        return column(self._derived[key].name)
+
+    def _flags(self, labels: pl.Series) -> pl.Series:
+        positive, called = comparable([pl.Series([self._one_class]), labels])
+        return called == positive
+
+    def _holds_labels(self, answers: Answers) -> bool:
+        return answers.holds_labels(expected=self._reads_labels and self.threshold is None)
+
+    def _cut(self, answers: Answers) -> float:
+        if self.threshold is None and not answers.numbers.cast(pl.Float64).is_between(0, 1).all():
+            refuse("threshold", f"{answers.name!r} is not a probability, so say where to cut it.")
+        return 0.5 if self.threshold is None else self.threshold
 
     @property
     def _one_class(self) -> Level:
-        if self._positive is None:
-            _refuse("positive", f"say which class of {self.truth!r} is positive.")
-        return self._positive
+        if self._truth.positive is None:
+            hint = suggestion("", map(str, self._truth.classes))
+            refuse("positive", f"say which class of {self.truth_name!r} is positive. {hint}")
+        return self._truth.positive
+
+    @property
+    def _could_be_amounts(self) -> bool:
+        truth = self._truth
+        plain = len(self._answers) == len(self.models) and truth.positive is None
+        return plain and truth.column.dtype.is_numeric() and len(truth.classes) != 2
+
+    @property
+    def _reads_labels(self) -> bool:
+        return any(METRICS[each].reads == "label" for each in self.metrics)
 
     @cached_property
-    def _classes(self) -> list[Level]:
-        """Those that the truth holds, and any others that a model has a column for."""
-        found, dtype = self._levels(self.truth), self._column(self.truth).dtype
-        sources = (model.source for model in self.models if not isinstance(model.source, str))
-        named = pl.Series([key for source in sources for key in source], dtype=pl.String)
-        if dtype == pl.Boolean or named.is_empty():
-            return found
-        return sorted({*found, *plain(named.cast(dtype, strict=False).drop_nulls())})
+    def _truth(self) -> Truth:
+        sources = (each.source for each in self.models if not isinstance(each.source, str))
+        named = [key for source in sources for key in source]
+        return Truth(self._table.get_column(self.truth_name), self.positive, named)
 
     @cached_property
-    def _positive(self) -> Level | None:
-        if self.positive is None:
-            return 1 if set(self._classes) <= {0, 1} else None
-        spellings = {_spelled(each): each for each in self._classes}
-        if self.positive in self._classes or set(self._classes) | {self.positive} <= {0, 1}:
-            return self.positive
-        if _spelled(self.positive) not in spellings:
-            hint = suggestion(_spelled(self.positive), spellings)
-            _refuse("positive", f"{self.truth!r} never holds {self.positive!r}. {hint}")
-        return spellings[_spelled(self.positive)]
+    def _truth_places(self) -> Array:
+        return self._truth.levels.search_sorted(self._truth.column).cast(pl.Int64).to_numpy()
 
-    def _holds_labels(self, model: Predicted) -> bool:
-        if not isinstance(model.source, str):
-            return False
-        found, classes = set(self._levels(model.source)), set(self._classes)
-        if self.outline.types[model.source] != "text":
-            if self.outline.types[self.truth] == "text":
-                return False
-            if len(classes) > 2 and found == {0, 1} and self.positive not in (None, 1):
-                if self.outline.types[model.source] == "boolean":
-                    return False
-                _refuse("predictions", _AMBIGUOUS.format(model.name))
-            whole = all(isinstance(each, int) or float(each).is_integer() for each in found)
-            many = len(classes) > 2 and self.positive is None
-            return whole if many else found <= classes or found | classes <= {0, 1}
-        if (stray := found - classes) and (len(classes) == 2 or stray == found):
-            hint = suggestion(str(min(stray)), map(str, self._classes))
-            _refuse("predictions", f"{model.name!r} holds {min(stray)!r}, unlike the truth. {hint}")
-        return True
+    @cached_property
+    def _answers(self) -> dict[str, Answers]:
+        return {
+            each.name: Answers(self._truth, each.source, unnamed(self._table, each.source))
+            for each in self.models
+            if isinstance(each.source, str)
+        }
 
-    def _cut(self, name: str) -> float:
-        if (
-            self.threshold is None
-            and not self._column(name).cast(pl.Float64).is_between(0, 1).all()
-        ):
-            _refuse("threshold", f"{name!r} is not a probability, so say where to cut it.")
-        return 0.5 if self.threshold is None else self.threshold
+    @cached_property
+    def _has_truth(self) -> Bools:
+        return is_complete(self._table, [self.truth_name])
 
-    def _levels(self, name: str) -> list[Level]:
-        """The column's sorted values; if they are too many to be classes, just some of them."""
-        values = self._column(name).drop_nulls()
-        some = values.head(10 * _MOST_CLASSES).unique()
-        return plain((some if some.len() > _MOST_CLASSES else values.unique()).sort())
+    @cached_property
+    def _answered(self) -> dict[str, Bools]:
+        found = {each.name: is_complete(self._table, each.columns) for each in self.models}
+        for name, answers in self._answers.items():
+            only_labels = all(METRICS[each].reads == "label" for each in self.metrics)
+            if answers.is_text and not (only_labels and self._holds_labels(answers)):
+                found[name] = answers.numbers.is_not_null().to_numpy()
+        return found
 
-    def _column(self, name: str) -> pl.Series:
+    @cached_property
+    def _answered_by_all(self) -> Bools:
+        return np.asarray(np.all([*self._answered.values()], axis=0))
+
+    @property
+    def _table(self) -> pl.DataFrame:
         assert self.outline.table is not None
-        return unnamed(self.outline.table, name)
+        return self.outline.table
 
 
-def _spelled(level: Level) -> str:
-    """As a JSON key would spell it."""
-    if isinstance(level, float) and level.is_integer():
-        return str(int(level))
-    return str(level).lower() if isinstance(level, bool) else str(level)
-
-
-def _refuse(field: str, problem: str) -> NoReturn:
-    raise InputError(problem, field=field)
+def _strays(answers: Answers) -> Iterator[Notice]:
+    if count := len(answers.strays):
+        commonest = str(answers.strays.mode().min())
+        message = (
+            f"In {count:,} rows, {answers.name!r} holds a label that the truth never has, such as "
+            f"{commonest[:100]!r}. They count as wrong."
+        )
+        yield Notice(code="unknown_labels", message=message)

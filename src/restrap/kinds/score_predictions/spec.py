@@ -10,8 +10,9 @@ from restrap.kinds.common.results import Comparison, Estimate, Number, Record, R
 from restrap.kinds.common.specs import Cell, Column, MetricName, Options, Spec, listed
 from restrap.kinds.resampling.design import MAX_RESAMPLES, Columns, Design, Segment, limit_work
 from restrap.kinds.resampling.limits import check_rows
-from restrap.kinds.resampling.schemes import IidScheme, RowScheme
-from restrap.kinds.score_predictions.scoring import Predicted, Scoring
+from restrap.kinds.resampling.schemes import RowScheme
+from restrap.kinds.score_predictions.columns import Predicted
+from restrap.kinds.score_predictions.scoring import Scoring
 from restrap.tables.outline import Outline
 
 Margin = Annotated[float, Field(ge=0)]
@@ -46,6 +47,8 @@ class PredictionComparison(Comparison):
     """The loss that counts as no loss."""
     detectable_difference: Number
     """The smallest true difference that these data would show four times in five."""
+    unanswered: int = 0
+    """The rows left out since only the baseline gave a value or score. Any rules out a pass."""
 
 
 class ScorePredictionsResult(Result):
@@ -73,33 +76,43 @@ class ScorePredictionsSpec(Spec[ScorePredictionsResult]):
     predictions: list[Column | ClassProbabilities] = Field(min_length=1, max_length=50)
     """One column per model: values, labels, or scores for the positive class."""
     metrics: list[MetricName] | None = Field(default=None, min_length=1, max_length=len(METRICS))
-    """By default `rmse` for values, `accuracy` for labels and `roc_auc` for scores."""
+    """By default `rmse` for values, `accuracy` for labels or codes, and `roc_auc` for scores."""
     baseline: str | None = None
     """The model that the others are compared with. By default, the first."""
     margin: Margin | dict[MetricName, Margin] | None = None
     """A model that surely loses less than this is `non_inferior`. One number, or one per metric."""
     threshold: float | None = None
     """A score of this or more predicts the positive class. By default 0.5, for probabilities."""
-    cluster: Column | None = None
-    """Resample whole clusters, such as customers with several rows each."""
+    missing: Literal["drop"] | None = None
+    """`drop` keeps only the rows that every model answered. By default, no model gains by a gap."""
+    cluster: Column | Literal[False] | None = None
+    """Resample whole clusters, such as customers. By default as the table shows; false: none."""
     by: Columns | None = None
     """Score and compare within each value of this column."""
-    scheme: RowScheme = Field(default_factory=IidScheme)
-    """How to resample. Use a block scheme for rows in time order."""
+    scheme: RowScheme | None = None
+    """How to resample. By default `iid`, or `stationary` if the table shows dependence in time."""
     resamples: Annotated[int, Field(ge=99, le=MAX_RESAMPLES)] | Literal["auto"] = "auto"
     """`auto` draws 9,999, or 1,999 above 100,000 rows, and more if many comparisons need them."""
 
     def design(self) -> Design:
-        return Design(cluster=self.cluster, by=listed(self.by))
+        return Design(cluster=None if self.cluster is False else self.cluster, by=listed(self.by))
+
+    @property
+    def prediction_columns(self) -> list[str]:
+        return [name for model in self._models for name in model.columns]
+
+    @property
+    def _models(self) -> list[Predicted]:
+        return [
+            Predicted(each, each) if isinstance(each, str) else Predicted(each.name, each.columns)
+            for each in self.predictions
+        ]
 
     def margin_for(self, metric: str) -> float | None:
         return self.margin.get(metric) if isinstance(self.margin, dict) else self.margin
 
     def scoring(self, outline: Outline) -> Scoring:
-        models = [
-            Predicted(each, each) if isinstance(each, str) else Predicted(each.name, each.columns)
-            for each in self.predictions
-        ]
+        models = self._models
         names = [each.name for each in models]
         if len(set(names)) < len(names):
             raise InputError("each model may be named only once.", field="predictions")
@@ -108,7 +121,14 @@ class ScorePredictionsSpec(Spec[ScorePredictionsResult]):
             raise InputError(f"{self.baseline!r} is not in `predictions`. {hint}", field="baseline")
         baseline = names[0] if self.baseline is None else self.baseline
         return Scoring(
-            outline, self.truth, self.positive, self.threshold, models, baseline, self.metrics
+            outline,
+            self.truth,
+            self.positive,
+            self.threshold,
+            models,
+            baseline,
+            self.metrics,
+            self.missing == "drop",
         )
 
     def check(self, outline: Outline) -> Self:
@@ -116,9 +136,9 @@ class ScorePredictionsSpec(Spec[ScorePredictionsResult]):
         design.check(outline)
         filled: dict[str, object] = {"baseline": scoring.baseline}
         if outline.table is not None:  # What the columns hold decides how they are read.
-            formulas = scoring.formulas()
+            scored, formulas = scoring.scored
             limit_work(self.resamples_for(outline.rows), outline.rows, formulas)
-            check_rows(outline, formulas, design, self.scheme)
+            check_rows(scored, formulas, design, self.scheme)
             if isinstance(self.margin, dict) and (stray := set(self.margin) - set(scoring.metrics)):
                 raise InputError(f"{min(stray)!r} is not among the metrics.", field="margin")
             filled["metrics"] = scoring.metrics

@@ -1,0 +1,200 @@
+"""Works out what the truth and each model's column hold: values, scores or labels."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NoReturn
+
+import numpy as np
+import polars as pl
+
+from restrap.core.arrays import Bools
+from restrap.errors import InputError, suggestion
+from restrap.tables.columns import (
+    FEW_CODES,
+    Level,
+    as_numbers,
+    comparable,
+    fractional_share,
+    looks_coded,
+    plain,
+)
+
+_MOST_CLASSES = 1000
+
+
+class Truth:
+    """`named` holds the classes that models have columns for, which the rows may not show."""
+
+    def __init__(self, column: pl.Series, positive: Level | None, named: Sequence[str]) -> None:
+        self.name, self.column, self.given_positive = column.name, column.alias(""), positive
+        self.is_text = column.dtype == pl.String
+        self._named = pl.Series(named, dtype=pl.String)
+
+    @cached_property
+    def classes(self) -> list[Level]:
+        """Sorted. If the values are too many to be classes, these are just some of them."""
+        values = self.column.drop_nulls()
+        some = values.head(10 * _MOST_CLASSES).unique()
+        found = plain((some if some.len() > _MOST_CLASSES else values.unique()).sort())
+        if values.dtype == pl.Boolean or self._named.is_empty():
+            return found
+        return sorted({*found, *plain(self._named.cast(values.dtype, strict=False).drop_nulls())})
+
+    @cached_property
+    def positive(self) -> Level | None:
+        given = self.given_positive
+        if given is None:
+            return 1 if set(self.classes) <= {0, 1} else None
+        spellings = {spelled(each): each for each in self.classes}
+        if given in self.classes or set(self.classes) | {given} <= {0, 1}:
+            return given
+        if spelled(given) not in spellings:
+            hint = suggestion(spelled(given), spellings)
+            refuse("positive", f"{self.name!r} never holds {given!r}. {hint}")
+        return spellings[spelled(given)]
+
+    @property
+    def is_two_sided(self) -> bool:
+        """Whether one class stands against the rest, so that a single score can predict it."""
+        return len(self.classes) <= 2 or self.positive is not None
+
+    @cached_property
+    def levels(self) -> pl.Series:
+        """Every label that can be right."""
+        both = [0, 1] if not self.is_text and set(self.classes) <= {0, 1} else []
+        others = pl.Series([*self.classes, *both], strict=False).cast(self.column.dtype)
+        return pl.concat([self.column.drop_nulls().unique(), others]).unique().sort()
+
+    def holds_codes(self, models: Sequence["Answers"]) -> bool:
+        """Whether numbers stand for classes, going by them and by how the models miss them."""
+        if fractional_share(self.column) or any(
+            fractional_share(it.numbers) > 0.1 for it in models
+        ):
+            return False
+        if looks_coded(self.column.alias(self.name)):
+            return True
+        repeated = 4 * len(self.levels) <= self.column.count()
+        if (
+            repeated
+            and len(self.levels) <= FEW_CODES
+            and all(it.known_share > 0.9 for it in models)
+        ):
+            return True
+        exact = [each.name for each in models if each.hits_or_misses_widely()]
+        span = self.levels[-1] - self.levels[0] + 1 if exact else 0
+        if exact and not (self.levels[0] in (0, 1) and len(self.levels) >= span / 2):
+            refuse(
+                "metrics",
+                f"{exact[0]!r} often gives {self.name!r} exactly, and is otherwise far off, so "
+                'these numbers could be answers or amounts. Ask for ["accuracy"] or ["rmse"].',
+            )
+        return bool(exact)
+
+
+@dataclass(frozen=True)
+class Answers:
+    """One column of predictions."""
+
+    truth: Truth
+    name: str
+    column: pl.Series
+
+    @property
+    def is_text(self) -> bool:
+        return self.column.dtype == pl.String
+
+    @cached_property
+    def numbers(self) -> pl.Series:
+        """Among values or scores, a word such as `error` is no answer."""
+        return as_numbers(self.column) if self.is_text else self.column
+
+    @cached_property
+    def is_words(self) -> bool:
+        return self.is_text and self.numbers.count() < self.column.count() / 10
+
+    @cached_property
+    def known(self) -> Bools:
+        """Which rows hold a label that can be right."""
+        levels, called = comparable([self.truth.levels, self.column])
+        return called.is_in(levels.implode()).fill_null(False).to_numpy()
+
+    @property
+    def known_share(self) -> float:
+        return np.count_nonzero(self.known) / max(self.column.count(), 1)
+
+    @cached_property
+    def strays(self) -> pl.Series:
+        """The answers that are no label of the truth's."""
+        return self.column.filter(~self.known).drop_nulls()
+
+    def holds_labels(self, *, expected: bool) -> bool:
+        """Where labels are `expected`, a few stray numbers among them do not make them scores."""
+        truth, numbers = self.truth, self.numbers
+        if self.is_words:
+            self._check_code()
+            return True
+        if fractional_share(numbers.head(_MOST_CLASSES)) > 0.5 and truth.is_two_sided:
+            return len(truth.classes) <= 2 and self.known_share == 1
+        if not truth.is_two_sided:
+            scores = fractional_share(numbers) > 0.5 and not fractional_share(truth.column)
+            return bool(self.known.any()) if truth.is_text else not scores
+        if len(truth.classes) > 2 and truth.positive != 1 and self._is_flag():
+            return False
+        stray = (as_numbers(self.strays) if self.is_text else self.strays).drop_nulls()
+        few = self.known_share > 0.5 and stray.n_unique() <= 2 and not fractional_share(stray)
+        return stray.is_empty() or (expected and few)
+
+    def hits_or_misses_widely(self) -> bool:
+        """Whether it is often exactly right, and seldom one step off, as amounts never are."""
+        truth, numbers = self.truth.column.cast(pl.Float64), self.numbers.cast(pl.Float64)
+        # Many counts are 0, and so are their forecasts.
+        errors = (truth - numbers).filter(truth != truth.drop_nulls().mode().min()).drop_nulls()
+        misses = np.abs(errors.filter(errors != 0).to_numpy())
+        if len(errors) < 10 or misses.size > 0.8 * len(errors):
+            return False
+        step = np.gcd.reduce(np.diff(self.truth.levels.to_numpy()).astype(np.int64))
+        return bool(np.sum(misses <= step) <= misses.size / 4)
+
+    def _is_flag(self) -> bool:
+        if self.truth.is_text or set(self.numbers.drop_nulls().unique()) != {0, 1}:
+            return False
+        if self.column.dtype != pl.Boolean:
+            refuse(
+                "predictions",
+                f"{self.name!r} holds only 0 and 1, which could be classes or could flag the "
+                "positive one. Use `prepare.derive` to make it true where it predicts the "
+                "positive class.",
+            )
+        return True
+
+    def _check_code(self) -> None:
+        """Classes under other names would all count as wrong."""
+        classes = self.truth.levels
+        repeated = len(classes) <= max(2, self.truth.column.count() / 4)
+        if repeated and not self.known.any() and self.strays.n_unique() > 1:
+            stray = str(self.strays.min())
+            hint = suggestion(stray, map(str, self.truth.classes))
+            refuse("predictions", f"{self.name!r} holds {stray[:100]!r}, unlike the truth. {hint}")
+
+
+@dataclass(frozen=True)
+class Predicted:
+    name: str
+    source: str | Mapping[str, str]
+    """One column, or a column for each class."""
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.source] if isinstance(self.source, str) else [*self.source.values()]
+
+
+def spelled(level: Level) -> str:
+    """As a JSON key would spell it."""
+    if isinstance(level, float) and level.is_integer():
+        return str(int(level))
+    return str(level).lower() if isinstance(level, bool) else str(level)
+
+
+def refuse(field: str, problem: str) -> NoReturn:
+    raise InputError(problem, field=field)
