@@ -6,6 +6,8 @@ from restrap.core.arrays import Array, Floats
 from restrap.core.reducers.reducer import Reducer
 from restrap.core.reducers.sums import add_products
 
+_PROBE = 64  # Most lines that differ do so within their first few numbers.
+
 
 class MaskReducer:
     """A sum is that of all first variants, plus the mask times the differences between variants.
@@ -21,9 +23,11 @@ class MaskReducer:
         if terms is None or reducer.scans or reducer.sums.uses_blas:
             return
         first, second = np.split(terms, 2, axis=1)
-        offsets = np.zeros((len(terms), 1)) if size is None else (second - first)[:, :1]
+        changes = second - first
+        offsets = np.zeros((len(terms), 1)) if size is None else changes[:, :1].copy()
+        changes -= offsets
         self._base = first.sum(axis=1, keepdims=True) + offsets * (size or 0)
-        self._distinct, self._signs = _up_to_sign(second - first - offsets)
+        self._distinct, self._signs = _up_to_sign(changes)
 
     def reduce(self, masks: Array) -> Floats:
         if self._distinct is None:
@@ -38,14 +42,15 @@ def _up_to_sign(lines: Floats) -> tuple[Floats, Floats]:
     kept: list[int] = []
     signs = np.zeros((len(lines), len(lines)))
     for place, line in enumerate(lines):
-        if not line.any():
+        if not (largest := max(line.max(), -line.min())):
             continue
-        rounding = 1e-15 * np.abs(line).max()
+        rounding = 1e-15 * largest
         matches = (
             (other, sign)
             for other in kept
             for sign in (1, -1)
-            if np.abs(line - sign * lines[other]).max() <= rounding
+            if np.abs(line[:_PROBE] - sign * lines[other, :_PROBE]).max() <= rounding
+            and np.abs(line - sign * lines[other]).max() <= rounding
         )
         other, sign = next(matches, (place, 1))
         signs[place, other] = sign

@@ -10,7 +10,7 @@ from restrap.core.arrays import Floats, Ints
 
 _MANY_UNITS = 300  # With this many carrying a sum, its skew moves a 2.5% tail by 0.5 at most.
 _FAR = 3.0  # Beyond so many standard errors, Hall's term would turn back on itself.
-_SKEW_ALLOWANCE = 2.5  # A sample that lacks its population's tail shows too little of its skew.
+_SKEW_ALLOWANCE = 2  # A sample that lacks its population's tail shows too little of its skew.
 
 
 def large_sample_tails(
@@ -83,7 +83,7 @@ class BetweenGroups:
         times = np.ones(influence.size)
         times[units] = self._frequency
         size = (times @ influence**2) ** 1.5
-        skew = times @ influence**3 / size if size > 0 else 0.0
+        skew = float(times @ influence**3 / size) if size > 0 else 0.0
         t = _unskewed(math.sqrt((self._gaps**2).sum() / expected), _SKEW_ALLOWANCE * skew)
         degrees = trace**2 / (covariance**2).sum(), min(within, times[np.unique(unit)].sum() - 1)
         return float(fdtrc(*degrees, max(t, 0) ** 2))

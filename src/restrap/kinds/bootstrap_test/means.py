@@ -76,10 +76,9 @@ class MeansTest:
         if self._least_tail:
             yield Safeguard(self._least_tail, self._least_tail, _NO_VARIATION)
         yield IntervalCheck(self._table, usable.formulas, spec.design(), null, spec)
-        if not spec.names_units:
-            context = Context(self._compared, usable.table.columns, lambda: usable.rows)
-            for each in context.dependences(self._influences):
-                yield IntervalCheck(usable.table, usable.formulas, spec.design(), null, spec, each)
+        context = Context(spec, self._compared, usable.table.columns, lambda: usable.rows)
+        for each in context.dependences(self._influences):
+            yield IntervalCheck(usable.table, usable.formulas, spec.design(), null, spec, each)
 
     def _influences(self) -> list[Floats]:
         table, formulas = self.usable.table, self.usable.formulas

@@ -65,8 +65,8 @@ class HypothesisAnalysis(Analysis[SpecT, Chunk, Part]):
         null, safeguards = self._distribution(parts), []
         for place, each in enumerate(self._needed(parts)):
             own = [part[1] for part in parts if isinstance(part, tuple) and part[0] == place]
-            drawn = isinstance(each, IntervalCheck)
-            safeguards.append(each.safeguard(own, null.finite) if drawn else each)
+            found = each if isinstance(each, Safeguard) else each.safeguard(own, null.finite)
+            safeguards.append(found)
         return null.outcome(self.result, self._test.usable, self.spec, safeguards)
 
     @cached_property
@@ -79,7 +79,7 @@ class HypothesisAnalysis(Analysis[SpecT, Chunk, Part]):
             return list(self._test.safeguards())
 
     def _needed(self, parts: Sequence[Part]) -> list[Safeguard | IntervalCheck]:
-        tail = self._distribution(parts).tail(self.spec.alternative)
+        tail = self._distribution(parts).smaller_tail
         return self._safeguards if tail <= self._test.guarded_up_to else []
 
     def _distribution(self, parts: Sequence[Part]) -> NullDistribution:

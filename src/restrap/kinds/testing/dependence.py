@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from restrap.core.arrays import Floats, Ints
+from restrap.core.arrays import Array, Floats, Ints
 from restrap.core.reducers.reducer import Reducer
 from restrap.kinds.common.results import Notice
+from restrap.kinds.common.specs import listed
 from restrap.kinds.common.structure import (
     clustered,
     clustering,
@@ -17,6 +19,8 @@ from restrap.kinds.common.structure import (
     persistence,
     time_ranks,
 )
+from restrap.kinds.resampling.sample import Sample
+from restrap.kinds.testing.models import HypothesisSpec
 from restrap.tables.columns import joint_codes
 
 _MATTERS = 1.1
@@ -49,6 +53,7 @@ class Dependence:
 class Context:
     """The whole table, with the columns that the test does not use."""
 
+    spec: HypothesisSpec[Any]
     table: pl.DataFrame
     used: Collection[str]
     rows: Callable[[], Ints]
@@ -58,10 +63,13 @@ class Context:
         """Those that raise the variance of a statistic to which the rows add `influences`.
 
         Allowing for one needlessly costs a little power, and missing one gives a wrong verdict, so
-        it takes only weak evidence.
+        it takes only weak evidence. A spec that says what the units are is taken at its word.
         """
+        if self.spec.cluster is not None or self.spec.counts is not None:
+            return
+        orders = [name for name in listed(self.spec.prepare.order_by) if name not in self.used]
         groupings = grouping_columns(self.table, self.used)[:_COLUMNS_TRIED]
-        dates = date_columns(self.table)[:1]
+        dates = date_columns(self.table)[:1] or orders[-1:]
         if not groupings and not dates:
             return
         series = influences()
@@ -89,6 +97,16 @@ class Context:
         own = len(column) + np.arange(len(column))
         units = np.where(column.is_null().to_numpy(), own, code(column))
         return joint_codes([pl.Series(units)], units.size)
+
+
+def matched_sets(sample: Sample) -> Ints | None:
+    """Each unit's stratum, if strata are many and small. It is then they that are independent."""
+    many = (sample.strata.size - 1) ** 2 >= sample.units and sample.frequency is None
+    return sample.unit_strata if many else None
+
+
+def per_row(sample: Sample, of_units: Array) -> Array:
+    return of_units if sample.starts is None else of_units.repeat(np.diff(sample.starts))
 
 
 def influences_of(reducer: Reducer) -> list[Floats]:

@@ -44,7 +44,7 @@ class IntervalCheck:
         folded: bool = False,
     ) -> None:
         self._null, self._spec, self._folded = null, spec, folded
-        self._notice = dependence and dependence.notice
+        self._notice = dependence.notice if dependence else None
         scheme: AnyScheme = IidScheme()
         if dependence is not None:
             table, name = with_column(table, pl.Series(dependence.units))

@@ -57,10 +57,5 @@ class HypothesisSpec(Spec[HypothesisResultT]):
     counts: Column | None = None
     """A column that says how many observations each row stands for."""
 
-    @property
-    def names_units(self) -> bool:
-        """Whether the spec says what is independent, so that the table need not be searched."""
-        return self.cluster is not None or self.counts is not None
-
     def design(self, *others: str) -> Design:
         return Design(listed(self.strata), self.cluster, self.counts, others=others)

@@ -61,6 +61,7 @@ class Null(ABC):
 
 class _Variants(Null):
     seconds_per_row = 3e-9
+    batch_factor = 1
 
     def __init__(self, plan: Rearrangement, key: Word) -> None:
         super().__init__(plan, key)
@@ -72,6 +73,7 @@ class _Variants(Null):
 
     def values(self, replicates: range) -> Floats:
         size = batch_size(self._reducer.units, for_blas=self._reducer.sums.uses_blas)
+        size *= self.batch_factor
         sheets = batches(replicates, _STACKED_NUMBERS // max(self._reducer.sums.width, 1))
         lines = (_joined(self._lines, sheet, size) for sheet in sheets)
         known = (self._reducer.known(each, self._reducer.total) for each in lines)
@@ -93,7 +95,7 @@ class _Variants(Null):
 class _Masks(_Variants):
     """Two variants: two samples, or a pair kept or swapped."""
 
-    seconds_per_row = 1e-10
+    batch_factor = 2  # A mask is half as long as the weights that it stands for.
 
     def seconds_per_replicate(self) -> float:
         listing = 0 if self.plan.ways is None else 1e-8 * self.sample.units

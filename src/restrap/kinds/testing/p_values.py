@@ -52,9 +52,9 @@ class NullDistribution:
     def finite(self) -> Floats:
         return self.values[np.isfinite(self.values)]
 
-    def tail(self, alternative: Alternative | None) -> float:
-        """The textbook's probability for this tail, or for the smaller of the two."""
-        return _tail(self._textbook, alternative)
+    @property
+    def smaller_tail(self) -> float:
+        return _tail(self._textbook, "two_sided")
 
     def outcome(
         self,
@@ -70,7 +70,7 @@ class NullDistribution:
         tail = _tail(Safeguard(less.less, greater.greater), alternative)
         draws = (greater if tail == greater.greater else less).resamples
         sides = 2 if alternative == "two_sided" else 1
-        p, textbook = (min(sides * each, 1.0) for each in (tail, self.tail(alternative)))
+        p, textbook = min(sides * tail, 1.0), min(sides * _tail(self._textbook, alternative), 1.0)
         level = round(1 - spec.confidence, 12)
         notices = list(dict.fromkeys(each.notice for each in safeguards if each.notice))
         if not notices and (p > _NOTABLY_MORE * textbook or textbook <= level < p):
@@ -126,7 +126,7 @@ class NullDistribution:
             yield Notice(code="p_floor", message=message)
 
 
-def _tail(tails: Safeguard, alternative: Alternative | None) -> float:
+def _tail(tails: Safeguard, alternative: Alternative) -> float:
     if alternative == "less":
         return tails.less
     return tails.greater if alternative == "greater" else min(tails.less, tails.greater)

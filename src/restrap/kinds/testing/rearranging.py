@@ -66,8 +66,8 @@ class RearrangingTest:
             order = unit_order(self.usable.table, self._spec.design())[0]
             return self.usable.rows if order is None else self.usable.rows[order]
 
-        context = Context(self._table, self.usable.table.columns, rows)
-        return safeguards_for(self._plan, self._spec, None if self._spec.names_units else context)
+        context = Context(self._spec, self._table, self.usable.table.columns, rows)
+        return safeguards_for(self._plan, self._spec, context)
 
     def _tolerance(self, values: Floats) -> float:
         some = range(min(_JITTERED_REPLICATES, self._count))

@@ -15,74 +15,87 @@ import polars as pl
 from restrap.core.arrays import Floats, Ints
 from restrap.core.draws.bits import key_for
 from restrap.core.draws.subsets import shuffled
-from restrap.core.permutations.sandwich import BetweenGroups, large_sample_tails
-from restrap.core.resampling.dependence import best_block_length
-from restrap.formula.calls import AggregateCall
+from restrap.core.permutations.sandwich import large_sample_tails
+from restrap.errors import InputError
 from restrap.formula.statistics import Formulas
 from restrap.formula.syntax import Call, Constant, Name, Node
 from restrap.kinds.resampling.design import Design
 from restrap.kinds.resampling.sample import Sample
 from restrap.kinds.testing.checks import pick_term
-from restrap.kinds.testing.dependence import Context, Dependence, influences_of
+from restrap.kinds.testing.dependence import (
+    Context,
+    Dependence,
+    influences_of,
+    matched_sets,
+    per_row,
+)
 from restrap.kinds.testing.intervals import IntervalCheck, with_column
 from restrap.kinds.testing.models import HypothesisSpec
+from restrap.kinds.testing.omnibus import Omnibus
 from restrap.kinds.testing.p_values import Safeguard
 from restrap.kinds.testing.rearrangement import Rearrangement
 
-_FEWEST_UNITS = 7  # Fewer show nothing of their spread, and an interval would be no safer.
+_FEWEST_UNITS, _FEWEST_IN_EQUAL_GROUPS = 7, 10
 _FEWEST_RESAMPLES = 999
 _POPULATION = 2.0**20  # Copies of a table, so that no correction for sample size is left.
 _STACKED_ROWS = 2**17
 _MOST_STACKED_ROWS = 20_000_000
 _FEW_LABELS = 16
 _FEWEST_SHUFFLES = 8
-_MOST_LEVELS = 24
-_FEWEST_BATCHES = 6
 
 
 def safeguards_for(
-    plan: Rearrangement, spec: HypothesisSpec[Any], context: Context | None
+    plan: Rearrangement, spec: HypothesisSpec[Any], context: Context
 ) -> Iterator[Safeguard | IntervalCheck]:
-    """`context` is None if the spec has said what the units are."""
     sample = plan.sample
-    if plan.ways is not None and sample.stratum_sizes.sum() < _FEWEST_UNITS:
+    if plan.ways is not None and _too_small(plan):
         return
     if omnibus := [call for call in sample.formulas.calls.values() if call.aggregate.one_sided]:
         if plan.swap is None:
-            yield from _between_groups(sample, omnibus[0], context)
+            yield from Omnibus(sample, omnibus[0]).safeguards(context)
         return
     if plan.ways is not None:
         spec = spec.model_copy(update={"resamples": max(spec.resamples, _FEWEST_RESAMPLES)})
     yield from _of_contrast(plan, spec, context)
 
 
-# A statistic that can err in either direction is checked against its interval.
+def _too_small(plan: Rearrangement) -> bool:
+    """Whether there are too few units to show their spread. Equal groups are also less at risk."""
+    sizes = np.bincount(plan.labels, plan.sample.frequency)
+    equal = plan.swap is None and sizes.size == 2 and sizes[0] == sizes[1]
+    return bool(sizes.sum() < (_FEWEST_IN_EQUAL_GROUPS if equal else _FEWEST_UNITS))
 
 
 def _of_contrast(
-    plan: Rearrangement, spec: HypothesisSpec[Any], context: Context | None
+    plan: Rearrangement, spec: HypothesisSpec[Any], context: Context
 ) -> Iterator[Safeguard | IntervalCheck]:
+    """By one pass where many units carry the statistic, and otherwise by its interval."""
     node, folded = _claim(plan)
     if node != plan.sample.formulas.formulas[0]:
         plan = plan.using(Formulas([node], plan.sample.formulas.types))
-    sample, reducer, null = plan.sample, plan.reducer, _under_null(plan, spec.seed)
+    sample, reducer = plan.sample, plan.reducer
+    try:
+        null = _under_null(plan, spec.seed)
+    except InputError:  # Some row is undefined with another's label.
+        null = _UnderNull(None, np.zeros(sample.units))
     influences = [each - null.influence for each in influences_of(reducer)]
     dependences: list[Dependence | None] = [] if null.exchangeable else [None]
-    dependences += context.dependences(lambda: influences) if context else ()
+    dependences += context.dependences(lambda: influences)
+    gap = reducer.values(reducer.own).item() - (null.value or 0)
+    linear = null.value is not None and reducer.has_slopes(reducer.quantities[0])
     for dependence in dependences:
-        units = _matched_sets(sample) if dependence is None else dependence.units
         tails = None
-        if null.value is not None and reducer.has_slopes(reducer.quantities[0]):
-            influence = influences[0] - np.average(influences[0], weights=sample.frequency)
-            gap = reducer.values(reducer.own).item() - null.value
-            if not (dependence and dependence.serial):
-                summed = influence if units is None else np.bincount(units, influence)
-                tails = large_sample_tails(gap, summed, sample.frequency)
+        if linear and not (dependence and dependence.serial):
+            units = dependence.units if dependence else matched_sets(sample)
+            influence = _centred(influences[0], sample.frequency)
+            if units is not None:
+                influence = np.asarray(np.bincount(units, influence), dtype=float)
+            tails = large_sample_tails(gap, influence, sample.frequency)
         if tails is None:
             table, formulas, design = _contrast(sample, node, null.influence, spec)
             yield IntervalCheck(table, formulas, design, null.value, spec, dependence, folded)
         else:
-            found = Safeguard(*tails, dependence and dependence.notice)
+            found = Safeguard(*tails, dependence.notice if dependence else None)
             yield found.folded() if folded else found
 
 
@@ -130,8 +143,8 @@ def _under_null(plan: Rearrangement, seed: int) -> _UnderNull:
     if every := few or count == 2 or sample.frequency is not None:
         reducer, labels = plan.variant_reducer, np.arange(count)[:, None]
         cells = plan.labels * sample.stratum_sizes.size + stratum
-        shares = np.bincount(cells, frequency, count * sample.stratum_sizes.size)
-        shares = (shares.reshape(count, -1) / sample.stratum_sizes).take(stratum, axis=1)
+        sizes = np.bincount(cells, frequency, count * sample.stratum_sizes.size)
+        shares: Floats = (sizes.reshape(count, -1) / sample.stratum_sizes).take(stratum, axis=1)
         shares = np.full_like(shares, 0.5) if plan.swap else shares
     else:
         labels = shuffled(key_for(seed, "null"), sample.strata, range(shuffles), plan.labels)
@@ -146,16 +159,20 @@ def _under_null(plan: Rearrangement, seed: int) -> _UnderNull:
         return _UnderNull(exact_value, nothing)
     terms = _POPULATION * next(reducer.slopes(reducer.quantities, known, weights))
     terms = terms.reshape(shares.shape)
-    weighted = shares * terms
-    influence = weighted.sum(axis=0)
-    if plan.swap is None:  # Hoeffding's projection: a unit adds through its label as well.
-        influence += _by_label(weighted, shares, labels, plan, frequency)
-    influence -= influence @ frequency / frequency.sum()
-    # Anything less is rounding error, or what so few shuffles would give by chance.
-    noise = float((weighted * terms).sum(axis=0) @ frequency) * (1e-9 if every else 4 / shuffles)
-    matters = frequency @ influence**2 > noise
     exchangeable = count == 2 and not plan.replace and _one_step(terms[1] - terms[0], plan)
-    return _UnderNull(exact_value, influence if matters else nothing, exchangeable)
+    weighted = shares * terms
+    influence = _centred(weighted.sum(axis=0), frequency)
+    # Anything less is rounding error, or what so few shuffles would give by chance.
+    noise = np.einsum("ij,ij,j", weighted, terms, frequency) * (1e-9 if every else 3 / shuffles)
+    if not frequency @ influence**2 > noise:
+        return _UnderNull(exact_value, nothing, exchangeable)
+    if plan.swap is None:  # Hoeffding's projection: a unit adds through its label as well.
+        influence += _centred(_by_label(weighted, shares, labels, plan, frequency), frequency)
+    return _UnderNull(exact_value, influence, exchangeable)
+
+
+def _centred(values: Floats, frequency: Floats | None) -> Floats:
+    return np.asarray(values - np.average(values, weights=frequency))
 
 
 def _by_label(
@@ -186,78 +203,16 @@ def _contrast(
     """What to bootstrap: the statistic, less the amount by which its null value moves."""
     table, design, types = sample.table, spec.design(), dict(sample.formulas.types)
     design = replace(design, counts=None) if sample.frequency is None else design
-    sizes = 1 if sample.starts is None else np.diff(sample.starts)
-    if (sets := _matched_sets(sample)) is not None:
-        table, name = with_column(table, pl.Series(sets.repeat(sizes)))
+    if (sets := matched_sets(sample)) is not None:
+        table, name = with_column(table, pl.Series(per_row(sample, sets)))
         design = Design(cluster=name)
     if null_influence.any():
-        table, name = with_column(table, pl.Series((null_influence / sizes).repeat(sizes)))
+        sizes = 1 if sample.starts is None else np.diff(sample.starts)
+        table, name = with_column(table, pl.Series(per_row(sample, null_influence / sizes)))
         types[name] = "number"
         node = _call("-", node, _call("sum", Name(node.source, node.start, node.end, name)))
     return table, Formulas([node], types), design
 
 
-def _matched_sets(sample: Sample) -> Ints | None:
-    """Each unit's stratum, if strata are many and small. It is then they that are independent."""
-    many = (sample.strata.size - 1) ** 2 >= sample.units and sample.frequency is None
-    return sample.unit_strata if many else None
-
-
 def _call(name: str, *arguments: Node) -> Call:
     return Call(arguments[0].source, arguments[0].start, arguments[0].end, name, arguments)
-
-
-# F, chi-square and the like have no direction. Each compares some means between groups.
-
-
-def _between_groups(
-    sample: Sample, call: AggregateCall, context: Context | None
-) -> Iterator[Safeguard]:
-    arguments, rows = sample.arguments, sample.table.height
-    covered = np.ones(rows, dtype=bool) if call.where is None else arguments.condition(call.where)
-    weights = covered * (1.0 if call.weight is None else arguments.numbers(call.weight, covered))
-    kept = np.flatnonzero(weights)
-    sizes = 1 if sample.starts is None else np.diff(sample.starts)
-    stratum, sets = sample.unit_strata.repeat(sizes)[kept], _matched_sets(sample)
-    units = (np.arange(sample.units) if sets is None else sets).repeat(sizes)[kept]
-    frequency = np.ones(kept.size) if sample.frequency is None else sample.frequency[kept]
-    (measured, takes), (grouping, _) = call.arguments
-    groups = _dense(arguments.groups(grouping)[0].codes[kept])
-    if takes == "labels":
-        x, groups = _commonest(arguments.groups(measured)[0].codes[kept]), _commonest(groups)
-        members = x == np.arange(x.max() + 1)[:, None]
-        responses = members / np.sqrt(members.mean(axis=1, keepdims=True))
-    else:
-        responses = arguments.numbers(measured, covered)[None, kept]
-    if call.aggregate.name == "ks":
-        responses = 1.0 * (responses <= np.quantile(responses, np.arange(1, 10) / 10)[:, None])
-    two_valued = all(((each == each.min()) | (each == each.max())).all() for each in responses)
-    counted = weights[kept] * frequency
-    totals = np.bincount(stratum, counted)[stratum]
-    aligned = [each - np.bincount(stratum, counted * each)[stratum] / totals for each in responses]
-    test = BetweenGroups(np.array(aligned), groups, weights[kept], frequency)
-    # Equal proportions make rows exchangeable, but not clusters or weighted rows.
-    if not two_valued or call.weight is not None or sample.starts is not None:
-        yield Safeguard(0.0, test.tail(units))
-    influence = np.zeros(rows)
-    influence[kept] = test.influence
-    for dependence in context.dependences(lambda: [influence]) if context else ():
-        units = _batches(dependence.units, influence) if dependence.serial else dependence.units
-        yield Safeguard(0.0, test.tail(units[kept]), dependence.notice)
-
-
-def _dense(codes: Ints) -> Ints:
-    return np.asarray((np.cumsum(np.bincount(codes) > 0) - 1)[codes.astype(np.int64)])
-
-
-def _commonest(codes: Ints) -> Ints:
-    """Codes in order of frequency, with the rarest of very many taken as one."""
-    ranks = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
-    return np.asarray(np.minimum(ranks, _MOST_LEVELS - 1)[codes.astype(np.int64)])
-
-
-def _batches(times: Ints, influence: Floats) -> Ints:
-    """Runs of times that are long enough to be all but independent of each other."""
-    series = np.bincount(times, influence)
-    length = best_block_length(series - series.mean(), stationary=False)
-    return times * max(series.size // (3 * length), _FEWEST_BATCHES) // series.size

@@ -13,7 +13,7 @@ from restrap.core.aggregates.quantity import Quantity, Values
 from restrap.core.arrays import Floats
 from restrap.formula.arguments import Arguments
 from restrap.formula.statistics import Formulas
-from restrap.formula.syntax import COMPARISONS, Call, Node, walk
+from restrap.formula.syntax import COMPARISONS, Call, Node, columns_in, walk
 from restrap.tables.columns import unnamed
 
 _EPSILON = float(np.finfo(float).eps)
@@ -38,7 +38,8 @@ class Jittered(Formulas):
         return Arguments(table.height, self.evaluate(table, self.row_expressions))
 
     def evaluate(self, table: pl.DataFrame, nodes: Iterable[Node]) -> dict[Node, pl.Series]:
-        moved = pl.DataFrame([_jitter(unnamed(table, name)).alias(name) for name in table.columns])
+        names = {name for node in self._measured for name in columns_in(node)}
+        moved = table.with_columns(_jitter(unnamed(table, name)).alias(name) for name in names)
         series = super().evaluate(table, nodes)
         for node in self._measured.intersection(series):
             tests = (isinstance(n, Call) and n.name in (*COMPARISONS, "in") for n in walk(node))
