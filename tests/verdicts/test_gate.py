@@ -260,8 +260,17 @@ def test_rows_that_hang_together_are_resampled_together(draw, fields, column):
     results = [gate(each, resamples=199, **fields) for each in tables]
     assert sum(verdicts(each) != ["inconclusive"] for each in results) <= 7
     assert repr(column) in warning(results[0], "dependent_rows")
-    naive = [gate(each, resamples=199, cluster=False, **fields) for each in tables[:30]]
+    naive = [gate(each, resamples=199, independent=True, **fields) for each in tables[:30]]
     assert sum(verdicts(each) != ["inconclusive"] for each in naive) >= 10
+
+
+def test_blocks_of_dated_clusters_follow_the_dates_and_not_the_rows():
+    table, fields = pl.DataFrame(panel(np.random.default_rng(0))), {"scheme": "stationary"}
+    found, expected = (
+        gate(each, cluster="date", **fields).comparisons[0].difference
+        for each in (table.sample(fraction=1, shuffle=True, seed=0), table)
+    )
+    assert found.std_error == approx(expected.std_error)
 
 
 def test_a_found_cluster_gives_what_naming_it_gives_and_loses_no_row():

@@ -57,6 +57,12 @@ class Dependence:
         return bool(self.sizes.max() > 1)
 
     @property
+    def in_order(self) -> bool:
+        """Whether the rows run forwards in time throughout, or backwards."""
+        steps = np.diff(self.units)
+        return bool((steps >= 0).all() or (steps <= 0).all())
+
+    @property
     def effective_units(self) -> float:
         return float(self.sizes.sum() ** 2 / (self.sizes @ self.sizes))
 
@@ -102,7 +108,7 @@ def dependence_notices(
     used = {name for part in cases.parts for name in part.formulas.columns}
     shown = [each for each in dependences(table, cases, design, used) if each.is_shown()]
     if blocks:
-        shown = [each for each in shown if each.is_time and not _is_one_series(each)]
+        shown = [each for each in shown if each.is_time and not each.in_order]
     if found := max(shown, key=lambda each: each.inflation, default=None):
         alike = "at neighbouring values" if found.serial else "that share a value"
         message = (
@@ -111,11 +117,6 @@ def dependence_notices(
             f"allows for that if you set {found.remedy}."
         )
         yield Notice(code="dependent_rows", message=message)
-
-
-def _is_one_series(time: Dependence) -> bool:
-    steps = np.diff(time.units)
-    return bool((steps >= 0).all() or (steps <= 0).all())
 
 
 def _influences(usable: Usable, design: Design, height: int) -> list[Floats]:

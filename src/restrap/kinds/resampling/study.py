@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from restrap.core.arrays import Ints
@@ -13,12 +14,14 @@ from restrap.errors import FormulaError, InputError, LimitError
 from restrap.formula.segments import SegmentFormulas
 from restrap.formula.statistics import Formulas, Statistic
 from restrap.kinds.common.results import Notice
+from restrap.kinds.common.structure import date_columns, time_ranks
 from restrap.kinds.common.work import spans
 from restrap.kinds.resampling.design import AvailableCases, Design, Segment, Usable, distinct_names
 from restrap.kinds.resampling.drawers import Drawer, Undrawn, drawer_for, share_clusters
 from restrap.kinds.resampling.limits import check_sample
 from restrap.kinds.resampling.sample import Sample, arrange
-from restrap.kinds.resampling.schemes import AnyScheme, draws_cells
+from restrap.kinds.resampling.schemes import AnyScheme, BlockScheme, draws_cells
+from restrap.tables.columns import select
 
 MAX_REPLICATES = 50_000_000
 """Resamples times estimates, all of which are kept."""
@@ -168,6 +171,8 @@ def _drawers(
     formulas = SegmentFormulas(usable.formulas, usable.table) if design.by else usable.formulas
     cells, found = draws_cells(scheme), []
     for place, (segment, rows) in enumerate(usable.segments()):
+        if isinstance(scheme, BlockScheme) and design.cluster is not None:
+            rows = _in_time_order(rows, design.cluster)
         sample = arrange(rows, formulas, design, cells=cells)
         if segment is None:
             check_sample(sample, scheme)
@@ -179,6 +184,13 @@ def _drawers(
     if design.cluster is not None and len(found) > 1:
         share_clusters([drawer for _, drawer in found], design, key_for(seed, "bootstrap", 0))
     return found
+
+
+def _in_time_order(rows: pl.DataFrame, cluster: str) -> pl.DataFrame:
+    """Clusters that are dates follow one another as the dates do, wherever they first appear."""
+    if not date_columns(select(rows, [cluster])):
+        return rows
+    return rows[np.argsort(time_ranks(rows.get_column(cluster)), kind="stable")]
 
 
 def _drawer(sample: Sample, key: Word, interval: str, scheme: AnyScheme) -> Drawer:

@@ -28,7 +28,7 @@ class Layout:
 
 def layout_of(spec: ScorePredictionsSpec, table: pl.DataFrame, formulas: Formulas) -> Layout:
     stated = Layout(table, spec.design(), spec.scheme or IidScheme())
-    if spec.cluster is not None:
+    if spec.cluster is not None or spec.independent:
         return stated
     cases = AvailableCases(table, formulas, stated.design)
     exclude = {spec.truth, *formulas.columns, *spec.prediction_columns}
@@ -46,12 +46,10 @@ def _applies(found: Dependence, spec: ScorePredictionsSpec) -> bool:
     many = found.effective_units >= _MANY_UNITS
     if isinstance(spec.scheme, BlockScheme):
         # Blocks are runs in time, whatever order the rows come in.
-        steps = np.diff(found.units)
-        in_order = (steps >= 0).all() or (steps <= 0).all()
         fits = (spec.scheme.block_length or 1) <= found.sizes.size // 2
         if found.has_ties:
-            return found.serial and fits and (many or not in_order)
-        return found.serial and not in_order and spec.prepare.order_by is None
+            return found.serial and fits and (many or not found.in_order)
+        return found.serial and not found.in_order and spec.prepare.order_by is None
     if found.serial:
         return spec.scheme is None and found.is_shown(_Z_FOR_TIME)
     if found.is_time:
@@ -70,7 +68,6 @@ def _following(stated: Layout, found: Dependence, *, blocks: bool) -> Layout:
     together = "at the same or neighbouring values" if blocks else "that share a value"
     message = (
         f"Rows {together} of {found.column!r} are resampled "
-        "together. To choose otherwise, set `cluster` to a column, or to false if the rows are "
-        "independent."
+        "together. To choose otherwise, set `cluster` or `independent`."
     )
     return Layout(table, design, scheme, Notice(code="dependent_rows", message=message))

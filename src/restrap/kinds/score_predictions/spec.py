@@ -85,8 +85,10 @@ class ScorePredictionsSpec(Spec[ScorePredictionsResult]):
     """A score of this or more predicts the positive class. By default 0.5, for probabilities."""
     missing: Literal["drop"] | None = None
     """`drop` keeps only the rows that every model answered. By default, no model gains by a gap."""
-    cluster: Column | Literal[False] | None = None
-    """Resample whole clusters, such as customers. By default as the table shows; false: none."""
+    cluster: Column | None = None
+    """Resample whole clusters, such as customers. By default, any that the table shows."""
+    independent: bool = False
+    """Take no clusters, and no order in time, from the table."""
     by: Columns | None = None
     """Score and compare within each value of this column."""
     scheme: RowScheme | None = None
@@ -95,7 +97,7 @@ class ScorePredictionsSpec(Spec[ScorePredictionsResult]):
     """`auto` draws 9,999, or 1,999 above 100,000 rows, and more if many comparisons need them."""
 
     def design(self) -> Design:
-        return Design(cluster=None if self.cluster is False else self.cluster, by=listed(self.by))
+        return Design(cluster=self.cluster, by=listed(self.by))
 
     @property
     def prediction_columns(self) -> list[str]:
