@@ -1,4 +1,4 @@
-"""Noise is not clustered, and a row that is worse in everything does not rank higher."""
+"""Noise is neither clustered nor predicted, and a row worse in everything never ranks higher."""
 
 import numpy as np
 import pytest
@@ -73,3 +73,12 @@ def test_with_costs_a_dominated_row_never_ranks_higher(fields):
     assert upsets() == 0
     if fields in ({"kind": "pp_clustering"}, {"kind": "pp_components"}):
         assert upsets(non_negative=False) > 0
+
+
+def test_a_regression_does_not_claim_to_predict_noise_by_beating_a_line_that_overfits(columns):
+    for table in np.random.default_rng(0).normal(size=(3, 50, 31)):
+        spec = {"kind": "pp_regression", "target": "y", "terms": 1}
+        result = restrap.run(spec, {**columns(table[:, 1:]), "y": table[:, 0]})
+        assert [each.baseline for each in result.comparisons] == ["baseline"] * 2
+        assert "better" not in [each.verdict for each in result.comparisons]
+        assert result.report().sentence.endswith("than predicting the mean.")

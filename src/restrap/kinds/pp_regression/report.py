@@ -20,7 +20,9 @@ def report(result: PpRegressionResult) -> Report:
     }
     table = ReportTable.of("Terms", terms, lambda each: _cells(*each))
     model = counted(len(terms), "ridge function")
-    return report_model(result, model, "a linear model", [table], charts)
+    against_mean = any(each.baseline == "baseline" for each in result.comparisons)
+    rival = "predicting the mean" if against_mean else "a linear model"
+    return report_model(result, model, rival, [table], charts)
 
 
 def _cells(place: int, term: RidgeTerm) -> Cells:

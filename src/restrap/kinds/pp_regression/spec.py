@@ -3,7 +3,7 @@
 from typing import ClassVar, Literal, Self
 
 from restrap.kinds.common.results import Number, Record
-from restrap.kinds.modelling.model_types import LinearModel, PursuitRegressionModel
+from restrap.kinds.modelling.model_types import BaselineModel, LinearModel, PursuitRegressionModel
 from restrap.kinds.modelling.models import Few, ModelSpec
 from restrap.kinds.modelling.target import Task
 from restrap.kinds.pursuit.model_specs import ModelFields, ModelOutput
@@ -66,7 +66,7 @@ class PpRegressionSpec(ModelFields[PpRegressionResult]):
     """The number of curves. By default, a cross-validation inside each training set chooses."""
 
     def models(self) -> list[ModelSpec]:
-        return [LinearModel(), PursuitRegressionModel(terms=self.terms)]
+        return [LinearModel(), BaselineModel(), PursuitRegressionModel(terms=self.terms)]
 
     def check(self, outline: Outline) -> Self:
         outline.require(self.target, *NUMERIC, field="target")
