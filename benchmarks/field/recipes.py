@@ -84,7 +84,11 @@ def _statistics(drawn: Drawn, random: np.random.Generator) -> Job | None:
 
 
 def _commonest_two(drawn: Drawn) -> list[Any]:
-    return drawn.frame[drawn.label].value_counts().index[:2].tolist()
+    """Two labels that have numbers, or none."""
+    if drawn.number is None or drawn.label is None:
+        return []
+    levels = drawn.frame.dropna(subset=drawn.number)[drawn.label].value_counts().index
+    return levels[:2].tolist() if len(levels) > 1 else []
 
 
 def _permutation_test(drawn: Drawn, random: np.random.Generator) -> Job | None:
@@ -93,17 +97,17 @@ def _permutation_test(drawn: Drawn, random: np.random.Generator) -> Job | None:
     x, options = column(drawn.number), []
     if drawn.other_number is not None:
         options.append(f"corr({x}, {column(drawn.other_number)})")
-    if drawn.label is not None:
-        group, level = column(drawn.label), literal(_commonest_two(drawn)[0])
+    if levels := _commonest_two(drawn):
+        group, level = column(drawn.label), literal(levels[0])
         options += [f"welch_t({x}, {group} == {level})", f"anova_f({x}, {group})"]
     statistic = _any_of(random, options)
     return statistic and Job({"statistic": statistic, "shuffle": drawn.number}, drawn.number)
 
 
 def _bootstrap_test(drawn: Drawn, random: np.random.Generator) -> Job | None:
-    if drawn.number is None or drawn.label is None:
+    if not (levels := _commonest_two(drawn)):
         return None
-    groups = {"group": drawn.label, "levels": _commonest_two(drawn)}
+    groups = {"group": drawn.label, "levels": levels}
     return Job({"null": "equal_means", "column": drawn.number, **groups}, drawn.number)
 
 
@@ -117,6 +121,8 @@ def _score_predictions(drawn: Drawn, random: np.random.Generator) -> Job | None:
         positive = truth.value_counts().index.tolist()[-1]
         values = 1 / (1 + np.exp(random.normal(np.where(truth == positive, -2, 2))))
         fields |= {"positive": positive, "metrics": [_any_of(random, ["roc_auc", "brier"])]}
+    elif drawn.target == drawn.number:
+        values = random.normal(values, np.std(values[np.isfinite(values)]) / 2)
     frame = truth.to_frame("truth")
     for name, mixed_share in (("old", 0.5), ("new", 0.2)):
         order = np.arange(len(truth))
