@@ -121,6 +121,13 @@ def test_an_ordinary_category_stays_a_feature(name, levels):
     assert (spec.split.group, spec.features, spec.independent) == (None, [name, "a", "b"], True)
 
 
+def test_a_few_words_are_a_category_whatever_the_name():
+    assert (
+        grouping_columns(pl.DataFrame({"bird": ["wren", "robin", "owl", "jay", "tit"] * 9})) == []
+    )
+    assert grouping_columns(pl.DataFrame({"bird": list("ABCDE") * 9})) == ["bird"]
+
+
 def test_an_amount_and_its_square_are_no_units():
     amount = np.random.default_rng(0).binomial(100, 0.4, 1000)
     assert grouping_columns(pl.DataFrame({"school": amount, "square": (amount - 40) ** 2})) == []
@@ -258,3 +265,10 @@ def test_the_overlap_of_a_moving_sum_is_its_length(steps):
     centred = sums - sums.mean()
     expected = [centred[lag:] @ centred[:-lag] / (centred @ centred) for lag in (1, 2, 3)]
     assert autocorrelations(sums, 3) == pytest.approx(expected)
+
+
+def test_names_like_patterns_are_only_names():
+    names = {"customer_id": "^id.*$", "a": "*", "date": "^.*$"}
+    assert checked(customers().rename(names, strict=False)).split.group == "^id.*$"
+    table = pl.DataFrame([each.alias(names.get(each.name, each.name)) for each in prices()])
+    assert checked(table).split.time == "^.*$"

@@ -34,7 +34,7 @@ def overlap(series: Floats) -> int:
     correlation of −1/2 at lag k, and none at the lags beside it.
     """
     series = series[-_LATEST:]
-    if series.size < 20 or autocorrelations(series, 1)[0] < 0.3:
+    if series.size < 20 or not _remembers(series):
         return 0
     found = autocorrelations(np.diff(series), series.size // 4)
     lag = int(found[1:].argmin()) + 1
@@ -48,13 +48,16 @@ def reach(series: Floats, *, endless: bool = False) -> int:
     One that lasts past a tenth of the series gives 0 too, or that tenth if it may be `endless`.
     """
     series = series[-_LATEST:]
-    if (most := series.size // 10) < 2:
+    if (most := series.size // 10) < 2 or not _remembers(series):
         return 0
     found = autocorrelations(series, most)
+    faded = np.flatnonzero(found < _FAINT)
+    return int(faded[0]) + 1 if faded.size else most * endless
+
+
+def _remembers(series: Floats) -> bool:
     # Each pair's own size measures the noise, so a spell of high volatility is no memory.
     centred = series - series.mean()
     products = centred[1:] * centred[:-1]
-    if found[0] < 0.2 or products.sum() < 3 * np.linalg.norm(products):
-        return 0
-    faded = np.flatnonzero(found < _FAINT)
-    return int(faded[0]) + 1 if faded.size else most * endless
+    sure = products.sum() > 3 * np.linalg.norm(products)
+    return bool(sure and autocorrelations(series, 1)[0] > 0.2)

@@ -215,6 +215,9 @@ def _names_units(column: pl.Series, least: int) -> bool:
     count = column.n_unique()
     if count < least or len(column) - count < max(len(column) / 50, 2):
         return False
+    if column.dtype == pl.String and count < _LEAST_COLLECTIVES:
+        # A few plain words, such as kinds of `bird` or an exam's `subject`, are a category.
+        return not column.unique().str.contains(r"^\D{3,}$").all()
     # A bare `school` or `family` may be an amount.
     labelled = column.dtype == pl.String or not _LABEL_WORDS.isdisjoint(words_of(name))
     return labelled or count > (30 if least == LEAST_INDIVIDUALS else 100) or is_code(column)
@@ -255,7 +258,8 @@ def _of_a_panel(sample: dict[str, pl.Series]) -> Iterator[str]:
         if not (pairs := _tied_pairs(time)):
             continue
         for name, key in sample.items():
-            if not _may_be_units(name, key) or key.n_unique() < _LEAST_COLLECTIVES:
+            least = _LEAST_COLLECTIVES if key.dtype == pl.String else _LEAST_UNNAMED
+            if not _may_be_units(name, key) or key.n_unique() < least:
                 continue
             by_chance = pairs * _tied_pairs(key) / (len(key) * (len(key) - 1) / 2)
             is_label = by_chance > 7 and (key.dtype == pl.String or is_code(key))

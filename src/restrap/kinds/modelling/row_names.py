@@ -27,7 +27,8 @@ _SERIAL_WORDS = frozenset(
 # Measurements that may well go up one by one.
 _STEP_WORDS = frozenset(
     """t age days weeks months years hour hours minute minutes seconds trend dose rank ranking size
-    height weight length depth distance temp temperature count""".split()  # noqa: SIM905
+    height weight length depth distance temp temperature count score points grade price
+    amount percent""".split()  # noqa: SIM905
 )
 _FEW_VALUES = 20
 _HEAD = 500
