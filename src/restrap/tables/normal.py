@@ -38,7 +38,7 @@ def from_series(column: pl.Series) -> pl.Series:
     column, dtype = column.alias(""), column.dtype
     if dtype.is_float() or dtype.is_decimal() or dtype == pl.Null:
         column = column.cast(pl.Float64)
-        return column.fill_nan(None) if np.isnan(column.sum()) else column
+        return column.fill_nan(None) if np.isnan(float(column.sum())) else column
     if dtype.is_integer():
         integers = column.cast(pl.Int64, strict=False)
         return integers if integers.null_count() == column.null_count() else column.cast(pl.String)

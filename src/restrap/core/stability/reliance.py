@@ -66,7 +66,7 @@ class Reliance:
                     found[np.searchsorted(self.used, batch)] += change / _EFFECT_SHUFFLES
                 order = order[self._probe.order]
         if classes > 2:
-            return found - found.mean(axis=1, keepdims=True)
+            return np.asarray(found - found.mean(axis=1, keepdims=True))
         return found[:, -1:]
 
     def parameters(self) -> Floats:
