@@ -64,11 +64,16 @@ class ClassShares:
     @property
     def _relative_errors(self) -> Floats:
         """Of each class's count: Poisson's, or what the groups show."""
-        units, counts = self.problem.units, self._counts
-        if units.groups is None:
-            return np.asarray(counts**-0.5)
-        cells = units.groups * counts.size + self.problem.target
-        held = np.bincount(cells, minlength=units.count * counts.size).reshape(-1, counts.size)
-        shares = counts / units.size
-        squares = ((held - held.sum(axis=1, keepdims=True) * shares) ** 2).sum(axis=0)
-        return np.asarray(np.sqrt(squares / (1 - shares)) / counts)
+        return np.asarray(np.sqrt(design_effects(self.problem) / self._counts))
+
+
+def design_effects(problem: Problem) -> Floats:
+    """For each class, the variance of its count, over what independent rows would give (Kish)."""
+    units, classes = problem.units, problem.classes
+    if units.groups is None:
+        return np.ones(classes)
+    cells = units.groups * classes + problem.target
+    held = np.bincount(cells, minlength=units.count * classes).reshape(-1, classes)
+    shares = held.sum(axis=0) / units.size
+    squares = ((held - held.sum(axis=1, keepdims=True) * shares) ** 2).sum(axis=0)
+    return np.asarray(squares / (units.size * shares * (1 - shares)))

@@ -63,6 +63,13 @@ class Uncertainty:
             error *= 1 + np.clip(_RARE / (class_counts.sum() - common) - _RARE / common, 0, 1)
         return Uncertainty(float(np.maximum(error, least)), self.freedom)
 
+    def no_surer_than(self, p_value: float, difference: float) -> "Uncertainty":
+        """Widened, if need be, so that this difference's p-value is at least the one given."""
+        if not self.p_value(difference) < p_value:
+            return self
+        quantile = -float(stdtrit(self.freedom, min(p_value, 0.5) / 2))
+        return Uncertainty(max(abs(difference) / quantile, self.std_error), self.freedom)
+
     def quantile(self, level: float) -> float:
         return float(stdtrit(self.freedom, (1 + level) / 2))
 

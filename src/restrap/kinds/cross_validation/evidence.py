@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
+from math import exp, lgamma, log
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from restrap.core.models.scoring import as_loss, binomial_trials, mean_defined, 
 from restrap.core.splits.schemes import Predefined
 from restrap.core.validation.optimism import chance_precision, point632, point632_plus
 from restrap.core.validation.pooled import Blocks, in_blocks
-from restrap.core.validation.strata import ClassShares
+from restrap.core.validation.strata import ClassShares, design_effects
 from restrap.core.validation.uncertainty import Uncertainty, chance_error, is_rate
 from restrap.kinds.cross_validation.setting import Setting
 from restrap.kinds.cross_validation.steps import Finding, Step, Study
@@ -137,8 +138,8 @@ class Evidence:
         problem, tested = self.trial.problem, int(self.sizes[1].sum())
         share = min(tested / problem.units.size, 1)
         if not is_rate(METRICS[metric]):
-            grouped = getattr(self.setting.split, "group", None)
-            return share * (problem.units.count if grouped else problem.units.size)
+            return share * (problem.units.count if self._grouped else problem.units.size)
+        share /= self._design_effect
         if not METRICS[metric].least_rows:
             return share * problem.units.size
         counts = self.class_counts
@@ -187,22 +188,22 @@ class Evidence:
         return max(1 / trials, by_chance * chance_error(METRICS[name], values[worse], trials))
 
     def _refitting_error(self, metric: int, gap: float) -> float:
-        """The error in a loss, or a difference of losses, that many small folds hide.
+        """The error in a loss, or a difference of losses, that two folds or very many hide.
 
         A model with p more parameters gains σ²χ²(p)/n by chance, which has a variance of 2pσ⁴/n².
-        Ten folds show that in their scores, but folds with nearly the same fit do not. The `gap`
-        between held-out and training losses is 2pσ²/n, so it measures p.
+        Ten folds show that in their scores. Very many have nearly the same fit, and two mirror each
+        other. The `gap` between held-out and training losses is 2pσ²/n, so it measures p.
         """
         known, units = METRICS[self.setting.metrics[metric]], self.trial.problem.units
-        if is_rate(known) or units.times is not None or not self._many_folds:
+        if is_rate(known) or units.times is not None or not self._folds_agree:
             return 0.0
         loss = np.nanmin(np.abs(self.held_out[:, metric] - known.bounds[known.higher_is_better]))
         return float(np.sqrt(abs(gap) * loss / units.count))
 
     @cached_property
-    def _many_folds(self) -> bool:
-        trained, tested = self.sizes
-        return self.trial.count > 1 and bool(trained.sum() >= _MANY_FOLDS * tested.sum())
+    def _folds_agree(self) -> bool:
+        trained, tested = self.sizes.sum(axis=1)
+        return self.trial.count > 1 and not 1.25 * tested < trained < _MANY_FOLDS * tested
 
     @cached_property
     def _chance_precisions(self) -> Floats:
@@ -216,6 +217,22 @@ class Evidence:
             if made.chances is not None
         ]
         return mean_defined(np.array(found))
+
+    @property
+    def _grouped(self) -> bool:
+        return getattr(self.setting.split, "group", None) is not None
+
+    @cached_property
+    def _design_effect(self) -> float:
+        """How many rows count as one, where a group's rows tend to share their class."""
+        return max(float(design_effects(self.trial.problem).mean()), 1) if self._grouped else 1
+
+    @cached_property
+    def least_p_value(self) -> float:
+        """On a handful of rows, any pattern of signs or of classes is likely enough by chance."""
+        counts, rows = self.class_counts.tolist(), self.trial.problem.units.size
+        orders = lgamma(rows + 1) - sum(lgamma(count + 1) for count in counts)
+        return 2 * exp(-min(orders, rows * log(2)))
 
     @cached_property
     def _gaps(self) -> Floats | None:

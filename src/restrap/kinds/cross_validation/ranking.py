@@ -203,6 +203,7 @@ class Ranking:
         )
         found = evidence.uncertainty(place, model, baseline)
         found = found.of_difference(METRICS[metric], least, evidence.class_counts)
+        found = found.no_surer_than(evidence.least_p_value, own - other)
         value, half = own - other, found.quantile(self.level) * found.std_error
         # The test and the interval must hold whether or not the bias is taken out.
         unbiased = value - evidence.bias_between(place, model, baseline)
