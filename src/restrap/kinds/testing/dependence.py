@@ -30,7 +30,9 @@ _COLUMNS_TRIED = 3
 
 
 @dataclass(frozen=True)
-class Dependence:
+class HiddenUnits:
+    """The units that a column shows to be independent, in place of the rows."""
+
     column: str
     units: Ints
     """Each row's cluster, numbered in time order if `serial`."""
@@ -39,14 +41,14 @@ class Dependence:
     @property
     def notice(self) -> Notice:
         if self.serial:
-            code, found = "serial_rows", f"Rows that are close in {self.column!r} are alike"
+            found = f"Rows that are close in {self.column!r} are alike"
         else:
-            code, found = "clustered_rows", f"Rows that share a value of {self.column!r} are alike"
+            found = f"Rows that share a value of {self.column!r} are alike"
         message = (
             f"{found}, so `p_value` allows for that. `textbook_p_value` takes them as independent. "
             "Name a `cluster` to choose the units yourself."
         )
-        return Notice(code=code, message=message)
+        return Notice(code="dependent_rows", message=message)
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class Context:
     rows: Callable[[], Ints]
     """Where each row of the test stands in `table`."""
 
-    def dependences(self, influences: Callable[[], Sequence[Floats]]) -> Iterator[Dependence]:
+    def dependences(self, influences: Callable[[], Sequence[Floats]]) -> Iterator[HiddenUnits]:
         """Those that raise the variance of a statistic to which the rows add `influences`.
 
         Allowing for one needlessly costs a little power, and missing one gives a wrong verdict, so
@@ -79,7 +81,7 @@ class Context:
             least = 1 if units.max() >= _MANY_GROUPS else 2
             for z, inflation in (clustering(each, units) for each in series):
                 if z > least and inflation > _MATTERS:
-                    found.append((inflation, Dependence(name, units)))
+                    found.append((inflation, HiddenUnits(name, units)))
         if found:
             yield max(found, key=lambda each: each[0])[1]
         for name in dates:
@@ -89,7 +91,7 @@ class Context:
             memories = (persistence(each, units) for each in series)
             serial = any(z > 2 and inflation > _MATTERS for z, inflation in memories)
             if serial or any(clustered(each, units) for each in series):
-                yield Dependence(name, units, serial)
+                yield HiddenUnits(name, units, serial)
 
     def _units(self, name: str, code: Callable[[pl.Series], Ints]) -> Ints:
         """A row with no value is a unit of its own."""

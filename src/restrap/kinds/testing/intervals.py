@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from restrap.core.arrays import Floats
+from restrap.core.intervals.choice import Method
 from restrap.formula.statistics import Formulas
 from restrap.kinds.common.results import Notice
 from restrap.kinds.resampling.design import Design, distinct_names
 from restrap.kinds.resampling.estimates import judge
 from restrap.kinds.resampling.schemes import AnyScheme, BlockScheme, IidScheme
 from restrap.kinds.resampling.study import Chunk, Part, Study
-from restrap.kinds.testing.dependence import Dependence
+from restrap.kinds.testing.dependence import HiddenUnits
 from restrap.kinds.testing.models import HypothesisSpec
 from restrap.kinds.testing.p_values import Safeguard
 
@@ -40,7 +42,7 @@ class IntervalCheck:
         design: Design,
         null: float | None,
         spec: HypothesisSpec[Any],
-        dependence: Dependence | None = None,
+        dependence: HiddenUnits | None = None,
         folded: bool = False,
     ) -> None:
         self._null, self._spec, self._folded = null, spec, folded
@@ -66,12 +68,20 @@ class IntervalCheck:
         if method is None:
             return Safeguard(0.5, 0.5, _NO_INTERVAL)
         null = float(rearranged.mean()) if self._null is None else self._null
-        tails = (method.chance_beyond(null, above=above) for above in (False, True))
+        tails = (_tail(method, null, self._spec.confidence, above=up) for up in (False, True))
         # An interval at its own floor says nothing against a p that is smaller still.
         floor = 1 / (finding.evidence.replicates.size + 1)
         less, greater = (0.0 if tail <= floor else tail for tail in tails)
         found = Safeguard(less, greater, self._notice, finding.resamples)
         return found.folded() if self._folded else found
+
+
+def _tail(method: Method, null: float, confidence: float, *, above: bool) -> float:
+    """An end can waver as the level rises, so those at the spec's own level have the last word."""
+    tails = (1 - confidence) / np.array([2, 1])
+    gaps = method.curve(tails) - null if above else null - method.curve(1 - tails)
+    holding = tails[~(gaps > 0)] * (1 + 1e-9)
+    return float(np.max(holding, initial=method.chance_beyond(null, above=above)))
 
 
 def with_column(table: pl.DataFrame, values: pl.Series) -> tuple[pl.DataFrame, str]:

@@ -24,7 +24,7 @@ from restrap.kinds.resampling.sample import Sample
 from restrap.kinds.testing.checks import pick_term
 from restrap.kinds.testing.dependence import (
     Context,
-    Dependence,
+    HiddenUnits,
     influences_of,
     matched_sets,
     per_row,
@@ -79,7 +79,7 @@ def _of_contrast(
     except InputError:  # Some row is undefined with another's label.
         null = _UnderNull(None, np.zeros(sample.units))
     influences = [each - null.influence for each in influences_of(reducer)]
-    dependences: list[Dependence | None] = [] if null.exchangeable else [None]
+    dependences: list[HiddenUnits | None] = [] if null.exchangeable else [None]
     dependences += context.dependences(lambda: influences)
     gap = reducer.values(reducer.own).item() - (null.value or 0)
     linear = null.value is not None and reducer.has_slopes(reducer.quantities[0])
