@@ -1,6 +1,8 @@
 """Tests that take one pass over the rows, and do not assume that units are exchangeable."""
 
 import math
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -13,22 +15,34 @@ _FAR = 3.0  # Beyond so many standard errors, Hall's term would turn back on its
 _SKEW_ALLOWANCE = 2  # A sample that lacks its population's tail shows too little of its skew.
 
 
-def large_sample_tails(
-    gap: float, influence: Floats, frequency: Floats | None
-) -> tuple[float, float] | None:
-    """The p-values for a true gap below 0, and above it. None if few units carry the estimate."""
-    counted = influence if frequency is None else influence * frequency
-    squares = influence * influence
-    variance = float(counted @ influence)
-    if not 0 < variance < math.inf:
-        return None
-    squares /= variance
-    carriers = variance / float((counted * influence) @ squares)
-    if carriers < _MANY_UNITS:
-        return None
-    t, skew = gap / math.sqrt(variance), float(counted @ squares) / math.sqrt(variance)
-    less, greater = (stdtr(carriers, -_unskewed(side * t, side * skew)) for side in (-1, 1))
-    return float(less), float(greater)
+@dataclass(frozen=True)
+class DeltaTest:
+    """A t test of an estimate's gap from its null value, on the delta method's error."""
+
+    less: float
+    greater: float
+    carriers: float
+    """How many units carry the estimate: (Σu²)² / Σu⁴, for influence u."""
+
+    @classmethod
+    def of(cls, gap: float, influence: Floats, frequency: Floats | None) -> Self | None:
+        counted = influence if frequency is None else influence * frequency
+        variance = float(counted @ influence)
+        if not 0 < variance < math.inf:
+            return None
+        shares = influence * influence / variance
+        carriers = variance / float((counted * influence) @ shares)
+        t, skew = gap / math.sqrt(variance), float(counted @ shares) / math.sqrt(variance)
+        less, greater = (stdtr(carriers, -_unskewed(side * t, side * skew)) for side in (-1, 1))
+        return cls(float(less), float(greater), carriers)
+
+    @property
+    def is_reliable(self) -> bool:
+        return self.carriers >= _MANY_UNITS
+
+    def is_overwhelming(self, resamples: int) -> bool:
+        """Whether p is so far below what resampling could show that a rough one will do."""
+        return min(self.less, self.greater) < 0.1 / max(resamples, 10_000)
 
 
 class BetweenGroups:

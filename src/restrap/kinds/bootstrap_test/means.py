@@ -70,7 +70,7 @@ class MeansTest:
     def distribution(self, values: Floats) -> NullDistribution:
         return NullDistribution(self._observed, values, 1e-9)
 
-    def safeguards(self) -> Iterator[Safeguard | IntervalCheck]:
+    def safeguards(self, centre: float) -> Iterator[Safeguard | IntervalCheck]:
         """The interval is the one that the `bootstrap` kind gives, so the two never disagree."""
         spec, usable, null = self._spec, self.usable, self._spec.value or 0.0
         if self._least_tail:

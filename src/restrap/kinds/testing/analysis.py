@@ -16,8 +16,9 @@ from restrap.kinds.testing.models import HypothesisResult, HypothesisSpec
 from restrap.kinds.testing.p_values import NullDistribution, Safeguard
 
 SpecT = TypeVar("SpecT", bound=HypothesisSpec[Any])
-# The second round's chunks and parts carry the place of the safeguard that they are for.
-Chunk = range | tuple[int, study.Chunk]
+# The second round's chunks carry the null distribution's centre, from which any worker can make the
+# same safeguards. They and their parts also carry the place of the safeguard that they are for.
+Chunk = range | tuple[float, int, study.Chunk]
 Part = Floats | tuple[int, study.Part]
 
 
@@ -31,12 +32,13 @@ class Test(Protocol):
     def chunks(self) -> list[range]: ...
     def run(self, replicates: range) -> Floats: ...
     def distribution(self, values: Floats) -> NullDistribution: ...
-    def safeguards(self) -> Iterator[Safeguard | IntervalCheck]: ...
+    def safeguards(self, centre: float) -> Iterator[Safeguard | IntervalCheck]: ...
 
 
 class HypothesisAnalysis(Analysis[SpecT, Chunk, Part]):
     result: ClassVar[type[HypothesisResult]]
     _null: NullDistribution | None = None
+    _made: list[Safeguard | IntervalCheck] | None = None
 
     @abstractmethod
     def test(self) -> Test: ...
@@ -47,7 +49,7 @@ class HypothesisAnalysis(Analysis[SpecT, Chunk, Part]):
         if isinstance(parts[-1], tuple):
             return []
         return [
-            (place, chunk)
+            (self._distribution(parts).centre, place, chunk)
             for place, each in enumerate(self._needed(parts))
             if isinstance(each, IntervalCheck)
             for chunk in each.chunks()
@@ -56,8 +58,8 @@ class HypothesisAnalysis(Analysis[SpecT, Chunk, Part]):
     def run(self, chunk: Chunk) -> Part:
         if isinstance(chunk, range):
             return self._test.run(chunk)
-        place, pieces = chunk
-        check = self._safeguards[place]
+        centre, place, pieces = chunk
+        check = self._safeguards(centre)[place]
         assert isinstance(check, IntervalCheck)
         return place, check.run(pieces)
 
@@ -65,26 +67,28 @@ class HypothesisAnalysis(Analysis[SpecT, Chunk, Part]):
         null, safeguards = self._distribution(parts), []
         for place, each in enumerate(self._needed(parts)):
             own = [part[1] for part in parts if isinstance(part, tuple) and part[0] == place]
-            found = each if isinstance(each, Safeguard) else each.safeguard(own, null.finite)
-            safeguards.append(found)
+            safeguards.append(each if isinstance(each, Safeguard) else each.safeguard(own))
         return null.outcome(self.result, self._test.usable, self.spec, safeguards)
 
     @cached_property
     def _test(self) -> Test:
         return self.test()
 
-    @cached_property
-    def _safeguards(self) -> list[Safeguard | IntervalCheck]:
-        with np.errstate(all="ignore"):
-            return list(self._test.safeguards())
-
     def _needed(self, parts: Sequence[Part]) -> list[Safeguard | IntervalCheck]:
-        tail = self._distribution(parts).smaller_tail
-        return self._safeguards if tail <= self._test.guarded_up_to else []
+        null = self._distribution(parts)
+        suggestive = null.smaller_tail <= self._test.guarded_up_to
+        return self._safeguards(null.centre) if suggestive else []
+
+    # The first round's parts never change, so what follows from them is worked out once.
 
     def _distribution(self, parts: Sequence[Part]) -> NullDistribution:
-        """The first round's parts never change, so they are read once."""
         if self._null is None:
             values = np.concatenate([part for part in parts if not isinstance(part, tuple)])
             self._null = self._test.distribution(values)
         return self._null
+
+    def _safeguards(self, centre: float) -> list[Safeguard | IntervalCheck]:
+        if self._made is None:
+            with np.errstate(all="ignore"):
+                self._made = list(self._test.safeguards(centre))
+        return self._made

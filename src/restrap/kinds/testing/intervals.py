@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from restrap.core.arrays import Floats
 from restrap.core.intervals.choice import Method
 from restrap.formula.statistics import Formulas
 from restrap.kinds.common.results import Notice
@@ -31,8 +30,7 @@ _NO_INTERVAL = Notice(
 class IntervalCheck:
     """A bootstrap of one formula, as the `bootstrap` kind would run it.
 
-    `null` is its value under the hypothesis, or None for its mean over the rearrangements. If
-    `folded`, the test is of its distance from 0.
+    `null` is its value under the hypothesis. If `folded`, the test is of its distance from 0.
     """
 
     def __init__(
@@ -40,7 +38,7 @@ class IntervalCheck:
         table: pl.DataFrame,
         formulas: Formulas,
         design: Design,
-        null: float | None,
+        null: float,
         spec: HypothesisSpec[Any],
         dependence: HiddenUnits | None = None,
         folded: bool = False,
@@ -62,13 +60,12 @@ class IntervalCheck:
     def run(self, chunk: Chunk) -> Part:
         return self._study.run(chunk)
 
-    def safeguard(self, parts: Sequence[Part], rearranged: Floats) -> Safeguard:
+    def safeguard(self, parts: Sequence[Part]) -> Safeguard:
         (finding,) = self._study.findings(parts)
         method = judge(finding, "", "auto", self._spec.confidence).method
         if method is None:
             return Safeguard(0.5, 0.5, _NO_INTERVAL)
-        null = float(rearranged.mean()) if self._null is None else self._null
-        tails = (_tail(method, null, self._spec.confidence, above=up) for up in (False, True))
+        tails = (_tail(method, self._null, self._spec.confidence, above=up) for up in (False, True))
         # An interval at its own floor says nothing against a p that is smaller still.
         floor = 1 / (finding.evidence.replicates.size + 1)
         less, greater = (0.0 if tail <= floor else tail for tail in tails)

@@ -49,8 +49,9 @@ class NullDistribution:
     exact: bool = False
 
     @property
-    def finite(self) -> Floats:
-        return self.values[np.isfinite(self.values)]
+    def centre(self) -> float:
+        finite = self.values[np.isfinite(self.values)]
+        return float(finite.mean()) if finite.size else self.observed
 
     @property
     def smaller_tail(self) -> float:

@@ -61,13 +61,13 @@ class RearrangingTest:
         exact = self._plan.ways is not None
         return NullDistribution(self._observed, values, self._tolerance(values), exact)
 
-    def safeguards(self) -> Iterator[Safeguard | IntervalCheck]:
+    def safeguards(self, centre: float) -> Iterator[Safeguard | IntervalCheck]:
         def rows() -> Ints:
             order = unit_order(self.usable.table, self._spec.design())[0]
             return self.usable.rows if order is None else self.usable.rows[order]
 
         context = Context(self._spec, self._table, self.usable.table.columns, rows)
-        return safeguards_for(self._plan, self._spec, context)
+        return safeguards_for(self._plan, centre, context)
 
     def _tolerance(self, values: Floats) -> float:
         some = range(min(_JITTERED_REPLICATES, self._count))

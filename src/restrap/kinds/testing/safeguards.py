@@ -7,6 +7,7 @@ judged by its own standard error too.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ import polars as pl
 from restrap.core.arrays import Floats, Ints
 from restrap.core.draws.bits import key_for
 from restrap.core.draws.subsets import shuffled
-from restrap.core.permutations.sandwich import large_sample_tails
+from restrap.core.permutations.sandwich import DeltaTest
 from restrap.errors import InputError
 from restrap.formula.statistics import Formulas
 from restrap.formula.syntax import Call, Constant, Name, Node
@@ -45,18 +46,17 @@ _FEWEST_SHUFFLES = 8
 
 
 def safeguards_for(
-    plan: Rearrangement, spec: HypothesisSpec[Any], context: Context
+    plan: Rearrangement, centre: float, context: Context
 ) -> Iterator[Safeguard | IntervalCheck]:
+    """`centre` is the statistic's mean over the rearrangements."""
     sample = plan.sample
     if plan.ways is not None and _too_small(plan):
         return
-    if omnibus := [call for call in sample.formulas.calls.values() if call.aggregate.one_sided]:
-        if plan.swap is None:
-            yield from Omnibus(sample, omnibus[0]).safeguards(context)
-        return
-    if plan.ways is not None:
-        spec = spec.model_copy(update={"resamples": max(spec.resamples, _FEWEST_RESAMPLES)})
-    yield from _of_contrast(plan, spec, context)
+    omnibus = [call for call in sample.formulas.calls.values() if call.aggregate.one_sided]
+    if not omnibus:
+        yield from _Contrast(plan, centre, context.spec).safeguards(context)
+    elif plan.swap is None:
+        yield from Omnibus(sample, omnibus[0]).safeguards(context)
 
 
 def _too_small(plan: Rearrangement) -> bool:
@@ -66,37 +66,67 @@ def _too_small(plan: Rearrangement) -> bool:
     return bool(sizes.sum() < (_FEWEST_IN_EQUAL_GROUPS if equal else _FEWEST_UNITS))
 
 
-def _of_contrast(
-    plan: Rearrangement, spec: HypothesisSpec[Any], context: Context
-) -> Iterator[Safeguard | IntervalCheck]:
-    """By one pass where many units carry the statistic, and otherwise by its interval."""
-    node, folded = _claim(plan)
-    if node != plan.sample.formulas.formulas[0]:
-        plan = plan.using(Formulas([node], plan.sample.formulas.types))
-    sample, reducer = plan.sample, plan.reducer
-    try:
-        null = _under_null(plan, spec.seed)
-    except InputError:  # Some row is undefined with another's label.
-        null = _UnderNull(None, np.zeros(sample.units))
-    influences = [each - null.influence for each in influences_of(reducer)]
-    dependences: list[HiddenUnits | None] = [] if null.exchangeable else [None]
-    dependences += context.dependences(lambda: influences)
-    gap = reducer.values(reducer.own).item() - (null.value or 0)
-    linear = null.value is not None and reducer.has_slopes(reducer.quantities[0])
-    for dependence in dependences:
-        tails = None
-        if linear and not (dependence and dependence.serial):
-            units = dependence.units if dependence else matched_sets(sample)
-            influence = _centred(influences[0], sample.frequency)
-            if units is not None:
-                influence = np.asarray(np.bincount(units, influence), dtype=float)
-            tails = large_sample_tails(gap, influence, sample.frequency)
-        if tails is None:
-            table, formulas, design = _contrast(sample, node, null.influence, spec)
-            yield IntervalCheck(table, formulas, design, null.value, spec, dependence, folded)
-        else:
-            found = Safeguard(*tails, dependence.notice if dependence else None)
-            yield found.folded() if folded else found
+class _Contrast:
+    """A statistic against its value under the null: by one pass, or else by its interval."""
+
+    def __init__(self, plan: Rearrangement, centre: float, spec: HypothesisSpec[Any]) -> None:
+        (written,), types = plan.sample.formulas.formulas, plan.sample.formulas.types
+        self._node, self._folded = _claim(plan)
+        if self._node != written:
+            before, plan = plan.reducer, plan.using(Formulas([self._node], types))
+            rescaling = plan.reducer.values(plan.reducer.own) / before.values(before.own)
+            centre = 0.0 if self._folded else centre * rescaling.item()
+        if plan.ways is not None:
+            spec = spec.model_copy(update={"resamples": max(spec.resamples, _FEWEST_RESAMPLES)})
+        self._plan, self._centre, self._spec = plan, centre, spec
+        self._influences = influences_of(plan.reducer)
+
+    def safeguards(self, context: Context) -> Iterator[Safeguard | IntervalCheck]:
+        for hidden in [None, *context.dependences(lambda: self._influences)]:
+            notice = hidden.notice if hidden else None
+            rough = self._one_pass(hidden, self._centre, 0.0)
+            if rough and rough.is_overwhelming(self._spec.resamples):
+                yield Safeguard(0.0, 0.0, notice)
+            elif hidden or not self._null.exchangeable:
+                null = self._centre if self._null.value is None else self._null.value
+                found = self._one_pass(hidden, null, self._null.influence)
+                if found and found.is_reliable:
+                    tails = Safeguard(found.less, found.greater, notice)
+                    yield tails.folded() if self._folded else tails
+                else:
+                    job = _bootstrap_job(
+                        self._plan.sample, self._node, self._null.influence, self._spec
+                    )
+                    yield IntervalCheck(*job, null, self._spec, hidden, self._folded)
+
+    @cached_property
+    def _null(self) -> "_UnderNull":
+        try:
+            return _under_null(self._plan, self._spec.seed)
+        except InputError:  # Some row is undefined with another's label.
+            return _UnderNull(None, np.zeros(self._plan.sample.units))
+
+    def _one_pass(
+        self, hidden: HiddenUnits | None, null: float, null_influence: Floats | float
+    ) -> DeltaTest | None:
+        sample, reducer = self._plan.sample, self._plan.reducer
+        units = hidden.units if hidden else matched_sets(sample)
+        smooth = reducer.has_slopes(reducer.quantities[0])
+        if not smooth or (hidden and hidden.serial) or _has_tiny_group(self._plan, units):
+            return None
+        influence = _centred(self._influences[0] - null_influence, sample.frequency)
+        if units is not None:
+            influence = np.asarray(np.bincount(units, influence), dtype=float)
+        return DeltaTest.of(reducer.values(reducer.own).item() - null, influence, sample.frequency)
+
+
+def _has_tiny_group(plan: Rearrangement, units: Ints | None) -> bool:
+    """So few units pull their group's estimate onto themselves, which hides their influence."""
+    count = plan.levels.len()
+    if plan.swap or count > _FEW_LABELS:
+        return False
+    labels = plan.labels if units is None else np.unique(units * count + plan.labels) % count
+    return bool(np.bincount(labels, plan.sample.frequency).min() < _FEWEST_UNITS)
 
 
 def _claim(plan: Rearrangement) -> tuple[Node, bool]:
@@ -197,7 +227,7 @@ def _one_step(gains: Floats, plan: Rearrangement) -> bool:
     return bool((np.minimum(steps, largest - steps) <= 1e-9 * largest).all())
 
 
-def _contrast(
+def _bootstrap_job(
     sample: Sample, node: Node, null_influence: Floats, spec: HypothesisSpec[Any]
 ) -> tuple[pl.DataFrame, Formulas, Design]:
     """What to bootstrap: the statistic, less the amount by which its null value moves."""
