@@ -70,6 +70,16 @@ def test_a_few_positive_differences_are_not_taken_for_amounts():
     assert found.interval.low < 0
 
 
+def test_a_short_segment_of_amounts_goes_by_the_whole_column():
+    table = {"x": [0.1, 0.5, 2.0] * 3, "site": [*"aaabbbccc"]}
+    assert all(each.interval.low > 0 for each in estimates(table, "mean(x)", by="site"))
+
+
+def test_deletions_that_all_agree_and_are_all_off_give_no_interval():
+    (found,) = estimates({"x": [1, 2, 9], "y": [1, 7, 8]}, "corr(x, y)", kind="jackknife")
+    assert ends(found) == (None, None)
+
+
 RAGGED = {
     "a": [0.0] * 20,
     "b": np.arange(20.0),

@@ -135,6 +135,7 @@ class Builder:
     """Makes the quantities of formulas on one table, sharing what they have in common."""
 
     def __init__(self, calls: Mapping[Call, AggregateCall], arguments: Arguments) -> None:
+        self.rows = arguments.rows
         self._calls = calls
         self._arguments = arguments
         self._rows: dict[tuple[Node | None, Node | None], Rows] = {}

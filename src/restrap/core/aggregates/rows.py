@@ -13,7 +13,7 @@ from restrap.core.arrays import Array, Bools, Floats
 
 T = TypeVar("T")
 
-_FEWEST_TO_SHOW_A_SIGN = 6  # Values spread around 0 would all be positive under 2.5% of the time.
+FEWEST_TO_SHOW_A_SIGN = 6  # Values spread around 0 would all be positive under 2.5% of the time.
 
 # A definition's annotations tell the formula compiler what each argument must be.
 Numbers = Annotated[Floats, "numbers"]
@@ -79,8 +79,8 @@ class Rows:
     def support(self, x: Floats) -> Bounds:
         """Values that all have one sign are taken as amounts, and those from 0 to 1 as shares."""
         covered = x if self.weight is None else x[self.weight > 0]
-        values = covered if covered.size >= _FEWEST_TO_SHOW_A_SIGN else x
-        if values.size < _FEWEST_TO_SHOW_A_SIGN:
+        values = covered if covered.size >= FEWEST_TO_SHOW_A_SIGN else x
+        if values.size < FEWEST_TO_SHOW_A_SIGN:
             return UNBOUNDED
         low, high = values.min(), values.max()
         if low >= 0:

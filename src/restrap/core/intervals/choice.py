@@ -115,7 +115,8 @@ def _preferences(evidence: Evidence) -> Iterator[str]:
     yield "effective_binomial"
     if precision.df >= _FEWEST_TO_STUDENTIZE and not evidence.serial:
         yield "studentized_envelope"
-        if evidence.errors is None:
+        # BCa's bias term is too noisy on the few positives that a rate may rest on.
+        if evidence.errors is None and math.isnan(evidence.trials):
             yield "expanded_percentile" if np.isnan(evidence.acceleration) else "expanded_bca"
     yield "t"
     yield "expanded_percentile"

@@ -75,7 +75,10 @@ class Deleter:
                 deleted = deleted[np.isfinite(deleted)]
             bias, error = deletion.bias_and_error(value, deleted, self.reducer.units, size)
             interval = Interval(method="none", level=level, low=None, high=None)
-            if math.isfinite(error):
+            # Any two of three points lie on a line, so deletions can all agree and all be off.
+            if math.isfinite(error) and (
+                error > 1e-9 * abs(bias) or abs(bias) <= 1e-9 * abs(value)
+            ):
                 evidence = replace(gatherer.evidence(line, deleted), jackknife_error=error)
                 interval = interval_of(choose_without_resamples(evidence, level), level)
             yield Jackknifed(statistic, self, value, bias, error, interval, size, by_size[1][line])
