@@ -92,6 +92,11 @@ def _uneven_clusters(random: Random, n: int) -> Columns:
     return {"c": cluster, "x": random.normal(size=30)[cluster] + random.normal(size=cluster.size)}
 
 
+def _sparse_pair(random: Random, n: int) -> Columns:
+    x, y = (_revenue(0.02, random, n)["x"] for _ in range(2))
+    return {"x": x, "y": y, "g": np.arange(n) < 30}
+
+
 def _fan(random: Random, n: int) -> Columns:
     x = random.lognormal(size=n)
     return {"x": x, "y": x + x * random.normal(size=n)}
@@ -119,6 +124,9 @@ SETTINGS = [
     Setting("Lift, 2% not 0", "mean(x, where=b) / mean(x, where=not b)", 1, BUYERS, LONG[:2]),
     Setting("Variance, lognormal", "var(x)", np.e * (np.e - 1), partial(_lognormal, 1), LONG[:2]),
     Setting("RMSE, lognormal(0, 0.75)", "rmse(y, p)", np.exp(0.75**2), _errors, (5000,)),
+    Setting("Correlation, both 2% not 0", "corr(x, y)", 0, _sparse_pair, (500, 5000)),
+    Setting("Slope, both 2% not 0", 'coef(y, x)["x"]', 0, _sparse_pair, (1000,)),
+    Setting("Means, 30 against the rest, 2% not 0", MEANS, 0, _sparse_pair, (1000,)),
     Setting("Correlation, t(5)", "corr(x, y)", 0.5, _heavy_pair, (5000,)),
     Setting("Slope, spread rising with a lognormal x", 'coef(y, x)["x"]', 1, _fan, BOTH),
     Setting("AUC, 12 positives", "roc_auc(y, s)", AUC, partial(_rare_class, 12), (5000,)),

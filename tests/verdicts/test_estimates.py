@@ -65,14 +65,14 @@ def test_no_interval_leaves_what_its_formula_allows(rows, fields):
         assert all(least <= end <= most for end in ends(found) if end is not None), found
 
 
-def test_a_few_positive_differences_are_not_taken_for_amounts():
+def test_a_few_positive_values_do_not_rule_out_0():
     (found,) = estimates({"x": [0.1, 0.5, 2.0]}, "mean(x)")
-    assert found.interval.low < 0
+    assert found.interval.low == 0
 
 
-def test_a_short_segment_of_amounts_goes_by_the_whole_column():
-    table = {"x": [0.1, 0.5, 2.0] * 3, "site": [*"aaabbbccc"]}
-    assert all(each.interval.low > 0 for each in estimates(table, "mean(x)", by="site"))
+def test_a_short_segment_has_the_signs_of_the_whole_column():
+    table = {"x": [0.1, 0.5, 2.0, -1.0, 0.5, 2.0], "site": [*"aaabbb"]}
+    assert estimates(table, "mean(x)", by="site")[0].interval.low < 0
 
 
 def test_deletions_that_all_agree_and_are_all_off_give_no_interval():

@@ -1,10 +1,12 @@
 """Statistics of a Gram matrix: least squares and the leading eigenvalue."""
 
+from functools import cached_property
+
 import numpy as np
 
 from restrap.core.aggregates.definition import aggregate
 from restrap.core.aggregates.leaves import Gram
-from restrap.core.aggregates.quantity import Quantity
+from restrap.core.aggregates.quantity import Quantity, Traits
 from restrap.core.aggregates.rows import Numbers, Predictors, Rows
 from restrap.core.arrays import Floats
 from restrap.errors import InputError
@@ -40,7 +42,21 @@ class LeastSquares(Quantity):
         self.fit[..., :1] += rows.centre(y)
         columns = np.broadcast_arrays(*np.moveaxis(self.basis, -2, 0), self.residuals)
         self._gram = Gram(np.stack(columns, axis=-2), rows.weight)
+        self._count = rows.count()
         super().__init__(self._solve, [self._gram], self._slopes)
+
+    @cached_property
+    def classical_errors(self) -> Quantity:
+        """A vector: each coefficient's standard error if the errors' spread were constant."""
+
+        def errors(triangle: Floats, count: Floats) -> Floats:
+            gram = self._gram.square(triangle)[..., 0]
+            inverse = np.linalg.pinv(gram[:-1, :-1], hermitian=True)
+            unexplained = gram[-1, -1] - gram[-1, :-1] @ inverse @ gram[:-1, -1]
+            factors = np.vecdot(self.unmix @ inverse, self.unmix)[:, None]
+            return np.asarray(np.sqrt(factors * unexplained / (count - len(inverse))))
+
+        return Quantity(errors, [self._gram, self._count])
 
     def _solve(self, triangle: Floats) -> Floats:
         gram = self._gram.square(triangle)
@@ -62,6 +78,7 @@ class Term(Quantity):
     def __init__(self, fit: LeastSquares, place: int) -> None:
         super().__init__(lambda value: value, [fit[place]], lambda adjoint, *_: (adjoint,))
         self.fit, self.place = fit, place
+        self.traits = Traits(model_error=lambda: fit.classical_errors[place])
 
 
 @aggregate

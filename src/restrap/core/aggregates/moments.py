@@ -30,7 +30,14 @@ def sum_(rows: Rows, x: Numbers) -> Quantity:
 @aggregate
 def mean(rows: Rows, x: Numbers) -> Quantity:
     binary = x.flat[0] in (0, 1) and ((x == 1) | (x == 0)).all()
-    return rows.share(x == 1) if binary else rows.mean(x)
+    if binary:
+        return rows.share(x == 1)
+    if rows.weight is None or x.ndim + rows.weight.ndim > 2 or rows.centred(x).any():
+        return rows.mean(x)
+    # A group that is all one value, such as 0, may yet hold some like the other rows'.
+    own = rows.centre(x)[0]
+    low, high = (each.mean() if each.size else own for each in (x[x < own], x[x > own]))
+    return rows.mean(x).having(bounds=(low, high), trials=((rows.count(), "rows"),))
 
 
 @aggregate
@@ -65,13 +72,16 @@ def kurtosis(rows: Rows, x: Numbers) -> Quantity:
 
 @aggregate
 def cov(rows: Rows, x: Numbers, y: Numbers) -> Quantity:
-    return rows.covariance(x, y) * rows.bessel()
+    return (rows.covariance(x, y) * rows.bessel()).having(
+        model_error=lambda: (rows.spread(x) * rows.spread(y) / (rows.count() - 1)).sqrt()
+    )
 
 
 @aggregate
 def corr(rows: Rows, x: Numbers, y: Numbers) -> Quantity:
     scale = rows.spread(x).sqrt() * rows.spread(y).sqrt()
-    return (rows.covariance(x, y) / scale).having(bounds=(-1.0, 1.0))
+    r = rows.covariance(x, y) / scale
+    return r.having(bounds=(-1.0, 1.0), model_error=lambda: (1 - r**2) / (rows.count() - 1).sqrt())
 
 
 @aggregate

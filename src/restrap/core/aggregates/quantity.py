@@ -33,6 +33,9 @@ class Traits:
     """For an average or a quantile: the range that its column seems to be confined to."""
     trials: tuple[tuple[Quantity, str], ...] = ()
     """For a rate: the counts that limit how well it can be known, each with what it counts."""
+    model_error: Callable[[], Quantity] | None = None
+    """Its standard error by normal theory, as a floor. Resampling cannot show what would come of
+    two columns' rare large values meeting in one row, if they never do."""
     binomial: bool = False
     """Whether it is simply the successes over its one count of trials."""
 

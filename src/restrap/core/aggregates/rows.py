@@ -80,7 +80,7 @@ class Rows:
         """Values that all have one sign are taken as amounts, and those from 0 to 1 as shares."""
         covered = x if self.weight is None else x[self.weight > 0]
         values = covered if covered.size >= FEWEST_TO_SHOW_A_SIGN else x
-        if values.size < FEWEST_TO_SHOW_A_SIGN:
+        if values.size < 3:
             return UNBOUNDED
         low, high = values.min(), values.max()
         if low >= 0:

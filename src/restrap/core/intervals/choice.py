@@ -25,7 +25,7 @@ _METHODS: dict[str, Callable[[Evidence], Curve | None]] = {
     "expanded_bca": guarded.expanded_bca,
     "expanded_percentile": guarded.expanded_percentile,
     "t": guarded.student,
-    "jackknife_t": lambda evidence: guarded.skewed_t(evidence, evidence.jackknife_error),
+    "jackknife_t": lambda evidence: guarded.skewed_t(evidence, evidence.least_error),
     "no_variation": lambda evidence: lambda p: np.full(p.shape, evidence.value),
 }
 _EXACT = ("binomial", "order_statistics")
@@ -110,6 +110,8 @@ def _first_defined(names: Iterable[str], evidence: Evidence, level: float) -> Me
 def _preferences(evidence: Evidence) -> Iterator[str]:
     yield from _EXACT
     precision = evidence.precision()
+    if evidence.model_error > 3 * evidence.std_error:
+        yield "t"
     if precision.effective_df >= AMPLE_DF and precision.shortfall < 1.005 and not evidence.serial:
         yield "bca"
     yield "effective_binomial"

@@ -45,6 +45,7 @@ class Evidence:
     """The delta-method standard errors: of the value, and of each replicate."""
     acceleration: float = math.nan
     jackknife_error: float = math.nan
+    model_error: float = math.nan
     trials: float = math.nan
     """For a rate: the fewest independent trials that it rests on."""
     binomial: bool = False
@@ -52,6 +53,11 @@ class Evidence:
     """For a quantile of independent rows: the sorted values, the rows up to each, and q."""
     unseen: Callable[[Floats, bool], tuple[Floats, Floats] | None] | None = None
     """How far down and up the statistic could move through outcomes that the rows never show."""
+
+    @property
+    def least_error(self) -> float:
+        """The larger of the standard errors that owe nothing to the replicates, if there is one."""
+        return float(np.fmax(self.jackknife_error, self.model_error))
 
     @cached_property
     def sorted(self) -> Floats:

@@ -7,7 +7,7 @@ from functools import cache, cached_property, partial
 import numpy as np
 
 from restrap.core.aggregates.bounds import possible_range
-from restrap.core.aggregates.leaves import observe
+from restrap.core.aggregates.leaves import leaves_of, observe
 from restrap.core.aggregates.quantity import Quantity, Values
 from restrap.core.arrays import Floats, Ints
 from restrap.core.intervals.evidence import Evidence, Precision
@@ -36,7 +36,6 @@ class Gatherer:
         self.reducer = reducer
         self.strata = strata
         self._rates = cache(_rates)
-        self._counts: dict[Quantity, float] = {}
         self.precision = cache(self._precision)
 
     @cached_property
@@ -75,15 +74,23 @@ class Gatherer:
     def trials(self, quantity: Quantity) -> list[tuple[float, str]]:
         """The counts that the rates in a statistic rest on, and what each counts."""
         counts = (pair for rate in self._rates(quantity) for pair in rate.traits.trials)
-        return sorted({(self._count(count), noun) for count, noun in counts})
+        return sorted({(self._value(count), noun) for count, noun in counts})
 
-    def _count(self, count: Quantity) -> float:
-        """These counts are no part of the statistics, so the reducer has not summed them."""
-        if count not in self._counts:
-            units, frequency = self.reducer.units, self.reducer.frequency
-            cells = frequency is not None and Reducer([count], units, None, frequency)
-            self._counts[count] = count.value(cells.own if cells else observe([count])).item()
-        return self._counts[count]
+    def _value(self, quantity: Quantity) -> float:
+        """On the table itself, for one that may need sums which the statistics do not."""
+        known, reducer = self._known, self.reducer
+        if others := [leaf for leaf in leaves_of([quantity]) if leaf not in known]:
+            cells = reducer.frequency is not None
+            known |= (
+                Reducer(others, reducer.units, None, reducer.frequency).own
+                if cells
+                else observe(others)
+            )
+        return float(quantity.value(known).item())
+
+    @cached_property
+    def _known(self) -> Values:
+        return dict(self.reducer.own)
 
     def evidence(
         self,
@@ -111,6 +118,9 @@ class Gatherer:
             errors=None if errors is None or math.isnan(own_error) else errors[defined],
             acceleration=acceleration,
             jackknife_error=jackknife_error,
+            model_error=self._value(model())
+            if (model := quantity.traits.model_error)
+            else math.nan,
             trials=self._fewest_trials(quantity, cap),
             binomial=quantity.traits.binomial and independent,
             order=self._order(quantity) if independent else None,

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
+from restrap.core.aggregates.rows import FEWEST_TO_SHOW_A_SIGN
 from restrap.core.arrays import Floats
 from restrap.core.intervals import classic
 from restrap.core.intervals.evidence import Curve, Evidence, quantiles
@@ -38,7 +39,7 @@ def studentized_envelope(evidence: Evidence) -> Curve | None:
 
     - The bootstrap-t follows skew. A sample that lacks its population's tail shows too little of
       it, so the longer side is lengthened by half of its lead over the shorter.
-    - Student's t on the jackknife's error allows for rows of high leverage.
+    - Student's t on the jackknife's error, or normal theory's, allows for rows of high leverage.
     - Hall's (1988) symmetric bootstrap-t guards the shorter side. In simulation it adds width and
       no coverage once it passes 1.3 times the jackknife's reach, so it stops there.
 
@@ -56,7 +57,7 @@ def studentized_envelope(evidence: Evidence) -> Curve | None:
         this, other = side * quantiles(signed, p), -side * quantiles(signed, 1 - p)
         with np.errstate(invalid="ignore"):
             skewed = this + np.fmax(this - other, 0) / 2
-        by_jackknife = stdtrit(evidence.precision().df, inside) * evidence.jackknife_error
+        by_jackknife = stdtrit(evidence.precision().df, inside) * evidence.least_error
         symmetric = np.fmin(quantiles(sizes, 2 * inside - 1) * evidence.error, 1.3 * by_jackknife)
         reach = np.fmax.reduce([skewed * evidence.error, symmetric, by_jackknife])
         most = 2 * np.abs(_t_reach(evidence, p)) * _error(evidence)
@@ -111,7 +112,12 @@ def _t_reach(evidence: Evidence, p: Floats) -> Floats:
 
 
 def _inside(evidence: Evidence, ends: Floats) -> Floats:
-    """Past halfway to a limit that the scale does not know of, ends near it as on a log scale."""
+    """Past halfway to a limit that the scale does not know of, ends near it as on a log scale.
+
+    A few values may share a sign by chance, so their interval runs on to the limit and holds it.
+    """
+    if evidence.precision().df + 1 < FEWEST_TO_SHOW_A_SIGN:
+        return ends
     for limit, known in zip(evidence.possible, evidence.traits.bounds, strict=True):
         half = (evidence.value - limit) / 2
         if limit != known and math.isfinite(limit) and half:
@@ -122,7 +128,7 @@ def _inside(evidence: Evidence, ends: Floats) -> Floats:
 
 def _error(evidence: Evidence) -> float:
     spread = evidence.std_error * evidence.precision().shortfall
-    return spread if math.isnan(evidence.jackknife_error) else max(spread, evidence.jackknife_error)
+    return float(np.fmax(spread, evidence.least_error))
 
 
 def _expanded(evidence: Evidence, p: Floats) -> Floats:
