@@ -20,6 +20,7 @@ from restrap.core.validation.optimism import chance_precision
 from restrap.core.validation.strata import ClassShares
 from restrap.errors import InputError
 from restrap.kinds import catalog
+from restrap.kinds.pp_discriminant.report import report as discriminant_report
 from restrap.local import compute
 
 X, Z, W, V, NOISE = np.random.default_rng(0).normal(size=(5, 60))
@@ -215,8 +216,11 @@ def calming_days(random):
     return lagged(calming(random)) | {"day": np.arange(148)}
 
 
-def test_the_pcs_test_takes_no_calm_spell_of_lags_for_signal():
-    assert sum(each.test.rejected for each in runs(25, calming_days, PCS)) <= 9
+@pytest.mark.parametrize("track", ["selection", "score"])
+def test_the_pcs_test_takes_no_calm_spell_of_lags_for_signal(track):
+    tests = [each.test for each in runs(25, calming_days, PCS | {"track": track})]
+    assert sum(each.rejected for each in tests) <= 9
+    assert sum(each.textbook_p_value <= 0.2 for each in tests) > 9
 
 
 @pytest.mark.parametrize(
@@ -314,6 +318,12 @@ def test_tuning_tells_options_apart_that_call_no_row_positive(defaults, metrics)
     model = {"type": "logistic", "C": [1e-6, 1e-3], "tune": True}
     asked = spec(model, target="default", features=None, metrics=metrics)
     assert restrap.run(asked, defaults).models[0].choices == {"logistic(C=0.001)": 10}
+
+
+def test_the_discriminant_is_seen_to_find_a_rare_class(defaults):
+    result = restrap.run({"kind": "pp_discriminant", "target": "default"}, defaults)
+    assert {each.metric: each.verdict for each in result.comparisons}["brier"] == "better"
+    assert "by brier it is better" in discriminant_report(result).sentence
 
 
 def test_screening_keeps_the_model_that_finds_a_rare_class(defaults):

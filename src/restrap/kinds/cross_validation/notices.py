@@ -16,7 +16,6 @@ from restrap.kinds.modelling.features import feature_notices
 from restrap.kinds.modelling.splits import PredefinedSplit
 
 _MOST_PER_CODE = 20
-_SMALL_FOLD = 20
 
 
 def notices(evidence: Evidence, models: list[ValidatedModel]) -> list[Notice]:
@@ -28,7 +27,6 @@ def notices(evidence: Evidence, models: list[ValidatedModel]) -> list[Notice]:
             setting.outline, spec.prepare, spec.target, setting.features, setting.roles
         ),
         *_about_the_target(evidence),
-        *_about_folds(evidence),
         *(notice for model in models for notice in _about_a_model(evidence, model)),
     ]
     by_code: defaultdict[str, list[Notice]] = defaultdict(list)
@@ -119,16 +117,6 @@ def _about_the_target(evidence: Evidence) -> Iterator[Notice]:
         )
 
 
-def _about_folds(evidence: Evidence) -> Iterator[Notice]:
-    tested = evidence.sizes[1].mean()
-    if "r2" in evidence.setting.metrics and not evidence.trial.pooled and tested < _SMALL_FOLD:
-        yield Notice(
-            code="small_folds",
-            message=f"r2 is averaged over folds of about {tested:.0f} rows, which pulls it down. "
-            "`leave_one_out` computes it once, on all rows.",
-        )
-
-
 def _about_a_model(evidence: Evidence, model: ValidatedModel) -> Iterator[Notice]:
     if model.failed_fits:
         return
@@ -146,7 +134,7 @@ def _gaps_in(evidence: Evidence, model: ValidatedModel, place: int) -> Iterator[
     for line, (metric, score) in enumerate(model.scores.items()):
         missed = (
             0
-            if evidence.trial.pooled
+            if metric in evidence.trial.pooled
             else np.isnan(evidence.fold_scores[place, line, tested]).sum()
         )
         if score.value is None:

@@ -64,7 +64,7 @@ class PpDiscriminantSpec(ModelFields[PpDiscriminantResult]):
     """Find the directions that best part known classes, and classify rows along them."""
 
     task: ClassVar[Task] = "classification"
-    usual_metrics: ClassVar[list[str]] = ["accuracy"]
+    usual_metrics: ClassVar[list[str]] = ["accuracy", "brier"]
 
     kind: Literal["pp_discriminant"] = "pp_discriminant"
     """The analysis to run."""

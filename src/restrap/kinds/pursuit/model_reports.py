@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
+from restrap.core.aggregates.catalog import METRICS
 from restrap.kinds.cross_validation.records import ValidatedScore
 from restrap.kinds.pursuit.model_specs import ModelOutput
 from restrap.kinds.reporting import scores
@@ -23,7 +24,16 @@ def report_model(
         f"{with_interval(result.score)}"
     )
     if result.comparisons and result.score.value is not None:
-        sentence += f", which is {scores.relation(result.comparisons[0].verdict, rival)}"
+        # With a rare class, accuracy can miss what a proper score shows.
+        first = result.comparisons[0]
+        proper = (
+            each
+            for each in result.comparisons
+            if METRICS[each.metric].reads == "probability" and each.verdict != "inconclusive"
+        )
+        telling = next(proper, first) if first.verdict == "inconclusive" else first
+        link = ", which is" if telling is first else f"; by {telling.metric} it is"
+        sentence += f"{link} {scores.relation(telling.verdict, rival)}"
     own = [
         ReportTable.of("Held-out scores", list(result.scores.values()), _score_cells),
         ReportTable.of(f"Against {rival}", result.comparisons, scores.comparison_cells),

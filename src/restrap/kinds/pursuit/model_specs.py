@@ -36,7 +36,7 @@ class ModelFields(Spec[ResultT]):
     features: list[Column] | None = Field(default=None, min_length=1, max_length=100_000)
     """By default, every column with no other role, but for identifiers and any that leak."""
     metrics: list[MetricName] | None = Field(default=None, min_length=1, max_length=20)
-    """By default `rmse` and `mae`, or for classes `accuracy`."""
+    """By default `rmse` and `mae`, or for classes `accuracy` and `brier`."""
     split: SplitField = None
     """The folds for the score, as in `cross_validation`."""
     independent: bool | None = None

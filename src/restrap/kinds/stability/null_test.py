@@ -52,7 +52,7 @@ class NullComparison:
         Sliding the features parts their calm spells from the target's, which alone moves a score.
         The evidence is in standard errors, so it does not move.
         """
-        if self._study.layout.units.times is None or not self._has_evidence:
+        if self._study.layout.units.times is None or np.isnan(self.scores[REAL]):
             return self.textbook_p_value
         strongest = self._evidence.max(axis=1)
         studentised = permutation_p_value(-strongest[REAL], -strongest[1:])
@@ -87,17 +87,13 @@ class NullComparison:
         return NullTest(
             statistic=self.scores[REAL],
             p_value=self.p_value,
+            textbook_p_value=self.textbook_p_value,
             rejected=self.p_value <= level,
             significant=[study.features[place] for place in found],
             repeats=self._repeats,
             null_interval=perturbation_interval(study, low, high),
             histogram=Histogram.of(null, bins=20),
         )
-
-    @property
-    def _has_evidence(self) -> bool:
-        real = self._readings["test", REAL, 0] + self._readings["test", REAL, 1]
-        return any(each.evidence is not None for each in real)
 
     @cached_property
     def _evidence(self) -> Floats:

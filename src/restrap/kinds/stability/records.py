@@ -138,7 +138,10 @@ class NullTest(Record):
     statistic: Number
     """Their mean held-out score."""
     p_value: Number
-    """The share of tables, the real one included, that score at least as well."""
+    """The share of tables, the real one included, that score at least as well. In time, it is at
+    least the share whose strongest feature has as much evidence."""
+    textbook_p_value: Number = None
+    """The share that score at least as well, with no allowance for a changing spread."""
     rejected: bool
     """Whether `p_value` is at most 1 − `confidence`."""
     significant: list[str]

@@ -58,7 +58,8 @@ class Runner:
         if trial.stage == "perturbation":
             return Reading(trial, scores, self._tracker.read(view), notes=notes)
         values = self._tracker.read(view).mean(axis=0) if trial.stage == "test" else None
-        evidence = view.evidence.mean(axis=0) if self._tracker.about_features else None
+        wanted = self._tracker.about_features or study.layout.units.times is not None
+        evidence = view.evidence.mean(axis=0) if wanted else None
         return Reading(trial, scores, values, evidence, notes=notes)
 
     def _scores(self, trial: Trial, panel: Panel) -> Floats:
