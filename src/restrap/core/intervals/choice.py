@@ -44,18 +44,19 @@ class Method:
     def chance_beyond(self, null: float, *, above: bool) -> float:
         """The one-sided p-value for the true value being above (or below) `null`.
 
-        It is the smallest tail whose interval excludes `null`, so the two always agree.
+        It is the smallest tail from which intervals exclude `null`, so the two agree.
         """
         floor = 1 / (self.evidence.replicates.size + 1)
-        low, high = floor, 0.5
+        low, high = floor, 0.5 - 1e-9
         for _ in range(4):
             tails = np.geomspace(low, high, 33)
             gap = self.curve(tails) - null if above else null - self.curve(1 - tails)
             excludes = gap > self.evidence.rounding
-            if excludes[0] or not excludes.any():
-                return float(low if excludes[0] else high)
-            first = int(excludes.argmax())
-            low, high = tails[first - 1], tails[first]
+            if excludes.all() or not excludes[-1]:
+                return float(low if excludes[-1] else 0.5)
+            # An end can waver as the level rises, so the last tail that holds `null` counts.
+            last = int(np.flatnonzero(~excludes)[-1])
+            low, high = tails[last], tails[last + 1]
         return float(high)
 
     def monte_carlo_error(self, level: float) -> float:

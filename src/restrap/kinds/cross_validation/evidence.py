@@ -220,7 +220,8 @@ class Evidence:
 
     @property
     def _grouped(self) -> bool:
-        return getattr(self.setting.split, "group", None) is not None
+        copies = self.setting.rows.groups is not None
+        return copies or getattr(self.setting.split, "group", None) is not None
 
     @cached_property
     def _design_effect(self) -> float:

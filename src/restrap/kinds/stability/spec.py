@@ -109,7 +109,7 @@ class StabilitySpec(Spec[StabilityResult]):
     points: int = Field(default=1000, ge=1, le=10_000)
     """The most rows to track predictions for. Rows with no target come first."""
     percentiles: list[Percentile] = Field(default=[10, 90], min_length=2, max_length=2)
-    """The ends of every perturbation interval. `confidence` sets only the PCS test's level."""
+    """The ends of every perturbation interval. `confidence` sets only the tests' level."""
 
     @model_validator(mode="after")
     def _percentiles_ascend(self) -> Self:

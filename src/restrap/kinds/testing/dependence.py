@@ -46,7 +46,7 @@ class HiddenUnits:
             found = f"Rows that share a value of {self.column!r} are alike"
         message = (
             f"{found}, so `p_value` allows for that. `textbook_p_value` takes them as independent. "
-            "Name a `cluster` to choose the units yourself."
+            "To choose otherwise, set `cluster` or `independent`."
         )
         return Notice(code="dependent_rows", message=message)
 
@@ -67,7 +67,7 @@ class Context:
         Allowing for one needlessly costs a little power, and missing one gives a wrong verdict, so
         it takes only weak evidence. A spec that says what the units are is taken at its word.
         """
-        if self.spec.cluster is not None or self.spec.counts is not None:
+        if self.spec.independent or self.spec.cluster is not None or self.spec.counts is not None:
             return
         orders = [name for name in listed(self.spec.prepare.order_by) if name not in self.used]
         groupings = grouping_columns(self.table, self.used)[:_COLUMNS_TRIED]

@@ -54,6 +54,8 @@ class HypothesisSpec(Spec[HypothesisResultT]):
     """Resample only within each value of this column."""
     cluster: Column | None = None
     """Keep together the rows that share a value of this column."""
+    independent: bool = False
+    """Take no clusters, and no order in time, from the table."""
     counts: Column | None = None
     """A column that says how many observations each row stands for."""
 
