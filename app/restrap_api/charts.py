@@ -12,8 +12,8 @@ from restrap.errors import suggestion
 from restrap.jobs.backend import Backend
 from restrap.jobs.errors import NotFoundError
 from restrap.kinds.catalog import parse_result
-from restrap.kinds.reporting.shapes import Report
-from restrap.kinds.reporting.vega import WIDTH, resized
+from restrap.reports.shapes import Report
+from restrap.reports.vega import WIDTH, resized
 from restrap_api.problems import refusals
 from restrap_api.queries import QueryOptions
 from restrap_api.routes.jobs import current_view
@@ -140,6 +140,6 @@ def _report(_: Backend, result: bytes) -> Report:
 
 
 def _picture(_: Backend, chart: bytes) -> str:
-    from restrap.kinds.reporting.svg import svg_of
+    from restrap.reports.svg import svg_of
 
     return svg_of(from_json(chart))

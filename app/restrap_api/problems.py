@@ -12,10 +12,10 @@ from redis import RedisError, ResponseError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from restrap.analysis.specs import explain
 from restrap.errors import InputError, RestrapError
 from restrap.jobs.errors import InternalError, UnavailableError
 from restrap.jobs.models import Problem
-from restrap.kinds.common.validation import explain
 
 MEDIA_TYPE = "application/problem+json"
 

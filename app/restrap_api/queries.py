@@ -2,7 +2,7 @@
 
 from pydantic import ConfigDict, Field
 
-from restrap.kinds.common.specs import Options
+from restrap.analysis.specs import Options
 
 
 class QueryOptions(Options):

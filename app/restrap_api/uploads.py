@@ -11,11 +11,11 @@ from fastapi import Request
 from pydantic import Field, ValidationError
 from python_multipart.multipart import parse_options_header
 
+from restrap.analysis.specs import explain
 from restrap.errors import FileError
 from restrap.jobs.backend import Backend
 from restrap.jobs.models import Dataset
 from restrap.jobs.storage import storage_errors
-from restrap.kinds.common.validation import explain
 from restrap.tables.options import ReadOptions
 from restrap.tables.reading import read_table
 from restrap.tables.scratch import Scratch, require_room

@@ -16,7 +16,7 @@ import restrap
 from benchmarks.report import duration
 from benchmarks.sweep import modelling, resampling
 from benchmarks.sweep.trials import SIZES, Trial, untidy
-from restrap.kinds.common.threads import one_thread
+from restrap.analysis.chunks import one_thread
 from tests.support.processes import serve
 
 Cells = Iterator[tuple[str, str]]

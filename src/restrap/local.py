@@ -4,11 +4,10 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, overload
 
+from restrap.analysis.chunks import Outcome, one_thread
+from restrap.analysis.specs import ResultT, Spec
 from restrap.errors import InputError, JobTimeoutError
 from restrap.kinds import catalog
-from restrap.kinds.common.specs import ResultT, Spec
-from restrap.kinds.common.threads import one_thread
-from restrap.kinds.common.work import Outcome
 from restrap.tables.outline import Outline
 from restrap.tables.sources import Source, as_table
 

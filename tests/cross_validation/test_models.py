@@ -17,10 +17,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
 
 import restrap
+from restrap.analysis.modelling.model_types import Model
 from restrap.core.models.logistic import Logistic
 from restrap.core.pursuit.discriminant import PursuitDiscriminant
 from restrap.core.pursuit.regression import PursuitRegressor
-from restrap.kinds.modelling.model_types import Model
 
 NUMBERS = ["a", "b", "c"]
 SEEDED = {"random_state": 0}

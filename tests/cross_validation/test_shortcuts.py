@@ -6,14 +6,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
+from restrap.analysis.modelling.model_types import Model
+from restrap.analysis.modelling.models import candidates_of
 from restrap.core.models.fitting import cross_predict, cross_predict_each, fit
 from restrap.core.models.problem import Features, Problem
 from restrap.core.splits.bootstrap import OutOfBag
 from restrap.core.splits.folds import Folds, Units
 from restrap.core.splits.schemes import Forward, Holdout, KFold, LeaveOut
 from restrap.kinds.cross_validation.trial import Trial
-from restrap.kinds.modelling.model_types import Model
-from restrap.kinds.modelling.models import candidates_of
 
 MODELS = TypeAdapter(list[Model])
 SPLITS = [KFold(4, 2), Holdout(0.3, 3), LeaveOut(), OutOfBag(4), OutOfBag(33), Forward(3, 4, 18)]

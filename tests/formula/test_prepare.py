@@ -1,8 +1,8 @@
 import pytest
 
+from restrap.analysis.prepare import Reach, prepared, reach
+from restrap.analysis.specs import Prepare
 from restrap.errors import InputError
-from restrap.kinds.common.prepare import Reach, prepared, reach
-from restrap.kinds.common.specs import Prepare
 from restrap.tables.outline import Outline
 from restrap.tables.sources import as_table
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import restrap
+from restrap.analysis.testing import rearrangement
 from restrap.errors import InputError
-from restrap.kinds.testing import rearrangement
 
 QUICK = settings(derandomize=True, deadline=None, max_examples=40)
 WHOLE = st.lists(st.integers(0, 6).map(Fraction), min_size=6, max_size=6)

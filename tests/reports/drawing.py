@@ -4,7 +4,7 @@ import json
 from functools import cache
 from xml.etree import ElementTree
 
-from restrap.kinds.reporting.svg import svg_of
+from restrap.reports.svg import svg_of
 
 
 @cache

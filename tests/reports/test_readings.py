@@ -12,8 +12,8 @@ from rich.console import Console
 
 import restrap
 from restrap.kinds.catalog import KINDS
-from restrap.kinds.reporting import by_name, plots, vega, wording
-from restrap.kinds.reporting.vega import Heading
+from restrap.reports import by_name, plots, vega, wording
+from restrap.reports.vega import Heading
 from tests.reports.drawing import marks, texts
 
 RANDOM = np.random.default_rng(0)

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import restrap
+from restrap.analysis.chunks import one_thread
 from restrap.jobs.codec import decode, encode
 from restrap.kinds import catalog
-from restrap.kinds.common.results import Notice
-from restrap.kinds.common.threads import one_thread
+from restrap.records import Notice
 from restrap.tables.outline import Outline
 from restrap.tables.sources import as_table
 

@@ -2,14 +2,14 @@ import numpy as np
 import polars as pl
 import pytest
 
+from restrap.analysis.modelling.dataset import problem_of
+from restrap.analysis.modelling.models import candidates_of
+from restrap.analysis.modelling.target import Target
 from restrap.core.models.candidates import Preparation
 from restrap.core.models.problem import Features
 from restrap.core.models.scoring import as_loss, score_rows
 from restrap.core.stability.panels import Sample, fit_panel
 from restrap.core.stability.reliance import Probe, Reliance
-from restrap.kinds.modelling.dataset import problem_of
-from restrap.kinds.modelling.models import candidates_of
-from restrap.kinds.modelling.target import Target
 from restrap.kinds.stability.spec import StabilitySpec
 
 

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics
 
+from restrap.analysis.resampling.design import compile_formulas
 from restrap.core.aggregates.catalog import AGGREGATES, METRICS
 from restrap.core.reducers import sums
 from restrap.core.reducers.reducer import Reducer
 from restrap.core.resampling.deletion import leave_one_out
-from restrap.kinds.resampling.design import compile_formulas
 from restrap.tables.outline import Outline
 
 

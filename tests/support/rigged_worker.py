@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from restrap.analysis.chunks import Analysis, Outcome
+from restrap.analysis.results import Result
 from restrap.errors import InputError
 from restrap.jobs.roles import run_role
 from restrap.kinds import catalog
-from restrap.kinds.common.results import Result
-from restrap.kinds.common.work import Analysis, Outcome
 from restrap_worker import worker
 
 

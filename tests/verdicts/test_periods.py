@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import restrap
+from restrap.analysis.prepare import prepared
+from restrap.analysis.specs import Prepare
+from restrap.analysis.structure import date_columns, time_ranks
 from restrap.errors import InputError
-from restrap.kinds.common.prepare import prepared
-from restrap.kinds.common.specs import Prepare
-from restrap.kinds.common.structure import date_columns, time_ranks
 from restrap.tables.outline import Outline
 
 MONTHS = [date(2017 + at // 12, at % 12 + 1, 1) for at in range(9, 45)]

@@ -5,10 +5,10 @@ import polars as pl
 import pytest
 
 import restrap
+from restrap.analysis.structure import clustered, grouping_columns, serial
 from restrap.core.splits.memory import autocorrelations, overlap, reach
 from restrap.errors import InputError
 from restrap.kinds import catalog
-from restrap.kinds.common.structure import clustered, grouping_columns, serial
 from restrap.local import compute
 from restrap.tables.outline import Outline
 

@@ -7,7 +7,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from restrap.jobs.errors import UnavailableError
-from restrap.kinds.common.results import Record
+from restrap.records import Record
 from restrap_api.metrics import exposition
 from restrap_api.problems import refusals
 from restrap_api.service import service_of

@@ -10,9 +10,9 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from restrap.kinds.common.results import Result
-from restrap.kinds.reporting.terminal import UNLIMITED_WIDTH
-from restrap.kinds.reporting.text import printable
+from restrap.analysis.results import Result
+from restrap.reports.terminal import UNLIMITED_WIDTH
+from restrap.reports.text import printable
 
 
 def show_json(records: object) -> None:

@@ -8,9 +8,9 @@ from restrap.cli.text import tell
 from restrap.errors import InputError, suggestion
 
 if TYPE_CHECKING:
-    from restrap.kinds.common.results import Comparison, Result
+    from restrap.analysis.results import Result
+    from restrap.records import Comparison
 
-_PASSING = {"better": {"better"}, "non_inferior": {"better", "non_inferior"}}
 _FILTERS = ("model", "metric")
 
 
@@ -18,7 +18,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("failing on a verdict")
     group.add_argument(
         "--require",
-        choices=_PASSING,
+        choices=("better", "non_inferior"),
         help=f"exit with {Exit.REQUIREMENT_NOT_MET} unless every comparison is at least this good",
     )
     for name in _FILTERS:
@@ -35,7 +35,9 @@ def check_options(given: argparse.Namespace) -> None:
 def judge(result: "Result", given: argparse.Namespace) -> Exit:
     if given.require is None:
         return Exit.DONE
-    short = [each for each in _judged(result, given) if each.verdict not in _PASSING[given.require]]
+    from restrap.analysis.comparing import failures  # `--help` loads no NumPy.
+
+    short = failures(_judged(result, given), given.require)
     for each in short:
         tell(f"{_subject(each)} is {each.verdict}, and {given.require} is required.")
     return Exit.REQUIREMENT_NOT_MET if short else Exit.DONE

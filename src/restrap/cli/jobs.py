@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from restrap.cli import gate
 from restrap.cli.exits import Exit
-from restrap.kinds.reporting.text import printable
+from restrap.reports.text import printable
 
 if TYPE_CHECKING:
     from restrap.client import Client

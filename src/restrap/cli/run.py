@@ -12,8 +12,8 @@ from restrap.cli.text import tell
 from restrap.errors import InputError
 
 if TYPE_CHECKING:
-    from restrap.kinds.common.results import Result
-    from restrap.kinds.common.specs import Spec
+    from restrap.analysis.results import Result
+    from restrap.analysis.specs import Spec
     from restrap.tables.options import ReadOptions
 
 # The fields of ReadOptions, which is too slow an import for `--help`.
@@ -97,7 +97,7 @@ def _read_spec(path: str) -> object:
 def _read_options(given: argparse.Namespace) -> "ReadOptions":
     from pydantic import ValidationError
 
-    from restrap.kinds.common.validation import explain
+    from restrap.analysis.specs import explain
     from restrap.tables.options import ReadOptions
 
     chosen = {name: value for name in READ_OPTIONS if (value := getattr(given, name)) is not None}

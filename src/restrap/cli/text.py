@@ -2,7 +2,7 @@
 
 import sys
 
-from restrap.kinds.reporting.text import printable
+from restrap.reports.text import printable
 
 
 def tell(message: str) -> None:

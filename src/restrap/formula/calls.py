@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from restrap.core.aggregates.catalog import AGGREGATES, Aggregate
+from restrap.core.aggregates.definition import CONSTANTS
 from restrap.errors import suggestion
 from restrap.formula.rows import ROW_FUNCTIONS, SHIFTS, RowCompiler
 from restrap.formula.syntax import Call, Constant, Name, Node
@@ -26,7 +27,7 @@ class AggregateCall:
 
     @property
     def row_expressions(self) -> list[Node]:
-        given = [node for node, takes in self.arguments if takes != "fraction"]
+        given = [node for node, takes in self.arguments if takes not in CONSTANTS]
         return [node for node in (*given, self.where, self.weight) if node is not None]
 
 
@@ -94,10 +95,10 @@ def _bind(node: Call) -> AggregateCall:
 
 
 def _check_type(node: Node, takes: str, compiler: RowCompiler) -> None:
-    if takes == "fraction":
-        value = node.value if isinstance(node, Constant) else None
-        if not isinstance(value, int | float) or not 0 <= value <= 1:
-            node.refuse("a number from 0 to 1 is needed here.")
+    if takes in CONSTANTS:
+        (low, high), value = CONSTANTS[takes], node.value if isinstance(node, Constant) else None
+        if not isinstance(value, int | float) or not low <= value <= high:
+            node.refuse(f"a number from {low} to {high} is needed here.")
         return
     found = compiler.compile(node).type
     if isinstance(node, Constant) and found == "text":

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import polars as pl
 
+from restrap.core.aggregates.definition import CONSTANTS
 from restrap.core.arrays import Array, Bools, Ints
 from restrap.formula.calls import AggregateCall
 from restrap.formula.syntax import Node, columns_in
@@ -14,7 +15,6 @@ from restrap.tables.columns import comparable, fractional_share
 # Standard errors take fourth powers of the values, and those have to fit in a float.
 _LARGEST = 1e70
 _FLOAT_ERROR = 0.005  # A softmax in bfloat16 can be off by this much.
-_OF_RANKS = ("roc_auc", "average_precision", "spearman", "ks")
 
 
 def check_values(
@@ -27,7 +27,7 @@ def check_values(
     if call.weight is not None:
         _check(call.weight, "weight", series[call.weight], covered, table)
     for node, takes in call.arguments:
-        if takes != "fraction":
+        if takes not in CONSTANTS:
             _check(node, takes, series[node], covered, table)
     labels = [node for node, takes in call.arguments if takes in ("classes", "answers")]
     if len(labels) == 2:
@@ -74,7 +74,7 @@ def check_covers_rows(call: AggregateCall, met: pl.Series, table: pl.DataFrame) 
 
 def check_magnitudes(call: AggregateCall, series: Mapping[Node, pl.Series]) -> None:
     covered = True if call.where is None else series[call.where].to_numpy() == 1
-    for node, takes in () if call.aggregate.name in _OF_RANKS else call.arguments:
+    for node, takes in () if call.aggregate.of_ranks else call.arguments:
         if takes in ("numbers", "predictors") and series[node].dtype.is_float():
             size = np.abs(series[node].to_numpy()).max(initial=0, where=covered)
             if size > _LARGEST or 0 < size < 1 / _LARGEST:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from restrap.core.aggregates.definition import CONSTANTS
 from restrap.core.aggregates.quantity import Quantity, constant
 from restrap.core.aggregates.rows import Rows
 from restrap.core.arrays import Array, Bools, Ints
@@ -201,7 +202,7 @@ class Builder:
         if answers := [node for node, takes in call.arguments if takes == "answers"]:
             shared = dict(zip(answers, arguments.groups(*answers, most=math.inf), strict=True))
         for node, takes in call.arguments:
-            if isinstance(node, Constant) and takes == "fraction":
+            if isinstance(node, Constant) and takes in CONSTANTS:
                 yield float(node.value)
             elif takes == "condition":
                 yield arguments.condition(node)

@@ -1,7 +1,7 @@
 """Parses a formula into a tree. Operators become calls, so the tree has three kinds of node."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NoReturn
 
@@ -98,6 +98,27 @@ def parse(text: str, field: str) -> Node:
     if len(text) > MAX_LENGTH:
         raise FormulaError(f"a formula may have {MAX_LENGTH:,} characters at most.", field=field)
     return _Parser(Source(text, field)).formula()
+
+
+def call_of(name: str, arguments: Sequence[str | float | Node], field: str) -> Call:
+    """A call on columns (by name), numbers or other calls, as if written in `field`."""
+    texts = (
+        each.text
+        if isinstance(each, Node)
+        else column(each)
+        if isinstance(each, str)
+        else repr(each)
+        for each in arguments
+    )
+    shown = list(texts)
+    source = Source(f"{name}({', '.join(shown)})", field)
+    nodes, start = [], len(name) + 1
+    for each, text in zip(arguments, shown, strict=True):
+        place = (source, start, start + len(text))
+        leaf = Name if isinstance(each, str) else Constant
+        nodes.append(each if isinstance(each, Node) else leaf(*place, each))  # type: ignore[arg-type]
+        start += len(text) + 2
+    return Call(source, 0, len(source.text), name, tuple(nodes))
 
 
 def literal(value: bool | int | float | str) -> str:

@@ -16,7 +16,9 @@ import numpy as np
 from pydantic import BaseModel
 
 _PLAIN = {type(None), bool, int, float, str, bytes, tuple, list, dict, set, frozenset}
-_PACKAGES = ("restrap.core.", "restrap.formula.", "restrap.kinds.", "restrap.tables.")
+_PACKAGES = tuple(
+    f"restrap.{name}" for name in ("analysis.", "core.", "formula.", "kinds.", "records", "tables.")
+)
 
 
 def encode(value: object) -> bytes:

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any, Literal, Self
 
 from restrap.errors import RestrapError
-from restrap.kinds.common.results import Notice, Record
+from restrap.records import Notice, Record
 from restrap.tables.outline import ColumnType
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]

@@ -6,13 +6,13 @@ from typing import Any, cast
 
 from pydantic_core import from_json, to_json
 
+from restrap.analysis.specs import Spec
 from restrap.errors import suggestion
 from restrap.jobs import parcels
 from restrap.jobs.errors import NoResultError, NotFoundError
 from restrap.jobs.ledger import Fields, moment
 from restrap.jobs.models import ENDED, JobProgress, Status
 from restrap.jobs.storage import Storage
-from restrap.kinds.common.specs import Spec
 
 
 def result_key(folder: str) -> str:

@@ -12,6 +12,7 @@ import polars as pl
 import psutil
 from redis import RedisError
 
+from restrap.analysis.chunks import Analysis, Outcome, one_thread
 from restrap.errors import RestrapError
 from restrap.jobs import codec, parcels
 from restrap.jobs.datasets import table_key
@@ -19,8 +20,6 @@ from restrap.jobs.errors import InternalError, NotFoundError, OutOfMemoryError, 
 from restrap.jobs.leases import Holder, Step
 from restrap.jobs.records import output_key, result_key, spec_json
 from restrap.kinds import catalog
-from restrap.kinds.common.threads import one_thread
-from restrap.kinds.common.work import Analysis, Outcome
 from restrap.tables.outline import Outline
 from restrap.tables.sources import as_table
 

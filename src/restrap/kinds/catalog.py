@@ -18,12 +18,11 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from restrap.analysis.chunks import Analysis
+from restrap.analysis.prepare import prepared
+from restrap.analysis.results import Result
+from restrap.analysis.specs import Spec, explain
 from restrap.errors import InputError, suggestion
-from restrap.kinds.common.prepare import prepared
-from restrap.kinds.common.results import Result
-from restrap.kinds.common.specs import Spec
-from restrap.kinds.common.validation import explain
-from restrap.kinds.common.work import Analysis
 from restrap.tables.outline import Outline
 
 T = TypeVar("T")

@@ -1,6 +1,6 @@
 """Test statistics that compare groups."""
 
-from restrap.core.aggregates.definition import aggregate, discrepancy
+from restrap.core.aggregates.definition import aggregate, aggregate_with
 from restrap.core.aggregates.moments import POSITIVE, var
 from restrap.core.aggregates.quantity import Quantity
 from restrap.core.aggregates.rows import Condition, Groups, Labels, Numbers, Rows
@@ -17,7 +17,7 @@ def welch_t(rows: Rows, x: Numbers, condition: Condition) -> Quantity:
     return (first.mean(x) - second.mean(x)) / variance.sqrt()
 
 
-@discrepancy
+@aggregate_with(one_sided=True)
 def anova_f(rows: Rows, x: Numbers, group: Labels) -> Quantity:
     centred, sizes = rows.centred(x), rows.sums(group)
     explained = (rows.sums(group, centred) ** 2).over(sizes).sum()
@@ -28,7 +28,7 @@ def anova_f(rows: Rows, x: Numbers, group: Labels) -> Quantity:
     return ratio.having(bounds=POSITIVE)
 
 
-@discrepancy
+@aggregate_with(one_sided=True)
 def chi2(rows: Rows, a: Labels, b: Labels) -> Quantity:
     """Pearson's statistic, n·(Σ O²/(row total · column total) − 1), with no correction."""
     if a.count * b.count > MAX_CELLS:
@@ -41,7 +41,7 @@ def chi2(rows: Rows, a: Labels, b: Labels) -> Quantity:
     return (rows.count() * association).having(bounds=POSITIVE)
 
 
-@discrepancy
+@aggregate_with(one_sided=True, of_ranks=True)
 def ks(rows: Rows, x: Numbers, condition: Condition) -> Quantity:
     """The largest gap between two empirical distribution functions."""
     return rows.ordered("ks", (x, condition)).having(bounds=(0.0, 1.0))

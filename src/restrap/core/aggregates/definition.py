@@ -9,10 +9,9 @@ from typing import Any, Literal, TypeVar, cast, get_args
 
 import numpy as np
 
-from restrap.core.aggregates.quantity import UNBOUNDED, Quantity
+from restrap.core.aggregates.quantity import UNBOUNDED, Bounds, Quantity
 
 Define = TypeVar("Define", bound=Callable[..., Any])
-Reads = Literal["value", "label", "score", "probability"]
 
 
 @dataclass(frozen=True)
@@ -22,11 +21,18 @@ class Parameter:
     repeats: bool
 
 
+# What a parameter takes, if it is one number and not a column; with that number's range.
+CONSTANTS: dict[str, Bounds] = {"fraction": (0, 1), "constant": UNBOUNDED}
+
+
 @dataclass(frozen=True)
 class Aggregate:
     name: str
     define: Callable[..., Quantity | dict[str, Quantity]]
     one_sided: bool = field(default=False, kw_only=True)
+    """Whether only large values are evidence against a null hypothesis."""
+    of_ranks: bool = field(default=False, kw_only=True)
+    """Whether only the order of its numbers matters."""
 
     @cached_property
     def parameters(self) -> list[Parameter]:
@@ -48,56 +54,97 @@ class Aggregate:
 
 @dataclass(frozen=True)
 class Metric(Aggregate):
-    """An aggregate of (truth, prediction)."""
+    """An aggregate of (truth, prediction), and all that other code may know of it.
 
-    reads: Reads
+    Its own parameters, such as a quantile, follow the columns in its definition.
+    """
+
+    reads: Literal["value", "label", "score", "probability"]
+    """What a prediction is to it."""
     higher_is_better: bool
-    bounds: tuple[float, float]
-    needs_positive: bool
+    bounds: Bounds
+    needs_positive: bool = False
     """Whether, with two classes, the value depends on which is positive."""
-    least_rows: int
+    least_rows: int = 0
     """The fewest rows, or rows of each class, on which its value is steady enough to be averaged
     with others. 0 for a plain mean over rows, which suits any number."""
-    averages_precision: bool
+    rests_on: Literal["predictions", "squared_error", "hits", "positive_hits"] = "predictions"
+    """What fixes its value, given the truth: only the mean squared error, only which rows are
+    right, or with two classes only which positive rows are."""
+    squared: bool = False
+    """Whether it grows as the square of the errors."""
+    relative: bool = False
+    """Whether it measures errors against the truth's own spread, which takes two rows."""
+    chance: float | None = None
+    """Its value for random predictions, if that is the same on every table."""
+    averages_precision: bool = False
     """Whether it averages precisions down a ranking, so that on few rows even a random order
     scores above a tie."""
+    constants: tuple[float, ...] = ()
+    """The values given to its parameters."""
+    text: str = ""
+    """How a spec wrote it, if with parameters."""
 
-    def apply(self, *arguments: object) -> Quantity:
-        """A definition may narrow the range for the arguments at hand."""
-        score = cast(Quantity, super().apply(*arguments))
+    def __call__(self, *arguments: object) -> Quantity:
+        """The score on some `Rows`. A definition may narrow `bounds` for the columns at hand."""
+        score = cast(Quantity, super().apply(*arguments, *self.constants))
         return score.having(bounds=self.bounds) if score.traits.bounds == UNBOUNDED else score
+
+    apply = __call__
+
+    @property
+    def key(self) -> str:
+        """Its name in a spec and in a result."""
+        return self.text or self.name
+
+    @property
+    def perfect(self) -> float:
+        return self.bounds[self.higher_is_better]
+
+    @property
+    def scale(self) -> Literal["binomial", "log", "linear"]:
+        """Where its error least depends on its size: as a rate, a loss, or a plain number."""
+        if self.reads in ("label", "score") and all(map(math.isfinite, self.bounds)):
+            return "binomial"
+        return "log" if math.isfinite(self.perfect) else "linear"
+
+    @property
+    def poolable(self) -> bool:
+        """Whether different fits' predictions may be scored together, which ranks may not."""
+        return not self.of_ranks
+
+    def needs_every_class(self, classes: int) -> bool:
+        return self.of_ranks or (self.least_rows > 0 and classes == 2)
 
 
 AGGREGATES: dict[str, Aggregate] = {}
 METRICS: dict[str, Metric] = {}
 
 
-def aggregate(define: Define) -> Define:
+def aggregate(define: Define, **properties: bool) -> Define:
     name = define.__name__.rstrip("_")
-    AGGREGATES[name] = Aggregate(name, define)
+    AGGREGATES[name] = Aggregate(name, define, **properties)
     return define
 
 
-def discrepancy(define: Define) -> Define:
-    """An aggregate of which only large values are evidence against a null hypothesis."""
-    AGGREGATES[define.__name__] = Aggregate(define.__name__, define, one_sided=True)
-    return define
+def aggregate_with(**properties: bool) -> Callable[[Define], Define]:
+    return lambda define: aggregate(define, **properties)
 
 
 def metric(
-    reads: Reads,
+    reads: Literal["value", "label", "score", "probability"],
     better: Literal["higher", "lower"],
-    bounds: tuple[float, float] = (0.0, math.inf),
-    *,
-    needs_positive: bool = False,
-    least_rows: int = 0,
-    averages_precision: bool = False,
-) -> Callable[[Define], Define]:
-    def register(define: Define) -> Define:
-        name = define.__name__
-        traits = (bounds, needs_positive, least_rows, averages_precision)
-        made = Metric(name, define, reads, better == "higher", *traits)
+    bounds: Bounds = (0.0, math.inf),
+    **properties: Any,
+) -> Callable[[Callable[..., Quantity]], Metric]:
+    """Registers a metric for every kind of job. `properties` are the other fields of `Metric`."""
+
+    def register(define: Callable[..., Quantity]) -> Metric:
+        name, of_ranks = define.__name__, reads == "score"
+        made = Metric(
+            name, define, reads, better == "higher", bounds, of_ranks=of_ranks, **properties
+        )
         AGGREGATES[name] = METRICS[name] = made
-        return define
+        return made
 
     return register

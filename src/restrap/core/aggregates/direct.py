@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from restrap.core.aggregates.catalog import METRICS
+from restrap.core.aggregates.catalog import metric_named
 from restrap.core.aggregates.leaves import observe
 from restrap.core.aggregates.rows import Groups, Rows
 from restrap.core.arrays import Array, Floats
@@ -24,7 +24,7 @@ def score(
     >>> score("mae", np.array([1.0, 2.0]), np.array([[1.0, 2.0], [2.0, 4.0]])).tolist()
     [0.0, 1.5]
     """
-    metric = METRICS[name]
+    metric = metric_named(name)
     per_class = classes is not None and metric.reads in ("score", "probability")
     columns = list(np.moveaxis(prediction, -2, 0)) if per_class else [prediction]
     given = [truth, *columns, *([] if weights is None else [weights])]

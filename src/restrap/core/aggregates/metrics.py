@@ -19,13 +19,13 @@ UNIT = (0.0, 1.0)
 _LEAST_PROBABILITY = float(np.finfo(float).eps)
 
 
-@metric("value", "lower")
+@metric("value", "lower", rests_on="squared_error", squared=True)
 def mse(rows: Rows, truth: Numbers, prediction: Numbers) -> Quantity:
     error = truth - prediction
     return rows.sum(error, error) / rows.sum()
 
 
-@metric("value", "lower", least_rows=10)
+@metric("value", "lower", least_rows=10, rests_on="squared_error")
 def rmse(rows: Rows, truth: Numbers, prediction: Numbers) -> Quantity:
     return mse(rows, truth, prediction).sqrt()
 
@@ -43,17 +43,25 @@ def mape(rows: Rows, truth: Numbers, prediction: Numbers) -> Quantity:
     return total / (rows.sum() * (1 - rows.sum(zero).present()) if zero.any() else rows.sum())
 
 
-@metric("value", "higher", (-math.inf, 1.0), least_rows=20)
+@metric(
+    "value",
+    "higher",
+    (-math.inf, 1.0),
+    least_rows=20,
+    rests_on="squared_error",
+    squared=True,
+    relative=True,
+)
 def r2(rows: Rows, truth: Numbers, prediction: Numbers) -> Quantity:
     return 1 - mse(rows, truth, prediction) / rows.spread(truth)
 
 
-@metric("label", "higher", UNIT)
+@metric("label", "higher", UNIT, rests_on="hits")
 def accuracy(rows: Rows, truth: Answers, prediction: Answers) -> Quantity:
     return rows.share(truth.codes == prediction.codes)
 
 
-@metric("label", "lower", UNIT)
+@metric("label", "lower", UNIT, rests_on="hits")
 def error_rate(rows: Rows, truth: Answers, prediction: Answers) -> Quantity:
     return rows.share(truth.codes != prediction.codes)
 
@@ -65,7 +73,7 @@ def precision(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
     return _macro(rows, truth, prediction, lambda _, called: called)
 
 
-@metric("label", "higher", UNIT, needs_positive=True, least_rows=1)
+@metric("label", "higher", UNIT, needs_positive=True, least_rows=1, rests_on="positive_hits")
 def recall(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
     if truth.binary:
         return rows.where(truth.codes).share(prediction.codes, "positive rows")
@@ -81,7 +89,7 @@ def f1(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
     return score.having(trials=((rows.where(truth.codes).count(), "positive rows"),))
 
 
-@metric("label", "higher", UNIT, least_rows=1)
+@metric("label", "higher", UNIT, least_rows=1, rests_on="hits")
 def balanced_accuracy(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
     hits, actual, _ = _confusion(rows, truth, prediction)
     return _rate(hits.over(actual).sum() / actual.present().sum(), rows, truth)
@@ -97,7 +105,7 @@ def mcc(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
     return _rate(agreement.over(scale.sqrt()), rows, truth)
 
 
-@metric("score", "higher", UNIT, least_rows=1)
+@metric("score", "higher", UNIT, least_rows=1, chance=0.5)
 def roc_auc(rows: Rows, truth: Classes, score: Numbers, *more: Numbers) -> Quantity:
     def area(positive: Bools, score: Floats) -> Quantity:
         pairs = rows.sum(positive) * rows.sum().excess_over(rows.sum(positive))

@@ -1,6 +1,6 @@
 """Statistics of sorted rows."""
 
-from restrap.core.aggregates.definition import aggregate
+from restrap.core.aggregates.definition import aggregate, aggregate_with
 from restrap.core.aggregates.moments import POSITIVE
 from restrap.core.aggregates.quantity import Quantity
 from restrap.core.aggregates.rows import Fraction, Numbers, Rows
@@ -47,6 +47,6 @@ def mad(rows: Rows, x: Numbers) -> Quantity:
     return rows.ordered("mad", (x,)).having(bounds=POSITIVE)
 
 
-@aggregate
+@aggregate_with(of_ranks=True)
 def spearman(rows: Rows, x: Numbers, y: Numbers) -> Quantity:
     return rows.ordered("spearman", (x, y)).having(bounds=(-1.0, 1.0))

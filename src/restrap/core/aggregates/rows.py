@@ -21,6 +21,7 @@ Probabilities = Annotated[Floats, "probabilities"]
 Condition = Annotated[Bools, "condition"]
 Counted = Annotated[Bools, "counted"]  # A condition; of anything else, that it has a value.
 Fraction = Annotated[float, "fraction"]
+Constant = Annotated[float, "constant"]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from restrap.core.aggregates.catalog import METRICS
+from restrap.core.aggregates.catalog import metric_named
 from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.core.models.candidates import INNER_FOLDS, Candidate, Preparation
 from restrap.core.models.pipeline import FitError, Fitted, Training
@@ -59,7 +59,7 @@ class HeldOut:
             width, real = problem.classes, self.folds.real
             cells = np.nonzero(real)[0] * width + self.truth[real]
             counts = np.bincount(cells, minlength=counts.size * width)
-        return bool(counts.min() < METRICS[metric].least_rows)
+        return bool(counts.min() < metric_named(metric).least_rows)
 
     def first(self, count: int) -> "HeldOut":
         """The first folds' predictions, without their training rows and logs."""

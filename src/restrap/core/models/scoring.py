@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from restrap.core.aggregates.catalog import METRICS
+from restrap.core.aggregates.catalog import metric_named
 from restrap.core.aggregates.direct import score
 from restrap.core.aggregates.leaves import observe
 from restrap.core.aggregates.quantity import Quantity
@@ -23,7 +23,7 @@ def score_rows(
     weights: Array | None = None,
 ) -> Floats:
     """The metric over the last axis, or NaN where it is undefined. Other axes broadcast."""
-    labels = METRICS[metric].reads in ("value", "label")
+    labels = metric_named(metric).reads in ("value", "label")
     given = prediction.values if labels else prediction.chances
     assert given is not None
     if problem.classes != 2:
@@ -56,7 +56,7 @@ def binomial_trials(problem: Problem, metric: str, truth: Array, made: Predictio
 
 def _quantity(problem: Problem, metric: str, truth: Array, made: Prediction) -> Quantity:
     """For one model's predictions."""
-    known, rows, classes = METRICS[metric], Rows(truth.size), problem.classes
+    known, rows, classes = metric_named(metric), Rows(truth.size), problem.classes
     if not classes:
         return known.apply(rows, truth.astype(float), made.values.astype(float))
 
@@ -79,10 +79,10 @@ def mean_defined(scores: Floats) -> Floats:
 
 def as_loss(metric: str, scores: Floats) -> Floats:
     """Lower is better, and undefined is worst."""
-    signed = -scores if METRICS[metric].higher_is_better else scores
+    signed = -scores if metric_named(metric).higher_is_better else scores
     return np.where(np.isnan(signed), np.inf, signed)
 
 
 def is_poolable(metric: str) -> bool:
     """A ranking is not: it would set the scores of different fits against each other."""
-    return METRICS[metric].reads != "score"
+    return metric_named(metric).reads != "score"

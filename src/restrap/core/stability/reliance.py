@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from restrap.core.aggregates.catalog import METRICS
+from restrap.core.aggregates.catalog import metric_named
 from restrap.core.arrays import Floats, Ints
 from restrap.core.models.logistic import softmax
 from restrap.core.models.pipeline import Fitted
@@ -84,7 +84,7 @@ class Reliance:
         for features, made in self._shuffled():
             change = score_rows(problem, metric, problem.target, made) - intact
             found[features] = np.where(np.abs(change) <= _ROUNDING * np.abs(intact), 0, change)
-        return 0 - found if METRICS[metric].higher_is_better else found
+        return 0 - found if metric_named(metric).higher_is_better else found
 
     def evidence(self) -> Floats:
         """The rise in squared error, or in the Brier score, in standard errors.

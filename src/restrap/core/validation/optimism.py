@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from restrap.core.aggregates.catalog import METRICS
+from restrap.core.aggregates.catalog import metric_named
 from restrap.core.arrays import Floats, Ints
 from restrap.core.models.problem import Prediction, Problem
 from restrap.core.models.scoring import score_rows
@@ -20,13 +20,13 @@ def point632(train: Floats, out_of_bag: Floats) -> Floats:
 
 def point632_plus(metric: str, train: Floats, out_of_bag: Floats, chance: Floats) -> Floats:
     """Equation 32 of Efron and Tibshirani (1997), with the overfitting rate held to [0, 1]."""
-    sign = -1 if METRICS[metric].higher_is_better else 1
+    sign = -1 if metric_named(metric).higher_is_better else 1
     room = np.maximum(sign * (chance - train), 0)
     excess = np.clip(sign * (out_of_bag - train), 0, room)
     rate = np.divide(excess, room, out=np.zeros_like(room), where=room > 0)
     rest = 1 - _HELD_OUT_WEIGHT
     extra = sign * excess * rest * _HELD_OUT_WEIGHT * rate / (1 - rest * rate)
-    return np.clip(point632(train, out_of_bag) + extra, *METRICS[metric].bounds)
+    return np.clip(point632(train, out_of_bag) + extra, *metric_named(metric).bounds)
 
 
 def no_information_score(problem: Problem, metric: str, made: Prediction) -> float:

@@ -6,6 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
+from restrap.analysis.chunks import Analysis, Outcome
+from restrap.analysis.resampling.dependence import dependence_notices
+from restrap.analysis.resampling.estimates import Judged, interval_of, judge, trimmed
+from restrap.analysis.resampling.schemes import BlockScheme
+from restrap.analysis.resampling.study import Chunk, Finding, Part, Study, replicates_table
 from restrap.core.intervals.choice import CLASSICS, Method, named
 from restrap.kinds.bootstrap.spec import (
     MAX_AUTO_RESAMPLES,
@@ -14,12 +19,7 @@ from restrap.kinds.bootstrap.spec import (
     BootstrapSpec,
     ConvergencePoint,
 )
-from restrap.kinds.common.results import Histogram, Notice
-from restrap.kinds.common.work import Analysis, Outcome
-from restrap.kinds.resampling.dependence import dependence_notices
-from restrap.kinds.resampling.estimates import Judged, interval_of, judge, trimmed
-from restrap.kinds.resampling.schemes import BlockScheme
-from restrap.kinds.resampling.study import Chunk, Finding, Part, Study, replicates_table
+from restrap.records import Histogram, Notice
 from restrap.tables.outline import Outline
 
 _FIRST_ROUND = 2000

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from restrap.kinds.bootstrap.spec import BootstrapEstimate, BootstrapResult
-from restrap.kinds.reporting import by_name, plots, scores, vega
-from restrap.kinds.reporting.by_name import Named
-from restrap.kinds.reporting.plots import Point, Series
-from restrap.kinds.reporting.shapes import Cells, Chart, Report, ReportTable, numbered, words
-from restrap.kinds.reporting.text import shown
-from restrap.kinds.reporting.vega import Heading
-from restrap.kinds.reporting.wording import counted, level, number
+from restrap.reports import by_name, plots, scores, vega
+from restrap.reports.by_name import Named
+from restrap.reports.plots import Point, Series
+from restrap.reports.shapes import Cells, Chart, Report, ReportTable, numbered, words
+from restrap.reports.text import shown
+from restrap.reports.vega import Heading
+from restrap.reports.wording import counted, level, number
 
 
 def report(result: BootstrapResult) -> Report:

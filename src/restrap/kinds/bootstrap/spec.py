@@ -4,10 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from restrap.formula.statistics import Formulas
-from restrap.kinds.common.results import Estimate, Histogram, Interval, Number, Record, Result
-from restrap.kinds.common.specs import Column, Formula, Spec, listed
-from restrap.kinds.resampling.design import (
+from restrap.analysis.resampling.design import (
     MAX_RESAMPLES,
     Columns,
     Design,
@@ -16,8 +13,12 @@ from restrap.kinds.resampling.design import (
     limit_work,
     numbered,
 )
-from restrap.kinds.resampling.limits import check_rows, check_scheme
-from restrap.kinds.resampling.schemes import AnyScheme, IidScheme
+from restrap.analysis.resampling.limits import check_rows, check_scheme
+from restrap.analysis.resampling.schemes import AnyScheme, IidScheme
+from restrap.analysis.results import Result
+from restrap.analysis.specs import Column, Formula, Spec, listed
+from restrap.formula.statistics import Formulas
+from restrap.records import Estimate, Histogram, Interval, Number, Record
 from restrap.tables.outline import Outline
 
 MAX_AUTO_RESAMPLES = 200_000

@@ -1,11 +1,11 @@
 """Runs a bootstrap test."""
 
+from restrap.analysis.resampling.design import Usable
+from restrap.analysis.testing.analysis import HypothesisAnalysis, Test
+from restrap.analysis.testing.rearrangement import shuffling
+from restrap.analysis.testing.rearranging import RearrangingTest
 from restrap.kinds.bootstrap_test.means import MeansTest
 from restrap.kinds.bootstrap_test.spec import BootstrapTestResult, BootstrapTestSpec
-from restrap.kinds.resampling.design import Usable
-from restrap.kinds.testing.analysis import HypothesisAnalysis, Test
-from restrap.kinds.testing.rearrangement import shuffling
-from restrap.kinds.testing.rearranging import RearrangingTest
 from restrap.tables.outline import Outline
 
 

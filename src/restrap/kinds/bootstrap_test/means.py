@@ -11,6 +11,15 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from restrap.analysis.chunks import spans
+from restrap.analysis.resampling.design import Usable
+from restrap.analysis.resampling.drawers import drawer_for
+from restrap.analysis.resampling.limits import check_sample
+from restrap.analysis.resampling.sample import Sample, arrange
+from restrap.analysis.resampling.schemes import IidScheme
+from restrap.analysis.testing.dependence import Context, influences_of
+from restrap.analysis.testing.intervals import IntervalCheck
+from restrap.analysis.testing.p_values import NullDistribution, Safeguard
 from restrap.core.arrays import Bools, Floats
 from restrap.core.draws.bits import key_for
 from restrap.core.reducers.reducer import Reducer
@@ -19,16 +28,7 @@ from restrap.formula.rows import RowCompiler
 from restrap.formula.syntax import parse
 from restrap.formula.values import evaluate
 from restrap.kinds.bootstrap_test.spec import BootstrapTestSpec
-from restrap.kinds.common.results import Notice
-from restrap.kinds.common.work import spans
-from restrap.kinds.resampling.design import Usable
-from restrap.kinds.resampling.drawers import drawer_for
-from restrap.kinds.resampling.limits import check_sample
-from restrap.kinds.resampling.sample import Sample, arrange
-from restrap.kinds.resampling.schemes import IidScheme
-from restrap.kinds.testing.dependence import Context, influences_of
-from restrap.kinds.testing.intervals import IntervalCheck
-from restrap.kinds.testing.p_values import NullDistribution, Safeguard
+from restrap.records import Notice
 from restrap.tables.columns import joint_codes, numbers
 from restrap.tables.outline import Outline
 

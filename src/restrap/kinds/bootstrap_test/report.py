@@ -1,8 +1,8 @@
 """How a bootstrap test reads."""
 
+from restrap.analysis.testing.reports import report_test
 from restrap.kinds.bootstrap_test.spec import BootstrapTestResult
-from restrap.kinds.reporting.shapes import Report
-from restrap.kinds.testing.reports import report_test
+from restrap.reports.shapes import Report
 
 
 def report(result: BootstrapTestResult) -> Report:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from functools import cached_property, partial
 
-from restrap.kinds.common.work import Analysis, Outcome
+from restrap.analysis.chunks import Analysis, Outcome
+from restrap.analysis.modelling.dataset import problem_of
 from restrap.kinds.cross_validation.evidence import Evidence
 from restrap.kinds.cross_validation.notices import notices
 from restrap.kinds.cross_validation.outputs import folds_table, periods, predictions_table
@@ -15,7 +16,6 @@ from restrap.kinds.cross_validation.spec import CrossValidationResult, CrossVali
 from restrap.kinds.cross_validation.steps import Finding, Step
 from restrap.kinds.cross_validation.studies import Studies
 from restrap.kinds.cross_validation.trial import Trial
-from restrap.kinds.modelling.dataset import problem_of
 from restrap.tables.outline import Outline
 
 

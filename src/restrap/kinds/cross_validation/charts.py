@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import partial
 
-from restrap.kinds.common.specs import Cell
+from restrap.analysis.specs import Cell
 from restrap.kinds.cross_validation.records import FoldPeriod, ValidatedModel, ValidatedScore
 from restrap.kinds.cross_validation.spec import CrossValidationResult
-from restrap.kinds.reporting import by_name, plots, scores, vega
-from restrap.kinds.reporting.by_name import Named
-from restrap.kinds.reporting.plots import Point, Series
-from restrap.kinds.reporting.shapes import Chart, numbered
-from restrap.kinds.reporting.text import shown
-from restrap.kinds.reporting.vega import Heading
-from restrap.kinds.reporting.wording import level
+from restrap.reports import by_name, plots, scores, vega
+from restrap.reports.by_name import Named
+from restrap.reports.plots import Point, Series
+from restrap.reports.shapes import Chart, numbered
+from restrap.reports.text import shown
+from restrap.reports.vega import Heading
+from restrap.reports.wording import level
 
 Models = Sequence[ValidatedModel]
 

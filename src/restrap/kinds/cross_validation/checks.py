@@ -4,24 +4,24 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from restrap.core.aggregates.catalog import METRICS
-from restrap.errors import InputError, suggestion
-from restrap.kinds.cross_validation.limits import check_work
-from restrap.kinds.cross_validation.setting import Setting, shown_by
-from restrap.kinds.cross_validation.small_folds import check_folds
-from restrap.kinds.modelling.default_split import is_open, reads_other_rows, shifts_target
-from restrap.kinds.modelling.dependence import Dependence, Rows, explaining, set_aside
-from restrap.kinds.modelling.features import features_of
-from restrap.kinds.modelling.model_types import BaselineModel, LinearModel, LogisticModel
-from restrap.kinds.modelling.splits import (
+from restrap.analysis.modelling.default_split import is_open, reads_other_rows, shifts_target
+from restrap.analysis.modelling.dependence import Dependence, Rows, explaining, set_aside
+from restrap.analysis.modelling.features import features_of
+from restrap.analysis.modelling.model_types import BaselineModel, LinearModel, LogisticModel
+from restrap.analysis.modelling.splits import (
     AutoSplit,
     LeaveOneOutSplit,
     PredefinedSplit,
     SplitSpec,
     TimeSeriesSplit,
 )
-from restrap.kinds.modelling.target import check_metrics, task_of
-from restrap.kinds.modelling.timeline import Timeline
+from restrap.analysis.modelling.target import check_metrics, task_of
+from restrap.analysis.modelling.timeline import Timeline
+from restrap.core.aggregates.catalog import metric_named
+from restrap.errors import InputError, suggestion
+from restrap.kinds.cross_validation.limits import check_work
+from restrap.kinds.cross_validation.setting import Setting, shown_by
+from restrap.kinds.cross_validation.small_folds import check_folds
 from restrap.tables.outline import Outline
 
 if TYPE_CHECKING:
@@ -146,7 +146,7 @@ def _with_baseline(spec: SpecT, setting: Setting) -> SpecT:
 
 
 def _check_split(setting: Setting) -> None:
-    ranks = [metric for metric in setting.metrics if METRICS[metric].reads == "score"]
+    ranks = [metric for metric in setting.metrics if metric_named(metric).reads == "score"]
     if ranks and isinstance(setting.split, LeaveOneOutSplit):
         raise InputError(
             f"{ranks[0]} ranks rows against each other, and leave-one-out predicts each with "

@@ -8,7 +8,7 @@ from math import exp, lgamma, log
 
 import numpy as np
 
-from restrap.core.aggregates.catalog import METRICS
+from restrap.core.aggregates.catalog import metric_named
 from restrap.core.arrays import Array, Floats, Ints
 from restrap.core.models.fitting import HeldOut, Log
 from restrap.core.models.problem import Prediction
@@ -137,13 +137,13 @@ class Evidence:
         """The most independent observations that a model's score can rest on."""
         problem, tested = self.trial.problem, int(self.sizes[1].sum())
         share = min(tested / problem.units.size, 1)
-        if not is_rate(METRICS[metric]):
+        if not is_rate(metric_named(metric)):
             return share * (problem.units.count if self._grouped else problem.units.size)
         share /= self._design_effect
-        if not METRICS[metric].least_rows:
+        if not metric_named(metric).least_rows:
             return share * problem.units.size
         counts = self.class_counts
-        if not (METRICS[metric].needs_positive and problem.classes == 2):
+        if not (metric_named(metric).needs_positive and problem.classes == 2):
             return float(share * counts.size**2 / (1 / counts).sum())
         most = 2 * share * counts[problem.positive]
         counted = binomial_trials(problem, metric, self._truth, self._pooled[model])
@@ -155,7 +155,7 @@ class Evidence:
         Leaving rows out makes their class the rarer one. So with classes of like size, it guesses
         wrong far more often than it would on new rows: under leave-one-out, every time.
         """
-        known = METRICS[self.setting.metrics[metric]]
+        known = metric_named(self.setting.metrics[metric])
         if known.reads != "label" or not self.setting.candidates[model].featureless:
             return 0.0
         change = np.nan_to_num(self.trained[model, metric] - self.values[model, metric])
@@ -163,7 +163,7 @@ class Evidence:
 
     def bias_between(self, metric: int, model: int, baseline: int) -> float:
         """How much of the model's score less the baseline's may come from the folds alone."""
-        if METRICS[self.setting.metrics[metric]].averages_precision:
+        if metric_named(self.setting.metrics[metric]).averages_precision:
             return float(self._chance_precisions[model] - self._chance_precisions[baseline])
         return self.leave_out_bias(metric, baseline) - self.leave_out_bias(metric, model)
 
@@ -180,12 +180,12 @@ class Evidence:
     def least_error(self, metric: int, *pair: int) -> float:
         """Of a difference. Two rates cannot be told apart more finely than by one row."""
         name, values = self.setting.metrics[metric], self.values[:, metric]
-        if not is_rate(METRICS[name]):
+        if not is_rate(metric_named(name)):
             return 0.0
         trials = min(self.trials(name, model) for model in pair)
         better, worse = sorted(pair, key=lambda model: float(as_loss(name, values[model])))
         by_chance = self.setting.candidates[better].featureless
-        return max(1 / trials, by_chance * chance_error(METRICS[name], values[worse], trials))
+        return max(1 / trials, by_chance * chance_error(metric_named(name), values[worse], trials))
 
     def _refitting_error(self, metric: int, gap: float) -> float:
         """The error in a loss, or a difference of losses, that two folds or very many hide.
@@ -194,7 +194,7 @@ class Evidence:
         Ten folds show that in their scores. Very many have nearly the same fit, and two mirror each
         other. The `gap` between held-out and training losses is 2pσ²/n, so it measures p.
         """
-        known, units = METRICS[self.setting.metrics[metric]], self.trial.problem.units
+        known, units = metric_named(self.setting.metrics[metric]), self.trial.problem.units
         if is_rate(known) or units.times is not None or not self._folds_agree:
             return 0.0
         loss = np.nanmin(np.abs(self.held_out[:, metric] - known.bounds[known.higher_is_better]))

@@ -1,9 +1,9 @@
 """How much work a cross-validation is, and how much is too much."""
 
+from restrap.analysis.modelling.features import shape_of
 from restrap.core.models.candidates import Candidate, Shape
 from restrap.errors import LimitError
 from restrap.kinds.cross_validation.setting import CURVE_FOLDS, HALVINGS, Setting
-from restrap.kinds.modelling.features import shape_of
 from restrap.tables.outline import Outline
 
 MAX_FITS = 250_000

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from restrap.analysis.modelling.default_split import is_open
+from restrap.analysis.modelling.dependence import dependence_notice, described
+from restrap.analysis.modelling.features import feature_notices
+from restrap.analysis.modelling.splits import PredefinedSplit
 from restrap.core.models.fitting import Log
-from restrap.kinds.common.results import Notice
 from restrap.kinds.cross_validation.evidence import Evidence
 from restrap.kinds.cross_validation.records import ValidatedModel
 from restrap.kinds.cross_validation.setting import Setting, shown_by
-from restrap.kinds.modelling.default_split import is_open
-from restrap.kinds.modelling.dependence import dependence_notice, described
-from restrap.kinds.modelling.features import feature_notices
-from restrap.kinds.modelling.splits import PredefinedSplit
+from restrap.records import Notice
 
 _MOST_PER_CODE = 20
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import polars as pl
 
+from restrap.analysis.modelling.splits import TimeSeriesSplit
 from restrap.core.arrays import Floats, Ints
 from restrap.core.models.fitting import HeldOut
 from restrap.kinds.cross_validation.evidence import Evidence
 from restrap.kinds.cross_validation.records import FoldPeriod
 from restrap.kinds.cross_validation.trial import pooled
-from restrap.kinds.modelling.splits import TimeSeriesSplit
 
 
 def folds_table(evidence: Evidence) -> pl.DataFrame:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from restrap.kinds.common.work import spans
+from restrap.analysis.chunks import spans
 from restrap.kinds.cross_validation.limits import fold_seconds
 from restrap.kinds.cross_validation.setting import CURVE_FOLDS, HALVINGS, Setting
 from restrap.kinds.cross_validation.steps import Step, Study

@@ -7,16 +7,16 @@ from math import comb
 
 import numpy as np
 
-from restrap.core.aggregates.catalog import METRICS
+from restrap.analysis.comparing import Difference, compare
+from restrap.core.aggregates.catalog import metric_named
 from restrap.core.arrays import Floats
 from restrap.core.models.candidates import Candidate
 from restrap.core.models.scoring import as_loss, bounds_of
 from restrap.core.validation.rearrange import permutation_p_value
 from restrap.core.validation.uncertainty import Uncertainty, score_interval
-from restrap.kinds.common.comparisons import holm, verdict
-from restrap.kinds.common.results import Comparison, Estimate, Histogram, Interval
 from restrap.kinds.cross_validation.evidence import Evidence
 from restrap.kinds.cross_validation.records import LearningPoint, ValidatedModel, ValidatedScore
+from restrap.records import Comparison, Estimate, Histogram, Interval
 
 _SHOWN_FOLDS = 200
 
@@ -137,7 +137,7 @@ class Ranking:
         self, metric: str, model: int, value: float, spread: Uncertainty
     ) -> tuple[float, float]:
         trials, bounds = self.evidence.trials(metric, model), self._bounds[metric]
-        return score_interval(METRICS[metric], bounds, value, spread, self.level, trials)
+        return score_interval(metric_named(metric), bounds, value, spread, self.level, trials)
 
     def _interval(self, method: str, low: float, high: float) -> Interval:
         return Interval(method=method, level=self.level, low=low, high=high)
@@ -176,24 +176,10 @@ class Ranking:
 
     def _compared(self, metric: str, baseline: int, unseen_pairs: int) -> list[Comparison]:
         others = [place for place in range(len(self.candidates)) if place != baseline]
-        found = [self._difference(metric, place, baseline) for place in others]
-        adjusted = holm([*(p_value for _, p_value in found), *[1.0] * unseen_pairs])
-        rises = METRICS[metric].higher_is_better
-        return [
-            Comparison(
-                model=self.candidates[place].name,
-                baseline=self.candidates[baseline].name,
-                metric=metric,
-                difference=difference,
-                p_value=p_value,
-                verdict=verdict(
-                    difference.value or 0, p_value, higher_is_better=rises, confidence=self.level
-                ),
-            )
-            for place, (difference, _), p_value in zip(others, found, adjusted, strict=False)
-        ]
+        differences = [self._difference(metric, place, baseline) for place in others]
+        return compare(differences, self.level, unseen=unseen_pairs)
 
-    def _difference(self, metric: str, model: int, baseline: int) -> tuple[Estimate, float]:
+    def _difference(self, metric: str, model: int, baseline: int) -> Difference:
         evidence, place = self.evidence, self.metrics.index(metric)
         own, other = evidence.values[[model, baseline], place]
         least = max(
@@ -202,7 +188,7 @@ class Ranking:
             1e-10 * abs(own),
         )
         found = evidence.uncertainty(place, model, baseline)
-        found = found.of_difference(METRICS[metric], least, evidence.class_counts)
+        found = found.of_difference(metric_named(metric), least, evidence.class_counts)
         found = found.no_surer_than(evidence.least_p_value, own - other)
         value, half = own - other, found.quantile(self.level) * found.std_error
         # The test and the interval must hold whether or not the bias is taken out.
@@ -211,4 +197,6 @@ class Ranking:
         span = self._bounds[metric][1] - self._bounds[metric][0]
         interval = self._interval(evidence.method, *np.clip([low - half, high + half], -span, span))
         estimate = Estimate(name=metric, value=value, std_error=found.std_error, interval=interval)
-        return estimate, found.p_value(float(np.clip(0, low, high)))
+        names = (self.candidates[each].name for each in (model, baseline))
+        p_value = found.p_value(float(np.clip(0, low, high)))
+        return Difference(next(names), next(names), metric_named(metric), estimate, p_value)

@@ -2,8 +2,8 @@
 
 from pydantic import JsonValue
 
-from restrap.kinds.common.results import Estimate, Histogram, Number, Record
-from restrap.kinds.common.specs import Cell
+from restrap.analysis.specs import Cell
+from restrap.records import Estimate, Histogram, Number, Record
 
 
 class ValidatedScore(Estimate):

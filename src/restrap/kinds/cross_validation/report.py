@@ -5,10 +5,10 @@ from functools import partial
 from restrap.kinds.cross_validation.charts import charts
 from restrap.kinds.cross_validation.records import ValidatedModel
 from restrap.kinds.cross_validation.spec import CrossValidationResult
-from restrap.kinds.reporting import scores, wording
-from restrap.kinds.reporting.shapes import Cells, Report, ReportTable, words
-from restrap.kinds.reporting.text import shown
-from restrap.kinds.reporting.wording import counted, number
+from restrap.reports import scores, wording
+from restrap.reports.shapes import Cells, Report, ReportTable, words
+from restrap.reports.text import shown
+from restrap.reports.wording import counted, number
 
 
 def report(result: CrossValidationResult) -> Report:

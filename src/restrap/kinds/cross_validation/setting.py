@@ -8,23 +8,23 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from restrap.core.models.candidates import Candidate
-from restrap.core.splits.folds import Units
-from restrap.kinds.common.prepare import Reach, reach
-from restrap.kinds.common.specs import listed
-from restrap.kinds.modelling.copies import Copies
-from restrap.kinds.modelling.dataset import UsedRows, used_rows
-from restrap.kinds.modelling.default_split import is_open
-from restrap.kinds.modelling.dependence import Dependence, Rows, group_codes
-from restrap.kinds.modelling.models import candidates_of
-from restrap.kinds.modelling.splits import (
+from restrap.analysis.modelling.copies import Copies
+from restrap.analysis.modelling.dataset import UsedRows, used_rows
+from restrap.analysis.modelling.default_split import is_open
+from restrap.analysis.modelling.dependence import Dependence, Rows, group_codes
+from restrap.analysis.modelling.models import candidates_of
+from restrap.analysis.modelling.splits import (
     AutoSplit,
     LeaveOneOutSplit,
     SplitSpec,
     Splittable,
     TimeSeriesSplit,
 )
-from restrap.kinds.modelling.target import Target
+from restrap.analysis.modelling.target import Target
+from restrap.analysis.prepare import Reach, reach
+from restrap.analysis.specs import listed
+from restrap.core.models.candidates import Candidate
+from restrap.core.splits.folds import Units
 from restrap.tables.outline import Outline
 
 if TYPE_CHECKING:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from restrap.core.aggregates.catalog import METRICS
+from restrap.analysis.modelling.splits import BootstrapSplit, SplitSpec
+from restrap.core.aggregates.catalog import metric_named
 from restrap.core.arrays import Ints
 from restrap.core.models.scoring import is_poolable
 from restrap.core.splits.schemes import Forward, Holdout, KFold, LeaveOut, Predefined
 from restrap.errors import InputError, LimitError
 from restrap.kinds.cross_validation.setting import Setting
-from restrap.kinds.modelling.splits import BootstrapSplit, SplitSpec
 
 MAX_POOLED = 20_000_000
 
@@ -21,7 +21,7 @@ def check_folds(setting: Setting, split: SplitSpec) -> None:
 
     `split` has its defaults filled in.
     """
-    needy = [metric for metric in setting.metrics if METRICS[metric].least_rows]
+    needy = [metric for metric in setting.metrics if metric_named(metric).least_rows]
     if not needy:
         return
     contents = _contents(setting, split)
@@ -55,13 +55,15 @@ def pooled_metrics(setting: Setting) -> frozenset[str]:
         isinstance(scheme, Forward) and scheme.test_size == 1 and untied
     ):
         return frozenset(setting.metrics)
-    needy = [metric for metric in setting.metrics if METRICS[metric].least_rows]
+    needy = [metric for metric in setting.metrics if metric_named(metric).least_rows]
     return frozenset(_too_small(needy, _contents(setting, setting.split)) if needy else ())
 
 
 def _too_small(metrics: list[str], contents: Ints) -> list[str]:
     fewest = contents.min()
-    return [each for each in metrics if is_poolable(each) and fewest < METRICS[each].least_rows]
+    return [
+        each for each in metrics if is_poolable(each) and fewest < metric_named(each).least_rows
+    ]
 
 
 def _contents(setting: Setting, split: SplitSpec) -> Ints:

@@ -4,13 +4,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from restrap.kinds.common.results import Comparison, Result
-from restrap.kinds.common.specs import Cell, Column, MetricName, Spec
+from restrap.analysis.modelling.default_split import SplitField
+from restrap.analysis.modelling.model_types import Model
+from restrap.analysis.modelling.target import Task
+from restrap.analysis.results import Result
+from restrap.analysis.specs import Cell, Column, MetricName, Spec
 from restrap.kinds.cross_validation.checks import checked
 from restrap.kinds.cross_validation.records import FoldPeriod, ValidatedModel
-from restrap.kinds.modelling.default_split import SplitField
-from restrap.kinds.modelling.model_types import Model
-from restrap.kinds.modelling.target import Task
+from restrap.records import Comparison
 from restrap.tables.outline import Outline
 
 Fractions = Annotated[list[Annotated[float, Field(gt=0, le=1)]], Field(min_length=1, max_length=20)]

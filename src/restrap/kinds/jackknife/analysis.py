@@ -8,9 +8,10 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from restrap.analysis.chunks import Analysis, Outcome
+from restrap.analysis.resampling.dependence import dependence_notices
+from restrap.analysis.resampling.design import AvailableCases, distinct_names
 from restrap.core.arrays import Floats
-from restrap.kinds.common.results import Notice
-from restrap.kinds.common.work import Analysis, Outcome
 from restrap.kinds.jackknife.deleter import Deleter, Jackknifed
 from restrap.kinds.jackknife.spec import (
     Influence,
@@ -18,8 +19,7 @@ from restrap.kinds.jackknife.spec import (
     JackknifeResult,
     JackknifeSpec,
 )
-from restrap.kinds.resampling.dependence import dependence_notices
-from restrap.kinds.resampling.design import AvailableCases, distinct_names
+from restrap.records import Notice
 from restrap.tables.columns import codes, plain
 from restrap.tables.outline import Outline
 

@@ -7,6 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
+from restrap.analysis.chunks import spans
+from restrap.analysis.resampling.design import Usable
+from restrap.analysis.resampling.estimates import interval_of
+from restrap.analysis.resampling.limits import check_sample
+from restrap.analysis.resampling.sample import arrange, unit_order
 from restrap.core.arrays import Floats, Ints
 from restrap.core.draws.bits import key_for
 from restrap.core.draws.scheme import Scheme
@@ -16,13 +21,8 @@ from restrap.core.reducers.reducer import Reducer
 from restrap.core.resampling import deletion
 from restrap.core.resampling.replicates import replicate
 from restrap.formula.statistics import Statistic
-from restrap.kinds.common.results import Interval
-from restrap.kinds.common.work import spans
 from restrap.kinds.jackknife.spec import MOST_DELETIONS, JackknifeSpec
-from restrap.kinds.resampling.design import Usable
-from restrap.kinds.resampling.estimates import interval_of
-from restrap.kinds.resampling.limits import check_sample
-from restrap.kinds.resampling.sample import arrange, unit_order
+from restrap.records import Interval
 
 _MOST_RESCANNED_UNITS = 20_000  # Past this, rescanning for each unit would grow as n².
 

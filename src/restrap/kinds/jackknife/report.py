@@ -1,12 +1,12 @@
 """How a jackknife reads."""
 
 from restrap.kinds.jackknife.spec import Influence, JackknifeEstimate, JackknifeResult
-from restrap.kinds.reporting import by_name, scores
-from restrap.kinds.reporting.by_name import Named
-from restrap.kinds.reporting.shapes import Cells, Chart, Report, ReportTable, numbered, words
-from restrap.kinds.reporting.text import shown
-from restrap.kinds.reporting.vega import Heading
-from restrap.kinds.reporting.wording import number
+from restrap.reports import by_name, scores
+from restrap.reports.by_name import Named
+from restrap.reports.shapes import Cells, Chart, Report, ReportTable, numbered, words
+from restrap.reports.text import shown
+from restrap.reports.vega import Heading
+from restrap.reports.wording import number
 
 
 def report(result: JackknifeResult) -> Report:

@@ -4,12 +4,13 @@ from typing import Literal, Self
 
 from pydantic import Field
 
+from restrap.analysis.resampling.design import Design, compile_formulas, limit_work, numbered
+from restrap.analysis.resampling.limits import check_rows
+from restrap.analysis.results import Result
+from restrap.analysis.specs import Cell, Column, Formula, Spec
 from restrap.errors import InputError
 from restrap.formula.statistics import Formulas
-from restrap.kinds.common.results import Estimate, Number, Record, Result
-from restrap.kinds.common.specs import Cell, Column, Formula, Spec
-from restrap.kinds.resampling.design import Design, compile_formulas, limit_work, numbered
-from restrap.kinds.resampling.limits import check_rows
+from restrap.records import Estimate, Number, Record
 from restrap.tables.outline import Outline
 
 MOST_DELETIONS = 9999

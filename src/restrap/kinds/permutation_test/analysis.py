@@ -1,14 +1,14 @@
 """Runs a permutation test."""
 
-from restrap.kinds.common.specs import listed
+from restrap.analysis.resampling.design import Usable
+from restrap.analysis.resampling.limits import check_sample
+from restrap.analysis.resampling.sample import arrange
+from restrap.analysis.specs import listed
+from restrap.analysis.testing.analysis import HypothesisAnalysis, Test
+from restrap.analysis.testing.checks import statistic_formulas
+from restrap.analysis.testing.rearrangement import shuffling, swapping
+from restrap.analysis.testing.rearranging import RearrangingTest
 from restrap.kinds.permutation_test.spec import PermutationTestResult, PermutationTestSpec
-from restrap.kinds.resampling.design import Usable
-from restrap.kinds.resampling.limits import check_sample
-from restrap.kinds.resampling.sample import arrange
-from restrap.kinds.testing.analysis import HypothesisAnalysis, Test
-from restrap.kinds.testing.checks import statistic_formulas
-from restrap.kinds.testing.rearrangement import shuffling, swapping
-from restrap.kinds.testing.rearranging import RearrangingTest
 from restrap.tables.outline import Outline
 
 

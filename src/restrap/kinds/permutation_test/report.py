@@ -1,8 +1,8 @@
 """How a permutation test reads."""
 
+from restrap.analysis.testing.reports import report_test
 from restrap.kinds.permutation_test.spec import PermutationTestResult
-from restrap.kinds.reporting.shapes import Report
-from restrap.kinds.testing.reports import report_test
+from restrap.reports.shapes import Report
 
 
 def report(result: PermutationTestResult) -> Report:

@@ -4,10 +4,10 @@ from typing import Literal, Self
 
 from pydantic import Field
 
+from restrap.analysis.specs import Column, Formula
+from restrap.analysis.testing.checks import check_statistic, statistic_formulas
+from restrap.analysis.testing.models import HypothesisResult, HypothesisSpec
 from restrap.errors import InputError
-from restrap.kinds.common.specs import Column, Formula
-from restrap.kinds.testing.checks import check_statistic, statistic_formulas
-from restrap.kinds.testing.models import HypothesisResult, HypothesisSpec
 from restrap.tables.outline import Outline
 
 

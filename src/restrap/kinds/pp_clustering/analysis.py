@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from restrap.analysis.chunks import Outcome
+from restrap.analysis.pursuit.rounds import ClusteringRounds, Findings
+from restrap.analysis.pursuit.summary import Summary
 from restrap.core.pursuit.clustering import Clustering
-from restrap.kinds.common.work import Outcome
 from restrap.kinds.pp_clustering.spec import PpClusteringResult, PpClusteringSpec
-from restrap.kinds.pursuit.rounds import ClusteringRounds, Findings
-from restrap.kinds.pursuit.summary import Summary
 
 
 class PpClustering(ClusteringRounds[PpClusteringSpec]):

@@ -5,6 +5,9 @@ from functools import cached_property
 
 import polars as pl
 
+from restrap.analysis.chunks import Analysis, Outcome
+from restrap.analysis.pursuit.indicators import Indicators
+from restrap.analysis.pursuit.results import ROWS_SHOWN
 from restrap.core.arrays import Array, Floats
 from restrap.core.pursuit import components
 from restrap.core.pursuit.axes import project, to_unit_range
@@ -12,16 +15,13 @@ from restrap.core.pursuit.components import Components
 from restrap.core.pursuit.grouping import ranks, scores_along
 from restrap.core.streams import stream
 from restrap.errors import InputError
-from restrap.kinds.common.results import Histogram
-from restrap.kinds.common.work import Analysis, Outcome
 from restrap.kinds.pp_components.spec import (
     CompositeRow,
     PpComponentsResult,
     PpComponentsSpec,
     PursuitComponent,
 )
-from restrap.kinds.pursuit.indicators import Indicators
-from restrap.kinds.pursuit.results import ROWS_SHOWN
+from restrap.records import Histogram
 
 
 class PpComponents(Analysis[PpComponentsSpec, int, Components]):

@@ -1,13 +1,13 @@
 """How components read."""
 
+from restrap.analysis.pursuit import reports
 from restrap.kinds.pp_components.spec import PpComponentsResult, PursuitComponent
-from restrap.kinds.pursuit import reports
-from restrap.kinds.reporting import by_name, plots
-from restrap.kinds.reporting.by_name import Named
-from restrap.kinds.reporting.plots import Point, Series
-from restrap.kinds.reporting.shapes import Cells, Chart, Report, ReportTable, words
-from restrap.kinds.reporting.vega import Heading
-from restrap.kinds.reporting.wording import number, percent
+from restrap.reports import by_name, plots
+from restrap.reports.by_name import Named
+from restrap.reports.plots import Point, Series
+from restrap.reports.shapes import Cells, Chart, Report, ReportTable, words
+from restrap.reports.vega import Heading
+from restrap.reports.wording import number, percent
 
 
 def report(result: PpComponentsResult) -> Report:

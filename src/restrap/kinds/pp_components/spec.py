@@ -4,10 +4,11 @@ from typing import Literal, Self
 
 from pydantic import Field
 
+from restrap.analysis.pursuit.results import RankedRow
+from restrap.analysis.pursuit.specs import MOST_FEATURES, RankingFields
+from restrap.analysis.results import Result
 from restrap.errors import LimitError
-from restrap.kinds.common.results import Histogram, Record, Result
-from restrap.kinds.pursuit.results import RankedRow
-from restrap.kinds.pursuit.specs import MOST_FEATURES, RankingFields
+from restrap.records import Histogram, Record
 from restrap.tables.outline import Outline
 
 _MOST_ROBUST_FEATURES = 100

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
+from restrap.analysis.chunks import Outcome
+from restrap.analysis.pursuit.results import ROWS_SHOWN
+from restrap.analysis.pursuit.rounds import ClusteringRounds, Findings
+from restrap.analysis.pursuit.summary import Summary
 from restrap.core.arrays import Floats
 from restrap.core.pursuit.clustering import Clustering
 from restrap.core.pursuit.criteria import best_action, classical_criteria, favourites
-from restrap.kinds.common.work import Outcome
 from restrap.kinds.pp_decision.spec import DecisionCriterion, PpDecisionResult, PpDecisionSpec
-from restrap.kinds.pursuit.results import ROWS_SHOWN
-from restrap.kinds.pursuit.rounds import ClusteringRounds, Findings
-from restrap.kinds.pursuit.summary import Summary
 from restrap.tables.columns import plain
 
 

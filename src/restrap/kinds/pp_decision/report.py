@@ -1,10 +1,10 @@
 """How a decision reads."""
 
+from restrap.analysis.pursuit import reports
 from restrap.kinds.pp_decision.spec import DecisionAction, DecisionCriterion, PpDecisionResult
-from restrap.kinds.pursuit import reports
-from restrap.kinds.reporting.shapes import Cells, Report, ReportTable, words
-from restrap.kinds.reporting.text import shown
-from restrap.kinds.reporting.wording import counted, listing, number
+from restrap.reports.shapes import Cells, Report, ReportTable, words
+from restrap.reports.text import shown
+from restrap.reports.wording import counted, listing, number
 
 
 def report(result: PpDecisionResult) -> Report:

@@ -6,11 +6,11 @@ from typing import Literal
 import polars as pl
 from pydantic import Field
 
-from restrap.kinds.common.results import Number, Record
-from restrap.kinds.common.specs import Cell
-from restrap.kinds.modelling.target import modest_numbers
-from restrap.kinds.pursuit.results import ClusteredRow, ClusteringOutput
-from restrap.kinds.pursuit.specs import ClusteringFields, PursuitWindow, Window
+from restrap.analysis.modelling.target import modest_numbers
+from restrap.analysis.pursuit.results import ClusteredRow, ClusteringOutput
+from restrap.analysis.pursuit.specs import ClusteringFields, PursuitWindow, Window
+from restrap.analysis.specs import Cell
+from restrap.records import Number, Record
 
 
 class DecisionAction(ClusteredRow):

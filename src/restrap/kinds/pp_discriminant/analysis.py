@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from restrap.analysis.pursuit.indicators import records
+from restrap.analysis.pursuit.model_analysis import ModelAnalysis, WholeFit
 from restrap.core.arrays import Array, Floats
 from restrap.core.pursuit.discriminant import PursuitDiscriminant
 from restrap.kinds.pp_discriminant.spec import PpDiscriminantResult, PpDiscriminantSpec
-from restrap.kinds.pursuit.indicators import records
-from restrap.kinds.pursuit.model_analysis import ModelAnalysis, WholeFit
 
 
 class PpDiscriminant(ModelAnalysis[PpDiscriminantSpec]):

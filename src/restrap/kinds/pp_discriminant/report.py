@@ -1,17 +1,17 @@
 """How a projection pursuit discriminant reads."""
 
+from restrap.analysis.pursuit import reports
+from restrap.analysis.pursuit.model_reports import report_model
 from restrap.kinds.pp_discriminant.spec import (
     DiscriminantAxis,
     PpDiscriminantResult,
     ProjectedPoint,
 )
-from restrap.kinds.pursuit import reports
-from restrap.kinds.pursuit.model_reports import report_model
-from restrap.kinds.reporting import plots, scores
-from restrap.kinds.reporting.plots import Point, Series
-from restrap.kinds.reporting.shapes import Cells, Chart, Report, ReportTable, numbered, words
-from restrap.kinds.reporting.vega import Heading
-from restrap.kinds.reporting.wording import counted, percent
+from restrap.reports import plots, scores
+from restrap.reports.plots import Point, Series
+from restrap.reports.shapes import Cells, Chart, Report, ReportTable, numbered, words
+from restrap.reports.vega import Heading
+from restrap.reports.wording import counted, percent
 
 
 def report(result: PpDiscriminantResult) -> Report:

@@ -2,12 +2,12 @@
 
 from typing import ClassVar, Literal
 
-from restrap.kinds.common.results import Record
-from restrap.kinds.common.specs import Cell
-from restrap.kinds.modelling.model_types import BaselineModel, PursuitDiscriminantModel
-from restrap.kinds.modelling.models import Count, ModelSpec, Share
-from restrap.kinds.modelling.target import Task
-from restrap.kinds.pursuit.model_specs import ModelFields, ModelOutput
+from restrap.analysis.modelling.model_types import BaselineModel, PursuitDiscriminantModel
+from restrap.analysis.modelling.models import Count, ModelSpec, Share
+from restrap.analysis.modelling.target import Task
+from restrap.analysis.pursuit.model_specs import ModelFields, ModelOutput
+from restrap.analysis.specs import Cell
+from restrap.records import Record
 
 
 class DiscriminantAxis(Record):

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
+from restrap.analysis.chunks import Outcome
+from restrap.analysis.pursuit.rounds import ClusteringRounds, Findings
+from restrap.analysis.pursuit.summary import Summary
 from restrap.core.pursuit.clustering import Clustering
 from restrap.core.pursuit.indices import Index
-from restrap.kinds.common.work import Outcome
 from restrap.kinds.pp_dynamic_clustering.spec import (
     PpDynamicClusteringResult,
     PpDynamicClusteringSpec,
 )
-from restrap.kinds.pursuit.rounds import ClusteringRounds, Findings
-from restrap.kinds.pursuit.summary import Summary
 
 
 class PpDynamicClustering(ClusteringRounds[PpDynamicClusteringSpec]):

@@ -1,8 +1,8 @@
 """How a dynamic clustering reads."""
 
+from restrap.analysis.pursuit.reports import report_clustering
 from restrap.kinds.pp_dynamic_clustering.spec import PpDynamicClusteringResult
-from restrap.kinds.pursuit.reports import report_clustering
-from restrap.kinds.reporting.shapes import Report
+from restrap.reports.shapes import Report
 
 
 def report(result: PpDynamicClusteringResult) -> Report:

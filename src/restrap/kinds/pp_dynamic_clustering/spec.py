@@ -4,8 +4,8 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from restrap.kinds.pursuit.results import ClusteringOutput
-from restrap.kinds.pursuit.specs import FreeClusteringFields
+from restrap.analysis.pursuit.results import ClusteringOutput
+from restrap.analysis.pursuit.specs import FreeClusteringFields
 
 
 class PpDynamicClusteringResult(ClusteringOutput):

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from restrap.core.aggregates.catalog import METRICS
+from restrap.analysis.chunks import Outcome
+from restrap.analysis.pursuit.indicators import records
+from restrap.analysis.pursuit.model_analysis import ModelAnalysis, WholeFit
+from restrap.core.aggregates.catalog import metric_named
 from restrap.core.arrays import Array, Floats
 from restrap.core.pursuit.regression import PursuitRegressor, Ridge
-from restrap.kinds.common.work import Outcome
 from restrap.kinds.cross_validation.analysis import CrossValidation
 from restrap.kinds.cross_validation.spec import CrossValidationResult
 from restrap.kinds.cross_validation.steps import Finding
 from restrap.kinds.pp_regression.spec import PpRegressionResult, PpRegressionSpec
-from restrap.kinds.pursuit.indicators import records
-from restrap.kinds.pursuit.model_analysis import ModelAnalysis, WholeFit
 
 
 class PpRegression(ModelAnalysis[PpRegressionSpec]):
@@ -36,7 +36,7 @@ class PpRegression(ModelAnalysis[PpRegressionSpec]):
         comparisons = outcome.result.comparisons
         mean = comparisons[0]
         change = mean.difference.value or 0
-        if (change if METRICS[mean.metric].higher_is_better else -change) > 0:
+        if (change if metric_named(mean.metric).higher_is_better else -change) > 0:
             spec = self.setting.spec.model_copy(update={"baseline": mean.model})
             findings = [part for part in parts if not isinstance(part, WholeFit)]
             validated = CrossValidation(spec, self.table).merge(findings).result

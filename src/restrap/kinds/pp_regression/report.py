@@ -1,14 +1,14 @@
 """How a projection pursuit regression reads."""
 
+from restrap.analysis.pursuit import reports
+from restrap.analysis.pursuit.model_reports import report_model
 from restrap.kinds.pp_regression.spec import PpRegressionResult, RidgeTerm
-from restrap.kinds.pursuit import reports
-from restrap.kinds.pursuit.model_reports import report_model
-from restrap.kinds.reporting import plots
-from restrap.kinds.reporting.plots import Point, Series
-from restrap.kinds.reporting.shapes import Cells, Chart, Report, ReportTable, numbered, words
-from restrap.kinds.reporting.text import shown
-from restrap.kinds.reporting.vega import Heading
-from restrap.kinds.reporting.wording import counted, number
+from restrap.reports import plots
+from restrap.reports.plots import Point, Series
+from restrap.reports.shapes import Cells, Chart, Report, ReportTable, numbered, words
+from restrap.reports.text import shown
+from restrap.reports.vega import Heading
+from restrap.reports.wording import counted, number
 
 
 def report(result: PpRegressionResult) -> Report:

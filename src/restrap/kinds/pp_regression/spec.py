@@ -2,11 +2,15 @@
 
 from typing import ClassVar, Literal, Self
 
-from restrap.kinds.common.results import Number, Record
-from restrap.kinds.modelling.model_types import BaselineModel, LinearModel, PursuitRegressionModel
-from restrap.kinds.modelling.models import Few, ModelSpec
-from restrap.kinds.modelling.target import Task
-from restrap.kinds.pursuit.model_specs import ModelFields, ModelOutput
+from restrap.analysis.modelling.model_types import (
+    BaselineModel,
+    LinearModel,
+    PursuitRegressionModel,
+)
+from restrap.analysis.modelling.models import Few, ModelSpec
+from restrap.analysis.modelling.target import Task
+from restrap.analysis.pursuit.model_specs import ModelFields, ModelOutput
+from restrap.records import Number, Record
 from restrap.tables.outline import NUMERIC, Outline
 
 

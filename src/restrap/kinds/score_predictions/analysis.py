@@ -7,17 +7,22 @@ from functools import cached_property
 from itertools import groupby, product
 
 import numpy as np
+import polars as pl
 from scipy.special import ndtri
 
-from restrap.core.aggregates.catalog import METRICS
+from restrap.analysis.chunks import Analysis, Outcome
+from restrap.analysis.comparing import Difference, compare
+from restrap.analysis.resampling.design import MAX_WORK, Segment, missing_values, segment_rows
+from restrap.analysis.resampling.estimates import Judged, judge, trimmed, unknown
+from restrap.analysis.resampling.study import (
+    Chunk,
+    Finding,
+    Part,
+    Study,
+    in_segment,
+    replicates_table,
+)
 from restrap.core.arrays import Ints
-from restrap.kinds.common.comparisons import holm, verdict
-from restrap.kinds.common.results import Estimate, Interval, Notice
-from restrap.kinds.common.work import Analysis, Outcome
-from restrap.kinds.resampling.design import MAX_WORK, Segment, missing_values, segment_rows
-from restrap.kinds.resampling.estimates import Judged, judge, trimmed
-from restrap.kinds.resampling.study import Chunk, Finding, Part, Study, in_segment, replicates_table
-from restrap.kinds.score_predictions.floors import least_p, least_p_of_difference
 from restrap.kinds.score_predictions.layout import Layout, layout_of
 from restrap.kinds.score_predictions.scoring import Entry, Scoring
 from restrap.kinds.score_predictions.spec import (
@@ -26,6 +31,7 @@ from restrap.kinds.score_predictions.spec import (
     ScorePredictionsResult,
     ScorePredictionsSpec,
 )
+from restrap.records import Notice
 from restrap.tables.columns import (
     is_complete,
     select,
@@ -44,15 +50,40 @@ class _Scored:
     judged: Judged
 
     def p_value(self) -> float:
-        """For any difference, on either side."""
-        chance = np.min([self.p_beyond(0, above=side) for side in (True, False)])
-        return float(np.maximum(chance, least_p_of_difference(self.finding)))
+        """For any difference, on either side. Only the units on which the models differ can tell
+        them apart, as in McNemar's test."""
+        found = np.min([self._p_beyond(0, above=side) for side in (True, False)])
+        return float(np.maximum(found, 2 ** (1 - self._differing_units())))
 
-    def p_beyond(self, null: float, *, above: bool) -> float:
-        """Twice the one-sided p-value, so that it agrees with the two-sided interval."""
+    def p_past(self, margin: float) -> float:
+        higher = self.entry.metric.higher_is_better
+        return self._p_beyond(-margin if higher else margin, above=higher)
+
+    def _p_beyond(self, null: float, *, above: bool) -> float:
+        """Twice the one-sided p-value, so that it agrees with the two-sided interval.
+
+        Even if all n units (or cases of a rate) favour one model, n coins would agree once in 2ⁿ⁻¹.
+        And a resample in which the difference is undefined does not show it.
+        """
         if self.judged.method is None:
             return math.nan
-        return max(2 * self.judged.method.chance_beyond(null, above=above), least_p(self.finding))
+        finding = self.finding
+        units = np.fmin(finding.drawer.reducer.total, finding.evidence.trials)
+        tail = self.judged.method.chance_beyond(null, above=above)
+        return max(2 * tail, float(2 ** (1 - units)), 2 * finding.undefined_share)
+
+    def _differing_units(self) -> float:
+        sample, rests_on = self.finding.drawer.sample, self.entry.metric.rests_on
+        truth, *ours = map(sample.table.get_column, self.entry.columns)
+        theirs = list(map(sample.table.get_column, self.entry.baseline_columns[1:]))
+        if rests_on in ("hits", "positive_hits"):  # To be wrong in another way changes nothing.
+            ours, theirs = [ours[0] == truth], [theirs[0] == truth]
+        differs = np.any(
+            [a.to_numpy() != b.to_numpy() for a, b in zip(ours, theirs, strict=False)], 0
+        )
+        if rests_on == "positive_hits" and truth.dtype == pl.Boolean:
+            differs &= truth.to_numpy()
+        return sample.units_with(differs)
 
     def detectable(self, alpha: float) -> float:
         if self.judged.method is None:
@@ -117,14 +148,13 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, Chunk, Part]):
         scored = list(map(self._scored, findings))
         scores = [each for each in scored if not each.entry.compared]
         notices = (notice for each in scored for notice in each.judged.notices)
-        comparisons = list(self._comparisons([each for each in scored if each.entry.compared]))
         result = ScorePredictionsResult(
             rows_used=self._study.cases.used,
             rows_dropped=self._study.cases.dropped,
             warnings=trimmed([*self._notices(scores), *notices]),
             resamples=findings[0].resamples,
             models=list(_models(scores)),
-            comparisons=[*comparisons, *self._unjudged(comparisons)],
+            comparisons=list(self._comparisons(scored)),
         )
         names = [each.judged.estimate.name for each in scored]
         return Outcome(result, {"replicates": lambda: replicates_table(findings, names)})
@@ -152,85 +182,47 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, Chunk, Part]):
             )
             yield Notice(code="p_floor", message=message)
 
-    def _unjudged(self, judged: Sequence[PredictionComparison]) -> Iterator[PredictionComparison]:
-        """A segment with nothing to compare must still stop a gate."""
-        done = {(_key(each.segment), each.model, each.metric) for each in judged}
-        compared = [each for each in self._scoring.entries if each.compared]
-        interval = Interval(method="none", level=self.spec.confidence, low=None, high=None)
-        for (segment, _), entry in product(self._segments, compared):
-            if (_key(segment), entry.model, entry.metric) not in done:
-                name = in_segment(self._name(entry), segment)
-                yield PredictionComparison(
-                    model=entry.model,
-                    baseline=self._scoring.baseline,
-                    metric=entry.metric,
-                    difference=Estimate(name=name, value=None, std_error=None, interval=interval),
-                    p_value=None,
-                    verdict="inconclusive",
-                    segment=segment,
-                    margin=self.spec.margin_for(entry.metric),
-                    detectable_difference=None,
-                    unanswered=self._skipped[entry][_key(segment)][0],
-                )
-
-    @cached_property
-    def _skipped(self) -> dict[Entry, dict[_Key, tuple[int, int]]]:
-        """In each segment, the rows that only the model passed over, and only the baseline."""
-        found, scoring = {}, self._scoring
-        for entry in (each for each in scoring.entries if each.compared):
-            ours, theirs = (
-                scoring.unanswered(it, entry.metric) for it in (entry.model, scoring.baseline)
+    def _comparisons(self, scored: Sequence[_Scored]) -> Iterator[PredictionComparison]:
+        """A segment with nothing to compare has one too, last, since it must still stop a gate."""
+        judged = {(_key(it.finding.segment), it.entry): it for it in scored if it.entry.compared}
+        entries = [each for each in self._scoring.entries if each.compared]
+        cells = [
+            (segment, rows, entry, judged.get((_key(segment), entry)))
+            for (segment, rows), entry in product(self._segments, entries)
+        ]
+        cells.sort(key=lambda cell: cell[-1] is None)
+        differences = [self._difference(*cell) for cell in cells]
+        alpha = (1 - self.spec.confidence) / max(len(judged), 1)
+        compared = compare(differences, self.spec.confidence)
+        for (segment, *_, found), difference, each in zip(
+            cells, differences, compared, strict=True
+        ):
+            yield PredictionComparison(
+                **dict(each),
+                segment=segment,
+                margin=self.spec.margin_for(each.metric),
+                detectable_difference=found.detectable(alpha) if found else None,
+                unanswered=difference.skipped_by_model,
             )
-            found[entry] = {
-                _key(segment): (
-                    int(np.sum(ours[rows] > theirs[rows])),
-                    int(np.sum(theirs[rows] > ours[rows])),
-                )
-                for segment, rows in self._segments
-            }
-        return found
+
+    def _difference(
+        self, segment: Segment | None, rows: Ints, entry: Entry, found: _Scored | None
+    ) -> Difference:
+        scoring, metric = self._scoring, entry.metric
+        ours, theirs = (
+            scoring.unanswered(it, metric, rows) for it in (entry.model, scoring.baseline)
+        )
+        skipped = int(np.sum(ours > theirs)), int(np.sum(theirs > ours))
+        estimate = unknown(in_segment(self._name(entry), segment), None, self.spec.confidence)
+        p_values = (math.nan, math.nan)
+        if found:
+            estimate, margin = found.judged.estimate, self.spec.margin_for(metric.key)
+            p_values = found.p_value(), found.p_past(margin) if margin else math.nan
+        return Difference(entry.model, scoring.baseline, metric, estimate, *p_values, *skipped)
 
     def _name(self, entry: Entry) -> str:
         minus = f" − {self._scoring.baseline}" if entry.compared else ""
-        return f"{entry.metric} of {entry.model}{minus}"
-
-    def _comparisons(self, differences: Sequence[_Scored]) -> Iterator[PredictionComparison]:
-        p_values = holm([each.p_value() for each in differences])
-        past_margin = holm([self._p_past_margin(each) for each in differences])
-        alpha = (1 - self.spec.confidence) / max(len(differences), 1)
-        for each, p_value, p_past_margin in zip(differences, p_values, past_margin, strict=True):
-            metric, segment = each.entry.metric, each.finding.segment
-            higher_is_better = METRICS[metric].higher_is_better
-            # The rows that a model passed over could undo whatever is in its favour.
-            by_model, by_baseline = self._skipped[each.entry][_key(segment)]
-            ahead = (each.finding.evidence.value > 0) == higher_is_better
-            if by_model if ahead else by_baseline:
-                p_value = math.nan
-            yield PredictionComparison(
-                model=each.entry.model,
-                baseline=self._scoring.baseline,
-                metric=metric,
-                difference=each.judged.estimate,
-                p_value=p_value,
-                verdict=verdict(
-                    each.finding.evidence.value,
-                    p_value,
-                    higher_is_better=higher_is_better,
-                    confidence=self.spec.confidence,
-                    p_past_margin=math.nan if by_model else p_past_margin,
-                ),
-                segment=segment,
-                margin=self.spec.margin_for(metric),
-                detectable_difference=each.detectable(alpha),
-                unanswered=by_model,
-            )
-
-    def _p_past_margin(self, difference: _Scored) -> float:
-        metric = METRICS[difference.entry.metric]
-        if not (margin := self.spec.margin_for(metric.name)):
-            return math.nan
-        higher = metric.higher_is_better
-        return difference.p_beyond(-margin if higher else margin, above=higher)
+        return f"{entry.metric.key} of {entry.model}{minus}"
 
 
 def _key(segment: Segment | None) -> _Key:
@@ -239,13 +231,13 @@ def _key(segment: Segment | None) -> _Key:
 
 def _models(scores: Sequence[_Scored]) -> Iterator[ScoredModel]:
     for (name, segment), own in groupby(scores, lambda it: (it.entry.model, it.finding.segment)):
-        estimates = {each.entry.metric: each.judged.estimate for each in own}
+        estimates = {each.entry.metric.key: each.judged.estimate for each in own}
         yield ScoredModel(name=name, segment=segment, scores=estimates)
 
 
 def _backwards(scores: Sequence[_Scored]) -> Iterator[Notice]:
     for each in scores:
-        estimate = each.judged.estimate
-        if each.entry.metric == "roc_auc" and (estimate.interval.high or 1) < 0.5:
-            message = f"{estimate.name} is below 0.5. Is it a score for the other class?"
+        estimate, chance = each.judged.estimate, each.entry.metric.chance
+        if chance is not None and (estimate.interval.high or math.inf) < chance:
+            message = f"{estimate.name} is below {chance}. Is it a score for the other class?"
             yield Notice(code="worse_than_chance", message=message)

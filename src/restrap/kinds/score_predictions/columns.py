@@ -8,6 +8,7 @@ from typing import NoReturn
 import numpy as np
 import polars as pl
 
+from restrap.core.aggregates.metrics import accuracy, rmse
 from restrap.core.arrays import Bools
 from restrap.errors import InputError, suggestion
 from restrap.tables.columns import (
@@ -87,7 +88,8 @@ class Truth:
             refuse(
                 "metrics",
                 f"{exact[0]!r} often gives {self.name!r} exactly, and is otherwise far off, so "
-                'these numbers could be answers or amounts. Ask for ["accuracy"] or ["rmse"].',
+                f'these numbers could be answers or amounts. Ask for "{accuracy.name}" or '
+                f'"{rmse.name}".',
             )
         return bool(exact)
 

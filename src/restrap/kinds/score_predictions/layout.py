@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from restrap.analysis.resampling.dependence import Dependence, dependences
+from restrap.analysis.resampling.design import AvailableCases, Design, distinct_names
+from restrap.analysis.resampling.schemes import BlockScheme, IidScheme, RowScheme
 from restrap.formula.statistics import Formulas
-from restrap.kinds.common.results import Notice
-from restrap.kinds.resampling.dependence import Dependence, dependences
-from restrap.kinds.resampling.design import AvailableCases, Design, distinct_names
-from restrap.kinds.resampling.schemes import BlockScheme, IidScheme, RowScheme
 from restrap.kinds.score_predictions.spec import ScorePredictionsSpec
+from restrap.records import Notice
 
 # Allowing for dependence that is not there costs little, and missing it costs a false verdict. So
 # the evidence need not be strong, and with this many units none is needed.

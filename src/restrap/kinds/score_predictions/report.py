@@ -4,18 +4,18 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
-from restrap.kinds.common.results import Estimate
-from restrap.kinds.reporting import by_name, scores, wording
-from restrap.kinds.reporting.by_name import Named
-from restrap.kinds.reporting.shapes import Cells, Chart, Report, ReportTable, numbered, words
-from restrap.kinds.reporting.text import shown
-from restrap.kinds.reporting.vega import Heading
-from restrap.kinds.resampling.design import Segment
+from restrap.analysis.resampling.design import Segment
 from restrap.kinds.score_predictions.spec import (
     PredictionComparison,
     ScoredModel,
     ScorePredictionsResult,
 )
+from restrap.records import Estimate
+from restrap.reports import by_name, scores, wording
+from restrap.reports.by_name import Named
+from restrap.reports.shapes import Cells, Chart, Report, ReportTable, numbered, words
+from restrap.reports.text import shown
+from restrap.reports.vega import Heading
 
 _TALLIES = {
     "worse": "worse",

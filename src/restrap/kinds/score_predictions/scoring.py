@@ -1,22 +1,24 @@
-"""Writes the formulas that score each model, and the columns that they read."""
+"""Lists the scores and differences to estimate, and makes the columns that they read."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 import polars as pl
 
-from restrap.core.aggregates.catalog import METRICS, Metric
-from restrap.core.arrays import Array, Bools
+from restrap.analysis.resampling.design import distinct_names
+from restrap.core.aggregates.catalog import Metric, metric_named
+from restrap.core.aggregates.metrics import accuracy, mae, rmse, roc_auc
+from restrap.core.arrays import Array, Bools, Ints
 from restrap.errors import suggestion
 from restrap.formula.arguments import MAX_GROUPS
 from restrap.formula.faults import not_probabilities
 from restrap.formula.statistics import Formulas
-from restrap.formula.syntax import Node, column, literal, parse
-from restrap.kinds.common.results import Notice
-from restrap.kinds.resampling.design import distinct_names
+from restrap.formula.syntax import Name, Node, call_of, walk
 from restrap.kinds.score_predictions.columns import Answers, Predicted, Truth, refuse, spelled
+from restrap.records import Notice
 from restrap.tables.columns import Level, codes, comparable, is_complete, matrix, unnamed
 from restrap.tables.outline import NUMERIC, Outline
 
@@ -26,8 +28,21 @@ class Entry:
     """A model's score on a metric or, if `compared`, that minus the baseline's."""
 
     model: str
-    metric: str
-    compared: bool
+    metric: Metric
+    columns: tuple[str, ...]
+    """The truth and the predictions, as the metric reads them."""
+    baseline_columns: tuple[str, ...] = ()
+
+    @property
+    def compared(self) -> bool:
+        return bool(self.baseline_columns)
+
+    def formula(self) -> Node:
+        sides = (each for each in (self.columns, self.baseline_columns) if each)
+        scores = [
+            call_of(self.metric.name, [*it, *self.metric.constants], "predictions") for it in sides
+        ]
+        return call_of("-", scores, "predictions") if self.compared else scores[0]
 
 
 @dataclass(frozen=True)
@@ -47,7 +62,7 @@ class Scoring:
     asked: Sequence[str] | None
     drop_missing: bool
     _derived: dict[str, pl.Series] = field(default_factory=dict)
-    _classes: dict[Node, pl.Series] = field(default_factory=dict)
+    _classes: dict[str, pl.Series] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.outline.require(self.truth_name, *NUMERIC, "text", field="truth")
@@ -57,41 +72,51 @@ class Scoring:
                 refuse("predictions", f"{name!r} is the truth itself.")
 
     @cached_property
-    def metrics(self) -> list[str]:
+    def metrics(self) -> list[Metric]:
         if self.asked:
-            return list(dict.fromkeys(self.asked))
+            return list(map(metric_named, dict.fromkeys(self.asked)))
         if self._could_be_amounts and not self._truth.holds_codes([*self._answers.values()]):
-            return ["rmse"]
+            return [rmse]
         labelled = any(each.holds_labels(expected=False) for each in self._answers.values())
-        return ["accuracy" if labelled or self.threshold is not None else "roc_auc"]
+        return [accuracy if labelled or self.threshold is not None else roc_auc]
 
     @cached_property
     def entries(self) -> list[Entry]:
-        scores = [
-            Entry(model.name, metric, False) for model in self.models for metric in self.metrics
-        ]
-        others = (each for each in scores if each.model != self.baseline)
-        return [*scores, *(Entry(each.model, each.metric, True) for each in others)]
+        baseline = next(each for each in self.models if each.name == self.baseline)
+        scores, differences = [], []
+        for model, metric in product(self.models, self.metrics):
+            common = self.drop_missing or metric.reads != "label"
+            scores.append(
+                Entry(model.name, metric, (*self._columns(metric, model, common=common),))
+            )
+            if model is not baseline:
+                pair = (
+                    self._columns(metric, it, common=self.drop_missing) for it in (model, baseline)
+                )
+                differences.append(Entry(model.name, metric, *map(tuple, pair)))
+        return [*scores, *differences]
 
     @cached_property
     def scored(self) -> tuple[Outline, Formulas]:
-        """The table with the columns that the formulas read, and a formula for each entry."""
-        texts = [self._formula(each) for each in self.entries]
+        """The table with the columns that the entries read, and a formula for each entry."""
+        nodes = [each.formula() for each in self.entries]
         table = self._table.hstack([*self._derived.values()])
         outline = replace(Outline.of(table), origin=self.outline.origin)
-        nodes = [parse(text, "predictions") for text in texts]
-        return outline, Formulas(nodes, outline.types, self._classes)
+        truths = (it for node in nodes for it in walk(node) if isinstance(it, Name))
+        classes: dict[Node, pl.Series] = {
+            it: self._classes[it.name] for it in truths if it.name in self._classes
+        }
+        return outline, Formulas(nodes, outline.types, classes)
 
-    def unanswered(self, model: str, metric: str) -> Bools:
-        """The rows that have a truth, and that the model's score on this metric passes over."""
-        passed_over = METRICS[metric].reads != "label" and not self.drop_missing
-        return self._has_truth & ~self._answered[model] & passed_over
+    def unanswered(self, model: str, metric: Metric, rows: Ints) -> Bools:
+        """Which of these rows the model's score on this metric passes over."""
+        return ~self._answered[model][rows] & (metric.reads != "label" and not self.drop_missing)
 
     def notices(self) -> Iterator[Notice]:
-        if self._could_be_amounts and self.metrics == ["accuracy"]:
+        if self._could_be_amounts and self.metrics == [accuracy]:
             message = (
                 f"The numbers in {self.truth_name!r} are taken as classes. If they are amounts, "
-                'ask for "rmse" or "mae" in `metrics`.'
+                f'ask for "{rmse.name}" or "{mae.name}" in `metrics`.'
             )
             yield Notice(code="class_codes", message=message)
         if self._gaps:
@@ -111,23 +136,14 @@ class Scoring:
         if self.drop_missing:
             return "Those rows are left out for every model."
         said = ["A missing label counts as wrong."] if self._reads_labels else []
-        if any(METRICS[each].reads != "label" for each in self.metrics):
+        if any(each.reads != "label" for each in self.metrics):
             said.append(
                 "Values and scores are judged on the rows answered, so no verdict can favour a "
                 "model over one that answered more."
             )
         return " ".join([*said, 'To leave such rows out for every model, set `missing: "drop"`.'])
 
-    def _formula(self, entry: Entry) -> str:
-        metric, models = METRICS[entry.metric], {each.name: each for each in self.models}
-        common = self.drop_missing or not (entry.compared or metric.reads == "label")
-        scores = (
-            f"{metric.name}({', '.join(self._arguments(metric, models[name], common=common))})"
-            for name in [entry.model, self.baseline][: 1 + entry.compared]
-        )
-        return " - ".join(scores)
-
-    def _arguments(self, metric: Metric, model: Predicted, *, common: bool) -> list[str]:
+    def _columns(self, metric: Metric, model: Predicted, *, common: bool) -> list[str]:
         """With `common`, the truth is missing wherever any model's answer is."""
         truth = self._truth
         if isinstance(model.source, str):
@@ -143,17 +159,17 @@ class Scoring:
         if answers.is_words:
             answers.holds_labels(expected=True)
             refuse("metrics", f"`{metric.name}` needs scores, but {model.name!r} holds labels.")
-        actual = self._truth_column(truth.column, self.truth_name, common=common)
-        called = self._derive(answers.name, answers.numbers) if answers.is_text else None
+        called = self._derive(answers.name, answers.numbers) if answers.is_text else answers.name
         if metric.reads == "value" and truth.given_positive is None:
-            return [actual, called or column(answers.name)]
-        is_positive = f" == {literal(self._one_class)}"
+            return [self._truth_column(truth.column, self.truth_name, common=common), called]
         if self._holds_labels(answers):
-            return [
-                actual + is_positive,
-                self._derive(answers.name, self._flags(answers.column), "flag"),
-            ]
-        return [actual + is_positive, called or column(answers.name)]
+            called = self._derive(answers.name, self._flags(answers.column), "flag")
+        return [self._positive_column(common=common), called]
+
+    def _positive_column(self, *, common: bool) -> str:
+        return self._truth_column(
+            self._is_positive, f"{self.truth_name} is positive", common=common
+        )
 
     def _labels(self, metric: Metric, answers: Answers, *, common: bool) -> list[str]:
         truth, labelled = self._truth, self._holds_labels(answers)
@@ -163,15 +179,13 @@ class Scoring:
             and not (truth.is_two_sided and metric.needs_positive)
         ):
             return self._coded(answers, common=common)
-        actual = self._flags(truth.column)
+        right = self._is_positive
         if labelled:
             called = self._flags(answers.column).set(pl.Series(~answers.known), None)
         else:
             called = answers.numbers.cast(pl.Float64) >= self._cut(answers)
-        return [
-            self._truth_column(actual, f"{self.truth_name} is positive", common=common),
-            self._derive(answers.name, called.fill_null(~actual), "label"),
-        ]
+        called = called.fill_null(~right)
+        return [self._positive_column(common=common), self._derive(answers.name, called, "label")]
 
     def _coded(self, answers: Answers, *, common: bool) -> list[str]:
         """Labels as places among the classes. A missing one takes the class after the right one."""
@@ -188,7 +202,7 @@ class Scoring:
             places = np.minimum(places, count)
         actual = pl.Series(right).set(truth.column.is_null(), None)
         name = self._truth_column(actual, f"{self.truth_name} as a code", common=common)
-        self._classes[parse(name, "truth")] = pl.Series(range(min(count, MAX_GROUPS)))
+        self._classes[name] = pl.Series(range(min(count, MAX_GROUPS)))
         return [name, self._derive(answers.name, pl.Series(places), "code")]
 
     def _by_class(
@@ -202,8 +216,8 @@ class Scoring:
             called = likeliest.set(pl.Series(~self._answered[name]), None)
             return self._coded(Answers(truth, f"likeliest of {name}", called), common=common)
         actual = self._truth_column(truth.column, self.truth_name, common=common)
-        self._classes[parse(actual, "truth")] = truth.levels
-        return [actual, *map(column, names)]
+        self._classes[actual] = truth.levels
+        return [actual, *names]
 
     def _class_columns(self, metric: Metric, name: str, columns: Mapping[str, str]) -> list[str]:
         """A model's columns in the order of the classes, if they suit the metric."""
@@ -229,15 +243,15 @@ class Scoring:
                 refuse("predictions", f"no row has an answer from every model. {self._gaps}")
             values = values.set(pl.Series(~self._answered_by_all), None)
             return self._derive(name, values, "where all answered")
-        return column(name) if name == self.truth_name else self._derive(name, values, "truth")
+        return name if name == self.truth_name else self._derive(name, values, "truth")
 
     def _derive(self, name: str, values: pl.Series, role: str = "as numbers") -> str:
-        """Adds a column under a name that no other has, and gives the formula that reads it."""
+        """Adds a column under a name that no other has, and gives that name."""
         key = f"{name} ({role})"
         if key not in self._derived:
             taken = [*self.outline.types, *(each.name for each in self._derived.values())]
             self._derived[key] = values.alias(distinct_names([*taken, key])[-1])
-        return column(self._derived[key].name)
+        return self._derived[key].name
 
     def _flags(self, labels: pl.Series) -> pl.Series:
         positive, called = comparable([pl.Series([self._one_class]), labels])
@@ -266,13 +280,17 @@ class Scoring:
 
     @property
     def _reads_labels(self) -> bool:
-        return any(METRICS[each].reads == "label" for each in self.metrics)
+        return any(each.reads == "label" for each in self.metrics)
 
     @cached_property
     def _truth(self) -> Truth:
         sources = (each.source for each in self.models if not isinstance(each.source, str))
         named = [key for source in sources for key in source]
         return Truth(self._table.get_column(self.truth_name), self.positive, named)
+
+    @cached_property
+    def _is_positive(self) -> pl.Series:
+        return self._flags(self._truth.column)
 
     @cached_property
     def _truth_places(self) -> Array:
@@ -294,7 +312,7 @@ class Scoring:
     def _answered(self) -> dict[str, Bools]:
         found = {each.name: is_complete(self._table, each.columns) for each in self.models}
         for name, answers in self._answers.items():
-            only_labels = all(METRICS[each].reads == "label" for each in self.metrics)
+            only_labels = all(each.reads == "label" for each in self.metrics)
             if answers.is_text and not (only_labels and self._holds_labels(answers)):
                 found[name] = answers.numbers.is_not_null().to_numpy()
         return found

@@ -4,15 +4,16 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
+from restrap.analysis.resampling.design import MAX_RESAMPLES, Columns, Design, Segment, limit_work
+from restrap.analysis.resampling.limits import check_rows
+from restrap.analysis.resampling.schemes import RowScheme
+from restrap.analysis.results import Result
+from restrap.analysis.specs import Cell, Column, MetricName, Options, Spec, listed
 from restrap.core.aggregates.catalog import METRICS
 from restrap.errors import InputError, suggestion
-from restrap.kinds.common.results import Comparison, Estimate, Number, Record, Result
-from restrap.kinds.common.specs import Cell, Column, MetricName, Options, Spec, listed
-from restrap.kinds.resampling.design import MAX_RESAMPLES, Columns, Design, Segment, limit_work
-from restrap.kinds.resampling.limits import check_rows
-from restrap.kinds.resampling.schemes import RowScheme
 from restrap.kinds.score_predictions.columns import Predicted
 from restrap.kinds.score_predictions.scoring import Scoring
+from restrap.records import Comparison, Estimate, Number, Record
 from restrap.tables.outline import Outline
 
 Margin = Annotated[float, Field(ge=0)]
@@ -138,12 +139,12 @@ class ScorePredictionsSpec(Spec[ScorePredictionsResult]):
         design.check(outline)
         filled: dict[str, object] = {"baseline": scoring.baseline}
         if outline.table is not None:  # What the columns hold decides how they are read.
-            scored, formulas = scoring.scored
+            (scored, formulas), keys = scoring.scored, [each.key for each in scoring.metrics]
             limit_work(self.resamples_for(outline.rows), outline.rows, formulas)
             check_rows(scored, formulas, design, self.scheme)
-            if isinstance(self.margin, dict) and (stray := set(self.margin) - set(scoring.metrics)):
+            if isinstance(self.margin, dict) and (stray := set(self.margin) - set(keys)):
                 raise InputError(f"{min(stray)!r} is not among the metrics.", field="margin")
-            filled["metrics"] = scoring.metrics
+            filled["metrics"] = keys
         return self.model_copy(update=filled)
 
     def resamples_for(self, rows: int) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from restrap.kinds.common.work import Analysis, Outcome
+from restrap.analysis.chunks import Analysis, Outcome
 from restrap.kinds.stability.audit import Audit
 from restrap.kinds.stability.estimates import Estimates
 from restrap.kinds.stability.notices import notices

@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from restrap.analysis.modelling.dependence import Rows, explaining, set_aside
+from restrap.analysis.modelling.features import features_of
+from restrap.analysis.modelling.models import candidates_of
+from restrap.analysis.modelling.target import check_metrics, task_of
+from restrap.analysis.specs import listed
 from restrap.core.models.candidates import Candidate
 from restrap.errors import InputError
-from restrap.kinds.common.specs import listed
-from restrap.kinds.modelling.dependence import Rows, explaining, set_aside
-from restrap.kinds.modelling.features import features_of
-from restrap.kinds.modelling.models import candidates_of
-from restrap.kinds.modelling.target import check_metrics, task_of
 from restrap.kinds.stability.layout import (
     Layout,
     count_times,

@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import polars as pl
 
+from restrap.analysis.modelling.copies import Copies
+from restrap.analysis.modelling.dataset import UsedRows, used_rows
+from restrap.analysis.modelling.default_split import shifts_target
+from restrap.analysis.modelling.dependence import Dependence, Rows, group_codes
+from restrap.analysis.modelling.target import Target
+from restrap.analysis.modelling.timeline import Timeline, time_columns
+from restrap.analysis.prepare import Reach, reach
+from restrap.analysis.specs import listed
 from restrap.core.arrays import Ints
 from restrap.core.splits.dealing import shuffled_share
 from restrap.core.splits.folds import Units
 from restrap.core.splits.schemes import Forward, KFold
 from restrap.core.streams import stream
 from restrap.errors import InputError
-from restrap.kinds.common.prepare import Reach, reach
-from restrap.kinds.common.specs import listed
-from restrap.kinds.modelling.copies import Copies
-from restrap.kinds.modelling.dataset import UsedRows, used_rows
-from restrap.kinds.modelling.default_split import shifts_target
-from restrap.kinds.modelling.dependence import Dependence, Rows, group_codes
-from restrap.kinds.modelling.target import Target
-from restrap.kinds.modelling.timeline import Timeline, time_columns
 from restrap.kinds.stability.perturbations import BlockPerturbation
 from restrap.tables.outline import Outline
 

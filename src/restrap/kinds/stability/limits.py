@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from restrap.analysis.modelling.features import shape_of
 from restrap.core.models.candidates import Candidate, Shape
 from restrap.errors import LimitError
-from restrap.kinds.modelling.features import shape_of
 from restrap.kinds.stability.paths import selects_by_fit, shares_path
 from restrap.kinds.stability.variants import named_preparations
 from restrap.tables.outline import Outline

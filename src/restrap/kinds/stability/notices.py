@@ -5,13 +5,13 @@ from itertools import islice
 
 import numpy as np
 
+from restrap.analysis.modelling.dependence import dependence_notice
+from restrap.analysis.modelling.features import feature_notices
 from restrap.core.models.scoring import as_loss
-from restrap.kinds.common.results import Notice
-from restrap.kinds.modelling.dependence import dependence_notice
-from restrap.kinds.modelling.features import feature_notices
 from restrap.kinds.stability.layout import found_in, roles_of
 from restrap.kinds.stability.spec import StabilityResult
 from restrap.kinds.stability.study import Study
+from restrap.records import Notice
 
 _MOST_ABOUT_FEATURES = 50
 

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from restrap.analysis.specs import listed
 from restrap.core.arrays import Ints
 from restrap.core.models.problem import Features, Problem
 from restrap.core.validation.rearrange import rotated_in_time, shuffled, swapped_by_group
-from restrap.kinds.common.specs import listed
 from restrap.kinds.stability.layout import Layout, reach_of
 from restrap.kinds.stability.spec import StabilitySpec
 from restrap.tables.columns import codes

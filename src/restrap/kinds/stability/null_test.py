@@ -15,10 +15,10 @@ from restrap.core.arrays import Array, Floats
 from restrap.core.models.scoring import as_loss
 from restrap.core.stability import spread
 from restrap.core.validation.rearrange import permutation_p_value
-from restrap.kinds.common.results import Histogram, Interval
 from restrap.kinds.stability.records import NullTest
 from restrap.kinds.stability.study import REAL, Study
 from restrap.kinds.stability.trials import Reading, Stage
+from restrap.records import Histogram, Interval
 
 # p is a ratio, and 1 − confidence is rounded.
 _SLACK = 1e-12

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from restrap.analysis.modelling.model_types import ElasticNetModel, LassoModel
+from restrap.analysis.modelling.models import ModelSpec, candidates_of
 from restrap.core.models.candidates import Candidate
-from restrap.kinds.modelling.model_types import ElasticNetModel, LassoModel
-from restrap.kinds.modelling.models import ModelSpec, candidates_of
 
 PENALTIES = 100
 DEPTH = 100

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field
 
-from restrap.kinds.common.specs import Column, Options
+from restrap.analysis.specs import Column, Options
 
 
 class BootstrapPerturbation(Options):

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from restrap.kinds.common.results import Estimate, Histogram, Interval, Number, Record
+from restrap.records import Estimate, Histogram, Interval, Number, Record
 
 
 class SpreadSources(Record):

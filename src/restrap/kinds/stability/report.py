@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from functools import partial
 
-from restrap.kinds.reporting import by_name, plots, scores, vega, wording
-from restrap.kinds.reporting.by_name import Named
-from restrap.kinds.reporting.shapes import Cells, Chart, Report, ReportTable, words
-from restrap.kinds.reporting.vega import Heading
-from restrap.kinds.reporting.wording import counted, listing, number, percent
 from restrap.kinds.stability.records import ScreenedModel, StabilityEstimate
 from restrap.kinds.stability.spec import StabilityResult
+from restrap.reports import by_name, plots, scores, vega, wording
+from restrap.reports.by_name import Named
+from restrap.reports.shapes import Cells, Chart, Report, ReportTable, words
+from restrap.reports.vega import Heading
+from restrap.reports.wording import counted, listing, number, percent
 
 Estimates = Sequence[StabilityEstimate]
 

@@ -4,11 +4,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from restrap.kinds.common.results import Result
-from restrap.kinds.common.specs import Cell, Column, MetricName, Spec
-from restrap.kinds.modelling.model_types import Model
-from restrap.kinds.modelling.splits import Gap, Times
-from restrap.kinds.modelling.target import Task
+from restrap.analysis.modelling.model_types import Model
+from restrap.analysis.modelling.splits import Gap, Times
+from restrap.analysis.modelling.target import Task
+from restrap.analysis.results import Result
+from restrap.analysis.specs import Cell, Column, MetricName, Spec
 from restrap.kinds.stability.checks import checked
 from restrap.kinds.stability.perturbations import Null, Perturbations
 from restrap.kinds.stability.records import (

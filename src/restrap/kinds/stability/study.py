@@ -6,13 +6,13 @@ from functools import cache, cached_property
 import numpy as np
 import polars as pl
 
+from restrap.analysis.modelling.features import read_features
+from restrap.analysis.modelling.models import ModelSpec, candidates_of
 from restrap.core.arrays import Ints
 from restrap.core.models.candidates import Candidate
 from restrap.core.models.design import Recipe
 from restrap.core.models.problem import Problem
 from restrap.core.stability.panels import Sample, lasso_of
-from restrap.kinds.modelling.features import read_features
-from restrap.kinds.modelling.models import ModelSpec, candidates_of
 from restrap.kinds.stability.layout import Half, Layout, halves_of
 from restrap.kinds.stability.null_tables import NullTables
 from restrap.kinds.stability.paths import with_paths

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from restrap.analysis.comparing import holm
 from restrap.core.arrays import Array, Floats
 from restrap.core.stability import confirmation, spread
 from restrap.core.stability.spread import FIT_AXES, MODEL, SEED, VARIANT
-from restrap.kinds.common.comparisons import holm
 from restrap.kinds.stability.perturbations import name_of
 from restrap.kinds.stability.screening import Screening
 from restrap.kinds.stability.study import REAL, Study

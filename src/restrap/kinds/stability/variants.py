@@ -7,9 +7,9 @@ from typing import Annotated, Any, get_args
 
 from pydantic import BeforeValidator, Field
 
+from restrap.analysis.specs import Options
 from restrap.core.models.candidates import Imputation, OutlierRule, Preparation, Scaling
 from restrap.errors import suggestion
-from restrap.kinds.common.specs import Options
 
 _USUAL = Preparation()
 _Few = Field(min_length=1, max_length=10)

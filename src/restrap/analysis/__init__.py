@@ -1,0 +1,1 @@
+"""What kinds share: specs, results and chunks, and the methods that several of them use."""

@@ -1,0 +1,385 @@
+"""Decides, where a spec does not say, whether a model's rows hang together, and how.
+
+Shuffling such rows tests a model on what it has all but seen. The table's columns propose groups
+and times, and the target says which of them matter.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from restrap.analysis.modelling.row_names import identifiers
+from restrap.analysis.modelling.timeline import ranks_of
+from restrap.analysis.specs import Prepare, listed
+from restrap.analysis.structure import (
+    LEAST_INDIVIDUALS,
+    SURE,
+    clustering,
+    date_columns,
+    grouping_columns,
+    is_code,
+    is_time_name,
+    is_whole,
+    least_units,
+    persistence,
+    without_outliers,
+    words_of,
+)
+from restrap.core.arrays import Floats, Ints
+from restrap.core.splits.memory import autocorrelations, detrended, overlap, reach
+from restrap.errors import InputError
+from restrap.records import Notice
+from restrap.tables.columns import complete_rows, is_complete, joint_codes, one_row_each, unnamed
+
+_LEAST_TIMES = 8
+_MANY_TIMES = 20
+_MANY_GROUPS = 10
+_LEAST_UNDATED_ROWS = 50
+_MOST_CANDIDATES = 5
+_PARTS_OF_A_YEAR = (("quarter", "qtr", "month", "mon", "week"), ("day",), ("hour", "hr"))
+_HEAD = 5_000
+_LARGEST = 1e100
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """How rows hang together: by a `group`, or along a `time`, where [] is the rows' order."""
+
+    group: str | None = None
+    time: list[str] | None = None
+    gap: int = 0
+
+
+@dataclass(frozen=True)
+class _Link:
+    """A way in which the target depends on other rows."""
+
+    names: list[str]
+    count: int
+    """The groups, or the distinct times."""
+    share: float
+    """Of the target's variance."""
+    codes: Ints
+    dated: bool = False
+
+
+class Rows:
+    """The rows of a prepared table that have a target."""
+
+    def __init__(self, table: pl.DataFrame, target: str, *, classes: bool) -> None:
+        self._table = complete_rows(table, [target])
+        self._target, self._classes = target, classes
+
+    def dependence(
+        self,
+        prepare: Prepare,
+        features: Sequence[str],
+        *,
+        named: Collection[str] = (),
+        taken: Collection[str] = (),
+        groups_first: bool = False,
+    ) -> Dependence | None:
+        """None if the rows seem independent.
+
+        A label that the spec has `named` as a feature is thereby no group. Columns that are `taken`
+        have some other role.
+        """
+        if self._table.height < _LEAST_TIMES:
+            return None
+        skipped = {self._target, *taken}
+        group = self._group({*skipped, *prepare.derive}, named)
+        time = None if group and groups_first else self._time(skipped, prepare)
+        if time and (group is None or _outweighs(time, group)):
+            return Dependence(time=time.names, gap=self.gap(time.codes, found=True))
+        if group:
+            return Dependence(group=group.names[0])
+        if not prepare.per and self._runs_in_order(features):
+            return Dependence(time=[], gap=self.gap(np.arange(self._table.height), found=True))
+        return None
+
+    def gap(self, ranks: Ints, *, found: bool = False) -> int:
+        """For how many time values a target shares its makings with those that follow it.
+
+        Where the dependence never ends, as in a price, a time that was `found` gets a gap too.
+        """
+        series = [_means(line, ranks) for line in self._lines]
+        gaps = [max(overlap(each), reach(each)) for each in series]
+        if found and not any(gaps):
+            gaps = [reach(detrended(each), endless=True) for each in series]
+        return max(gaps, default=0)
+
+    @cached_property
+    def _lines(self) -> list[Floats]:
+        return self._as_lines(self._table.height)
+
+    def _as_lines(self, rows: int) -> list[Floats]:
+        """The target as numbers; or for each of its commonest classes, which rows have it."""
+        column = unnamed(self._table, self._target).slice(0, rows)
+        if self._classes:
+            places = joint_codes([column], len(column))
+            sizes = np.bincount(places)
+            common = np.argsort(-sizes, kind="stable")[: min(sizes.size - 1, 3)]
+            return [(places == each).astype(float) for each in common]
+        values = _modest(column)
+        values = without_outliers(values)
+        return [(values - values.min()) / np.ptp(values)] if np.ptp(values) else []
+
+    def _group(self, skipped: Collection[str], features: Collection[str]) -> _Link | None:
+        found = []
+        for name in grouping_columns(self._table, skipped)[:_MOST_CANDIDATES]:
+            if name in features and _is_label(self._table.get_column(name)):
+                continue
+            groups = group_codes(self._table.get_column(name))
+            sizes = np.bincount(groups)
+            z = max((clustering(line, groups)[0] for line in self._lines), default=0)
+            named = least_units(name)
+            # Individuals and identifiers are no features, so keeping them whole costs nothing.
+            spare = named == LEAST_INDIVIDUALS or bool(named and identifiers(self._table, [name]))
+            free = spare and sizes.size >= _MANY_GROUPS and sizes.max() < groups.size / 5
+            if (free or z > (2 if named else SURE)) and not self._is_target(groups):
+                share = max((_share(line, groups) for line in self._lines), default=0)
+                found.append((z > SURE, _Link([name], sizes.size, share, groups)))
+        links = [link for sure, link in found if sure] or [link for _, link in found]
+        if not links:
+            return None
+        # The likeliest, unless another says much more of the target.
+        most = max(each.share for each in links)
+        best = next(each for each in links if each.share >= min(most / 2, most))
+        # Keeping schools whole keeps their pupils whole too.
+        wider = [each for each in links if least_units(each.names[0]) and _holds(each, best)]
+        return min([best, *wider], key=lambda each: each.count)
+
+    def _is_target(self, groups: Ints) -> bool:
+        """Whether the groups are little more than the classes, which could then not be learned."""
+        if not self._classes:
+            return False
+        column = self._table.get_column(self._target)
+        return bool(joint_codes([column], groups.size, groups).max() + 1 < 2 * column.n_unique())
+
+    def _time(self, skipped: Collection[str], prepare: Prepare) -> _Link | None:
+        for names, dated in self._time_candidates(skipped, prepare):
+            known = is_complete(self._table, names)
+            if known.mean() < 0.9:
+                continue
+            columns = [unnamed(self._table, name).filter(known) for name in names]
+            try:
+                ranks = ranks_of(columns)
+            except InputError:
+                continue
+            lines = [line[known] for line in self._lines]
+            regular = _is_regular(columns, ranks)
+            if any(_follows(each, ranks, regular=regular, dated=dated) for each in lines):
+                codes = np.full(known.size, -1)
+                codes[known] = ranks
+                share = max(_share(each, ranks) for each in lines)
+                return _Link(names, int(ranks.max()) + 1, share, codes, dated)
+        return None
+
+    def _time_candidates(
+        self, skipped: Collection[str], prepare: Prepare
+    ) -> Iterator[tuple[list[str], bool]]:
+        """Columns that may tell the time, and whether they go by the calendar."""
+        dates = date_columns(self._table, skipped)
+        dates.sort(key=lambda name: name not in listed(prepare.order_by))
+        seen = {*skipped, *dates}
+        others = [name for name in self._table.columns if name not in seen]
+        counters = [name for name in others if name in ("t", "T") or is_time_name(name)]
+        for name in dates[:_MOST_CANDIDATES]:
+            if is_whole(self._table.get_column(name)) and (parts := _parts_of_a_year(others)):
+                yield [name, *parts], True
+            yield [name], True
+        for name in counters[:_MOST_CANDIDATES]:
+            yield [name], False
+
+    def _runs_in_order(self, names: Sequence[str]) -> bool:
+        """Whether the target and the features both drift down the rows, as a series' do."""
+        if self._table.height < _LEAST_UNDATED_ROWS:
+            return False
+        if not any(map(_drifts, self._as_lines(_HEAD))):
+            return False
+        head = [unnamed(self._table, name).head(_HEAD) for name in names[:40]]
+        lines = [each.drop_nulls() for each in head if each.dtype.is_numeric()]
+        lines = [each for each in lines if each.n_unique() >= 30 and not each.is_sorted()]
+        values = [_modest(each) for each in lines]
+        wandering = sum(map(_wanders, values))
+        return wandering >= max(len(values) / 3, 1) and not any(map(_is_sorted_in_blocks, values))
+
+
+def group_codes(column: pl.Series) -> Ints:
+    """Each row's group. A row with no value is a group of its own."""
+    groups = joint_codes([column], len(column))
+    if column.has_nulls():
+        missing = groups == 0
+        groups = np.where(missing, groups.max() + np.cumsum(missing), groups) - 1
+    return groups
+
+
+def set_aside(table: pl.DataFrame, found: Dependence, features: list[str]) -> list[str]:
+    """The default features, less the labels and dates that now arrange the rows.
+
+    Measurements and years stay, and so does a column that is the only feature.
+    """
+    labels = {name for name in found.time or () if table.schema[name].is_temporal()}
+    labels |= {name for name in listed(found.group) if _is_label(table.get_column(name))}
+    return [name for name in features if name not in labels] or features
+
+
+def dependence_notice(found: Dependence, field: str) -> Notice:
+    """What was done about rows that hang together. `field` is the one that holds it."""
+    advice = f"If that is wrong, give `{field}`, or set `independent` to true."
+    if found.group is not None:
+        return Notice(
+            code="rows_grouped",
+            message=f"{described(found)}, so they were kept together, and the scores are for new "
+            f"values of it. {advice}",
+        )
+    gap = f", after a gap of {found.gap:,}" if found.gap else ""
+    return Notice(
+        code="rows_in_time",
+        message=f"{described(found)}, so models were scored only on rows later than those they "
+        f"were fitted to{gap}. {advice}",
+    )
+
+
+def described(found: Dependence) -> str:
+    if found.group is not None:
+        return f"Rows that share a value of {found.group!r} hang together"
+    along = " and ".join(map(repr, found.time or ())) or "the order in which they stand"
+    return f"Rows depend on their neighbours along {along}"
+
+
+@contextmanager
+def explaining(found: Dependence | None) -> Iterator[None]:
+    """A refusal that comes of what the table showed says so, and how to overrule it."""
+    try:
+        yield
+    except InputError as error:
+        fields = ("split", "cluster", "time", "perturbations", "null")
+        if found is None or not (error.field or "").startswith(fields):
+            raise
+        detail = error.detail.removeprefix(f"{error.field}: ")
+        why = f"{described(found)}, by the table's own showing. If not, set `independent` to true."
+        raise type(error)(f"{detail} {why}", field=error.field) from None
+
+
+def _is_label(column: pl.Series) -> bool:
+    """Whether a grouping column only names its groups, rather than measuring them."""
+    if least_units(column.name) or column.dtype == pl.String:
+        return True
+    values = column.alias("").drop_nulls().unique().cast(pl.Float64).to_numpy()
+    return is_code(column) and bool(np.ptp(values) < 2 * values.size)
+
+
+def _outweighs(time: _Link, group: _Link) -> bool:
+    """In a panel, whether to hold out later times rather than whole units."""
+    strong = time.count >= _MANY_TIMES and time.share >= group.share
+    if least_units(group.names[0]) == LEAST_INDIVIDUALS:
+        return time.dated and strong
+    return strong or time.count >= max(group.count, _MANY_TIMES)
+
+
+def _holds(wide: _Link, narrow: _Link) -> bool:
+    """Whether each narrow group lies within one wide group."""
+    return np.array_equal(wide.codes[one_row_each(narrow.codes)][narrow.codes], wide.codes)
+
+
+def _share(values: Floats, groups: Ints) -> float:
+    """The share of the variance that lies between groups, less what chance puts there."""
+    sizes = np.bincount(groups)
+    if sizes.size == values.size or not values.var():
+        return 0.0
+    within = values - (np.bincount(groups, values) / sizes)[groups]
+    return float(1 - within @ within / (values.size - sizes.size) / values.var(ddof=1))
+
+
+def _means(values: Floats, ranks: Ints) -> Floats:
+    known = ranks >= 0
+    return np.asarray(np.bincount(ranks[known], values[known]) / np.bincount(ranks[known]))
+
+
+def _parts_of_a_year(names: list[str]) -> list[str]:
+    parts = []
+    for words in _PARTS_OF_A_YEAR:
+        found = [name for name in names if len(name) < 10 and "".join(words_of(name)) in words]
+        if not found:
+            break
+        parts.append(found[-1])
+    return parts
+
+
+def _is_regular(columns: list[pl.Series], ranks: Ints) -> bool:
+    """Whether the rows were taken by the clock: at even steps, and as many each time."""
+    sizes = np.bincount(ranks)
+    if sizes.size < _LEAST_TIMES or np.mean(np.diff(sizes) == 0) < 0.7:
+        return False
+    last = columns[-1]
+    if last.dtype == pl.String:
+        return True
+    steps = np.diff(last.gather(one_row_each(ranks)).to_physical().cast(pl.Float64).to_numpy())
+    return bool(np.mean(np.isclose(steps, np.median(steps), rtol=0.15, atol=0)) >= 0.7)
+
+
+def _follows(values: Floats, ranks: Ints, *, regular: bool, dated: bool) -> bool:
+    """Whether the target depends on the rows that are near in time.
+
+    In a series any such dependence counts. Other dates may be mere attributes, whose effect is
+    smooth, so there only what a smooth curve leaves counts.
+    """
+    means = _means(values, ranks)
+    if regular and dated:
+        first = autocorrelations(means, 1)[0] + 1 / means.size
+        if first > max(2.6 / means.size**0.5, 0.05):
+            return True
+    elif means.size < _MANY_TIMES or not (regular or dated):
+        return False
+    rest = values - (means - detrended(means, np.bincount(ranks)))[ranks]
+    if rest.var() < 1e-12:
+        return False
+    if (
+        means.size >= _MANY_TIMES
+        and clustering(rest, ranks)[0] > SURE
+        and _share(rest, ranks) > 0.1
+    ):
+        return True
+    sums = np.bincount(ranks, rest)
+    # The correlation of two rows at neighbouring times.
+    sizes = np.bincount(ranks)
+    alike = sums[1:] @ sums[:-1] / (sizes[1:] @ sizes[:-1]) / rest.var()
+    return bool(alike > 0.1 and persistence(rest, ranks)[0] > SURE)
+
+
+def _modest(column: pl.Series) -> Floats:
+    """Numbers whose squares cannot overflow. Any that are this large are refused later."""
+    return np.asarray(np.nan_to_num(column.cast(pl.Float64).to_numpy()).clip(-_LARGEST, _LARGEST))
+
+
+def _is_sorted_in_blocks(values: Floats) -> bool:
+    """Whether a measurement keeps rising, but for a few falls to where it began."""
+    steps = np.diff(values)
+    rises = np.mean(steps >= 0) > 0.9 and np.mean(steps > 0) > 0.5
+    return bool(rises and steps.min() < -np.ptp(values) / 2 and np.unique(steps).size > 10)
+
+
+def _drifts(values: Floats) -> bool:
+    """Whether a target stays near its last value, though the table is not sorted by it."""
+    steps = np.diff(values)
+    if steps @ steps >= values.size * values.var():
+        return False
+    if min(np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)) < 5:
+        return False
+    return bool(autocorrelations(detrended(values), 1)[0] > 0.5)
+
+
+def _wanders(values: Floats) -> bool:
+    """Whether values go both ways, and move further in five rows than in one.
+
+    A table that is merely sorted by some category has steps, but no such drift between them.
+    """
+    steps = np.diff(values)
+    both_ways = min(np.mean(steps > 0), np.mean(steps < 0)) > 0.1
+    near, far = np.median(np.abs(steps)), np.median(np.abs(values[5:] - values[:-5]))
+    return bool(both_ways and far > 1.5 * near > 0 and autocorrelations(values, 1)[0] > 0.7)

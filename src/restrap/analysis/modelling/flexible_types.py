@@ -1,0 +1,255 @@
+"""The model types that assume no form: neighbours, trees, kernels and networks."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, replace
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import Field, model_validator
+
+from restrap.analysis.modelling.models import (
+    Branching,
+    Count,
+    Degree,
+    Few,
+    ModelSpec,
+    Penalty,
+    Portion,
+    Positive,
+    Rounds,
+    Settings,
+    Several,
+    reads_probabilities,
+)
+from restrap.core.models.candidates import INNER_FOLDS, Candidate, Cost
+
+# ruff: noqa: RUF012
+
+FeatureCount = Count | Portion | Literal["sqrt", "log2", "auto"]
+Layers = Annotated[list[Annotated[int, Field(ge=1, le=2048)]], Field(min_length=1, max_length=8)]
+ClassCriterion = Literal["gini", "entropy", "log_loss"]
+Criterion = Literal[ClassCriterion, "squared_error", "absolute_error", "poisson"]
+Weighting = Literal["uniform", "distance"]
+Kernel = Literal["rbf", "linear", "poly", "sigmoid"]
+Gamma = Positive | Literal["scale", "auto"]
+Activation = Literal["relu", "tanh", "logistic", "identity"]
+Solver = Literal["adam", "lbfgs", "sgd"]
+
+_EPSILON = 0.1
+
+
+class KnnModel(ModelSpec):
+    """The nearest training rows' mean, or their vote."""
+
+    regressor = "sklearn.neighbors.KNeighborsRegressor"
+    classifier = "sklearn.neighbors.KNeighborsClassifier"
+    cost = Cost(2e-3, 1e-7, 2e-11)
+    rank = 5
+    flexibility = {"n_neighbors": -1}
+
+    type: Literal["knn"] = "knn"
+    """The kind of model."""
+    n_neighbors: Count | Several[Count] = 5
+    """How many rows to ask."""
+    weights: Weighting | Several[Weighting] = "uniform"
+    """Whether nearer rows count for more."""
+    p: Few | Several[Few] = 2
+    """The Minkowski power: 1 is the Manhattan distance and 2 the Euclidean."""
+
+
+class _TreesModel(ModelSpec):
+    scale: bool | Several[bool] = False
+    """Standardise all the numeric features. Trees have no need of it."""
+    max_depth: Count | Several[Count | None] | None = None
+    """The most splits from root to leaf."""
+    class_weight: Literal["balanced"] | None = None
+    """For classes: weight the rows so that every class counts alike."""
+
+    def unusable(self, classify: bool) -> dict[str, str]:
+        return {"class_weight": _misfit(classify)} if self.class_weight and not classify else {}
+
+
+class _GrownModel(_TreesModel):
+    single_precision = True
+    flexibility = {"max_depth": 1, "max_leaf_nodes": 1, "min_samples_leaf": -1, "ccp_alpha": -1}
+
+    criterion: Criterion | Several[Criterion] | None = None
+    """What a split minimises. By default `squared_error`, or for classes `gini`."""
+    min_samples_leaf: Count | Several[Count] = 1
+    """The fewest rows in a leaf."""
+    min_samples_split: Branching | Several[Branching] = 2
+    """The fewest rows in a node that may be split."""
+    max_leaf_nodes: Branching | Several[Branching | None] | None = None
+    """The most leaves in a tree."""
+    max_features: FeatureCount | Several[FeatureCount | None] | None = None
+    """How many columns, or what share, each split may choose from. With none, all of them."""
+    ccp_alpha: Penalty | Several[Penalty] = 0.0
+    """The cost of a leaf, for pruning."""
+
+    def arguments(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Settings:
+        if settings["max_features"] == "auto":
+            settings = {**settings, "max_features": "sqrt" if classify else None}
+        return super().arguments(settings, classify, metrics)
+
+    def unusable(self, classify: bool) -> dict[str, str]:
+        criteria = filter(None, self.choices()["criterion"])
+        if any((each in get_args(ClassCriterion)) != classify for each in criteria):
+            return {"criterion": _misfit(classify)}
+        return super().unusable(classify)
+
+
+class TreeModel(_GrownModel):
+    """One decision tree."""
+
+    regressor = "sklearn.tree.DecisionTreeRegressor"
+    classifier = "sklearn.tree.DecisionTreeClassifier"
+    cost = Cost(2e-3, 1e-6)
+    rank = 3
+
+    type: Literal["tree"] = "tree"
+    """The kind of model."""
+
+
+class RandomForestModel(_GrownModel):
+    """The average of many trees, each grown on a bootstrap sample."""
+
+    regressor = "sklearn.ensemble.RandomForestRegressor"
+    classifier = "sklearn.ensemble.RandomForestClassifier"
+    rank = 7
+    flexibility = {**_GrownModel.flexibility, "n_estimators": 1}
+
+    type: Literal["random_forest"] = "random_forest"
+    """The kind of model."""
+    n_estimators: Rounds | Several[Rounds] = 100
+    """The number of trees."""
+    max_features: FeatureCount | Several[FeatureCount | None] | None = "auto"
+    """How many columns, or what share, each split may choose from. With none, all of them. `auto`
+    is `sqrt` for classes, and all for numbers."""
+
+    def cost_of(self, settings: Settings) -> Cost:
+        return Cost(1e-3 * settings["n_estimators"], 3e-7 * settings["n_estimators"])
+
+
+class GradientBoostingModel(_TreesModel):
+    """Boosted trees, on binned features."""
+
+    regressor = "sklearn.ensemble.HistGradientBoostingRegressor"
+    classifier = "sklearn.ensemble.HistGradientBoostingClassifier"
+    rank = 8
+    flexibility = {"max_depth": 1, "max_leaf_nodes": 1, "max_iter": 1}
+
+    type: Literal["gradient_boosting"] = "gradient_boosting"
+    """The kind of model."""
+    max_iter: Rounds | Several[Rounds] | None = None
+    """The number of rounds: 100, unless this or `n_estimators` is given."""
+    n_estimators: Rounds | Several[Rounds] | None = None
+    """The same, under the name that other boosting libraries use."""
+    learning_rate: Portion | Several[Portion] = 0.1
+    """How much of each tree is added."""
+    max_leaf_nodes: Branching | Several[Branching | None] | None = 31
+    """The most leaves in a tree."""
+    min_samples_leaf: Count | Several[Count] = 20
+    """The fewest rows in a leaf."""
+    l2_regularization: Penalty | Several[Penalty] = 0.0
+    """The penalty on the leaves' values."""
+
+    @model_validator(mode="after")
+    def _one_name_for_rounds(self) -> Self:
+        if self.max_iter and self.n_estimators:
+            raise ValueError("give `max_iter` or `n_estimators`, not both.")
+        return self
+
+    def arguments(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Settings:
+        renamed = {**settings, "max_iter": _rounds(settings), "n_estimators": None}
+        # Past 10,000 rows it would stop by a random holdout that splits up groups, time and copies.
+        return {**super().arguments(renamed, classify, metrics), "early_stopping": False}
+
+    def cost_of(self, settings: Settings) -> Cost:
+        return Cost(1e-3 * _rounds(settings), 1e-8 * _rounds(settings))
+
+
+class SvmModel(ModelSpec):
+    """A support vector machine."""
+
+    regressor = "sklearn.svm.SVR"
+    classifier = "restrap.core.models.margins.SupportVectors"
+    cost = Cost(2e-3, 1e-7, 2e-9)
+    rank = 6
+    flexibility = {"C": 1}
+
+    type: Literal["svm"] = "svm"
+    """The kind of model."""
+    C: Positive | Several[Positive] = 1.0
+    """The cost of a row on the wrong side of the margin."""
+    kernel: Kernel | Several[Kernel] = "rbf"
+    """How alike two rows are."""
+    degree: Degree | Several[Degree] | None = None  # type: ignore[assignment]
+    """For the `poly` kernel, its degree: 3 by default. For others, add the powers and products of
+    the numeric features, up to this degree."""
+    gamma: Gamma | Several[Gamma] = "scale"
+    """The kernel's sharpness."""
+    epsilon: Penalty | Several[Penalty] = _EPSILON
+    """For numbers: the error that costs nothing."""
+    class_weight: Literal["balanced"] | None = None
+    """For classes: weight the rows so that every class counts alike."""
+
+    def arguments(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Settings:
+        given = dict(super().arguments(settings, classify, metrics))
+        if classify:
+            del given["epsilon"]
+            given["probability"] = reads_probabilities(metrics)
+        return given
+
+    def unusable(self, classify: bool) -> dict[str, str]:
+        if classify:
+            return {} if self.epsilon == _EPSILON else {"epsilon": _misfit(classify)}
+        return {"class_weight": _misfit(classify)} if self.class_weight else {}
+
+    def candidate(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Candidate:
+        poly = settings["kernel"] == "poly"
+        degree = settings["degree"] or (3 if poly else 1)
+        made = super().candidate({**settings, "degree": degree}, classify, metrics)
+        if made.params.get("probability"):
+            made = replace(made, cost=Cost(*(INNER_FOLDS * each for each in astuple(made.cost))))
+        return replace(made, degree=1, params={**made.params, "degree": degree}) if poly else made
+
+
+class MlpModel(ModelSpec):
+    """A neural network of dense layers."""
+
+    regressor = "sklearn.neural_network.MLPRegressor"
+    classifier = "sklearn.neural_network.MLPClassifier"
+    rank = 9
+    flexibility = {"hidden_layer_sizes": 1, "alpha": -1}
+
+    type: Literal["mlp"] = "mlp"
+    """The kind of model."""
+    hidden_layer_sizes: Layers | Several[Layers] = [100]
+    """The width of each hidden layer. A list of such lists makes several candidates."""
+    activation: Activation | Several[Activation] = "relu"
+    """The hidden layers' function."""
+    alpha: Penalty | Several[Penalty] = 1e-4
+    """The penalty on the squared weights."""
+    solver: Solver = "adam"
+    """The optimiser. `lbfgs` suits small tables."""
+    learning_rate_init: Portion | Several[Portion] = 1e-3
+    """The step size."""
+    max_iter: Rounds | Several[Rounds] = 200
+    """The most passes over the training rows."""
+
+    def choices(self) -> dict[str, list[Any]]:
+        layers = self.hidden_layer_sizes
+        nested = layers if isinstance(layers[0], list) else [layers]
+        return {**super().choices(), "hidden_layer_sizes": list(nested)}
+
+    def cost_of(self, settings: Settings) -> Cost:
+        work = settings["max_iter"] * sum(settings["hidden_layer_sizes"])
+        return Cost(5e-4 * settings["max_iter"], 2e-9 * work)
+
+
+def _misfit(classify: bool) -> str:
+    suits, taken = ("numbers", "classes") if classify else ("classes", "numbers")
+    return f"this is for {suits}, and the target is taken as {taken}. Leave it out, or set `task`."
+
+
+def _rounds(settings: Settings) -> int:
+    return int(settings["max_iter"] or settings["n_estimators"] or 100)

@@ -1,0 +1,210 @@
+"""The linear and projection model types, and the union of all. A new type is named in `Model`."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from restrap.analysis.modelling.flexible_types import (
+    GradientBoostingModel,
+    KnnModel,
+    MlpModel,
+    RandomForestModel,
+    SvmModel,
+    TreeModel,
+)
+from restrap.analysis.modelling.models import (
+    Count,
+    Few,
+    ModelSpec,
+    Penalty,
+    Positive,
+    Settings,
+    Several,
+    Share,
+)
+from restrap.core.models.candidates import LEAST_SQUARES, LOGISTIC, MEAN, PRIOR, Cost
+
+# ruff: noqa: RUF012
+
+
+class BaselineModel(ModelSpec):
+    """Ignores the features: the training mean, or the classes' shares."""
+
+    regressor = MEAN
+    classifier = PRIOR
+    rank = 0
+
+    type: Literal["baseline"] = "baseline"
+    """The kind of model."""
+    scale: bool | Several[bool] = False
+    """Standardise the numeric features. It makes no difference to this model."""
+
+
+class LinearModel(ModelSpec):
+    """Least squares."""
+
+    regressor = LEAST_SQUARES
+    rank = 2
+
+    type: Literal["linear"] = "linear"
+    """The kind of model."""
+
+    def arguments(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Settings:
+        return {"penalty": 0.0}
+
+
+class RidgeModel(ModelSpec):
+    """Least squares with a penalty on the squared coefficients."""
+
+    regressor = LEAST_SQUARES
+    rank = 2
+    flexibility = {"alpha": -1}
+
+    type: Literal["ridge"] = "ridge"
+    """The kind of model."""
+    alpha: Penalty | Several[Penalty] = 1.0
+    """The penalty's weight."""
+
+    def arguments(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Settings:
+        return {"penalty": settings["alpha"]}
+
+
+class _SparseModel(ModelSpec):
+    cost = Cost(2e-3, 2e-7)
+    rank = 1
+    flexibility = {"alpha": -1}
+
+    alpha: Positive | Several[Positive] | None = None
+    """The penalty's weight. With none it is 1, but `stability` tries a whole path of them."""
+    max_iter: Count = 10_000
+    """The most passes of coordinate descent."""
+    tol: Positive = 1e-4
+    """The duality gap at which to stop."""
+
+    def arguments(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Settings:
+        return {**settings, "alpha": settings["alpha"] or 1.0}
+
+
+class LassoModel(_SparseModel):
+    """Least squares with a penalty on the absolute coefficients, which sets some to 0."""
+
+    regressor = "sklearn.linear_model.Lasso"
+
+    type: Literal["lasso"] = "lasso"
+    """The kind of model."""
+
+
+class ElasticNetModel(_SparseModel):
+    """Least squares with both penalties."""
+
+    regressor = "sklearn.linear_model.ElasticNet"
+
+    type: Literal["elastic_net"] = "elastic_net"
+    """The kind of model."""
+    l1_ratio: Share | Several[Share] = 0.5
+    """The lasso's share of the penalty."""
+
+
+class LogisticModel(ModelSpec):
+    """Logistic regression; multinomial for more than two classes."""
+
+    classifier = LOGISTIC
+    cost = Cost(2e-3, 2e-7)
+    rank = 2
+    flexibility = {"C": 1}
+
+    type: Literal["logistic"] = "logistic"
+    """The kind of model."""
+    C: Positive | Several[Positive | None] | None = None
+    """One over the penalty's weight. With none, there is no penalty."""
+    l1_ratio: Share | Several[Share] = 0.0
+    """The share of the penalty that is on the absolute coefficients, which sets some to 0."""
+    class_weight: Literal["balanced"] | None = None
+    """Weight the rows so that every class counts alike."""
+    max_iter: Count = 2000
+    """The most passes, with `l1_ratio` or `class_weight`. Other fits run until they converge."""
+
+    def estimator(self, settings: Settings, classify: bool) -> str | None:
+        if classify and (settings["class_weight"] or (settings["l1_ratio"] and settings["C"])):
+            return "sklearn.linear_model.LogisticRegression"
+        return super().estimator(settings, classify)
+
+    def arguments(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Settings:
+        if self.estimator(settings, classify) == LOGISTIC:
+            return {"penalty": 1 / settings["C"] if settings["C"] else 0.0}
+        solver = "saga" if settings["l1_ratio"] else "lbfgs"
+        given = super().arguments(settings, classify, metrics)
+        return {**given, "C": settings["C"] or float("inf"), "solver": solver}
+
+    def unusable(self, classify: bool) -> dict[str, str]:
+        choices = self.choices()
+        if any(choices["l1_ratio"]) and not any(choices["C"]):
+            return {"l1_ratio": "this is a share of the penalty, and there is none. Give `C` too."}
+        return {}
+
+
+class LdaModel(ModelSpec):
+    """Linear discriminant analysis."""
+
+    classifier = "sklearn.discriminant_analysis.LinearDiscriminantAnalysis"
+    cost = Cost(2e-3, 1e-7)
+    rank = 2
+
+    type: Literal["lda"] = "lda"
+    """The kind of model."""
+    shrinkage: Share | Literal["auto"] | Several[Share | Literal["auto"]] | None = None
+    """How far to pull the covariance towards a sphere; `auto` is Ledoit and Wolf's choice."""
+
+    def arguments(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Settings:
+        return {**settings, "solver": "lsqr"} if settings["shrinkage"] else {}
+
+
+class PursuitRegressionModel(ModelSpec):
+    """Projection pursuit regression: a sum of smooth curves, each along one direction."""
+
+    regressor = "restrap.core.pursuit.regression.PursuitRegressor"
+    cost = Cost(2e-2, 1e-5)
+    rank = 4
+    flexibility = {"terms": 1}
+
+    type: Literal["pp_regression"] = "pp_regression"
+    """The kind of model."""
+    terms: Few | Several[Few] | None = None
+    """The number of curves. With none, it is chosen inside each training set."""
+
+
+class PursuitDiscriminantModel(ModelSpec):
+    """The nearest class mean, in the projection that best separates the classes."""
+
+    classifier = "restrap.core.pursuit.discriminant.PursuitDiscriminant"
+    cost = Cost(2e-3, 1e-7)
+    rank = 2
+    flexibility = {"dimensions": 1}
+
+    type: Literal["pp_discriminant"] = "pp_discriminant"
+    """The kind of model."""
+    dimensions: Count | Several[Count] | None = None
+    """The projection's dimensions. With none, one fewer than the classes."""
+    penalty: Share | Several[Share] | None = None
+    """How far to pull the scatter towards its diagonal. With none, it is set from the data."""
+
+
+Model = Annotated[
+    BaselineModel
+    | LinearModel
+    | RidgeModel
+    | LassoModel
+    | ElasticNetModel
+    | LogisticModel
+    | LdaModel
+    | KnnModel
+    | TreeModel
+    | RandomForestModel
+    | GradientBoostingModel
+    | SvmModel
+    | MlpModel
+    | PursuitRegressionModel
+    | PursuitDiscriminantModel,
+    Field(discriminator="type"),
+]

@@ -1,0 +1,205 @@
+"""What every model spec has, and how one becomes candidates."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+from math import inf, isclose, prod
+from typing import Annotated, Any, ClassVar, TypeVar
+
+from pydantic import Field
+
+from restrap.analysis.specs import Options
+from restrap.core.aggregates.catalog import metric_named
+from restrap.core.models.candidates import Candidate, Cost
+from restrap.errors import InputError, LimitError
+
+MAX_CANDIDATES = 1000
+
+T = TypeVar("T")
+Several = Annotated[list[T], Field(min_length=1, max_length=MAX_CANDIDATES)]
+Count = Annotated[int, Field(ge=1, le=100_000)]
+Degree = Annotated[int, Field(ge=1, le=20)]
+Penalty = Annotated[float, Field(ge=0, le=1e18)]
+Positive = Annotated[float, Field(ge=1e-18, le=1e18)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Portion = Annotated[float, Field(gt=0, le=1)]
+Rounds = Annotated[int, Field(ge=1, le=10_000)]
+Few = Annotated[int, Field(ge=1, le=20)]
+Branching = Annotated[int, Field(ge=2, le=100_000)]
+Settings = Mapping[str, Any]
+
+_SHAPING = ("degree", "select", "scale")
+
+
+class ModelSpec(Options):
+    """A model to try. A list of values makes one candidate of each, or with `tune`, a search."""
+
+    # A model type says how it is built in these class variables, and gives its parameters as
+    # fields under scikit-learn's names.
+    regressor: ClassVar[str | None] = None
+    classifier: ClassVar[str | None] = None
+    cost: ClassVar[Cost] = Cost()
+    single_precision: ClassVar[bool] = False
+    rank: ClassVar[int]
+    """Its place among the types, from simple to complex."""
+    flexibility: ClassVar[Mapping[str, int]] = {}
+    """The parameters that make it more flexible as they rise (1) or fall (-1). None is high."""
+
+    type: str
+    """The kind of model."""
+    name: str | None = Field(default=None, min_length=1, max_length=200)
+    """Its name in the result. By default, the type and whatever sets it apart."""
+    degree: Degree | Several[Degree] = 1
+    """Add the powers and products of the numeric features, up to this degree."""
+    select: Count | Several[Count | None] | None = None
+    """Keep only this many features: those most tied to the target in the training rows."""
+    scale: bool | Several[bool] = True
+    """Standardise the numeric features, by the training rows."""
+    tune: bool = False
+    """Choose among listed values inside each training set, by an inner cross-validation."""
+
+    def arguments(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Settings:
+        """What the estimator is given. None is passed on, unless it is the field's default."""
+        fields = type(self).model_fields
+        unset = {name for name, field in fields.items() if field.default is None}
+        return {
+            name: value
+            for name, value in settings.items()
+            if value is not None or name not in unset
+        }
+
+    def unusable(self, classify: bool) -> dict[str, str]:
+        """The parameters given that could have no effect, each with the reason."""
+        return {}
+
+    def estimator(self, settings: Settings, classify: bool) -> str | None:
+        return self.classifier if classify else self.regressor
+
+    def cost_of(self, settings: Settings) -> Cost:
+        return self.cost
+
+    def choices(self) -> dict[str, list[Any]]:
+        """Every setting's values to try."""
+        names = (name for name in type(self).model_fields if name not in ("type", "name", "tune"))
+        given = {name: getattr(self, name) for name in names}
+        return {name: each if isinstance(each, list) else [each] for name, each in given.items()}
+
+    def grid(self) -> list[Settings]:
+        choices = self.choices()
+        return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
+
+    def candidate(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Candidate:
+        own = {name: value for name, value in settings.items() if name not in _SHAPING}
+        varied = {name: values for name, values in self.choices().items() if len(values) > 1}
+        params = self.arguments(own, classify, metrics)
+        ordered, fitted = {"degree": 1, "select": 1, **self.flexibility}, {**settings, **params}
+        flexibility = (sign * _magnitude(fitted[name]) for name, sign in ordered.items())
+        return Candidate(
+            name=_named(self.name or self.type, settings, varied),
+            type=self.type,
+            estimator=self.estimator(own, classify) or "",
+            params=params,
+            settings=settings,
+            complexity=(self.rank, *flexibility),
+            cost=self.cost_of(own),
+            single_precision=self.single_precision,
+            **{name: settings[name] for name in _SHAPING},
+        )
+
+
+def candidates_of(
+    models: Sequence[ModelSpec], *, classify: bool, metrics: Sequence[str]
+) -> list[Candidate]:
+    """The models' candidates in order, each with its own name. Tuning goes by the first metric."""
+    count = sum(prod(map(len, model.choices().values())) for model in models)
+    if count > MAX_CANDIDATES:
+        raise LimitError(
+            f"these make {count:,} candidates, and the limit is {MAX_CANDIDATES:,}. List fewer "
+            "values.",
+            field="models",
+        )
+    made = [
+        (model, candidate)
+        for place, model in enumerate(models)
+        for candidate in _expanded(model, classify, metrics, f"models[{place}]")
+    ]
+    return _told_apart(made)
+
+
+def reads_probabilities(metrics: Sequence[str]) -> bool:
+    return any(metric_named(metric).reads == "probability" for metric in metrics)
+
+
+def _expanded(
+    model: ModelSpec, classify: bool, metrics: Sequence[str], field: str
+) -> list[Candidate]:
+    options = [model.candidate(settings, classify, metrics) for settings in model.grid()]
+    if not options[0].estimator:
+        does, instead = ("numbers", "logistic") if classify else ("classes", "linear")
+        raise InputError(
+            f"{model.type!r} predicts {does}, and this target is not taken as {does}. Use a model "
+            f"such as {instead!r}, or set `task`.",
+            field=field,
+        )
+    for name, reason in model.unusable(classify).items():
+        raise InputError(reason, field=f"{field}.{name}")
+    if not model.tune:
+        return options
+    if not any(getattr(model, name) == values for name, values in model.choices().items()):
+        raise InputError(
+            "there is nothing to tune: give a parameter a list of values.", field=field
+        )
+    settings = {name: each if each[1:] else each[0] for name, each in model.choices().items()}
+    most = max(options, key=lambda option: option.complexity)
+    tuned = replace(most, settings=settings, options=tuple(options), metric=metrics[0])
+    return [replace(tuned, name=model.name or model.type)]
+
+
+def _told_apart(made: list[tuple[ModelSpec, Candidate]]) -> list[Candidate]:
+    """Equal names gain the settings that differ, and failing that, a number."""
+    names = [_telling_name(model, candidate, made) for model, candidate in made]
+    taken: Counter[str] = Counter()
+    unique = []
+    for name, (_, candidate) in zip(names, made, strict=True):
+        taken[name] += 1
+        while taken[name] > 1:
+            name = f"{name} #{taken[name]}"
+            taken[name] += 1
+        unique.append(replace(candidate, name=name))
+    return unique
+
+
+def _telling_name(
+    model: ModelSpec, candidate: Candidate, made: list[tuple[ModelSpec, Candidate]]
+) -> str:
+    twins = [other for _, other in made if other.name == candidate.name]
+    if model.name or len(twins) == 1:
+        return candidate.name
+    if candidate.options:
+        return f"{model.type}(tuned)"
+    fixed = [twin.settings for twin in twins if not twin.options]
+    rivals = {name: [each.get(name) for each in fixed] for name in candidate.settings}
+    differing = {name: each for name, each in rivals.items() if len(set(map(repr, each))) > 1}
+    return _named(model.type, candidate.settings, differing)
+
+
+def _named(stem: str, settings: Settings, rivals: Mapping[str, list[Any]]) -> str:
+    """`rivals` holds the settings to show, each with the values that it must be told from."""
+    shown = (f"{name}={_shown(name, settings[name], values)}" for name, values in rivals.items())
+    return f"{stem}({', '.join(shown)})" if rivals else stem
+
+
+def _shown(name: str, value: object, rivals: list[Any]) -> str:
+    if value is None or isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, float) or name == "max_features":  # There, 1 is not 1.0.
+        return str(value)
+    near = (
+        each for each in rivals if isinstance(each, float) and isclose(each, value, rel_tol=1e-5)
+    )
+    return str(value) if any(each != value for each in near) else f"{value:g}"
+
+
+def _magnitude(value: float | list[int] | None) -> float:
+    return inf if value is None else sum(value) if isinstance(value, list) else value

@@ -1,0 +1,61 @@
+"""What the two kinds that predict a target share. Each is a cross-validation, and one more fit."""
+
+from typing import ClassVar, Self
+
+from pydantic import Field
+
+from restrap.analysis.modelling.default_split import SplitField
+from restrap.analysis.modelling.models import ModelSpec
+from restrap.analysis.modelling.target import Task
+from restrap.analysis.results import Result
+from restrap.analysis.specs import Column, MetricName, ResultT, Spec
+from restrap.kinds.cross_validation.records import ValidatedScore
+from restrap.kinds.cross_validation.spec import CrossValidationSpec
+from restrap.records import Comparison
+from restrap.tables.outline import Outline
+
+
+class ModelOutput(Result):
+    target: str
+    """The column predicted."""
+    score: ValidatedScore
+    """The first metric, cross-validated."""
+    scores: dict[str, ValidatedScore]
+    """Every metric, cross-validated."""
+    intervals_for: str
+    """What each score's interval is an interval for."""
+    comparisons: list[Comparison]
+    """Against a plain model on the same folds: least squares, or the commonest class."""
+
+
+class ModelFields(Spec[ResultT]):
+    task: ClassVar[Task]
+    usual_metrics: ClassVar[list[str]]
+
+    target: Column
+    """The column to predict. Rows where it is missing are dropped."""
+    features: list[Column] | None = Field(default=None, min_length=1, max_length=100_000)
+    """By default, every column with no other role, but for identifiers and any that leak."""
+    metrics: list[MetricName] | None = Field(default=None, min_length=1, max_length=20)
+    """By default `rmse` and `mae`, or for classes `accuracy` and `brier`."""
+    split: SplitField = None
+    """The folds for the score, as in `cross_validation`."""
+    independent: bool | None = None
+    """True takes the rows as independent, whatever the table shows. By default the table decides;
+    false says that it showed groups, a time or copies, which were then respected."""
+
+    def models(self) -> list[ModelSpec]:
+        """The plain model to compare with, then this kind's own."""
+        raise NotImplementedError
+
+    def validation(self) -> CrossValidationSpec:
+        shared = type(self).model_fields.keys() & CrossValidationSpec.model_fields.keys()
+        given = {name: getattr(self, name) for name in shared - {"kind", "data"}}
+        own = {"task": self.task, "metrics": self.metrics or self.usual_metrics}
+        return CrossValidationSpec.model_validate(given | own | {"models": self.models()})
+
+    def check(self, outline: Outline) -> Self:
+        checked = self.validation().check(outline)
+        fields = ("features", "metrics", "split", "independent")
+        filled = {name: getattr(checked, name) for name in fields}
+        return self.model_copy(update=filled)

@@ -1,0 +1,196 @@
+"""The fields of the kinds that score and rank rows."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Annotated, ClassVar, Literal, Self
+
+import polars as pl
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from restrap.analysis.modelling.row_names import identifiers
+from restrap.analysis.specs import Column, Options, ResultT, Spec
+from restrap.core.pursuit.effort import BRIEF, Effort, most_clusters
+from restrap.errors import InputError, LimitError, suggestion
+from restrap.tables.columns import complete_rows, numbers
+from restrap.tables.outline import NUMERIC, Outline
+
+MOST_FEATURES = 500
+_MOST_SECONDS = 6 * 3_600
+_USUAL_FACTORS = {"spread": 0.5, "range": 0.25}
+
+WindowRule = Literal["spread", "range", "wide", "fixed"]
+ClusterCount = Annotated[int, Field(ge=2, le=50)]
+
+
+class PursuitWindow(Options):
+    """How near two scores must be to count as neighbours. It is recomputed for each direction."""
+
+    rule: WindowRule = "spread"
+    """`factor` × the scores' sd; `factor` × their range; their range plus half the number of
+    features; or `value`."""
+    factor: float | None = Field(default=None, ge=1e-6, le=1_000)
+    """For `spread` (0.5 unless given) and `range` (0.25)."""
+    value: float | None = Field(default=None, ge=1e-9, le=1e6)
+    """For `fixed`, in the units of the scores."""
+
+    @model_validator(mode="after")
+    def _fits_the_rule(self) -> Self:
+        if (self.rule == "fixed") != (self.value is not None):
+            raise ValueError("`value` and the rule 'fixed' go together. Give both or neither.")
+        if self.factor is not None and self.rule not in _USUAL_FACTORS:
+            raise ValueError(f"the rule {self.rule!r} takes no `factor`. Leave it out.")
+        return self
+
+    def filled(self) -> Self:
+        return self.model_copy(update={"factor": self.factor or _USUAL_FACTORS.get(self.rule)})
+
+
+def _as_window(given: object) -> object:
+    return {"rule": given} if isinstance(given, str) else given
+
+
+Window = Annotated[
+    PursuitWindow,
+    BeforeValidator(_as_window, json_schema_input_type=PursuitWindow | WindowRule),
+    AfterValidator(PursuitWindow.filled),
+]
+
+
+class RankingFields(Spec[ResultT]):
+    features: list[Column] | None = Field(default=None, min_length=1, max_length=MOST_FEATURES)
+    """The columns to project. By default, every numeric column that does not identify the rows."""
+    id: Column | None = None
+    """The column that names the rows. By default they are numbered from 0."""
+    cost: list[Column] = Field(default=[], max_length=MOST_FEATURES)
+    """The features in which less is better. They are reversed before they are weighted."""
+
+    def check(self, outline: Outline) -> Self:
+        """The default features and effort depend on the rows, so without them neither is fixed."""
+        completed = self._completed(outline)
+        return self if outline.table is None else completed
+
+    def usual_features(self, outline: Outline) -> list[str]:
+        numeric = [name for name, of in outline.types.items() if of in NUMERIC and name != self.id]
+        naming = set() if outline.table is None else identifiers(outline.table, numeric)
+        return [name for name in numeric if name not in naming]
+
+    def _completed(self, outline: Outline) -> Self:
+        if self.id is not None:
+            outline.require(self.id, field="id")
+        features = self.features or self._default_features(outline)
+        for name, count in Counter(features).items():
+            outline.require(name, *NUMERIC, field="features")
+            if count > 1:
+                raise InputError(f"{name!r} is listed twice. List it once.", field="features")
+        for name in self.cost:
+            if name not in features:
+                hint = suggestion(name, features)
+                raise InputError(f"{name!r} is not among the features. {hint}", field="cost")
+        spec = self.model_copy(update={"features": features})
+        if outline.table is not None:
+            spec._check_rows(_usable_rows(outline.table, features))
+        return spec
+
+    def _default_features(self, outline: Outline) -> list[str]:
+        features = self.usual_features(outline)
+        if not features:
+            problem = "the table has no numeric column to project, besides any that identify rows."
+            raise InputError(problem, field="features")
+        if len(features) > MOST_FEATURES:
+            raise LimitError(
+                f"the table has {len(features):,} numeric columns, and the limit is "
+                f"{MOST_FEATURES}. List the ones to use.",
+                field="features",
+            )
+        return features
+
+    def _check_rows(self, rows: pl.DataFrame) -> None:
+        if _distinct(rows, enough=2) < 2:
+            raise InputError(
+                "every feature is constant, so nothing tells the rows apart.", field="features"
+            )
+
+
+class ClusteringFields(RankingFields[ResultT]):
+    dynamic: ClassVar[bool] = False
+
+    clusters: ClusterCount | Literal["auto"] = "auto"
+    """How many groups. `auto` takes the number, from 2 to 10, with the best mean silhouette."""
+    starts: int | None = Field(default=None, ge=1, le=10_000)
+    """How many directions the search starts from. By default 64 to 256, more for fewer rows."""
+    resamples: int | None = Field(default=None, ge=20, le=5_000)
+    """Bootstrap the whole analysis this many times, to see how weights, ranks and clusters hold."""
+
+    def _completed(self, outline: Outline) -> Self:
+        spec = super()._completed(outline)
+        spec = spec.model_copy(update={"starts": self.effort(outline.rows).starts})
+        spec._check_work(max(outline.rows, 1))
+        return spec
+
+    def effort(self, rows: int) -> Effort:
+        usual = Effort.for_rows(rows)
+        return replace(usual, starts=self.starts or usual.starts)
+
+    def shape(self, rows: int) -> tuple[int, int, int]:
+        """What a climb's cost depends on: rows, features, and clusters within the index."""
+        clusters = most_clusters(rows) if self.clusters == "auto" else self.clusters
+        return rows, len(self.features or ()), clusters if self.dynamic else 0
+
+    def _check_rows(self, rows: pl.DataFrame) -> None:
+        super()._check_rows(rows)
+        if self.clusters != "auto" and (found := _distinct(rows, self.clusters)) < self.clusters:
+            raise InputError(
+                f"{self.clusters} clusters need as many distinct rows, and the features have only "
+                f"{found}. Ask for fewer, or for 'auto'.",
+                field="clusters",
+            )
+
+    def _check_work(self, rows: int) -> None:
+        shape = self.shape(rows)
+        seconds = self.effort(rows).seconds(*shape) + (self.resamples or 0) * BRIEF.seconds(*shape)
+        if seconds > _MOST_SECONDS:
+            raise LimitError(
+                f"this would take about {seconds / 3_600:,.0f} hours of computing, and the limit "
+                f"is {_MOST_SECONDS // 3_600}. Ask for fewer resamples, starts, features or rows.",
+                field="resamples" if self.resamples else None,
+            )
+
+
+class FreeClusteringFields(ClusteringFields[ResultT]):
+    non_negative: bool = False
+    """Allow no negative weight, so that more of any feature never lowers a score."""
+    whiten: bool = False
+    """Give every direction the same variance, to find clusters that lie off the main axis."""
+
+    def _check_rows(self, rows: pl.DataFrame) -> None:
+        super()._check_rows(rows)
+        if self.whiten and rows.height <= rows.width + 1:
+            raise InputError(
+                f"with {rows.height} rows and {rows.width} features, some whitened direction shows "
+                "any grouping at all. Use fewer features, or do not whiten.",
+                field="whiten",
+            )
+
+
+def _usable_rows(table: pl.DataFrame, features: list[str]) -> pl.DataFrame:
+    """The features' complete rows, under names that polars cannot take for patterns."""
+    columns = [table.get_column(name) for name in features]
+    for column in columns:
+        numbers(column)
+    renamed = pl.DataFrame([each.alias(str(place)) for place, each in enumerate(columns)])
+    rows = complete_rows(renamed, renamed.columns)
+    if rows.height >= 2:
+        return rows
+    emptiest = max(columns, key=pl.Series.null_count)
+    gaps = f" {emptiest.name!r} is missing in {emptiest.null_count():,} of {table.height:,} rows."
+    raise InputError(
+        f"ranking needs two rows with a value in every feature, and there are {rows.height}."
+        + (f"{gaps} Fill it in, or leave it out." if emptiest.has_nulls() else ""),
+        field="features",
+    )
+
+
+def _distinct(rows: pl.DataFrame, enough: int) -> int:
+    """Counts distinct rows, but may stop early once there are enough."""
+    found = rows.head(4 * enough).n_unique()
+    return found if found >= enough else rows.n_unique()

@@ -1,0 +1,134 @@
+"""Finds the dependence between rows that a table shows, and that a spec leaves unsaid."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from restrap.analysis.resampling.design import AvailableCases, Design, Usable
+from restrap.analysis.resampling.sample import arrange
+from restrap.analysis.structure import (
+    SURE,
+    clustering,
+    date_columns,
+    grouping_columns,
+    persistence,
+    time_ranks,
+)
+from restrap.core.arrays import Floats, Ints
+from restrap.core.intervals.gather import Gatherer
+from restrap.core.reducers.reducer import Reducer
+from restrap.formula.segments import SegmentFormulas
+from restrap.records import Notice
+from restrap.tables.columns import codes
+
+_COLUMNS_TRIED = 3
+_SERIES_TRIED = 8
+_MATTERS = 1.1
+_FEWEST_TIMES = 8
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """Rows that share a value of `column` may be alike, and so may those at neighbouring times."""
+
+    column: str
+    units: Ints
+    """Each row's group, or its rank in time. A row with no value there is a unit of its own."""
+    is_time: bool
+    serial: bool
+    """Whether it is the likeness of neighbouring times that is measured."""
+    z: float
+    """The evidence against independence, in standard errors."""
+    inflation: float
+    """The factor by which it raises a statistic's variance."""
+
+    def is_shown(self, z: float = SURE) -> bool:
+        return self.z > z and self.inflation > _MATTERS
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return np.bincount(self.units)
+
+    @property
+    def has_ties(self) -> bool:
+        return bool(self.sizes.max() > 1)
+
+    @property
+    def in_order(self) -> bool:
+        """Whether the rows run forwards in time throughout, or backwards."""
+        steps = np.diff(self.units)
+        return bool((steps >= 0).all() or (steps <= 0).all())
+
+    @property
+    def effective_units(self) -> float:
+        return float(self.sizes.sum() ** 2 / (self.sizes @ self.sizes))
+
+    @property
+    def remedy(self) -> str:
+        """The fields that allow for it."""
+        cluster = [f"`cluster` to {self.column!r}"] if self.has_ties else []
+        blocks = ['`scheme` to "stationary"', f"`prepare.order_by` to {self.column!r}"]
+        return " and ".join(cluster + blocks * self.serial)
+
+
+def dependences(
+    table: pl.DataFrame, cases: AvailableCases, design: Design, exclude: Collection[str] = ()
+) -> list[Dependence]:
+    """For each column that names groups or tells the time: how far the statistics feel it."""
+    roles = {*design.columns, *exclude}
+    dates = date_columns(table, roles)[:_COLUMNS_TRIED]
+    groups = grouping_columns(table, {*roles, *dates})[:_COLUMNS_TRIED]
+    if not dates and not groups:
+        return []
+    series = [each for part in cases.parts for each in _influences(part, design, table.height)]
+    found = []
+    for name in groups + dates if series else ():
+        column, is_time = table.get_column(name), name in dates
+        units = time_ranks(column) if is_time else codes(column)[0]
+        if column.has_nulls():
+            gaps = column.alias("").is_null().to_numpy()
+            units = np.where(gaps, units.max() + np.cumsum(gaps), units)
+            units = np.unique(units, return_inverse=True)[1]
+        in_time = is_time and units.max() + 1 >= _FEWEST_TIMES
+        for measure in [clustering, persistence][: 1 + in_time]:
+            z, inflation = max(measure(each, units) for each in series)
+            found.append(Dependence(name, units, is_time, measure is persistence, z, inflation))
+    return found
+
+
+def dependence_notices(
+    table: pl.DataFrame, cases: AvailableCases, design: Design, *, blocks: bool
+) -> Iterator[Notice]:
+    """The strongest dependence that neither `cluster` nor `blocks` of neighbours allow for."""
+    if design.cluster is not None or design.counts is not None:
+        return
+    used = {name for part in cases.parts for name in part.formulas.columns}
+    shown = [each for each in dependences(table, cases, design, used) if each.is_shown()]
+    if blocks:
+        shown = [each for each in shown if each.is_time and not each.in_order]
+    if found := max(shown, key=lambda each: each.inflation, default=None):
+        alike = "at neighbouring values" if found.serial else "that share a value"
+        message = (
+            f"Rows {alike} of {found.column!r} are alike, so the intervals are too narrow for "
+            f"anything but this table's own {'times' if found.is_time else 'groups'}. A bootstrap "
+            f"allows for that if you set {found.remedy}."
+        )
+        yield Notice(code="dependent_rows", message=message)
+
+
+def _influences(usable: Usable, design: Design, height: int) -> list[Floats]:
+    """What each row of the table adds to some of the statistics, or NaN if it is not used."""
+    formulas = SegmentFormulas(usable.formulas, usable.table) if design.by else usable.formulas
+    found, places = np.full((_SERIES_TRIED, height), np.nan), usable.rows
+    for _, rows in usable.segment_rows():
+        table = usable.table if rows is None else usable.table[rows]
+        sample = arrange(table, formulas, Design(), cells=False)
+        quantities = [each.quantity for each in sample.statistics[-_SERIES_TRIED:]]
+        gatherer = Gatherer(Reducer(quantities, sample.units), sample.strata)
+        series = (each for line in range(len(quantities)) for each in gatherer.series(line))
+        for line, each in zip(found, series, strict=False):
+            line[places if rows is None else places[rows]] = each / (each.std() or 1)
+    return [each for each in found if np.isfinite(each).any()]

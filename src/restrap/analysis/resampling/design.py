@@ -1,0 +1,211 @@
+"""How a table's rows hang together: in strata, in clusters, as counts, in segments."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import chain, count
+from operator import or_
+from typing import Annotated
+
+import numpy as np
+import polars as pl
+from pydantic import Field
+
+from restrap.analysis.specs import Cell, Column, listed
+from restrap.core.arrays import Floats, Ints
+from restrap.errors import InputError, LimitError
+from restrap.formula.statistics import Formulas, required_by
+from restrap.formula.syntax import parse
+from restrap.formula.values import unseen_values
+from restrap.records import Notice
+from restrap.tables.columns import (
+    is_complete,
+    joint_codes,
+    numbers,
+    one_row_each,
+    plain,
+    rows_of_each,
+    select,
+    unnamed,
+)
+from restrap.tables.outline import Outline
+
+MAX_RESAMPLES = 10_000_000
+MAX_SEGMENTS = 1000
+MAX_WORK = 10**13
+"""Resamples times rows times aggregates: about an hour of one core."""
+
+Columns = Column | Annotated[list[Column], Field(max_length=10)]
+Segment = dict[str, Cell]
+
+
+@dataclass(frozen=True)
+class Design:
+    strata: Sequence[str] = ()
+    cluster: str | None = None
+    counts: str | None = None
+    by: Sequence[str] = ()
+    others: Sequence[str] = ()
+    """Further columns in which a missing value drops the row."""
+
+    @property
+    def groupings(self) -> list[str]:
+        return [*self.strata, *listed(self.cluster), *self.by]
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.groupings, *listed(self.counts), *self.others]
+
+    def check(self, outline: Outline) -> None:
+        for role, names in (("strata", self.strata), ("by", self.by)):
+            for name in names:
+                outline.require(name, field=role)
+        if self.cluster is not None:
+            outline.require(self.cluster, field="cluster")
+        if self.counts is not None:
+            outline.require(self.counts, "number", field="counts")
+
+
+class Usable:
+    """The rows that some formulas can use: those with every value, and a count above 0.
+
+    `origin` has each row's number in the user's own table, once rows are sorted or filtered.
+    """
+
+    def __init__(
+        self, table: pl.DataFrame, formulas: Formulas, design: Design, origin: Ints | None = None
+    ) -> None:
+        self._required = [*formulas.required_columns, *design.columns]
+        self._whole, self._design, self.formulas = table, design, formulas
+        keep = self.complete = is_complete(table, self._required)
+        self.dropped = table.height - int(np.count_nonzero(keep))
+        for name in design.groupings:
+            if table.get_column(name).dtype.is_float():
+                numbers(table.get_column(name))  # NaN or infinity cannot name a group.
+        if design.counts is not None:
+            keep = keep & (frequencies(table.get_column(design.counts)) > 0)
+        if not keep.any():
+            raise InputError(f"No row is left to use. {_gaps(table, self._required)}".strip())
+        used = select(table, [*formulas.columns, *design.columns] or table.columns[:1])
+        self.table = used if keep.all() else used.filter(keep)
+        self.keep = keep
+        formulas.check_conditions(self.table)
+        formulas.check_probabilities(
+            self.table, lambda: self.rows if origin is None else origin[keep]
+        )
+
+    @property
+    def rows(self) -> Ints:
+        """Where each usable row stands in the prepared table."""
+        return np.flatnonzero(self.keep)
+
+    def segments(self) -> list[tuple[Segment | None, pl.DataFrame]]:
+        """The table of each combination of `by` values, in sorted order."""
+        return [
+            (at, self.table if rows is None else self.table[rows])
+            for at, rows in self.segment_rows()
+        ]
+
+    def segment_rows(self) -> list[tuple[Segment | None, Ints | None]]:
+        return segment_rows(self.table, self._design.by)
+
+    def notices(self, subject: str = "") -> list[Notice]:
+        sentences = (unseen_values(each, self.table) for each in self.formulas.formulas)
+        notices = [Notice(code="unseen_value", message=each) for some in sentences for each in some]
+        return [*notices, *missing_values(self._whole, self._required, subject)]
+
+
+class AvailableCases:
+    """Each formula on all the rows that it can use, as if it were asked alone.
+
+    Formulas that can use the same rows form one part, and share their resamples.
+    """
+
+    def __init__(
+        self, table: pl.DataFrame, formulas: Formulas, design: Design, origin: Ints | None = None
+    ) -> None:
+        alike: dict[bytes, list[int]] = {}
+        for place, formula in enumerate(formulas.formulas):
+            complete = is_complete(table, [*required_by(formula), *design.columns])
+            alike.setdefault(np.packbits(complete).tobytes(), []).append(place)
+        parts = map(formulas.only, alike.values()) if len(alike) > 1 else [formulas]
+        self.parts = [Usable(table, each, design, origin) for each in parts]
+        self.used = int(np.count_nonzero(reduce(or_, (each.keep for each in self.parts))))
+        """The rows that any formula uses."""
+        self.dropped = int(np.count_nonzero(~reduce(or_, (each.complete for each in self.parts))))
+
+    def notices(self) -> Iterator[Notice]:
+        for part in self.parts:
+            first, *others = (each.source.text[:200] for each in part.formulas.formulas)
+            subject = f" of {first}" + (f" and {len(others)} more" if others else "")
+            yield from part.notices(subject if len(self.parts) > 1 else "")
+
+
+def missing_values(table: pl.DataFrame, required: Sequence[str], subject: str = "") -> list[Notice]:
+    dropped = np.count_nonzero(~is_complete(table, required))
+    message = (
+        f"{dropped:,} of {table.height:,} rows were left out{subject}. {_gaps(table, required)}"
+    )
+    return [Notice(code="missing_values", message=message)] if dropped else []
+
+
+def _gaps(table: pl.DataFrame, names: Sequence[str]) -> str:
+    gaps = {name: table.get_column(name).null_count() for name in names}
+    named = [f"{nulls:,} in {name!r}" for name, nulls in gaps.items() if nulls]
+    return f"Missing values: {', '.join(named)}." if named else ""
+
+
+def segment_rows(
+    table: pl.DataFrame, by: Sequence[str]
+) -> list[tuple[Segment | None, Ints | None]]:
+    """The rows of each combination of `by` values, in sorted order. None stands for all rows."""
+    if not by:
+        return [(None, None)]
+    places = joint_codes(map(table.get_column, by), table.height)
+    if (found := int(places.max()) + 1) > MAX_SEGMENTS:
+        raise LimitError(f"{found:,} segments; the limit is {MAX_SEGMENTS:,}.", field="by")
+    values = zip(*(plain(unnamed(table, name)[one_row_each(places)]) for name in by), strict=True)
+    pairs = zip(values, rows_of_each(places), strict=True)
+    return [(dict(zip(by, each, strict=True)), rows) for each, rows in pairs]
+
+
+def compile_formulas(texts: Iterable[tuple[str, str]], outline: Outline) -> Formulas:
+    """The formulas in these (field, text) pairs."""
+    return Formulas([parse(text, field) for field, text in texts], outline.types)
+
+
+def numbered(field: str, texts: Iterable[str]) -> list[tuple[str, str]]:
+    return [(f"{field}[{place}]", text) for place, text in enumerate(texts)]
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """Column names for a table of outputs, in which a repeat gets a number."""
+    taken: dict[str, None] = {}
+    for name in names:
+        choices = chain([name], (f"{name} ({number})" for number in count(2)))
+        taken[next(each for each in choices if each not in taken)] = None
+    return list(taken)
+
+
+def frequencies(column: pl.Series) -> Floats:
+    values = np.nan_to_num(numbers(column))
+    wrong = (values < 0) | (values % 1 != 0)
+    if wrong.any():
+        raise InputError(
+            f"column {column.name!r} holds {values[wrong][0]:g}, but counts are whole numbers of 0 "
+            "or more. For other weights, use `weight=` in the formula.",
+            field="counts",
+        )
+    if values.sum() > 1e15:
+        raise LimitError("the counts add up to more than the limit of 10¹⁵.", field="counts")
+    return values
+
+
+def limit_work(resamples: int, rows: int, formulas: Formulas, most: int = MAX_WORK) -> None:
+    work = resamples * rows * len(formulas.calls)
+    if work > most:
+        raise LimitError(
+            f"{resamples:,} resamples of {rows:,} rows for {len(formulas.calls)} aggregates come "
+            f"to {work:.1e} steps; the limit is {most:.0e}. Ask for fewer.",
+            field="resamples",
+        )

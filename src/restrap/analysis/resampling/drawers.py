@@ -1,0 +1,259 @@
+"""Gives each scheme in a spec its way of drawing replicates from a sample."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import polars as pl
+
+from restrap.analysis.resampling.design import Design
+from restrap.analysis.resampling.limits import check_block_length, parametric_groups
+from restrap.analysis.resampling.sample import Sample
+from restrap.analysis.resampling.schemes import (
+    AnyScheme,
+    BayesianScheme,
+    BlockScheme,
+    ErrorScheme,
+    IidScheme,
+    ParametricScheme,
+)
+from restrap.analysis.specs import listed
+from restrap.core.aggregates.leaves import observe
+from restrap.core.aggregates.matrices import LeastSquares, Term
+from restrap.core.arrays import Floats, Ints
+from restrap.core.draws.bits import Word, generator_for
+from restrap.core.draws.blocks import Blocks
+from restrap.core.draws.multinomial import Cells, Dirichlet, Multinomial
+from restrap.core.draws.scheme import Domain, Scheme
+from restrap.core.intervals.choice import AMPLE_DF
+from restrap.core.intervals.evidence import Evidence
+from restrap.core.intervals.gather import Blocking, Gatherer
+from restrap.core.reducers.reducer import Reducer
+from restrap.core.resampling import replicates as weighted
+from restrap.core.resampling.delta_method import Subsample
+from restrap.core.resampling.families import fit_family
+from restrap.core.resampling.replicates import Replicates, batches
+from restrap.core.resampling.residuals import ErrorBootstrap
+from restrap.tables.columns import joint_codes, matrix
+
+_SIMULATED_NUMBERS = 2**18
+
+
+@dataclass(frozen=True)
+class SharedClusters:
+    """How the clusters of all segments together are drawn."""
+
+    key: Word
+    strata: Ints
+    blocking: Blocking | None
+
+
+class Drawer:
+    """Draws one sample's replicates, and gathers the evidence for its intervals."""
+
+    blocking: Blocking | None = None
+    refusal: str | None = None
+
+    def __init__(self, sample: Sample, key: Word, interval: str) -> None:
+        self.sample = sample
+        self.key = key
+        quantities = [each.quantity for each in sample.statistics]
+        self.reducer = Reducer(quantities, sample.units, sample.starts, sample.frequency)
+        self.gatherer = Gatherer(self.reducer, sample.strata)
+        self._interval = interval
+
+    @cached_property
+    def studentized(self) -> list[int]:
+        """The statistics whose replicates need standard errors of their own."""
+        reducer, asked = self.reducer, self._interval
+        lines = [at for at, each in enumerate(reducer.quantities) if reducer.has_slopes(each)]
+        if asked == "auto" and reducer.total > AMPLE_DF:
+            return [at for at in lines if self.gatherer.precision(at, None).effective_df < AMPLE_DF]
+        return lines if asked in ("auto", "studentized") else []
+
+    def draw(self, replicates: range) -> Replicates:
+        raise NotImplementedError
+
+    def seconds_per_replicate(self) -> float:
+        raise NotImplementedError
+
+    def draw_among(self, whole: SharedClusters, places: Ints) -> None:
+        """From now on, take each cluster's draw from the whole table's, where it has `places`."""
+
+    def own_errors(self) -> Floats:
+        return self.gatherer.own_errors()
+
+    def evidence(self, found: Replicates) -> list[Evidence]:
+        gather, lines = partial(self.gatherer.evidence, blocking=self.blocking), found.values
+        if found.errors is None:
+            return [gather(line, values) for line, values in enumerate(lines)]
+        return list(map(gather, range(len(lines)), lines, found.errors, self.own_errors()))
+
+
+class _Weighted(Drawer):
+    def __init__(self, sample: Sample, key: Word, interval: str, options: AnyScheme) -> None:
+        super().__init__(sample, key, interval)
+        self._options = options
+        if isinstance(options, BlockScheme):
+            self.blocking = self._blocking(options)
+        self._scheme = self._scheme_for(key, sample.strata)
+        if not isinstance(options, IidScheme):
+            self.studentized = []
+
+    def draw_among(self, whole: SharedClusters, places: Ints) -> None:
+        self.blocking = whole.blocking
+        self._scheme = Domain(self._scheme_for(whole.key, whole.strata), places, self.sample.strata)
+
+    def draw(self, replicates: range) -> Replicates:
+        if not self.studentized:
+            return weighted.replicate(self.reducer, self._scheme, replicates)
+        return weighted.replicate_with_errors(
+            self.reducer, self._scheme, replicates, self._subsample
+        )
+
+    def seconds_per_replicate(self) -> float:
+        units = self._subsample.units.size if self._subsample else self.reducer.units
+        return weighted.seconds_per_replicate(
+            self.reducer, self._scheme, error_units=units if self.studentized else 0
+        )
+
+    def own_errors(self) -> Floats:
+        if self._subsample is None:
+            return super().own_errors()
+        return self._subsample.errors(self.reducer.own_weights[:, self._subsample.units])[:, 0]
+
+    @cached_property
+    def _subsample(self) -> Subsample | None:
+        if self._interval != "auto" or self.reducer.units <= AMPLE_DF or not self.studentized:
+            return None
+        shares = map(self.gatherer.variance_shares, self.studentized)
+        known = (each for each in shares if each is not None)
+        return Subsample(self.reducer, self.sample.strata, self.studentized, known)
+
+    def _scheme_for(self, key: Word, strata: Ints) -> Scheme:
+        options, frequency = self._options, self.sample.frequency
+        if isinstance(options, BlockScheme):
+            assert self.blocking is not None
+            return Blocks(key, strata, options.method, self.blocking.length)
+        if isinstance(options, BayesianScheme):
+            return Dirichlet(key, strata, np.ones(strata[-1]) if frequency is None else frequency)
+        return Multinomial(key, strata) if frequency is None else Cells(key, strata, frequency)
+
+    def _blocking(self, options: BlockScheme) -> Blocking:
+        stationary = options.method == "stationary"
+        most = check_block_length(self.sample, options)
+        length = options.block_length or self.gatherer.block_length(stationary=stationary)
+        return Blocking(min(length, most), stationary)
+
+
+class _Errors(Drawer):
+    def __init__(self, sample: Sample, key: Word, interval: str, options: ErrorScheme) -> None:
+        super().__init__(sample, key, interval)
+        wild = options.method == "wild"
+        terms = (each for each in self.reducer.quantities if isinstance(each, Term))
+        self._terms = [(term.fit, term.place) for term in terms]
+        self._fits = {
+            fit: ErrorBootstrap(fit, key, sample.strata, sample.starts, wild=wild)
+            for fit in dict.fromkeys(fit for fit, _ in self._terms)
+        }
+
+    def draw_among(self, whole: SharedClusters, places: Ints) -> None:
+        for each in self._fits.values():
+            each.flip_among(whole.key, places, int(whole.strata[-1]))
+
+    def draw(self, replicates: range) -> Replicates:
+        found = {
+            fit: each.replicate(replicates, with_errors=bool(self.studentized))
+            for fit, each in self._fits.items()
+        }
+        values = self._picked({fit: each.values for fit, each in found.items()})
+        errors = {fit: each.errors for fit, each in found.items() if each.errors is not None}
+        return Replicates(values, self._picked(errors) if errors else None)
+
+    def seconds_per_replicate(self) -> float:
+        return 3e-9 * self.sample.table.height * len(self._fits)
+
+    def own_errors(self) -> Floats:
+        return self._picked({fit: each.own_errors() for fit, each in self._fits.items()})
+
+    def _picked(self, by_fit: dict[LeastSquares, Floats]) -> Floats:
+        return np.array([by_fit[fit][place] for fit, place in self._terms])
+
+
+class _Parametric(Drawer):
+    def __init__(self, sample: Sample, key: Word, interval: str, options: ParametricScheme) -> None:
+        super().__init__(sample, key, interval)
+        self._names: Sequence[str] = options.columns or ()
+        self._columns = matrix(sample.table, self._names).T
+        groups = parametric_groups(sample, options)
+        self._fits = [(rows, fit_family(options.family, self._columns[:, rows])) for rows in groups]
+
+    def draw(self, replicates: range) -> Replicates:
+        size = _SIMULATED_NUMBERS // self._columns.size
+        return Replicates(np.hstack([self._values(each) for each in batches(replicates, size)]))
+
+    def seconds_per_replicate(self) -> float:
+        return 2e-8 * self._columns.size * len(self.sample.formulas.calls)
+
+    def _tables(self, replicates: range) -> Floats:
+        generator, count = generator_for(self.key, replicates), len(replicates)
+        if len(self._fits) == 1:
+            return self._fits[0][1](generator, count)
+        drawn = np.empty((count, *self._columns.shape))
+        for rows, simulate in self._fits:
+            drawn[..., rows] = simulate(generator, count)
+        return drawn
+
+    def _values(self, replicates: range) -> Floats:
+        count, drawn = len(replicates), self._tables(replicates)
+        changed = [pl.Series(name, drawn[:, at].ravel()) for at, name in enumerate(self._names)]
+        quantities = [each.quantity for each in self.sample.stacked(changed)]
+        known = observe(quantities, (count,))
+        values = np.array([each.value(known) for each in quantities])
+        return np.where(np.isfinite(values), values, np.nan)
+
+
+class Undrawn(Drawer):
+    """A segment that the scheme cannot draw from. Its statistics have values, and no replicates."""
+
+    def __init__(self, sample: Sample, key: Word, refusal: str) -> None:
+        super().__init__(sample, key, "auto")
+        self.refusal = refusal
+
+    def draw(self, replicates: range) -> Replicates:
+        return Replicates(np.full((len(self.sample.statistics), len(replicates)), np.nan))
+
+    def seconds_per_replicate(self) -> float:
+        return 1e-9
+
+
+def share_clusters(drawers: Sequence[Drawer], design: Design, key: Word) -> None:
+    """Where clusters span segments, has each drawn once for all, so that segments stay paired."""
+    samples = [each.sample for each in drawers]
+    firsts = pl.concat(
+        [each.table[each.starts[:-1]] for each in samples if each.starts is not None]
+    )
+    stratum = joint_codes(map(firsts.get_column, design.strata), firsts.height)
+    cluster = joint_codes(map(firsts.get_column, listed(design.cluster)), firsts.height, stratum)
+    _, seen_at = np.unique(cluster, return_index=True)
+    if seen_at.size == cluster.size:
+        return
+    order = np.lexsort([seen_at, stratum[seen_at]])  # Blocks rely on the order of appearance.
+    strata = np.cumulative_sum(np.bincount(stratum[seen_at]), include_initial=True)
+    blockings = (each.blocking for each in drawers if each.blocking)
+    whole = SharedClusters(key, strata, max(blockings, key=lambda it: it.length, default=None))
+    places = np.split(np.argsort(order)[cluster], np.cumsum([each.units for each in samples]))
+    for drawer, own in zip(drawers, places, strict=False):
+        drawer.draw_among(whole, own)
+
+
+def drawer_for(sample: Sample, key: Word, interval: str, options: AnyScheme) -> Drawer:
+    refusals = [each.refusal for each in sample.statistics if each.refusal]
+    if refusals and isinstance(options, ErrorScheme | ParametricScheme):
+        return Undrawn(sample, key, refusals[0])
+    if isinstance(options, ErrorScheme):
+        return _Errors(sample, key, interval, options)
+    if isinstance(options, ParametricScheme):
+        return _Parametric(sample, key, interval, options)
+    return _Weighted(sample, key, interval, options)

@@ -1,0 +1,150 @@
+"""Arranges a table for resampling: rows sorted into units, and units into strata."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from restrap.analysis.resampling.design import Design, frequencies
+from restrap.core.arrays import Bools, Floats, Ints
+from restrap.errors import InputError, LimitError
+from restrap.formula.arguments import Arguments
+from restrap.formula.statistics import Formulas, Statistic
+from restrap.formula.syntax import columns_in
+from restrap.tables.columns import codes, joint_codes, one_row_each
+
+MAX_EXPANDED_ROWS = 20_000_000
+
+# Drawing one cell's count costs about as much as drawing this many rows.
+_ROWS_PER_CELL = 256
+_PROBE_ROWS = 1024
+
+
+@dataclass(frozen=True)
+class Sample:
+    formulas: Formulas
+    table: pl.DataFrame
+    arguments: Arguments
+    strata: Ints
+    """The first unit of each stratum, then the number of units."""
+    starts: Ints | None = None
+    """The first row of each cluster, then the number of rows; None if rows are the units."""
+    frequency: Floats | None = None
+    """How many identical rows each row stands for; None for one."""
+
+    @property
+    def units(self) -> int:
+        return int(self.strata[-1])
+
+    @property
+    def stratum_sizes(self) -> Floats:
+        if self.frequency is None:
+            return np.diff(self.strata).astype(float)
+        return np.add.reduceat(self.frequency, self.strata[:-1])
+
+    @property
+    def unit_strata(self) -> Ints:
+        return np.repeat(np.arange(self.strata.size - 1), np.diff(self.strata))
+
+    @cached_property
+    def statistics(self) -> list[Statistic]:
+        return self.formulas.build(self.arguments)
+
+    def units_with(self, rows: Bools) -> float:
+        """How many units hold any of these rows."""
+        if self.starts is not None:
+            rows = np.logical_or.reduceat(rows, self.starts[:-1])
+        return float(np.count_nonzero(rows) if self.frequency is None else self.frequency @ rows)
+
+    def stacked(self, changed: Sequence[pl.Series]) -> list[Statistic]:
+        """The statistics of many tables at once, which differ from this one in some columns.
+
+        `changed` holds those columns, with one table's values after another's.
+        """
+        names = {each.name for each in changed}
+        stale = [node for node in self.formulas.row_expressions if names & set(columns_in(node))]
+        copies = np.tile(np.arange(self.table.height), len(changed[0]) // self.table.height)
+        kept = [name for name in self.formulas.columns if name not in names]
+        table = pl.DataFrame([*changed, *(self.table.get_column(name)[copies] for name in kept)])
+        series = {**self.arguments.series, **self.formulas.evaluate(table, stale)}
+        return self.formulas.build(self.arguments.of(self.table.height, series))
+
+    def collapsed(self) -> Self:
+        """The same sample as counts of distinct rows, if they are few enough for that to pay."""
+        most = self.units // _ROWS_PER_CELL
+        columns = [each.alias(str(at)) for at, each in enumerate(self.arguments.series.values())]
+        if self.starts is not None or self.frequency is not None or most < 2 or not columns:
+            return self
+        probe = min(most, _PROBE_ROWS // 2)
+        if any(each.head(_PROBE_ROWS).n_unique() > probe for each in columns):
+            return self
+        stratum = self.unit_strata
+        cell = joint_codes(columns, self.units, within=stratum)
+        if (rows := one_row_each(cell)).size > most:
+            return self
+        series = {node: each.gather(rows) for node, each in self.arguments.series.items()}
+        return replace(
+            self,
+            table=self.table[rows],
+            arguments=self.arguments.of(rows.size, series),
+            strata=_bounds(stratum[rows]),
+            frequency=np.bincount(cell).astype(float),
+        )
+
+
+def arrange(table: pl.DataFrame, formulas: Formulas, design: Design, *, cells: bool) -> Sample:
+    """With `cells`, rows that have counts may stay single rows, instead of being repeated."""
+    frequency = None
+    if design.counts is not None:
+        frequency = frequencies(table.get_column(design.counts))
+        pays = frequency.sum() > min(_ROWS_PER_CELL * table.height, MAX_EXPANDED_ROWS)
+        if not (cells and pays and design.cluster is None):
+            table, frequency = _repeated(table, frequency), None
+    order, strata, starts = unit_order(table, design)
+    if order is not None:
+        table = table[order]
+        frequency = None if frequency is None else frequency[order]
+    return Sample(formulas, table, formulas.arguments(table), strata, starts, frequency)
+
+
+def unit_order(table: pl.DataFrame, design: Design) -> tuple[Ints | None, Ints, Ints | None]:
+    """The order that sorts rows by stratum and cluster, with a sample's `strata` and `starts`.
+
+    Rows and clusters keep the order in which they first appear, which blocks rely on.
+    """
+    if not design.strata and design.cluster is None:
+        return None, np.array([0, table.height]), None
+    stratum = joint_codes(map(table.get_column, design.strata), table.height)
+    if design.cluster is None:
+        order = np.argsort(stratum, kind="stable")
+        return order, _bounds(stratum[order]), None
+    cluster, levels = codes(table.get_column(design.cluster))
+    first = np.empty(len(levels), dtype=np.int64)
+    first[cluster[::-1]] = np.arange(table.height)[::-1]
+    if (split := stratum != stratum[first[cluster]]).any():
+        raise InputError(
+            f"cluster {levels[cluster[split.argmax()]]!r} lies in more than one stratum. Each must "
+            "lie in one, so give the clusters distinct names or drop `strata`.",
+            field="cluster",
+        )
+    order = np.argsort(stratum * table.height + first[cluster], kind="stable")
+    starts = _bounds(cluster[order])
+    return order, _bounds(stratum[order[starts[:-1]]]), starts
+
+
+def _repeated(table: pl.DataFrame, frequency: Floats) -> pl.DataFrame:
+    if frequency.sum() > MAX_EXPANDED_ROWS:
+        raise LimitError(
+            f"these counts come to {frequency.sum():,.0f} rows. With this kind, scheme or "
+            f"`cluster`, the limit is {MAX_EXPANDED_ROWS:,}.",
+            field="counts",
+        )
+    return table[np.repeat(np.arange(table.height), frequency.astype(np.int64))]
+
+
+def _bounds(grouped: Ints) -> Ints:
+    """Where each run of equal values begins, then the length."""
+    return np.concatenate([[0], np.flatnonzero(np.diff(grouped)) + 1, [grouped.size]])

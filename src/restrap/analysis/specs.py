@@ -1,0 +1,175 @@
+"""The fields of every spec, and how a fault in one is explained."""
+
+from contextlib import suppress
+from typing import Annotated, Any, Generic, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    GetJsonSchemaHandler,
+    ValidationError,
+    model_validator,
+)
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import CoreSchema, ErrorDetails, PydanticCustomError
+
+from restrap.analysis.results import Result
+from restrap.core.aggregates.catalog import METRICS, metric_named
+from restrap.core.aggregates.definition import CONSTANTS
+from restrap.errors import InputError, suggestion
+from restrap.tables.outline import Outline
+
+ResultT = TypeVar("ResultT", bound=Result)
+
+
+class _Format:
+    """Tells a form which strings are column names, and which are formulas."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get_pydantic_json_schema__(
+        self, schema: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> JsonSchemaValue:
+        return {**handler(schema), "format": self._name}
+
+
+class _MetricSchema:
+    """Lists the metrics. One with parameters is written with them, in brackets."""
+
+    def __get_pydantic_json_schema__(
+        self, schema: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> JsonSchemaValue:
+        called = [name for name, each in METRICS.items() if each.parameters[-1].takes in CONSTANTS]
+        plain = {"enum": [name for name in METRICS if name not in called], "type": "string"}
+        pattern = {"pattern": rf"^({'|'.join(called)})\(.+\)$", "type": "string"}
+        return {"anyOf": [plain, pattern]} if called else plain
+
+
+Column = Annotated[str, _Format("column")]
+Formula = Annotated[str, _Format("formula")]
+Cell = bool | int | float | str
+MetricName = Annotated[str, AfterValidator(lambda text: metric_named(text).key), _MetricSchema()]
+Label = Annotated[str, Field(max_length=200)]
+
+
+def listed(columns: str | list[str] | None) -> list[str]:
+    """The columns in a field that takes one name, several or none."""
+    return [columns] if isinstance(columns, str) else list(columns or ())
+
+
+class Options(BaseModel):
+    """Any object that users write. An unknown field is refused, with the nearest known one."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_fields(cls, given: Any) -> Any:
+        for name in given if isinstance(given, dict) else ():
+            if name not in cls.model_fields:
+                hint = suggestion(str(name), cls.model_fields)
+                raise PydanticCustomError(
+                    "unknown_field", "{message}", {"message": f"unknown field {name!r}. {hint}"}
+                )
+        return given
+
+
+class Prepare(Options):
+    """Changes to the table before the analysis, made in the order of these fields."""
+
+    order_by: Column | list[Column] | None = None
+    """Sort the rows by this column, or these, ascending. Ties keep their order."""
+    per: Column | list[Column] | None = None
+    """Keep `lag`, `lead`, `diff` and `pct_change` within each value of this column."""
+    derive: dict[str, Formula] = Field(default={}, max_length=200)
+    """New columns, as `{name: row expression}`. Each may use those before it."""
+    where: Formula | None = None
+    """Keep the rows where this condition holds."""
+    last: int | None = Field(default=None, ge=1, le=10**12)
+    """Keep only the last N rows."""
+
+
+class Spec(Options, Generic[ResultT]):
+    """A request for one analysis of one table."""
+
+    kind: str
+    """The analysis to run."""
+    dataset: str | None = Field(default=None, max_length=200)
+    """The id of an uploaded dataset. Give this or `data`."""
+    data: dict[str, Annotated[list[Cell | None], Field(fail_fast=True)]] | None = None
+    """A small table, as `{column: [values]}`, with null for a missing value."""
+    prepare: Prepare = Field(default_factory=Prepare)
+    """Sorting, derived columns and filters, applied first."""
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    """The same spec, data and seed always give the same result."""
+    confidence: float = Field(default=0.95, ge=0.5, le=0.9999)
+    """The level of every interval."""
+    labels: dict[Label, Label] = Field(default={}, max_length=32)
+    """Your own tags, to find the job by."""
+    timeout_seconds: float | None = Field(default=None, gt=0, le=7 * 86_400)
+    """Fail the job once it has run for this long."""
+
+    @model_validator(mode="after")
+    def _one_table(self) -> Self:
+        if self.dataset is not None and self.data is not None:
+            raise ValueError("give `dataset` or `data`, not both.")
+        return self
+
+    def check(self, outline: Outline) -> Self:
+        """Refuse what the prepared table's outline shows to be wrong, or too much work.
+
+        Returns the spec with the defaults that depend on the table filled in. Checking that spec
+        again changes nothing. The API calls this, so it must be quick and load no heavy library.
+        """
+        raise NotImplementedError
+
+
+def explain(error: ValidationError, given: object) -> InputError:
+    """The first field at fault. Where a union was tried, the branch that got furthest speaks."""
+    faults = [(_path(fault, given), fault) for fault in error.errors()]
+    first = faults[0][0]
+    path = max((path for path, _ in faults if path[: len(first)] == first), key=len)
+    here = [fault for other, fault in faults if other == path]
+    telling = [fault for fault in here if not fault["type"].endswith("_type")] or here
+    messages = dict.fromkeys(_message(fault) for fault in telling)
+    field = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
+    return InputError(" Or: ".join(messages), field=field.removeprefix(".") or None)
+
+
+def _path(fault: ErrorDetails, given: Any) -> tuple[str | int, ...]:
+    """The fault's place in the user's own JSON, without the names of union branches."""
+    path: list[str | int] = []
+    for step in fault["loc"]:
+        with suppress(LookupError, TypeError):
+            given = given[step]
+            path.append(step)
+    return (*path, fault["loc"][-1]) if fault["type"] == "missing" else tuple(path)
+
+
+def _message(fault: ErrorDetails) -> str:
+    context = fault.get("ctx", {})
+    match fault["type"]:
+        case "missing":
+            return "this field is required."
+        case "union_tag_invalid":
+            return _unknown_choice(context["tag"], context["expected_tags"])
+        case "union_tag_not_found":
+            return f"this object needs the field {context['discriminator']}."
+        case "literal_error" if isinstance(fault["input"], str):
+            return _unknown_choice(fault["input"], context["expected"])
+    message = fault["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    return message if message.endswith((".", "?", "…")) else f"{message}."
+
+
+def _unknown_choice(given: str, expected: str) -> str:
+    choices = [choice.strip("'") for choice in expected.replace(" or ", ", ").split(", ")]
+    return f"{given[:100]!r} is not a choice here. {suggestion(given, choices)}"

@@ -1,1 +1,0 @@
-"""What every kind shares: the shape of specs, of results and of the work."""

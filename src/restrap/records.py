@@ -1,0 +1,102 @@
+"""The shapes that every result is built from."""
+
+import math
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import AfterValidator, BaseModel, ConfigDict
+
+from restrap.core.arrays import Floats
+
+
+def _defined(value: float | None) -> float | None:
+    return float(value) if value is not None and math.isfinite(value) else None
+
+
+# JSON has no NaN or infinity, so these become null. Whoever makes one adds a warning to say why.
+Number = Annotated[float | None, AfterValidator(_defined)]
+Verdict = Literal["better", "worse", "non_inferior", "inconclusive"]
+
+
+class Record(BaseModel):
+    """Any object in a result. Its fields hold only what JSON can."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        use_attribute_docstrings=True,
+        json_schema_serialization_defaults_required=True,
+        defer_build=True,
+    )
+
+
+class Notice(Record):
+    """Something that a reader of the result should know."""
+
+    code: str
+    """A stable name for programs to match."""
+    message: str
+    """What happened, and what it means for the result."""
+
+
+class Interval(Record):
+    """A range for an estimate."""
+
+    method: str
+    """The method really used."""
+    level: float
+    """The share of such intervals that should hold the true value."""
+    low: Number
+    """The lower end, or null if there is none."""
+    high: Number
+    """The upper end, or null if there is none."""
+
+
+class Estimate(Record):
+    """A value, and how sure it is."""
+
+    name: str
+    """What was estimated."""
+    value: Number
+    """The estimate, or null if it is undefined."""
+    std_error: Number
+    """Its standard error."""
+    interval: Interval
+    """Its interval."""
+
+
+class Comparison(Record):
+    """One model against the baseline, on one metric."""
+
+    model: str
+    """The model's name."""
+    baseline: str
+    """The name of the model that it is compared with."""
+    metric: str
+    """The metric compared."""
+    difference: Estimate
+    """The model's score minus the baseline's."""
+    p_value: Number
+    """Two-sided, against no difference, adjusted for the number of comparisons."""
+    verdict: Verdict
+    """What the data show, given which way is better for the metric."""
+
+
+class Histogram(Record):
+    """A distribution in equal bins."""
+
+    edges: list[float]
+    """The bins' edges: one more than there are counts."""
+    counts: list[int]
+    """How many values fall in each bin."""
+
+    @classmethod
+    def of(cls, values: Floats, bins: int = 40) -> Self:
+        values = values[np.isfinite(values)]
+        if values.size == 0:
+            return cls(edges=[], counts=[])
+        low, high = float(values.min()), float(values.max())
+        if high - low <= 1e-12 * max(abs(low), abs(high)):
+            return cls(edges=[low, high], counts=[values.size])
+        places = np.minimum(((values - low) / (high - low) * bins).astype(np.intp), bins - 1)
+        counts = np.bincount(places, minlength=bins)
+        return cls(edges=np.linspace(low, high, bins + 1).tolist(), counts=counts.tolist())

@@ -1,0 +1,144 @@
+"""What every Vega-Lite spec here shares.
+
+Users' text goes only into data and the chart's own title. Vega-Lite reads dots and brackets in a
+field's name as a path, and compiles an axis's title into an expression.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from textwrap import wrap
+from typing import Any
+from unicodedata import east_asian_width
+
+from restrap.reports.shapes import Chart
+from restrap.reports.text import shown
+
+Json = dict[str, Any]
+
+INK, BLUE, PALE, ORANGE, GREY = "#1c2530", "#2f62c4", "#b9cbee", "#d1661a", "#8b95a3"
+PALETTE = [BLUE, ORANGE, "#1f8f74", "#9457b8", "#c2415d", "#a08a12", "#3aa3c9", "#6b7280"]
+WIDTH, HEIGHT = 560, 220
+
+_MUTED, _LINE = "#566170", "#e7eaee"
+# Drops a key's prefix, and shortens the rest. Vega's own `labelLimit` would cut an emoji in two.
+_LABEL_ONLY = (
+    "replace(slice(datum.label, indexof(datum.label, ':') + 1), "
+    "regexp('^(.{' + label_ends + '}).{2,}(.{' + label_ends + '})$', 'u'), '$1…$2')"
+)
+_SMALLEST, _LARGEST = 1e-290, 1e300
+_TEXT = {"labelColor": _MUTED, "labelFontSize": 12, "labelLimit": 0}
+_CONFIG = {
+    "font": "Helvetica, Arial, sans-serif",
+    "view": {"stroke": None},
+    "padding": {"left": 4, "right": 12, "top": 6, "bottom": 4},
+    "legend": {**_TEXT, "orient": "bottom", "title": None, "columnPadding": 16},
+    "title": {
+        "anchor": "start",
+        "color": INK,
+        "fontSize": 15,
+        "offset": 12,
+        "subtitleColor": _MUTED,
+        "subtitleFontSize": 12,
+        "subtitlePadding": 6,
+    },
+    "axis": {
+        **_TEXT,
+        "domain": False,
+        "gridColor": _LINE,
+        "labelPadding": 8,
+        "labelSeparation": 6,
+        "ticks": False,
+        "titleColor": _MUTED,
+        "titleFontSize": 12,
+        "titleFontWeight": "normal",
+        "titlePadding": 10,
+    },
+}
+
+
+@dataclass(frozen=True)
+class Heading:
+    title: str
+    caption: str
+    """How to read the chart."""
+
+    def of_first(self, drawn: int, total: int) -> "Heading":
+        more = f" The first {drawn:,} of {total:,} are drawn." if drawn < total else ""
+        return Heading(self.title, self.caption + more)
+
+
+def chart(heading: Heading, layers: Sequence[Json], height: int = HEIGHT) -> Chart | None:
+    unsized = {
+        "$schema": "https://vega.github.io/schema/vega-lite/v6.json",
+        "title": {"text": heading.title},
+        "description": heading.caption,
+        "height": height,
+        "autosize": {"type": "fit-x", "contains": "padding"},
+        "layer": [each for each in layers if each["data"]["values"]],
+        "config": _CONFIG,
+    }
+    return resized(unsized, WIDTH) if unsized["layer"] else None
+
+
+def resized(chart: Chart, width: int, *, titled: bool = True) -> Chart:
+    """Vega wraps no text, so the caption and the labels are fitted to the width here."""
+    params = [{"name": "label_ends", "value": width // 30}]
+    title = chart["title"] | {"subtitle": wrap(chart["description"], int(width / 6.2))}
+    sized = chart | {"title": title, "width": width, "params": params}
+    return {name: part for name, part in sized.items() if titled or name != "title"}
+
+
+def layer(rows: Iterable[Json], mark: Json, **encoding: Json) -> Json:
+    """One mark. Rows with a null in a field that it draws are left out."""
+    fields = [channel["field"] for channel in encoding.values() if "field" in channel]
+    drawn = ({field: _drawable(row[field]) for field in fields} for row in rows)
+    values = [row for row in drawn if None not in row.values()]
+    return {"data": {"values": values}, "mark": mark, "encoding": encoding}
+
+
+def quantity(field: str, title: str | None, scale: Json | None = None, **axis: object) -> Json:
+    return {
+        "field": field,
+        "type": "quantitative",
+        "scale": {"zero": False} | (scale or {}),
+        "axis": {"title": title, "tickCount": 5, "labelOverlap": "greedy", **axis},
+    }
+
+
+def keys(labels: Iterable[object]) -> list[str]:
+    """Labels made distinct by a prefix that is never drawn, since equal ones would be merged."""
+    return [f"{place}:{_label(label)}" for place, label in enumerate(labels)]
+
+
+def categories(keys: Sequence[str], *, grid: bool) -> Json:
+    axis = {"title": None, "labelExpr": _LABEL_ONLY, "labelColor": INK, "grid": grid}
+    return {"field": "name", "type": "nominal", "scale": {"domain": list(keys)}, "axis": axis}
+
+
+def colours(keys: Sequence[str], palette: Sequence[str] = PALETTE, **legend: object) -> Json:
+    columns = min(max(40 // max(map(len, keys)), 1), 4)
+    return {
+        "field": "series",
+        "type": "nominal",
+        "scale": {"domain": list(keys), "range": list(palette)},
+        "legend": {"labelExpr": _LABEL_ONLY, "columns": columns, "symbolOpacity": 1, **legend},
+    }
+
+
+def fitting_scale(values: Iterable[float | None]) -> Json:
+    """Logarithmic if one huge value would flatten the rest."""
+    known = [value for value in values if value is not None]
+    wide = known and min(known) > 0 and max(known) > 200 * min(known)
+    return {"type": "log"} if wide else {}
+
+
+def _label(name: object) -> str:
+    wide = any(east_asian_width(letter) in "WF" for letter in shown(name))
+    return shown(name, 17 if wide else 41)
+
+
+def _drawable(value: object) -> object:
+    """Vega cannot place ticks near the limits of a double."""
+    if not isinstance(value, float) or _SMALLEST <= abs(value) <= _LARGEST:
+        return value
+    return 0.0 if abs(value) < _SMALLEST else None
