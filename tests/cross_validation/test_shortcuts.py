@@ -56,7 +56,9 @@ def assert_matches_refits(problem, tried, folds):
             wanted = fitted.predict(problem.features.take(folds.test(fold)))
             made = found.prediction[place, fold].take(np.arange(folds.sizes[fold]))
             pair = (
-                (made.chances, wanted.chances) if problem.classes else (made.values, wanted.values)
+                (made.probabilities, wanted.probabilities)
+                if problem.classes
+                else (made.values, wanted.values)
             )
             np.testing.assert_allclose(*pair, rtol=1e-8, atol=1e-8, err_msg=candidate.name)
     return [len(log.choices) for log in found.logs]

@@ -136,9 +136,9 @@ def test_slopes_match_finite_differences():
     move = np.zeros(ROWS)
     move[[4, 9]] = 1e-5, -1e-5
     up, down = under(reducer, np.array([1 + move, 1 - move])).T
-    smooth = [at for at, each in enumerate(reducer.quantities) if reducer.has_slopes(each)]
+    smooth = [at for at, each in enumerate(reducer.quantities) if reducer.has_influence(each)]
     quantities = [reducer.quantities[at] for at in smooth]
-    slopes = list(reducer.slopes(quantities, reducer.own, reducer.own_weights))
+    slopes = list(reducer.influence(quantities, reducer.own, reducer.own_weights))
     assert len(smooth) > 20
     assert np.vstack(slopes) @ move == pytest.approx((up - down)[smooth] / 2, rel=1e-4, abs=1e-13)
 

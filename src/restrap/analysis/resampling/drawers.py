@@ -67,7 +67,7 @@ class Drawer:
     def studentized(self) -> list[int]:
         """The statistics whose replicates need standard errors of their own."""
         reducer, asked = self.reducer, self._interval
-        lines = [at for at, each in enumerate(reducer.quantities) if reducer.has_slopes(each)]
+        lines = [at for at, each in enumerate(reducer.quantities) if reducer.has_influence(each)]
         if asked == "auto" and reducer.total > AMPLE_DF:
             return [at for at in lines if self.gatherer.precision(at, None).effective_df < AMPLE_DF]
         return lines if asked in ("auto", "studentized") else []

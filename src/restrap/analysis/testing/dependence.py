@@ -113,6 +113,6 @@ def per_row(sample: Sample, of_units: Array) -> Array:
 
 def influences_of(reducer: Reducer) -> list[Floats]:
     """What each unit adds to the one statistic; with no derivative, to the ranks that it reads."""
-    if reducer.has_slopes(reducer.quantities[0]):
-        return list(next(reducer.slopes(reducer.quantities, reducer.own, reducer.own_weights)))
+    if reducer.has_influence(reducer.quantities[0]):
+        return list(next(reducer.influence(reducer.quantities, reducer.own, reducer.own_weights)))
     return [each.centred_ranks() for each in reducer.scans]

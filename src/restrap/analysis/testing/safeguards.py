@@ -111,7 +111,7 @@ class _Contrast:
     ) -> DeltaTest | None:
         sample, reducer = self._plan.sample, self._plan.reducer
         units = hidden.units if hidden else matched_sets(sample)
-        smooth = reducer.has_slopes(reducer.quantities[0])
+        smooth = reducer.has_influence(reducer.quantities[0])
         if not smooth or (hidden and hidden.serial) or _has_tiny_group(self._plan, units):
             return None
         influence = _centred(self._influences[0] - null_influence, sample.frequency)
@@ -185,9 +185,9 @@ def _under_null(plan: Rearrangement, seed: int) -> _UnderNull:
     value = reducer.values(known).item()
     exact_value = value if every and np.isfinite(value) else None
     nothing = np.zeros(sample.units)
-    if not reducer.has_slopes(reducer.quantities[0]):
+    if not reducer.has_influence(reducer.quantities[0]):
         return _UnderNull(exact_value, nothing)
-    terms = _POPULATION * next(reducer.slopes(reducer.quantities, known, weights))
+    terms = _POPULATION * next(reducer.influence(reducer.quantities, known, weights))
     terms = terms.reshape(shares.shape)
     exchangeable = count == 2 and not plan.replace and _one_step(terms[1] - terms[0], plan)
     weighted = shares * terms

@@ -52,8 +52,8 @@ class Gatherer:
         if not reducer.is_smooth(quantity):
             return None
         moves = self._left_out[line]
-        if not np.isfinite(moves).all() and reducer.has_slopes(quantity):
-            moves = -next(reducer.slopes([quantity], reducer.own, reducer.own_weights))[0]
+        if not np.isfinite(moves).all() and reducer.has_influence(quantity):
+            moves = -next(reducer.influence([quantity], reducer.own, reducer.own_weights))[0]
         if not np.isfinite(moves).all():
             return None
         return centred_influence(moves, self.strata, reducer.frequency)
@@ -167,8 +167,8 @@ class Gatherer:
     def series(self, line: int) -> list[Floats]:
         """What each unit adds to the statistic; with no derivative, to the scans it is made of."""
         reducer, quantity = self.reducer, self.reducer.quantities[line]
-        if reducer.has_slopes(quantity):
-            series = list(next(reducer.slopes([quantity], reducer.own, reducer.own_weights)))
+        if reducer.has_influence(quantity):
+            series = list(next(reducer.influence([quantity], reducer.own, reducer.own_weights)))
         else:
             series = [each.centred_ranks() for each in reducer.scans_of(quantity)]
         return [

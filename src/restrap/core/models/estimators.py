@@ -46,10 +46,12 @@ def predict_with(estimator: Any, x: Floats, classes: int) -> Prediction:
     """A class that the estimator never saw has probability 0."""
     if not classes:
         return Prediction(np.asarray(estimator.predict(x), dtype=float))
-    chances = np.zeros((classes, len(x)))
-    chances[estimator.classes_] = estimator.predict_proba(x).T
+    probabilities = np.zeros((classes, len(x)))
+    probabilities[estimator.classes_] = estimator.predict_proba(x).T
     own_rule = getattr(estimator, "labels_by_margin", False)
-    return Prediction(estimator.predict(x) if own_rule else chances.argmax(axis=0), chances)
+    return Prediction(
+        estimator.predict(x) if own_rule else probabilities.argmax(axis=0), probabilities
+    )
 
 
 @cache

@@ -113,8 +113,8 @@ def cross_predict_each(
 ) -> HeldOut:
     """`cross_predict` for each line of `targets`, which adds an axis after the candidates."""
     shape = (len(candidates), len(targets), *folds.tests.shape)
-    chances = np.zeros((*shape[:3], problem.classes, shape[3])) if problem.classes else None
-    prediction = Prediction(np.zeros(shape, targets.dtype), chances)
+    probabilities = np.zeros((*shape[:3], problem.classes, shape[3])) if problem.classes else None
+    prediction = Prediction(np.zeros(shape, targets.dtype), probabilities)
     truth, logs = targets.take(folds.tests, axis=1), [Log() for _ in candidates]
     found = HeldOut(folds, truth, prediction, np.zeros(shape[:3], dtype=bool), logs)
     done = np.broadcast_to(folds.sizes == 0, shape[:3]).copy()

@@ -68,16 +68,16 @@ def newton(
     contrasts, members = contrasts_for(classes), codes == np.arange(classes)[:, None]
     measure = partial(_measure, basis, members, contrasts, penalty)
     weights = np.zeros((classes - 1, len(basis))) if start is None else start
-    chances, loss = measure(weights)
+    probabilities, loss = measure(weights)
     for _ in range(_STEPS):
-        gradient = contrasts.T @ (members - chances) @ basis.T - weights @ penalty
-        step = _solve(_hessian(basis, chances, contrasts, penalty), gradient)
+        gradient = contrasts.T @ (members - probabilities) @ basis.T - weights @ penalty
+        step = _solve(_hessian(basis, probabilities, contrasts, penalty), gradient)
         if (step * gradient).sum() < 1e-10:
             # At a true optimum the last step is tiny. Under separation, logits keep growing by 1.
             return weights + step, not penalty.any() and bool(np.abs(step @ basis).max() > 0.1)
         while (tried := measure(weights + step))[1] > loss * (1 + 1e-12) + 1e-12:
             step /= 2
-        weights, (chances, loss) = weights + step, tried
+        weights, (probabilities, loss) = weights + step, tried
     return weights, not penalty.any()
 
 
@@ -90,8 +90,8 @@ def _quasi_newton(basis: Floats, codes: Ints, classes: int, penalty: Floats) -> 
 
     def objective(flat: Floats) -> tuple[float, Floats]:
         weights = flat.reshape(classes - 1, -1) * scales
-        chances, loss = _measure(basis, members, contrasts, penalty, weights)
-        slope = contrasts.T @ (chances - members) @ basis.T + weights @ penalty
+        probabilities, loss = _measure(basis, members, contrasts, penalty, weights)
+        slope = contrasts.T @ (probabilities - members) @ basis.T + weights @ penalty
         return loss / codes.size, (slope * scales).ravel() / codes.size
 
     start = np.zeros((classes - 1) * len(basis))
@@ -112,9 +112,9 @@ def _measure(
     basis: Floats, members: Bools, contrasts: Floats, penalty: Floats, weights: Floats
 ) -> tuple[Floats, float]:
     """The probabilities, and the penalised loss."""
-    chances = softmax(contrasts @ (weights @ basis))
-    given = np.maximum((chances * members).sum(axis=0), 1e-300)
-    return chances, float((weights @ penalty * weights).sum() / 2 - np.log(given).sum())
+    probabilities = softmax(contrasts @ (weights @ basis))
+    given = np.maximum((probabilities * members).sum(axis=0), 1e-300)
+    return probabilities, float((weights @ penalty * weights).sum() / 2 - np.log(given).sum())
 
 
 def contrasts_for(classes: int) -> Floats:
@@ -129,16 +129,16 @@ def _reduction(columns: Floats) -> Floats | None:
     return np.linalg.qr(columns)[0].T if len(columns) > columns.shape[1] else None
 
 
-def _hessian(basis: Floats, chances: Floats, contrasts: Floats, penalty: Floats) -> Floats:
+def _hessian(basis: Floats, probabilities: Floats, contrasts: Floats, penalty: Floats) -> Floats:
     free, width = contrasts.shape[1], len(basis)
-    means = contrasts.T @ chances
+    means = contrasts.T @ probabilities
     hessian = np.empty((free, width, free, width))
     for a in range(free):
-        spread = np.sqrt((chances * (contrasts[:, a, None] - means[a]) ** 2).sum(axis=0))
+        spread = np.sqrt((probabilities * (contrasts[:, a, None] - means[a]) ** 2).sum(axis=0))
         scaled = basis * spread
         hessian[a, :, a] = scaled @ scaled.T + penalty
         for b in range(a):
-            covariance = (contrasts[:, a] * contrasts[:, b]) @ chances - means[a] * means[b]
+            covariance = (contrasts[:, a] * contrasts[:, b]) @ probabilities - means[a] * means[b]
             hessian[a, :, b] = hessian[b, :, a] = (basis * covariance) @ basis.T
     return hessian.reshape(free * width, -1)
 

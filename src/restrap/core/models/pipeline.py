@@ -43,7 +43,9 @@ class Fitted:
                 found = predict_with(self.estimator, columns.T, self.classes)
         except (ValueError, ArithmeticError) as error:
             raise FitError(_reason(error)) from error
-        if not (np.abs(found.values if found.chances is None else found.chances) < _LARGEST).all():
+        if not (
+            np.abs(found.values if found.probabilities is None else found.probabilities) < _LARGEST
+        ).all():
             raise FitError("Some predictions were undefined, or too large to score.")
         return found
 

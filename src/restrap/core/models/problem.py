@@ -63,32 +63,34 @@ class Prediction:
 
     values: Array
     """Numbers, or the codes of classes."""
-    chances: Floats | None = None
+    probabilities: Floats | None = None
     """Each class's probability, on the axis before the rows. For an SVM that was not asked for
     probabilities, these only rank the rows."""
 
     def __getitem__(self, leading: int | slice | tuple[int | slice | None, ...]) -> "Prediction":
-        chances = None if self.chances is None else self.chances[leading]
-        return Prediction(self.values[leading], chances)
+        probabilities = None if self.probabilities is None else self.probabilities[leading]
+        return Prediction(self.values[leading], probabilities)
 
     def put(self, leading: tuple[int, ...], made: "Prediction") -> None:
         """Stores one model's predictions at the start of a padded line."""
         self.values[leading][: made.values.size] = made.values
-        if self.chances is not None:
-            self.chances[leading][:, : made.values.size] = made.chances
+        if self.probabilities is not None:
+            self.probabilities[leading][:, : made.values.size] = made.probabilities
 
     def take(self, rows: Ints) -> "Prediction":
         """These rows. Lines of rows add an axis before the classes."""
-        if self.chances is None:
+        if self.probabilities is None:
             return Prediction(self.values.take(rows, axis=-1, mode="clip"))
-        chances = np.moveaxis(self.chances.take(rows, axis=-1), -1 - rows.ndim, -2)
-        return Prediction(self.values.take(rows, axis=-1), chances)
+        probabilities = np.moveaxis(self.probabilities.take(rows, axis=-1), -1 - rows.ndim, -2)
+        return Prediction(self.values.take(rows, axis=-1), probabilities)
 
     def unpadded(self, real: Bools) -> "Prediction":
         """The real rows of every fold, end to end."""
         values = self.values.reshape(*self.values.shape[:-2], -1)
-        chances = self.chances
-        if chances is not None:
-            chances = chances.swapaxes(-2, -3).reshape(*values.shape[:-1], -1, real.size)
-        joined = Prediction(values, chances)
+        probabilities = self.probabilities
+        if probabilities is not None:
+            probabilities = probabilities.swapaxes(-2, -3).reshape(
+                *values.shape[:-1], -1, real.size
+            )
+        joined = Prediction(values, probabilities)
         return joined if real.all() else joined.take(np.flatnonzero(real))

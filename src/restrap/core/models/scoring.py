@@ -24,7 +24,7 @@ def score_rows(
 ) -> Floats:
     """The metric over the last axis, or NaN where it is undefined. Other axes broadcast."""
     labels = metric_named(metric).reads in ("value", "label")
-    given = prediction.values if labels else prediction.chances
+    given = prediction.values if labels else prediction.probabilities
     assert given is not None
     if problem.classes != 2:
         return score(metric, truth, given, weights, classes=problem.classes or None)
@@ -65,8 +65,8 @@ def _quantity(problem: Problem, metric: str, truth: Array, made: Prediction) -> 
 
     if known.reads == "label":
         return known.apply(rows, labels(truth), labels(made.values))
-    assert made.chances is not None
-    columns = made.chances[[problem.positive]] if classes == 2 else made.chances
+    assert made.probabilities is not None
+    columns = made.probabilities[[problem.positive]] if classes == 2 else made.probabilities
     return known.apply(rows, labels(truth), *columns)
 
 

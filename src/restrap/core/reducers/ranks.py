@@ -40,10 +40,10 @@ def pairs_won(weights: Weights, below: Places, up_to: Places) -> Floats:
 
 
 @kernel
-def pair_slopes(weights: Matrix, below: Places, up_to: Places) -> Floats:
+def pair_influence(weights: Matrix, below: Places, up_to: Places) -> Floats:
     """The weight that each positive beats, and that beats each negative, ties being half."""
     negatives = weights.shape[1] - below.size
-    slopes, running = np.empty(weights.shape), np.zeros(negatives + 1)
+    influence, running = np.empty(weights.shape), np.zeros(negatives + 1)
     steps = np.zeros(negatives + 1)
     for line in range(len(weights)):
         for row in range(negatives):
@@ -51,14 +51,14 @@ def pair_slopes(weights: Matrix, below: Places, up_to: Places) -> Floats:
         above = 0.0
         for row in range(below.size):
             weight = weights[line, negatives + row]
-            slopes[line, negatives + row] = (running[below[row]] + running[up_to[row]]) / 2
+            influence[line, negatives + row] = (running[below[row]] + running[up_to[row]]) / 2
             steps[below[row]] += weight / 2
             steps[up_to[row]] += weight / 2
             above += weight
         for row in range(negatives):
             above -= steps[row]
-            slopes[line, row] = above
-    return slopes
+            influence[line, row] = above
+    return influence
 
 
 @kernel

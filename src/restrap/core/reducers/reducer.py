@@ -114,18 +114,18 @@ class Reducer:
     def is_smooth(self, quantity: Quantity) -> bool:
         return all(each.scan.smooth for each in self.scans_of(quantity))
 
-    def has_slopes(self, quantity: Quantity) -> bool:
-        return all(each.scan.slopes for each in self.scans_of(quantity))
+    def has_influence(self, quantity: Quantity) -> bool:
+        return all(each.scan.influence for each in self.scans_of(quantity))
 
-    def slopes(
+    def influence(
         self, quantities: Sequence[Quantity], known: Values, weights: Array
     ) -> Iterator[Floats]:
         """Each one's derivative by each unit's weight, up to a constant: its influence."""
-        of_scan = cache(lambda rows: rows.slopes(weights))
+        of_scan = cache(lambda rows: rows.influence(weights))
         for quantity in quantities:
             adjoints = quantity.adjoints(known)
             with np.errstate(all="ignore"):
-                slopes = self.sums.slopes(adjoints, len(weights))
+                influence = self.sums.influence(adjoints, len(weights))
                 for each in self.scans_of(quantity):
-                    slopes += np.asarray(adjoints.get(each.leaf, 0.0))[..., None] * of_scan(each)
-            yield slopes
+                    influence += np.asarray(adjoints.get(each.leaf, 0.0))[..., None] * of_scan(each)
+            yield influence

@@ -19,7 +19,7 @@ class Scan:
     reduce: Callable[[Floats, Floats], Floats]
     smooth: bool = True
     """Whether deleting one row at a time measures its variance."""
-    slopes: Callable[[Floats], Floats] | None = None
+    influence: Callable[[Floats], Floats] | None = None
     """Its derivative by each weight, if it is linear in each."""
     takes_bytes: bool = False
 
@@ -67,7 +67,7 @@ def pairs_won(score: Floats, positive: Bools) -> Scan:
     return Scan(
         np.concatenate([negatives[by_low], positives[by_high]]),
         lambda w, _: ranks.pairs_won(w, below, up_to),
-        slopes=lambda w: ranks.pair_slopes(w, below, up_to),
+        influence=lambda w: ranks.pair_influence(w, below, up_to),
         takes_bytes=True,
     )
 

@@ -81,10 +81,10 @@ class SortedRows:
             [self.scan.reduce(self._floats(gathered[at]), sizes[at]) for at in parts]
         )
 
-    def slopes(self, weights: Array) -> Floats:
+    def influence(self, weights: Array) -> Floats:
         """The leaf's derivative by each unit's weight."""
-        assert self.scan.slopes is not None
-        by_row = self._floats(self.scan.slopes(self._floats(self._gathered(weights)[0])))
+        assert self.scan.influence is not None
+        by_row = self._floats(self.scan.influence(self._floats(self._gathered(weights)[0])))
         return _scatter(by_row, self._units, self._unit_count)
 
     def _gathered(self, weights: Array) -> tuple[Array, Floats]:

@@ -79,7 +79,7 @@ class Sums:
             for leaf, lines in zip(self._leaves, self._lines, strict=True)
         }
 
-    def slopes(self, adjoints: Values, lines: int) -> Floats:
+    def influence(self, adjoints: Values, lines: int) -> Floats:
         """A quantity's derivative by each unit's weight, through these sums."""
         stacked = np.zeros((self.width, lines))
         for leaf, place in zip(self._leaves, self._lines, strict=True):

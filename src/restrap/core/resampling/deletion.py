@@ -96,14 +96,14 @@ def _difference(sums: Floats, terms: Floats) -> Floats:
 
 
 def _subtracts(reducer: Reducer, rows: SortedRows) -> bool:
-    return rows.scan.slopes is not None and not reducer.clustered
+    return rows.scan.influence is not None and not reducer.clustered
 
 
 def _scan_without(
     reducer: Reducer, rows: SortedRows, value: float, units: range, *, rescan: bool
 ) -> Floats:
     if _subtracts(reducer, rows):
-        return np.asarray(value - rows.slopes(reducer.own_weights)[0, units.start : units.stop])
+        return np.asarray(value - rows.influence(reducer.own_weights)[0, units.start : units.stop])
     if not rescan:
         return np.full(len(units), np.nan)
     values = []

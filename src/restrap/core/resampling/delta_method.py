@@ -18,11 +18,11 @@ _FROM_EACH_STRATUM = 20
 def delta_errors(reducer: Reducer, known: Values, weights: Array, strata: Ints) -> Floats:
     """Standard errors by the delta method, or NaN for a statistic with no derivative."""
     errors = np.full((len(reducer.quantities), len(weights)), np.nan)
-    smooth = {at: each for at, each in enumerate(reducer.quantities) if reducer.has_slopes(each)}
-    for line, slopes in zip(
-        smooth, reducer.slopes([*smooth.values()], known, weights), strict=True
+    smooth = {at: each for at, each in enumerate(reducer.quantities) if reducer.has_influence(each)}
+    for line, influence in zip(
+        smooth, reducer.influence([*smooth.values()], known, weights), strict=True
     ):
-        errors[line] = _spread(slopes, weights, strata)
+        errors[line] = _spread(influence, weights, strata)
     return errors
 
 
@@ -62,13 +62,13 @@ class Subsample:
 
 
 @summing_kernel
-def _spread(slopes: Matrix, weights: Weights, strata: IntVector) -> Floats:
+def _spread(influence: Matrix, weights: Weights, strata: IntVector) -> Floats:
     """The root of each line's weighted sum of squares within strata, with Bessel's correction."""
-    found = np.empty(len(slopes))
-    for line in range(len(slopes)):
+    found = np.empty(len(influence))
+    for line in range(len(influence)):
         within = about_zero = 0.0
         for stratum in range(strata.size - 1):
-            values = slopes[line, strata[stratum] : strata[stratum + 1]]
+            values = influence[line, strata[stratum] : strata[stratum + 1]]
             counts = weights[line, strata[stratum] : strata[stratum + 1]]
             size = first = second = 0.0
             for unit in range(values.size):

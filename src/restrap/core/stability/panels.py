@@ -67,7 +67,9 @@ class SinglePanel(Panel):
 
     def predict(self, features: Features) -> Prediction:
         made = self._only.predict(features)
-        return Prediction(made.values[None], None if made.chances is None else made.chances[None])
+        return Prediction(
+            made.values[None], None if made.probabilities is None else made.probabilities[None]
+        )
 
 
 class PathPanel(Panel):

@@ -140,13 +140,15 @@ class Reliance:
         """In a linear model, a feature moves only its own terms."""
         estimator, terms = self._fitted.estimator, self._terms(batch)
         shifts = terms.take(self._probe.order, axis=-1) - terms
-        if self._intact.chances is None:
+        if self._intact.probabilities is None:
             return Prediction(self._intact.values + shifts[:, 0])
-        logits = np.log(np.maximum(self._intact.chances, 1e-300))[:, None].repeat(batch.size, 1)
+        logits = np.log(np.maximum(self._intact.probabilities, 1e-300))[:, None].repeat(
+            batch.size, 1
+        )
         logits[estimator.classes_[-shifts.shape[1] :]] += shifts.swapaxes(0, 1)
-        chances = softmax(logits).swapaxes(0, 1)
-        return Prediction(chances.argmax(axis=1), chances)
+        probabilities = softmax(logits).swapaxes(0, 1)
+        return Prediction(probabilities.argmax(axis=1), probabilities)
 
 
 def _lines(made: Prediction) -> Floats:
-    return made.values[..., None, :] if made.chances is None else made.chances
+    return made.values[..., None, :] if made.probabilities is None else made.probabilities

@@ -21,12 +21,14 @@ def fold_products(problem: Problem, run: HeldOut) -> Floats:
         trained, truth = problem.target[folds.train(fold)], run.truth[fold, :size]
         if trained.size == 0:
             continue
-        if made.chances is None:
+        if made.probabilities is None:
             products = (truth - trained.mean()) * (made.values[:, fold, :size] - trained.mean())
         else:
             shares = np.bincount(trained, minlength=problem.classes)[:, None] / trained.size
             members = truth == np.arange(problem.classes)[:, None]
-            products = ((members - shares) * (made.chances[:, fold, :, :size] - shares)).sum(1)
+            products = ((members - shares) * (made.probabilities[:, fold, :, :size] - shares)).sum(
+                1
+            )
         times = np.unique_inverse(problem.units.times[folds.test(fold)]).inverse_indices
         totals = np.array([np.bincount(times, line) for line in products])
         sums += np.column_stack([totals.sum(axis=1), (totals**2).sum(axis=1)])

@@ -26,7 +26,7 @@ _UNSQUARED = ("rmse", "mae", "mape", "brier", "log_loss")
 @dataclass(frozen=True)
 class Uncertainty:
     std_error: float
-    freedom: float
+    df: float
 
     @classmethod
     def corrected(cls, scores: Floats, overlap: float) -> Self:
@@ -42,9 +42,9 @@ class Uncertainty:
 
     def unshrunk(self, overlap: float) -> "Uncertainty":
         """As if J were one round of folds: repeats add no rows, so they cannot add certainty."""
-        folds, one_round = self.freedom + 1, max(1 / overlap + 1, 10)
+        folds, one_round = self.df + 1, max(1 / overlap + 1, 10)
         growth = (1 / min(folds, one_round) + overlap) / (1 / folds + overlap)
-        return Uncertainty(self.std_error * math.sqrt(growth), self.freedom)
+        return Uncertainty(self.std_error * math.sqrt(growth), self.df)
 
     @classmethod
     def conservative(cls, gaps: Floats) -> Self:
@@ -54,30 +54,30 @@ class Uncertainty:
 
     def plus(self, *errors: float) -> "Uncertainty":
         """With further independent errors."""
-        return Uncertainty(math.hypot(self.std_error, *errors), self.freedom)
+        return Uncertainty(math.hypot(self.std_error, *errors), self.df)
 
     def of_difference(self, metric: Metric, least: float, class_counts: Ints) -> "Uncertainty":
         error = self.std_error * _allowance(metric)
         if metric.reads == "probability":
             common = class_counts.max()
             error *= 1 + np.clip(_RARE / (class_counts.sum() - common) - _RARE / common, 0, 1)
-        return Uncertainty(float(np.maximum(error, least)), self.freedom)
+        return Uncertainty(float(np.maximum(error, least)), self.df)
 
     def no_surer_than(self, p_value: float, difference: float) -> "Uncertainty":
         """Widened, if need be, so that this difference's p-value is at least the one given."""
         if not self.p_value(difference) < p_value:
             return self
-        quantile = -float(stdtrit(self.freedom, min(p_value, 0.5) / 2))
-        return Uncertainty(max(abs(difference) / quantile, self.std_error), self.freedom)
+        quantile = -float(stdtrit(self.df, min(p_value, 0.5) / 2))
+        return Uncertainty(max(abs(difference) / quantile, self.std_error), self.df)
 
     def quantile(self, level: float) -> float:
-        return float(stdtrit(self.freedom, (1 + level) / 2))
+        return float(stdtrit(self.df, (1 + level) / 2))
 
     def p_value(self, difference: float) -> float:
         """Two-sided. With no spread at all, it is the chance that every fold agrees in sign."""
         if self.std_error == 0:
-            return 1.0 if difference == 0 else 0.5**self.freedom
-        return float(2 * stdtr(self.freedom, -abs(difference) / self.std_error))
+            return 1.0 if difference == 0 else 0.5**self.df
+        return float(2 * stdtr(self.df, -abs(difference) / self.std_error))
 
 
 def is_rate(metric: Metric) -> bool:

@@ -212,9 +212,9 @@ class Evidence:
         sizes = np.concatenate([run.folds.sizes for run in self.kept[0]])[:_SAMPLED_FOLDS]
         folds = [slice(stop - size, stop) for size, stop in zip(sizes, sizes.cumsum(), strict=True)]
         found = [
-            [chance_precision(problem, truth[rows], made.chances[:, rows]) for rows in folds]
+            [chance_precision(problem, truth[rows], made.probabilities[:, rows]) for rows in folds]
             for made in self._pooled
-            if made.chances is not None
+            if made.probabilities is not None
         ]
         return mean_defined(np.array(found))
 

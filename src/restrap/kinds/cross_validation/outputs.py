@@ -68,8 +68,10 @@ def _predictions(
         for line, (place, name) in zip(range(len(made.values)), names, strict=False):
             columns = {**shared, "prediction": shown(made.values[line])}
             calibrated = setting.candidates[place].params.get("probability", True)
-            if made.chances is not None and calibrated:
-                columns |= zip((f"p_{level}" for level in classes), made.chances[line], strict=True)
+            if made.probabilities is not None and calibrated:
+                columns |= zip(
+                    (f"p_{level}" for level in classes), made.probabilities[line], strict=True
+                )
             frame = pl.DataFrame(columns).filter(~failed[line, folds])
             yield frame.insert_column(0, pl.repeat(name, frame.height, eager=True).alias("model"))
 

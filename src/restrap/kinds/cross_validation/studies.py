@@ -190,7 +190,7 @@ class Studies:
         return np.column_stack(
             [
                 np.where(failed, np.nan, values),
-                [(each.std_error, each.freedom) for each in errors],
+                [(each.std_error, each.df) for each in errors],
                 mean_defined(trained.scores(trial.problem, metric)),
                 np.full(len(candidates), folds.train_sizes.mean()),
             ]

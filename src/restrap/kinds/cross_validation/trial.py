@@ -155,6 +155,6 @@ def pooled(runs: Sequence[HeldOut]) -> tuple[Array, Prediction]:
         return runs[0].pooled()
     truths, made = zip(*(run.pooled() for run in runs), strict=True)
     values = np.concatenate([each.values for each in made], axis=-1)
-    chances = [each.chances for each in made if each.chances is not None]
-    joined = Prediction(values, np.concatenate(chances, axis=-1) if chances else None)
+    probabilities = [each.probabilities for each in made if each.probabilities is not None]
+    joined = Prediction(values, np.concatenate(probabilities, axis=-1) if probabilities else None)
     return np.concatenate(truths, axis=-1), joined

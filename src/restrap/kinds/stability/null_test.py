@@ -63,7 +63,7 @@ class NullComparison:
         """NaN for a feature that the null leaves alone.
 
         With real signal, screening keeps richer models than it does on a null table, and these
-        give useless features more chances. So each null table also meets the real table's models.
+        give useless features more probabilities. So each null table also meets the real table's models.
         """
         width, tested = len(self._study.features), self._study.null_tables.tested
         own = self._evidence

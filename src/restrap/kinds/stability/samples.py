@@ -114,8 +114,8 @@ class Sampler:
     def _new_targets(self, generator: np.random.Generator) -> Array:
         fitted, residuals = self._truth
         size = self._units.size
-        if fitted.chances is not None:
-            passed = fitted.chances.cumsum(axis=0)[:-1] < generator.random(size)
+        if fitted.probabilities is not None:
+            passed = fitted.probabilities.cumsum(axis=0)[:-1] < generator.random(size)
             return np.asarray(passed.sum(axis=0))
         if self._given.method == "residual":
             errors = generator.choice(residuals - residuals.mean(), size)

@@ -139,7 +139,7 @@ class Predictions(Tracker):
         found = np.full((len(view.scores), unseen.size, lines), np.nan)
         if unseen.any():
             made = view.panel.predict(problem.features.take(self._rows[unseen]))
-            values = made.values[:, None] if made.chances is None else made.chances
+            values = made.values[:, None] if made.probabilities is None else made.probabilities
             found[:, unseen] = (
                 values if problem.classes != 2 else values[:, [problem.positive]]
             ).mT

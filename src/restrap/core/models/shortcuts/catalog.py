@@ -57,8 +57,8 @@ class Shortcuts:
             elif recipe:
                 self._featureless(targets, folds, prediction[lines])
                 done[lines] = True
-            if recipe and prediction.chances is not None:
-                prediction.values[lines] = _likeliest(prediction.chances[lines])
+            if recipe and prediction.probabilities is not None:
+                prediction.values[lines] = _likeliest(prediction.probabilities[lines])
 
     def squared_errors(self, candidates: Sequence[Candidate], folds: Folds) -> Floats | None:
         """The mean squared error by candidate and fold, if that is quicker than predicting."""
@@ -83,22 +83,22 @@ class Shortcuts:
     def _linear(
         self, recipe: Recipe, weights: Floats, targets: Array, folds: Folds, into: Prediction
     ) -> Bools:
-        if into.chances is None:
+        if into.probabilities is None:
             exact = linear_folds(self._prepared(recipe), weights, targets, folds, into.values)
             return exact[:, None]
         done = np.empty(into.values.shape[:3], dtype=bool)
         for place, line in np.ndindex(done.shape[:2]):
             full = self._full_fit(recipe, float(weights[place]), targets[line])
-            done[place, line] = full.predict(folds, into.chances[place, line])
+            done[place, line] = full.predict(folds, into.probabilities[place, line])
         return done
 
     def _featureless(self, targets: Array, folds: Folds, into: Prediction) -> None:
-        if into.chances is None:
+        if into.probabilities is None:
             levels = targets.mean(axis=1, keepdims=True)
             into.values[:] = (levels + _training_means(targets - levels, folds))[..., None]
         else:
             members = 1.0 * (targets[:, None] == np.arange(self._problem.classes)[:, None])
-            into.chances[:] = _training_means(members, folds).mT[..., None]
+            into.probabilities[:] = _training_means(members, folds).mT[..., None]
 
     def _full_fit(self, recipe: Recipe, strength: float, codes: Array) -> FullFit:
         known = self._fits.get((recipe, strength))
@@ -123,8 +123,8 @@ def _training_means(values: Floats, folds: Folds) -> Floats:
     return np.asarray((values.sum(axis=-1, keepdims=True) - tested) / folds.train_sizes)
 
 
-def _likeliest(chances: Floats) -> Array:
+def _likeliest(probabilities: Floats) -> Array:
     """As `argmax`, which is slow across two long lines."""
-    if chances.shape[-2] == 2:
-        return chances[..., 1, :] > chances[..., 0, :]
-    return np.asarray(chances.argmax(axis=-2))
+    if probabilities.shape[-2] == 2:
+        return probabilities[..., 1, :] > probabilities[..., 0, :]
+    return np.asarray(probabilities.argmax(axis=-2))
