@@ -97,6 +97,19 @@ def time_ranks(column: pl.Series) -> Ints:
     return joint_codes([sort_key(column, "time")], len(column))
 
 
+def unit_codes(column: pl.Series, codes: Ints | None = None) -> Ints:
+    """Each row's group, numbered from 0 in the order of the values or of their `codes`.
+
+    A row with no value is a group of its own, after the others.
+    """
+    codes = joint_codes([column], len(column)) if codes is None else codes
+    if not column.has_nulls():
+        return codes
+    missing = column.alias("").is_null().to_numpy()
+    own = np.where(missing, codes.max() + np.cumsum(missing), codes)
+    return joint_codes([pl.Series(own)], own.size)
+
+
 def clustered(values: Floats, groups: Ints) -> bool:
     """Whether values within a group are alike, surely and by enough to matter to an error.
 

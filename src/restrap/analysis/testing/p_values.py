@@ -13,6 +13,7 @@ from restrap.analysis.chunks import Outcome
 from restrap.analysis.resampling.design import Usable
 from restrap.analysis.testing.models import Alternative, HypothesisResult, HypothesisSpec
 from restrap.core.arrays import Floats
+from restrap.core.permutations.p_value import monte_carlo_p_value
 from restrap.records import Histogram, Notice
 
 _NOTABLY_MORE = 2
@@ -102,11 +103,10 @@ class NullDistribution:
 
     @cached_property
     def _textbook(self) -> Safeguard:
-        """Random draws count the observed table as one more (Phipson and Smyth, 2010)."""
         gaps, count = self._defined - self.observed, self._defined.size
         hits = (int(np.count_nonzero(side * gaps >= -self.tolerance)) for side in (-1, 1))
         less, greater = (
-            max(each, 1) / max(count, 1) if self.exact else (each + 1) / (count + 1)
+            max(each, 1) / max(count, 1) if self.exact else monte_carlo_p_value(each, count)
             for each in hits
         )
         return Safeguard(less, greater, resamples=0 if self.exact else max(count, 1))
