@@ -5,7 +5,8 @@ import polars as pl
 import pytest
 
 import restrap
-from restrap.analysis.structure import clustered, grouping_columns, serial
+from restrap.analysis.resampling.dependence import measured
+from restrap.analysis.structure import grouping_columns
 from restrap.core.splits.memory import autocorrelations, overlap, reach
 from restrap.errors import InputError
 from restrap.kinds import catalog
@@ -14,6 +15,14 @@ from restrap.tables.outline import Outline
 
 KNN = {"kind": "cross_validation", "target": "y", "models": [{"type": "baseline"}, {"type": "knn"}]}
 STABILITY = {"kind": "stability", "target": "y", "models": [{"type": "lasso"}], "resamples": 2}
+
+
+def clustered(values, groups):
+    return next(measured(pl.Series(groups), [values], is_time=False)).is_shown()
+
+
+def serial(values, times):
+    return [*measured(pl.Series(times), [values], is_time=True)][1].is_shown()
 
 
 def days(count):

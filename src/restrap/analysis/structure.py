@@ -1,7 +1,7 @@
 """Reads from a table how its rows hang together: in groups, or along time.
 
 Names and a sample of the rows propose columns, so that a big table costs next to nothing. Whether
-a column matters is then for `clustered` and `serial` to say.
+a column matters is then for `clustering` and `persistence` to say.
 """
 
 import re
@@ -55,7 +55,6 @@ LEAST_INDIVIDUALS, _LEAST_COLLECTIVES, _LEAST_UNNAMED = 5, 10, 20
 
 SURE = 3.0
 """The z score from which dependence is taken as shown: a few tables in 1,000 that have none."""
-_MATTERS = 1.1  # A variance that is larger by a tenth makes a 5% test reject 6% of the time.
 
 
 def grouping_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> list[str]:
@@ -108,24 +107,6 @@ def unit_codes(column: pl.Series, codes: Ints | None = None) -> Ints:
     missing = column.alias("").is_null().to_numpy()
     own = np.where(missing, codes.max() + np.cumsum(missing), codes)
     return joint_codes([pl.Series(own)], own.size)
-
-
-def clustered(values: Floats, groups: Ints) -> bool:
-    """Whether values within a group are alike, surely and by enough to matter to an error.
-
-    Rows with no value, or with a negative group, are passed over.
-    """
-    z, inflation = clustering(values, groups)
-    return z > SURE and inflation > _MATTERS
-
-
-def serial(values: Floats, ranks: Ints) -> bool:
-    """Whether values at nearby times are alike, surely and by enough to matter to an error.
-
-    Rows that share a time are summed. Whether they are alike is `clustered(values, ranks)`.
-    """
-    z, inflation = persistence(values, ranks)
-    return z > SURE and inflation > _MATTERS
 
 
 def clustering(values: Floats, groups: Ints) -> tuple[float, float]:

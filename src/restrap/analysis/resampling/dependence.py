@@ -1,13 +1,18 @@
 """Finds the dependence between rows that a table shows, and that a spec leaves unsaid."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from restrap.analysis.resampling.design import AvailableCases, Design, Usable
+from restrap.analysis.resampling.design import (
+    AvailableCases,
+    CompleteCases,
+    SamplingDesign,
+    with_column,
+)
 from restrap.analysis.resampling.sample import arrange
 from restrap.analysis.structure import (
     SURE,
@@ -16,22 +21,22 @@ from restrap.analysis.structure import (
     grouping_columns,
     persistence,
     time_ranks,
+    unit_codes,
 )
 from restrap.core.arrays import Floats, Ints
-from restrap.core.intervals.gather import Gatherer
+from restrap.core.intervals.diagnostics import Diagnostics
 from restrap.core.reducers.reducer import Reducer
 from restrap.formula.segments import SegmentFormulas
 from restrap.records import Notice
-from restrap.tables.columns import codes
 
-_COLUMNS_TRIED = 3
+COLUMNS_TRIED = 3
 _SERIES_TRIED = 8
-_MATTERS = 1.1
+_MATTERS = 1.1  # A variance that is larger by a tenth makes a 5% test reject 6% of the time.
 _FEWEST_TIMES = 8
 
 
 @dataclass(frozen=True)
-class Dependence:
+class RowDependence:
     """Rows that share a value of `column` may be alike, and so may those at neighbouring times."""
 
     column: str
@@ -44,6 +49,14 @@ class Dependence:
     """The evidence against independence, in standard errors."""
     inflation: float
     """The factor by which it raises a statistic's variance."""
+
+    def resampled(
+        self, table: pl.DataFrame, design: SamplingDesign
+    ) -> tuple[pl.DataFrame, SamplingDesign]:
+        """The table and design in which these are the units, in time order if `serial`."""
+        table, name = with_column(table, pl.Series(self.units))
+        design = replace(design, strata=(), cluster=name if self.has_ties else None)
+        return table[np.argsort(self.units, kind="stable")] if self.serial else table, design
 
     def is_shown(self, z: float = SURE) -> bool:
         return self.z > z and self.inflation > _MATTERS
@@ -75,32 +88,38 @@ class Dependence:
 
 
 def dependences(
-    table: pl.DataFrame, cases: AvailableCases, design: Design, exclude: Collection[str] = ()
-) -> list[Dependence]:
+    table: pl.DataFrame,
+    cases: AvailableCases,
+    design: SamplingDesign,
+    exclude: Collection[str] = (),
+) -> list[RowDependence]:
     """For each column that names groups or tells the time: how far the statistics feel it."""
     roles = {*design.columns, *exclude}
-    dates = date_columns(table, roles)[:_COLUMNS_TRIED]
-    groups = grouping_columns(table, {*roles, *dates})[:_COLUMNS_TRIED]
+    dates = date_columns(table, roles)[:COLUMNS_TRIED]
+    groups = grouping_columns(table, {*roles, *dates})[:COLUMNS_TRIED]
     if not dates and not groups:
         return []
     series = [each for part in cases.parts for each in _influences(part, design, table.height)]
-    found = []
-    for name in groups + dates if series else ():
-        column, is_time = table.get_column(name), name in dates
-        units = time_ranks(column) if is_time else codes(column)[0]
-        if column.has_nulls():
-            gaps = column.alias("").is_null().to_numpy()
-            units = np.where(gaps, units.max() + np.cumsum(gaps), units)
-            units = np.unique(units, return_inverse=True)[1]
-        in_time = is_time and units.max() + 1 >= _FEWEST_TIMES
-        for measure in [clustering, persistence][: 1 + in_time]:
-            z, inflation = max(measure(each, units) for each in series)
-            found.append(Dependence(name, units, is_time, measure is persistence, z, inflation))
-    return found
+    names = groups + dates if series else []
+    return [
+        each
+        for name in names
+        for each in measured(table.get_column(name), series, is_time=name in dates)
+    ]
+
+
+def measured(
+    column: pl.Series, series: Sequence[Floats], *, is_time: bool
+) -> Iterator[RowDependence]:
+    """How alike the rows that share a value are in any of `series`; and in time, neighbours too."""
+    units = unit_codes(column, time_ranks(column) if is_time else None)
+    for measure in [clustering, persistence][: 1 + (is_time and units.max() + 1 >= _FEWEST_TIMES)]:
+        z, inflation = max(measure(each, units) for each in series)
+        yield RowDependence(column.name, units, is_time, measure is persistence, z, inflation)
 
 
 def dependence_notices(
-    table: pl.DataFrame, cases: AvailableCases, design: Design, *, blocks: bool
+    table: pl.DataFrame, cases: AvailableCases, design: SamplingDesign, *, blocks: bool
 ) -> Iterator[Notice]:
     """The strongest dependence that neither `cluster` nor `blocks` of neighbours allow for."""
     if design.cluster is not None or design.counts is not None:
@@ -119,16 +138,16 @@ def dependence_notices(
         yield Notice(code="dependent_rows", message=message)
 
 
-def _influences(usable: Usable, design: Design, height: int) -> list[Floats]:
+def _influences(usable: CompleteCases, design: SamplingDesign, height: int) -> list[Floats]:
     """What each row of the table adds to some of the statistics, or NaN if it is not used."""
     formulas = SegmentFormulas(usable.formulas, usable.table) if design.by else usable.formulas
     found, places = np.full((_SERIES_TRIED, height), np.nan), usable.rows
     for _, rows in usable.segment_rows():
         table = usable.table if rows is None else usable.table[rows]
-        sample = arrange(table, formulas, Design(), cells=False)
+        sample = arrange(table, formulas, SamplingDesign(), cells=False)
         quantities = [each.quantity for each in sample.statistics[-_SERIES_TRIED:]]
-        gatherer = Gatherer(Reducer(quantities, sample.units), sample.strata)
-        series = (each for line in range(len(quantities)) for each in gatherer.series(line))
+        diagnostics = Diagnostics(Reducer(quantities, sample.units), sample.strata)
+        series = (each for line in range(len(quantities)) for each in diagnostics.series(line))
         for line, each in zip(found, series, strict=False):
             line[places if rows is None else places[rows]] = each / (each.std() or 1)
     return [each for each in found if np.isfinite(each).any()]

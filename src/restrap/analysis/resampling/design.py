@@ -40,7 +40,7 @@ Segment = dict[str, Cell]
 
 
 @dataclass(frozen=True)
-class Design:
+class SamplingDesign:
     strata: Sequence[str] = ()
     cluster: str | None = None
     counts: str | None = None
@@ -66,14 +66,18 @@ class Design:
             outline.require(self.counts, "number", field="counts")
 
 
-class Usable:
+class CompleteCases:
     """The rows that some formulas can use: those with every value, and a count above 0.
 
     `origin` has each row's number in the user's own table, once rows are sorted or filtered.
     """
 
     def __init__(
-        self, table: pl.DataFrame, formulas: Formulas, design: Design, origin: Ints | None = None
+        self,
+        table: pl.DataFrame,
+        formulas: Formulas,
+        design: SamplingDesign,
+        origin: Ints | None = None,
     ) -> None:
         self._required = [*formulas.required_columns, *design.columns]
         self._whole, self._design, self.formulas = table, design, formulas
@@ -122,14 +126,18 @@ class AvailableCases:
     """
 
     def __init__(
-        self, table: pl.DataFrame, formulas: Formulas, design: Design, origin: Ints | None = None
+        self,
+        table: pl.DataFrame,
+        formulas: Formulas,
+        design: SamplingDesign,
+        origin: Ints | None = None,
     ) -> None:
         alike: dict[bytes, list[int]] = {}
         for place, formula in enumerate(formulas.formulas):
             complete = is_complete(table, [*required_by(formula), *design.columns])
             alike.setdefault(np.packbits(complete).tobytes(), []).append(place)
         parts = map(formulas.only, alike.values()) if len(alike) > 1 else [formulas]
-        self.parts = [Usable(table, each, design, origin) for each in parts]
+        self.parts = [CompleteCases(table, each, design, origin) for each in parts]
         self.used = int(np.count_nonzero(reduce(or_, (each.keep for each in self.parts))))
         """The rows that any formula uses."""
         self.dropped = int(np.count_nonzero(~reduce(or_, (each.complete for each in self.parts))))
@@ -185,6 +193,12 @@ def distinct_names(names: Iterable[str]) -> list[str]:
         choices = chain([name], (f"{name} ({number})" for number in count(2)))
         taken[next(each for each in choices if each not in taken)] = None
     return list(taken)
+
+
+def with_column(table: pl.DataFrame, values: pl.Series) -> tuple[pl.DataFrame, str]:
+    """The table with one more column, and the name that it was given."""
+    name = distinct_names([*table.columns, "added"])[-1]
+    return table.hstack([values.alias(name)]), name
 
 
 def frequencies(column: pl.Series) -> Floats:

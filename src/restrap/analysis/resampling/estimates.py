@@ -1,10 +1,10 @@
-"""Turns a finding into an estimate, with the warnings that go with it."""
+"""Turns a statistic's replicates into an estimate, with the warnings that go with it."""
 
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from restrap.analysis.resampling.study import Finding, in_segment
+from restrap.analysis.resampling.bootstrap import Bootstrapped, in_segment
 from restrap.core.intervals.choice import Method, choose
 from restrap.records import Estimate, Interval, Notice
 
@@ -14,25 +14,25 @@ _LOST_WITH_ONE_UNIT = 0.3  # A resample lacks any given unit about 37% of the ti
 
 
 @dataclass(frozen=True)
-class Judged:
+class Estimated:
     estimate: Estimate
     method: Method | None
     notices: list[Notice]
 
 
-def judge(finding: Finding, name: str, asked: str, level: float) -> Judged:
-    evidence = finding.evidence
-    name = in_segment(name, finding.segment)
-    if cause := _why_undefined(finding):
+def estimated(replicated: Bootstrapped, name: str, asked: str, level: float) -> Estimated:
+    evidence = replicated.evidence
+    name = in_segment(name, replicated.segment)
+    if cause := _why_undefined(replicated):
         estimate = unknown(name, evidence.value, level)
-        return Judged(estimate, None, [Notice(code="undefined", message=f"{name} {cause}")])
+        return Estimated(estimate, None, [Notice(code="undefined", message=f"{name} {cause}")])
     method = choose(asked, evidence, level)
     interval = interval_of(method, level)
     estimate = Estimate(
         name=name, value=evidence.value, std_error=evidence.std_error, interval=interval
     )
-    return Judged(
-        estimate, method, [*finding.notices(name), *_caveats(name, asked, method, interval)]
+    return Estimated(
+        estimate, method, [*replicated.notices(name), *_caveats(name, asked, method, interval)]
     )
 
 
@@ -60,25 +60,25 @@ def trimmed(notices: Iterable[Notice]) -> list[Notice]:
     return kept
 
 
-def _why_undefined(finding: Finding) -> str | None:
-    if finding.statistic.refusal:
-        return f"is undefined: {finding.statistic.refusal}"
-    if math.isnan(finding.evidence.value):
+def _why_undefined(replicated: Bootstrapped) -> str | None:
+    if replicated.statistic.refusal:
+        return f"is undefined: {replicated.statistic.refusal}"
+    if math.isnan(replicated.evidence.value):
         return (
             "is undefined on these rows: a column may be constant, a class or group may have no "
             "rows, there may be too few rows, or it may take the log of 0 or less."
         )
-    if not finding.resamplable:
+    if not replicated.resamplable:
         return "has no interval, since one row or cluster leaves nothing to resample."
-    if finding.drawer.refusal:
-        return f"has no interval. {finding.drawer.refusal}"
-    if finding.evidence.replicates.size < _FEWEST_REPLICATES:
+    if replicated.resampler.refusal:
+        return f"has no interval. {replicated.resampler.refusal}"
+    if replicated.evidence.replicates.size < _FEWEST_REPLICATES:
         return "has no interval, since it is undefined in nearly every resample."
-    exact = finding.evidence.binomial or finding.evidence.order is not None
-    if finding.undefined_share > _LOST_WITH_ONE_UNIT and not exact:
+    exact = replicated.evidence.binomial or replicated.evidence.order is not None
+    if replicated.undefined_share > _LOST_WITH_ONE_UNIT and not exact:
         return (
-            f"has no interval. It is undefined in {finding.undefined_share:.0%} of resamples, so "
-            "it hangs on a group or level of one row or cluster, whose variation is unknown."
+            f"has no interval. It is undefined in {replicated.undefined_share:.0%} of resamples, "
+            "so it hangs on a group or level of one row or cluster, whose variation is unknown."
         )
     return None
 

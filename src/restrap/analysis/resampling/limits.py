@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from restrap.analysis.resampling.design import AvailableCases, Design
+from restrap.analysis.resampling.design import AvailableCases, SamplingDesign
 from restrap.analysis.resampling.sample import Sample, arrange
 from restrap.analysis.resampling.schemes import (
     AnyScheme,
@@ -24,7 +24,7 @@ _QUICK_ROWS = 50_000
 
 
 def check_scheme(
-    scheme: AnyScheme, formulas: Formulas, design: Design, outline: Outline
+    scheme: AnyScheme, formulas: Formulas, design: SamplingDesign, outline: Outline
 ) -> AnyScheme:
     """The scheme with its defaults filled in, if it suits the formulas and the design."""
     if design.cluster is not None and scheme.method in ("residual", "parametric"):
@@ -51,7 +51,7 @@ def check_scheme(
 
 
 def check_rows(
-    outline: Outline, formulas: Formulas, design: Design, scheme: AnyScheme | None = None
+    outline: Outline, formulas: Formulas, design: SamplingDesign, scheme: AnyScheme | None = None
 ) -> Sample | None:
     """Refuses what the rows themselves show, if they are at hand and few enough to be quick.
 

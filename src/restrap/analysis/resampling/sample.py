@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from restrap.analysis.resampling.design import Design, frequencies
+from restrap.analysis.resampling.design import SamplingDesign, frequencies
 from restrap.core.arrays import Bools, Floats, Ints
 from restrap.errors import InputError, LimitError
 from restrap.formula.arguments import Arguments
@@ -95,7 +95,9 @@ class Sample:
         )
 
 
-def arrange(table: pl.DataFrame, formulas: Formulas, design: Design, *, cells: bool) -> Sample:
+def arrange(
+    table: pl.DataFrame, formulas: Formulas, design: SamplingDesign, *, cells: bool
+) -> Sample:
     """With `cells`, rows that have counts may stay single rows, instead of being repeated."""
     frequency = None
     if design.counts is not None:
@@ -110,7 +112,9 @@ def arrange(table: pl.DataFrame, formulas: Formulas, design: Design, *, cells: b
     return Sample(formulas, table, formulas.arguments(table), strata, starts, frequency)
 
 
-def unit_order(table: pl.DataFrame, design: Design) -> tuple[Ints | None, Ints, Ints | None]:
+def unit_order(
+    table: pl.DataFrame, design: SamplingDesign
+) -> tuple[Ints | None, Ints, Ints | None]:
     """The order that sorts rows by stratum and cluster, with a sample's `strata` and `starts`.
 
     Rows and clusters keep the order in which they first appear, which blocks rely on.

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Protocol, TypeVar
 import numpy as np
 
 from restrap.analysis.chunks import Analysis, Outcome
-from restrap.analysis.resampling import study
-from restrap.analysis.resampling.design import Usable
+from restrap.analysis.resampling import bootstrap
+from restrap.analysis.resampling.design import CompleteCases
 from restrap.analysis.testing.intervals import IntervalCheck
 from restrap.analysis.testing.models import HypothesisResult, HypothesisSpec
 from restrap.analysis.testing.p_values import NullDistribution, Safeguard
@@ -18,14 +18,14 @@ from restrap.core.arrays import Floats
 SpecT = TypeVar("SpecT", bound=HypothesisSpec[Any])
 # The second round's chunks carry the null distribution's centre, from which any worker can make the
 # same safeguards. They and their parts also carry the place of the safeguard that they are for.
-Chunk = range | tuple[float, int, study.Chunk]
-Part = Floats | tuple[int, study.Part]
+Chunk = range | tuple[float, int, bootstrap.Chunk]
+Part = Floats | tuple[int, bootstrap.Part]
 
 
 class Test(Protocol):
     """A test as the textbook has it, and what keeps it from rejecting too often."""
 
-    usable: Usable
+    usable: CompleteCases
     guarded_up_to: float
     """The largest tail probability that calls for the safeguards."""
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from restrap.analysis.resampling.design import Design, compile_formulas, limit_work
+from restrap.analysis.resampling.design import SamplingDesign, compile_formulas, limit_work
 from restrap.analysis.resampling.limits import check_rows
 from restrap.analysis.resampling.sample import Sample
 from restrap.analysis.testing.models import Alternative
@@ -21,7 +21,11 @@ def statistic_formulas(statistic: str, outline: Outline) -> Formulas:
 
 
 def check_statistic(
-    formulas: Formulas, design: Design, outline: Outline, shuffle: str | None, resamples: int
+    formulas: Formulas,
+    design: SamplingDesign,
+    outline: Outline,
+    shuffle: str | None,
+    resamples: int,
 ) -> Alternative:
     """Checks a test that rearranges columns, and returns the alternative that suits it."""
     design.check(outline)

@@ -1,17 +1,17 @@
 """Bounds a test's p-values by the default bootstrap interval of its statistic."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from restrap.analysis.resampling.design import Design, distinct_names
-from restrap.analysis.resampling.estimates import judge
-from restrap.analysis.resampling.schemes import AnyScheme, BlockScheme, IidScheme
-from restrap.analysis.resampling.study import Chunk, Part, Study
-from restrap.analysis.testing.dependence import HiddenUnits
+from restrap.analysis.resampling.bootstrap import Chunk, Part, SegmentedBootstrap
+from restrap.analysis.resampling.dependence import RowDependence
+from restrap.analysis.resampling.design import SamplingDesign
+from restrap.analysis.resampling.estimates import estimated
+from restrap.analysis.resampling.schemes import BlockScheme, IidScheme
+from restrap.analysis.testing.dependence import dependence_notice
 from restrap.analysis.testing.models import HypothesisSpec
 from restrap.analysis.testing.p_values import Safeguard
 from restrap.core.intervals.choice import Method
@@ -37,39 +37,38 @@ class IntervalCheck:
         self,
         table: pl.DataFrame,
         formulas: Formulas,
-        design: Design,
+        design: SamplingDesign,
         null: float,
         spec: HypothesisSpec[Any],
-        dependence: HiddenUnits | None = None,
+        dependence: RowDependence | None = None,
         folded: bool = False,
     ) -> None:
         self._null, self._spec, self._folded = null, spec, folded
-        self._notice = dependence.notice if dependence else None
-        scheme: AnyScheme = IidScheme()
+        self._notice = dependence_notice(dependence) if dependence else None
         if dependence is not None:
-            table, name = with_column(table, pl.Series(dependence.units))
-            shared = dependence.units.max() + 1 < table.height
-            design = replace(design, strata=(), cluster=name if shared else None)
-            if dependence.serial:
-                table, scheme = table.sort(name), BlockScheme(method="stationary")
-        self._study = Study(table, formulas, design, scheme, seed=spec.seed, interval="auto")
+            table, design = dependence.resampled(table, design)
+        serial = dependence is not None and dependence.serial
+        scheme = BlockScheme(method="stationary") if serial else IidScheme()
+        self._bootstrap = SegmentedBootstrap(
+            table, formulas, design, scheme, seed=spec.seed, interval="auto"
+        )
 
     def chunks(self) -> list[Chunk]:
-        return self._study.chunks(range(self._spec.resamples))
+        return self._bootstrap.chunks(range(self._spec.resamples))
 
     def run(self, chunk: Chunk) -> Part:
-        return self._study.run(chunk)
+        return self._bootstrap.run(chunk)
 
     def safeguard(self, parts: Sequence[Part]) -> Safeguard:
-        (finding,) = self._study.findings(parts)
-        method = judge(finding, "", "auto", self._spec.confidence).method
+        (replicated,) = self._bootstrap.results(parts)
+        method = estimated(replicated, "", "auto", self._spec.confidence).method
         if method is None:
             return Safeguard(0.5, 0.5, _NO_INTERVAL)
         tails = (_tail(method, self._null, self._spec.confidence, above=up) for up in (False, True))
         # An interval at its own floor says nothing against a p that is smaller still.
-        floor = 1 / (finding.evidence.replicates.size + 1)
+        floor = 1 / (replicated.evidence.replicates.size + 1)
         less, greater = (0.0 if tail <= floor else tail for tail in tails)
-        found = Safeguard(less, greater, self._notice, finding.resamples)
+        found = Safeguard(less, greater, self._notice, replicated.resamples)
         return found.folded() if self._folded else found
 
 
@@ -78,10 +77,4 @@ def _tail(method: Method, null: float, confidence: float, *, above: bool) -> flo
     tails = (1 - confidence) / np.array([2, 1])
     gaps = method.curve(tails) - null if above else null - method.curve(1 - tails)
     holding = tails[~(gaps > 0)] * (1 + 1e-9)
-    return float(np.max(holding, initial=method.chance_beyond(null, above=above)))
-
-
-def with_column(table: pl.DataFrame, values: pl.Series) -> tuple[pl.DataFrame, str]:
-    """The table with one more column, and the name that it was given."""
-    name = distinct_names([*table.columns, "added"])[-1]
-    return table.with_columns(values.alias(name)), name
+    return float(np.max(holding, initial=method.tail_probability(null, above=above)))

@@ -4,7 +4,7 @@ from typing import Literal, TypeVar
 
 from pydantic import Field
 
-from restrap.analysis.resampling.design import MAX_RESAMPLES, Columns, Design
+from restrap.analysis.resampling.design import MAX_RESAMPLES, Columns, SamplingDesign
 from restrap.analysis.results import Result
 from restrap.analysis.specs import Column, Spec, listed
 from restrap.records import Histogram, Number
@@ -60,5 +60,5 @@ class HypothesisSpec(Spec[HypothesisResultT]):
     counts: Column | None = None
     """A column that says how many observations each row stands for."""
 
-    def design(self, *others: str) -> Design:
-        return Design(listed(self.strata), self.cluster, self.counts, others=others)
+    def design(self, *others: str) -> SamplingDesign:
+        return SamplingDesign(listed(self.strata), self.cluster, self.counts, others=others)

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from restrap.analysis.resampling.sample import Sample
-from restrap.analysis.testing.dependence import Context, matched_sets, per_row
+from restrap.analysis.testing.dependence import WholeTable, dependence_notice, matched_sets, per_row
 from restrap.analysis.testing.p_values import Safeguard
 from restrap.core.arrays import Floats, Ints
 from restrap.core.permutations.sandwich import BetweenGroups
@@ -32,15 +32,15 @@ class Omnibus:
         self._kept = np.flatnonzero(weights)
         self._weights = weights[self._kept]
 
-    def safeguards(self, context: Context) -> Iterator[Safeguard]:
+    def safeguards(self, whole: WholeTable) -> Iterator[Safeguard]:
         sample, kept = self._sample, self._kept
         if not self._exchangeable():
             sets = matched_sets(sample)
             units = per_row(sample, np.arange(sample.units) if sets is None else sets)
             yield Safeguard(0.0, self._test.tail(units[kept]))
-        for found in context.dependences(lambda: [self._influence]):
+        for found in whole.dependences(lambda: [self._influence]):
             units = _batches(found.units, self._influence) if found.serial else found.units
-            yield Safeguard(0.0, self._test.tail(units[kept]), found.notice)
+            yield Safeguard(0.0, self._test.tail(units[kept]), dependence_notice(found))
 
     def _exchangeable(self) -> bool:
         """Equal proportions make rows exchangeable, but not clusters or weighted rows."""

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from restrap.analysis.chunks import Outcome
-from restrap.analysis.resampling.design import Usable
+from restrap.analysis.resampling.design import CompleteCases
 from restrap.analysis.testing.models import Alternative, HypothesisResult, HypothesisSpec
 from restrap.core.arrays import Floats
 from restrap.core.permutations.p_value import monte_carlo_p_value
@@ -61,7 +61,7 @@ class NullDistribution:
     def outcome(
         self,
         result: type[HypothesisResult],
-        usable: Usable,
+        usable: CompleteCases,
         spec: HypothesisSpec[Any],
         safeguards: Sequence[Safeguard],
     ) -> Outcome:

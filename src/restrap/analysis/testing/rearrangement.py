@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from restrap.analysis.resampling.design import Design
+from restrap.analysis.resampling.design import SamplingDesign
 from restrap.analysis.resampling.sample import Sample, arrange
 from restrap.analysis.testing.checks import pick_term, unit_labels
 from restrap.core.aggregates.quantity import Quantity
@@ -112,7 +112,11 @@ def swapping(sample: Sample, pair: tuple[str, str], resamples: int) -> Rearrange
 
 
 def shuffling(
-    table: pl.DataFrame, formulas: Formulas, design: Design, column: str, resamples: int | None
+    table: pl.DataFrame,
+    formulas: Formulas,
+    design: SamplingDesign,
+    column: str,
+    resamples: int | None,
 ) -> Rearrangement:
     """Permutations; or, with no `resamples` to count up to, draws from the pooled rows."""
     for cells in (True, False):  # Counts stay counts only if whole tables can be drawn.

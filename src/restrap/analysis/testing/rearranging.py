@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from restrap.analysis.chunks import spans
-from restrap.analysis.resampling.design import Usable
+from restrap.analysis.resampling.design import CompleteCases
 from restrap.analysis.resampling.sample import Sample, unit_order
-from restrap.analysis.testing.dependence import Context
+from restrap.analysis.testing.dependence import WholeTable
 from restrap.analysis.testing.intervals import IntervalCheck
 from restrap.analysis.testing.models import HypothesisSpec
 from restrap.analysis.testing.nulls import null_for
@@ -36,7 +36,11 @@ _INSPECTED_REPLICATES = 1000
 
 class RearrangingTest:
     def __init__(
-        self, spec: HypothesisSpec[Any], table: pl.DataFrame, usable: Usable, plan: Rearrangement
+        self,
+        spec: HypothesisSpec[Any],
+        table: pl.DataFrame,
+        usable: CompleteCases,
+        plan: Rearrangement,
     ) -> None:
         self.usable, self._spec, self._table, self._plan = usable, spec, table, plan
         sides = 1 if spec.alternative in ("less", "greater") else 2
@@ -66,8 +70,8 @@ class RearrangingTest:
             order = unit_order(self.usable.table, self._spec.design())[0]
             return self.usable.rows if order is None else self.usable.rows[order]
 
-        context = Context(self._spec, self._table, self.usable.table.columns, rows)
-        return safeguards_for(self._plan, centre, context)
+        whole = WholeTable(self._spec, self._table, self.usable.table.columns, rows)
+        return safeguards_for(self._plan, centre, whole)
 
     def _tolerance(self, values: Floats) -> float:
         some = range(min(_JITTERED_REPLICATES, self._count))

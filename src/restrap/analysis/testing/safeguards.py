@@ -13,17 +13,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from restrap.analysis.resampling.design import Design
+from restrap.analysis.resampling.dependence import RowDependence
+from restrap.analysis.resampling.design import SamplingDesign, with_column
 from restrap.analysis.resampling.sample import Sample
 from restrap.analysis.testing.checks import pick_term
 from restrap.analysis.testing.dependence import (
-    Context,
-    HiddenUnits,
-    influences_of,
+    WholeTable,
+    dependence_notice,
     matched_sets,
     per_row,
 )
-from restrap.analysis.testing.intervals import IntervalCheck, with_column
+from restrap.analysis.testing.intervals import IntervalCheck
 from restrap.analysis.testing.models import HypothesisSpec
 from restrap.analysis.testing.omnibus import Omnibus
 from restrap.analysis.testing.p_values import Safeguard
@@ -34,7 +34,7 @@ from restrap.core.draws.subsets import shuffled
 from restrap.core.permutations.sandwich import DeltaTest
 from restrap.errors import InputError
 from restrap.formula.statistics import Formulas
-from restrap.formula.syntax import Call, Constant, Name, Node
+from restrap.formula.syntax import Call, Constant, Node, call_of
 
 _FEWEST_UNITS, _FEWEST_IN_EQUAL_GROUPS = 7, 10
 _FEWEST_RESAMPLES = 999
@@ -46,7 +46,7 @@ _FEWEST_SHUFFLES = 8
 
 
 def safeguards_for(
-    plan: Rearrangement, centre: float, context: Context
+    plan: Rearrangement, centre: float, whole: WholeTable
 ) -> Iterator[Safeguard | IntervalCheck]:
     """`centre` is the statistic's mean over the rearrangements."""
     sample = plan.sample
@@ -54,9 +54,9 @@ def safeguards_for(
         return
     omnibus = [call for call in sample.formulas.calls.values() if call.aggregate.one_sided]
     if not omnibus:
-        yield from _Contrast(plan, centre, context.spec).safeguards(context)
+        yield from _Contrast(plan, centre, whole.spec).safeguards(whole)
     elif plan.swap is None:
-        yield from Omnibus(sample, omnibus[0]).safeguards(context)
+        yield from Omnibus(sample, omnibus[0]).safeguards(whole)
 
 
 def _too_small(plan: Rearrangement) -> bool:
@@ -79,11 +79,11 @@ class _Contrast:
         if plan.ways is not None:
             spec = spec.model_copy(update={"resamples": max(spec.resamples, _FEWEST_RESAMPLES)})
         self._plan, self._centre, self._spec = plan, centre, spec
-        self._influences = influences_of(plan.reducer)
+        self._influences = plan.reducer.contributions(plan.reducer.quantities[0])
 
-    def safeguards(self, context: Context) -> Iterator[Safeguard | IntervalCheck]:
-        for hidden in [None, *context.dependences(lambda: self._influences)]:
-            notice = hidden.notice if hidden else None
+    def safeguards(self, whole: WholeTable) -> Iterator[Safeguard | IntervalCheck]:
+        for hidden in [None, *whole.dependences(lambda: self._influences)]:
+            notice = dependence_notice(hidden) if hidden else None
             rough = self._one_pass(hidden, self._centre, 0.0)
             if rough and rough.is_overwhelming(self._spec.resamples):
                 yield Safeguard(0.0, 0.0, notice)
@@ -107,7 +107,7 @@ class _Contrast:
             return _UnderNull(None, np.zeros(self._plan.sample.units))
 
     def _one_pass(
-        self, hidden: HiddenUnits | None, null: float, null_influence: Floats | float
+        self, hidden: RowDependence | None, null: float, null_influence: Floats | float
     ) -> DeltaTest | None:
         sample, reducer = self._plan.sample, self._plan.reducer
         units = hidden.units if hidden else matched_sets(sample)
@@ -141,7 +141,7 @@ def _claim(plan: Rearrangement) -> tuple[Node, bool]:
         (x, _), (condition, _) = call.arguments
         means = []
         for member in (1, 0):
-            where = _call("==", condition, replace(two, value=member))
+            where = _call("==", condition, member)
             where = where if call.where is None else _call("and", call.where, where)
             weight = () if call.weight is None else (("weight", call.weight),)
             means.append(replace(_call("mean", x), keywords=(("where", where), *weight)))
@@ -229,20 +229,20 @@ def _one_step(gains: Floats, plan: Rearrangement) -> bool:
 
 def _bootstrap_job(
     sample: Sample, node: Node, null_influence: Floats, spec: HypothesisSpec[Any]
-) -> tuple[pl.DataFrame, Formulas, Design]:
+) -> tuple[pl.DataFrame, Formulas, SamplingDesign]:
     """What to bootstrap: the statistic, less the amount by which its null value moves."""
     table, design, types = sample.table, spec.design(), dict(sample.formulas.types)
     design = replace(design, counts=None) if sample.frequency is None else design
     if (sets := matched_sets(sample)) is not None:
         table, name = with_column(table, pl.Series(per_row(sample, sets)))
-        design = Design(cluster=name)
+        design = SamplingDesign(cluster=name)
     if null_influence.any():
         sizes = 1 if sample.starts is None else np.diff(sample.starts)
         table, name = with_column(table, pl.Series(per_row(sample, null_influence / sizes)))
         types[name] = "number"
-        node = _call("-", node, _call("sum", Name(node.source, node.start, node.end, name)))
+        node = _call("-", node, _call("sum", name))
     return table, Formulas([node], types), design
 
 
-def _call(name: str, *arguments: Node) -> Call:
-    return Call(arguments[0].source, arguments[0].start, arguments[0].end, name, arguments)
+def _call(name: str, *arguments: Node | str | float) -> Call:
+    return call_of(name, arguments, "statistic")

@@ -41,7 +41,7 @@ class Method:
     def ends(self, level: float) -> Floats:
         return self.curve(np.array([1 - level, 1 + level]) / 2).clip(*self.evidence.possible)
 
-    def chance_beyond(self, null: float, *, above: bool) -> float:
+    def tail_probability(self, null: float, *, above: bool) -> float:
         """The one-sided p-value for the true value being above (or below) `null`.
 
         It is the smallest tail from which intervals exclude `null`, so the two agree.

@@ -117,6 +117,12 @@ class Reducer:
     def has_influence(self, quantity: Quantity) -> bool:
         return all(each.scan.influence for each in self.scans_of(quantity))
 
+    def contributions(self, quantity: Quantity) -> list[Floats]:
+        """What each unit adds to a statistic; with no derivative, to the ranks that it reads."""
+        if self.has_influence(quantity):
+            return list(next(self.influence([quantity], self.own, self.own_weights)))
+        return [each.centred_ranks() for each in self.scans_of(quantity)]
+
     def influence(
         self, quantities: Sequence[Quantity], known: Values, weights: Array
     ) -> Iterator[Floats]:

@@ -7,10 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from restrap.analysis.chunks import Analysis, Outcome
+from restrap.analysis.resampling.bootstrap import (
+    Bootstrapped,
+    Chunk,
+    Part,
+    SegmentedBootstrap,
+    replicates_table,
+)
 from restrap.analysis.resampling.dependence import dependence_notices
-from restrap.analysis.resampling.estimates import Judged, interval_of, judge, trimmed
+from restrap.analysis.resampling.estimates import Estimated, estimated, interval_of, trimmed
 from restrap.analysis.resampling.schemes import BlockScheme
-from restrap.analysis.resampling.study import Chunk, Finding, Part, Study, replicates_table
 from restrap.core.intervals.choice import CLASSICS, Method, named
 from restrap.kinds.bootstrap.spec import (
     MAX_AUTO_RESAMPLES,
@@ -28,10 +34,10 @@ _CHECKPOINTS = 6
 
 class Bootstrap(Analysis[BootstrapSpec, Chunk, Part]):
     @cached_property
-    def _study(self) -> Study:
+    def _bootstrap(self) -> SegmentedBootstrap:
         spec, formulas = self.spec, self.spec.formulas(Outline.of(self.table))
         design = spec.design()
-        return Study(
+        return SegmentedBootstrap(
             self.table,
             formulas,
             design,
@@ -43,52 +49,54 @@ class Bootstrap(Analysis[BootstrapSpec, Chunk, Part]):
 
     def plan(self, parts: Sequence[Part]) -> Sequence[Chunk]:
         if self.spec.resamples != "auto":
-            return [] if parts else self._study.chunks(range(self.spec.resamples))
+            return [] if parts else self._bootstrap.chunks(range(self.spec.resamples))
         if not parts:
-            return self._study.chunks(range(_FIRST_ROUND))
-        findings = self._study.findings(parts)
-        drawn, excess = findings[0].resamples, self._excess_error(findings)
+            return self._bootstrap.chunks(range(_FIRST_ROUND))
+        results = self._bootstrap.results(parts)
+        drawn, excess = results[0].resamples, self._excess_error(results)
         # The error falls as the root of the count; a tenth more saves most further rounds.
         wanted = math.ceil(drawn * min(1.1 * excess**2, 10)) if excess > 1 else drawn
-        wanted = min(wanted, MAX_AUTO_RESAMPLES, self._study.most_resamples)
-        return self._study.chunks(range(drawn, wanted)) if wanted > drawn else []
+        wanted = min(wanted, MAX_AUTO_RESAMPLES, self._bootstrap.most_resamples)
+        return self._bootstrap.chunks(range(drawn, wanted)) if wanted > drawn else []
 
     def expected_chunks(self) -> int:
         if self.spec.resamples != "auto":
             return 1
         typical = min(int(8 / self.spec.tolerance**2), MAX_AUTO_RESAMPLES)
-        return 1 + len(self._study.chunks(range(min(typical, self._study.most_resamples))))
+        return 1 + len(self._bootstrap.chunks(range(min(typical, self._bootstrap.most_resamples))))
 
     def run(self, chunk: Chunk) -> Part:
-        return self._study.run(chunk)
+        return self._bootstrap.run(chunk)
 
     def merge(self, parts: Sequence[Part]) -> Outcome:
-        findings = self._study.findings(parts)
-        judged = [self._judge(finding) for finding in findings]
-        notices = [*self._study.notices(), *(each for one in judged for each in one.notices)]
+        results = self._bootstrap.results(parts)
+        judged = [self._judge(replicated) for replicated in results]
+        notices = [*self._bootstrap.notices(), *(each for one in judged for each in one.notices)]
         blocks = isinstance(self.spec.scheme, BlockScheme)
         notices += dependence_notices(
-            self.table, self._study.cases, self.spec.design(), blocks=blocks
+            self.table, self._bootstrap.cases, self.spec.design(), blocks=blocks
         )
-        if self.spec.resamples == "auto" and self._excess_error(findings) > 1:
+        if self.spec.resamples == "auto" and self._excess_error(results) > 1:
             message = "The Monte Carlo error is still above `tolerance` at the most resamples."
             notices.append(Notice(code="tolerance_not_met", message=message))
         result = BootstrapResult(
-            rows_used=self._study.cases.used,
-            rows_dropped=self._study.cases.dropped,
+            rows_used=self._bootstrap.cases.used,
+            rows_dropped=self._bootstrap.cases.dropped,
             warnings=trimmed(notices),
-            resamples=findings[0].resamples,
-            estimates=list(map(self._estimate, findings, judged)),
+            resamples=results[0].resamples,
+            estimates=list(map(self._estimate, results, judged)),
         )
         names = [estimate.name for estimate in result.estimates]
-        return Outcome(result, {"replicates": lambda: replicates_table(findings, names)})
+        return Outcome(result, {"replicates": lambda: replicates_table(results, names)})
 
-    def _judge(self, finding: Finding) -> Judged:
-        return judge(finding, finding.statistic.name, self.spec.interval, self.spec.confidence)
+    def _judge(self, replicated: Bootstrapped) -> Estimated:
+        return estimated(
+            replicated, replicated.statistic.name, self.spec.interval, self.spec.confidence
+        )
 
-    def _excess_error(self, findings: Sequence[Finding]) -> float:
+    def _excess_error(self, results: Sequence[Bootstrapped]) -> float:
         """The largest Monte Carlo error, as a multiple of the tolerance."""
-        methods = (self._judge(finding).method for finding in findings)
+        methods = (self._judge(replicated).method for replicated in results)
         errors = (
             method.monte_carlo_error(self.spec.confidence) / method.evidence.std_error
             for method in methods
@@ -96,19 +104,19 @@ class Bootstrap(Analysis[BootstrapSpec, Chunk, Part]):
         )
         return max(errors, default=0.0) / self.spec.tolerance
 
-    def _estimate(self, finding: Finding, judged: Judged) -> BootstrapEstimate:
-        evidence, method, level = finding.evidence, judged.method, self.spec.confidence
+    def _estimate(self, replicated: Bootstrapped, judged: Estimated) -> BootstrapEstimate:
+        evidence, method, level = replicated.evidence, judged.method, self.spec.confidence
         others = (
             named(name, evidence, level) for name in CLASSICS if method and name != method.name
         )
         return BootstrapEstimate(
             **dict(judged.estimate),
-            statistic=finding.statistic.formula,
-            segment=finding.segment,
-            rows_used=finding.rows,
+            statistic=replicated.statistic.formula,
+            segment=replicated.segment,
+            rows_used=replicated.rows,
             bias=method and float(np.mean(evidence.replicates - evidence.value)),
             monte_carlo_error=method and method.monte_carlo_error(level),
-            block_length=finding.drawer.blocking and finding.drawer.blocking.length,
+            block_length=replicated.resampler.blocking and replicated.resampler.blocking.length,
             histogram=Histogram.of(evidence.replicates),
             convergence=list(_convergence(method, level)) if method else [],
             other_intervals=[interval_of(other, level) for other in others if other],

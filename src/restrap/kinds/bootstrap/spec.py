@@ -7,7 +7,7 @@ from pydantic import Field
 from restrap.analysis.resampling.design import (
     MAX_RESAMPLES,
     Columns,
-    Design,
+    SamplingDesign,
     Segment,
     compile_formulas,
     limit_work,
@@ -95,8 +95,8 @@ class BootstrapSpec(Spec[BootstrapResult]):
     by: Columns | None = None
     """Give one estimate for each value of this column."""
 
-    def design(self) -> Design:
-        return Design(listed(self.strata), self.cluster, self.counts, listed(self.by))
+    def design(self) -> SamplingDesign:
+        return SamplingDesign(listed(self.strata), self.cluster, self.counts, listed(self.by))
 
     def formulas(self, outline: Outline) -> Formulas:
         return compile_formulas(numbered("statistics", self.statistics), outline)

@@ -1,6 +1,6 @@
 """Runs a bootstrap test."""
 
-from restrap.analysis.resampling.design import Usable
+from restrap.analysis.resampling.design import CompleteCases
 from restrap.analysis.testing.analysis import HypothesisAnalysis, Test
 from restrap.analysis.testing.rearrangement import shuffling
 from restrap.analysis.testing.rearranging import RearrangingTest
@@ -16,6 +16,6 @@ class BootstrapTest(HypothesisAnalysis[BootstrapTestSpec]):
         spec, outline = self.spec, Outline.of(self.table)
         if spec.shuffle is None:
             return MeansTest(spec, outline)
-        usable = Usable(self.table, spec.formulas(outline), spec.design())
+        usable = CompleteCases(self.table, spec.formulas(outline), spec.design())
         plan = shuffling(usable.table, usable.formulas, spec.design(), spec.shuffle, None)
         return RearrangingTest(spec, self.table, usable, plan)

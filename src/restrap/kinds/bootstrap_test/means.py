@@ -12,12 +12,12 @@ import numpy as np
 import polars as pl
 
 from restrap.analysis.chunks import spans
-from restrap.analysis.resampling.design import Usable
-from restrap.analysis.resampling.drawers import drawer_for
+from restrap.analysis.resampling.design import CompleteCases
 from restrap.analysis.resampling.limits import check_sample
+from restrap.analysis.resampling.resamplers import resampler_for
 from restrap.analysis.resampling.sample import Sample, arrange
 from restrap.analysis.resampling.schemes import IidScheme
-from restrap.analysis.testing.dependence import Context, influences_of
+from restrap.analysis.testing.dependence import WholeTable
 from restrap.analysis.testing.intervals import IntervalCheck
 from restrap.analysis.testing.p_values import NullDistribution, Safeguard
 from restrap.core.arrays import Bools, Floats
@@ -45,12 +45,14 @@ class MeansTest:
     def __init__(self, spec: BootstrapTestSpec, outline: Outline) -> None:
         assert outline.table is not None
         self._spec, self._table, self._compared = spec, outline.table, _compared(spec, outline)
-        self.usable = Usable(self._compared, spec.formulas(outline), spec.design())
+        self.usable = CompleteCases(self._compared, spec.formulas(outline), spec.design())
         sample = _sample(spec, self.usable)
         self._least_tail = max(_probabilities_of_no_variation(spec, sample), default=0.0)
-        self._drawer = drawer_for(sample, key_for(spec.seed, "means"), "studentized", IidScheme())
-        self._estimate = float(self._drawer.gatherer.values[0])
-        error = float(self._drawer.own_errors()[0])
+        self._resampler = resampler_for(
+            sample, key_for(spec.seed, "means"), "studentized", IidScheme()
+        )
+        self._estimate = float(self._resampler.diagnostics.values[0])
+        error = float(self._resampler.own_errors()[0])
         size = np.abs(_measurements(spec, sample)).max()
         if not error * math.sqrt(sample.stratum_sizes.sum()) > _ROUNDING * size:
             problem = f"{spec.column!r} has no variation, so its t statistic is undefined."
@@ -58,10 +60,10 @@ class MeansTest:
         self._observed = (self._estimate - (spec.value or 0)) / error
 
     def chunks(self) -> list[range]:
-        return spans(self._spec.resamples, self._drawer.seconds_per_replicate(), least=8)
+        return spans(self._spec.resamples, self._resampler.seconds_per_replicate(), least=8)
 
     def run(self, replicates: range) -> Floats:
-        found = self._drawer.draw(replicates)
+        found = self._resampler.draw(replicates)
         assert found.errors is not None
         shifts = found.values[0] - self._estimate
         with np.errstate(all="ignore"):
@@ -76,14 +78,14 @@ class MeansTest:
         if self._least_tail:
             yield Safeguard(self._least_tail, self._least_tail, _NO_VARIATION)
         yield IntervalCheck(self._table, usable.formulas, spec.design(), null, spec)
-        context = Context(spec, self._compared, usable.table.columns, lambda: usable.rows)
-        for each in context.dependences(self._influences):
+        whole = WholeTable(spec, self._compared, usable.table.columns, lambda: usable.rows)
+        for each in whole.dependences(self._influences):
             yield IntervalCheck(usable.table, usable.formulas, spec.design(), null, spec, each)
 
     def _influences(self) -> list[Floats]:
         table, formulas = self.usable.table, self.usable.formulas
         (statistic,) = formulas.build(formulas.arguments(table))
-        return influences_of(Reducer([statistic.quantity], table.height))
+        return Reducer([statistic.quantity], table.height).contributions(statistic.quantity)
 
 
 def _compared(spec: BootstrapTestSpec, outline: Outline) -> pl.DataFrame:
@@ -95,7 +97,7 @@ def _compared(spec: BootstrapTestSpec, outline: Outline) -> pl.DataFrame:
     return outline.table.filter(evaluate(outline.table, either).fill_null(True))
 
 
-def _sample(spec: BootstrapTestSpec, usable: Usable) -> Sample:
+def _sample(spec: BootstrapTestSpec, usable: CompleteCases) -> Sample:
     """Each sample keeps its size, unless some cluster has rows in both."""
     design, table = spec.design(), usable.table
     if spec.group is not None:

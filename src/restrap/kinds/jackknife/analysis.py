@@ -65,7 +65,7 @@ class Jackknife(Analysis[JackknifeSpec, Deletions, Deleted]):
                 size: np.hstack([each.values for each in own if each.size == size])
                 for size in {each.size for each in own}
             }
-            found += deleter.findings(by_size, self.spec.confidence)
+            found += deleter.results(by_size, self.spec.confidence)
         found.sort(key=lambda each: each.statistic.place)
         result = JackknifeResult(
             rows_used=self._cases.used,

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from restrap.analysis.chunks import spans
-from restrap.analysis.resampling.design import Usable
+from restrap.analysis.resampling.design import CompleteCases
 from restrap.analysis.resampling.estimates import interval_of
 from restrap.analysis.resampling.limits import check_sample
 from restrap.analysis.resampling.sample import arrange, unit_order
@@ -16,7 +16,7 @@ from restrap.core.arrays import Floats, Ints
 from restrap.core.draws.bits import key_for
 from restrap.core.draws.scheme import Scheme
 from restrap.core.intervals.choice import choose_without_resamples
-from restrap.core.intervals.gather import Gatherer
+from restrap.core.intervals.diagnostics import Diagnostics
 from restrap.core.reducers.reducer import Reducer
 from restrap.core.resampling import deletion
 from restrap.core.resampling.replicates import replicate
@@ -41,7 +41,7 @@ class Jackknifed:
 
 
 class Deleter:
-    def __init__(self, spec: JackknifeSpec, usable: Usable) -> None:
+    def __init__(self, spec: JackknifeSpec, usable: CompleteCases) -> None:
         self._spec, self._usable = spec, usable
         self.sample = sample = arrange(usable.table, usable.formulas, spec.design(), cells=False)
         check_sample(sample)
@@ -66,10 +66,10 @@ class Deleter:
             return deletion.leave_one_out(self.reducer, ways, rescan=self._rescan)
         return replicate(self.reducer, self._scheme(size)[0], ways).values
 
-    def findings(self, by_size: Mapping[int, Floats], level: float) -> Iterator[Jackknifed]:
-        gatherer = Gatherer(self.reducer, self.sample.strata, by_size[1])
+    def results(self, by_size: Mapping[int, Floats], level: float) -> Iterator[Jackknifed]:
+        diagnostics = Diagnostics(self.reducer, self.sample.strata, by_size[1])
         for line, statistic in enumerate(self.sample.statistics):
-            size, value = self._sizes[line], float(gatherer.values[line])
+            size, value = self._sizes[line], float(diagnostics.values[line])
             deleted = by_size[size][line]
             if size > 1 and np.isfinite(deleted).mean() > 0.95:  # A few take a whole small group.
                 deleted = deleted[np.isfinite(deleted)]
@@ -79,7 +79,7 @@ class Deleter:
             if math.isfinite(error) and (
                 error > 1e-9 * abs(bias) or abs(bias) <= 1e-9 * abs(value)
             ):
-                evidence = replace(gatherer.evidence(line, deleted), jackknife_error=error)
+                evidence = replace(diagnostics.evidence(line, deleted), jackknife_error=error)
                 interval = interval_of(choose_without_resamples(evidence, level), level)
             yield Jackknifed(statistic, self, value, bias, error, interval, size, by_size[1][line])
 

@@ -4,7 +4,12 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from restrap.analysis.resampling.design import Design, compile_formulas, limit_work, numbered
+from restrap.analysis.resampling.design import (
+    SamplingDesign,
+    compile_formulas,
+    limit_work,
+    numbered,
+)
 from restrap.analysis.resampling.limits import check_rows
 from restrap.analysis.results import Result
 from restrap.analysis.specs import Cell, Column, Formula, Spec
@@ -67,8 +72,8 @@ class JackknifeSpec(Spec[JackknifeResult]):
     cluster: Column | None = None
     """Leave out whole clusters: the rows that share a value of this column."""
 
-    def design(self) -> Design:
-        return Design(cluster=self.cluster)
+    def design(self) -> SamplingDesign:
+        return SamplingDesign(cluster=self.cluster)
 
     def formulas(self, outline: Outline) -> Formulas:
         return compile_formulas(numbered("statistics", self.statistics), outline)

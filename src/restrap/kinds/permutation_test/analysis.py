@@ -1,6 +1,6 @@
 """Runs a permutation test."""
 
-from restrap.analysis.resampling.design import Usable
+from restrap.analysis.resampling.design import CompleteCases
 from restrap.analysis.resampling.limits import check_sample
 from restrap.analysis.resampling.sample import arrange
 from restrap.analysis.specs import listed
@@ -18,7 +18,7 @@ class PermutationTest(HypothesisAnalysis[PermutationTestSpec]):
     def test(self) -> Test:
         spec = self.spec
         formulas = statistic_formulas(spec.statistic, Outline.of(self.table))
-        usable = Usable(self.table, formulas, spec.design(*spec.swap or ()))
+        usable = CompleteCases(self.table, formulas, spec.design(*spec.swap or ()))
         if spec.shuffle is not None:
             plan = shuffling(usable.table, formulas, spec.design(), spec.shuffle, spec.resamples)
         else:

@@ -12,18 +12,18 @@ from scipy.special import ndtri
 
 from restrap.analysis.chunks import Analysis, Outcome
 from restrap.analysis.comparing import Difference, compare
-from restrap.analysis.resampling.design import MAX_WORK, Segment, missing_values, segment_rows
-from restrap.analysis.resampling.estimates import Judged, judge, trimmed, unknown
-from restrap.analysis.resampling.study import (
+from restrap.analysis.resampling.bootstrap import (
+    Bootstrapped,
     Chunk,
-    Finding,
     Part,
-    Study,
+    SegmentedBootstrap,
     in_segment,
     replicates_table,
 )
+from restrap.analysis.resampling.design import MAX_WORK, Segment, missing_values, segment_rows
+from restrap.analysis.resampling.estimates import Estimated, estimated, trimmed, unknown
 from restrap.core.arrays import Ints
-from restrap.kinds.score_predictions.layout import Layout, layout_of
+from restrap.kinds.score_predictions.resampling import ResamplingPlan, resampling_plan
 from restrap.kinds.score_predictions.scoring import Entry, Scoring
 from restrap.kinds.score_predictions.spec import (
     PredictionComparison,
@@ -46,8 +46,8 @@ _Key = tuple[object, ...]
 @dataclass(frozen=True)
 class _Scored:
     entry: Entry
-    finding: Finding
-    judged: Judged
+    replicated: Bootstrapped
+    judged: Estimated
 
     def p_value(self) -> float:
         """For any difference, on either side. Only the units on which the models differ can tell
@@ -67,13 +67,13 @@ class _Scored:
         """
         if self.judged.method is None:
             return math.nan
-        finding = self.finding
-        units = np.fmin(finding.drawer.reducer.total, finding.evidence.trials)
-        tail = self.judged.method.chance_beyond(null, above=above)
-        return max(2 * tail, float(2 ** (1 - units)), 2 * finding.undefined_share)
+        replicated = self.replicated
+        units = np.fmin(replicated.resampler.reducer.total, replicated.evidence.trials)
+        tail = self.judged.method.tail_probability(null, above=above)
+        return max(2 * tail, float(2 ** (1 - units)), 2 * replicated.undefined_share)
 
     def _differing_units(self) -> float:
-        sample, rests_on = self.finding.drawer.sample, self.entry.metric.rests_on
+        sample, rests_on = self.replicated.resampler.sample, self.entry.metric.rests_on
         truth, *ours = map(sample.table.get_column, self.entry.columns)
         theirs = list(map(sample.table.get_column, self.entry.baseline_columns[1:]))
         if rests_on in ("hits", "positive_hits"):  # To be wrong in another way changes nothing.
@@ -98,19 +98,19 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, Chunk, Part]):
         return self.spec.scoring(replace(Outline.of(self.table), origin=self._origin))
 
     @cached_property
-    def _layout(self) -> Layout:
+    def _plan(self) -> ResamplingPlan:
         outline, formulas = self._scoring.scored
         assert outline.table is not None
-        return layout_of(self.spec, outline.table, formulas)
+        return resampling_plan(self.spec, outline.table, formulas)
 
     @cached_property
-    def _study(self) -> Study:
-        layout, (_, formulas) = self._layout, self._scoring.scored
-        return Study(
-            layout.table,
+    def _bootstrap(self) -> SegmentedBootstrap:
+        plan, (_, formulas) = self._plan, self._scoring.scored
+        return SegmentedBootstrap(
+            plan.table,
             formulas,
-            layout.design,
-            layout.scheme,
+            plan.design,
+            plan.scheme,
             seed=self.spec.seed,
             interval="auto",
         )
@@ -124,7 +124,7 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, Chunk, Part]):
         return [(segment, known if rows is None else known[rows]) for segment, rows in found]
 
     def plan(self, parts: Sequence[Part]) -> Sequence[Chunk]:
-        return [] if parts else self._study.chunks(range(self._resamples))
+        return [] if parts else self._bootstrap.chunks(range(self._resamples))
 
     @cached_property
     def _fewest_resamples(self) -> int:
@@ -134,44 +134,48 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, Chunk, Part]):
 
     @property
     def _resamples(self) -> int:
-        rows, study = self.table.height, self._study
+        rows, bootstrap = self.table.height, self._bootstrap
         usual = self.spec.resamples_for(rows)
-        most = min(study.most_resamples, MAX_WORK // (rows * len(self._scoring.scored[1].calls)))
+        most = min(
+            bootstrap.most_resamples, MAX_WORK // (rows * len(self._scoring.scored[1].calls))
+        )
         wanted = min(2 * self._fewest_resamples, most) if self.spec.resamples == "auto" else 0
         return max(usual, wanted)
 
     def run(self, chunk: Chunk) -> Part:
-        return self._study.run(chunk)
+        return self._bootstrap.run(chunk)
 
     def merge(self, parts: Sequence[Part]) -> Outcome:
-        findings = self._study.findings(parts)
-        scored = list(map(self._scored, findings))
+        results = self._bootstrap.results(parts)
+        scored = list(map(self._scored, results))
         scores = [each for each in scored if not each.entry.compared]
         notices = (notice for each in scored for notice in each.judged.notices)
         result = ScorePredictionsResult(
-            rows_used=self._study.cases.used,
-            rows_dropped=self._study.cases.dropped,
+            rows_used=self._bootstrap.cases.used,
+            rows_dropped=self._bootstrap.cases.dropped,
             warnings=trimmed([*self._notices(scores), *notices]),
-            resamples=findings[0].resamples,
+            resamples=results[0].resamples,
             models=list(_models(scores)),
             comparisons=list(self._comparisons(scored)),
         )
         names = [each.judged.estimate.name for each in scored]
-        return Outcome(result, {"replicates": lambda: replicates_table(findings, names)})
+        return Outcome(result, {"replicates": lambda: replicates_table(results, names)})
 
-    def _scored(self, finding: Finding) -> _Scored:
-        entry = self._scoring.entries[finding.statistic.place]
+    def _scored(self, replicated: Bootstrapped) -> _Scored:
+        entry = self._scoring.entries[replicated.statistic.place]
         return _Scored(
-            entry, finding, judge(finding, self._name(entry), "auto", self.spec.confidence)
+            entry,
+            replicated,
+            estimated(replicated, self._name(entry), "auto", self.spec.confidence),
         )
 
     def _notices(self, scores: Sequence[_Scored]) -> Iterator[Notice]:
         yield from self._scoring.notices()
         yield from missing_values(self.table, [self.spec.truth, *self.spec.design().columns])
-        yield from filter(None, [self._layout.notice])
-        yield from self._study.design_notices()
+        yield from filter(None, [self._plan.notice])
+        yield from self._bootstrap.design_notices()
         yield from _backwards(scores)
-        scored = {_key(each.finding.segment) for each in scores}
+        scored = {_key(each.replicated.segment) for each in scores}
         for segment in (each for each, _ in self._segments if _key(each) not in scored):
             message = f"{in_segment('The segment', segment)} has no row with every prediction."
             yield Notice(code="unscored_segment", message=message)
@@ -184,7 +188,7 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, Chunk, Part]):
 
     def _comparisons(self, scored: Sequence[_Scored]) -> Iterator[PredictionComparison]:
         """A segment with nothing to compare has one too, last, since it must still stop a gate."""
-        judged = {(_key(it.finding.segment), it.entry): it for it in scored if it.entry.compared}
+        judged = {(_key(it.replicated.segment), it.entry): it for it in scored if it.entry.compared}
         entries = [each for each in self._scoring.entries if each.compared]
         cells = [
             (segment, rows, entry, judged.get((_key(segment), entry)))
@@ -230,7 +234,7 @@ def _key(segment: Segment | None) -> _Key:
 
 
 def _models(scores: Sequence[_Scored]) -> Iterator[ScoredModel]:
-    for (name, segment), own in groupby(scores, lambda it: (it.entry.model, it.finding.segment)):
+    for (name, segment), own in groupby(scores, lambda it: (it.entry.model, it.replicated.segment)):
         estimates = {each.entry.metric.key: each.judged.estimate for each in own}
         yield ScoredModel(name=name, segment=segment, scores=estimates)
 

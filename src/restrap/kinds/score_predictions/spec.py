@@ -4,7 +4,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from restrap.analysis.resampling.design import MAX_RESAMPLES, Columns, Design, Segment, limit_work
+from restrap.analysis.resampling.design import (
+    MAX_RESAMPLES,
+    Columns,
+    SamplingDesign,
+    Segment,
+    limit_work,
+)
 from restrap.analysis.resampling.limits import check_rows
 from restrap.analysis.resampling.schemes import RowScheme
 from restrap.analysis.results import Result
@@ -97,8 +103,8 @@ class ScorePredictionsSpec(Spec[ScorePredictionsResult]):
     resamples: Annotated[int, Field(ge=99, le=MAX_RESAMPLES)] | Literal["auto"] = "auto"
     """`auto` draws 9,999, or 1,999 above 100,000 rows, and more if many comparisons need them."""
 
-    def design(self) -> Design:
-        return Design(cluster=self.cluster, by=listed(self.by))
+    def design(self) -> SamplingDesign:
+        return SamplingDesign(cluster=self.cluster, by=listed(self.by))
 
     @property
     def prediction_columns(self) -> list[str]:

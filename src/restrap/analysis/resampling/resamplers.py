@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 import polars as pl
 
-from restrap.analysis.resampling.design import Design
+from restrap.analysis.resampling.design import SamplingDesign
 from restrap.analysis.resampling.limits import check_block_length, parametric_groups
 from restrap.analysis.resampling.sample import Sample
 from restrap.analysis.resampling.schemes import (
@@ -27,8 +27,8 @@ from restrap.core.draws.blocks import Blocks
 from restrap.core.draws.multinomial import Cells, Dirichlet, Multinomial
 from restrap.core.draws.scheme import Domain, Scheme
 from restrap.core.intervals.choice import AMPLE_DF
+from restrap.core.intervals.diagnostics import Blocking, Diagnostics
 from restrap.core.intervals.evidence import Evidence
-from restrap.core.intervals.gather import Blocking, Gatherer
 from restrap.core.reducers.reducer import Reducer
 from restrap.core.resampling import replicates as weighted
 from restrap.core.resampling.delta_method import Subsample
@@ -49,7 +49,7 @@ class SharedClusters:
     blocking: Blocking | None
 
 
-class Drawer:
+class Resampler:
     """Draws one sample's replicates, and gathers the evidence for its intervals."""
 
     blocking: Blocking | None = None
@@ -60,7 +60,7 @@ class Drawer:
         self.key = key
         quantities = [each.quantity for each in sample.statistics]
         self.reducer = Reducer(quantities, sample.units, sample.starts, sample.frequency)
-        self.gatherer = Gatherer(self.reducer, sample.strata)
+        self.diagnostics = Diagnostics(self.reducer, sample.strata)
         self._interval = interval
 
     @cached_property
@@ -69,7 +69,9 @@ class Drawer:
         reducer, asked = self.reducer, self._interval
         lines = [at for at, each in enumerate(reducer.quantities) if reducer.has_influence(each)]
         if asked == "auto" and reducer.total > AMPLE_DF:
-            return [at for at in lines if self.gatherer.precision(at, None).effective_df < AMPLE_DF]
+            return [
+                at for at in lines if self.diagnostics.precision(at, None).effective_df < AMPLE_DF
+            ]
         return lines if asked in ("auto", "studentized") else []
 
     def draw(self, replicates: range) -> Replicates:
@@ -82,16 +84,16 @@ class Drawer:
         """From now on, take each cluster's draw from the whole table's, where it has `places`."""
 
     def own_errors(self) -> Floats:
-        return self.gatherer.own_errors()
+        return self.diagnostics.own_errors()
 
     def evidence(self, found: Replicates) -> list[Evidence]:
-        gather, lines = partial(self.gatherer.evidence, blocking=self.blocking), found.values
+        gather, lines = partial(self.diagnostics.evidence, blocking=self.blocking), found.values
         if found.errors is None:
             return [gather(line, values) for line, values in enumerate(lines)]
         return list(map(gather, range(len(lines)), lines, found.errors, self.own_errors()))
 
 
-class _Weighted(Drawer):
+class _WeightResampler(Resampler):
     def __init__(self, sample: Sample, key: Word, interval: str, options: AnyScheme) -> None:
         super().__init__(sample, key, interval)
         self._options = options
@@ -127,7 +129,7 @@ class _Weighted(Drawer):
     def _subsample(self) -> Subsample | None:
         if self._interval != "auto" or self.reducer.units <= AMPLE_DF or not self.studentized:
             return None
-        shares = map(self.gatherer.variance_shares, self.studentized)
+        shares = map(self.diagnostics.variance_shares, self.studentized)
         known = (each for each in shares if each is not None)
         return Subsample(self.reducer, self.sample.strata, self.studentized, known)
 
@@ -143,11 +145,11 @@ class _Weighted(Drawer):
     def _blocking(self, options: BlockScheme) -> Blocking:
         stationary = options.method == "stationary"
         most = check_block_length(self.sample, options)
-        length = options.block_length or self.gatherer.block_length(stationary=stationary)
+        length = options.block_length or self.diagnostics.block_length(stationary=stationary)
         return Blocking(min(length, most), stationary)
 
 
-class _Errors(Drawer):
+class _ResidualResampler(Resampler):
     def __init__(self, sample: Sample, key: Word, interval: str, options: ErrorScheme) -> None:
         super().__init__(sample, key, interval)
         wild = options.method == "wild"
@@ -181,7 +183,7 @@ class _Errors(Drawer):
         return np.array([by_fit[fit][place] for fit, place in self._terms])
 
 
-class _Parametric(Drawer):
+class _ParametricResampler(Resampler):
     def __init__(self, sample: Sample, key: Word, interval: str, options: ParametricScheme) -> None:
         super().__init__(sample, key, interval)
         self._names: Sequence[str] = options.columns or ()
@@ -214,7 +216,7 @@ class _Parametric(Drawer):
         return np.where(np.isfinite(values), values, np.nan)
 
 
-class Undrawn(Drawer):
+class NoResampler(Resampler):
     """A segment that the scheme cannot draw from. Its statistics have values, and no replicates."""
 
     def __init__(self, sample: Sample, key: Word, refusal: str) -> None:
@@ -228,9 +230,9 @@ class Undrawn(Drawer):
         return 1e-9
 
 
-def share_clusters(drawers: Sequence[Drawer], design: Design, key: Word) -> None:
+def share_clusters(resamplers: Sequence[Resampler], design: SamplingDesign, key: Word) -> None:
     """Where clusters span segments, has each drawn once for all, so that segments stay paired."""
-    samples = [each.sample for each in drawers]
+    samples = [each.sample for each in resamplers]
     firsts = pl.concat(
         [each.table[each.starts[:-1]] for each in samples if each.starts is not None]
     )
@@ -241,19 +243,19 @@ def share_clusters(drawers: Sequence[Drawer], design: Design, key: Word) -> None
         return
     order = np.lexsort([seen_at, stratum[seen_at]])  # Blocks rely on the order of appearance.
     strata = np.cumulative_sum(np.bincount(stratum[seen_at]), include_initial=True)
-    blockings = (each.blocking for each in drawers if each.blocking)
+    blockings = (each.blocking for each in resamplers if each.blocking)
     whole = SharedClusters(key, strata, max(blockings, key=lambda it: it.length, default=None))
     places = np.split(np.argsort(order)[cluster], np.cumsum([each.units for each in samples]))
-    for drawer, own in zip(drawers, places, strict=False):
-        drawer.draw_among(whole, own)
+    for resampler, own in zip(resamplers, places, strict=False):
+        resampler.draw_among(whole, own)
 
 
-def drawer_for(sample: Sample, key: Word, interval: str, options: AnyScheme) -> Drawer:
+def resampler_for(sample: Sample, key: Word, interval: str, options: AnyScheme) -> Resampler:
     refusals = [each.refusal for each in sample.statistics if each.refusal]
     if refusals and isinstance(options, ErrorScheme | ParametricScheme):
-        return Undrawn(sample, key, refusals[0])
+        return NoResampler(sample, key, refusals[0])
     if isinstance(options, ErrorScheme):
-        return _Errors(sample, key, interval, options)
+        return _ResidualResampler(sample, key, interval, options)
     if isinstance(options, ParametricScheme):
-        return _Parametric(sample, key, interval, options)
-    return _Weighted(sample, key, interval, options)
+        return _ParametricResampler(sample, key, interval, options)
+    return _WeightResampler(sample, key, interval, options)

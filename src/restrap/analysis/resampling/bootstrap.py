@@ -9,13 +9,18 @@ import polars as pl
 from restrap.analysis.chunks import packed, spans
 from restrap.analysis.resampling.design import (
     AvailableCases,
-    Design,
+    CompleteCases,
+    SamplingDesign,
     Segment,
-    Usable,
     distinct_names,
 )
-from restrap.analysis.resampling.drawers import Drawer, Undrawn, drawer_for, share_clusters
 from restrap.analysis.resampling.limits import check_sample
+from restrap.analysis.resampling.resamplers import (
+    NoResampler,
+    Resampler,
+    resampler_for,
+    share_clusters,
+)
 from restrap.analysis.resampling.sample import Sample, arrange
 from restrap.analysis.resampling.schemes import AnyScheme, BlockScheme, draws_cells
 from restrap.analysis.structure import date_columns, time_ranks
@@ -50,13 +55,13 @@ Part = list[tuple[int, Replicates]]
 
 
 @dataclass(frozen=True)
-class Finding:
+class Bootstrapped:
     """One statistic in one segment."""
 
     statistic: Statistic
     segment: Segment | None
     evidence: Evidence
-    drawer: Drawer
+    resampler: Resampler
     drawn: Replicates
     line: int
 
@@ -67,7 +72,7 @@ class Finding:
     @property
     def rows(self) -> int:
         """How many rows the statistic rests on, with each as often as its `counts`."""
-        sample = self.drawer.sample
+        sample = self.resampler.sample
         return sample.table.height if sample.frequency is None else int(sample.frequency.sum())
 
     @property
@@ -76,10 +81,10 @@ class Finding:
 
     @property
     def resamplable(self) -> bool:
-        return bool(self.drawer.sample.stratum_sizes.max() > 1)
+        return bool(self.resampler.sample.stratum_sizes.max() > 1)
 
     def notices(self, name: str) -> Iterator[Notice]:
-        trials = self.drawer.gatherer.trials(self.statistic.quantity)
+        trials = self.resampler.diagnostics.trials(self.statistic.quantity)
         if trials and trials[0][0] < _FEW_TRIALS:
             count, noun = trials[0]
             message = f"{name} rests on only {count:.3g} {noun}, so its interval is rough."
@@ -90,12 +95,12 @@ class Finding:
             yield Notice(code="undefined_resamples", message=message)
 
 
-class Study:
+class SegmentedBootstrap:
     def __init__(
         self,
         table: pl.DataFrame,
         formulas: Formulas,
-        design: Design,
+        design: SamplingDesign,
         scheme: AnyScheme,
         *,
         seed: int,
@@ -106,16 +111,16 @@ class Study:
         self.segments = [
             each
             for part in self.cases.parts
-            for each in _drawers(part, design, scheme, seed, interval)
+            for each in _resamplers(part, design, scheme, seed, interval)
         ]
-        if all(_refusal(drawer) for _, drawer in self.segments):
-            segment, drawer = self.segments[0]
-            first = f"{in_segment('The first', segment)}: {_refusal(drawer)}"
+        if all(_refusal(resampler) for _, resampler in self.segments):
+            segment, resampler = self.segments[0]
+            first = f"{in_segment('The first', segment)}: {_refusal(resampler)}"
             raise InputError(f"no segment can be resampled. {first}", field="by")
 
     @property
     def most_resamples(self) -> int:
-        estimates = sum(len(drawer.sample.statistics) for _, drawer in self.segments)
+        estimates = sum(len(resampler.sample.statistics) for _, resampler in self.segments)
         return MAX_REPLICATES // estimates
 
     def chunks(self, replicates: range) -> list[Chunk]:
@@ -126,8 +131,8 @@ class Study:
                 field="resamples",
             )
         pieces = []
-        for place, (_, drawer) in enumerate(self.segments):
-            each = drawer.seconds_per_replicate()
+        for place, (_, resampler) in enumerate(self.segments):
+            each = resampler.seconds_per_replicate()
             for span in spans(len(replicates), each, least=8):
                 part = replicates[span.start : span.stop]
                 pieces.append((Piece(place, part.start, part.stop), len(span) * each + 1e-3))
@@ -139,25 +144,25 @@ class Study:
             for piece in chunk
         ]
 
-    def findings(self, parts: Sequence[Part]) -> list[Finding]:
+    def results(self, parts: Sequence[Part]) -> list[Bootstrapped]:
         pieces: list[list[Replicates]] = [[] for _ in self.segments]
         for place, replicates in (piece for part in parts for piece in part):
             pieces[place].append(replicates)
-        findings = []
-        for (segment, drawer), own in zip(self.segments, pieces, strict=True):
+        results = []
+        for (segment, resampler), own in zip(self.segments, pieces, strict=True):
             drawn = Replicates.joined(own)
-            pairs = zip(drawer.sample.statistics, drawer.evidence(drawn), strict=True)
+            pairs = zip(resampler.sample.statistics, resampler.evidence(drawn), strict=True)
             for line, (statistic, evidence) in enumerate(pairs):
-                findings.append(Finding(statistic, segment, evidence, drawer, drawn, line))
-        return sorted(findings, key=lambda it: ([*(it.segment or {}).values()], it.statistic.place))
+                results.append(Bootstrapped(statistic, segment, evidence, resampler, drawn, line))
+        return sorted(results, key=lambda it: ([*(it.segment or {}).values()], it.statistic.place))
 
     def notices(self) -> Iterator[Notice]:
         yield from self.cases.notices()
         yield from self.design_notices()
 
     def design_notices(self) -> Iterator[Notice]:
-        for segment, drawer in self.segments:
-            sample, where = drawer.sample, in_segment("The table", segment)
+        for segment, resampler in self.segments:
+            sample, where = resampler.sample, in_segment("The table", segment)
             if sample.starts is not None and sample.units < _FEW_CLUSTERS:
                 message = f"{where} has only {sample.units} clusters, so intervals are rough."
                 yield Notice(code="few_clusters", message=message)
@@ -166,9 +171,9 @@ class Study:
                 yield Notice(code="lone_strata", message=message)
 
 
-def _drawers(
-    usable: Usable, design: Design, scheme: AnyScheme, seed: int, interval: str
-) -> list[tuple[Segment | None, Drawer]]:
+def _resamplers(
+    usable: CompleteCases, design: SamplingDesign, scheme: AnyScheme, seed: int, interval: str
+) -> list[tuple[Segment | None, Resampler]]:
     formulas = SegmentFormulas(usable.formulas, usable.table) if design.by else usable.formulas
     cells, found = draws_cells(scheme), []
     for place, (segment, rows) in enumerate(usable.segments()):
@@ -180,10 +185,10 @@ def _drawers(
         formulas.check_magnitudes(sample.arguments)
         sample = sample.collapsed() if cells else sample
         found.append(
-            (segment, _drawer(sample, key_for(seed, "bootstrap", place), interval, scheme))
+            (segment, _resampler(sample, key_for(seed, "bootstrap", place), interval, scheme))
         )
     if design.cluster is not None and len(found) > 1:
-        share_clusters([drawer for _, drawer in found], design, key_for(seed, "bootstrap", 0))
+        share_clusters([resampler for _, resampler in found], design, key_for(seed, "bootstrap", 0))
     return found
 
 
@@ -194,24 +199,24 @@ def _in_time_order(rows: pl.DataFrame, cluster: str) -> pl.DataFrame:
     return rows[np.argsort(time_ranks(rows.get_column(cluster)), kind="stable")]
 
 
-def _drawer(sample: Sample, key: Word, interval: str, scheme: AnyScheme) -> Drawer:
+def _resampler(sample: Sample, key: Word, interval: str, scheme: AnyScheme) -> Resampler:
     """What the scheme refuses in one segment costs only that segment its intervals."""
     try:
-        return drawer_for(sample, key, interval, scheme)
+        return resampler_for(sample, key, interval, scheme)
     except FormulaError:
         raise
     except InputError as error:
-        return Undrawn(sample, key, error.detail)
+        return NoResampler(sample, key, error.detail)
 
 
-def _refusal(drawer: Drawer) -> str | None:
+def _refusal(resampler: Resampler) -> str | None:
     """Why none of a segment's statistics can have an interval, if that is so."""
-    own = [each.refusal for each in drawer.sample.statistics]
-    return drawer.refusal or (own[0] if all(own) else None)
+    own = [each.refusal for each in resampler.sample.statistics]
+    return resampler.refusal or (own[0] if all(own) else None)
 
 
-def replicates_table(findings: Sequence[Finding], names: Iterable[str]) -> pl.DataFrame:
-    lines = (finding.drawn.values[finding.line] for finding in findings)
+def replicates_table(results: Sequence[Bootstrapped], names: Iterable[str]) -> pl.DataFrame:
+    lines = (replicated.drawn.values[replicated.line] for replicated in results)
     pairs = zip(distinct_names(names), lines, strict=True)
     return pl.DataFrame([pl.Series(name, line, nan_to_null=True) for name, line in pairs])
 

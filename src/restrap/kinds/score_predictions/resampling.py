@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
 import polars as pl
 
-from restrap.analysis.resampling.dependence import Dependence, dependences
-from restrap.analysis.resampling.design import AvailableCases, Design, distinct_names
+from restrap.analysis.resampling.dependence import RowDependence, dependences
+from restrap.analysis.resampling.design import AvailableCases, SamplingDesign
 from restrap.analysis.resampling.schemes import BlockScheme, IidScheme, RowScheme
 from restrap.formula.statistics import Formulas
 from restrap.kinds.score_predictions.spec import ScorePredictionsSpec
@@ -19,15 +18,17 @@ _Z_FOR_GROUPS, _Z_FOR_TIME = 1.5, 2.0
 
 
 @dataclass(frozen=True)
-class Layout:
+class ResamplingPlan:
     table: pl.DataFrame
-    design: Design
+    design: SamplingDesign
     scheme: RowScheme
     notice: Notice | None = None
 
 
-def layout_of(spec: ScorePredictionsSpec, table: pl.DataFrame, formulas: Formulas) -> Layout:
-    stated = Layout(table, spec.design(), spec.scheme or IidScheme())
+def resampling_plan(
+    spec: ScorePredictionsSpec, table: pl.DataFrame, formulas: Formulas
+) -> ResamplingPlan:
+    stated = ResamplingPlan(table, spec.design(), spec.scheme or IidScheme())
     if spec.cluster is not None or spec.independent:
         return stated
     cases = AvailableCases(table, formulas, stated.design)
@@ -39,10 +40,19 @@ def layout_of(spec: ScorePredictionsSpec, table: pl.DataFrame, formulas: Formula
         return stated
     chosen = max(found, key=lambda each: each.inflation)
     serial = any(each.serial for each in found if each.column == chosen.column)
-    return _following(stated, chosen, blocks=serial)
+    scheme = stated.scheme
+    if serial and not isinstance(scheme, BlockScheme):
+        scheme = BlockScheme(method="stationary")
+    message = (
+        f"Rows {'at the same or neighbouring values' if serial else 'that share a value'} of "
+        f"{chosen.column!r} are resampled together. To choose otherwise, set `cluster` or "
+        "`independent`."
+    )
+    resampled = replace(chosen, serial=serial).resampled(table, stated.design)
+    return ResamplingPlan(*resampled, scheme, Notice(code="dependent_rows", message=message))
 
 
-def _applies(found: Dependence, spec: ScorePredictionsSpec) -> bool:
+def _applies(found: RowDependence, spec: ScorePredictionsSpec) -> bool:
     many = found.effective_units >= _MANY_UNITS
     if isinstance(spec.scheme, BlockScheme):
         # Blocks are runs in time, whatever order the rows come in.
@@ -55,19 +65,3 @@ def _applies(found: Dependence, spec: ScorePredictionsSpec) -> bool:
     if found.is_time:
         return found.is_shown(_Z_FOR_TIME)
     return many or found.is_shown(_Z_FOR_GROUPS)
-
-
-def _following(stated: Layout, found: Dependence, *, blocks: bool) -> Layout:
-    table, design, scheme = stated.table, stated.design, stated.scheme
-    if found.has_ties:
-        name = distinct_names([*table.columns, found.column])[-1]
-        table, design = table.hstack([pl.Series(name, found.units)]), replace(design, cluster=name)
-    if blocks:
-        table = table[np.argsort(found.units, kind="stable")]
-        scheme = scheme if isinstance(scheme, BlockScheme) else BlockScheme(method="stationary")
-    together = "at the same or neighbouring values" if blocks else "that share a value"
-    message = (
-        f"Rows {together} of {found.column!r} are resampled "
-        "together. To choose otherwise, set `cluster` or `independent`."
-    )
-    return Layout(table, design, scheme, Notice(code="dependent_rows", message=message))

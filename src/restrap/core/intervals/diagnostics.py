@@ -27,8 +27,12 @@ class Blocking:
     stationary: bool
 
 
-class Gatherer:
-    """`left_out` has each statistic without each unit, for a caller that has already found that."""
+class Diagnostics:
+    """What the rows themselves say of each statistic's sampling distribution.
+
+    A `line` is a statistic's place in the reducer. `left_out` has each statistic without each unit,
+    for a caller that has already found that.
+    """
 
     def __init__(self, reducer: Reducer, strata: Ints, left_out: Floats | None = None) -> None:
         if left_out is not None:
@@ -36,7 +40,7 @@ class Gatherer:
         self.reducer = reducer
         self.strata = strata
         self._rates = cache(_rates)
-        self.precision = cache(self._precision)
+        self._precisions: dict[tuple[int, Blocking | None], Precision] = {}
 
     @cached_property
     def values(self) -> Floats:
@@ -53,7 +57,7 @@ class Gatherer:
             return None
         moves = self._left_out[line]
         if not np.isfinite(moves).all() and reducer.has_influence(quantity):
-            moves = -next(reducer.influence([quantity], reducer.own, reducer.own_weights))[0]
+            moves = -reducer.contributions(quantity)[0]
         if not np.isfinite(moves).all():
             return None
         return centred_influence(moves, self.strata, reducer.frequency)
@@ -102,7 +106,7 @@ class Gatherer:
     ) -> Evidence:
         """From one statistic's replicates and, if they have them, their errors and its own."""
         reducer, quantity = self.reducer, self.reducer.quantities[line]
-        defined = np.isfinite(values)
+        defined, model = np.isfinite(values), quantity.traits.model_error
         replicates = values[defined]
         independent = not (reducer.clustered or blocking) and self.strata.size == 2
         acceleration, jackknife_error = self._jackknife(line, replicates, serial=bool(blocking))
@@ -118,9 +122,7 @@ class Gatherer:
             errors=None if errors is None or math.isnan(own_error) else errors[defined],
             acceleration=acceleration,
             jackknife_error=jackknife_error,
-            model_error=self._value(model())
-            if (model := quantity.traits.model_error)
-            else math.nan,
+            model_error=self._value(model()) if model else math.nan,
             trials=self._fewest_trials(quantity, cap),
             binomial=quantity.traits.binomial and independent,
             order=self._order(quantity) if independent else None,
@@ -148,6 +150,11 @@ class Gatherer:
         variance = by_stratum @ (sizes / np.maximum(sizes - 1, 1))
         return _skewness(influence, counted) / 6, math.sqrt(variance)
 
+    def precision(self, line: int, blocking: Blocking | None) -> Precision:
+        if (line, blocking) not in self._precisions:
+            self._precisions[line, blocking] = self._precision(line, blocking)
+        return self._precisions[line, blocking]
+
     def _precision(self, line: int, blocking: Blocking | None) -> Precision:
         reducer, quantity = self.reducer, self.reducer.quantities[line]
         if blocking is None:
@@ -165,12 +172,8 @@ class Gatherer:
         return max(found[1:] or found, key=lambda each: (each.shortfall, each.df))
 
     def series(self, line: int) -> list[Floats]:
-        """What each unit adds to the statistic; with no derivative, to the scans it is made of."""
-        reducer, quantity = self.reducer, self.reducer.quantities[line]
-        if reducer.has_influence(quantity):
-            series = list(next(reducer.influence([quantity], reducer.own, reducer.own_weights)))
-        else:
-            series = [each.centred_ranks() for each in reducer.scans_of(quantity)]
+        """The units' contributions to the statistic, centred within strata."""
+        series = self.reducer.contributions(self.reducer.quantities[line])
         return [
             centred_influence(each, self.strata, None) for each in series if np.isfinite(each).all()
         ]
@@ -188,10 +191,10 @@ class Gatherer:
     def _unseen(
         self, quantity: Quantity, cap: float, tail: Floats, varies: bool
     ) -> tuple[Floats, Floats] | None:
-        """An outcome that n trials never show may still have a chance of 1 − tail^(1/n).
+        """An outcome that n trials never show may still have a probability of 1 − tail^(1/n).
 
         This moves each rate that is at an end of its range (or all of them, if the statistic never
-        varies) by that chance, and sums the squares of the statistic's moves down and up.
+        varies) by that much, and sums the squares of the statistic's moves down and up.
         """
         own = self.reducer.own
         rates = [rate for rate in self._rates(quantity) if not varies or _at_end(rate, own)]
@@ -200,9 +203,9 @@ class Gatherer:
         leaves = self.reducer.known(self.reducer.own_lines, self.reducer.total)
         moves = []
         for rate in rates:
-            chance = 1 - tail ** (1 / max(min(self.trials(rate)[0][0], cap), 1))
+            probability = 1 - tail ** (1 / max(min(self.trials(rate)[0][0], cap), 1))
             for end in rate.traits.bounds:
-                moved = rate.value(own) + chance * (end - rate.value(own))
+                moved = rate.value(own) + probability * (end - rate.value(own))
                 moves.append(quantity.value({**leaves, rate: moved}) - quantity.value(own))
         stacked = np.nan_to_num(moves, posinf=np.inf, neginf=-np.inf)
         return np.hypot.reduce(stacked.clip(max=0)), np.hypot.reduce(stacked.clip(min=0))
