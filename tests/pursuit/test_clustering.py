@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import restrap
 from restrap.core.pursuit.grouping import Grouping, ranks
-from restrap.core.pursuit.replicates import Replicate, Solution, steadiness
+from restrap.core.pursuit.replicates import Replicate, Solution, row_stability
 from restrap.errors import InputError, LimitError
 from restrap.kinds import catalog
 from restrap.local import compute
@@ -260,7 +260,7 @@ def test_rank_intervals_match_ranking_every_replicate(rows, slack):
     ]
     every = np.sort([ranks(z) for z in directions @ scaled], axis=0)
     kept = np.mean([Grouping.of(z, 2).labels(z) == labels for z in directions @ scaled], axis=0)
-    found = steadiness(scaled, labels, replicates, 0.9)
+    found = row_stability(scaled, labels, replicates, 0.9)
     assert np.abs([found.low - every[2], found.high - every[-3]]).max() <= slack
     assert found.kept == pytest.approx(kept)
 

@@ -24,7 +24,7 @@ def test_smoother_matches_dense_penalised_least_squares():
         basis @ basis.T + 200 * curve[smoother.STIFFNESS] * bends @ bends.T, basis
     )
     assert curve[: smoother.KNOTS] == pytest.approx(fit @ y)
-    assert curve[smoother.FREEDOM] == pytest.approx(np.trace(fit @ basis.T))
+    assert curve[smoother.DEGREES] == pytest.approx(np.trace(fit @ basis.T))
 
 
 @pytest.mark.parametrize("rows", [600, 30_000])

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import silhouette_score
 
-from restrap.core.pursuit.ascent import _survey
+from restrap.core.pursuit.ascent import _log_index
 from restrap.core.pursuit.grouping import Grouping, ranks, silhouette
 from restrap.core.pursuit.indices import Index
 from restrap.core.pursuit.kmeans import cluster_bounds
@@ -92,11 +92,11 @@ def test_gradient_matches_differences(seed, index, non_negative, whiten):
     land = Landscape.over(
         generator.random((3, 25)), index, non_negative=non_negative, whiten=whiten
     )
-    terrain = (land.columns, land.metric, np.array(index, dtype=float), non_negative)
+    objective = (land.columns, land.metric, np.array(index, dtype=float), non_negative)
     point, slope, spare = generator.normal(size=3), np.empty(3), np.empty(3)
-    _survey(terrain, point, slope)
+    _log_index(objective, point, slope)
     rises = [
-        _survey(terrain, point + step, spare) - _survey(terrain, point - step, spare)
+        _log_index(objective, point + step, spare) - _log_index(objective, point - step, spare)
         for step in 1e-8 * np.eye(3)
     ]
     assert slope == pytest.approx(np.array(rises) / 2e-8, abs=1e-4)

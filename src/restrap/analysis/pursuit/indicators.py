@@ -1,4 +1,4 @@
-"""The rows that a ranking is made from, and how they are reported."""
+"""The indicators (numeric features) that a ranking is made from, and how its rows are reported."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -17,10 +17,12 @@ from restrap.tables.outline import NUMERIC, Outline
 
 
 @dataclass(frozen=True)
-class Indicators:
+class IndicatorTable:
+    """The features of the rows that have a value in them all."""
+
     names: list[str]
     values: Floats
-    """A line per feature, of the complete rows, with costs negated."""
+    """(features, rows), with costs negated."""
     varying: int
     """How many features are not constant."""
     ids: pl.Series

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import polars as pl
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from restrap.analysis.modelling.row_names import identifiers
+from restrap.analysis.modelling.features import identifiers
 from restrap.analysis.specs import Column, Options, ResultT, Spec
 from restrap.core.pursuit.effort import BRIEF, Effort, most_clusters
 from restrap.errors import InputError, LimitError, suggestion
@@ -54,6 +54,11 @@ Window = Annotated[
     BeforeValidator(_as_window, json_schema_input_type=PursuitWindow | WindowRule),
     AfterValidator(PursuitWindow.filled),
 ]
+
+
+def has_costs(fields: dict[str, Any]) -> bool:
+    """The default of `non_negative`: to name a cost is to say which way is better."""
+    return bool(fields.get("cost"))
 
 
 class RankingFields(Spec[ResultT]):
@@ -157,8 +162,9 @@ class ClusteringFields(RankingFields[ResultT]):
 
 
 class FreeClusteringFields(ClusteringFields[ResultT]):
-    non_negative: bool = False
-    """Allow no negative weight, so that more of any feature never lowers a score."""
+    non_negative: bool = Field(default_factory=has_costs)
+    """Allow no negative weight, so that a row better in every feature never ranks lower. By
+    default, true if `cost` is given."""
     whiten: bool = False
     """Give every direction the same variance, to find clusters that lie off the main axis."""
 

@@ -16,11 +16,11 @@ from restrap.core.pursuit.indices import measure
 from restrap.core.pursuit.sorting import sort_scores
 from restrap.core.pursuit.vectors import copy, dot, move, normalise
 
-# The table's columns, the metric, the index, and whether points are squared.
-Terrain = tuple[Floats, Floats, Floats, bool]
+# The columns (features, rows), the metric, the `Index` as a vector, and whether points are squared.
+Objective = tuple[Floats, Floats, Floats, bool]
 
 _MOST_TRIES = 40
-_FINER = 0.01  # A line search ends when it could gain no more than this share of `settled`.
+_FINER = 0.01  # A line search ends when it could gain no more than this share of the tolerance.
 _STALLS = 2
 _LONGEST_STEP = 0.5
 
@@ -32,76 +32,79 @@ def climb(
     index: Vector,
     squared: bool,
     point: OutVector,
-    settled: float,
+    tolerance: float,
     steps: int,
 ) -> float:
-    """Moves `point` uphill until steps gain less than the share `settled`. Returns its index."""
-    terrain, size = (columns, metric, index, squared), point.size
-    slope, way, inverse = np.empty(size), np.empty(size), np.zeros((size, size))
-    ahead, slope_ahead = np.empty(size), np.empty(size)
+    """Moves `point` uphill until a step's relative gain is below `tolerance`. Returns its index."""
+    objective, size = (columns, metric, index, squared), point.size
+    gradient, direction, inverse = np.empty(size), np.empty(size), np.zeros((size, size))
+    ahead, gradient_ahead = np.empty(size), np.empty(size)
     for place in range(size):
         inverse[place, place] = 1.0
     normalise(point)
-    height, stalls = _survey(terrain, point, slope), 0
+    value, stalls = _log_index(objective, point, gradient), 0
     for _ in range(steps):
-        _multiply(inverse, slope, way)
-        reached = _line_search(terrain, point, height, slope, way, ahead, slope_ahead, settled)
-        if not reached > height:
+        _multiply(inverse, gradient, direction)
+        reached = _line_search(
+            objective, point, value, gradient, direction, ahead, gradient_ahead, tolerance
+        )
+        if not reached > value:
             break
-        _update(inverse, point, ahead, slope, slope_ahead)
-        stalls = stalls + 1 if reached - height < settled else 0
-        height = reached
+        _update_inverse(inverse, point, ahead, gradient, gradient_ahead)
+        stalls = stalls + 1 if reached - value < tolerance else 0
+        value = reached
         copy(ahead, point)
-        copy(slope_ahead, slope)
+        copy(gradient_ahead, gradient)
         if stalls == _STALLS:
             break
     normalise(point)
-    return math.exp(height)
+    return math.exp(value)
 
 
 @helper
 def _line_search(
-    terrain: Terrain,
+    objective: Objective,
     point: Floats,
-    height: float,
-    slope: Floats,
-    way: Floats,
+    value: float,
+    gradient: Floats,
+    direction: Floats,
     ahead: Floats,
-    slope_ahead: Floats,
-    settled: float,
+    gradient_ahead: Floats,
+    tolerance: float,
 ) -> float:
-    """Finds a point that is higher, and where the ground has flattened. Returns its height."""
-    rise, best = dot(slope, way), height
+    """Fills `ahead` with a point that meets the weak Wolfe conditions. Returns its log index."""
+    rise, best = dot(gradient, direction), value
     if not rise > 1e-18:
-        return height
-    tried, slope_tried = np.empty(point.size), np.empty(point.size)
-    length = min(1.0, _LONGEST_STEP * math.sqrt(dot(point, point) / dot(way, way)))
+        return value
+    tried, gradient_tried = np.empty(point.size), np.empty(point.size)
+    length = min(1.0, _LONGEST_STEP * math.sqrt(dot(point, point) / dot(direction, direction)))
     short, long = 0.0, math.inf
     for _ in range(_MOST_TRIES):
-        move(point, length, way, tried)
-        reached = _survey(terrain, tried, slope_tried)
-        if reached > height + 1e-4 * length * rise:
+        move(point, length, direction, tried)
+        reached = _log_index(objective, tried, gradient_tried)
+        if reached > value + 1e-4 * length * rise:
             best, short = reached, length
             copy(tried, ahead)
-            copy(slope_tried, slope_ahead)
-            if dot(slope_tried, way) < 0.9 * rise:
+            copy(gradient_tried, gradient_ahead)
+            if dot(gradient_tried, direction) < 0.9 * rise:
                 break
         else:
             long = length
-        if (long - short) * rise < settled * _FINER:
+        if (long - short) * rise < tolerance * _FINER:
             break
         length = 2 * length if long == math.inf else (short + long) / 2
     return best
 
 
 @helper
-def _update(
-    inverse: Floats, point: Floats, ahead: Floats, slope: Floats, slope_ahead: Floats
+def _update_inverse(
+    inverse: Floats, point: Floats, ahead: Floats, gradient: Floats, gradient_ahead: Floats
 ) -> None:
+    """The BFGS update of the inverse Hessian."""
     size = point.size
     step, change, bent = np.empty(size), np.empty(size), np.empty(size)
     move(ahead, -1.0, point, step)
-    move(slope, -1.0, slope_ahead, change)
+    move(gradient, -1.0, gradient_ahead, change)
     curvature = dot(step, change)
     if curvature > 1e-30:
         _multiply(inverse, change, bent)
@@ -113,9 +116,9 @@ def _update(
 
 
 @helper
-def _survey(terrain: Terrain, point: Floats, slope: Floats) -> float:
+def _log_index(objective: Objective, point: Floats, gradient: Floats) -> float:
     """The logarithm of the index at a point. Fills in its gradient."""
-    columns, metric, index, squared = terrain
+    columns, metric, index, squared = objective
     weights, normal = np.empty(point.size), np.empty(point.size)
     for place in range(point.size):
         weights[place] = point[place] ** 2 if squared else point[place]
@@ -123,16 +126,16 @@ def _survey(terrain: Terrain, point: Floats, slope: Floats) -> float:
     length = math.sqrt(max(dot(weights, normal), 1e-200))
     for place in range(point.size):
         weights[place] /= length
-    value = max(_index_along(columns, index, weights, slope), 1e-100)
-    radial = dot(slope, weights) / length
+    value = max(_index_along(columns, index, weights, gradient), 1e-100)
+    radial = dot(gradient, weights) / length
     for place in range(point.size):
         chain = 2 * point[place] if squared else 1.0
-        slope[place] = chain * (slope[place] - radial * normal[place]) / (length * value)
+        gradient[place] = chain * (gradient[place] - radial * normal[place]) / (length * value)
     return math.log(value)
 
 
 @helper
-def _index_along(columns: Floats, index: Floats, weights: Floats, slope: Floats) -> float:
+def _index_along(columns: Floats, index: Floats, weights: Floats, gradient: Floats) -> float:
     rows = columns.shape[1]
     by_row, ordered, by_rank = np.empty(rows), np.empty(rows), np.empty(rows)
     order = np.empty(rows, dtype=np.int64)
@@ -141,7 +144,7 @@ def _index_along(columns: Floats, index: Floats, weights: Floats, slope: Floats)
     value = measure(ordered, index, by_rank)
     for rank in range(rows):
         by_row[np.uint64(order[rank])] = by_rank[rank]
-    _multiply(columns, by_row, slope)
+    _multiply(columns, by_row, gradient)
     return value
 
 

@@ -10,7 +10,10 @@ _NEGLIGIBLE = 1e-12
 
 
 def standardise(x: Floats) -> tuple[Floats, Floats, Floats]:
-    """`(x - centre) * gain` with unit variance, then the centre and gain. A constant gains 0."""
+    """The standardised table `(x - centre) * gain`, its centre and its gain.
+
+    `x` is (rows, features). The gain is 1 / sd, or 0 for a constant feature.
+    """
     low = x.min(axis=0)
     width = x.max(axis=0) - low
     # Going through [0, 1] keeps the squares of very large or small values in range.
@@ -24,7 +27,7 @@ def standardise(x: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 def to_unit_range(columns: Floats, *, together: bool = False) -> Floats:
-    """Each line scaled to [0, 1], or all of them by one minimum and maximum."""
+    """(features, rows) scaled to [0, 1]: each feature alone, or all by one minimum and maximum."""
     scaled = columns / 2  # So that no difference overflows.
     axis = None if together else 1
     scaled -= scaled.min(axis=axis, keepdims=True)

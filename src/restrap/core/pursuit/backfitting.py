@@ -1,6 +1,6 @@
 """Fits a sum of ridge functions, one term at a time (Friedman and Stuetzle, 1981).
 
-`columns` are whitened features, one to a line, so every unit direction gives standardised scores.
+`columns` is (features, rows) and whitened, so every unit direction gives standardised scores.
 """
 
 import math
@@ -10,7 +10,7 @@ import numpy as np
 from restrap.core.arrays import Floats, Matrix, OutMatrix, OutVector
 from restrap.core.jit import helper, kernel
 from restrap.core.pursuit.axes import combine
-from restrap.core.pursuit.smoother import FREEDOM, STIFFNESS, criterion, evaluate, smooth
+from restrap.core.pursuit.smoother import DEGREES, STIFFNESS, criterion, evaluate, smooth
 from restrap.core.pursuit.vectors import copy, dot, move, normalise, solve
 
 _FIRST_STIFFNESS = 1.0
@@ -82,7 +82,7 @@ def _improve(
         turn = _scaled_gradient(columns, residuals, slopes, work[4])
     else:
         turn = _gauss_newton(columns, residuals, slopes, work[4])
-    current = criterion(dot(residuals, residuals), curve[FREEDOM], z.size)
+    current = criterion(dot(residuals, residuals), curve[DEGREES], z.size)
     turned, refitted = np.empty(direction.size), np.empty(curve.size)
     for length in (1.0, 0.3, 0.0):
         move(direction, length, turn, turned)
@@ -98,13 +98,15 @@ def _improve(
 
 
 @helper
-def _scaled_gradient(columns: Floats, residuals: Floats, slopes: Floats, pulls: Floats) -> Floats:
+def _scaled_gradient(
+    columns: Floats, residuals: Floats, slopes: Floats, weighted: Floats
+) -> Floats:
     """Whitening makes the Gauss-Newton matrix near a multiple of I, which saves forming it."""
     turn, curvature = np.empty(len(columns)), dot(slopes, slopes) + 1e-100
     for row in range(slopes.size):
-        pulls[row] = slopes[row] * residuals[row] / curvature
+        weighted[row] = slopes[row] * residuals[row] / curvature
     for feature in range(len(columns)):
-        turn[feature] = dot(pulls, columns[feature])
+        turn[feature] = dot(weighted, columns[feature])
     return turn
 
 

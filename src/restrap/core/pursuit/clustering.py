@@ -12,7 +12,7 @@ from restrap.core.pursuit.axes import project, reciprocal, to_unit_range
 from restrap.core.pursuit.effort import AGAINST_NOISE, BRIEF, PILOT, SEARCH_ROWS, Effort
 from restrap.core.pursuit.grouping import Grouping, scores_along, silhouette, silhouettes
 from restrap.core.pursuit.indices import Index
-from restrap.core.pursuit.landscape import Landscape, Summit
+from restrap.core.pursuit.landscape import Landscape, Maximum
 from restrap.core.pursuit.noise import rotated
 from restrap.core.pursuit.replicates import Replicate, Solution
 from restrap.core.pursuit.search import Search
@@ -21,20 +21,22 @@ from restrap.core.streams import stream
 
 @dataclass(frozen=True)
 class Projection:
-    """The best direction, and what it shows."""
+    """The best direction, its index, and the rows' scores and clusters along it."""
 
     index: float
     radius: float | None
     direction: Floats
     solution: Solution
-    trials: dict[int, float]
+    silhouettes_tried: dict[int, float]
     """The silhouette of each number of clusters, if it was chosen from the scores."""
 
 
 @dataclass(frozen=True)
 class Clustering:
+    """A table to cluster, and the index to cluster it by."""
+
     scaled: Floats
-    """A line per feature, in [0, 1]."""
+    """(features, rows), in [0, 1]."""
     landscape: Landscape
     seed: int
     whiten: bool
@@ -56,8 +58,8 @@ class Clustering:
         landscape = Landscape.over(scaled, index, non_negative=non_negative, whiten=whiten)
         return cls(scaled, landscape, seed, whiten, one_scale)
 
-    def into(self, clusters: int | None) -> Self:
-        """The same for this many clusters, which only the dynamic index depends on."""
+    def with_clusters(self, clusters: int | None) -> Self:
+        """The same problem with this many clusters. Only the dynamic index depends on that."""
         if not (clusters and self.landscape.index.clusters):
             return self
         return replace(self, landscape=replace(self.landscape, index=Index(clusters=clusters)))
@@ -67,19 +69,21 @@ class Clustering:
 
     def pilot(self, clusters: int) -> float:
         """The silhouette of a short dynamic search. Q itself only grows with more clusters."""
-        sample = self.into(clusters).search(PILOT).sample
+        sample = self.with_clusters(clusters).search(PILOT).sample
         weights = sample.weights(Search(sample, PILOT, self.seed).run().point)
         return silhouette(project(self.scaled, weights), clusters)
 
-    def projection(self, best: Summit, clusters: int | None) -> Projection:
+    def projection(self, best: Maximum, clusters: int | None) -> Projection:
         index, weights = self.landscape.index, self.landscape.weights(best.point)
         seen, scores = project(self.scaled, weights), scores_along(self.scaled, _unit(weights))
-        trials = {} if clusters else silhouettes(scores)
-        grouping = Grouping.of(scores, clusters or max(trials, key=trials.__getitem__, default=1))
+        silhouettes_tried = {} if clusters else silhouettes(scores)
+        grouping = Grouping.of(
+            scores, clusters or max(silhouettes_tried, key=silhouettes_tried.__getitem__, default=1)
+        )
         labels = grouping.labels(scores)
         solution = Solution(scores, labels, grouping.size, self.landscape.non_negative)
         radius = None if index.clusters else index.window(seen) / float(np.linalg.norm(weights))
-        return Projection(index.of(seen), radius, _unit(weights), solution, trials)
+        return Projection(index.of(seen), radius, _unit(weights), solution, silhouettes_tried)
 
     def replicate(self, number: int, original: Projection) -> Replicate | None:
         """Scales, searches and clusters a resample anew. None if its rows are all alike."""
@@ -90,13 +94,13 @@ class Clustering:
         if not np.ptp(resample, axis=1).any():
             return None
         gains = reciprocal(np.ptp(resample, axis=None if self.one_scale else 1, keepdims=True))
-        landscape = self._over(resample).landscape
+        landscape = self._with_values(resample).landscape
         search = Search(landscape, BRIEF, self.seed, (number,))
         best = search.run(search.sample.climb(landscape.point(original.direction)))
         direction = _unit(landscape.weights(best.point))
         return Replicate.of(self.scaled, drawn, direction, gains[:, 0], original.solution)
 
-    def trial_silhouette(self, number: int, clusters: int | None) -> float:
+    def noise_silhouette(self, number: int, clusters: int | None) -> float:
         """What a short search finds in the table itself (number 0), or in noise like it."""
         values, rows = self.scaled, self.scaled.shape[1]
         if rows > SEARCH_ROWS:
@@ -106,14 +110,14 @@ class Clustering:
             return 0.0
         if number:
             values = rotated(values, stream(self.seed, "pursuit noise", number))
-        trial = self._over(values).into(clusters)
+        trial = self._with_values(values).with_clusters(clusters)
         best = trial.search(AGAINST_NOISE).run()
         scores = project(trial.scaled, trial.landscape.weights(best.point))
         if clusters:
             return silhouette(scores, clusters)
         return max(silhouettes(scores).values(), default=0.0)
 
-    def _over(self, values: Floats) -> Self:
+    def _with_values(self, values: Floats) -> Self:
         """The same problem for another table."""
         return self.of(
             values,

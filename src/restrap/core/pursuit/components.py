@@ -21,17 +21,17 @@ _NO_SPREAD = 1e-9
 class Components:
     variances: Floats
     directions: Floats
-    """A line per component, largest first."""
+    """(components, features), from the greatest variance down."""
 
 
 def by_sd(scaled: Floats) -> Floats:
-    """Standardises each line by its mean and standard deviation."""
+    """Standardises (features, rows) by each feature's mean and standard deviation."""
     centred = scaled - scaled.mean(axis=1, keepdims=True)
     return np.asarray(centred * reciprocal(centred.std(axis=1, ddof=1, keepdims=True)))
 
 
 def by_mad(scaled: Floats) -> Floats:
-    """Standardises each line by its median and MAD, or its sd if it is mostly one value."""
+    """The same by the median and MAD, or by the sd for a feature that is mostly one value."""
     centred, spreads = scaled - _median(scaled)[:, None], mad(scaled)
     return centred * reciprocal(np.where(spreads > 0, spreads, centred.std(axis=1)))[:, None]
 
@@ -56,14 +56,14 @@ def robust(standard: Floats, generator: np.random.Generator) -> Components:
     return _oriented(spreads[order] ** 2, np.array(found)[order])
 
 
-def mad(lines: Floats) -> Floats:
+def mad(values: Floats) -> Floats:
     """The median absolute deviation along the last axis, scaled to match a normal sd."""
-    return _median(np.abs(lines - _median(lines)[..., None])) / _NORMAL_MAD
+    return _median(np.abs(values - _median(values)[..., None])) / _NORMAL_MAD
 
 
-def _median(lines: Floats) -> Floats:
+def _median(values: Floats) -> Floats:
     """NumPy's vectorised sort is several times faster than its median."""
-    ordered, size = np.sort(lines), lines.shape[-1]
+    ordered, size = np.sort(values), values.shape[-1]
     return np.asarray((ordered[..., (size - 1) // 2] + ordered[..., size // 2]) / 2)
 
 

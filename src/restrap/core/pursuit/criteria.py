@@ -6,7 +6,7 @@ from restrap.core.arrays import Floats, Ints
 
 
 def classical_criteria(payoffs: Floats, optimism: float) -> dict[str, Floats]:
-    """Each action's value by each. `payoffs` has a line per state. Savage's is the worst regret.
+    """Each action's value by each criterion, from payoffs (states, actions). Savage's is a regret.
 
     >>> classical_criteria(np.array([[0.0, 4.0], [10.0, 5.0]]), 0.5)["savage"].tolist()
     [4.0, 5.0]

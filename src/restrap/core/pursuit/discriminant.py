@@ -53,10 +53,10 @@ class PursuitDiscriminant(ClassifierMixin, TransformerMixin, BaseEstimator):  # 
         return self._scores(X)
 
     def predict_proba(self, X: ArrayLike) -> Floats:  # noqa: N803
-        return np.asarray(softmax(self._closeness(X), axis=1))
+        return np.asarray(softmax(self._log_posteriors(X), axis=1))
 
     def predict(self, X: ArrayLike) -> Array:  # noqa: N803
-        nearest = self._closeness(X).argmax(axis=1)
+        nearest = self._log_posteriors(X).argmax(axis=1)
         return np.asarray(self.classes_[nearest])
 
     def _check_parameters(self) -> None:
@@ -86,12 +86,12 @@ class PursuitDiscriminant(ClassifierMixin, TransformerMixin, BaseEstimator):  # 
         x = validate_data(self, rows, dtype=np.float64, reset=False)
         return np.asarray((x - self._centre) * self._gain @ self.directions_.T)
 
-    def _closeness(self, rows: ArrayLike) -> Floats:
+    def _log_posteriors(self, rows: ArrayLike) -> Floats:
         """Each class's log posterior, up to a constant for the row."""
         scores = self._scores(rows)
-        pulls = self.means_ * self._precisions
-        offsets = np.log(self.priors_) - np.sum(pulls * self.means_, axis=1) / 2
-        return np.asarray(scores @ pulls.T + offsets)
+        coefficients = self.means_ * self._precisions
+        offsets = np.log(self.priors_) - np.sum(coefficients * self.means_, axis=1) / 2
+        return np.asarray(scores @ coefficients.T + offsets)
 
 
 def _penalty(standard: Floats, means: Floats, codes: Array) -> float:

@@ -9,6 +9,8 @@ SIFTING_ROWS = 50_000
 
 @dataclass(frozen=True)
 class Effort:
+    """The size of a search: climbs from many starts, then basin hops from the best of them."""
+
     starts: int
     leaders: int
     """How many of the best climbs go on to hop."""

@@ -12,7 +12,10 @@ from restrap.core.pursuit.vectors import dot
 
 
 class Index(NamedTuple):
-    """With `clusters`, the dynamic index. Else the window is spread·sd + extent·range + fixed."""
+    """A projection index: the dynamic one if `clusters` is set, and else Friedman and Tukey's.
+
+    The latter's window is spread·sd + extent·range + fixed.
+    """
 
     spread: float = 0.0
     extent: float = 0.0
@@ -33,31 +36,35 @@ class Index(NamedTuple):
 
 
 @kernel
-def _measure(ordered: Vector, index: Vector, slopes: OutVector) -> float:
-    return measure(ordered, index, slopes)
+def _measure(ordered: Vector, index: Vector, gradient: OutVector) -> float:
+    return measure(ordered, index, gradient)
 
 
 @helper
-def measure(ordered: Floats, index: Floats, slopes: Floats) -> float:
-    if index[3] > 0:
-        return _dynamic(ordered, int(index[3]), slopes)
-    return _windowed(ordered, index[0], index[1], index[2], slopes)
+def measure(ordered: Floats, index: Floats, gradient: Floats) -> float:
+    """The index of sorted scores. Fills in its gradient. `index` holds an `Index`'s fields."""
+    spread, extent, fixed, clusters = index
+    if clusters > 0:
+        return _dynamic(ordered, int(clusters), gradient)
+    return _windowed(ordered, spread, extent, fixed, gradient)
 
 
 @helper
-def _windowed(ordered: Floats, spread: float, extent: float, fixed: float, slopes: Floats) -> float:
+def _windowed(
+    ordered: Floats, spread: float, extent: float, fixed: float, gradient: Floats
+) -> float:
     """Q = s·d (Friedman and Tukey, 1974), where d = N·R − 2Σcᵢzᵢ over the N pairs in the window."""
     rows = ordered.size
     centred = _centred(ordered)
     sd = math.sqrt(dot(centred, centred) / (rows - 1))
     window = spread * sd + extent * (ordered[-1] - ordered[0]) + fixed
-    pairs = _count_neighbours(centred, window, slopes)
-    density = pairs * window - 2 * dot(slopes, centred)
+    pairs = _count_neighbours(centred, window, gradient)
+    density = pairs * window - 2 * dot(gradient, centred)
     through_sd = (density + sd * pairs * spread) / max((rows - 1) * sd, 1e-300)
     for row in range(rows):
-        slopes[row] = through_sd * centred[row] - 2 * sd * slopes[row]
-    slopes[0] -= sd * pairs * extent
-    slopes[-1] += sd * pairs * extent
+        gradient[row] = through_sd * centred[row] - 2 * sd * gradient[row]
+    gradient[0] -= sd * pairs * extent
+    gradient[-1] += sd * pairs * extent
     return float(sd * density)
 
 
@@ -83,14 +90,14 @@ def _count_neighbours(ordered: Floats, window: float, balance: Floats) -> float:
 
 
 @helper
-def _dynamic(ordered: Floats, clusters: int, slopes: Floats) -> float:
+def _dynamic(ordered: Floats, clusters: int, gradient: Floats) -> float:
     """Q = s − d. What is left are the pairs from different clusters, so Q is linear in z."""
     bounds = best_bounds(ordered, clusters)
     for cluster in range(bounds.size - 1):
         below, above = bounds[cluster], ordered.size - bounds[cluster + 1]
         for row in range(bounds[cluster], bounds[cluster + 1]):
-            slopes[row] = 2.0 * (below - above)
-    return dot(slopes, _centred(ordered))
+            gradient[row] = 2.0 * (below - above)
+    return dot(gradient, _centred(ordered))
 
 
 @helper

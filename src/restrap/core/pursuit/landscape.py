@@ -16,19 +16,19 @@ _SHORTEST_HOP, _LONGEST_HOP = 0.05, 0.6
 _RIDGE = 1e-10
 
 
-class Care(NamedTuple):
-    """When a climb ends: at steps that gain less than this share, or after this many."""
+class Tolerance(NamedTuple):
+    """A climb ends when a step's relative gain is below `gain`, or after `steps` steps."""
 
-    settled: float
+    gain: float
     steps: int
 
 
-ROUGHLY, CLOSELY, EXACTLY = Care(1e-4, 200), Care(1e-7, 200), Care(0.0, 3_000)
+LOOSE, TIGHT, EXACT = Tolerance(1e-4, 200), Tolerance(1e-7, 200), Tolerance(0.0, 3_000)
 
 
 @dataclass(frozen=True)
-class Summit:
-    """Where a climb ended."""
+class Maximum:
+    """A local maximum of the index."""
 
     index: float
     point: Floats
@@ -36,9 +36,12 @@ class Summit:
 
 @dataclass(frozen=True)
 class Landscape:
+    """The function to maximise. A point on it stands for a direction, as `ascent` describes."""
+
     columns: Floats
-    """What a point's weights apply to, one column to a line."""
+    """(columns, rows): the varying features, centred and perhaps whitened."""
     metric: Floats
+    """Weights w are scaled so that wᵀ·metric·w = 1."""
     basis: Floats
     """Turns weights for `columns` into weights for the table's own."""
     index: Index
@@ -46,7 +49,7 @@ class Landscape:
 
     @classmethod
     def over(cls, scaled: Floats, index: Index, *, non_negative: bool, whiten: bool) -> Self:
-        """`scaled` has a line per feature. A constant one takes no part."""
+        """`scaled` is (features, rows). A constant feature takes no part."""
         varying = np.ptp(scaled, axis=1) > 0
         basis, columns = np.eye(len(scaled))[:, varying], scaled[varying]
         columns -= columns.mean(axis=1, keepdims=True)
@@ -69,25 +72,25 @@ class Landscape:
         size, rows = len(self.columns), self.columns.shape[1]
         if number == 0:
             return np.ones(size)
-        way = generator.standard_normal(size)
+        weights = generator.standard_normal(size)
         if number % 3 == 0:
-            return way
+            return weights
         leaning = self.columns[:, generator.integers(rows, size=1 if number % 3 == 2 else 8)]
-        way = leaning @ generator.standard_normal(leaning.shape[1]) + 1e-3 * way
-        return self._start_at(way * orientation(way))
+        weights = leaning @ generator.standard_normal(leaning.shape[1]) + 1e-3 * weights
+        return self._start_at(weights * orientation(weights))
 
-    def climb(self, start: Floats, care: Care = ROUGHLY) -> Summit:
+    def climb(self, start: Floats, tolerance: Tolerance = LOOSE) -> Maximum:
         point, index = start.copy(), np.array(self.index, dtype=float)
-        height = climb(self.columns, self.metric, index, self.non_negative, point, *care)
-        return Summit(height, point)
+        value = climb(self.columns, self.metric, index, self.non_negative, point, *tolerance)
+        return Maximum(value, point)
 
-    def hop(self, summit: Summit, hops: int, generator: np.random.Generator) -> Summit:
+    def hop(self, maximum: Maximum, hops: int, generator: np.random.Generator) -> Maximum:
         """Climbs again from near the best point so far: monotonic basin hopping (Leary, 2000)."""
-        size = summit.point.size
+        size = maximum.point.size
         lengths = _SHORTEST_HOP * (_LONGEST_HOP / _SHORTEST_HOP) ** generator.random((hops, 1))
         for jump in lengths * generator.standard_normal((hops, size)) / np.sqrt(size):
-            summit = highest([summit, self.climb(summit.point + jump)])
-        return summit
+            maximum = highest([maximum, self.climb(maximum.point + jump)])
+        return maximum
 
     def weights(self, point: Floats) -> Floats:
         """The point's weights for the table's columns, scaled as the index sees them."""
@@ -109,5 +112,5 @@ class Landscape:
         return np.asarray(np.sqrt(np.maximum(weights / np.abs(weights).max(), 0.01)))
 
 
-def highest(summits: Sequence[Summit]) -> Summit:
-    return max(summits, key=lambda summit: summit.index)
+def highest(maxima: Sequence[Maximum]) -> Maximum:
+    return max(maxima, key=lambda maximum: maximum.index)

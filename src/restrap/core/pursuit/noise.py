@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from restrap.core.arrays import Floats
+from restrap.core.permutations.p_value import monte_carlo_p_value
 from restrap.core.pursuit.axes import principal_axes
 
 # The mean silhouette of n normal values cut in two is 0.556 ± 0.3/√n.
@@ -20,7 +21,7 @@ _ROUNDING = 1e-9
 
 
 def rotated(columns: Floats, generator: np.random.Generator) -> Floats:
-    """Noise with exactly these lines' means and covariance, so that the test is exact.
+    """Noise with exactly these features' means and covariance, so that the test is exact.
 
     This is a rotation test (Langsrud, 2005).
     """
@@ -33,13 +34,14 @@ def rotated(columns: Floats, generator: np.random.Generator) -> Floats:
 
 
 def noise_tables(confidence: float) -> int:
-    """Enough for a p-value of half the level."""
+    """How many noise tables to draw: enough for p to reach half of 1 − `confidence`."""
     return min(max(round(2 / (1 - confidence)), 40), 10_000) - 1
 
 
 def simulated_p_value(silhouettes: Floats) -> float:
-    """The table's own comes first."""
-    return float(np.mean(silhouettes >= silhouettes[0] - _ROUNDING))
+    """From the table's own silhouette, followed by those of the noise tables."""
+    hits = np.count_nonzero(silhouettes[1:] >= silhouettes[0] - _ROUNDING)
+    return monte_carlo_p_value(int(hits), silhouettes.size - 1)
 
 
 def is_tall(rows: int, features: int, clusters: int) -> bool:
@@ -48,5 +50,6 @@ def is_tall(rows: int, features: int, clusters: int) -> bool:
 
 
 def bounded_p_value(silhouette: float, rows: int, features: int) -> float:
+    """An upper bound on the p-value of a tall table, from a χ² tail."""
     z = max(silhouette - _BELL_SILHOUETTE, 0) * math.sqrt(rows) / _BELL_DEVIATION
     return max(float(chdtrc(_DEGREES_PER_FEATURE * features, z**2)), 1e-300)

@@ -15,22 +15,24 @@ from restrap.core.arrays import Floats, Ints
 from restrap.core.pursuit.axes import project
 from restrap.core.pursuit.grouping import Grouping
 
-_LADDER_RUNGS = 2_000
+_GRID_POINTS = 2_000
 _BLOCK_CELLS = 4_000_000
 
 
 @dataclass(frozen=True)
 class Replicate:
+    """The clustering of one resample."""
+
     direction: Floats
     """Unit weights for the columns as the resample scaled them."""
     weights: Floats
     """The same direction, for the columns as the whole table scaled them."""
     grouping: Grouping
-    names: Ints
+    matches: Ints
     """The original cluster that each of its clusters stands for."""
-    rung_scores: Floats
-    rung_ranks: Ints
-    """The ranks of the table's rows at `rung_scores`: all of them, unless there are very many."""
+    grid_scores: Floats
+    grid_ranks: Ints
+    """The ranks at `grid_scores`, which hold every row's score unless there are very many."""
 
     @classmethod
     def of(
@@ -42,8 +44,8 @@ class Replicate:
         if not original.oriented and (scores - scores.mean()) @ original.scores < 0:
             direction, scores = -direction, -scores
         grouping = Grouping.of(scores[drawn], original.clusters)
-        names = match_clusters(grouping.labels(scores), original.labels, original.clusters)
-        return cls(direction, direction * gains, grouping, names, *_ladder(scores))
+        matches = match_clusters(grouping.labels(scores), original.labels, original.clusters)
+        return cls(direction, direction * gains, grouping, matches, *_rank_grid(scores))
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,8 @@ class Solution:
 
 
 @dataclass(frozen=True)
-class Steadiness:
-    """For each row."""
+class RowStability:
+    """How each row's rank and cluster hold up over the replicates."""
 
     low: Ints
     high: Ints
@@ -78,9 +80,9 @@ def match_clusters(labels: Ints, original: Ints, clusters: int) -> Ints:
     return np.asarray(linear_sum_assignment(shared.reshape(clusters, clusters), maximize=True)[1])
 
 
-def steadiness(
+def row_stability(
     scaled: Floats, labels: Ints, replicates: Sequence[Replicate], level: float
-) -> Steadiness:
+) -> RowStability:
     tail = int((len(replicates) - 1) * (1 - level) / 2 + 1e-9)
     ends = [tail, len(replicates) - 1 - tail]
     bounds, kept = np.empty((2, labels.size), dtype=np.int64), np.zeros(labels.size)
@@ -91,19 +93,20 @@ def steadiness(
         placed = np.empty((block.shape[1], len(replicates)), dtype=np.int32)
         for number, each in enumerate(replicates):
             scores = project(block, each.weights)
-            placed[:, number] = np.rint(np.interp(scores, each.rung_scores, each.rung_ranks))
-            kept[rows] += each.names[each.grouping.labels(scores)] == labels[rows]
+            placed[:, number] = np.rint(np.interp(scores, each.grid_scores, each.grid_ranks))
+            kept[rows] += each.matches[each.grouping.labels(scores)] == labels[rows]
         placed.sort(axis=1)
         bounds[:, rows] = placed[:, ends].T
-    return Steadiness(bounds[0], bounds[1], kept / len(replicates))
+    return RowStability(bounds[0], bounds[1], kept / len(replicates))
 
 
-def _ladder(scores: Floats) -> tuple[Floats, Ints]:
+def _rank_grid(scores: Floats) -> tuple[Floats, Ints]:
+    """Scores and their ranks, between which any other score's rank is interpolated."""
     ordered = np.sort(scores)
     places = np.arange(ordered.size)
-    if ordered.size > _LADDER_RUNGS:
-        # Rungs crowd towards the ends, where single ranks matter.
-        shares = (1 - np.cos(np.linspace(0, np.pi, _LADDER_RUNGS))) / 2
+    if ordered.size > _GRID_POINTS:
+        # Grid points crowd towards the ends, where single ranks matter.
+        shares = (1 - np.cos(np.linspace(0, np.pi, _GRID_POINTS))) / 2
         places = np.rint(shares * (ordered.size - 1)).astype(np.int64)
-    rungs = np.unique(ordered[places])
-    return rungs, ordered.size + 1 - np.searchsorted(ordered, rungs, side="right")
+    grid = np.unique(ordered[places])
+    return grid, ordered.size + 1 - np.searchsorted(ordered, grid, side="right")

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from restrap.core.pursuit.effort import SEARCH_ROWS, SIFTING_ROWS, Effort
-from restrap.core.pursuit.landscape import CLOSELY, EXACTLY, Landscape, Summit, highest
+from restrap.core.pursuit.landscape import EXACT, TIGHT, Landscape, Maximum, highest
 from restrap.core.streams import stream
 
-_SAME_SUMMIT = 0.99
+_SAME_MAXIMUM = 0.99
 
 
 @dataclass(frozen=True)
@@ -27,47 +27,47 @@ class Search:
     def sample(self) -> Landscape:
         return self._thinned(SEARCH_ROWS)
 
-    def explore(self, start: int) -> Summit:
+    def explore(self, start: int) -> Maximum:
         generator = stream(self.seed, "pursuit start", *self.position, start)
         return self.sample.climb(self.sample.start(start, generator))
 
-    def leaders(self, summits: Sequence[Summit]) -> list[int]:
-        """The starts that climbed highest, with repeats of one summit put last."""
-        ranked = sorted(range(len(summits)), key=lambda start: -summits[start].index)
-        points = np.array([summit.point for summit in summits])
+    def leaders(self, maxima: Sequence[Maximum]) -> list[int]:
+        """The starts that climbed highest, with repeats of one maximum put last."""
+        ranked = sorted(range(len(maxima)), key=lambda start: -maxima[start].index)
+        points = np.array([maximum.point for maximum in maxima])
         points = np.abs(points) if self.landscape.non_negative else points
         distinct: list[int] = []
         for start in ranked:
-            if np.all(np.abs(points[distinct] @ points[start]) < _SAME_SUMMIT):
+            if np.all(np.abs(points[distinct] @ points[start]) < _SAME_MAXIMUM):
                 distinct.append(start)
                 if len(distinct) == self.effort.leaders:
                     break
         return list(dict.fromkeys(distinct + ranked))[: self.effort.leaders]
 
-    def refine(self, start: int, summit: Summit) -> Summit:
+    def refine(self, start: int, maximum: Maximum) -> Maximum:
         generator = stream(self.seed, "pursuit hops", *self.position, start)
-        hopped = self.sample.hop(summit, self.effort.hops, generator)
-        # A summit is often a kink where some rows' scores meet. Stopping short of it would rank
+        hopped = self.sample.hop(maximum, self.effort.hops, generator)
+        # A maximum is often a kink where some rows' scores meet. Stopping short of it would rank
         # those rows by chance, and not as the tie that they are.
         exactly = self.effort.exact and self.sample is self.landscape
-        return self.sample.climb(hopped.point, EXACTLY if exactly else CLOSELY)
+        return self.sample.climb(hopped.point, EXACT if exactly else TIGHT)
 
-    def finish(self, refined: Sequence[Summit]) -> Summit:
+    def finish(self, refined: Sequence[Maximum]) -> Maximum:
         if self.sample is self.landscape:
             return highest(refined)
         sifting = self._thinned(SIFTING_ROWS)
-        best = highest([sifting.climb(summit.point) for summit in refined])
+        best = highest([sifting.climb(maximum.point) for maximum in refined])
         if sifting.index.extent:
-            best = self._look_again(sifting, best)
-        return self.landscape.climb(best.point, CLOSELY)
+            best = self._search_again(sifting, best)
+        return self.landscape.climb(best.point, TIGHT)
 
-    def run(self, *hints: Summit) -> Summit:
+    def run(self, *hints: Maximum) -> Maximum:
         """Every step at once. `hints` are further starts."""
-        summits = [*map(self.explore, range(self.effort.starts)), *hints]
-        return self.finish([self.refine(start, summits[start]) for start in self.leaders(summits)])
+        maxima = [*map(self.explore, range(self.effort.starts)), *hints]
+        return self.finish([self.refine(start, maxima[start]) for start in self.leaders(maxima)])
 
-    def _look_again(self, larger: Landscape, best: Summit) -> Summit:
-        """A range depends on extreme rows, which a small sample lacks, so it can hide a summit."""
+    def _search_again(self, larger: Landscape, best: Maximum) -> Maximum:
+        """A range depends on extreme rows, which a small sample lacks, so it can hide a maximum."""
         generator = stream(self.seed, "pursuit second look", *self.position)
         starts = (larger.start(number, generator) for number in range(2 * self.effort.leaders))
         best = highest([best, *map(larger.climb, starts)])

@@ -2,7 +2,7 @@
 
 The curve is a line through evenly spaced knots, with a penalty on its second differences (Eilers
 and Marx, 1996), and runs straight on past the outer ones. It is held in one vector: the knots'
-heights, then the values at `LOW`, `HIGH`, `STIFFNESS` and `FREEDOM`.
+heights, then the values at `LOW`, `HIGH`, `STIFFNESS` and `DEGREES` (of freedom).
 """
 
 import math
@@ -14,11 +14,11 @@ from restrap.core.jit import helper
 from restrap.core.pursuit.vectors import copy, dot, extremes
 
 KNOTS = 40
-LOW, HIGH, STIFFNESS, FREEDOM, CURVE_SIZE = range(KNOTS, KNOTS + 5)
+LOW, HIGH, STIFFNESS, DEGREES, CURVE_SIZE = range(KNOTS, KNOTS + 5)
 
 _REACH = 4.0  # Knots stay within this many standard deviations, so outliers cannot thin them out.
 _LOOSEST, _STIFFEST = 1e-4, 1e4
-_FREEDOM_COST = 2.0  # Plain cross-validation undersmooths, the more so along a fitted direction.
+_DEGREE_COST = 2.0  # Plain cross-validation undersmooths, the more so along a fitted direction.
 
 
 @helper
@@ -36,18 +36,18 @@ def smooth(z: Floats, y: Floats, curve: Floats) -> float:
         tried = min(max(stiffness * factor, _LOOSEST), _STIFFEST)
         _factorise(sums, tried * z.size, bands)
         _substitute(bands, sums[2], heights)
-        freedom = _freedom(sums, bands)
-        score = criterion(total - _explained(sums, heights), freedom, z.size)
+        degrees = _degrees_of_freedom(sums, bands)
+        score = criterion(total - _explained(sums, heights), degrees, z.size)
         if score < best:
-            best, curve[STIFFNESS], curve[FREEDOM] = score, tried, freedom
+            best, curve[STIFFNESS], curve[DEGREES] = score, tried, degrees
             copy(heights[:KNOTS], curve)
     return best
 
 
 @helper
-def criterion(squares: float, freedom: float, rows: int) -> float:
+def criterion(squares: float, degrees: float, rows: int) -> float:
     """Generalised cross-validation (Craven and Wahba, 1979)."""
-    return max(squares, 0.0) / max(1 - _FREEDOM_COST * freedom / rows, 0.01 / freedom) ** 2
+    return max(squares, 0.0) / max(1 - _DEGREE_COST * degrees / rows, 0.01 / degrees) ** 2
 
 
 @helper
@@ -120,7 +120,7 @@ def _substitute(bands: Floats, right: Floats, heights: Floats) -> None:
 
 
 @helper
-def _freedom(sums: Floats, bands: Floats) -> float:
+def _degrees_of_freedom(sums: Floats, bands: Floats) -> float:
     """The hat matrix's trace, from the inverse's central bands (Hutchinson and de Hoog, 1985)."""
     trace = following = between = beyond = 0.0
     for knot in range(KNOTS - 1, -1, -1):

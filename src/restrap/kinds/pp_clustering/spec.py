@@ -20,8 +20,5 @@ class PpClusteringSpec(FreeClusteringFields[PpClusteringResult]):
 
     kind: Literal["pp_clustering"] = "pp_clustering"
     """The analysis to run."""
-    non_negative: bool = Field(default_factory=lambda fields: bool(fields.get("cost")))
-    """Allow no negative weight, so that a row better in every feature never ranks lower. By
-    default, true if `cost` is given."""
     window: Window = Field(default_factory=lambda: PursuitWindow().filled())
     """How near two scores must be to count as neighbours. A rule's name alone will do."""

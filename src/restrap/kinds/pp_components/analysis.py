@@ -6,7 +6,7 @@ from functools import cached_property
 import polars as pl
 
 from restrap.analysis.chunks import Analysis, Outcome
-from restrap.analysis.pursuit.indicators import Indicators
+from restrap.analysis.pursuit.indicators import IndicatorTable
 from restrap.analysis.pursuit.results import ROWS_SHOWN
 from restrap.core.arrays import Array, Floats
 from restrap.core.pursuit import components
@@ -63,8 +63,8 @@ class PpComponents(Analysis[PpComponentsSpec, int, Components]):
         return Outcome(result, {"rows": lambda: self._table(columns, directions)})
 
     @cached_property
-    def _indicators(self) -> Indicators:
-        return Indicators.of(self)
+    def _indicators(self) -> IndicatorTable:
+        return IndicatorTable.of(self)
 
     @cached_property
     def _standard(self) -> Floats:

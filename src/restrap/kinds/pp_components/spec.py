@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import Field
 
 from restrap.analysis.pursuit.results import RankedRow
-from restrap.analysis.pursuit.specs import MOST_FEATURES, RankingFields
+from restrap.analysis.pursuit.specs import MOST_FEATURES, RankingFields, has_costs
 from restrap.analysis.results import Result
 from restrap.errors import LimitError
 from restrap.records import Histogram, Record
@@ -56,7 +56,7 @@ class PpComponentsSpec(RankingFields[PpComponentsResult]):
     """Measure spread by the median absolute deviation, so that outliers cannot steer it."""
     components: int | None = Field(default=None, ge=1, le=MOST_FEATURES)
     """Keep at most this many. By default, all that have any spread."""
-    non_negative: bool = Field(default_factory=lambda fields: bool(fields.get("cost")))
+    non_negative: bool = Field(default_factory=has_costs)
     """Raise the composite score's negative weights to 0, so that a row better in every feature
     never ranks lower. By default, true if `cost` is given."""
 

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from restrap.analysis.chunks import Outcome
+from restrap.analysis.pursuit.clustering import ClusteringAnalysis, ClusteringSummary, RoundResults
 from restrap.analysis.pursuit.results import ROWS_SHOWN
-from restrap.analysis.pursuit.rounds import ClusteringRounds, Findings
-from restrap.analysis.pursuit.summary import Summary
 from restrap.core.arrays import Floats
 from restrap.core.pursuit.clustering import Clustering
 from restrap.core.pursuit.criteria import best_action, classical_criteria, favourites
@@ -13,18 +12,18 @@ from restrap.kinds.pp_decision.spec import DecisionCriterion, PpDecisionResult, 
 from restrap.tables.columns import plain
 
 
-class PpDecision(ClusteringRounds[PpDecisionSpec]):
-    def pose(self) -> Clustering:
+class PpDecision(ClusteringAnalysis[PpDecisionSpec]):
+    def clustering(self) -> Clustering:
         return Clustering.of(
             self.indicators.values,
-            self.windowed(self.spec.window),
+            self.windowed_index(self.spec.window),
             self.spec.seed,
             non_negative=True,
             one_scale=True,
         )
 
-    def merge(self, parts: Sequence[Findings]) -> Outcome:
-        summary, payoffs = Summary(self, parts), self.indicators.values
+    def merge(self, parts: Sequence[RoundResults]) -> Outcome:
+        summary, payoffs = ClusteringSummary(self, parts), self.indicators.values
         values = classical_criteria(payoffs, self.spec.optimism)
         best = best_action(summary.solution.scores, payoffs)
         return summary.outcome(

@@ -6,7 +6,7 @@ from typing import Literal
 import polars as pl
 from pydantic import Field
 
-from restrap.analysis.modelling.target import modest_numbers
+from restrap.analysis.modelling.dataset import modest_numbers
 from restrap.analysis.pursuit.results import ClusteredRow, ClusteringOutput
 from restrap.analysis.pursuit.specs import ClusteringFields, PursuitWindow, Window
 from restrap.analysis.specs import Cell

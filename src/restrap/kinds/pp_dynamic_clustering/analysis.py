@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from restrap.analysis.chunks import Outcome
-from restrap.analysis.pursuit.rounds import ClusteringRounds, Findings
-from restrap.analysis.pursuit.summary import Summary
+from restrap.analysis.pursuit.clustering import ClusteringAnalysis, ClusteringSummary, RoundResults
 from restrap.core.pursuit.clustering import Clustering
 from restrap.core.pursuit.indices import Index
 from restrap.kinds.pp_dynamic_clustering.spec import (
@@ -13,8 +12,8 @@ from restrap.kinds.pp_dynamic_clustering.spec import (
 )
 
 
-class PpDynamicClustering(ClusteringRounds[PpDynamicClusteringSpec]):
-    def pose(self) -> Clustering:
+class PpDynamicClustering(ClusteringAnalysis[PpDynamicClusteringSpec]):
+    def clustering(self) -> Clustering:
         return Clustering.of(
             self.indicators.values,
             Index(clusters=2),  # The rounds put in the real number.
@@ -23,5 +22,5 @@ class PpDynamicClustering(ClusteringRounds[PpDynamicClusteringSpec]):
             whiten=self.spec.whiten,
         )
 
-    def merge(self, parts: Sequence[Findings]) -> Outcome:
-        return Summary(self, parts).outcome(PpDynamicClusteringResult, {})
+    def merge(self, parts: Sequence[RoundResults]) -> Outcome:
+        return ClusteringSummary(self, parts).outcome(PpDynamicClusteringResult, {})

@@ -2,8 +2,6 @@
 
 from typing import ClassVar, Literal
 
-from pydantic import Field
-
 from restrap.analysis.pursuit.results import ClusteringOutput
 from restrap.analysis.pursuit.specs import FreeClusteringFields
 
@@ -22,6 +20,3 @@ class PpDynamicClusteringSpec(FreeClusteringFields[PpDynamicClusteringResult]):
 
     kind: Literal["pp_dynamic_clustering"] = "pp_dynamic_clustering"
     """The analysis to run."""
-    non_negative: bool = Field(default_factory=lambda fields: bool(fields.get("cost")))
-    """Allow no negative weight, so that a row better in every feature never ranks lower. By
-    default, true if `cost` is given."""
