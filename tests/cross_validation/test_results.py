@@ -7,6 +7,7 @@ from polars.testing import assert_frame_equal
 from scipy import stats
 
 import restrap
+from restrap.core.aggregates.metrics import accuracy
 from restrap.core.validation.optimism import point632_plus
 from restrap.jobs.codec import decode, encode
 from restrap.kinds import catalog
@@ -159,7 +160,7 @@ def test_the_632_estimators():
     weight = 0.632 / (1 - 0.368 * rate)
     assert plus.value == pytest.approx((1 - weight) * held.train + weight * held.value)
     train, out_of_bag, chance = np.array([[1.0, 0.6], [0.5, 0.7], [0.5, 0.5]])
-    assert point632_plus("accuracy", train, out_of_bag, chance) == pytest.approx([0.5, 0.6632])
+    assert point632_plus(accuracy, train, out_of_bag, chance) == pytest.approx([0.5, 0.6632])
 
 
 @pytest.mark.parametrize(

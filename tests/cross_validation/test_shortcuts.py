@@ -8,12 +8,11 @@ from pydantic import TypeAdapter
 
 from restrap.analysis.modelling.model_types import Model
 from restrap.analysis.modelling.models import candidates_of
-from restrap.core.models.fitting import cross_predict, cross_predict_each, fit
-from restrap.core.models.problem import Features, Problem
+from restrap.core.aggregates.metrics import mse, r2, rmse
+from restrap.core.models.fitting import cross_predict, fit, scores_without_predicting
+from restrap.core.models.problem import Features, LearningProblem
 from restrap.core.splits.bootstrap import OutOfBag
-from restrap.core.splits.folds import Folds, Units
-from restrap.core.splits.schemes import Forward, Holdout, KFold, LeaveOut
-from restrap.kinds.cross_validation.trial import Trial
+from restrap.core.splits.folds import Folds, Forward, Holdout, KFold, LeaveOut, Units
 
 MODELS = TypeAdapter(list[Model])
 SPLITS = [KFold(4, 2), Holdout(0.3, 3), LeaveOut(), OutOfBag(4), OutOfBag(33), Forward(3, 4, 18)]
@@ -40,7 +39,7 @@ def problem_with(quirks, seed, rows=36, classes=0):
     target = np.argsort(np.argsort(signal)) * classes // rows if classes else signal + 50
     groups = np.arange(rows) % 11 if "groups" in quirks else None
     units = Units(rows, target if classes else None, groups, times=np.arange(rows))
-    return Problem(Features(np.array(columns), np.array(levels)), target, units, classes)
+    return LearningProblem(Features(np.array(columns), np.array(levels)), target, units, classes)
 
 
 def candidates(*models, classify=False):
@@ -119,10 +118,10 @@ def test_many_targets_at_once_match_one_at_a_time(split):
     targets = np.array([np.roll(problem.target, shift) for shift in range(3)])
     tried = candidates({"type": "baseline"}, {"type": "ridge", "alpha": [1, 9]}, {"type": "linear"})
     folds = split.all_folds(problem.units, 0)
-    together = cross_predict_each(problem, targets, tried, folds, 0).scores(problem, "mse")
+    together = cross_predict(problem, tried, folds, 0, targets=targets).scores(problem, mse)
     for line, target in enumerate(targets):
         alone = cross_predict(problem.with_target(target), tried, folds, 0)
-        np.testing.assert_allclose(together[:, line], alone.scores(problem, "mse"), rtol=1e-9)
+        np.testing.assert_allclose(together[:, line], alone.scores(problem, mse), rtol=1e-9)
 
 
 @pytest.mark.parametrize("quirks", [(), ("gaps", "copy", "units")])
@@ -130,11 +129,13 @@ def test_many_targets_at_once_match_one_at_a_time(split):
 def test_squared_errors_need_no_predictions(quirks, split):
     problem = problem_with(quirks, 5, rows=3001)
     tried = candidates({"type": "linear"}, {"type": "ridge", "alpha": [1, 500]})
-    trial, metrics = Trial(problem, split, 0), ["mse", "rmse", "r2"]
+    metrics = [mse, rmse, r2]
     for folds in (split.all_folds(problem.units, 0), Folds.whole(3001)):
         assert_matches_refits(problem, tried, folds)
-        wanted = [trial.predict(tried, folds).scores(problem, metric) for metric in metrics]
-        found = trial.quick_scores(tried, metrics, folds)
+        wanted = [
+            cross_predict(problem, tried, folds, 0).scores(problem, metric) for metric in metrics
+        ]
+        found = scores_without_predicting(problem, tried, metrics, folds)
         np.testing.assert_allclose(found, np.stack(wanted, axis=1), rtol=1e-9)
 
 

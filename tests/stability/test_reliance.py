@@ -2,12 +2,12 @@ import numpy as np
 import polars as pl
 import pytest
 
-from restrap.analysis.modelling.dataset import problem_of
+from restrap.analysis.modelling.dataset import Target, problem_of
 from restrap.analysis.modelling.models import candidates_of
-from restrap.analysis.modelling.target import Target
-from restrap.core.models.candidates import Preparation
-from restrap.core.models.problem import Features
-from restrap.core.models.scoring import as_loss, score_rows
+from restrap.core.aggregates.catalog import metric_named
+from restrap.core.aggregates.metrics import brier, mse
+from restrap.core.models.preparation import Preparation
+from restrap.core.models.problem import Features, as_loss, score_rows
 from restrap.core.stability.panels import Sample, fit_panel
 from restrap.core.stability.reliance import Probe, Reliance
 from restrap.kinds.stability.spec import StabilitySpec
@@ -23,9 +23,7 @@ def fitted_and_probe(model, classes):
     target = Target(np.digitize(y, cuts) if classes else y, list(range(classes)))
     problem = problem_of(table.fill_nan(None), table.columns, target)
     models = StabilitySpec(target="y", models=[model]).models
-    candidates = candidates_of(
-        models, classify=classes > 0, metrics=["brier" if classes else "mse"]
-    )
+    candidates = candidates_of(models, classify=classes > 0, metrics=[brier if classes else mse])
     panel = fit_panel(Sample(problem, np.arange(120)), candidates, Preparation(), 0)
     held_out = problem.take(np.arange(120, 200))
     return panel.members[0], Probe(held_out, rng.permutation(80), np.arange(80) // 2)
@@ -56,7 +54,7 @@ def predictions_after_shuffling(fitted, probe):
 )
 def test_importance_matches_shuffling_one_column_at_a_time(model, classes, metric):
     fitted, probe = fitted_and_probe(model, classes)
-    problem = probe.problem
+    problem, metric = probe.problem, metric_named(metric)
     made = [fitted.predict(problem.features), *predictions_after_shuffling(fitted, probe)]
     intact, *losses = (
         as_loss(metric, score_rows(problem, metric, problem.target, p)) for p in made

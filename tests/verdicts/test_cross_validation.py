@@ -13,11 +13,11 @@ from sklearn.svm import SVR
 
 import restrap
 from restrap.core.aggregates.catalog import METRICS
-from restrap.core.models.problem import Features, Prediction, Problem
-from restrap.core.models.scoring import score_rows
+from restrap.core.aggregates.metrics import accuracy
+from restrap.core.models.problem import Features, LearningProblem, Prediction, score_rows
 from restrap.core.splits.folds import Units
 from restrap.core.validation.optimism import chance_precision
-from restrap.core.validation.strata import ClassShares
+from restrap.core.validation.uncertainty import ClassShares
 from restrap.errors import InputError
 from restrap.kinds import catalog
 from restrap.kinds.pp_discriminant.report import report as discriminant_report
@@ -55,7 +55,7 @@ def covered(results, metric, truth):
 
 def problem(target, classes):
     features = Features(np.zeros((1, target.size)), np.zeros(1, dtype=int))
-    return Problem(features, target, Units(target.size), classes)
+    return LearningProblem(features, target, Units(target.size), classes)
 
 
 SMALL_FOLDS = [
@@ -145,8 +145,10 @@ def test_a_metric_needs_rows_unless_it_is_a_mean(name):
     truth, given = (TABLE["up"].astype(int), (X > 0).astype(int)) if classes else (X + NOISE, X)
     made = Prediction(given, np.array([1 / (1 + np.exp(X)), 1 / (1 + np.exp(-X))]))
     case, parts = problem(truth, classes), np.arange(60).reshape(3, 20)
-    whole = score_rows(case, name, truth, made)
-    is_mean = np.isclose(score_rows(case, name, truth[parts], made.take(parts)).mean(), whole)
+    whole = score_rows(case, METRICS[name], truth, made)
+    is_mean = np.isclose(
+        score_rows(case, METRICS[name], truth[parts], made.take(parts)).mean(), whole
+    )
     assert is_mean == (METRICS[name].least_rows == 0)
 
 
@@ -373,7 +375,7 @@ def test_the_hidden_error_of_accuracy_is_that_of_a_share(classes):
     """Guessing class 0 is right for its share of the rows, which is binomial."""
     target = np.random.default_rng(0).integers(classes, size=3000)
     shares = ClassShares(problem(target, classes), np.arange(3000), 0)
-    (effects,) = shares.effects("accuracy", Prediction(np.zeros((1, 3000), dtype=int)))
+    (effects,) = shares.effects(accuracy, Prediction(np.zeros((1, 3000), dtype=int)))
     share = np.mean(target == 0)
     assert effects @ effects == pytest.approx(share * (1 - share) / 3000, rel=1e-3)
 

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import restrap
-from restrap.analysis.modelling.row_names import identifiers
+from restrap.analysis.modelling.features import identifiers
 
 ROWS = 200
 RANDOM = np.random.default_rng(0)

@@ -1,20 +1,159 @@
-"""Turns a table into a problem for the models."""
+"""Reads a table for the models: the target, the usable rows, the features and any copies."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
+from typing import Literal, Self
 
 import numpy as np
 import polars as pl
 
-from restrap.analysis.modelling.features import read_features
-from restrap.analysis.modelling.target import Target
+from restrap.analysis.modelling.models import ModelSpec
 from restrap.analysis.prepare import reach
-from restrap.analysis.specs import Prepare, listed
-from restrap.core.arrays import Bools, Ints
-from restrap.core.models.problem import Problem
+from restrap.analysis.specs import Cell, Prepare, listed
+from restrap.analysis.structure import count_distinct
+from restrap.core.aggregates.catalog import METRICS
+from restrap.core.aggregates.definition import Metric
+from restrap.core.arrays import Array, Bools, Floats, Ints
+from restrap.core.models.problem import Features, LearningProblem
 from restrap.core.splits.folds import Units
-from restrap.errors import InputError
-from restrap.tables.columns import is_complete, joint_codes, select
+from restrap.core.streams import stream
+from restrap.errors import InputError, LimitError
+from restrap.records import Notice
+from restrap.tables.columns import (
+    Level,
+    codes,
+    is_complete,
+    joint_codes,
+    looks_coded,
+    numbers,
+    select,
+)
+from restrap.tables.outline import Outline
+
+Task = Literal["regression", "classification"]
+
+MAX_CLASSES = 200
+_LARGEST = 1e70
+_LEAST_DISTINCT = 20
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+def task_of(
+    outline: Outline,
+    target: str,
+    *,
+    task: Task | None,
+    models: Sequence[ModelSpec],
+    metrics: Sequence[Metric],
+    positive: Cell | None,
+) -> Task | None:
+    """The task given, or else what the column's type, the spec, and last the values point to.
+
+    None if only the values could tell, and the rows are not at hand.
+    """
+    kind = outline.require(target, "number", "boolean", "text", field="target")
+    if kind == "text" and task == "regression":
+        raise InputError(f"column {target!r} is text, so it can only be classes.", field="task")
+    if task or kind == "text":
+        return task or "classification"
+    signs = [metric.reads != "value" for metric in metrics]
+    signs += [True] * (positive is not None)
+    signs += [not model.regressor for model in models if not (model.regressor and model.classifier)]
+    if signs or kind == "boolean":
+        return "classification" if not signs or signs[0] else "regression"
+    if outline.table is None:
+        return None
+    return "classification" if looks_coded(outline.table.get_column(target)) else "regression"
+
+
+def check_metrics(metrics: Sequence[Metric], task: Task | None, *, field: str = "metrics") -> None:
+    for metric in metrics:
+        for_numbers = metric.reads == "value"
+        if task and for_numbers != (task == "regression"):
+            fitting = [
+                name for name, each in METRICS.items() if (each.reads == "value") != for_numbers
+            ]
+            raise InputError(
+                f"{metric.key!r} does not score a {task}. Choose from {', '.join(fitting)}; or if "
+                "the target is numbers, set `task`.",
+                field=field,
+            )
+
+
+@dataclass(frozen=True)
+class Target:
+    """The column to predict."""
+
+    values: Array
+    """Numbers, or each row's place in `classes`."""
+    classes: list[Level]
+    """Sorted; empty for regression."""
+    positive: int = 1
+    """With two classes, the positive one's place. Where no metric depends on it, the second."""
+
+    @classmethod
+    def of(
+        cls, column: pl.Series, task: Task, positive: Cell | None, metrics: Sequence[Metric]
+    ) -> Self:
+        """From a column with no missing value."""
+        if task == "regression":
+            if positive is not None:
+                raise InputError("a regression has no positive class.", field="positive")
+            return cls(modest_numbers(column), [])
+        values, classes = codes(column)
+        _check_classes(column, classes)
+        return cls(values, classes, _positive_place(classes, positive, metrics))
+
+
+def modest_numbers(column: pl.Series) -> Floats:
+    """The column's numbers, unless their squares would overflow."""
+    values = numbers(column)
+    if (huge := np.abs(values) > _LARGEST).any():
+        raise InputError(
+            f"Column {column.name!r} holds {values[huge][0]:g}, and models take numbers up to "
+            f"{_LARGEST:g}. Rescale it with `prepare.derive`."
+        )
+    return values
+
+
+def _check_classes(column: pl.Series, classes: list[Level]) -> None:
+    if len(classes) < 2:
+        raise InputError(f"column {column.name!r} has only one class to predict.", field="target")
+    if len(classes) > MAX_CLASSES:
+        raise LimitError(
+            f"column {column.name!r} has {len(classes):,} classes, and the limit is {MAX_CLASSES}. "
+            "If it holds amounts, use models and metrics for numbers.",
+            field="target",
+        )
+    if any(isinstance(each, float) and not each.is_integer() for each in classes[2:]):
+        raise InputError(
+            f"column {column.name!r} holds fractions, not classes. Use models and metrics for "
+            "numbers, or make classes with `prepare.derive`.",
+            field="target",
+        )
+
+
+def _positive_place(classes: list[Level], positive: Cell | None, metrics: Sequence[Metric]) -> int:
+    shown = " and ".join(map(repr, classes[:2]))
+    if positive is None:
+        needy = [metric for metric in metrics if metric.needs_positive]
+        if needy and len(classes) == 2 and classes != [0, 1]:
+            raise InputError(
+                f"{needy[0].key} depends on which class is positive. Choose between {shown}.",
+                field="positive",
+            )
+        return 1
+    if len(classes) > 2:
+        raise InputError(
+            f"this is for two classes, and the target has {len(classes)}. Leave it out to average "
+            "over the classes, or derive a target that is true for one.",
+            field="positive",
+        )
+    for place, level in enumerate(classes):
+        if level == positive or str(level) == str(positive):
+            return place
+    raise InputError(f"{positive!r} is not a class. The classes are {shown}.", field="positive")
 
 
 @dataclass(frozen=True)
@@ -49,11 +188,11 @@ def used_rows(
 
 def problem_of(
     table: pl.DataFrame, features: Sequence[str], target: Target, units: Units | None = None
-) -> Problem:
+) -> LearningProblem:
     """By default the rows are independent, and stratified by class."""
     units = units or Units(table.height, strata=target.values if target.classes else None)
     found = read_features(table, features)
-    return Problem(found, target.values, units, len(target.classes), target.positive)
+    return LearningProblem(found, target.values, units, len(target.classes), target.positive)
 
 
 def _past_warm_up(table: pl.DataFrame, prepare: Prepare, features: Sequence[str]) -> Bools:
@@ -69,3 +208,106 @@ def _past_warm_up(table: pl.DataFrame, prepare: Prepare, features: Sequence[str]
         np.minimum.at(firsts, series[known], known)
         past &= np.arange(table.height) >= firsts[series]
     return past
+
+
+def read_features(table: pl.DataFrame, names: Sequence[str]) -> Features:
+    """Text is a category, with "missing" as one more level. Dates are days since 1970."""
+    columns, levels = np.empty((len(names), table.height)), np.zeros(len(names), dtype=np.int64)
+    for place, column in enumerate(map(table.get_column, names)):
+        columns[place], levels[place] = _as_numbers(column)
+    features = Features(columns, levels, lambda rows: select(table, names)[rows])
+    for name in compress(names, features.incomplete):
+        modest_numbers(table.get_column(name))
+    return features
+
+
+def _as_numbers(column: pl.Series) -> tuple[Array, int]:
+    """The column's numbers or codes, and its count of levels."""
+    if column.dtype.is_numeric():
+        return column.to_numpy(), 0
+    column = column.alias("values")  # Polars would read a name such as `^a$` as a pattern.
+    if column.dtype == pl.String:
+        places, found = codes(column)
+        return np.where(places < 0, len(found), places), len(found) + column.has_nulls()
+    return numbers(column.dt.epoch("ms") / 86_400_000 if column.dtype.is_temporal() else column), 0
+
+
+@dataclass(frozen=True)
+class Copies:
+    """Repeated rows, which would let a model be tested on what it was trained on."""
+
+    surplus: int
+    """The rows that repeat an earlier one, target and all."""
+    groups: Ints | None
+    """The rows with the same features; or None if these may be the cells of a small design."""
+
+    @classmethod
+    def of(cls, table: pl.DataFrame, features: Sequence[str], target: Target) -> Self | None:
+        """None if chance could explain whatever rows repeat."""
+        if not _may_repeat(table, features):
+            return None
+        if not (surplus := _surplus_copies(problem_of(table, features, target))):
+            return None
+        columns = [table.get_column(name) for name in features]
+        groups = joint_codes(columns, table.height)
+        sizes = np.bincount(groups)
+        by_chance = np.prod([_tie_rate(joint_codes([each], table.height)) for each in columns])
+        rich = sizes.size >= table.height / 10 or _tie_rate(groups) > 5 * by_chance
+        return cls(surplus, groups if rich and sizes.size >= _LEAST_DISTINCT else None)
+
+    def notice(self, field: str, *, kept_together: bool) -> Notice:
+        found = f"{self.surplus:,} rows are copies of others, too many for chance"
+        return Notice(
+            code="duplicate_rows",
+            message=f"{found}, so rows with the same features were kept together. If each is an "
+            "observation of its own, set `independent` to true."
+            if kept_together
+            else f"{found}. Copies on both sides of a split make scores too good: keep them "
+            f"together with `{field}`.",
+        )
+
+
+def _may_repeat(table: pl.DataFrame, features: Sequence[str]) -> bool:
+    """If one row in a hundred is a copy, a sample of 50·√n rows holds 25 pairs on average."""
+    rows = np.arange(table.height)
+    if (size := round(50 * table.height**0.5)) < table.height:
+        rows = stream(0, "copies").choice(table.height, size, replace=False, shuffle=False)
+    return all(count_distinct(table.get_column(name), rows) < rows.size for name in features[:20])
+
+
+def _tie_rate(codes: Ints) -> float:
+    sizes = np.bincount(codes)
+    return float(sizes @ (sizes - 1) / (codes.size * (codes.size - 1)))
+
+
+def _surplus_copies(problem: LearningProblem) -> int:
+    """The rows that repeat an earlier one, or 0 if chance could explain them.
+
+    Rows that share their features by chance often differ in their target. Copies never do.
+    """
+    columns, target = problem.features.columns, problem.target
+    hashes = np.zeros(target.size, dtype=np.uint64)
+    for column in columns:
+        hashes = _mixed(hashes, column)
+    alike, copies = _surplus(hashes), _mixed(hashes, target.astype(float))
+    surplus = _surplus(copies)
+    if surplus < max(3, target.size // 100) or target.size - alike < 8:
+        return 0
+    by_chance = _pairs(target) / (target.size * (target.size - 1))
+    agreement = _pairs(copies) / _pairs(hashes)
+    return surplus if 1 - agreement <= (1 - by_chance) / 5 and by_chance**surplus < 1e-3 else 0
+
+
+def _mixed(hashes: Array, column: Array) -> Array:
+    mixed = (hashes ^ column.view(np.uint64)) * _MIXER
+    return np.asarray((mixed ^ (mixed >> np.uint64(32))) * _MIXER)
+
+
+def _surplus(values: Array) -> int:
+    ordered = np.sort(values)
+    return int(np.count_nonzero(ordered[1:] == ordered[:-1]))
+
+
+def _pairs(values: Array) -> int:
+    counts = np.unique(values, return_counts=True)[1]
+    return int(counts @ (counts - 1))

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from restrap.analysis.modelling.row_names import identifiers
+from restrap.analysis.modelling.features import identifiers
 from restrap.analysis.modelling.timeline import ranks_of
 from restrap.analysis.specs import Prepare, listed
 from restrap.analysis.structure import (
@@ -26,6 +26,7 @@ from restrap.analysis.structure import (
     is_whole,
     least_units,
     persistence,
+    unit_codes,
     without_outliers,
     words_of,
 )
@@ -46,7 +47,7 @@ _LARGEST = 1e100
 
 
 @dataclass(frozen=True)
-class Dependence:
+class RowStructure:
     """How rows hang together: by a `group`, or along a `time`, where [] is the rows' order."""
 
     group: str | None = None
@@ -67,7 +68,7 @@ class _Link:
     dated: bool = False
 
 
-class Rows:
+class TargetRows:
     """The rows of a prepared table that have a target."""
 
     def __init__(self, table: pl.DataFrame, target: str, *, classes: bool) -> None:
@@ -82,7 +83,7 @@ class Rows:
         named: Collection[str] = (),
         taken: Collection[str] = (),
         groups_first: bool = False,
-    ) -> Dependence | None:
+    ) -> RowStructure | None:
         """None if the rows seem independent.
 
         A label that the spec has `named` as a feature is thereby no group. Columns that are `taken`
@@ -94,11 +95,11 @@ class Rows:
         group = self._group({*skipped, *prepare.derive}, named)
         time = None if group and groups_first else self._time(skipped, prepare)
         if time and (group is None or _outweighs(time, group)):
-            return Dependence(time=time.names, gap=self.gap(time.codes, found=True))
+            return RowStructure(time=time.names, gap=self.gap(time.codes, found=True))
         if group:
-            return Dependence(group=group.names[0])
+            return RowStructure(group=group.names[0])
         if not prepare.per and self._runs_in_order(features):
-            return Dependence(time=[], gap=self.gap(np.arange(self._table.height), found=True))
+            return RowStructure(time=[], gap=self.gap(np.arange(self._table.height), found=True))
         return None
 
     def gap(self, ranks: Ints, *, found: bool = False) -> int:
@@ -133,7 +134,7 @@ class Rows:
         for name in grouping_columns(self._table, skipped)[:_MOST_CANDIDATES]:
             if name in features and _is_label(self._table.get_column(name)):
                 continue
-            groups = group_codes(self._table.get_column(name))
+            groups = unit_codes(self._table.get_column(name))
             sizes = np.bincount(groups)
             z = max((clustering(line, groups)[0] for line in self._lines), default=0)
             named = least_units(name)
@@ -209,16 +210,7 @@ class Rows:
         return wandering >= max(len(values) / 3, 1) and not any(map(_is_sorted_in_blocks, values))
 
 
-def group_codes(column: pl.Series) -> Ints:
-    """Each row's group. A row with no value is a group of its own."""
-    groups = joint_codes([column], len(column))
-    if column.has_nulls():
-        missing = groups == 0
-        groups = np.where(missing, groups.max() + np.cumsum(missing), groups) - 1
-    return groups
-
-
-def set_aside(table: pl.DataFrame, found: Dependence, features: list[str]) -> list[str]:
+def set_aside(table: pl.DataFrame, found: RowStructure, features: list[str]) -> list[str]:
     """The default features, less the labels and dates that now arrange the rows.
 
     Measurements and years stay, and so does a column that is the only feature.
@@ -228,7 +220,7 @@ def set_aside(table: pl.DataFrame, found: Dependence, features: list[str]) -> li
     return [name for name in features if name not in labels] or features
 
 
-def dependence_notice(found: Dependence, field: str) -> Notice:
+def dependence_notice(found: RowStructure, field: str) -> Notice:
     """What was done about rows that hang together. `field` is the one that holds it."""
     advice = f"If that is wrong, give `{field}`, or set `independent` to true."
     if found.group is not None:
@@ -245,7 +237,7 @@ def dependence_notice(found: Dependence, field: str) -> Notice:
     )
 
 
-def described(found: Dependence) -> str:
+def described(found: RowStructure) -> str:
     if found.group is not None:
         return f"Rows that share a value of {found.group!r} hang together"
     along = " and ".join(map(repr, found.time or ())) or "the order in which they stand"
@@ -253,7 +245,7 @@ def described(found: Dependence) -> str:
 
 
 @contextmanager
-def explaining(found: Dependence | None) -> Iterator[None]:
+def explaining(found: RowStructure | None) -> Iterator[None]:
     """A refusal that comes of what the table showed says so, and how to overrule it."""
     try:
         yield

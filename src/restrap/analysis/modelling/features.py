@@ -1,21 +1,51 @@
-"""Chooses a table's features, and reads them."""
+"""Chooses a table's features, without the columns that would give the target away.
 
-from collections.abc import Iterator, Sequence
-from itertools import compress
+Those are the columns made from the target or from the future, and those that only name or number
+the rows, since tables are often sorted.
+"""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 import polars as pl
 
-from restrap.analysis.modelling.leaks import giving_away, unsafe_columns
-from restrap.analysis.modelling.target import modest_numbers
 from restrap.analysis.specs import Prepare
-from restrap.core.arrays import Array
-from restrap.core.models.candidates import MAX_LEVELS, Shape
-from restrap.core.models.problem import Features
+from restrap.analysis.structure import is_time_name, is_whole, least_units, words_of
+from restrap.core.arrays import Floats
+from restrap.core.models.problem import MAX_LEVELS, Shape
 from restrap.errors import InputError
+from restrap.formula.rows import shift_steps
+from restrap.formula.syntax import Call, Name, Node, parse
 from restrap.records import Notice
-from restrap.tables.columns import codes, numbers
 from restrap.tables.outline import Outline
+
+# For each of the table's own columns that a column is made from, the latest row that it reads,
+# counted from the present one.
+Latest = Mapping[str, int]
+_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|index|idx|key|row)|.*[a-z](Id|ID)")
+# What pandas, R and others call an index that they save, with the marks of a second saving.
+_INDEX_NAME = re.compile(
+    r"(?i)(unnamed[\W_]*0|__index_level_\d+__|__null_dask_index__|\.\.\.1"
+    r"|\.?row[\W_]?(names?|num(ber)?|no|nr|id|index|idx)|)([._]\d+|_[xy])*"
+)
+# What an index may be called, but a measurement too.
+_PLAIN_NAME = re.compile(
+    r"(X|(?i:x\d|v\d|[cfh]\d|_c\d|\.\.\.|col|column|var|field|level_|unnamed|_duplicated))"
+    r"[\W_]*\d*([._]\d+|_[xy])*"
+)
+_SERIAL_WORDS = frozenset(
+    """no nr num number serial sno srno obs observation case record seq sequence line entry row
+    index idx""".split()  # noqa: SIM905
+)
+# Measurements that may well go up one by one.
+_STEP_WORDS = frozenset(
+    """t age days weeks months years hour hours minute minutes seconds trend dose rank ranking size
+    height weight length depth distance temp temperature count score points grade price
+    amount percent""".split()  # noqa: SIM905
+)
+_FEW_VALUES = 20
+_HEAD = 500
 
 
 def features_of(
@@ -63,17 +93,6 @@ def feature_notices(
             yield Notice(code="levels_pooled", message=message)
 
 
-def read_features(table: pl.DataFrame, names: Sequence[str]) -> Features:
-    """Text is a category, with "missing" as one more level. Dates are days since 1970."""
-    columns, levels = np.empty((len(names), table.height)), np.zeros(len(names), dtype=np.int64)
-    for place, column in enumerate(map(table.get_column, names)):
-        columns[place], levels[place] = _as_numbers(column)
-    features = Features(columns, levels)
-    for name in compress(names, features.incomplete):
-        modest_numbers(table.get_column(name))
-    return features
-
-
 def shape_of(outline: Outline, names: Sequence[str]) -> Shape:
     """What these features will make. Without the rows at hand, the least that they could."""
     texts = [name for name in names if outline.types[name] == "text"]
@@ -85,17 +104,6 @@ def shape_of(outline: Outline, names: Sequence[str]) -> Shape:
     indicators = gaps + sum(min(count, MAX_LEVELS + 1) for count in levels)
     pooled = max(levels, default=0) > MAX_LEVELS
     return Shape(outline.rows, len(names), len(numeric), indicators, gaps > 0, pooled)
-
-
-def _as_numbers(column: pl.Series) -> tuple[Array, int]:
-    """The column's numbers or codes, and its count of levels."""
-    if column.dtype.is_numeric():
-        return column.to_numpy(), 0
-    column = column.alias("values")  # Polars would read a name such as `^a$` as a pattern.
-    if column.dtype == pl.String:
-        places, found = codes(column)
-        return np.where(places < 0, len(found), places), len(found) + column.has_nulls()
-    return numbers(column.dt.epoch("ms") / 86_400_000 if column.dtype.is_temporal() else column), 0
 
 
 def _check(outline: Outline, prepare: Prepare, target: str, features: list[str]) -> None:
@@ -112,3 +120,160 @@ def _check(outline: Outline, prepare: Prepare, target: str, features: list[str])
                 "be too good. Leave it out, or use its `lag`.",
                 field="features",
             )
+
+
+def giving_away(prepare: Prepare, target: str, names: Sequence[str]) -> set[str]:
+    """Those of these columns that read everything that the target is made of, as late or later."""
+    latest = _latest_reads(prepare)
+    aim = latest.get(target, {target: 0})
+
+    def tells(own: Latest) -> bool:
+        return all(own.get(source, -np.inf) >= step for source, step in aim.items())
+
+    return {name for name in names if aim and tells(latest.get(name, {name: 0}))}
+
+
+def unsafe_columns(
+    outline: Outline, prepare: Prepare, target: str, roles: Sequence[str]
+) -> dict[str, tuple[str, str]]:
+    """The columns that are unsafe as features, each with a warning's code and the reason."""
+    latest = _latest_reads(prepare)
+    aim, found = latest.get(target, {target: 0}), {}
+    others = [name for name in outline.types if name != target and name not in roles]
+    naming = set() if outline.table is None else identifiers(outline.table, others)
+    for name in others:
+        own = latest.get(name, {name: 0})
+        if any(step >= aim.get(source, np.inf) for source, step in own.items()):
+            found[name] = ("leaky_column", "holds values that the target is made of")
+        elif max(own.values(), default=0) > 0:
+            found[name] = ("leaky_column", "looks ahead in time")
+        elif name in naming:
+            found[name] = ("identifier_column", "looks like an identifier or a row number")
+    return found
+
+
+def _latest_reads(prepare: Prepare) -> dict[str, Latest]:
+    known: dict[str, Latest] = {}
+    for name, formula in prepare.derive.items():
+        known[name] = _latest(parse(formula, f"prepare.derive.{name}"), known)
+    return known
+
+
+def _latest(node: Node, known: Mapping[str, Latest]) -> Latest:
+    if isinstance(node, Name):
+        return known.get(node.name, {node.name: 0})
+    found: dict[str, int] = {}
+    if isinstance(node, Call):
+        sign = {"lag": -1, "lead": 1}.get(node.name)
+        shift = sign * shift_steps(node) if sign else 0
+        for argument in node.arguments:
+            for source, step in _latest(argument, known).items():
+                found[source] = max(step + shift, found.get(source, step + shift))
+    return found
+
+
+def identifiers(table: pl.DataFrame, names: Sequence[str]) -> set[str]:
+    """Those of these columns that are identifiers, going by their names and their values.
+
+    A counter with an ordinary name is spared if nothing else is left, or if it is the x of a y.
+    """
+    known, found, counters = set(table.columns), set(), set()
+    for name in names:
+        column = table.get_column(name)
+        if _may_name_rows(column) or _INDEX_NAME.fullmatch(name[-100:]):
+            column = column.alias("")
+            if _is_named(name[-100:], column, known):
+                found.add(name)
+            elif _counts_rows(name, column):
+                counters.add(name)
+    if "y" in known:
+        counters.discard("x")
+    return found if len(found | counters) == len(names) else found | counters
+
+
+def _is_named(name: str, column: pl.Series, known: Collection[str]) -> bool:
+    """Whether the column's name, or its being text, makes it an identifier with these values."""
+    rows = len(column)
+    if column.dtype == pl.String:
+        distinct = column.n_unique()
+        named = _ID_NAME.fullmatch(name) or _INDEX_NAME.fullmatch(name)
+        return distinct == rows or (distinct > _FEW_VALUES and (bool(named) or distinct > rows / 2))
+    if not column.dtype.is_numeric():
+        return False
+    if _INDEX_NAME.fullmatch(name):
+        return True
+    # A reader gives these names to first columns that have none.
+    blank = name in ("column_1", "column_2", "level_0") and not _has_siblings(name, known)
+    if blank or _ID_NAME.fullmatch(name):
+        distinct = column.n_unique()
+        many = distinct == rows or distinct > _FEW_VALUES
+        return is_whole(column) and (many or _is_index(column, shortest_run=5))
+    if _PLAIN_NAME.fullmatch(name):
+        if _has_siblings(name, known):
+            return _starts_distinct(column) and _is_stacked(column)
+        return _is_index(column)
+    if least_units(name) or not _SERIAL_WORDS.isdisjoint(words_of(name)[-1:]):
+        return rows > _FEW_VALUES and is_whole(column) and column.n_unique() == rows
+    return False
+
+
+def _may_name_rows(column: pl.Series) -> bool:
+    """One value rules out most measurements, which keeps a wide table quick."""
+    first = column[0] if len(column) else None
+    return not isinstance(first, float) or first.is_integer()
+
+
+def _has_siblings(name: str, known: Collection[str]) -> bool:
+    """Whether the name is one of a family, such as V1, V2, V3, or X and Y."""
+    stem = name.rstrip("0123456789")
+    if stem == name:
+        return name == "X" and "Y" in known
+    kin = sum(f"{stem}{number}" in known for number in range(5))
+    return kin >= min(3 if stem in ("column_", "level_", "X.") else 2, len(known))
+
+
+def _is_index(column: pl.Series, shortest_run: int = _FEW_VALUES) -> bool:
+    """Whether numbers may be an index: as it was made, or filtered, shuffled or stacked."""
+    values = column.drop_nulls().cast(pl.Float64).to_numpy()
+    if values.size < 5 or values.min() < 0 or not is_whole(column):
+        return False
+    steps = np.diff(values)
+    if steps.all() and np.count_nonzero(steps < 0) < values.size / shortest_run:
+        return True
+    distinct = np.unique(values).size
+    complete = values.max() <= distinct and distinct > values.size / 5
+    return distinct > _FEW_VALUES and (distinct == values.size or bool(complete))
+
+
+def _starts_distinct(column: pl.Series) -> bool:
+    """A few values rule out most counts and codes."""
+    first = [each for each in column.slice(0, 16).to_list() if each is not None]
+    return len(set(first)) == len(first)
+
+
+def _head(column: pl.Series) -> Floats:
+    return column.slice(0, _HEAD).to_numpy().astype(float).clip(-1e100, 1e100)
+
+
+def _is_stacked(column: pl.Series) -> bool:
+    """Whether numbers count up by one in long runs, as an index does after `concat`."""
+    steps = np.diff(_head(column))
+    return steps.size >= _FEW_VALUES and bool(np.mean(steps == 1) >= 0.95)
+
+
+def _counts_rows(name: str, column: pl.Series) -> bool:
+    """Whether whole numbers never tie, though they lie so close that measurements would.
+
+    That holds for row numbers however they were sorted, shuffled or thinned.
+    """
+    if len(column) < _FEW_VALUES or not column.dtype.is_numeric() or not _starts_distinct(column):
+        return False
+    if not np.diff(np.sort(_head(column))).all() or column.count() < _FEW_VALUES:
+        return False
+    if is_time_name(name) or not _STEP_WORDS.isdisjoint(words_of(name)):
+        return False
+    values = np.sort(column.drop_nulls().cast(pl.Float64).to_numpy())
+    if not is_whole(column) or values[0] < 0 or (steps := np.diff(values)).min() != 1:
+        return False
+    expected_ties = values.size**2 / (2 * steps.sum())
+    return bool(expected_ties > 7 and not 1700 < values[0] < values[-1] < 2100)

@@ -18,9 +18,9 @@ from restrap.analysis.modelling.models import (
     Rounds,
     Settings,
     Several,
-    reads_probabilities,
 )
-from restrap.core.models.candidates import INNER_FOLDS, Candidate, Cost
+from restrap.core.aggregates.definition import Metric
+from restrap.core.models.learner import INNER_FOLDS, BuiltIn, Candidate, Cost, Learner, SvmLearner
 
 # ruff: noqa: RUF012
 
@@ -40,8 +40,8 @@ _EPSILON = 0.1
 class KnnModel(ModelSpec):
     """The nearest training rows' mean, or their vote."""
 
-    regressor = "sklearn.neighbors.KNeighborsRegressor"
-    classifier = "sklearn.neighbors.KNeighborsClassifier"
+    regressor = BuiltIn("sklearn.neighbors.KNeighborsRegressor")
+    classifier = BuiltIn("sklearn.neighbors.KNeighborsClassifier")
     cost = Cost(2e-3, 1e-7, 2e-11)
     rank = 5
     flexibility = {"n_neighbors": -1}
@@ -69,7 +69,6 @@ class _TreesModel(ModelSpec):
 
 
 class _GrownModel(_TreesModel):
-    single_precision = True
     flexibility = {"max_depth": 1, "max_leaf_nodes": 1, "min_samples_leaf": -1, "ccp_alpha": -1}
 
     criterion: Criterion | Several[Criterion] | None = None
@@ -85,10 +84,10 @@ class _GrownModel(_TreesModel):
     ccp_alpha: Penalty | Several[Penalty] = 0.0
     """The cost of a leaf, for pruning."""
 
-    def arguments(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Settings:
+    def arguments(self, settings: Settings, classify: bool) -> Settings:
         if settings["max_features"] == "auto":
             settings = {**settings, "max_features": "sqrt" if classify else None}
-        return super().arguments(settings, classify, metrics)
+        return super().arguments(settings, classify)
 
     def unusable(self, classify: bool) -> dict[str, str]:
         criteria = filter(None, self.choices()["criterion"])
@@ -100,8 +99,8 @@ class _GrownModel(_TreesModel):
 class TreeModel(_GrownModel):
     """One decision tree."""
 
-    regressor = "sklearn.tree.DecisionTreeRegressor"
-    classifier = "sklearn.tree.DecisionTreeClassifier"
+    regressor = BuiltIn("sklearn.tree.DecisionTreeRegressor", single_precision=True)
+    classifier = BuiltIn("sklearn.tree.DecisionTreeClassifier", single_precision=True)
     cost = Cost(2e-3, 1e-6)
     rank = 3
 
@@ -112,8 +111,8 @@ class TreeModel(_GrownModel):
 class RandomForestModel(_GrownModel):
     """The average of many trees, each grown on a bootstrap sample."""
 
-    regressor = "sklearn.ensemble.RandomForestRegressor"
-    classifier = "sklearn.ensemble.RandomForestClassifier"
+    regressor = BuiltIn("sklearn.ensemble.RandomForestRegressor", single_precision=True)
+    classifier = BuiltIn("sklearn.ensemble.RandomForestClassifier", single_precision=True)
     rank = 7
     flexibility = {**_GrownModel.flexibility, "n_estimators": 1}
 
@@ -132,8 +131,8 @@ class RandomForestModel(_GrownModel):
 class GradientBoostingModel(_TreesModel):
     """Boosted trees, on binned features."""
 
-    regressor = "sklearn.ensemble.HistGradientBoostingRegressor"
-    classifier = "sklearn.ensemble.HistGradientBoostingClassifier"
+    regressor = BuiltIn("sklearn.ensemble.HistGradientBoostingRegressor")
+    classifier = BuiltIn("sklearn.ensemble.HistGradientBoostingClassifier")
     rank = 8
     flexibility = {"max_depth": 1, "max_leaf_nodes": 1, "max_iter": 1}
 
@@ -158,10 +157,10 @@ class GradientBoostingModel(_TreesModel):
             raise ValueError("give `max_iter` or `n_estimators`, not both.")
         return self
 
-    def arguments(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Settings:
+    def arguments(self, settings: Settings, classify: bool) -> Settings:
         renamed = {**settings, "max_iter": _rounds(settings), "n_estimators": None}
         # Past 10,000 rows it would stop by a random holdout that splits up groups, time and copies.
-        return {**super().arguments(renamed, classify, metrics), "early_stopping": False}
+        return {**super().arguments(renamed, classify), "early_stopping": False}
 
     def cost_of(self, settings: Settings) -> Cost:
         return Cost(1e-3 * _rounds(settings), 1e-8 * _rounds(settings))
@@ -170,8 +169,8 @@ class GradientBoostingModel(_TreesModel):
 class SvmModel(ModelSpec):
     """A support vector machine."""
 
-    regressor = "sklearn.svm.SVR"
-    classifier = "restrap.core.models.margins.SupportVectors"
+    regressor = BuiltIn("sklearn.svm.SVR")
+    classifier = SvmLearner()
     cost = Cost(2e-3, 1e-7, 2e-9)
     rank = 6
     flexibility = {"C": 1}
@@ -192,32 +191,36 @@ class SvmModel(ModelSpec):
     class_weight: Literal["balanced"] | None = None
     """For classes: weight the rows so that every class counts alike."""
 
-    def arguments(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Settings:
-        given = dict(super().arguments(settings, classify, metrics))
-        if classify:
-            del given["epsilon"]
-            given["probability"] = reads_probabilities(metrics)
-        return given
+    def learner(self, settings: Settings, classify: bool, metrics: Sequence[Metric]) -> Learner:
+        if not classify:
+            return super().learner(settings, classify, metrics)
+        params = dict(self.arguments(settings, classify))
+        del params["epsilon"]
+        if not any(metric.reads == "probability" for metric in metrics):
+            return SvmLearner(params=params, gives="scores", cost=self.cost)
+        calibrating = Cost(*(INNER_FOLDS * each for each in astuple(self.cost)))
+        return SvmLearner(params={**params, "probability": True}, cost=calibrating)
 
     def unusable(self, classify: bool) -> dict[str, str]:
         if classify:
             return {} if self.epsilon == _EPSILON else {"epsilon": _misfit(classify)}
         return {"class_weight": _misfit(classify)} if self.class_weight else {}
 
-    def candidate(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Candidate:
+    def candidate(self, settings: Settings, classify: bool, metrics: Sequence[Metric]) -> Candidate:
         poly = settings["kernel"] == "poly"
         degree = settings["degree"] or (3 if poly else 1)
         made = super().candidate({**settings, "degree": degree}, classify, metrics)
-        if made.params.get("probability"):
-            made = replace(made, cost=Cost(*(INNER_FOLDS * each for each in astuple(made.cost))))
-        return replace(made, degree=1, params={**made.params, "degree": degree}) if poly else made
+        if not poly:
+            return made
+        learner = replace(made.learner, params={**made.learner.params, "degree": degree})
+        return replace(made, degree=1, learner=learner)
 
 
 class MlpModel(ModelSpec):
     """A neural network of dense layers."""
 
-    regressor = "sklearn.neural_network.MLPRegressor"
-    classifier = "sklearn.neural_network.MLPClassifier"
+    regressor = BuiltIn("sklearn.neural_network.MLPRegressor")
+    classifier = BuiltIn("sklearn.neural_network.MLPClassifier")
     rank = 9
     flexibility = {"hidden_layer_sizes": 1, "alpha": -1}
 

@@ -23,7 +23,16 @@ from restrap.analysis.modelling.models import (
     Several,
     Share,
 )
-from restrap.core.models.candidates import LEAST_SQUARES, LOGISTIC, MEAN, PRIOR, Cost
+from restrap.core.aggregates.definition import Metric
+from restrap.core.models.learner import (
+    MEAN,
+    PRIOR,
+    BuiltIn,
+    Cost,
+    Learner,
+    LogisticLearner,
+    RidgeLearner,
+)
 
 # ruff: noqa: RUF012
 
@@ -44,20 +53,17 @@ class BaselineModel(ModelSpec):
 class LinearModel(ModelSpec):
     """Least squares."""
 
-    regressor = LEAST_SQUARES
+    regressor = RidgeLearner()
     rank = 2
 
     type: Literal["linear"] = "linear"
     """The kind of model."""
 
-    def arguments(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Settings:
-        return {"penalty": 0.0}
-
 
 class RidgeModel(ModelSpec):
     """Least squares with a penalty on the squared coefficients."""
 
-    regressor = LEAST_SQUARES
+    regressor = RidgeLearner()
     rank = 2
     flexibility = {"alpha": -1}
 
@@ -65,9 +71,6 @@ class RidgeModel(ModelSpec):
     """The kind of model."""
     alpha: Penalty | Several[Penalty] = 1.0
     """The penalty's weight."""
-
-    def arguments(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Settings:
-        return {"penalty": settings["alpha"]}
 
 
 class _SparseModel(ModelSpec):
@@ -82,14 +85,14 @@ class _SparseModel(ModelSpec):
     tol: Positive = 1e-4
     """The duality gap at which to stop."""
 
-    def arguments(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Settings:
+    def arguments(self, settings: Settings, classify: bool) -> Settings:
         return {**settings, "alpha": settings["alpha"] or 1.0}
 
 
 class LassoModel(_SparseModel):
     """Least squares with a penalty on the absolute coefficients, which sets some to 0."""
 
-    regressor = "sklearn.linear_model.Lasso"
+    regressor = BuiltIn("sklearn.linear_model.Lasso")
 
     type: Literal["lasso"] = "lasso"
     """The kind of model."""
@@ -98,7 +101,7 @@ class LassoModel(_SparseModel):
 class ElasticNetModel(_SparseModel):
     """Least squares with both penalties."""
 
-    regressor = "sklearn.linear_model.ElasticNet"
+    regressor = BuiltIn("sklearn.linear_model.ElasticNet")
 
     type: Literal["elastic_net"] = "elastic_net"
     """The kind of model."""
@@ -109,7 +112,7 @@ class ElasticNetModel(_SparseModel):
 class LogisticModel(ModelSpec):
     """Logistic regression; multinomial for more than two classes."""
 
-    classifier = LOGISTIC
+    classifier = LogisticLearner()
     cost = Cost(2e-3, 2e-7)
     rank = 2
     flexibility = {"C": 1}
@@ -125,17 +128,18 @@ class LogisticModel(ModelSpec):
     max_iter: Count = 2000
     """The most passes, with `l1_ratio` or `class_weight`. Other fits run until they converge."""
 
-    def estimator(self, settings: Settings, classify: bool) -> str | None:
-        if classify and (settings["class_weight"] or (settings["l1_ratio"] and settings["C"])):
-            return "sklearn.linear_model.LogisticRegression"
-        return super().estimator(settings, classify)
-
-    def arguments(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Settings:
-        if self.estimator(settings, classify) == LOGISTIC:
-            return {"penalty": 1 / settings["C"] if settings["C"] else 0.0}
+    def learner(self, settings: Settings, classify: bool, metrics: Sequence[Metric]) -> Learner:
+        strength = settings["C"]
+        if not (settings["class_weight"] or (settings["l1_ratio"] and strength)):
+            penalty = 1 / strength if strength else 0.0
+            return LogisticLearner(params={"penalty": penalty}, cost=self.cost)
         solver = "saga" if settings["l1_ratio"] else "lbfgs"
-        given = super().arguments(settings, classify, metrics)
-        return {**given, "C": settings["C"] or float("inf"), "solver": solver}
+        params = {
+            **self.arguments(settings, classify),
+            "C": strength or float("inf"),
+            "solver": solver,
+        }
+        return BuiltIn("sklearn.linear_model.LogisticRegression", params=params, cost=self.cost)
 
     def unusable(self, classify: bool) -> dict[str, str]:
         choices = self.choices()
@@ -147,7 +151,7 @@ class LogisticModel(ModelSpec):
 class LdaModel(ModelSpec):
     """Linear discriminant analysis."""
 
-    classifier = "sklearn.discriminant_analysis.LinearDiscriminantAnalysis"
+    classifier = BuiltIn("sklearn.discriminant_analysis.LinearDiscriminantAnalysis")
     cost = Cost(2e-3, 1e-7)
     rank = 2
 
@@ -156,14 +160,14 @@ class LdaModel(ModelSpec):
     shrinkage: Share | Literal["auto"] | Several[Share | Literal["auto"]] | None = None
     """How far to pull the covariance towards a sphere; `auto` is Ledoit and Wolf's choice."""
 
-    def arguments(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Settings:
+    def arguments(self, settings: Settings, classify: bool) -> Settings:
         return {**settings, "solver": "lsqr"} if settings["shrinkage"] else {}
 
 
 class PursuitRegressionModel(ModelSpec):
     """Projection pursuit regression: a sum of smooth curves, each along one direction."""
 
-    regressor = "restrap.core.pursuit.regression.PursuitRegressor"
+    regressor = BuiltIn("restrap.core.pursuit.regression.PursuitRegressor")
     cost = Cost(2e-2, 1e-5)
     rank = 4
     flexibility = {"terms": 1}
@@ -177,7 +181,7 @@ class PursuitRegressionModel(ModelSpec):
 class PursuitDiscriminantModel(ModelSpec):
     """The nearest class mean, in the projection that best separates the classes."""
 
-    classifier = "restrap.core.pursuit.discriminant.PursuitDiscriminant"
+    classifier = BuiltIn("restrap.core.pursuit.discriminant.PursuitDiscriminant")
     cost = Cost(2e-3, 1e-7)
     rank = 2
     flexibility = {"dimensions": 1}

@@ -10,8 +10,9 @@ from typing import Annotated, Any, ClassVar, TypeVar
 from pydantic import Field
 
 from restrap.analysis.specs import Options
-from restrap.core.aggregates.catalog import metric_named
-from restrap.core.models.candidates import Candidate, Cost
+from restrap.core.aggregates.definition import Metric
+from restrap.core.aggregates.metrics import accuracy
+from restrap.core.models.learner import Candidate, Cost, Learner
 from restrap.errors import InputError, LimitError
 
 MAX_CANDIDATES = 1000
@@ -37,10 +38,9 @@ class ModelSpec(Options):
 
     # A model type says how it is built in these class variables, and gives its parameters as
     # fields under scikit-learn's names.
-    regressor: ClassVar[str | None] = None
-    classifier: ClassVar[str | None] = None
+    regressor: ClassVar[Learner | None] = None
+    classifier: ClassVar[Learner | None] = None
     cost: ClassVar[Cost] = Cost()
-    single_precision: ClassVar[bool] = False
     rank: ClassVar[int]
     """Its place among the types, from simple to complex."""
     flexibility: ClassVar[Mapping[str, int]] = {}
@@ -59,7 +59,7 @@ class ModelSpec(Options):
     tune: bool = False
     """Choose among listed values inside each training set, by an inner cross-validation."""
 
-    def arguments(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Settings:
+    def arguments(self, settings: Settings, classify: bool) -> Settings:
         """What the estimator is given. None is passed on, unless it is the field's default."""
         fields = type(self).model_fields
         unset = {name for name, field in fields.items() if field.default is None}
@@ -73,8 +73,12 @@ class ModelSpec(Options):
         """The parameters given that could have no effect, each with the reason."""
         return {}
 
-    def estimator(self, settings: Settings, classify: bool) -> str | None:
-        return self.classifier if classify else self.regressor
+    def learner(self, settings: Settings, classify: bool, metrics: Sequence[Metric]) -> Learner:
+        blank = self.classifier if classify else self.regressor
+        assert blank is not None
+        return replace(
+            blank, params=self.arguments(settings, classify), cost=self.cost_of(settings)
+        )
 
     def cost_of(self, settings: Settings) -> Cost:
         return self.cost
@@ -89,27 +93,27 @@ class ModelSpec(Options):
         choices = self.choices()
         return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
 
-    def candidate(self, settings: Settings, classify: bool, metrics: Sequence[str]) -> Candidate:
+    def candidate(self, settings: Settings, classify: bool, metrics: Sequence[Metric]) -> Candidate:
         own = {name: value for name, value in settings.items() if name not in _SHAPING}
         varied = {name: values for name, values in self.choices().items() if len(values) > 1}
-        params = self.arguments(own, classify, metrics)
-        ordered, fitted = {"degree": 1, "select": 1, **self.flexibility}, {**settings, **params}
+        learner = self.learner(own, classify, metrics)
+        ordered, fitted = (
+            {"degree": 1, "select": 1, **self.flexibility},
+            {**settings, **learner.params},
+        )
         flexibility = (sign * _magnitude(fitted[name]) for name, sign in ordered.items())
         return Candidate(
             name=_named(self.name or self.type, settings, varied),
             type=self.type,
-            estimator=self.estimator(own, classify) or "",
-            params=params,
+            learner=learner,
             settings=settings,
             complexity=(self.rank, *flexibility),
-            cost=self.cost_of(own),
-            single_precision=self.single_precision,
             **{name: settings[name] for name in _SHAPING},
         )
 
 
 def candidates_of(
-    models: Sequence[ModelSpec], *, classify: bool, metrics: Sequence[str]
+    models: Sequence[ModelSpec], *, classify: bool, metrics: Sequence[Metric]
 ) -> list[Candidate]:
     """The models' candidates in order, each with its own name. Tuning goes by the first metric."""
     count = sum(prod(map(len, model.choices().values())) for model in models)
@@ -127,15 +131,10 @@ def candidates_of(
     return _told_apart(made)
 
 
-def reads_probabilities(metrics: Sequence[str]) -> bool:
-    return any(metric_named(metric).reads == "probability" for metric in metrics)
-
-
 def _expanded(
-    model: ModelSpec, classify: bool, metrics: Sequence[str], field: str
+    model: ModelSpec, classify: bool, metrics: Sequence[Metric], field: str
 ) -> list[Candidate]:
-    options = [model.candidate(settings, classify, metrics) for settings in model.grid()]
-    if not options[0].estimator:
+    if not (model.classifier if classify else model.regressor):
         does, instead = ("numbers", "logistic") if classify else ("classes", "linear")
         raise InputError(
             f"{model.type!r} predicts {does}, and this target is not taken as {does}. Use a model "
@@ -144,6 +143,15 @@ def _expanded(
         )
     for name, reason in model.unusable(classify).items():
         raise InputError(reason, field=f"{field}.{name}")
+    options = [model.candidate(settings, classify, metrics) for settings in model.grid()]
+    for metric in metrics:
+        if not all(each.learner.suits(metric) for each in options):
+            needed = "scores that rank the rows" if metric.of_ranks else "probabilities"
+            raise InputError(
+                f"{metric.key} needs {needed}, and {options[0].name!r} gives none. Choose a metric "
+                f"of labels, such as {accuracy.key}.",
+                field=field,
+            )
     if not model.tune:
         return options
     if not any(getattr(model, name) == values for name, values in model.choices().items()):

@@ -1,20 +1,20 @@
-"""How a spec asks for its rows to be split."""
+"""How a spec asks for its rows to be split, and the method of a split that names none."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import polars as pl
-from pydantic import Field
+from pydantic import BeforeValidator, Field, ValidationInfo
 
-from restrap.analysis.modelling.target import Target
+from restrap.analysis.modelling.dataset import Target
 from restrap.analysis.modelling.timeline import Timeline, time_columns
+from restrap.analysis.prepare import reach
 from restrap.analysis.specs import Column, Options, Prepare
-from restrap.core.aggregates.catalog import metric_named
+from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Ints
-from restrap.core.splits.folds import Units
-from restrap.core.splits.schemes import Forward, Holdout, KFold, LeaveOut, Predefined, Split
+from restrap.core.splits.folds import Forward, Holdout, KFold, LeaveOut, Predefined, Split, Units
 from restrap.errors import InputError
 from restrap.tables.columns import Level, codes
 from restrap.tables.outline import Outline
@@ -26,6 +26,16 @@ Times = Column | Annotated[list[Column], Field(max_length=10)]
 
 _USUAL_FOLDS = 10
 _USUAL_FOLDS_IN_TIME = 5
+_TELLING_FIELDS = {
+    "time": "time_series",
+    "window": "time_series",
+    "test_size": "time_series",
+    "gap": "time_series",
+    "test_fraction": "holdout",
+    "estimator": "bootstrap",
+    "resamples": "bootstrap",
+    "column": "predefined",
+}
 
 
 @dataclass(frozen=True)
@@ -35,7 +45,7 @@ class Splittable:
     table: pl.DataFrame
     prepare: Prepare
     target: Target
-    metrics: Sequence[str]
+    metrics: Sequence[Metric]
     ahead: int
     """How many rows ahead the target looks."""
     groups: Ints | None = None
@@ -128,7 +138,11 @@ class KFoldSplit(_GroupedSplit):
     def filled(self, rows: Splittable) -> Self:
         most, why = _most_folds(self.units(rows), rows)
         if self.folds is None and most >= 2:
-            steady = max(rows.table.height // 5, 2) if "r2" in rows.metrics else most
+            steady = (
+                max(rows.table.height // 5, 2)
+                if any(each.relative for each in rows.metrics)
+                else most
+            )
             return self.model_copy(update={"folds": min(_USUAL_FOLDS, most, steady)})
         if (self.folds or 2) > most:
             advice = f"Ask for {most} or fewer" if most >= 2 else "Get more rows"
@@ -301,17 +315,53 @@ def _most_folds(units: Units, rows: Splittable) -> tuple[int, str]:
     things, classes = "rows" if units.groups is None else "groups", rows.target.classes
     limits = [(units.count, f"there are {units.count} {things}")]
     for metric in rows.metrics:
-        if metric == "r2":
-            limits.append((units.size // 2, "r2 needs two rows in every fold"))
-        elif _needs_every_class(metric, len(classes)):
+        if metric.relative:
+            limits.append((units.size // 2, f"{metric.key} needs two rows in every fold"))
+        elif metric.needs_every_class(len(classes)):
             rarest = replace(units, strata=rows.target.values).rarest
             name = classes[int(np.bincount(rows.target.values).argmin())]
             which = f"class {name!r}" if units.groups is None else "one class"
-            why = f"{metric} needs every class in every fold, and {which} is in {rarest} {things}"
+            why = (
+                f"{metric.key} needs every class in every fold, and {which} is in {rarest} {things}"
+            )
             limits.append((rarest, why))
     return min(limits, key=lambda limit: limit[0])
 
 
-def _needs_every_class(metric: str, classes: int) -> bool:
-    by_class = metric_named(metric).needs_positive or metric in ("balanced_accuracy", "mcc")
-    return metric_named(metric).reads == "score" or (by_class and classes == 2)
+def reads_other_rows(prepare: Prepare, target: str, features: list[str] | None) -> bool:
+    """Whether the target or a possible feature has a lag or a lead, which rules out shuffling."""
+    return any(
+        each.back or each.ahead
+        for name, each in reach(prepare).items()
+        if features is None or name == target or name in features
+    )
+
+
+def shifts_target(prepare: Prepare, target: str, features: list[str]) -> bool:
+    """Whether lags or leads make the target, or read it, and so say when it is known."""
+    return any(
+        (each.back or each.ahead) and (name == target or target in each.sources)
+        for name, each in reach(prepare).items()
+        if name == target or name in features
+    )
+
+
+def is_open(split: SplitSpec) -> bool:
+    """Whether the split would shuffle single rows, having been told of no group and no time."""
+    return getattr(split, "group", "") is None
+
+
+def _with_method(split: Any, spec: ValidationInfo) -> Any:
+    if not isinstance(split, dict) or "method" in split:
+        return split
+    prepare, target = spec.data.get("prepare", Prepare()), spec.data.get("target", "")
+    try:
+        in_time = reads_other_rows(prepare, target, spec.data.get("features"))
+    except InputError:  # `prepare` is refused later, under its own name.
+        in_time = True
+    told = next((_TELLING_FIELDS[name] for name in split if name in _TELLING_FIELDS), "auto")
+    return {**split, "method": "time_series" if in_time else told}
+
+
+SplitField = Annotated[AnySplit | None, BeforeValidator(_with_method)]
+"""A spec's `split`, whose `method` may be left out. It comes after `target` and `features`."""

@@ -15,9 +15,8 @@ from restrap.analysis.pursuit.indicators import constant_columns
 from restrap.analysis.pursuit.model_specs import ModelFields, ModelOutput
 from restrap.analysis.pursuit.results import ROWS_SHOWN
 from restrap.core.arrays import Array, Floats, Ints
-from restrap.core.models.candidates import Preparation
-from restrap.core.models.encoding import Encoding, Indicators
-from restrap.core.models.problem import Problem
+from restrap.core.models.preparation import Encoding, OneHot, Preparation
+from restrap.core.models.problem import LearningProblem
 from restrap.kinds.cross_validation.analysis import CrossValidation
 from restrap.kinds.cross_validation.setting import Setting
 from restrap.kinds.cross_validation.spec import CrossValidationResult
@@ -95,7 +94,7 @@ class ModelAnalysis(Analysis[SpecT, list[Step] | None, list[Finding] | WholeFit]
         return CrossValidation(self.setting.spec, self.table, self._origin)
 
     @cached_property
-    def _problem(self) -> Problem:
+    def _problem(self) -> LearningProblem:
         rows = self.setting.rows
         return problem_of(rows.table, self.setting.features, rows.target)
 
@@ -122,7 +121,7 @@ class ModelAnalysis(Analysis[SpecT, list[Step] | None, list[Finding] | WholeFit]
             names[name] = None
         return list(names)
 
-    def _level_names(self, category: Indicators) -> list[str]:
+    def _level_names(self, category: OneHot) -> list[str]:
         feature = self.setting.features[category.feature]
         levels = codes(self.setting.rows.table.get_column(feature))[1]
         named = [*(f"{feature} = {level}" for level in levels), f"{feature} is missing"]

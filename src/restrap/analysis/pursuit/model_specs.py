@@ -4,9 +4,9 @@ from typing import ClassVar, Self
 
 from pydantic import Field
 
-from restrap.analysis.modelling.default_split import SplitField
+from restrap.analysis.modelling.dataset import Task
 from restrap.analysis.modelling.models import ModelSpec
-from restrap.analysis.modelling.target import Task
+from restrap.analysis.modelling.splits import SplitField
 from restrap.analysis.results import Result
 from restrap.analysis.specs import Column, MetricName, ResultT, Spec
 from restrap.kinds.cross_validation.records import ValidatedScore

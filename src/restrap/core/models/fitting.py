@@ -1,25 +1,169 @@
-"""Fits candidates and predicts held-out rows, by the quickest route that is exact."""
+"""Fits candidates to training rows, and predicts the rows held out."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 
-from restrap.core.aggregates.catalog import metric_named
+from restrap.core.aggregates.definition import Metric
+from restrap.core.aggregates.metrics import brier
 from restrap.core.arrays import Array, Bools, Floats, Ints
-from restrap.core.models.candidates import INNER_FOLDS, Candidate, Preparation
-from restrap.core.models.pipeline import FitError, Fitted, Training
-from restrap.core.models.problem import Prediction, Problem
-from restrap.core.models.scoring import as_loss, is_poolable, mean_defined, score_rows
-from restrap.core.models.shortcuts.catalog import Shortcuts
-from restrap.core.splits.folds import Folds
-from restrap.core.splits.schemes import inner_split
+from restrap.core.models.learner import INNER_FOLDS, PRIOR, Candidate, Learner
+from restrap.core.models.preparation import ColumnDesign, Preparation, Recipe, inliers
+from restrap.core.models.problem import (
+    Features,
+    LearningProblem,
+    Prediction,
+    as_loss,
+    mean_defined,
+    score_rows,
+    score_squared_errors,
+)
+from restrap.core.splits.folds import Folds, inner_split
 
+# The variance of squared errors takes a prediction to the fourth power.
+_LARGEST = 1e75
 USUAL = Preparation()
 
 
+class FitError(Exception):
+    """A model could not be fitted to these rows, or could not predict. The text says why."""
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A candidate after fitting, ready to predict from raw features."""
+
+    candidate: Candidate
+    """What was fitted. After tuning, this is the option chosen."""
+    design: ColumnDesign
+    estimator: Any
+    classes: int
+    notes: tuple[str, ...] = ()
+    """The warnings that fitting gave."""
+
+    def predict(self, features: Features) -> Prediction:
+        """`features` may have gaps only in features that had some in the whole problem."""
+        prepared = self.candidate.learner.prepared
+        return self._predict(self.design.apply(features).T if prepared else features.as_given())
+
+    def predict_columns(self, columns: Floats) -> Prediction:
+        """From the (columns, rows) that `design` made."""
+        return self._predict(columns.T)
+
+    def _predict(self, x: Any) -> Prediction:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                found = self.candidate.learner.predict(self.estimator, x, self.classes)
+        except (ValueError, ArithmeticError) as error:
+            raise FitError(_reason(error)) from error
+        numbers = found.values if found.probabilities is None else found.probabilities
+        if not (np.abs(numbers) < _LARGEST).all():
+            raise FitError("Some predictions were undefined, or too large to score.")
+        return found
+
+    def selected(self) -> Bools:
+        """Which features the model uses: kept by `select`, and not zeroed or never split on."""
+        weights = self._weights
+        if weights is None:
+            weights = getattr(self.estimator, "feature_importances_", None)
+        if weights is None:
+            return self.design.kept & (not self.candidate.learner.ignores_features)
+        used = np.zeros(self.design.kept.size, dtype=bool)
+        sources = [*self.design.products, *self.design.indicator_sources[:, None]]
+        for column in np.flatnonzero(np.atleast_2d(weights).any(axis=0)):
+            used[list(sources[column])] = True
+        return used
+
+    def coefficients(self) -> Floats | None:
+        """For a linear model of degree 1, a coefficient per feature, in the feature's own units.
+
+        There is one line, for the second class if there are two; or else one per class seen. A
+        category gets the range of its levels' coefficients, and a feature not selected gets 0.
+        """
+        if self._weights is None or self.design.recipe.degree > 1:
+            return None
+        design, numeric = self.design, [feature for (feature,) in self.design.products]
+        slopes, levels = np.split(self._weights, [len(numeric)], axis=1)
+        found = np.zeros((len(slopes), design.kept.size))
+        found[:, numeric] = slopes if design.after is None else slopes / design.after.spread
+        for category in design.encoding.categories:
+            if design.kept[category.feature]:
+                own = levels[:, design.indicator_sources == category.feature]
+                found[:, category.feature] = np.ptp(own, axis=1)
+        return found
+
+    @cached_property
+    def _weights(self) -> Floats | None:
+        weights = getattr(self.estimator, "coef_", None)
+        return None if weights is None else np.atleast_2d(weights)
+
+
+class Training:
+    """One set of training rows. Candidates that prepare them alike share that work."""
+
+    def __init__(self, problem: LearningProblem, rows: Ints, preparation: Preparation) -> None:
+        self.problem = problem.take(rows)
+        if preparation.outliers == "drop" and (kept := inliers(self.problem.features)).any():
+            self.problem = problem.take(rows[kept])
+        self.preparation = preparation
+        self._incomplete = problem.features.incomplete
+        self._latest: tuple[ColumnDesign, Floats] | None = None
+
+    def fit(self, candidate: Candidate, seed: int) -> Fitted:
+        """Tunes the candidate if it has options, prepares the rows and fits. Raises `FitError`."""
+        problem = self.problem
+        if problem.target.size == 0:
+            raise FitError("No rows were left to train on.")
+        if candidate.options:
+            candidate = _tuned(self, candidate, seed)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            try:
+                design, x = self._inputs(candidate)
+                if problem.classes and problem.target.min() == problem.target.max():
+                    warnings.warn(
+                        "The training rows held one class, so it was predicted.", stacklevel=1
+                    )
+                    candidate = replace(candidate, learner=PRIOR)
+                estimator = candidate.learner.fit(x, problem, seed)
+            except (ValueError, ArithmeticError, IndexError) as error:
+                raise FitError(_reason(error)) from error
+        notes = tuple(dict.fromkeys(_reason(each.message) for each in caught))
+        return Fitted(candidate, design, estimator, problem.classes, notes)
+
+    def _inputs(self, candidate: Candidate) -> tuple[ColumnDesign, Any]:
+        """The design, and the (rows, columns) that the learner is given."""
+        features, recipe = self.problem.features, candidate.recipe
+        if not candidate.learner.prepared:
+            return ColumnDesign.identity(features), features.as_given()
+        if self._latest is None or self._latest[0].recipe != recipe:
+            self._latest = ColumnDesign.learn(
+                self.problem, recipe, self.preparation, self._incomplete
+            )
+        return self._latest[0], self._latest[1].T
+
+
+def fit(
+    problem: LearningProblem,
+    candidate: Candidate,
+    rows: Ints,
+    seed: int,
+    preparation: Preparation = USUAL,
+) -> Fitted:
+    """The candidate, prepared, tuned and fitted on these rows alone. Raises `FitError`.
+
+    Rows may repeat; tuning then keeps their copies together. To predict other rows, call
+    `.predict(problem.features.take(others))`.
+    """
+    return Training(problem, rows, preparation).fit(candidate, seed)
+
+
 @dataclass
-class Log:
+class FitLog:
     """What happened to one candidate's fits, with an entry for each time."""
 
     failures: list[str] = field(default_factory=list)
@@ -28,7 +172,7 @@ class Log:
     """The names of the options that tuning chose."""
 
     @classmethod
-    def of(cls, *logs: "Log") -> "Log":
+    def of(cls, *logs: "FitLog") -> "FitLog":
         return cls(
             [each for log in logs for each in log.failures],
             [each for log in logs for each in log.notes],
@@ -44,22 +188,22 @@ class HeldOut:
     truth: Array
     prediction: Prediction
     failed: Bools
-    logs: list[Log]
+    logs: list[FitLog]
 
-    def scores(self, problem: Problem, metric: str) -> Floats:
+    def scores(self, problem: LearningProblem, metric: Metric) -> Floats:
         """A score per candidate and fold: NaN where it is undefined, or the fit failed."""
         weights = None if self.folds.real.all() else self.folds.real
         found = score_rows(problem, metric, self.truth, self.prediction, weights)
         return np.where(self.failed, np.nan, found)
 
-    def is_too_small(self, problem: Problem, metric: str) -> bool:
+    def is_too_small(self, problem: LearningProblem, metric: Metric) -> bool:
         """Whether any fold has fewer rows, or rows of a class, than the metric is averaged over."""
         counts = self.folds.sizes
         if problem.classes:
             width, real = problem.classes, self.folds.real
             cells = np.nonzero(real)[0] * width + self.truth[real]
             counts = np.bincount(cells, minlength=counts.size * width)
-        return bool(counts.min() < metric_named(metric).least_rows)
+        return bool(counts.min() < metric.least_rows)
 
     def first(self, count: int) -> "HeldOut":
         """The first folds' predictions, without their training rows and logs."""
@@ -74,94 +218,119 @@ class HeldOut:
         return truth.compress(real.ravel(), axis=-1), self.prediction.unpadded(real)
 
 
-def fit(
-    problem: Problem, candidate: Candidate, rows: Ints, seed: int, preparation: Preparation = USUAL
-) -> Fitted:
-    """The candidate, prepared, tuned and fitted on these rows alone. Raises `FitError`.
-
-    Rows may repeat; tuning then keeps their copies together. To predict other rows, call
-    `.predict(problem.features.take(others))`.
-    """
-    return _fit(Training(problem, rows, preparation), candidate, seed)
-
-
 def cross_predict(
-    problem: Problem,
+    problem: LearningProblem,
     candidates: Sequence[Candidate],
     folds: Folds,
     seed: int,
     preparation: Preparation = USUAL,
-    shortcuts: Shortcuts | None = None,
+    targets: Array | None = None,
 ) -> HeldOut:
     """What `fit` would predict for each fold's test rows. Failures are logged, not raised.
 
-    Pass the same `shortcuts` to several calls on one problem, to share their set-up.
+    With (targets, rows) in place of the problem's own, there is an axis after the candidates.
     """
-    targets = problem.target[None]
-    each = cross_predict_each(problem, targets, candidates, folds, seed, preparation, shortcuts)
-    return HeldOut(folds, each.truth[0], each.prediction[:, 0], each.failed[:, 0], each.logs)
-
-
-def cross_predict_each(
-    problem: Problem,
-    targets: Array,
-    candidates: Sequence[Candidate],
-    folds: Folds,
-    seed: int,
-    preparation: Preparation = USUAL,
-    shortcuts: Shortcuts | None = None,
-) -> HeldOut:
-    """`cross_predict` for each line of `targets`, which adds an axis after the candidates."""
-    shape = (len(candidates), len(targets), *folds.tests.shape)
+    lines = problem.target[None] if targets is None else targets
+    shape = (len(candidates), len(lines), *folds.tests.shape)
     probabilities = np.zeros((*shape[:3], problem.classes, shape[3])) if problem.classes else None
-    prediction = Prediction(np.zeros(shape, targets.dtype), probabilities)
-    truth, logs = targets.take(folds.tests, axis=1), [Log() for _ in candidates]
-    found = HeldOut(folds, truth, prediction, np.zeros(shape[:3], dtype=bool), logs)
+    made = Prediction(np.zeros(shape, lines.dtype), probabilities)
+    failed, logs = np.zeros(shape[:3], dtype=bool), [FitLog() for _ in candidates]
+
     done = np.broadcast_to(folds.sizes == 0, shape[:3]).copy()
-    if preparation == USUAL:
-        (shortcuts or Shortcuts(problem)).fill(prediction, done, candidates, targets, folds)
+    if preparation == USUAL and folds.train_sizes.all():
+        for run, peers, recipe in _fast_runs(problem, candidates):
+            with np.errstate(all="ignore"):
+                done[run] |= peers[0].predict_folds(peers, recipe, problem, lines, folds, made[run])
+
     for line, fold in np.argwhere(~done.all(axis=0)):
-        training = Training(problem.with_target(targets[line]), folds.train(fold), preparation)
+        training = Training(problem.with_target(lines[line]), folds.train(fold), preparation)
         tested = problem.features.take(folds.test(fold))
         for place in np.flatnonzero(~done[:, line, fold]).tolist():
             try:
-                fitted = _fit(training, candidates[place], seed)
-                prediction.put((place, line, fold), fitted.predict(tested))
+                fitted = training.fit(candidates[place], seed)
+                made.put((place, line, fold), fitted.predict(tested))
                 logs[place].notes += fitted.notes
                 logs[place].choices.append(fitted.candidate.name)
             except FitError as error:
-                found.failed[place, line, fold] = True
+                failed[place, line, fold] = True
                 logs[place].failures.append(str(error))
-    return found
+
+    truth = lines.take(folds.tests, axis=1)
+    if targets is None:
+        return HeldOut(folds, truth[0], made[:, 0], failed[:, 0], logs)
+    return HeldOut(folds, truth, made, failed, logs)
 
 
-def _fit(training: Training, candidate: Candidate, seed: int) -> Fitted:
-    if training.problem.target.size == 0:
-        raise FitError("No rows were left to train on.")
-    return training.fit(_tuned(training, candidate, seed) if candidate.options else candidate, seed)
+def scores_without_predicting(
+    problem: LearningProblem,
+    candidates: Sequence[Candidate],
+    metrics: Sequence[Metric],
+    folds: Folds,
+) -> Floats | None:
+    """(candidates, metrics, folds), if the learners can give every fold's squared error alone."""
+    fast = all(each.is_fast(problem.features.shape) for each in candidates)
+    if not (fast and may_skip_predicting(candidates, metrics)):
+        return None
+    found = []
+    for _, peers, recipe in _fast_runs(problem, candidates):
+        with np.errstate(all="ignore"):
+            if (own := peers[0].squared_errors(peers, recipe, problem, folds)) is None:
+                return None
+        found.append(own)
+    errors = np.concatenate(found)
+    spreads = np.sqrt(errors.mean(axis=0))  # Any like size will do, unless a metric reads them.
+    if any(metric.relative for metric in metrics):
+        spreads = problem.target[folds.tests].std(axis=1, where=folds.real)
+    return np.stack([score_squared_errors(each, errors, spreads) for each in metrics], axis=1)
+
+
+def may_skip_predicting(candidates: Sequence[Candidate], metrics: Sequence[Metric]) -> bool:
+    able = all(each.learner.gives_squared_errors and not each.options for each in candidates)
+    return able and all(metric.rests_on == "squared_error" for metric in metrics)
+
+
+def _fast_runs(
+    problem: LearningProblem, candidates: Sequence[Candidate]
+) -> Iterator[tuple[slice, list[Learner], Recipe]]:
+    """Neighbouring candidates that can share one fast route: their places, learners and recipe."""
+    shape, start = problem.features.shape, 0
+    routes = groupby(
+        candidates, lambda each: (each.is_fast(shape), type(each.learner), each.recipe)
+    )
+    for (fast, _, recipe), run in routes:
+        peers = [each.learner for each in run]
+        if fast:
+            yield slice(start, start + len(peers)), peers, recipe
+        start += len(peers)
 
 
 def _tuned(training: Training, candidate: Candidate, seed: int) -> Candidate:
     """The option with the best inner score; among equals, the best Brier score, or the first."""
-    problem, options = training.problem, candidate.options
+    problem, options, metric = training.problem, candidate.options, candidate.metric
+    assert metric is not None
     split = inner_split(problem.units, INNER_FOLDS)
     if split.count(problem.units) < (2 if problem.units.times is None else 1):
         raise FitError("The training rows were too few to split again for tuning.")
     folds = split.all_folds(problem.units, seed)
     inner = cross_predict(problem, options, folds, seed, training.preparation)
-    losses = _inner_losses(problem, inner, candidate.metric)
+    losses = _inner_losses(problem, inner, metric)
     if problem.classes:  # On few rows or a rare class, counts often tie and ranks are undefined.
         tied = np.isclose(losses, losses.min(), rtol=1e-12, atol=0)
         if np.count_nonzero(tied) > 1:
-            losses = np.where(tied, _inner_losses(problem, inner, "brier"), np.inf)
+            losses = np.where(tied, _inner_losses(problem, inner, brier), np.inf)
     if np.isinf(losses).all():
         why = next((text for log in inner.logs for text in log.failures), "")
-        raise FitError(f"Tuning found no option with a defined {candidate.metric}. {why}".strip())
+        raise FitError(f"Tuning found no option with a defined {metric.key}. {why}".strip())
     return options[int(losses.argmin())]
 
 
-def _inner_losses(problem: Problem, inner: HeldOut, metric: str) -> Floats:
+def _inner_losses(problem: LearningProblem, inner: HeldOut, metric: Metric) -> Floats:
     scores = mean_defined(inner.scores(problem, metric))
-    if is_poolable(metric) and (np.isnan(scores).all() or inner.is_too_small(problem, metric)):
+    if metric.poolable and (np.isnan(scores).all() or inner.is_too_small(problem, metric)):
         scores = score_rows(problem, metric, *inner.pooled())
     return np.where(inner.failed.any(axis=1), np.inf, as_loss(metric, scores))
+
+
+def _reason(error: Exception | str) -> str:
+    text = " ".join(str(error).split())[:300] or type(error).__name__
+    return text[0].upper() + text[1:].removesuffix(".") + "."

@@ -1,13 +1,37 @@
-"""A table as models see it."""
+"""A table as models see it, their predictions, and the scores of those."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from restrap.core.aggregates.definition import Metric
+from restrap.core.aggregates.direct import score
+from restrap.core.aggregates.leaves import observe
+from restrap.core.aggregates.quantity import Quantity
+from restrap.core.aggregates.rows import Groups, Rows
 from restrap.core.arrays import Array, Bools, Floats, Ints
-from restrap.core.models.candidates import MAX_LEVELS, Shape
 from restrap.core.splits.folds import Units
+
+MAX_LEVELS = 250
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What the cost of a fit depends on."""
+
+    rows: int
+    features: int
+    numbers: int
+    indicators: int
+    """The 0/1 columns for categories and for missing numbers."""
+    incomplete: bool = False
+    """Whether any number is missing."""
+    pooled: bool = False
+    """Whether a category has more than `MAX_LEVELS` levels."""
 
 
 @dataclass(frozen=True)
@@ -15,9 +39,11 @@ class Features:
     """The table's feature columns, with nothing yet learned from them."""
 
     columns: Floats
-    """One line per feature: numbers, with NaN where missing, or a category's codes."""
+    """(features, rows): numbers, with NaN where missing, or a category's codes."""
     levels: Ints
     """The number of each feature's codes, one of which may stand for "missing"; 0 for numbers."""
+    frame: Callable[[Ints], Any] | None = None
+    """Gives these rows of the user's own columns, as a data frame."""
 
     @cached_property
     def incomplete(self) -> Bools:
@@ -32,11 +58,17 @@ class Features:
         return Shape(rows, features, int((self.levels == 0).sum()), indicators, gaps > 0, pooled)
 
     def take(self, rows: Ints) -> "Features":
-        return Features(self.columns.take(rows, axis=1), self.levels)
+        frame = self.frame
+        taken = None if frame is None else lambda inner: frame(rows[inner])
+        return Features(self.columns.take(rows, axis=1), self.levels, taken)
+
+    def as_given(self) -> Any:
+        """(rows, features), unprepared: the user's frame if there is one, or else an array."""
+        return self.frame(np.arange(self.columns.shape[1])) if self.frame else self.columns.T
 
 
 @dataclass(frozen=True)
-class Problem:
+class LearningProblem:
     """What to predict, from what, and how the rows hang together."""
 
     features: Features
@@ -48,11 +80,16 @@ class Problem:
     positive: int = 1
     """With two classes, the code of the one that metrics call positive."""
 
-    def take(self, rows: Ints) -> "Problem":
+    @cached_property
+    def cache(self) -> dict[str, Any]:
+        """Where a learner's fast route keeps what it has worked out, for the next batch."""
+        return {}
+
+    def take(self, rows: Ints) -> "LearningProblem":
         features, units = self.features.take(rows), self.units.take(rows)
         return replace(self, features=features, target=self.target[rows], units=units)
 
-    def with_target(self, target: Array) -> "Problem":
+    def with_target(self, target: Array) -> "LearningProblem":
         """The same rows with their targets rearranged, which the strata then follow."""
         return replace(self, target=target, units=self.units.restratified(target))
 
@@ -64,8 +101,8 @@ class Prediction:
     values: Array
     """Numbers, or the codes of classes."""
     probabilities: Floats | None = None
-    """Each class's probability, on the axis before the rows. For an SVM that was not asked for
-    probabilities, these only rank the rows."""
+    """Each class's probability, on the axis before the rows. From a learner that gives
+    no probabilities, these only rank the rows."""
 
     def __getitem__(self, leading: int | slice | tuple[int | slice | None, ...]) -> "Prediction":
         probabilities = None if self.probabilities is None else self.probabilities[leading]
@@ -94,3 +131,73 @@ class Prediction:
             )
         joined = Prediction(values, probabilities)
         return joined if real.all() else joined.take(np.flatnonzero(real))
+
+
+def score_rows(
+    problem: LearningProblem,
+    metric: Metric,
+    truth: Array,
+    prediction: Prediction,
+    weights: Array | None = None,
+) -> Floats:
+    """The metric over the last axis, or NaN where it is undefined. Other axes broadcast."""
+    labels = metric.reads in ("value", "label")
+    given = prediction.values if labels else prediction.probabilities
+    assert given is not None
+    if problem.classes != 2:
+        return score(metric.key, truth, given, weights, classes=problem.classes or None)
+    given = given == problem.positive if labels else given[..., problem.positive, :]
+    return score(metric.key, truth == problem.positive, given, weights)
+
+
+def score_squared_errors(metric: Metric, errors: Floats, spreads: Floats) -> Floats:
+    """A metric that rests on squared error, from two rows with this mean error and spread."""
+    truth = spreads[..., None] * [-1.0, 1.0]
+    return score(metric.key, truth, truth - np.sqrt(errors)[..., None])
+
+
+def bounds_of(problem: LearningProblem, metric: Metric) -> tuple[float, float]:
+    """The least and the most that the metric can be, with this many classes."""
+    rows = np.arange(max(problem.classes, 2))
+    made = Prediction(rows, np.eye(rows.size))
+    return _quantity(problem, metric, rows, made).traits.bounds
+
+
+def binomial_trials(
+    problem: LearningProblem, metric: Metric, truth: Array, made: Prediction
+) -> float:
+    """The rows that the metric is a share of, such as those called positive; else infinity."""
+    traits = _quantity(problem, metric, truth, made).traits
+    if not traits.binomial:
+        return math.inf
+    count = traits.trials[0][0]
+    return float(count.value(observe([count])))
+
+
+def _quantity(problem: LearningProblem, metric: Metric, truth: Array, made: Prediction) -> Quantity:
+    """For one model's predictions."""
+    rows, classes = Rows(truth.size), problem.classes
+    if not classes:
+        return metric.apply(rows, truth.astype(float), made.values.astype(float))
+
+    def labels(codes: Array) -> Groups:
+        return Groups(codes == problem.positive if classes == 2 else codes, classes)
+
+    if metric.reads == "label":
+        return metric.apply(rows, labels(truth), labels(made.values))
+    assert made.probabilities is not None
+    columns = made.probabilities[[problem.positive]] if classes == 2 else made.probabilities
+    return metric.apply(rows, labels(truth), *columns)
+
+
+def mean_defined(scores: Floats) -> Floats:
+    """The mean of the last axis without its NaNs; NaN if that leaves nothing."""
+    defined = ~np.isnan(scores)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.where(defined, scores, 0).sum(axis=-1) / defined.sum(axis=-1))
+
+
+def as_loss(metric: Metric, scores: Floats) -> Floats:
+    """Lower is better, and undefined is worst."""
+    signed = -scores if metric.higher_is_better else scores
+    return np.where(np.isnan(signed), np.inf, signed)

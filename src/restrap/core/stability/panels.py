@@ -6,15 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Bools, Floats, Ints
-from restrap.core.models.candidates import Candidate, Preparation
-from restrap.core.models.design import Design, Recipe
-from restrap.core.models.encoding import Encoding
-from restrap.core.models.fitting import fit
+from restrap.core.models.fitting import FitError, Fitted, Training, fit
 from restrap.core.models.lasso_path import Lasso
-from restrap.core.models.pipeline import FitError, Fitted, Training
-from restrap.core.models.problem import Features, Prediction, Problem
-from restrap.core.models.scoring import score_rows
+from restrap.core.models.learner import Candidate
+from restrap.core.models.preparation import ColumnDesign, Encoding, Preparation, Recipe
+from restrap.core.models.problem import Features, LearningProblem, Prediction, score_rows
 
 _BATCH_CELLS = 2_000_000
 
@@ -23,7 +21,7 @@ _BATCH_CELLS = 2_000_000
 class Sample:
     """Rows to train on, which may repeat, of a problem that may have been perturbed."""
 
-    problem: Problem
+    problem: LearningProblem
     rows: Ints
 
 
@@ -50,7 +48,7 @@ class Panel(ABC):
     @abstractmethod
     def predict(self, features: Features) -> Prediction: ...
 
-    def scores(self, held: Problem, metric: str) -> Floats:
+    def scores(self, held: LearningProblem, metric: Metric) -> Floats:
         return score_rows(held, metric, held.target, self.predict(held.features))
 
     def selected(self) -> Bools:
@@ -73,8 +71,8 @@ class SinglePanel(Panel):
 
 
 class PathPanel(Panel):
-    def __init__(self, candidates: Sequence[Candidate], design: Design, lasso: Lasso) -> None:
-        penalties = np.array([candidate.params["alpha"] for candidate in candidates])
+    def __init__(self, candidates: Sequence[Candidate], design: ColumnDesign, lasso: Lasso) -> None:
+        penalties = np.array([candidate.learner.params["alpha"] for candidate in candidates])
         try:
             self._path, self._intercepts = lasso.solve(penalties)
         except ArithmeticError as error:
@@ -89,7 +87,7 @@ class PathPanel(Panel):
     def predict(self, features: Features) -> Prediction:
         return self._predicted(self._design.apply(features), slice(None))
 
-    def scores(self, held: Problem, metric: str) -> Floats:
+    def scores(self, held: LearningProblem, metric: Metric) -> Floats:
         """A few penalties at a time, or a tall table would be held a hundred times over."""
         columns, size = self._design.apply(held.features), max(_BATCH_CELLS // held.target.size, 1)
         batches = (slice(first, first + size) for first in range(0, len(self._path), size))
@@ -110,7 +108,7 @@ class PathPanel(Panel):
         return used
 
 
-def owners(design: Design) -> Ints:
+def owners(design: ColumnDesign) -> Ints:
     """The feature behind each column of a design of degree 1."""
     numeric = design.encoding.numeric
     return np.concatenate([numeric[design.kept[numeric]], design.indicator_sources])
@@ -122,20 +120,24 @@ def fit_panel(
     """Raises `FitError`."""
     first = candidates[0]
     if first.type == "lasso" and not first.options:
-        return PathPanel(candidates, *lasso_of(sample, Recipe.of(first), preparation))
+        return PathPanel(candidates, *lasso_of(sample, first.recipe, preparation))
     return SinglePanel(fit(sample.problem, first, sample.rows, seed, preparation))
 
 
-def lasso_of(sample: Sample, recipe: Recipe, preparation: Preparation) -> tuple[Design, Lasso]:
+def lasso_of(
+    sample: Sample, recipe: Recipe, preparation: Preparation
+) -> tuple[ColumnDesign, Lasso]:
     """The design learned from the sample, and the lasso on its columns."""
     problem, features = sample.problem, sample.problem.features
     if _only_standardises(features, recipe, preparation):
         encoding = Encoding.learn(features, preparation, features.incomplete)
-        design = Design(replace(recipe, scale=False), encoding, np.ones(features.levels.size, bool))
+        design = ColumnDesign(
+            replace(recipe, scale=False), encoding, np.ones(features.levels.size, bool)
+        )
         counts = np.bincount(sample.rows)
         return design, Lasso(features.columns.T, problem.target, counts, standardise=recipe.scale)
     training = Training(problem, sample.rows, preparation).problem
-    design, columns = Design.learn(training, recipe, preparation, features.incomplete)
+    design, columns = ColumnDesign.learn(training, recipe, preparation, features.incomplete)
     return design, Lasso(columns.T, training.target)
 
 

@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from restrap.core.aggregates.catalog import metric_named
+from restrap.core.aggregates.definition import Metric
+from restrap.core.aggregates.metrics import brier, mse
 from restrap.core.arrays import Floats, Ints
-from restrap.core.models.logistic import softmax
-from restrap.core.models.pipeline import Fitted
-from restrap.core.models.problem import Features, Prediction, Problem
-from restrap.core.models.scoring import score_rows
+from restrap.core.models.fitting import Fitted
+from restrap.core.models.linear import softmax
+from restrap.core.models.problem import Features, LearningProblem, Prediction, score_rows
 from restrap.core.stability.panels import owners
 
 _BATCH_CELLS = 1_000_000
@@ -24,7 +24,7 @@ _EFFECT_SHUFFLES = 4
 class Probe:
     """Held-out rows, and the shuffle that is applied to one feature at a time."""
 
-    problem: Problem
+    problem: LearningProblem
     order: Ints
     units: Ints
     """Each row's cluster, or stretch of time. Rows that share one are not independent."""
@@ -77,14 +77,14 @@ class Reliance:
         columns = np.bincount(owners(self._fitted.design), minlength=levels.size)
         return np.asarray((columns - (levels > 0)) * max(classes - 1, 1), dtype=float)
 
-    def importance(self, metric: str) -> Floats:
+    def importance(self, metric: Metric) -> Floats:
         """How much worse the metric gets (Breiman, 2001)."""
         problem, found = self._problem, np.zeros(self._problem.features.levels.size)
         intact = score_rows(problem, metric, problem.target, self._intact)
         for features, made in self._shuffled():
             change = score_rows(problem, metric, problem.target, made) - intact
             found[features] = np.where(np.abs(change) <= _ROUNDING * np.abs(intact), 0, change)
-        return 0 - found if metric_named(metric).higher_is_better else found
+        return 0 - found if metric.higher_is_better else found
 
     def evidence(self) -> Floats:
         """The rise in squared error, or in the Brier score, in standard errors.
@@ -104,7 +104,7 @@ class Reliance:
     def _losses(self, made: Prediction) -> Floats:
         problem = self._problem
         alone = made.take(np.arange(problem.target.size)[:, None])
-        metric = "brier" if problem.classes else "mse"
+        metric = brier if problem.classes else mse
         return score_rows(problem, metric, problem.target[:, None], alone)
 
     def _shuffled(self) -> Iterator[tuple[Ints, Prediction]]:

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from restrap.core.aggregates.catalog import metric_named
+from restrap.core.aggregates.definition import Metric
+from restrap.core.aggregates.metrics import log_loss, mse
 from restrap.core.arrays import Floats, Ints
-from restrap.core.models.problem import Prediction, Problem
-from restrap.core.models.scoring import score_rows
+from restrap.core.models.problem import LearningProblem, Prediction, score_rows
 
 _HELD_OUT_WEIGHT = 0.632
 _MOST_PAIRS = 1_000_000
@@ -18,18 +18,18 @@ def point632(train: Floats, out_of_bag: Floats) -> Floats:
     return (1 - _HELD_OUT_WEIGHT) * train + _HELD_OUT_WEIGHT * out_of_bag
 
 
-def point632_plus(metric: str, train: Floats, out_of_bag: Floats, chance: Floats) -> Floats:
+def point632_plus(metric: Metric, train: Floats, out_of_bag: Floats, chance: Floats) -> Floats:
     """Equation 32 of Efron and Tibshirani (1997), with the overfitting rate held to [0, 1]."""
-    sign = -1 if metric_named(metric).higher_is_better else 1
+    sign = -1 if metric.higher_is_better else 1
     room = np.maximum(sign * (chance - train), 0)
     excess = np.clip(sign * (out_of_bag - train), 0, room)
     rate = np.divide(excess, room, out=np.zeros_like(room), where=room > 0)
     rest = 1 - _HELD_OUT_WEIGHT
     extra = sign * excess * rest * _HELD_OUT_WEIGHT * rate / (1 - rest * rate)
-    return np.clip(point632(train, out_of_bag) + extra, *metric_named(metric).bounds)
+    return np.clip(point632(train, out_of_bag) + extra, *metric.bounds)
 
 
-def no_information_score(problem: Problem, metric: str, made: Prediction) -> float:
+def no_information_score(problem: LearningProblem, metric: Metric, made: Prediction) -> float:
     """One model's score when each of its predictions meets every row's target.
 
     For many distinct numbers, evenly spaced ranks of the target stand in for all of them.
@@ -47,7 +47,7 @@ def no_information_score(problem: Problem, metric: str, made: Prediction) -> flo
     return float(score_rows(problem, metric, truth, repeated, weights))
 
 
-def chance_precision(problem: Problem, truth: Ints, probabilities: Floats) -> float:
+def chance_precision(problem: LearningProblem, truth: Ints, probabilities: Floats) -> float:
     """How far these scores' average precision would exceed the class's share, with no signal.
 
     A positive row with e rows at or above it counts itself among them, so its expected precision is
@@ -64,7 +64,9 @@ def chance_precision(problem: Problem, truth: Ints, probabilities: Floats) -> fl
     return float(np.mean(excesses))
 
 
-def information_criteria(problem: Problem, made: Prediction, columns: int) -> tuple[float, float]:
+def information_criteria(
+    problem: LearningProblem, made: Prediction, columns: int
+) -> tuple[float, float]:
     """AIC and BIC of a fit to all rows, with this many independent columns, intercept included.
 
     The noise variance counts as a parameter, as in R. A perfect fit has no likelihood.
@@ -72,9 +74,9 @@ def information_criteria(problem: Problem, made: Prediction, columns: int) -> tu
     rows = problem.target.size
     if problem.classes:
         count = columns * (problem.classes - 1)
-        deviance = 2 * rows * float(score_rows(problem, "log_loss", problem.target, made))
+        deviance = 2 * rows * float(score_rows(problem, log_loss, problem.target, made))
     else:
-        count, variance = columns + 1, float(score_rows(problem, "mse", problem.target, made))
+        count, variance = columns + 1, float(score_rows(problem, mse, problem.target, made))
         exact = variance <= 1e-24 * problem.target.var()
         deviance = math.nan if exact else rows * (math.log(2 * math.pi * variance) + 1)
     return deviance + 2 * count, deviance + count * math.log(rows)

@@ -1,14 +1,17 @@
-"""Intervals and tests for a cross-validated score."""
+"""Standard errors, intervals and tests for a cross-validated score."""
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from restrap.core.aggregates.catalog import Metric
-from restrap.core.arrays import Floats, Ints
+from restrap.core.aggregates.definition import Metric
+from restrap.core.arrays import Array, Floats, Ints
+from restrap.core.models.problem import LearningProblem, Prediction, mean_defined, score_rows
+from restrap.core.streams import stream
 
 # Set by simulation: the least that keeps coverage for ten rows with skewed errors.
 _UNSEEN = 8.0
@@ -20,11 +23,20 @@ _RARE = 6.0
 # heavy-tailed. The stretch of their interval, and its limit, were also set by simulation.
 _HEAVY = 8.0
 _MOST_STRETCH = 1.6
-_UNSQUARED = ("rmse", "mae", "mape", "brier", "log_loss")
+_BLOCKS = 50
+_BLOCKS_IN_TIME = 10
+# A block this long can be scored by itself, which is much quicker than leaving it out.
+_LONG_BLOCK = 40
+_SAMPLED_ROWS = 1000
+_LEAST_SAMPLED = 20
+_MOST_SHIFTS = 10
+_STEP = 1e-3
 
 
 @dataclass(frozen=True)
 class Uncertainty:
+    """A standard error, and its degrees of freedom."""
+
     std_error: float
     df: float
 
@@ -80,10 +92,6 @@ class Uncertainty:
         return float(2 * stdtr(self.df, -abs(difference) / self.std_error))
 
 
-def is_rate(metric: Metric) -> bool:
-    return metric.reads in ("label", "score")
-
-
 def chance_error(metric: Metric, value: float, trials: float) -> float:
     """The least standard error of a rate that may be no better than chance; 0 for any other score.
 
@@ -91,7 +99,7 @@ def chance_error(metric: Metric, value: float, trials: float) -> float:
     agree on a score below chance, and hide an error of twice the binomial variance.
     """
     low, high = metric.bounds
-    rate = (value - low) / (high - low) if is_rate(metric) else math.nan
+    rate = (value - low) / (high - low) if metric.scale == "binomial" else math.nan
     if not (0 < rate < 0.5 if metric.higher_is_better else 0.5 < rate < 1):
         return 0.0
     return _allowance(metric) * (high - low) * math.sqrt(2 * rate * (1 - rate) / trials)
@@ -109,18 +117,21 @@ def score_interval(
 
     A loss takes the log of its distance from perfect, with room on the bad side for the rare large
     errors that few `trials`, or a heavy tail, tend to hide. A rate takes Wilson's interval, for the
-    number of trials that its standard error implies, but never more than `trials`.
+    number of trials that its standard error implies, but never more than `trials`. A score with no
+    perfect value stays on its own scale.
     """
     (low, high), error, quantile = bounds, uncertainty.std_error, uncertainty.quantile(level)
     if math.isnan(value) or math.isnan(error):
         return math.nan, math.nan
-    if is_rate(metric):
+    if metric.scale == "linear":
+        return max(value - quantile * error, low), min(value + quantile * error, high)
+    if metric.scale == "binomial":
         span, error = high - low, max(error, chance_error(metric, value, trials))
         ends = _wilson(min(max((value - low) / span, 0), 1), error / span, quantile, trials)
         return low + span * ends[0], low + span * ends[1]
     loss = high - value if metric.higher_is_better else value - low
     factor = math.exp(min(quantile * error / loss, 50)) if loss > 0 else 1.0
-    power = 2 if metric.name in _UNSQUARED else 1
+    power = 1 if metric.squared else 2
     unseen = math.exp(_UNSEEN / trials / power)
     if metric.reads == "value" and loss > 0:
         # The correction for shared training rows about doubles the variance.
@@ -132,7 +143,7 @@ def score_interval(
 
 
 def _allowance(metric: Metric) -> float:
-    return _RANKING_ALLOWANCE if metric.reads == "score" else 1.0
+    return _RANKING_ALLOWANCE if metric.of_ranks else 1.0
 
 
 def _wilson(rate: float, error: float, quantile: float, trials: float) -> tuple[float, float]:
@@ -142,3 +153,130 @@ def _wilson(rate: float, error: float, quantile: float, trials: float) -> tuple[
     centre, half = rate + pull / 2, math.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
     low, high = (centre - half) / (1 + pull), (centre + half) / (1 + pull)
     return min(max(low, 0), rate), max(min(high, 1), rate)
+
+
+def in_blocks(scores: Floats) -> Floats:
+    """The mean scores of runs of periods, since neighbouring short periods are correlated."""
+    if scores.shape[-1] <= _BLOCKS_IN_TIME:
+        return scores
+    runs = np.array_split(scores, _BLOCKS_IN_TIME, axis=-1)
+    return np.stack([mean_defined(run) for run in runs], axis=-1)
+
+
+@dataclass(frozen=True)
+class PooledBlocks:
+    """Stands in for folds, where a metric is computed once, on pooled predictions.
+
+    The tested rows are put in blocks that keep groups whole and are consecutive in time.
+    """
+
+    problem: LearningProblem
+    rows: Ints
+    seed: int
+
+    def scores(self, metric: Metric, made: Prediction) -> Floats:
+        """One model's value in each block. They vary as the scores of folds would.
+
+        They are the jackknife's pseudo-values less a constant: for a mean, the blocks' own means.
+        """
+        problem, truth = self.problem, self._truth
+        if self._long is not None:
+            return score_rows(problem, metric, truth, made.take(self._long))
+        blocks, step = np.arange(self._labels.max() + 1)[:, None], max(1, 2**21 // truth.size)
+        masks = (
+            self._labels != blocks[start : start + step] for start in range(0, len(blocks), step)
+        )
+        without = [score_rows(problem, metric, truth, made, kept) for kept in masks]
+        return (1 - len(blocks)) * np.concatenate(without)
+
+    def overlap(self, trained: float) -> float:
+        """The term for shared training rows, as if the blocks were folds."""
+        blocks = _BLOCKS if self._long is not None else int(self._labels.max()) + 1
+        return min(self.rows.size / trained, 1) / max(blocks - 1, 1)
+
+    @cached_property
+    def _truth(self) -> Array:
+        return self.problem.target[self.rows if self._long is None else self.rows[self._long]]
+
+    @cached_property
+    def _long(self) -> Ints | None:
+        units, length = self.problem.units, self.rows.size // _BLOCKS
+        independent = units.groups is None and units.times is None
+        repeated = np.bincount(self.rows).max() > 1
+        if not independent or repeated or self.problem.classes or length < _LONG_BLOCK:
+            return None
+        order = stream(self.seed, "blocks").permutation(self.rows.size)
+        return order[: length * _BLOCKS].reshape(_BLOCKS, length)
+
+    @cached_property
+    def _labels(self) -> Ints:
+        units = self.problem.units.take(self.rows)
+        if units.times is not None:
+            count = units.times.max() + 1
+            return np.asarray(units.times * min(count, _BLOCKS_IN_TIME) // count)
+        return units.by_row(stream(self.seed, "blocks").permutation(units.count) % _BLOCKS)
+
+
+@dataclass(frozen=True)
+class ClassShares:
+    """The error that stratified folds hide.
+
+    Every such fold has the table's own shares of the classes, so the folds' scores cannot show that
+    another table would have other shares. With a rare class, that is most of a score's error.
+    """
+
+    problem: LearningProblem
+    rows: Ints
+    """The rows that were predicted, which may repeat."""
+    seed: int
+
+    def effects(self, metric: Metric, made: Prediction) -> Floats:
+        """How far each model's score moves as each class's count moves by one standard error.
+
+        By the delta method, the squares along the last axis add up to the hidden variance.
+        """
+        truth, kept = self.problem.target[self.rows[self._sample]], made.take(self._sample)
+        scores = score_rows(self.problem, metric, truth, kept[:, None], self._weights)
+        return np.nan_to_num((scores[:, 1:] - scores[:, :1]) / _STEP)
+
+    @cached_property
+    def _sample(self) -> Ints:
+        """Places in `rows`, evenly spaced within each class. A rare class keeps them all."""
+        truth, classes = self.problem.target[self.rows], self.problem.classes
+        most = max(_SAMPLED_ROWS // classes, _LEAST_SAMPLED)
+        members = (np.flatnonzero(truth == code) for code in range(classes))
+        return np.concatenate([each[:: each.size // most + 1] for each in members])
+
+    @cached_property
+    def _weights(self) -> Floats:
+        """The sample's weights as it stands, and then after each shift.
+
+        Many classes share shifts, with random signs so that their cross terms cancel on average.
+        """
+        codes, truth = np.arange(self.problem.classes), self.problem.target[self.rows[self._sample]]
+        shifts = np.zeros((1 + min(codes.size, _MOST_SHIFTS), codes.size))
+        signs = stream(self.seed, "class shares").choice([-1, 1], codes.size)
+        shifts[1 + codes % _MOST_SHIFTS, codes] = signs * self._relative_errors * _STEP
+        sampled = np.maximum(np.bincount(truth, minlength=codes.size), 1)
+        return np.asarray((self._counts / sampled * (1 + shifts))[:, truth])
+
+    @cached_property
+    def _counts(self) -> Ints:
+        return np.bincount(self.problem.target, minlength=self.problem.classes)
+
+    @property
+    def _relative_errors(self) -> Floats:
+        """Of each class's count: Poisson's, or what the groups show."""
+        return np.asarray(np.sqrt(design_effects(self.problem) / self._counts))
+
+
+def design_effects(problem: LearningProblem) -> Floats:
+    """For each class, the variance of its count, over what independent rows would give (Kish)."""
+    units, classes = problem.units, problem.classes
+    if units.groups is None:
+        return np.ones(classes)
+    cells = units.groups * classes + problem.target
+    held = np.bincount(cells, minlength=units.count * classes).reshape(-1, classes)
+    shares = held.sum(axis=0) / units.size
+    squares = ((held - held.sum(axis=1, keepdims=True) * shares) ** 2).sum(axis=0)
+    return np.asarray(squares / (units.size * shares * (1 - shares)))

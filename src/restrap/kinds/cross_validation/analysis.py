@@ -68,7 +68,7 @@ class CrossValidation(Analysis[CrossValidationSpec, list[Step], list[Finding]]):
             features=setting.features,
             method=spec.split.method,
             fold_count=self._trial.count,
-            ranked_by=setting.metrics[0],
+            ranked_by=setting.metrics[0].key,
             intervals_for=_intervals_for(evidence),
             models=models,
             best=names.get(ranking.best),
@@ -84,7 +84,7 @@ def _intervals_for(evidence: Evidence) -> str:
     blended = getattr(evidence.setting.split, "estimator", "oob") != "oob"
     rows = units.size if blended else trained.mean()
     new = "later" if units.times is not None else "new"
-    pooled = [metric for metric in evidence.setting.metrics if metric in evidence.trial.pooled]
+    pooled = [metric.key for metric in evidence.setting.metrics if metric in evidence.trial.pooled]
     scored = f"sets of about {tested.mean():,.0f} {new} rows"
     if evidence.pools_all:
         scored = f"{new} rows"

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from restrap.analysis.modelling.default_split import is_open, reads_other_rows, shifts_target
-from restrap.analysis.modelling.dependence import Dependence, Rows, explaining, set_aside
+from restrap.analysis.modelling.dataset import check_metrics, task_of
+from restrap.analysis.modelling.dependence import RowStructure, TargetRows, explaining, set_aside
 from restrap.analysis.modelling.features import features_of
 from restrap.analysis.modelling.model_types import BaselineModel, LinearModel, LogisticModel
 from restrap.analysis.modelling.splits import (
@@ -14,10 +14,13 @@ from restrap.analysis.modelling.splits import (
     PredefinedSplit,
     SplitSpec,
     TimeSeriesSplit,
+    is_open,
+    reads_other_rows,
+    shifts_target,
 )
-from restrap.analysis.modelling.target import check_metrics, task_of
 from restrap.analysis.modelling.timeline import Timeline
 from restrap.core.aggregates.catalog import metric_named
+from restrap.core.aggregates.metrics import accuracy, brier, mse
 from restrap.errors import InputError, suggestion
 from restrap.kinds.cross_validation.limits import check_work
 from restrap.kinds.cross_validation.setting import Setting, shown_by
@@ -63,7 +66,7 @@ def _fitted_split(setting: Setting) -> SplitSpec:
 
 
 def _with_task(spec: SpecT, outline: Outline) -> SpecT:
-    metrics = list(dict.fromkeys(spec.metrics or ()))
+    metrics = [metric_named(name) for name in dict.fromkeys(spec.metrics or ())]
     task = task_of(
         outline,
         spec.target,
@@ -75,11 +78,11 @@ def _with_task(spec: SpecT, outline: Outline) -> SpecT:
     check_metrics(metrics, task)
     classify = task == "classification"
     models = spec.models or [BaselineModel(), LogisticModel() if classify else LinearModel()]
-    metrics = metrics or (["brier", "accuracy"] if classify else ["mse"])
-    return spec.model_copy(update={"task": task, "models": models, "metrics": metrics})
+    names = [each.key for each in metrics or ([brier, accuracy] if classify else [mse])]
+    return spec.model_copy(update={"task": task, "models": models, "metrics": names})
 
 
-def _with_columns(spec: SpecT, outline: Outline) -> tuple[SpecT, Dependence | None]:
+def _with_columns(spec: SpecT, outline: Outline) -> tuple[SpecT, RowStructure | None]:
     """The spec with its split and features, and what the table showed of its rows, if anything."""
     in_time = reads_other_rows(spec.prepare, spec.target, spec.features)
     split: SplitSpec = spec.split or AutoSplit()
@@ -104,7 +107,7 @@ def _with_columns(spec: SpecT, outline: Outline) -> tuple[SpecT, Dependence | No
     return spec.model_copy(update={**changes, "features": features}), found
 
 
-def _respecting(split: SplitSpec, found: Dependence) -> SplitSpec | None:
+def _respecting(split: SplitSpec, found: RowStructure) -> SplitSpec | None:
     """The split that keeps such rows apart, unless the spec has named one that cannot."""
     if found.time is None:
         by_row = isinstance(split, LeaveOneOutSplit)
@@ -115,7 +118,7 @@ def _respecting(split: SplitSpec, found: Dependence) -> SplitSpec | None:
     return TimeSeriesSplit(time=time, folds=split.folds, gap=found.gap)
 
 
-def _about_copies(setting: Setting, found: Dependence | None) -> dict[str, Any]:
+def _about_copies(setting: Setting, found: RowStructure | None) -> dict[str, Any]:
     if setting.spec.independent is not None or not is_open(setting.split):
         return {}
     if setting.copies is None:
@@ -132,7 +135,9 @@ def _about_the_gap(setting: Setting) -> dict[str, Any]:
     if shifts_target(spec.prepare, spec.target, setting.features):
         return {}
     ranks = split.timeline(setting.rows).ranks
-    gap = Rows(setting.used.table, spec.target, classes=spec.task == "classification").gap(ranks)
+    gap = TargetRows(setting.used.table, spec.target, classes=spec.task == "classification").gap(
+        ranks
+    )
     spare = int(ranks.max()) + 1 - (split.folds or 1) * (split.test_size or 1)
     return {"split": split.model_copy(update={"gap": max(min(gap, spare // 2), 0)})}
 
@@ -146,10 +151,10 @@ def _with_baseline(spec: SpecT, setting: Setting) -> SpecT:
 
 
 def _check_split(setting: Setting) -> None:
-    ranks = [metric for metric in setting.metrics if metric_named(metric).reads == "score"]
+    ranks = [metric for metric in setting.metrics if not metric.poolable]
     if ranks and isinstance(setting.split, LeaveOneOutSplit):
         raise InputError(
-            f"{ranks[0]} ranks rows against each other, and leave-one-out predicts each with "
+            f"{ranks[0].key} ranks rows against each other, and leave-one-out predicts each with "
             "another model, so one that ignores the features would score 0. Use `kfold`.",
             field="split",
         )

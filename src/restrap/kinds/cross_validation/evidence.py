@@ -8,16 +8,26 @@ from math import exp, lgamma, log
 
 import numpy as np
 
-from restrap.core.aggregates.catalog import metric_named
+from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Array, Floats, Ints
-from restrap.core.models.fitting import HeldOut, Log
-from restrap.core.models.problem import Prediction
-from restrap.core.models.scoring import as_loss, binomial_trials, mean_defined, score_rows
-from restrap.core.splits.schemes import Predefined
+from restrap.core.models.fitting import FitLog, HeldOut
+from restrap.core.models.problem import (
+    Prediction,
+    as_loss,
+    binomial_trials,
+    mean_defined,
+    score_rows,
+)
+from restrap.core.splits.folds import Predefined
 from restrap.core.validation.optimism import chance_precision, point632, point632_plus
-from restrap.core.validation.pooled import Blocks, in_blocks
-from restrap.core.validation.strata import ClassShares, design_effects
-from restrap.core.validation.uncertainty import Uncertainty, chance_error, is_rate
+from restrap.core.validation.uncertainty import (
+    ClassShares,
+    PooledBlocks,
+    Uncertainty,
+    chance_error,
+    design_effects,
+    in_blocks,
+)
 from restrap.kinds.cross_validation.setting import Setting
 from restrap.kinds.cross_validation.steps import Finding, Step, Study
 from restrap.kinds.cross_validation.trial import Trial, pooled
@@ -39,9 +49,9 @@ class Evidence:
         teams = [np.concatenate([each.values for each in team], -1) for team in self._teams(study)]
         return np.concatenate(teams) if teams else None
 
-    def logs(self, study: Study) -> list[Log]:
+    def logs(self, study: Study) -> list[FitLog]:
         by_step = ([each.logs for each in team] for team in self._teams(study))
-        return [Log.of(*logs) for team in by_step for logs in zip(*team, strict=True)]
+        return [FitLog.of(*logs) for team in by_step for logs in zip(*team, strict=True)]
 
     @cached_property
     def kept(self) -> list[list[HeldOut]]:
@@ -133,17 +143,17 @@ class Evidence:
         once = self.setting.split.tests_each_row_once
         return uncertainty if once else uncertainty.unshrunk(self._replicates[0][1])
 
-    def trials(self, metric: str, model: int) -> float:
+    def trials(self, metric: Metric, model: int) -> float:
         """The most independent observations that a model's score can rest on."""
         problem, tested = self.trial.problem, int(self.sizes[1].sum())
         share = min(tested / problem.units.size, 1)
-        if not is_rate(metric_named(metric)):
+        if metric.scale != "binomial":
             return share * (problem.units.count if self._grouped else problem.units.size)
         share /= self._design_effect
-        if not metric_named(metric).least_rows:
+        if not metric.least_rows:
             return share * problem.units.size
         counts = self.class_counts
-        if not (metric_named(metric).needs_positive and problem.classes == 2):
+        if not (metric.needs_positive and problem.classes == 2):
             return float(share * counts.size**2 / (1 / counts).sum())
         most = 2 * share * counts[problem.positive]
         counted = binomial_trials(problem, metric, self._truth, self._pooled[model])
@@ -155,19 +165,19 @@ class Evidence:
         Leaving rows out makes their class the rarer one. So with classes of like size, it guesses
         wrong far more often than it would on new rows: under leave-one-out, every time.
         """
-        known = metric_named(self.setting.metrics[metric])
-        if known.reads != "label" or not self.setting.candidates[model].featureless:
+        known = self.setting.metrics[metric]
+        if known.reads != "label" or not self.setting.candidates[model].learner.ignores_features:
             return 0.0
         change = np.nan_to_num(self.trained[model, metric] - self.values[model, metric])
         return float(max(change, 0) if known.higher_is_better else min(change, 0))
 
     def bias_between(self, metric: int, model: int, baseline: int) -> float:
         """How much of the model's score less the baseline's may come from the folds alone."""
-        if metric_named(self.setting.metrics[metric]).averages_precision:
+        if self.setting.metrics[metric].averages_precision:
             return float(self._chance_precisions[model] - self._chance_precisions[baseline])
         return self.leave_out_bias(metric, baseline) - self.leave_out_bias(metric, model)
 
-    def resolution(self, metric: str) -> float:
+    def resolution(self, metric: Metric) -> float:
         """A difference in this metric that is only rounding error."""
         problem = self.trial.problem
         if problem.classes:
@@ -180,12 +190,12 @@ class Evidence:
     def least_error(self, metric: int, *pair: int) -> float:
         """Of a difference. Two rates cannot be told apart more finely than by one row."""
         name, values = self.setting.metrics[metric], self.values[:, metric]
-        if not is_rate(metric_named(name)):
+        if name.scale != "binomial":
             return 0.0
         trials = min(self.trials(name, model) for model in pair)
         better, worse = sorted(pair, key=lambda model: float(as_loss(name, values[model])))
-        by_chance = self.setting.candidates[better].featureless
-        return max(1 / trials, by_chance * chance_error(metric_named(name), values[worse], trials))
+        by_chance = self.setting.candidates[better].learner.ignores_features
+        return max(1 / trials, by_chance * chance_error(name, values[worse], trials))
 
     def _refitting_error(self, metric: int, gap: float) -> float:
         """The error in a loss, or a difference of losses, that two folds or very many hide.
@@ -194,10 +204,10 @@ class Evidence:
         Ten folds show that in their scores. Very many have nearly the same fit, and two mirror each
         other. The `gap` between held-out and training losses is 2pσ²/n, so it measures p.
         """
-        known, units = metric_named(self.setting.metrics[metric]), self.trial.problem.units
-        if is_rate(known) or units.times is not None or not self._folds_agree:
+        known, units = self.setting.metrics[metric], self.trial.problem.units
+        if known.scale != "log" or units.times is not None or not self._folds_agree:
             return 0.0
-        loss = np.nanmin(np.abs(self.held_out[:, metric] - known.bounds[known.higher_is_better]))
+        loss = np.nanmin(np.abs(self.held_out[:, metric] - known.perfect))
         return float(np.sqrt(abs(gap) * loss / units.count))
 
     @cached_property
@@ -254,12 +264,12 @@ class Evidence:
             folds = in_blocks(folds)
         return folds, self.setting.split.overlap(trained, tested[: folds.shape[-1]])
 
-    def _by_blocks(self, metric: str) -> bool:
+    def _by_blocks(self, metric: Metric) -> bool:
         return metric in self.trial.pooled or self.trial.count == 1
 
     @cached_property
-    def _blocks(self) -> Blocks:
-        return Blocks(self.trial.problem, self._tested, self.trial.seed)
+    def _blocks(self) -> PooledBlocks:
+        return PooledBlocks(self.trial.problem, self._tested, self.trial.seed)
 
     @cached_property
     def share_effects(self) -> list[Floats]:

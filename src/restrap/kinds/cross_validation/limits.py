@@ -1,7 +1,8 @@
 """How much work a cross-validation is, and how much is too much."""
 
 from restrap.analysis.modelling.features import shape_of
-from restrap.core.models.candidates import Candidate, Shape
+from restrap.core.models.learner import Candidate
+from restrap.core.models.problem import Shape
 from restrap.errors import LimitError
 from restrap.kinds.cross_validation.setting import CURVE_FOLDS, HALVINGS, Setting
 from restrap.tables.outline import Outline
@@ -13,31 +14,19 @@ MAX_COLUMNS = 50_000
 MAX_CELLS = 500_000_000
 
 
-def fold_seconds(candidate: Candidate, shape: Shape, tested: int, *, classes: bool) -> float:
-    """A guess at the time for one fold, whose description takes `tested` numbers."""
-    if not candidate.has_shortcut(shape):
-        return candidate.seconds(shape)
-    width = 1 if candidate.featureless else candidate.width(shape) + 1
-    if classes and not candidate.featureless:
-        return 2e-5 + shape.rows * (2e-8 + width * 2e-9) + width**3 * 5e-10
-    return tested * (5e-9 + width * 1e-10 + width**2 * 4e-12) + (tested > 1) * width**3 * 1e-10
-
-
 def check_work(setting: Setting, outline: Outline, folds: int) -> None:
     spec, shape = setting.spec, shape_of(outline, setting.features)
     halves = 2 * HALVINGS * (spec.interval == "conservative_z")
     runs = folds * (1 + spec.permutations + halves) + 1
     runs += 2 * len(setting.fractions) * min(folds, CURVE_FOLDS)
     candidates = setting.candidates
-    quick = [each for each in candidates if each.has_shortcut(shape)]
-    slow = sum(_refits(each, shape) for each in candidates if not each.has_shortcut(shape))
+    quick = [each for each in candidates if each.is_fast(shape)]
+    slow = sum(_refits(each, shape) for each in candidates if not each.is_fast(shape))
     _check_fits(runs * slow, MAX_FITS, "model fits")
     _check_fits(runs * len(quick), MAX_SHORTCUT_FITS, "fits, even by shortcuts")
     _check_size(candidates, shape)
-    classes, tested = spec.task == "classification", max(shape.rows // folds, 1)
-    hours = (
-        runs * sum(fold_seconds(each, shape, tested, classes=classes) for each in candidates) / 3600
-    )
+    tested = max(shape.rows // folds, 1)
+    hours = runs * sum(each.fold_seconds(shape, tested) for each in candidates) / 3600
     if hours > MAX_HOURS:
         raise LimitError(
             f"This needs {runs * len(candidates):,} model fits, or roughly {hours:,.0f} hours of "
@@ -47,7 +36,7 @@ def check_work(setting: Setting, outline: Outline, folds: int) -> None:
 
 def _refits(candidate: Candidate, shape: Shape) -> int:
     """Tuning by shortcuts adds no fits to speak of."""
-    return 1 if all(each.has_shortcut(shape) for each in candidate.options) else candidate.fits
+    return 1 if all(each.is_fast(shape) for each in candidate.options) else candidate.fits
 
 
 def _check_fits(fits: int, limit: int, what: str) -> None:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from restrap.analysis.modelling.default_split import is_open
 from restrap.analysis.modelling.dependence import dependence_notice, described
 from restrap.analysis.modelling.features import feature_notices
-from restrap.analysis.modelling.splits import PredefinedSplit
-from restrap.core.models.fitting import Log
+from restrap.analysis.modelling.splits import PredefinedSplit, is_open
+from restrap.core.aggregates.metrics import accuracy, brier
+from restrap.core.models.fitting import FitLog
 from restrap.kinds.cross_validation.evidence import Evidence
 from restrap.kinds.cross_validation.records import ValidatedModel
 from restrap.kinds.cross_validation.setting import Setting, shown_by
@@ -48,7 +48,7 @@ def _about_fits(evidence: Evidence) -> Iterator[Notice]:
         evidence.setting.candidates, evidence.logs("train"), evidence.logs("folds"), strict=True
     )
     for candidate, whole, folds in logs:
-        log = Log.of(whole, folds)
+        log = FitLog.of(whole, folds)
         if log.failures:
             reasons = " ".join(text for text, _ in Counter(log.failures).most_common(2))
             yield Notice(
@@ -100,7 +100,7 @@ def _about_the_target(evidence: Evidence) -> Iterator[Notice]:
     either = all(model.regressor and model.classifier for model in setting.spec.models or ())
     if (
         either
-        and setting.metrics == ["brier", "accuracy"]
+        and setting.metrics == [brier, accuracy]
         and len(target.classes) > 2
         and column.dtype.is_numeric()
     ):
@@ -134,7 +134,7 @@ def _gaps_in(evidence: Evidence, model: ValidatedModel, place: int) -> Iterator[
     for line, (metric, score) in enumerate(model.scores.items()):
         missed = (
             0
-            if metric in evidence.trial.pooled
+            if evidence.setting.metrics[line] in evidence.trial.pooled
             else np.isnan(evidence.fold_scores[place, line, tested]).sum()
         )
         if score.value is None:

@@ -23,7 +23,7 @@ def folds_table(evidence: Evidence) -> pl.DataFrame:
         "repeat": _repeats(evidence, folds),
         "train_rows": trained[folds],
         "test_rows": tested[folds],
-        **{metric: scores[:, place].ravel() for place, metric in enumerate(setting.metrics)},
+        **{metric.key: scores[:, place].ravel() for place, metric in enumerate(setting.metrics)},
     }
     return pl.DataFrame(columns, nan_to_null=True)
 
@@ -67,7 +67,7 @@ def _predictions(
         }
         for line, (place, name) in zip(range(len(made.values)), names, strict=False):
             columns = {**shared, "prediction": shown(made.values[line])}
-            calibrated = setting.candidates[place].params.get("probability", True)
+            calibrated = setting.candidates[place].learner.gives == "probabilities"
             if made.probabilities is not None and calibrated:
                 columns |= zip(
                     (f"p_{level}" for level in classes), made.probabilities[line], strict=True

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from restrap.analysis.chunks import spans
-from restrap.kinds.cross_validation.limits import fold_seconds
 from restrap.kinds.cross_validation.setting import CURVE_FOLDS, HALVINGS, Setting
 from restrap.kinds.cross_validation.steps import Step, Study
 from restrap.kinds.cross_validation.trial import Trial
@@ -57,7 +56,7 @@ def _teams(setting: Setting, trial: Trial) -> Iterator[tuple[int, int, float]]:
     problem, first, total = trial.problem, 0, 0.0
     shape, tested = problem.features.shape, trial.split.cells(problem.units)
     for place, candidate in enumerate(setting.candidates):
-        seconds = fold_seconds(candidate, shape, tested, classes=problem.classes > 0)
+        seconds = candidate.fold_seconds(shape, tested)
         if place > first and total + seconds > _CHUNK_SECONDS:
             yield first, place, total
             first, total = place, 0.0

@@ -8,11 +8,11 @@ from math import comb
 import numpy as np
 
 from restrap.analysis.comparing import Difference, compare
-from restrap.core.aggregates.catalog import metric_named
+from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Floats
-from restrap.core.models.candidates import Candidate
-from restrap.core.models.scoring import as_loss, bounds_of
-from restrap.core.validation.rearrange import permutation_p_value
+from restrap.core.models.learner import Candidate
+from restrap.core.models.problem import as_loss, bounds_of
+from restrap.core.validation.no_signal import permutation_p_value
 from restrap.core.validation.uncertainty import Uncertainty, score_interval
 from restrap.kinds.cross_validation.evidence import Evidence
 from restrap.kinds.cross_validation.records import LearningPoint, ValidatedModel, ValidatedScore
@@ -30,7 +30,7 @@ class Ranking:
         return self.evidence.setting.candidates
 
     @property
-    def metrics(self) -> list[str]:
+    def metrics(self) -> list[Metric]:
         return self.evidence.setting.metrics
 
     @property
@@ -60,7 +60,7 @@ class Ranking:
                 name=candidate.name,
                 type=candidate.type,
                 params=dict(candidate.settings),
-                scores={metric: self._own_score(place, metric) for metric in self.metrics},
+                scores={metric.key: self._own_score(place, metric) for metric in self.metrics},
                 aic=evidence.trained[place, -2],
                 bic=evidence.trained[place, -1],
                 p_value=None if nulls is None else self._p_value(place, nulls[place]),
@@ -98,11 +98,11 @@ class Ranking:
         return as_loss(self.metrics[0], self.evidence.values[:, 0])
 
     @cached_property
-    def _resolutions(self) -> dict[str, float]:
+    def _resolutions(self) -> dict[Metric, float]:
         return {metric: self.evidence.resolution(metric) for metric in self.metrics}
 
     @cached_property
-    def _bounds(self) -> dict[str, tuple[float, float]]:
+    def _bounds(self) -> dict[Metric, tuple[float, float]]:
         return {metric: bounds_of(self.evidence.trial.problem, metric) for metric in self.metrics}
 
     @cached_property
@@ -119,14 +119,14 @@ class Ranking:
             min(near, key=lambda place: (self.candidates[place].complexity, self._losses[place]))
         )
 
-    def _own_score(self, model: int, metric: str) -> ValidatedScore:
+    def _own_score(self, model: int, metric: Metric) -> ValidatedScore:
         evidence, place = self.evidence, self.metrics.index(metric)
         value, spread = evidence.values[model, place], evidence.uncertainty(place, model)
         one_round = evidence.uncertainty(place, model, one_round=True)
         centres = {value, value + evidence.leave_out_bias(place, model)}
         ends = np.array([self._ends(metric, model, each, one_round) for each in centres])
         return ValidatedScore(
-            name=metric,
+            name=metric.key,
             value=value,
             std_error=spread.std_error,
             interval=self._interval(evidence.method, ends.min(), ends.max()),
@@ -134,10 +134,10 @@ class Ranking:
         )
 
     def _ends(
-        self, metric: str, model: int, value: float, spread: Uncertainty
+        self, metric: Metric, model: int, value: float, spread: Uncertainty
     ) -> tuple[float, float]:
         trials, bounds = self.evidence.trials(metric, model), self._bounds[metric]
-        return score_interval(metric_named(metric), bounds, value, spread, self.level, trials)
+        return score_interval(metric, bounds, value, spread, self.level, trials)
 
     def _interval(self, method: str, low: float, high: float) -> Interval:
         return Interval(method=method, level=self.level, low=low, high=high)
@@ -165,7 +165,7 @@ class Ranking:
             spread = Uncertainty(*error).plus(*evidence.share_effects[0][model])
             ends = self._ends(metric, model, value, evidence.for_curve(spread))
             score = ValidatedScore(
-                name=metric,
+                name=metric.key,
                 value=value,
                 std_error=spread.std_error,
                 interval=self._interval("corrected_t", *ends),
@@ -174,12 +174,12 @@ class Ranking:
             curve.append(LearningPoint(fraction=fraction, rows=rows, score=score))
         return curve
 
-    def _compared(self, metric: str, baseline: int, unseen_pairs: int) -> list[Comparison]:
+    def _compared(self, metric: Metric, baseline: int, unseen_pairs: int) -> list[Comparison]:
         others = [place for place in range(len(self.candidates)) if place != baseline]
         differences = [self._difference(metric, place, baseline) for place in others]
         return compare(differences, self.level, unseen=unseen_pairs)
 
-    def _difference(self, metric: str, model: int, baseline: int) -> Difference:
+    def _difference(self, metric: Metric, model: int, baseline: int) -> Difference:
         evidence, place = self.evidence, self.metrics.index(metric)
         own, other = evidence.values[[model, baseline], place]
         least = max(
@@ -188,7 +188,7 @@ class Ranking:
             1e-10 * abs(own),
         )
         found = evidence.uncertainty(place, model, baseline)
-        found = found.of_difference(metric_named(metric), least, evidence.class_counts)
+        found = found.of_difference(metric, least, evidence.class_counts)
         found = found.no_surer_than(evidence.least_p_value, own - other)
         value, half = own - other, found.quantile(self.level) * found.std_error
         # The test and the interval must hold whether or not the bias is taken out.
@@ -196,7 +196,9 @@ class Ranking:
         low, high = min(value, unbiased), max(value, unbiased)
         span = self._bounds[metric][1] - self._bounds[metric][0]
         interval = self._interval(evidence.method, *np.clip([low - half, high + half], -span, span))
-        estimate = Estimate(name=metric, value=value, std_error=found.std_error, interval=interval)
+        estimate = Estimate(
+            name=metric.key, value=value, std_error=found.std_error, interval=interval
+        )
         names = (self.candidates[each].name for each in (model, baseline))
         p_value = found.p_value(float(np.clip(0, low, high)))
-        return Difference(next(names), next(names), metric_named(metric), estimate, p_value)
+        return Difference(next(names), next(names), metric, estimate, p_value)

@@ -8,10 +8,8 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from restrap.analysis.modelling.copies import Copies
-from restrap.analysis.modelling.dataset import UsedRows, used_rows
-from restrap.analysis.modelling.default_split import is_open
-from restrap.analysis.modelling.dependence import Dependence, Rows, group_codes
+from restrap.analysis.modelling.dataset import Copies, Target, UsedRows, used_rows
+from restrap.analysis.modelling.dependence import RowStructure, TargetRows
 from restrap.analysis.modelling.models import candidates_of
 from restrap.analysis.modelling.splits import (
     AutoSplit,
@@ -19,11 +17,14 @@ from restrap.analysis.modelling.splits import (
     SplitSpec,
     Splittable,
     TimeSeriesSplit,
+    is_open,
 )
-from restrap.analysis.modelling.target import Target
 from restrap.analysis.prepare import Reach, reach
 from restrap.analysis.specs import listed
-from restrap.core.models.candidates import Candidate
+from restrap.analysis.structure import unit_codes
+from restrap.core.aggregates.catalog import metric_named
+from restrap.core.aggregates.definition import Metric
+from restrap.core.models.learner import Candidate
 from restrap.core.splits.folds import Units
 from restrap.tables.outline import Outline
 
@@ -37,12 +38,12 @@ _USUAL_FRACTIONS = [0.2, 0.4, 0.6, 0.8, 1.0]
 
 def shown_by(
     table: pl.DataFrame, spec: CrossValidationSpec, split: SplitSpec, features: list[str]
-) -> Dependence | None:
+) -> RowStructure | None:
     """How the table shows its rows to hang together, if the spec has left that open."""
     if spec.independent is not None or not is_open(split):
         return None
     named = () if isinstance(split, LeaveOneOutSplit) else spec.features or ()
-    rows = Rows(table, spec.target, classes=spec.task == "classification")
+    rows = TargetRows(table, spec.target, classes=spec.task == "classification")
     shuffles = not isinstance(split, AutoSplit)
     return rows.dependence(spec.prepare, features, named=named, groups_first=shuffles)
 
@@ -54,9 +55,9 @@ class Setting:
     spec: CrossValidationSpec
     outline: Outline
 
-    @property
-    def metrics(self) -> list[str]:
-        return self.spec.metrics or []
+    @cached_property
+    def metrics(self) -> list[Metric]:
+        return [metric_named(name) for name in self.spec.metrics or ()]
 
     @property
     def features(self) -> list[str]:
@@ -99,14 +100,14 @@ class Setting:
         return used_rows(self.outline.table, spec.prepare, spec.target, features, needed)
 
     @property
-    def found(self) -> Dependence | None:
+    def found(self) -> RowStructure | None:
         """The group or the time that the table showed, and the split now respects."""
         split = self.split
         if self.spec.independent is not False or is_open(split):
             return None
         if isinstance(split, TimeSeriesSplit):
-            return Dependence(time=self.roles, gap=split.gap or 0)
-        return Dependence(group) if (group := getattr(split, "group", None)) else None
+            return RowStructure(time=self.roles, gap=split.gap or 0)
+        return RowStructure(group) if (group := getattr(split, "group", None)) else None
 
     @cached_property
     def copies(self) -> Copies | None:
@@ -122,7 +123,7 @@ class Setting:
     def rows(self) -> Splittable:
         spec, table, groups = self.spec, self.used.table, None
         if self.found and self.found.group is not None:
-            groups = group_codes(table.get_column(self.found.group))
+            groups = unit_codes(table.get_column(self.found.group))
         elif spec.independent is False and is_open(self.split) and self.copies:
             groups = self.copies.groups
         return Splittable(table, spec.prepare, self._target, self.metrics, self.reach.ahead, groups)

@@ -3,10 +3,9 @@
 import numpy as np
 
 from restrap.analysis.modelling.splits import BootstrapSplit, SplitSpec
-from restrap.core.aggregates.catalog import metric_named
+from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Ints
-from restrap.core.models.scoring import is_poolable
-from restrap.core.splits.schemes import Forward, Holdout, KFold, LeaveOut, Predefined
+from restrap.core.splits.folds import Forward, Holdout, KFold, LeaveOut, Predefined
 from restrap.errors import InputError, LimitError
 from restrap.kinds.cross_validation.setting import Setting
 
@@ -21,16 +20,16 @@ def check_folds(setting: Setting, split: SplitSpec) -> None:
 
     `split` has its defaults filled in.
     """
-    needy = [metric for metric in setting.metrics if metric_named(metric).least_rows]
+    needy = [metric for metric in setting.metrics if metric.least_rows]
     if not needy:
         return
     contents = _contents(setting, split)
     lacking = np.count_nonzero(contents.min(axis=1) == 0)
     for metric in needy:
-        if not is_poolable(metric) and 2 * lacking > len(contents):
+        if not metric.poolable and 2 * lacking > len(contents):
             raise InputError(
-                f"{metric} ranks rows against each other, so it needs every class in a fold, and "
-                "most of these folds lack one. Pooling them would rank the predictions of "
+                f"{metric.key} ranks rows against each other, so it needs every class in a fold, "
+                "and most of these folds lack one. Pooling them would rank the predictions of "
                 "different models, which misleads even with no signal. Use larger folds, or a "
                 "metric such as `brier`.",
                 field="split",
@@ -40,14 +39,14 @@ def check_folds(setting: Setting, split: SplitSpec) -> None:
         count = round(contents.sum(axis=1).mean() * folds) * len(setting.candidates)
         if count > MAX_POOLED:
             raise LimitError(
-                f"these folds are too small for {pooled[0]}, so it is computed on all their "
+                f"these folds are too small for {pooled[0].key}, so it is computed on all their "
                 f"predictions together. That makes {count:,}, and the limit is {MAX_POOLED:,}. "
                 "Ask for fewer repeats or larger folds.",
                 field="split",
             )
 
 
-def pooled_metrics(setting: Setting) -> frozenset[str]:
+def pooled_metrics(setting: Setting) -> frozenset[Metric]:
     """The metrics to compute once, on the predictions of all the folds together."""
     scheme, units = setting.split.scheme(setting.rows), setting.units
     untied = units.times is not None and units.times.max() + 1 == units.size
@@ -55,15 +54,13 @@ def pooled_metrics(setting: Setting) -> frozenset[str]:
         isinstance(scheme, Forward) and scheme.test_size == 1 and untied
     ):
         return frozenset(setting.metrics)
-    needy = [metric for metric in setting.metrics if metric_named(metric).least_rows]
+    needy = [metric for metric in setting.metrics if metric.least_rows]
     return frozenset(_too_small(needy, _contents(setting, setting.split)) if needy else ())
 
 
-def _too_small(metrics: list[str], contents: Ints) -> list[str]:
+def _too_small(metrics: list[Metric], contents: Ints) -> list[Metric]:
     fewest = contents.min()
-    return [
-        each for each in metrics if is_poolable(each) and fewest < metric_named(each).least_rows
-    ]
+    return [each for each in metrics if each.poolable and fewest < each.least_rows]
 
 
 def _contents(setting: Setting, split: SplitSpec) -> Ints:

@@ -4,9 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from restrap.analysis.modelling.default_split import SplitField
+from restrap.analysis.modelling.dataset import Task
 from restrap.analysis.modelling.model_types import Model
-from restrap.analysis.modelling.target import Task
+from restrap.analysis.modelling.splits import SplitField
 from restrap.analysis.results import Result
 from restrap.analysis.specs import Cell, Column, MetricName, Spec
 from restrap.kinds.cross_validation.checks import checked

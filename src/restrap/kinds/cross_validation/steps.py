@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from restrap.core.arrays import Floats, Ints
-from restrap.core.models.fitting import HeldOut, Log
+from restrap.core.models.fitting import FitLog, HeldOut
 
 Study = Literal["train", "folds", "halves", "permutations", "association", "curve"]
 
@@ -32,7 +32,7 @@ class Finding:
     step: Step
     values: Floats
     """By candidate, then by what the study measures, then by the step's numbers."""
-    logs: list[Log] = field(default_factory=list)
+    logs: list[FitLog] = field(default_factory=list)
     sizes: Ints | None = None
     """For folds: the distinct rows trained on, and the rows tested."""
     kept: list[HeldOut] = field(default_factory=list)

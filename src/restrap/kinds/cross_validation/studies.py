@@ -7,18 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from restrap.core.arrays import Array, Floats
-from restrap.core.models.candidates import Candidate
-from restrap.core.models.fitting import HeldOut, Log
-from restrap.core.models.scoring import is_poolable, mean_defined, score_rows
-from restrap.core.splits.dealing import deal
-from restrap.core.splits.folds import Folds
-from restrap.core.splits.schemes import KFold, LeaveOut, Predefined
+from restrap.core.models.fitting import FitLog, HeldOut, scores_without_predicting
+from restrap.core.models.learner import Candidate
+from restrap.core.models.problem import mean_defined, score_rows
+from restrap.core.splits.folds import Folds, KFold, LeaveOut, Predefined, deal, thinned
 from restrap.core.streams import stream
+from restrap.core.validation.no_signal import rotated_in_time, shuffled, swapped_by_group
 from restrap.core.validation.optimism import information_criteria, no_information_score
-from restrap.core.validation.pooled import Blocks
-from restrap.core.validation.rearrange import rotated_in_time, shuffled, swapped_by_group
-from restrap.core.validation.thinning import thinned
-from restrap.core.validation.uncertainty import Uncertainty
+from restrap.core.validation.uncertainty import PooledBlocks, Uncertainty
 from restrap.kinds.cross_validation.setting import CURVE_FOLDS, Setting
 from restrap.kinds.cross_validation.steps import Finding, Step
 from restrap.kinds.cross_validation.trial import Trial
@@ -44,11 +40,11 @@ class Studies:
         quick = (
             None
             if by_chance or any(columns)
-            else self.trial.quick_scores(candidates, metrics, whole)
+            else scores_without_predicting(self.trial.problem, candidates, metrics, whole)
         )
         if quick is not None:
             values[:, : len(metrics)] = quick
-            return Finding(step, values, [Log() for _ in candidates])
+            return Finding(step, values, [FitLog() for _ in candidates])
         run = self.trial.predict(candidates, whole)
         values[:, : len(metrics)] = self._scores(run)
         for place in np.flatnonzero(~run.failed[:, 0]).tolist():
@@ -111,11 +107,15 @@ class Studies:
         ):
             return None
         for folds in trial.batches(step.numbers, 1):
-            if (quick := trial.quick_scores(candidates, self.setting.metrics, folds)) is None:
+            if (
+                quick := scores_without_predicting(
+                    trial.problem, candidates, self.setting.metrics, folds
+                )
+            ) is None:
                 return None
             scores.append(quick)
             sizes.append([folds.train_sizes, folds.sizes])
-        return Finding(step, np.dstack(scores), [Log() for _ in candidates], np.hstack(sizes))
+        return Finding(step, np.dstack(scores), [FitLog() for _ in candidates], np.hstack(sizes))
 
     def _by_predicting(self, step: Step, candidates: list[Candidate]) -> Finding:
         logs, scores, sizes, kept = [], [], [], []
@@ -129,19 +129,16 @@ class Studies:
             logs.append(run.logs)
             kept += [run.first(room)] if room > 0 else []
             room -= len(folds)
-        joined = [Log.of(*own) for own in zip(*logs, strict=True)]
+        joined = [FitLog.of(*own) for own in zip(*logs, strict=True)]
         return Finding(step, np.dstack(scores), joined, np.hstack(sizes), kept)
 
     def _scores(self, run: HeldOut) -> Floats:
         return np.stack([run.scores(self.trial.problem, each) for each in self.setting.metrics], 1)
 
     def _free_columns(self, candidate: Candidate) -> int:
-        """0 where AIC has no meaning: with a penalty, or with choices made from the target."""
-        if candidate.featureless:
-            return 1
-        selects = (candidate.select or np.inf) < len(self.setting.features)
+        problem = self.trial.problem
         return (
-            0 if selects or candidate.penalty != 0 else self.trial.shortcuts.basis(candidate).width
+            0 if candidate.is_tuned else candidate.learner.free_columns(candidate.recipe, problem)
         )
 
     def _slid(self, step: Step) -> Iterator[Trial]:
@@ -176,9 +173,9 @@ class Studies:
         held, trained = (trial.predict(candidates, each) for each in (folds, own))
         failed = held.failed.any(axis=1)
         overlap = self.setting.split.overlap(self._curve_folds.train_sizes, folds.sizes)
-        if held.is_too_small(trial.problem, metric) and is_poolable(metric):
+        if held.is_too_small(trial.problem, metric) and metric.poolable:
             (truth, made), rows = held.pooled(), folds.tests[folds.real]
-            blocks = Blocks(trial.problem, rows, trial.seed)
+            blocks = PooledBlocks(trial.problem, rows, trial.seed)
             values = score_rows(trial.problem, metric, truth, made)
             scores = np.array([blocks.scores(metric, made[line]) for line in range(failed.size)])
             overlap = blocks.overlap(self._curve_folds.train_sizes.mean())

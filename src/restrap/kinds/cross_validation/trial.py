@@ -6,20 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
+from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Array, Floats, Ints
-from restrap.core.models.candidates import Candidate
-from restrap.core.models.fitting import HeldOut, cross_predict, cross_predict_each
-from restrap.core.models.problem import Prediction, Problem
-from restrap.core.models.scoring import (
-    OF_SQUARED_ERROR,
-    mean_defined,
-    score_rows,
-    score_squared_errors,
-)
-from restrap.core.models.shortcuts.catalog import Shortcuts
-from restrap.core.splits.folds import Folds
-from restrap.core.splits.schemes import Holdout, KFold, Predefined, Split
-from restrap.core.validation.association import fold_products, studentised
+from restrap.core.models.fitting import HeldOut, cross_predict, may_skip_predicting
+from restrap.core.models.learner import Candidate
+from restrap.core.models.problem import LearningProblem, Prediction, mean_defined, score_rows
+from restrap.core.splits.folds import Folds, Holdout, KFold, Predefined, Split
+from restrap.core.validation.no_signal import fold_products, studentised
 from restrap.kinds.cross_validation.setting import Setting
 
 _BATCH_CELLS = 2**22
@@ -28,19 +21,15 @@ _KEPT_PREDICTIONS = 1_000_000
 
 @dataclass(frozen=True)
 class Trial:
-    problem: Problem
+    problem: LearningProblem
     split: Split
     seed: int
-    pooled: frozenset[str] = frozenset()
+    pooled: frozenset[Metric] = frozenset()
     """The metrics that are computed once, on the predictions of all the folds together."""
 
     @cached_property
     def count(self) -> int:
         return self.split.count(self.problem.units)
-
-    @cached_property
-    def shortcuts(self) -> Shortcuts:
-        return Shortcuts(self.problem)
 
     @property
     def stride(self) -> int:
@@ -54,19 +43,18 @@ class Trial:
         room = _KEPT_PREDICTIONS // (self.problem.units.size * len(setting.candidates))
         return max(room, 1) * self.stride
 
-    def may_be_quick(self, candidates: Sequence[Candidate], metrics: list[str]) -> bool:
-        linear = all(candidate.penalty is not None for candidate in candidates)
+    def may_be_quick(self, candidates: Sequence[Candidate], metrics: list[Metric]) -> bool:
         long = (
             isinstance(self.split, KFold | Holdout | Predefined) and self.problem.units.size >= 2000
         )
-        return linear and long and OF_SQUARED_ERROR.issuperset(metrics)
+        return long and may_skip_predicting(candidates, metrics)
 
     def on(self, rows: Ints) -> "Trial":
         problem = self.problem.take(rows)
         return replace(self, problem=problem, split=self.split.resized(problem.units))
 
     def batches(
-        self, numbers: range, lines: int, problem: Problem | None = None
+        self, numbers: range, lines: int, problem: LearningProblem | None = None
     ) -> Iterator[Folds]:
         """These folds, as many at a time as `lines` predictions of each can fit in memory."""
         units = (problem or self.problem).units
@@ -77,24 +65,10 @@ class Trial:
             yield self.split.draw(units, numbers[start : start + size], self.seed)
 
     def predict(self, candidates: Sequence[Candidate], folds: Folds) -> HeldOut:
-        return cross_predict(self.problem, candidates, folds, self.seed, shortcuts=self.shortcuts)
-
-    def quick_scores(
-        self, candidates: Sequence[Candidate], metrics: list[str], folds: Folds
-    ) -> Floats | None:
-        """Scores by candidate, metric and fold, where they can be had without predictions."""
-        errors = None
-        if OF_SQUARED_ERROR.issuperset(metrics):
-            errors = self.shortcuts.squared_errors(candidates, folds)
-        if errors is None:
-            return None
-        spreads = np.sqrt(errors.mean(axis=0))  # Only r2 reads them; the others need a like size.
-        if "r2" in metrics:
-            spreads = self.problem.target[folds.tests].std(axis=1, where=folds.real)
-        return np.stack([score_squared_errors(each, errors, spreads) for each in metrics], axis=1)
+        return cross_predict(self.problem, candidates, folds, self.seed)
 
     def overall(
-        self, candidates: Sequence[Candidate], metrics: list[str], targets: Array
+        self, candidates: Sequence[Candidate], metrics: list[Metric], targets: Array
     ) -> Floats:
         """The cross-validated scores by candidate, metric and target; NaN where a fit failed."""
         problem = self.problem
@@ -102,14 +76,12 @@ class Trial:
             return np.dstack([self.overall(candidates, metrics, each[None]) for each in targets])
         lines = len(candidates) * len(targets)
         runs = (
-            cross_predict_each(
-                problem, targets, candidates, folds, self.seed, shortcuts=self.shortcuts
-            )
+            cross_predict(problem, candidates, folds, self.seed, targets=targets)
             for folds in self.batches(range(self.count), lines, problem.with_target(targets[0]))
         )
         return self._scored(runs, metrics)
 
-    def with_association(self, candidates: Sequence[Candidate], metric: str) -> Floats:
+    def with_association(self, candidates: Sequence[Candidate], metric: Metric) -> Floats:
         """By candidate: the cross-validated score, and the studentised link with the truth."""
         problem, products = self.problem, []
 
@@ -122,7 +94,7 @@ class Trial:
         scores = self._scored(runs(), [metric])
         return np.column_stack([scores, studentised(np.sum(products, axis=0))])
 
-    def _scored(self, runs: Iterable[HeldOut], metrics: list[str]) -> Floats:
+    def _scored(self, runs: Iterable[HeldOut], metrics: list[Metric]) -> Floats:
         if self.pooled.isdisjoint(metrics):
             return self._averaged(runs, metrics)
         held = list(runs)
@@ -132,7 +104,7 @@ class Trial:
         )
         return np.concatenate(list(scores), axis=1)
 
-    def _averaged(self, runs: Iterable[HeldOut], metrics: list[str]) -> Floats:
+    def _averaged(self, runs: Iterable[HeldOut], metrics: list[Metric]) -> Floats:
         scores, failed = [], []
         for run in runs:
             scores.append(
@@ -142,7 +114,7 @@ class Trial:
         means = mean_defined(np.concatenate(scores, axis=-1))
         return np.where(np.any(failed, axis=0)[:, None], np.nan, means)
 
-    def _scored_together(self, runs: list[HeldOut], metrics: list[str]) -> Floats:
+    def _scored_together(self, runs: list[HeldOut], metrics: list[Metric]) -> Floats:
         truth, prediction = pooled(runs)
         scores = [score_rows(self.problem, metric, truth, prediction) for metric in metrics]
         failed = np.any([run.failed.any(axis=-1) for run in runs], axis=0)

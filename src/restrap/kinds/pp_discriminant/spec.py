@@ -2,9 +2,9 @@
 
 from typing import ClassVar, Literal
 
+from restrap.analysis.modelling.dataset import Task
 from restrap.analysis.modelling.model_types import BaselineModel, PursuitDiscriminantModel
 from restrap.analysis.modelling.models import Count, ModelSpec, Share
-from restrap.analysis.modelling.target import Task
 from restrap.analysis.pursuit.model_specs import ModelFields, ModelOutput
 from restrap.analysis.specs import Cell
 from restrap.records import Record

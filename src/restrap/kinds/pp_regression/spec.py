@@ -2,13 +2,13 @@
 
 from typing import ClassVar, Literal, Self
 
+from restrap.analysis.modelling.dataset import Task
 from restrap.analysis.modelling.model_types import (
     BaselineModel,
     LinearModel,
     PursuitRegressionModel,
 )
 from restrap.analysis.modelling.models import Few, ModelSpec
-from restrap.analysis.modelling.target import Task
 from restrap.analysis.pursuit.model_specs import ModelFields, ModelOutput
 from restrap.records import Number, Record
 from restrap.tables.outline import NUMERIC, Outline

@@ -45,7 +45,7 @@ class StabilityAnalysis(Analysis[StabilitySpec, list[Trial], list[Reading]]):
             rows_dropped=self.table.height - study.layout.units.size,
             warnings=[],
             track=self.spec.track,
-            metric=study.metric,
+            metric=study.metric.key,
             estimates=estimates.records(),
             sources=estimates.sources(),
             test=test.record(about_features=tracker.about_features) if test else None,

@@ -4,12 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from restrap.analysis.modelling.dependence import Rows, explaining, set_aside
+from restrap.analysis.modelling.dataset import check_metrics, task_of
+from restrap.analysis.modelling.dependence import TargetRows, explaining, set_aside
 from restrap.analysis.modelling.features import features_of
 from restrap.analysis.modelling.models import candidates_of
-from restrap.analysis.modelling.target import check_metrics, task_of
 from restrap.analysis.specs import listed
-from restrap.core.models.candidates import Candidate
+from restrap.core.aggregates.catalog import metric_named
+from restrap.core.models.learner import Candidate
 from restrap.errors import InputError
 from restrap.kinds.stability.layout import (
     Layout,
@@ -58,14 +59,16 @@ def checked(given: SpecT, outline: Outline) -> SpecT:
     if spec.task is not None:
         models = with_paths(spec.models, lambda _: 1.0)
         classify = spec.task == "classification"
-        candidates = candidates_of(models, classify=classify, metrics=listed(spec.metric))
+        candidates = candidates_of(
+            models, classify=classify, metrics=[metric_named(each) for each in listed(spec.metric)]
+        )
         _check_track(spec, candidates)
         limit_work(spec, outline, candidates, len(layout.target.classes) if layout else 0)
     return spec
 
 
 def _model_defaults(spec: "StabilitySpec", outline: Outline) -> dict[str, Any]:
-    metrics, target = listed(spec.metric), spec.target
+    metrics, target = [metric_named(each) for each in listed(spec.metric)], spec.target
     task = task_of(
         outline, target, task=spec.task, models=spec.models, metrics=metrics, positive=spec.positive
     )
@@ -86,7 +89,7 @@ def _dependence_defaults(
     table, features = outline.table, spec.features or []
     if table is None or not is_open(spec) or spec.independent is not None:
         return {}
-    rows = Rows(table, spec.target, classes=spec.task == "classification")
+    rows = TargetRows(table, spec.target, classes=spec.task == "classification")
     found = rows.dependence(
         spec.prepare, features, named=named or (), taken=roles_of(spec, outline)
     )

@@ -8,18 +8,16 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import polars as pl
 
-from restrap.analysis.modelling.copies import Copies
-from restrap.analysis.modelling.dataset import UsedRows, used_rows
-from restrap.analysis.modelling.default_split import shifts_target
-from restrap.analysis.modelling.dependence import Dependence, Rows, group_codes
-from restrap.analysis.modelling.target import Target
+from restrap.analysis.modelling.dataset import Copies, Target, UsedRows, used_rows
+from restrap.analysis.modelling.dependence import RowStructure, TargetRows
+from restrap.analysis.modelling.splits import shifts_target
 from restrap.analysis.modelling.timeline import Timeline, time_columns
 from restrap.analysis.prepare import Reach, reach
 from restrap.analysis.specs import listed
+from restrap.analysis.structure import unit_codes
+from restrap.core.aggregates.catalog import metric_named
 from restrap.core.arrays import Ints
-from restrap.core.splits.dealing import shuffled_share
-from restrap.core.splits.folds import Units
-from restrap.core.splits.schemes import Forward, KFold
+from restrap.core.splits.folds import Forward, KFold, Units, shuffled_share
 from restrap.core.streams import stream
 from restrap.errors import InputError
 from restrap.kinds.stability.perturbations import BlockPerturbation
@@ -59,10 +57,12 @@ class Layout:
         roles = [name for name in roles_of(spec, outline) if name not in optional]
         used = used_rows(outline.table, spec.prepare, spec.target, [*features, *optional], roles)
         column = used.table.get_column(spec.target)
-        target = Target.of(column, spec.task, spec.positive, listed(spec.metric))
+        target = Target.of(
+            column, spec.task, spec.positive, [metric_named(each) for each in listed(spec.metric)]
+        )
         groups, copies = None, None
         if spec.cluster:
-            groups = group_codes(used.table.get_column(spec.cluster))
+            groups = unit_codes(used.table.get_column(spec.cluster))
         elif is_open(spec) and not spec.independent:
             copies = Copies.of(used.table, features, target)
             groups = copies.groups if copies else None
@@ -123,11 +123,11 @@ def is_open(spec: "StabilitySpec") -> bool:
     return spec.cluster is None and not is_ordered(spec)
 
 
-def found_in(spec: "StabilitySpec") -> Dependence | None:
+def found_in(spec: "StabilitySpec") -> RowStructure | None:
     """The cluster or the time that the table showed."""
     if spec.independent is not False or is_open(spec):
         return None
-    return Dependence(spec.cluster, listed(spec.time), spec.gap or 0)
+    return RowStructure(spec.cluster, listed(spec.time), spec.gap or 0)
 
 
 def roles_of(spec: "StabilitySpec", outline: Outline) -> list[str]:
@@ -148,7 +148,7 @@ def _in_time(units: Units, spec: "StabilitySpec", table: pl.DataFrame) -> Units:
         )
     gap = spec.gap
     if gap is None and not shifts_target(spec.prepare, spec.target, spec.features or []):
-        gap = Rows(table, spec.target, classes=spec.task == "classification").gap(line.ranks)
+        gap = TargetRows(table, spec.target, classes=spec.task == "classification").gap(line.ranks)
     gap = max(gap or 0, looks.ahead)
     return replace(units, times=line.ranks, gap=gap, known_at=line.ahead(looks.ahead))
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from restrap.analysis.modelling.features import shape_of
-from restrap.core.models.candidates import Candidate, Shape
+from restrap.core.models.learner import Candidate, LinearLearner
+from restrap.core.models.problem import Shape
 from restrap.errors import LimitError
 from restrap.kinds.stability.paths import selects_by_fit, shares_path
 from restrap.kinds.stability.variants import named_preparations
@@ -35,7 +36,7 @@ def panel_seconds(panel: Sequence[Candidate], shape: Shape, *, shuffles: bool) -
         fit = 5e-4 + shape.rows * width * (1e-8 + 2e-11 * min(shape.rows, width))
         return fit + len(panel) * (shuffles * 5e-4 + probed * width * 1e-8)
     fit = first.seconds(shape)
-    additive = first.penalty is not None and first.degree == 1
+    additive = isinstance(first.learner, LinearLearner) and not first.options and first.degree == 1
     per_row = 3e-8 if additive else 1e-8 * width + 0.02 * fit / shape.rows
     return fit + probed * shape.features * per_row
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from restrap.analysis.modelling.dependence import dependence_notice
 from restrap.analysis.modelling.features import feature_notices
-from restrap.core.models.scoring import as_loss
+from restrap.core.models.problem import as_loss
 from restrap.kinds.stability.layout import found_in, roles_of
 from restrap.kinds.stability.spec import StabilityResult
 from restrap.kinds.stability.study import Study

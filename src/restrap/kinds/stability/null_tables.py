@@ -7,15 +7,15 @@ import numpy as np
 
 from restrap.analysis.specs import listed
 from restrap.core.arrays import Ints
-from restrap.core.models.problem import Features, Problem
-from restrap.core.validation.rearrange import rotated_in_time, shuffled, swapped_by_group
+from restrap.core.models.problem import Features, LearningProblem
+from restrap.core.validation.no_signal import rotated_in_time, shuffled, swapped_by_group
 from restrap.kinds.stability.layout import Layout, reach_of
 from restrap.kinds.stability.spec import StabilitySpec
 from restrap.tables.columns import codes
 
 
 class NullTables:
-    def __init__(self, spec: StabilitySpec, layout: Layout, problem: Problem) -> None:
+    def __init__(self, spec: StabilitySpec, layout: Layout, problem: LearningProblem) -> None:
         assert spec.null
         self._spec, self._null, self._layout, self._problem = spec, spec.null, layout, problem
         self._units = layout.units
@@ -27,7 +27,7 @@ class NullTables:
         every = self._spec.target in named
         return np.flatnonzero([every or name in named for name in self._spec.features or ()])
 
-    def table(self, number: int) -> Problem:
+    def table(self, number: int) -> LearningProblem:
         problem, donors = self._problem, self._donors(range(number, number + 1))
         if self._moves_target:
             return problem.with_target(problem.target[donors])

@@ -12,9 +12,9 @@ from functools import cached_property
 import numpy as np
 
 from restrap.core.arrays import Array, Floats
-from restrap.core.models.scoring import as_loss
+from restrap.core.models.problem import as_loss
 from restrap.core.stability import spread
-from restrap.core.validation.rearrange import permutation_p_value
+from restrap.core.validation.no_signal import permutation_p_value
 from restrap.kinds.stability.records import NullTest
 from restrap.kinds.stability.study import REAL, Study
 from restrap.kinds.stability.trials import Reading, Stage

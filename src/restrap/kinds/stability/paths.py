@@ -6,7 +6,7 @@ import numpy as np
 
 from restrap.analysis.modelling.model_types import ElasticNetModel, LassoModel
 from restrap.analysis.modelling.models import ModelSpec, candidates_of
-from restrap.core.models.candidates import Candidate
+from restrap.core.models.learner import Candidate
 
 PENALTIES = 100
 DEPTH = 100
@@ -28,7 +28,7 @@ def _lacks_alpha(model: ModelSpec) -> bool:
 def _on_path(model: ModelSpec, largest_penalty: Callable[[Candidate], float]) -> ModelSpec:
     options = candidates_of([model.model_copy(update={"tune": False})], classify=False, metrics=[])
     top = max(
-        largest_penalty(each) / max(each.params.get("l1_ratio", 1), _LEAST_SHARE)
+        largest_penalty(each) / max(each.learner.params.get("l1_ratio", 1), _LEAST_SHARE)
         for each in options
     )
     penalties = (top or 1.0) * np.geomspace(1, 1 / DEPTH, PENALTIES)

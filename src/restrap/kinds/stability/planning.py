@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache, cached_property
 from itertools import product
 
-from restrap.core.models.candidates import Shape
+from restrap.core.models.problem import Shape
 from restrap.kinds.stability.limits import half_shape, needs_shuffles, panel_seconds
 from restrap.kinds.stability.paths import shares_path
 from restrap.kinds.stability.screening import Screening

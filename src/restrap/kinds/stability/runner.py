@@ -5,9 +5,9 @@ from functools import lru_cache, partial
 import numpy as np
 
 from restrap.core.arrays import Floats
-from restrap.core.models.pipeline import FitError
-from restrap.core.models.problem import Problem
-from restrap.core.splits.dealing import shuffled_share
+from restrap.core.models.fitting import FitError
+from restrap.core.models.problem import LearningProblem
+from restrap.core.splits.folds import shuffled_share
 from restrap.core.stability.panels import Panel, Sample, fit_panel
 from restrap.core.stability.reliance import Probe
 from restrap.core.streams import stream
@@ -66,7 +66,7 @@ class Runner:
         held = self._held_out(trial.world, trial.half, trial.stage == "screening")
         return panel.scores(held, self._study.metric)
 
-    def _take_held_out(self, number: int, half: int, screening: bool) -> Problem:
+    def _take_held_out(self, number: int, half: int, screening: bool) -> LearningProblem:
         world = self._study.world(number)
         rows = world.halves[half]
         return world.problem.take(rows.screen if screening else rows.test)

@@ -11,7 +11,7 @@ from restrap.core.draws.blocks import Blocks
 from restrap.core.draws.multinomial import Multinomial
 from restrap.core.draws.scheme import Scheme
 from restrap.core.draws.subsets import Subsets
-from restrap.core.models.problem import Features, Prediction, Problem
+from restrap.core.models.problem import Features, LearningProblem, Prediction
 from restrap.core.resampling.dependence import best_block_length
 from restrap.core.stability import spread
 from restrap.core.stability.panels import Sample, fit_panel
@@ -100,7 +100,7 @@ class Sampler:
             min(max(best, units.gap), count_times(units) // 2), 1
         )
 
-    def _blurred(self, noise: NoisePerturbation, generator: np.random.Generator) -> Problem:
+    def _blurred(self, noise: NoisePerturbation, generator: np.random.Generator) -> LearningProblem:
         study, problem, rows = self._study, self._problem, self._half.train
         types = study.table.schema
         named = {*(noise.columns or (name for name in study.features if types[name].is_numeric()))}

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from restrap.core.arrays import Floats
-from restrap.core.models.estimators import Mean, Prior, predict_with
-from restrap.core.models.scoring import as_loss, score_rows
+from restrap.core.models.learner import MEAN, PRIOR
+from restrap.core.models.problem import as_loss, score_rows
 from restrap.core.stability import spread
 from restrap.errors import InputError
 from restrap.kinds.stability.paths import selects_by_fit
@@ -48,7 +48,7 @@ class Screening:
         for reading in self._readings:
             if reading.failure and reading.trial.world == REAL:
                 raise InputError(f"none could be screened. {reading.failure}", field="models")
-        problem = f"{self._study.metric} is undefined on the held-out rows, for every model."
+        problem = f"{self._study.metric.key} is undefined on the held-out rows, for every model."
         raise InputError(f"{problem} Choose another.", field="metric")
 
     def models(self) -> list[ScreenedModel]:
@@ -61,7 +61,7 @@ class Screening:
                 params={
                     name: value
                     for name, value in each.settings.items()
-                    if value is not None or name in each.params
+                    if value is not None or name in each.learner.params
                 },
                 score=means[place],
                 scores=scores[:, place].tolist(),
@@ -79,8 +79,9 @@ class Screening:
     def _half(self, place: int) -> HalfRecord:
         problem, half = self._study.problem, self._study.world(REAL).halves[place]
         truth, nothing = problem.target[half.screen], np.empty((half.screen.size, 0))
-        baseline = (Prior() if problem.classes else Mean()).fit(nothing, problem.target[half.train])
-        guess = predict_with(baseline, nothing, problem.classes)
+        learner = PRIOR if problem.classes else MEAN
+        baseline = learner.clone(0).fit(nothing, problem.target[half.train])
+        guess = learner.predict(baseline, nothing, problem.classes)
         kept = self.scores[REAL, place, self.kept(REAL, place)]
         return HalfRecord(
             perturbed_rows=half.train.size,

@@ -4,9 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from restrap.analysis.modelling.dataset import Task
 from restrap.analysis.modelling.model_types import Model
 from restrap.analysis.modelling.splits import Gap, Times
-from restrap.analysis.modelling.target import Task
 from restrap.analysis.results import Result
 from restrap.analysis.specs import Cell, Column, MetricName, Spec
 from restrap.kinds.stability.checks import checked

@@ -6,12 +6,14 @@ from functools import cache, cached_property
 import numpy as np
 import polars as pl
 
-from restrap.analysis.modelling.features import read_features
+from restrap.analysis.modelling.dataset import read_features
 from restrap.analysis.modelling.models import ModelSpec, candidates_of
+from restrap.core.aggregates.catalog import metric_named
+from restrap.core.aggregates.metrics import brier
 from restrap.core.arrays import Ints
-from restrap.core.models.candidates import Candidate
-from restrap.core.models.design import Recipe
-from restrap.core.models.problem import Problem
+from restrap.core.models.learner import Candidate
+from restrap.core.models.preparation import Recipe
+from restrap.core.models.problem import LearningProblem
 from restrap.core.stability.panels import Sample, lasso_of
 from restrap.kinds.stability.layout import Half, Layout, halves_of
 from restrap.kinds.stability.null_tables import NullTables
@@ -28,7 +30,7 @@ REAL = 0
 class World:
     """The real table, or one rearranged to obey the null."""
 
-    problem: Problem
+    problem: LearningProblem
     halves: list[Half]
 
 
@@ -38,7 +40,7 @@ class Study:
         assert spec.metric
         assert spec.perturbations
         self.spec, self.table, self.outline = spec, table, Outline.of(table)
-        self.features, self.metric = spec.features, spec.metric
+        self.features, self.metric = spec.features, metric_named(spec.metric)
         self.perturbations = spec.perturbations
         self.variants = named_preparations(spec.variants)
         self.preparations = list(self.variants.values())
@@ -63,16 +65,16 @@ class Study:
         return select(self.table, self.features)[self.places]
 
     @cached_property
-    def problem(self) -> Problem:
+    def problem(self) -> LearningProblem:
         """Its features go on past its targets, with the unlabelled rows, which no half holds."""
         features, target = read_features(self.feature_table, self.features), self.layout.target
         classes = len(target.classes)
-        return Problem(features, target.values, self.layout.units, classes, target.positive)
+        return LearningProblem(features, target.values, self.layout.units, classes, target.positive)
 
     @cached_property
     def candidates(self) -> list[Candidate]:
         largest = cache(self._largest_penalty)
-        return self._expanded(with_paths(self.spec.models, lambda each: largest(Recipe.of(each))))
+        return self._expanded(with_paths(self.spec.models, lambda each: largest(each.recipe)))
 
     @cached_property
     def null_tables(self) -> NullTables:
@@ -99,7 +101,7 @@ class Study:
         classify = self.spec.task == "classification"
         # An SVM calibrates its probabilities only if some metric reads them.
         probable = classify and (drawn or self.spec.track == "predictions")
-        metrics = [self.metric, "brier"] if probable else [self.metric]
+        metrics = [self.metric, brier] if probable else [self.metric]
         return candidates_of(models, classify=classify, metrics=metrics)
 
     def _largest_penalty(self, recipe: Recipe) -> float:

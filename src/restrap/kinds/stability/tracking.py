@@ -9,9 +9,8 @@ from typing import ClassVar
 import numpy as np
 
 from restrap.core.arrays import Array, Floats, Ints
-from restrap.core.models.candidates import MAX_LEVELS
-from restrap.core.models.pipeline import Fitted
-from restrap.core.models.problem import Problem
+from restrap.core.models.fitting import Fitted
+from restrap.core.models.problem import MAX_LEVELS, LearningProblem
 from restrap.core.stability import spread
 from restrap.core.stability.confirmation import joint_evidence, lone_evidence
 from restrap.core.stability.panels import Panel, owners
@@ -38,7 +37,7 @@ class View:
     """A fitted panel, and the held-out rows to look at it through."""
 
     panel: Panel
-    problem: Problem
+    problem: LearningProblem
     half: Half
     scores: Floats
     probe: Callable[[], Probe]
@@ -108,7 +107,7 @@ class Score(Tracker):
 
     @cached_property
     def subjects(self) -> list[Subject]:
-        return [Subject(self._study.metric)]
+        return [Subject(self._study.metric.key)]
 
     def read(self, view: View) -> Array:
         return view.scores[:, None]
@@ -206,7 +205,7 @@ class Coefficients(Tracker):
                 evidence[used, line] = joint_evidence(effects, own[None], probe)
         return np.ones(evidence.size), evidence.reshape(1, -1)
 
-    def _of(self, fitted: Fitted, problem: Problem) -> Floats:
+    def _of(self, fitted: Fitted, problem: LearningProblem) -> Floats:
         slopes, seen = fitted.coefficients(), getattr(fitted.estimator, "classes_", ())
         if slopes is None or len(seen) < problem.classes:
             return np.full(len(self.subjects), np.nan)
@@ -223,7 +222,7 @@ def _term(columns: Floats, feature: int, level: int | None) -> Floats:
     return np.asarray(columns[feature] if level is None else columns[feature] == level, float)
 
 
-def _truth(problem: Problem) -> Floats:
+def _truth(problem: LearningProblem) -> Floats:
     """The target, or a line of 0 and 1 for each class. Of two classes, only the second has one."""
     if not problem.classes:
         return problem.target[None].astype(float)

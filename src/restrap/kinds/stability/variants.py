@@ -8,7 +8,7 @@ from typing import Annotated, Any, get_args
 from pydantic import BeforeValidator, Field
 
 from restrap.analysis.specs import Options
-from restrap.core.models.candidates import Imputation, OutlierRule, Preparation, Scaling
+from restrap.core.models.preparation import Imputation, OutlierRule, Preparation, Scaling
 from restrap.errors import suggestion
 
 _USUAL = Preparation()

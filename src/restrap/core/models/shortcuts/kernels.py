@@ -4,7 +4,7 @@ import numpy as np
 
 from restrap.core.arrays import Bools, Floats, IntVector, Matrix, OutMatrix, OutVector, Vector
 from restrap.core.jit import helper, kernel, summing_helper, summing_kernel
-from restrap.core.models.scaling import NEGLIGIBLE
+from restrap.core.models.preparation import NEGLIGIBLE
 
 # With a smaller eigenvalue than this, a system with a unit diagonal loses too many digits.
 _SMALLEST = 1e-6

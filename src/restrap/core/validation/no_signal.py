@@ -1,10 +1,13 @@
-"""Targets with their link to the features cut, and their other structure kept."""
+"""The test against no signal: targets cut loose from the features, with their structure kept."""
 
 import numpy as np
 
 from restrap.core.arrays import Array, Floats, Ints
 from restrap.core.draws import subsets
 from restrap.core.draws.bits import key_for
+from restrap.core.models.fitting import HeldOut
+from restrap.core.models.problem import LearningProblem
+from restrap.core.permutations.p_value import monte_carlo_p_value
 from restrap.core.streams import stream
 
 _BAND = 8  # About how many groups of unshared sizes trade with each other.
@@ -61,4 +64,41 @@ def rotated_in_time(target: Array, numbers: range, seed: int, times: Ints, lags:
 def permutation_p_value(observed: float, null: Floats) -> float:
     """Both are losses. Ties, and permutations with no score, count against the model."""
     beaten = (null > observed + 1e-9 * abs(observed)) & np.isfinite(null)
-    return (null.size - np.count_nonzero(beaten) + 1) / (null.size + 1)
+    return monte_carlo_p_value(null.size - int(np.count_nonzero(beaten)), null.size)
+
+
+def fold_products(problem: LearningProblem, run: HeldOut) -> Floats:
+    """(candidates, 2): the sum and the sum of squares of products that measure signal.
+
+    A product is the truth's departure from its training mean, times the prediction's. It is half
+    of Clark and West's (2007) adjusted difference in squared error, or in the Brier score. The
+    products at one time value are added together first.
+    """
+    assert problem.units.times is not None
+    folds, made = run.folds, run.prediction
+    sums = np.zeros((len(made.values), 2))
+    for fold, size in enumerate(folds.sizes):
+        trained, truth = problem.target[folds.train(fold)], run.truth[fold, :size]
+        if trained.size == 0:
+            continue
+        if made.probabilities is None:
+            products = (truth - trained.mean()) * (made.values[:, fold, :size] - trained.mean())
+        else:
+            shares = np.bincount(trained, minlength=problem.classes)[:, None] / trained.size
+            members = truth == np.arange(problem.classes)[:, None]
+            products = ((members - shares) * (made.probabilities[:, fold, :, :size] - shares)).sum(
+                axis=1
+            )
+        times = np.unique_inverse(problem.units.times[folds.test(fold)]).inverse_indices
+        totals = np.array([np.bincount(times, line) for line in products])
+        sums += np.column_stack([totals.sum(axis=1), (totals**2).sum(axis=1)])
+    return sums
+
+
+def studentised(sums: Floats) -> Floats:
+    """A measure of signal whose null distribution does not depend on how the spread changes.
+
+    `sums` is `fold_products`, added over all the folds. It is 0 if every product is.
+    """
+    total, squares = sums.T
+    return np.asarray(total / np.where(squares > 0, np.sqrt(squares), np.inf))

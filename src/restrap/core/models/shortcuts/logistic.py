@@ -7,9 +7,16 @@ from typing import Self
 import numpy as np
 
 from restrap.core.arrays import Array, Bools, Floats, Ints
-from restrap.core.models.logistic import contrasts_for, newton, softmax, suits_newton
-from restrap.core.models.shortcuts.basis import at_tests, solve, training_grams
-from restrap.core.models.shortcuts.penalties import Penalties
+from restrap.core.models.linear import contrasts_for, newton, softmax, suits_newton
+from restrap.core.models.preparation import Recipe
+from restrap.core.models.problem import LearningProblem
+from restrap.core.models.shortcuts.basis import (
+    Penalties,
+    at_tests,
+    penalties_of,
+    solve,
+    training_grams,
+)
 from restrap.core.splits.folds import Folds
 
 _STEPS = 25
@@ -167,3 +174,13 @@ class FullFit:
     @cached_property
     def _members(self) -> Array:
         return np.asarray(self.codes == np.arange(self.classes)[:, None], np.float32).T
+
+
+def full_fit(problem: LearningProblem, recipe: Recipe, strength: float, codes: Ints) -> FullFit:
+    """The latest is kept with the problem, since the folds and the training score share it."""
+    penalties = penalties_of(problem, recipe)
+    known: FullFit | None = problem.cache.get("logistic")
+    same = known and known.penalties is penalties and known.strength == strength
+    if known is None or not same or not np.array_equal(known.codes, codes):
+        known = problem.cache["logistic"] = FullFit(penalties, strength, codes, problem.classes)
+    return known

@@ -1,0 +1,368 @@
+"""The contract that every model keeps, the built-in learners, and the candidates made of them.
+
+These are plain values. They load an estimator's library only when they are asked to fit.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from inspect import signature
+from pkgutil import resolve_name
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+
+from restrap.core.aggregates.definition import Metric
+from restrap.core.arrays import Array, Bools, Floats, Ints
+from restrap.core.models.linear import softmax
+from restrap.core.models.preparation import Recipe
+from restrap.core.models.problem import LearningProblem, Prediction, Shape
+from restrap.core.splits.folds import Folds
+
+INNER_FOLDS = 5
+
+Output = Literal["labels", "scores", "probabilities"]
+
+
+@dataclass(frozen=True)
+class Cost:
+    """A rough model of one fit's seconds, to size chunks and to refuse absurd jobs."""
+
+    fixed: float = 1e-3
+    per_cell: float = 5e-8
+    per_pair: float = 0.0
+    """For each pair of rows, and each column."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Learner(ABC):
+    """Anything that can be cloned, fitted and asked to predict, as in scikit-learn.
+
+    Only `clone` is required. A learner that can serve many folds or candidates faster than by
+    refitting each also overrides `has_fast_route` and `predict_folds`.
+    """
+
+    ignores_features: ClassVar[bool] = False
+    gives_squared_errors: ClassVar[bool] = False
+    """Whether it overrides `squared_errors`."""
+
+    params: Mapping[str, Any] = field(default_factory=dict)
+    """The estimator's arguments."""
+    gives: Output = "probabilities"
+    """For classes: whether the estimator has only `predict`, or `decision_function` too, or
+    `predict_proba`."""
+    prepared: bool = True
+    """Whether it gets encoded, filled and scaled columns, or else the features as they are."""
+    single_precision: bool = False
+    """Whether the estimator rounds its columns to about seven digits, and seven decimals."""
+    cost: Cost = Cost()
+
+    @abstractmethod
+    def clone(self, seed: int) -> Any:
+        """A new estimator, not yet fitted."""
+
+    def fit(self, x: Any, training: LearningProblem, seed: int) -> Any:
+        """A fitted estimator. `x` is (rows, columns)."""
+        estimator = self.clone(seed)
+        estimator.fit(x, training.target)
+        return estimator
+
+    def predict(self, estimator: Any, x: Any, classes: int) -> Prediction:
+        if not classes:
+            return Prediction(np.asarray(estimator.predict(x), dtype=float))
+        return Prediction(np.asarray(estimator.predict(x)), self._by_class(estimator, x, classes))
+
+    def _by_class(self, estimator: Any, x: Any, classes: int) -> Floats:
+        """(classes, rows): probabilities, or what ranks the rows. A class never seen gets 0."""
+        if self.gives == "labels":
+            return np.asarray(estimator.predict(x) == np.arange(classes)[:, None], dtype=float)
+        found = np.zeros((classes, len(x)))
+        if self.gives == "probabilities":
+            found[estimator.classes_] = estimator.predict_proba(x).T
+        else:  # Large margins are squashed, or they would round to one value.
+            margins = np.arcsinh(estimator.decision_function(x).reshape(len(x), -1).T)
+            both = np.vstack([-margins, margins]) if len(margins) == 1 else margins
+            found[estimator.classes_] = softmax(both)
+        return found
+
+    def suits(self, metric: Metric) -> bool:
+        """Whether it gives what the metric reads."""
+        if metric.reads == "probability":
+            return self.gives == "probabilities"
+        return metric.reads != "score" or self.gives != "labels"
+
+    @property
+    def any_basis(self) -> bool:
+        """Whether only the span of its columns matters."""
+        return False
+
+    def free_columns(self, recipe: Recipe, problem: LearningProblem) -> int:
+        """For AIC, the independent columns of an unpenalised likelihood fit; or else 0."""
+        return 0
+
+    def has_fast_route(self, recipe: Recipe, shape: Shape) -> bool:
+        return False
+
+    def fast_fold_seconds(self, recipe: Recipe, shape: Shape, tested: int) -> float:
+        """A guess at the fast route's time for one fold of `tested` rows."""
+        return self.cost.fixed
+
+    def predict_folds(
+        self,
+        peers: Sequence[Self],
+        recipe: Recipe,
+        problem: LearningProblem,
+        targets: Array,
+        folds: Folds,
+        into: Prediction,
+    ) -> Bools:
+        """The fast route: writes what refitting would predict `into` (peers, targets, folds, rows).
+
+        `peers` are learners of this class, itself first. It returns which (peers, targets, folds)
+        it has served; the rest are refitted.
+        """
+        return np.zeros(into.values.shape[:3], dtype=bool)
+
+    def squared_errors(
+        self, peers: Sequence[Self], recipe: Recipe, problem: LearningProblem, folds: Folds
+    ) -> Floats | None:
+        """Mean squared errors as (peers, folds), if they can be had without predicting."""
+        return None
+
+
+@dataclass(frozen=True)
+class BuiltIn(Learner):
+    """An estimator named by its import path, whose `predict` gives the likeliest class."""
+
+    path: str
+
+    def clone(self, seed: int) -> Any:
+        make, seeded = _maker(self.path)
+        return make(**self.params, **({"random_state": seed % 2**32} if seeded else {}))
+
+    def predict(self, estimator: Any, x: Any, classes: int) -> Prediction:
+        if not classes:
+            return super().predict(estimator, x, classes)
+        probabilities = self._by_class(
+            estimator, x, classes
+        )  # Asking twice would take as long again.
+        return Prediction(_likeliest(probabilities), probabilities)
+
+
+@dataclass(frozen=True)
+class SvmLearner(BuiltIn):
+    """Its labels come from its margins, and its calibration keeps groups and time apart."""
+
+    path: str = "restrap.core.models.estimators.SupportVectors"
+
+    def fit(self, x: Any, training: LearningProblem, seed: int) -> Any:
+        return self.clone(seed).fit(x, training.target, training.units)
+
+    def predict(self, estimator: Any, x: Any, classes: int) -> Prediction:
+        return Learner.predict(self, estimator, x, classes)
+
+
+class BaselineLearner(BuiltIn):
+    """The training rows' mean, or their classes' shares."""
+
+    ignores_features = True
+
+    def free_columns(self, recipe: Recipe, problem: LearningProblem) -> int:
+        return 1
+
+    def has_fast_route(self, recipe: Recipe, shape: Shape) -> bool:
+        return True
+
+    def fast_fold_seconds(self, recipe: Recipe, shape: Shape, tested: int) -> float:
+        return _gram_seconds(1, tested)
+
+    def predict_folds(
+        self,
+        peers: Sequence[Self],
+        recipe: Recipe,
+        problem: LearningProblem,
+        targets: Array,
+        folds: Folds,
+        into: Prediction,
+    ) -> Bools:
+        if into.probabilities is None:
+            levels = targets.mean(axis=1, keepdims=True)
+            into.values[:] = (levels + folds.training_means(targets - levels))[..., None]
+        else:
+            members = 1.0 * (targets[:, None] == np.arange(problem.classes)[:, None])
+            into.probabilities[:] = folds.training_means(members).mT[..., None]
+            into.values[:] = _likeliest(into.probabilities)
+        return np.ones(into.values.shape[:3], dtype=bool)
+
+
+class LinearLearner(BuiltIn):
+    """A linear model, whose folds follow exactly from sums over all the rows.
+
+    The shortcuts are compiled, and the API must not load numba, so they are imported on use.
+    """
+
+    @property
+    @abstractmethod
+    def penalty(self) -> float:
+        """The weight of the squared coefficients."""
+
+    @property
+    def any_basis(self) -> bool:
+        return self.penalty == 0
+
+    def free_columns(self, recipe: Recipe, problem: LearningProblem) -> int:
+        from restrap.core.models.shortcuts.basis import penalties_of
+
+        selects = (recipe.select or np.inf) < problem.features.levels.size
+        return 0 if selects or self.penalty else penalties_of(problem, recipe).basis.width
+
+    def has_fast_route(self, recipe: Recipe, shape: Shape) -> bool:
+        """Selection differs from fold to fold, and so does a product with a filled-in value."""
+        selects = recipe.select is not None and recipe.select < shape.features
+        varies = selects or shape.pooled or (recipe.degree > 1 and shape.incomplete)
+        return not varies and recipe.width(shape) < max(shape.rows, 200)
+
+
+@dataclass(frozen=True)
+class RidgeLearner(LinearLearner):
+    gives_squared_errors = True
+
+    path: str = "restrap.core.models.linear.LeastSquares"
+
+    @property
+    def penalty(self) -> float:
+        return float(self.params.get("alpha", 0))
+
+    def fast_fold_seconds(self, recipe: Recipe, shape: Shape, tested: int) -> float:
+        return _gram_seconds(recipe.width(shape) + 1, tested)
+
+    def predict_folds(
+        self,
+        peers: Sequence[Self],
+        recipe: Recipe,
+        problem: LearningProblem,
+        targets: Array,
+        folds: Folds,
+        into: Prediction,
+    ) -> Bools:
+        from restrap.core.models.shortcuts.ridge import ridge_folds
+
+        alphas = np.array([each.penalty for each in peers])
+        return ridge_folds(problem, recipe, alphas, targets, folds, into.values)[:, None]
+
+    def squared_errors(
+        self, peers: Sequence[Self], recipe: Recipe, problem: LearningProblem, folds: Folds
+    ) -> Floats | None:
+        from restrap.core.models.shortcuts.ridge import squared_errors
+
+        return squared_errors(problem, recipe, np.array([each.penalty for each in peers]), folds)
+
+
+@dataclass(frozen=True)
+class LogisticLearner(LinearLearner):
+    path: str = "restrap.core.models.linear.Logistic"
+
+    @property
+    def penalty(self) -> float:
+        return float(self.params["penalty"])
+
+    def fast_fold_seconds(self, recipe: Recipe, shape: Shape, tested: int) -> float:
+        width = recipe.width(shape) + 1
+        return 2e-5 + shape.rows * (2e-8 + width * 2e-9) + width**3 * 5e-10
+
+    def predict_folds(
+        self,
+        peers: Sequence[Self],
+        recipe: Recipe,
+        problem: LearningProblem,
+        targets: Array,
+        folds: Folds,
+        into: Prediction,
+    ) -> Bools:
+        from restrap.core.models.shortcuts.logistic import full_fit
+
+        assert into.probabilities is not None
+        served = np.empty(into.values.shape[:3], dtype=bool)
+        for peer, line in np.ndindex(served.shape[:2]):
+            start = full_fit(problem, recipe, peers[peer].penalty, targets[line])
+            served[peer, line] = start.predict(folds, into.probabilities[peer, line])
+        into.values[:] = _likeliest(into.probabilities)
+        return served
+
+
+MEAN = BaselineLearner("restrap.core.models.estimators.Mean")
+PRIOR = BaselineLearner("restrap.core.models.estimators.Prior")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A learner and its columns, with every setting fixed or else tuned in each training set."""
+
+    name: str
+    type: str
+    learner: Learner
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """The learner's arguments as the spec names them, with `degree`, `select` and `scale`."""
+    degree: int = 1
+    select: int | None = None
+    scale: bool = False
+    options: tuple["Candidate", ...] = ()
+    """If there are any, the best of these is fitted in its place."""
+    metric: Metric | None = None
+    """What says which option is best."""
+    complexity: tuple[float, ...] = ()
+    """Sorts simpler models first."""
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        any_basis, single = self.learner.any_basis, self.learner.single_precision
+        return Recipe(self.degree, self.select, self.scale and not any_basis, any_basis, single)
+
+    @property
+    def is_tuned(self) -> bool:
+        """Whether a choice among options can change what it predicts."""
+        return bool(self.options) and not self.learner.ignores_features
+
+    @property
+    def fits(self) -> int:
+        return 1 + INNER_FOLDS * len(self.options)
+
+    def is_fast(self, shape: Shape) -> bool:
+        return not self.is_tuned and self.learner.has_fast_route(self.recipe, shape)
+
+    def width(self, shape: Shape) -> int:
+        """At most how many columns the model sees."""
+        return max(each.recipe.width(shape) for each in (self, *self.options))
+
+    def seconds(self, shape: Shape) -> float:
+        """A guess at one fit's time, tuning included."""
+        rows, cost, width = shape.rows, self.learner.cost, self.width(shape) + 3
+        own = cost.fixed + rows * width * (cost.per_cell + rows * cost.per_pair)
+        own += rows * shape.features * 2e-8 + rows * width * min(rows, width) * 1e-10
+        inner = (each.seconds(shape) / (20 if each.is_fast(shape) else 1) for each in self.options)
+        return own + INNER_FOLDS * sum(inner)
+
+    def fold_seconds(self, shape: Shape, tested: int) -> float:
+        """A guess at the time for one fold, by the quicker route."""
+        if self.is_fast(shape):
+            return self.learner.fast_fold_seconds(self.recipe, shape, tested)
+        return self.seconds(shape)
+
+
+def _gram_seconds(width: int, tested: int) -> float:
+    return tested * (5e-9 + width * 1e-10 + width**2 * 4e-12) + (tested > 1) * width**3 * 1e-10
+
+
+def _likeliest(probabilities: Floats) -> Ints:
+    """As `argmax` over the classes, which is slow across two long lines."""
+    if probabilities.shape[-2] == 2:
+        return (probabilities[..., 1, :] > probabilities[..., 0, :]).astype(np.int64)
+    return np.asarray(probabilities.argmax(axis=-2))
+
+
+@cache
+def _maker(path: str) -> tuple[Callable[..., Any], bool]:
+    """The class, and whether it takes a seed."""
+    make = resolve_name(path)
+    return make, "random_state" in signature(make).parameters

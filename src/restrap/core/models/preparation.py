@@ -1,0 +1,308 @@
+"""From features to the columns that an estimator sees: encode, select, expand, scale.
+
+Every rule is learned from training rows alone.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import combinations_with_replacement
+from math import comb
+from typing import Literal, Self
+
+import numpy as np
+
+from restrap.core.arrays import Array, Bools, Floats, Ints
+from restrap.core.models.problem import MAX_LEVELS, Features, LearningProblem, Shape
+
+Imputation = Literal["median", "mean", "most_frequent", "zero"]
+Scaling = Literal["standard", "robust", "range", "none"]
+OutlierRule = Literal["none", "winsorize", "drop"]
+# The squares of smaller numbers come near to rounding to 0.
+TINY = 1e-120
+# The reciprocals of smaller numbers overflow, so such a spread is taken for none.
+NEGLIGIBLE = 1e-300
+# Single precision cuts a standard deviation this small, or this far below the mean, into only
+# about a thousand steps.
+_COARSE = 1e-4
+_LARGEST_SINGLE = 1e30
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """The judgement calls in preparing numeric features. Each is learned from training rows."""
+
+    imputation: Imputation = "median"
+    """What fills a missing number. A flag column marks it too."""
+    scaling: Scaling = "standard"
+    """For candidates with `scale`: by mean and sd, by median and IQR, to [0, 1], or not at all."""
+    outliers: OutlierRule = "none"
+    """`winsorize` holds features within their 1st and 99th percentiles. `drop` leaves out the
+    training rows with a feature more than three IQRs past a quartile."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The part of a candidate that shapes its columns. Equal recipes share one design."""
+
+    degree: int
+    select: int | None
+    scale: bool
+    any_basis: bool
+    """Whether only the columns' span matters, so that the best-conditioned basis may be used."""
+    single_precision: bool = False
+
+    def width(self, shape: Shape) -> int:
+        """At most how many columns it makes."""
+        numbers = min(shape.numbers, self.select or shape.numbers)
+        return comb(numbers + self.degree, self.degree) - 1 + shape.indicators
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """Brings (columns, rows) to a common scale."""
+
+    centre: Floats
+    spread: Floats
+
+    @classmethod
+    def learn(cls, columns: Floats, scaling: Scaling) -> Self:
+        low, high = columns.min(axis=1), columns.max(axis=1)
+        if scaling == "robust":
+            first, centre, third = np.quantile(columns, [0.25, 0.5, 0.75], axis=1)
+            spread = np.where(third > first, third - first, _deviations(columns, high - low))
+        elif scaling == "range":
+            centre, spread = low, high - low
+        else:
+            centre, spread = columns.mean(axis=1), _deviations(columns, high - low)
+        varies = (high > low) & (spread > NEGLIGIBLE)
+        return cls(np.where(varies, centre, low), np.where(varies, spread, 1.0))
+
+    @classmethod
+    def for_single_precision(cls, columns: Floats) -> Self:
+        """Standardises only the columns that would lose their detail, such as Unix times."""
+        usual = cls.learn(columns, "standard")
+        coarse = usual.spread < _COARSE * np.maximum(np.abs(usual.centre), 1)
+        lost = coarse | (usual.spread > _LARGEST_SINGLE)
+        return cls(np.where(lost, usual.centre, 0.0), np.where(lost, usual.spread, 1.0))
+
+    def apply(self, columns: Floats) -> Floats:
+        centred = columns - self.centre[:, None]
+        centred /= self.spread[:, None]
+        return centred
+
+
+@dataclass(frozen=True)
+class OneHot:
+    """One column per level seen. A level never seen gets each one's share of the training rows.
+
+    A linear model then predicts its average over the levels, whatever they are named. Past
+    `MAX_LEVELS`, the rarest levels share one more column.
+    """
+
+    feature: int
+    slots: Ints
+    """Each code's column, or -1 if it was not seen."""
+    shares: Floats
+
+    @classmethod
+    def learn(cls, features: Features, feature: int) -> Self:
+        codes = features.columns[feature].astype(np.int64)
+        counts = np.bincount(codes, minlength=features.levels[feature])
+        seen = np.flatnonzero(counts)
+        common = np.sort(seen[np.argsort(-counts[seen], kind="stable")[:MAX_LEVELS]])
+        slots = np.where(counts > 0, MAX_LEVELS, -1)
+        slots[common] = np.arange(common.size)
+        return cls(feature, slots, np.bincount(slots[seen], counts[seen]) / codes.size)
+
+    def apply(self, features: Features) -> Floats:
+        slots = self.slots[features.columns[self.feature].astype(np.int64)]
+        columns: Floats = (slots == np.arange(self.shares.size)[:, None]).astype(float)
+        columns[:, slots < 0] = self.shares[:, None]
+        return columns
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """Gives the numbers with their gaps filled; and flags for those gaps, then categories."""
+
+    numeric: Ints
+    flagged: Ints
+    """The numeric features with a gap in some training row."""
+    fills: Floats
+    limits: Floats | None
+    categories: tuple[OneHot, ...]
+
+    @classmethod
+    def learn(cls, features: Features, preparation: Preparation, incomplete: Bools) -> Self:
+        """`incomplete` marks the features that may have a gap later, and so need a filler."""
+        numeric = np.flatnonzero(features.levels == 0)
+        fills, flagged = np.zeros(features.levels.size), []
+        for feature in np.flatnonzero(incomplete):
+            column = features.columns[feature]
+            known = column[~np.isnan(column)]
+            fills[feature] = _filler(known, preparation.imputation)
+            flagged += [feature] * (known.size < column.size)
+        texts = np.flatnonzero(features.levels).tolist()
+        categories = [OneHot.learn(features, each) for each in texts]
+        winsorized = preparation.outliers == "winsorize"
+        limits = _quantiles(features.columns[numeric], [0.01, 0.99]) if winsorized else None
+        return cls(numeric, np.array(flagged, dtype=np.int64), fills, limits, tuple(categories))
+
+    @property
+    def indicator_sources(self) -> Ints:
+        """The feature behind each line of `indicators`."""
+        owners = (np.full(each.shares.size, each.feature) for each in self.categories)
+        return np.concatenate([self.flagged, *owners])
+
+    def numbers(self, features: Features) -> Floats:
+        numbers = features.columns[self.numeric] if self.categories else features.columns
+        if self.limits is not None:
+            numbers = np.clip(numbers, *self.limits)
+        if features.incomplete.any():
+            numbers = np.where(np.isnan(numbers), self.fills[self.numeric, None], numbers)
+        return numbers
+
+    def indicators(self, features: Features) -> Floats:
+        flags = np.isnan(features.columns[self.flagged]).astype(float)
+        return np.concatenate([flags, *(each.apply(features) for each in self.categories)])
+
+
+@dataclass(frozen=True)
+class ColumnDesign:
+    """Makes an estimator's (columns, rows): numbers and polynomial terms, then 0/1 indicators."""
+
+    recipe: Recipe
+    encoding: Encoding
+    kept: Bools
+    """Which features `select` kept."""
+    before: Scaler | None = None
+    """Brings the numbers near 0 before they are multiplied."""
+    after: Scaler | None = None
+
+    @classmethod
+    def learn(
+        cls, training: LearningProblem, recipe: Recipe, preparation: Preparation, incomplete: Bools
+    ) -> tuple["ColumnDesign", Floats]:
+        """The design, and its columns for the training rows."""
+        features = training.features
+        encoding = Encoding.learn(features, preparation, incomplete)
+        numbers, indicators = encoding.numbers(features), encoding.indicators(features)
+        kept = np.ones(features.levels.size, dtype=bool)
+        if recipe.select is not None and recipe.select < kept.size:
+            kept = _strongest(training, encoding, np.vstack([numbers, indicators]), recipe.select)
+        design = ColumnDesign(recipe, encoding, kept)
+        numbers, indicators = design._selected(numbers, indicators)
+        if recipe.degree > 1:
+            before = Scaler.learn(numbers, "range" if recipe.any_basis else "standard")
+            design = replace(design, before=before)
+        terms = design._expanded(numbers)
+        if recipe.scale and preparation.scaling != "none":
+            design = replace(design, after=Scaler.learn(terms, preparation.scaling))
+        elif recipe.single_precision:
+            design = replace(design, after=Scaler.for_single_precision(terms))
+        return design, design._joined(terms, indicators)
+
+    @classmethod
+    def identity(cls, features: Features) -> "ColumnDesign":
+        """Changes nothing: each feature is one column, gaps and all."""
+        count = features.levels.size
+        encoding = Encoding(np.arange(count), np.arange(0), np.full(count, np.nan), None, ())
+        return cls(Recipe(1, None, False, False), encoding, np.ones(count, dtype=bool))
+
+    def apply(self, features: Features) -> Floats:
+        encoded = self.encoding.numbers(features), self.encoding.indicators(features)
+        numbers, indicators = self._selected(*encoded)
+        return self._joined(self._expanded(numbers), indicators)
+
+    @property
+    def products(self) -> list[tuple[int, ...]]:
+        """The features multiplied in each numeric column, lowest degree first."""
+        numeric = self.encoding.numeric[self.kept[self.encoding.numeric]].tolist()
+        return _products(numeric, self.recipe.degree)
+
+    @property
+    def indicator_sources(self) -> Ints:
+        sources = self.encoding.indicator_sources
+        return sources[self.kept[sources]]
+
+    def _selected(self, numbers: Floats, indicators: Floats) -> tuple[Floats, Floats]:
+        if self.kept.all():
+            return numbers, indicators
+        sources = self.encoding.numeric, self.encoding.indicator_sources
+        return numbers[self.kept[sources[0]]], indicators[self.kept[sources[1]]]
+
+    def _expanded(self, numbers: Floats) -> Floats:
+        if self.before is None or len(numbers) == 0:
+            return numbers
+        return _polynomials(self.before.apply(numbers), self.recipe)
+
+    def _joined(self, terms: Floats, indicators: Floats) -> Floats:
+        terms = terms if self.after is None else self.after.apply(terms)
+        return np.vstack([terms, indicators]) if len(indicators) else terms
+
+
+def _products(features: list[int], degree: int) -> list[tuple[int, ...]]:
+    sizes = range(1, degree + 1)
+    return [each for size in sizes for each in combinations_with_replacement(features, size)]
+
+
+def _polynomials(numbers: Floats, recipe: Recipe) -> Floats:
+    """Monomials, or else Chebyshev polynomials on [0, 1], which span the same and stay apart."""
+    if recipe.any_basis:
+        powers = np.polynomial.chebyshev.chebvander(2 * numbers - 1, recipe.degree)
+    else:
+        powers = np.polynomial.polynomial.polyvander(numbers, recipe.degree)
+    products = _products(list(range(len(numbers))), recipe.degree)
+    terms = np.ones((len(products), numbers.shape[1]))
+    for term, factors in zip(terms, products, strict=True):
+        for feature in set(factors):
+            term *= powers[feature, :, factors.count(feature)]
+    return terms
+
+
+def _strongest(training: LearningProblem, encoding: Encoding, columns: Floats, count: int) -> Bools:
+    """The features with a column most tied to the target, which ranks them as the F test does."""
+    strength = np.zeros(training.features.levels.size)
+    sources = np.concatenate([encoding.numeric, encoding.indicator_sources])
+    np.maximum.at(strength, sources, _association(columns, training.target, training.classes))
+    kept = np.zeros(strength.size, dtype=bool)
+    kept[np.argsort(-strength, kind="stable")[:count]] = True
+    return kept
+
+
+def _association(columns: Floats, target: Array, classes: int) -> Floats:
+    standard = Scaler.learn(columns, "standard").apply(columns)
+    if not classes:
+        return np.asarray(np.abs(standard @ (target - target.mean())))
+    members = (target[:, None] == np.unique(target)).astype(float)
+    return np.asarray(((standard @ members) ** 2 / members.sum(axis=0)).sum(axis=1))
+
+
+def inliers(features: Features) -> Bools:
+    """The rows within Tukey's outer fences on every numeric feature whose quartiles differ."""
+    numbers = features.columns[features.levels == 0]
+    low, high = _quantiles(numbers, [0.25, 0.75])
+    reach = np.where(high > low, 3 * (high - low), np.inf)
+    return np.asarray(~((numbers < low - reach) | (numbers > high + reach)).any(axis=0))
+
+
+def _quantiles(numbers: Floats, levels: list[float]) -> Floats:
+    """For each level, a column with one value per feature; 0 for a feature with no values."""
+    empty = np.isnan(numbers).all(axis=1, keepdims=True)
+    found = np.nanquantile(np.where(empty, 0, numbers), levels, axis=1)
+    return np.asarray(found).reshape(len(levels), len(numbers), 1)
+
+
+def _filler(known: Floats, imputation: Imputation) -> float:
+    if imputation == "zero" or known.size == 0:
+        return 0.0
+    if imputation == "most_frequent":
+        values, counts = np.unique_counts(known)
+        return float(values[counts == counts.max()].min())
+    return float(np.median(known) if imputation == "median" else known.mean())
+
+
+def _deviations(columns: Floats, ranges: Floats) -> Floats:
+    """Standard deviations, even of numbers too small to square."""
+    found, tiny = columns.std(axis=1), (ranges > 0) & (ranges < TINY)
+    found[tiny] = (columns[tiny] / ranges[tiny, None]).std(axis=1) * ranges[tiny]
+    return np.asarray(found)
