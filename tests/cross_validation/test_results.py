@@ -7,11 +7,11 @@ from polars.testing import assert_frame_equal
 from scipy import stats
 
 import restrap
+from restrap.analysis.validation import measuring
 from restrap.core.aggregates.metrics import accuracy
 from restrap.core.validation.optimism import point632_plus
 from restrap.jobs.codec import decode, encode
 from restrap.kinds import catalog
-from restrap.kinds.cross_validation import planning, trial
 from restrap.local import compute
 from restrap.tables.outline import Outline
 
@@ -77,8 +77,8 @@ def test_every_split_gives_a_whole_result_however_it_is_chunked(split, target, m
         for score in model.scores.values():
             assert score.interval.low <= score.value <= score.interval.high
         assert None not in (model.p_value, model.learning_curve[0].score.value)
-    monkeypatch.setattr(planning, "_CHUNK_SECONDS", 1e-9)
-    monkeypatch.setattr(trial, "_BATCH_CELLS", 50)
+    monkeypatch.setattr(measuring, "_CHUNK_SECONDS", 1e-9)
+    monkeypatch.setattr(measuring, "_BATCH_CELLS", 50)
     analysis = catalog.start(catalog.parse_spec(asked), Outline.of(TABLE))
     cut = analysis.merge([decode(encode(analysis.run(chunk))) for chunk in analysis.plan([])])
     for name, build in whole.tables.items():

@@ -57,6 +57,13 @@ class Splittable:
             self._coded[name] = codes(self.table.get_column(name))
         return self._coded[name]
 
+    def units(self, group: str | None = None, *, stratify: bool = True) -> Units:
+        groups = self.groups if group is None or self.groups is not None else self.codes(group)[0]
+        if groups is not None and groups.max() == 0:
+            raise InputError(f"column {group!r} has only one group.", field="split.group")
+        strata = self.target.values if stratify and self.target.classes else None
+        return Units(self.table.height, strata, groups)
+
 
 class SplitSpec(Options):
     """A way to cut the rows into training and test sets."""
@@ -64,7 +71,16 @@ class SplitSpec(Options):
     @property
     def tests_each_row_once(self) -> bool:
         """At most once, that is."""
-        return getattr(self, "repeats", getattr(self, "resamples", 1)) == 1
+        return True
+
+    @property
+    def group_column(self) -> str | None:
+        return None
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it would shuffle single rows, having been told of no group and no time."""
+        return False
 
     def overlap(self, trained: Ints, tested: Ints) -> float:
         """The term for shared training rows in the variance of the folds' mean score."""
@@ -72,19 +88,10 @@ class SplitSpec(Options):
 
     def roles(self, outline: Outline, prepare: Prepare) -> list[str]:
         """The columns that the split reads, once checked."""
-        named = {role: getattr(self, role, None) for role in ("group", "column")}
-        for role, name in named.items():
-            if name is not None:
-                outline.require(name, field=f"split.{role}")
-        return [name for name in named.values() if name is not None]
+        raise NotImplementedError
 
     def units(self, rows: Splittable) -> Units:
-        group, target = getattr(self, "group", None), rows.target
-        stratified = target.classes and getattr(self, "stratify", True)
-        groups = rows.groups if group is None or rows.groups is not None else rows.codes(group)[0]
-        if groups is not None and groups.max() == 0:
-            raise InputError(f"column {group!r} has only one group.", field="split.group")
-        return Units(rows.table.height, target.values if stratified else None, groups)
+        return rows.units(self.group_column)
 
     def filled(self, rows: Splittable) -> Self:
         """With the defaults that suit these rows; or a refusal, if it cannot work on them."""
@@ -103,6 +110,20 @@ class _GroupedSplit(SplitSpec):
     """Keep the rows that share a value of this column on one side. By default, a column that
     the table shows to name customers, patients or the like."""
 
+    @property
+    def group_column(self) -> str | None:
+        return self.group
+
+    @property
+    def is_open(self) -> bool:
+        return self.group is None
+
+    def roles(self, outline: Outline, prepare: Prepare) -> list[str]:
+        if self.group is None:
+            return []
+        outline.require(self.group, field="split.group")
+        return [self.group]
+
 
 class HoldoutSplit(_GroupedSplit):
     """Tests on a random share of the rows, again and again."""
@@ -115,6 +136,13 @@ class HoldoutSplit(_GroupedSplit):
     """How many times to draw it."""
     stratify: bool = True
     """Keep the classes' shares alike on both sides."""
+
+    @property
+    def tests_each_row_once(self) -> bool:
+        return self.repeats == 1
+
+    def units(self, rows: Splittable) -> Units:
+        return rows.units(self.group, stratify=self.stratify)
 
     def scheme(self, rows: Splittable) -> Split:
         return Holdout(self.test_fraction, self.repeats)
@@ -134,6 +162,13 @@ class KFoldSplit(_GroupedSplit):
     """How many times to shuffle anew."""
     stratify: bool = True
     """Keep the classes' shares alike in every fold."""
+
+    @property
+    def tests_each_row_once(self) -> bool:
+        return self.repeats == 1
+
+    def units(self, rows: Splittable) -> Units:
+        return rows.units(self.group, stratify=self.stratify)
 
     def filled(self, rows: Splittable) -> Self:
         most, why = _most_folds(self.units(rows), rows)
@@ -204,6 +239,13 @@ class BootstrapSplit(_GroupedSplit):
     stratify: bool = True
     """Draw within each class."""
 
+    @property
+    def tests_each_row_once(self) -> bool:
+        return False
+
+    def units(self, rows: Splittable) -> Units:
+        return rows.units(self.group, stratify=self.stratify)
+
     def scheme(self, rows: Splittable) -> Split:
         from restrap.core.splits.bootstrap import OutOfBag  # The API must not load numba.
 
@@ -221,12 +263,16 @@ class PredefinedSplit(SplitSpec):
     column: Column
     """Each row's fold. Rows marked -1 are always trained on."""
 
+    def roles(self, outline: Outline, prepare: Prepare) -> list[str]:
+        outline.require(self.column, field="split.column")
+        return [self.column]
+
     def units(self, rows: Splittable) -> Units:
         """Folds may stand for groups, so tuning keeps them whole if there are enough."""
         labels, levels = rows.codes(self.column)
         if len(levels) < 2:
             raise InputError(f"column {self.column!r} has only one fold.", field="split.column")
-        return replace(super().units(rows), groups=labels if len(levels) > 2 else None)
+        return replace(rows.units(), groups=labels if len(levels) > 2 else None)
 
     def scheme(self, rows: Splittable) -> Split:
         labels, levels = rows.codes(self.column)
@@ -344,11 +390,6 @@ def shifts_target(prepare: Prepare, target: str, features: list[str]) -> bool:
         for name, each in reach(prepare).items()
         if name == target or name in features
     )
-
-
-def is_open(split: SplitSpec) -> bool:
-    """Whether the split would shuffle single rows, having been told of no group and no time."""
-    return getattr(split, "group", "") is None
 
 
 def _with_method(split: Any, spec: ValidationInfo) -> Any:

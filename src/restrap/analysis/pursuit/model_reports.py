@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 
 from restrap.analysis.pursuit.model_specs import ModelOutput
+from restrap.analysis.validation.records import ValidatedScore
 from restrap.core.aggregates.catalog import metric_named
-from restrap.kinds.cross_validation.records import ValidatedScore
 from restrap.reports import scores
 from restrap.reports.shapes import Cells, Chart, Report, ReportTable, words
 from restrap.reports.text import shown

@@ -9,8 +9,9 @@ from restrap.analysis.modelling.models import ModelSpec
 from restrap.analysis.modelling.splits import SplitField
 from restrap.analysis.results import Result
 from restrap.analysis.specs import Column, MetricName, ResultT, Spec
-from restrap.kinds.cross_validation.records import ValidatedScore
-from restrap.kinds.cross_validation.spec import CrossValidationSpec
+from restrap.analysis.validation.checks import ValidationSpec
+from restrap.analysis.validation.records import ValidatedScore
+from restrap.core.aggregates.definition import Metric
 from restrap.records import Comparison
 from restrap.tables.outline import Outline
 
@@ -30,7 +31,7 @@ class ModelOutput(Result):
 
 class ModelFields(Spec[ResultT]):
     task: ClassVar[Task]
-    usual_metrics: ClassVar[list[str]]
+    usual_metrics: ClassVar[list[Metric]]
 
     target: Column
     """The column to predict. Rows where it is missing are dropped."""
@@ -48,14 +49,15 @@ class ModelFields(Spec[ResultT]):
         """The plain model to compare with, then this kind's own."""
         raise NotImplementedError
 
-    def validation(self) -> CrossValidationSpec:
-        shared = type(self).model_fields.keys() & CrossValidationSpec.model_fields.keys()
-        given = {name: getattr(self, name) for name in shared - {"kind", "data"}}
-        own = {"task": self.task, "metrics": self.metrics or self.usual_metrics}
-        return CrossValidationSpec.model_validate(given | own | {"models": self.models()})
+    def validation(self) -> ValidationSpec[Result]:
+        shared = {name: value for name, value in self if name in ValidationSpec.model_fields}
+        own = {
+            "task": self.task,
+            "metrics": self.metrics or [each.key for each in self.usual_metrics],
+        }
+        return ValidationSpec[Result].model_construct(**(shared | own), models=self.models())
 
     def check(self, outline: Outline) -> Self:
         checked = self.validation().check(outline)
-        fields = ("features", "metrics", "split", "independent")
-        filled = {name: getattr(checked, name) for name in fields}
-        return self.model_copy(update=filled)
+        filled = ("features", "metrics", "split", "independent")
+        return self.model_copy(update={name: value for name, value in checked if name in filled})

@@ -182,7 +182,7 @@ class FitLog:
 
 @dataclass(frozen=True)
 class HeldOut:
-    """Predictions for the test rows of some folds. The axes are candidates, folds and rows."""
+    """Predictions for the test rows of some folds. The axes are (candidates, folds, rows)."""
 
     folds: Folds
     truth: Array
@@ -334,3 +334,14 @@ def _inner_losses(problem: LearningProblem, inner: HeldOut, metric: Metric) -> F
 def _reason(error: Exception | str) -> str:
     text = " ".join(str(error).split())[:300] or type(error).__name__
     return text[0].upper() + text[1:].removesuffix(".") + "."
+
+
+def end_to_end(runs: Sequence[HeldOut]) -> tuple[Array, Prediction]:
+    """The truth and predictions of all these runs' folds, end to end."""
+    if len(runs) == 1:
+        return runs[0].pooled()
+    truths, made = zip(*(run.pooled() for run in runs), strict=True)
+    values = np.concatenate([each.values for each in made], axis=-1)
+    probabilities = [each.probabilities for each in made if each.probabilities is not None]
+    joined = Prediction(values, np.concatenate(probabilities, axis=-1) if probabilities else None)
+    return np.concatenate(truths, axis=-1), joined

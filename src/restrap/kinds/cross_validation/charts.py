@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from restrap.analysis.specs import Cell
-from restrap.kinds.cross_validation.records import FoldPeriod, ValidatedModel, ValidatedScore
+from restrap.analysis.validation.records import FoldPeriod, ValidatedModel, ValidatedScore
 from restrap.kinds.cross_validation.spec import CrossValidationResult
 from restrap.reports import by_name, plots, scores, vega
 from restrap.reports.by_name import Named

@@ -2,8 +2,8 @@
 
 from functools import partial
 
+from restrap.analysis.validation.records import ValidatedModel
 from restrap.kinds.cross_validation.charts import charts
-from restrap.kinds.cross_validation.records import ValidatedModel
 from restrap.kinds.cross_validation.spec import CrossValidationResult
 from restrap.reports import scores, wording
 from restrap.reports.shapes import Cells, Report, ReportTable, words

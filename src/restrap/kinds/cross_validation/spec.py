@@ -1,20 +1,13 @@
 """The request to cross-validate models, and its answer."""
 
-from typing import Annotated, Literal, Self
-
-from pydantic import Field
+from typing import Literal
 
 from restrap.analysis.modelling.dataset import Task
-from restrap.analysis.modelling.model_types import Model
-from restrap.analysis.modelling.splits import SplitField
 from restrap.analysis.results import Result
-from restrap.analysis.specs import Cell, Column, MetricName, Spec
-from restrap.kinds.cross_validation.checks import checked
-from restrap.kinds.cross_validation.records import FoldPeriod, ValidatedModel
+from restrap.analysis.specs import Cell
+from restrap.analysis.validation.checks import ValidationSpec
+from restrap.analysis.validation.records import FoldPeriod, ValidatedModel
 from restrap.records import Comparison
-from restrap.tables.outline import Outline
-
-Fractions = Annotated[list[Annotated[float, Field(gt=0, le=1)]], Field(min_length=1, max_length=20)]
 
 
 class CrossValidationResult(Result):
@@ -54,37 +47,8 @@ class CrossValidationResult(Result):
     """For a split by time, each fold's periods."""
 
 
-class CrossValidationSpec(Spec[CrossValidationResult]):
+class CrossValidationSpec(ValidationSpec[CrossValidationResult]):
     """Scores models on held-out rows, compares them, and picks one."""
 
     kind: Literal["cross_validation"] = "cross_validation"
     """The analysis to run."""
-    target: Column
-    """The column to predict. Rows where it is missing are dropped."""
-    features: list[Column] | None = Field(default=None, min_length=1, max_length=100_000)
-    """By default, every column with no other role, but for identifiers and any that leak."""
-    task: Task | None = None
-    """By default, whatever the target's type, the metrics, the models or the values point to."""
-    positive: Cell | None = None
-    """With two classes, the one to detect. Metrics such as recall need it, unless they are 0/1."""
-    models: list[Model] | None = Field(default=None, min_length=1, max_length=100)
-    """By default `baseline`, then `linear` or `logistic`."""
-    metrics: list[MetricName] | None = Field(default=None, min_length=1, max_length=20)
-    """The first ranks the models. By default `mse`, or for classes `brier` and `accuracy`."""
-    split: SplitField = None
-    """By default `kfold`, by any groups that the table shows; or `time_series`, if a column has a
-    lag or a lead, or the target depends on its neighbours in time."""
-    independent: bool | None = None
-    """True takes the rows as independent, whatever the table shows. By default the table decides;
-    false says that it showed groups, a time or copies, which were then respected."""
-    baseline: str | None = Field(default=None, max_length=1000)
-    """The name of the model that the others are compared with. By default, the first."""
-    interval: Literal["auto", "corrected_t", "conservative_z"] = "auto"
-    """`auto` is `corrected_t` at every size. `conservative_z` repeats the analysis on 20 halves."""
-    permutations: int = Field(default=0, ge=0, le=99_999)
-    """How many times to repeat it all on a rearranged target, for a p-value against no signal."""
-    learning_curve: bool | Fractions = False
-    """Also score the models on these fractions of their training rows; true is five even steps."""
-
-    def check(self, outline: Outline) -> Self:
-        return checked(self, outline)

@@ -35,7 +35,7 @@ class PpDiscriminant(ModelAnalysis[PpDiscriminantSpec]):
 
     @property
     def _labels(self) -> Array:
-        return np.array(self.setting.rows.target.classes, dtype=object)
+        return np.array(self.setup.rows.target.classes, dtype=object)
 
     def _described(self, model: PursuitDiscriminant, y: Array) -> dict[str, Any]:
         axes = zip(model.directions_, model.separations_.tolist(), strict=True)

@@ -7,6 +7,8 @@ from restrap.analysis.modelling.model_types import BaselineModel, PursuitDiscrim
 from restrap.analysis.modelling.models import Count, ModelSpec, Share
 from restrap.analysis.pursuit.model_specs import ModelFields, ModelOutput
 from restrap.analysis.specs import Cell
+from restrap.core.aggregates.definition import Metric
+from restrap.core.aggregates.metrics import accuracy, brier
 from restrap.records import Record
 
 
@@ -64,7 +66,7 @@ class PpDiscriminantSpec(ModelFields[PpDiscriminantResult]):
     """Find the directions that best part known classes, and classify rows along them."""
 
     task: ClassVar[Task] = "classification"
-    usual_metrics: ClassVar[list[str]] = ["accuracy", "brier"]
+    usual_metrics: ClassVar[list[Metric]] = [accuracy, brier]
 
     kind: Literal["pp_discriminant"] = "pp_discriminant"
     """The analysis to run."""

@@ -10,6 +10,8 @@ from restrap.analysis.modelling.model_types import (
 )
 from restrap.analysis.modelling.models import Few, ModelSpec
 from restrap.analysis.pursuit.model_specs import ModelFields, ModelOutput
+from restrap.core.aggregates.definition import Metric
+from restrap.core.aggregates.metrics import mae, rmse
 from restrap.records import Number, Record
 from restrap.tables.outline import NUMERIC, Outline
 
@@ -62,7 +64,7 @@ class PpRegressionSpec(ModelFields[PpRegressionResult]):
     """Model a number as a sum of smooth curves, each along one direction of the features."""
 
     task: ClassVar[Task] = "regression"
-    usual_metrics: ClassVar[list[str]] = ["rmse", "mae"]
+    usual_metrics: ClassVar[list[Metric]] = [rmse, mae]
 
     kind: Literal["pp_regression"] = "pp_regression"
     """The analysis to run."""

@@ -7,30 +7,28 @@ import numpy as np
 
 from restrap.analysis.modelling.dependence import dependence_notice, described
 from restrap.analysis.modelling.features import feature_notices
-from restrap.analysis.modelling.splits import PredefinedSplit, is_open
+from restrap.analysis.modelling.splits import PredefinedSplit
+from restrap.analysis.validation.ranking import ModelRanking
+from restrap.analysis.validation.scores import Measurements
+from restrap.analysis.validation.setup import Setup, shown_by
 from restrap.core.aggregates.metrics import accuracy, brier
 from restrap.core.models.fitting import FitLog
-from restrap.kinds.cross_validation.evidence import Evidence
-from restrap.kinds.cross_validation.records import ValidatedModel
-from restrap.kinds.cross_validation.setting import Setting, shown_by
 from restrap.records import Notice
 
 _MOST_PER_CODE = 20
 
 
-def notices(evidence: Evidence, models: list[ValidatedModel]) -> list[Notice]:
-    setting, spec = evidence.setting, evidence.setting.spec
-    found = [
-        *_about_fits(evidence),
-        *_about_leaks(evidence),
-        *feature_notices(
-            setting.outline, spec.prepare, spec.target, setting.features, setting.roles
-        ),
-        *_about_the_target(evidence),
-        *(notice for model in models for notice in _about_a_model(evidence, model)),
+def validation_notices(found: Measurements, ranking: ModelRanking) -> list[Notice]:
+    setup, spec = found.setup, found.setup.spec
+    notices = [
+        *_about_fits(found),
+        *_about_leaks(setup),
+        *feature_notices(setup.outline, spec.prepare, spec.target, setup.features, setup.roles),
+        *_about_the_target(setup),
+        *_about_models(found, ranking),
     ]
     by_code: defaultdict[str, list[Notice]] = defaultdict(list)
-    for notice in found:
+    for notice in notices:
         by_code[notice.code].append(notice)
     return [notice for same in by_code.values() for notice in _shortened(same)]
 
@@ -42,11 +40,9 @@ def _shortened(same: list[Notice]) -> list[Notice]:
     return [*same[:_MOST_PER_CODE], Notice(code=same[0].code, message=message)]
 
 
-def _about_fits(evidence: Evidence) -> Iterator[Notice]:
-    fits = evidence.trial.count + 1
-    logs = zip(
-        evidence.setting.candidates, evidence.logs("train"), evidence.logs("folds"), strict=True
-    )
+def _about_fits(found: Measurements) -> Iterator[Notice]:
+    fits = found.validator.fold_count + 1
+    logs = zip(found.setup.candidates, found.train_logs, found.fold_logs, strict=True)
     for candidate, whole, folds in logs:
         log = FitLog.of(whole, folds)
         if log.failures:
@@ -61,30 +57,30 @@ def _about_fits(evidence: Evidence) -> Iterator[Notice]:
             yield Notice(code="fit_warning", message=message)
 
 
-def _about_leaks(evidence: Evidence) -> Iterator[Notice]:
-    setting, units, spec = evidence.setting, evidence.trial.problem.units, evidence.setting.spec
-    if found := setting.found:
+def _about_leaks(setup: Setup) -> Iterator[Notice]:
+    units, spec = setup.units, setup.spec
+    if found := setup.found:
         yield dependence_notice(found, "split" if found.group is None else "split.group")
-    if units.times is not None or isinstance(setting.split, PredefinedSplit):
+    if units.times is not None or isinstance(setup.split, PredefinedSplit):
         return
-    shifted = setting.reach.back or setting.reach.ahead
+    shifted = setup.reach.back or setup.reach.ahead
     if shifted:
         yield Notice(
             code="shuffled_time",
             message="The columns use lags or leads, and this split trains on rows later than those "
             "it tests, so the scores may be far too good. Use the `time_series` split.",
         )
-    if spec.independent or not is_open(setting.split):
+    if spec.independent or not setup.split.is_open:
         return
-    if setting.copies:
-        yield setting.copies.notice("split.group", kept_together=units.groups is not None)
+    if setup.copies:
+        yield setup.copies.notice("split.group", kept_together=units.groups is not None)
     if not shifted:
-        yield from _about_overruling(setting)
+        yield from _about_overruling(setup)
 
 
-def _about_overruling(setting: Setting) -> Iterator[Notice]:
-    assert setting.outline.table is not None
-    if found := shown_by(setting.outline.table, setting.spec, setting.split, setting.features):
+def _about_overruling(setup: Setup) -> Iterator[Notice]:
+    assert setup.outline.table is not None
+    if found := shown_by(setup.outline.table, setup.spec, setup.split, setup.features):
         remedy = "Give it as `split.group`" if found.group else "Use the `time_series` split"
         yield Notice(
             code="shuffled_groups" if found.group else "shuffled_time",
@@ -93,14 +89,14 @@ def _about_overruling(setting: Setting) -> Iterator[Notice]:
         )
 
 
-def _about_the_target(evidence: Evidence) -> Iterator[Notice]:
-    setting, target = evidence.setting, evidence.setting.rows.target
-    name, counts = setting.spec.target, np.bincount(target.values) if target.classes else None
-    column = setting.rows.table.get_column(name)
-    either = all(model.regressor and model.classifier for model in setting.spec.models or ())
+def _about_the_target(setup: Setup) -> Iterator[Notice]:
+    target = setup.rows.target
+    name, counts = setup.spec.target, np.bincount(target.values) if target.classes else None
+    column = setup.rows.table.get_column(name)
+    either = all(model.regressor and model.classifier for model in setup.spec.models or ())
     if (
         either
-        and setting.metrics == [brier, accuracy]
+        and setup.metrics == [brier, accuracy]
         and len(target.classes) > 2
         and column.dtype.is_numeric()
     ):
@@ -117,26 +113,22 @@ def _about_the_target(evidence: Evidence) -> Iterator[Notice]:
         )
 
 
-def _about_a_model(evidence: Evidence, model: ValidatedModel) -> Iterator[Notice]:
-    if model.failed_fits:
-        return
-    place = [candidate.name for candidate in evidence.setting.candidates].index(model.name)
-    for problem in _gaps_in(evidence, model, place):
-        yield Notice(code="undefined_score", message=f"{model.name}: {problem}.")
-    if model.p_value is not None and model.p_value <= 1 / (evidence.setting.spec.permutations + 1):
-        message = f"{model.name} beat every permutation, so its p-value is only an upper bound."
-        yield Notice(code="p_floor", message=message)
+def _about_models(found: Measurements, ranking: ModelRanking) -> Iterator[Notice]:
+    for place, model in enumerate(ranking.models):
+        if model.failed_fits:
+            continue
+        for gap in _gaps_in(found, ranking, place):
+            yield Notice(code="undefined_score", message=f"{model.name}: {gap}.")
+        if model.p_value is not None and model.p_value <= 1 / (found.setup.spec.permutations + 1):
+            message = f"{model.name} beat every permutation, so its p-value is only an upper bound."
+            yield Notice(code="p_floor", message=message)
 
 
-def _gaps_in(evidence: Evidence, model: ValidatedModel, place: int) -> Iterator[str]:
-    tested = evidence.sizes[1] > 0
+def _gaps_in(found: Measurements, ranking: ModelRanking, place: int) -> Iterator[str]:
+    model, tested = ranking.models[place], found.test_sizes > 0
     why = "lack a class, a positive prediction, a spread or non-zero value of the target"
-    for line, (metric, score) in enumerate(model.scores.items()):
-        missed = (
-            0
-            if evidence.setting.metrics[line] in evidence.trial.pooled
-            else np.isnan(evidence.fold_scores[place, line, tested]).sum()
-        )
+    for scores, (metric, score) in zip(ranking.scores, model.scores.items(), strict=True):
+        missed = 0 if scores.pooled else np.isnan(scores.by_fold[place, tested]).sum()
         if score.value is None:
             yield f"{metric} is undefined, because the test rows {why}"
         elif missed:

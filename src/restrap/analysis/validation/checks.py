@@ -1,0 +1,279 @@
+"""Fills in a cross-validation's defaults, and refuses what cannot work or is too much work."""
+
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from restrap.analysis.modelling.dataset import check_metrics, task_of
+from restrap.analysis.modelling.dependence import RowStructure, TargetRows, explaining, set_aside
+from restrap.analysis.modelling.features import features_of, shape_of
+from restrap.analysis.modelling.model_types import BaselineModel, LinearModel, LogisticModel
+from restrap.analysis.modelling.splits import (
+    AutoSplit,
+    LeaveOneOutSplit,
+    PredefinedSplit,
+    SplitSpec,
+    TimeSeriesSplit,
+    reads_other_rows,
+    shifts_target,
+)
+from restrap.analysis.modelling.timeline import Timeline
+from restrap.analysis.specs import ResultT
+from restrap.analysis.validation.setup import (
+    CURVE_FOLDS,
+    Setup,
+    ValidationFields,
+    shown_by,
+    to_pool,
+)
+from restrap.core.aggregates.catalog import metric_named
+from restrap.core.aggregates.metrics import accuracy, brier, mse
+from restrap.core.models.learner import Candidate
+from restrap.core.models.problem import Shape
+from restrap.errors import InputError, LimitError, suggestion
+from restrap.tables.outline import Outline
+
+SpecT = TypeVar("SpecT", bound=ValidationFields[Any])
+MAX_POOLED = 20_000_000
+MAX_FITS = 250_000
+MAX_SHORTCUT_FITS = 500_000_000
+MAX_HOURS = 200
+MAX_COLUMNS = 50_000
+MAX_CELLS = 500_000_000
+
+
+class ValidationSpec(ValidationFields[ResultT]):
+    def check(self, outline: Outline) -> Self:
+        return _checked(self, outline)
+
+
+def _checked(given: SpecT, outline: Outline) -> SpecT:
+    """Without the rows at hand, the defaults that depend on them are left for the worker."""
+    spec, found = _with_columns(_with_task(given, outline), outline)
+    setup = Setup(spec, outline)
+    if outline.table is None:
+        _check_split(setup)
+        if spec.prepare.where is None:  # Or else the rows that it keeps may be few.
+            _check_work(setup, outline, setup.split.least_folds(outline))
+        return given if spec.task is None else _with_baseline(spec, setup)
+    with explaining(found):
+        _check_split(setup)
+    if changes := _about_copies(setup, found) | _about_the_gap(setup):
+        spec = spec.model_copy(update=changes)
+        if changes != {"independent": True}:
+            setup = Setup(spec, outline)
+    with explaining(found):
+        return _with_baseline(spec.model_copy(update={"split": _fitted_split(setup)}), setup)
+
+
+def _fitted_split(setup: Setup) -> SplitSpec:
+    """The split with the defaults that suit the rows, once its work is known to be bearable."""
+    units, used = setup.units, Outline.of(setup.used.table)
+    split = setup.split.filled(setup.rows)
+    if isinstance(split, TimeSeriesSplit) and (setup.reach.back or setup.reach.ahead):
+        _check_shifts(setup, split.timeline(setup.rows))
+    by_count = isinstance(split, LeaveOneOutSplit | PredefinedSplit)
+    folds = split.scheme(setup.rows).count(units) if by_count else split.least_folds(used)
+    _check_work(setup, used, folds)
+    _check_folds(setup, split)
+    return split
+
+
+def _with_task(spec: SpecT, outline: Outline) -> SpecT:
+    metrics = [metric_named(name) for name in dict.fromkeys(spec.metrics or ())]
+    task = task_of(
+        outline,
+        spec.target,
+        task=spec.task,
+        models=spec.models or (),
+        metrics=metrics,
+        positive=spec.positive,
+    )
+    check_metrics(metrics, task)
+    classify = task == "classification"
+    models = spec.models or [BaselineModel(), LogisticModel() if classify else LinearModel()]
+    names = [each.key for each in metrics or ([brier, accuracy] if classify else [mse])]
+    return spec.model_copy(update={"task": task, "models": models, "metrics": names})
+
+
+def _with_columns(spec: SpecT, outline: Outline) -> tuple[SpecT, RowStructure | None]:
+    """The spec with its split and features, and what the table showed of its rows, if anything."""
+    in_time = reads_other_rows(spec.prepare, spec.target, spec.features)
+    split: SplitSpec = spec.split or AutoSplit()
+    if in_time and isinstance(split, AutoSplit):
+        split = TimeSeriesSplit(folds=split.folds)
+    roles = split.roles(outline, spec.prepare)
+    if spec.target in roles:
+        raise InputError(
+            f"{spec.target!r} is the target, so it cannot set the folds.", field="split"
+        )
+    features = features_of(outline, spec.prepare, spec.target, spec.features, roles)
+    if outline.table is None or features is None:
+        return spec.model_copy(update={"split": split, "features": features}), None
+    found = shown_by(outline.table, spec, split, features)
+    respecting = found and _respecting(split, found)
+    split = respecting or split
+    changes = {"split": split.shuffled() if isinstance(split, AutoSplit) else split}
+    if found and respecting:
+        features = spec.features or set_aside(outline.table, found, features)
+        spec = spec.model_copy(update={"independent": False})
+    # A split that overrules the table leaves `independent` open, and the result says so.
+    return spec.model_copy(update={**changes, "features": features}), found
+
+
+def _respecting(split: SplitSpec, found: RowStructure) -> SplitSpec | None:
+    """The split that keeps such rows apart, unless the spec has named one that cannot."""
+    if found.time is None:
+        by_row = isinstance(split, LeaveOneOutSplit)
+        return None if by_row else split.model_copy(update={"group": found.group})
+    if not isinstance(split, AutoSplit):
+        return None
+    time = found.time[0] if len(found.time) == 1 else found.time
+    return TimeSeriesSplit(time=time, folds=split.folds, gap=found.gap)
+
+
+def _about_copies(setup: Setup, found: RowStructure | None) -> dict[str, Any]:
+    if setup.spec.independent is not None or not setup.split.is_open:
+        return {}
+    if setup.copies is None:
+        return {} if found else {"independent": True}
+    by_row = isinstance(setup.split, LeaveOneOutSplit)
+    return {} if by_row or found or setup.copies.groups is None else {"independent": False}
+
+
+def _about_the_gap(setup: Setup) -> dict[str, Any]:
+    """A target that was computed beforehand may overlap its neighbours, as one with a lead does."""
+    split, spec = setup.split, setup.spec
+    if not isinstance(split, TimeSeriesSplit) or split.gap is not None:
+        return {}
+    if shifts_target(spec.prepare, spec.target, setup.features):
+        return {}
+    ranks = split.timeline(setup.rows).ranks
+    gap = TargetRows(setup.used.table, spec.target, classes=spec.task == "classification").gap(
+        ranks
+    )
+    spare = int(ranks.max()) + 1 - (split.folds or 1) * (split.test_size or 1)
+    return {"split": split.model_copy(update={"gap": max(min(gap, spare // 2), 0)})}
+
+
+def _with_baseline(spec: SpecT, setup: Setup) -> SpecT:
+    names = [candidate.name for candidate in setup.candidates]
+    if spec.baseline is not None and spec.baseline not in names:
+        hint = suggestion(spec.baseline, names)
+        raise InputError(f"no model is named {spec.baseline!r}. {hint}", field="baseline")
+    return spec.model_copy(update={"baseline": spec.baseline or names[0]})
+
+
+def _check_split(setup: Setup) -> None:
+    ranks = [metric for metric in setup.metrics if not metric.poolable]
+    if ranks and isinstance(setup.split, LeaveOneOutSplit):
+        raise InputError(
+            f"{ranks[0].key} ranks rows against each other, and leave-one-out predicts each with "
+            "another model, so one that ignores the features would score 0. Use `kfold`.",
+            field="split",
+        )
+    fixed = isinstance(setup.split, TimeSeriesSplit | PredefinedSplit)
+    if fixed and setup.spec.interval == "conservative_z":
+        raise InputError(
+            "conservative_z splits the rows at random, which these folds forbid. Use corrected_t.",
+            field="interval",
+        )
+
+
+def _check_shifts(setup: Setup, line: Timeline) -> None:
+    if not line.in_order:
+        raise InputError(
+            f"lags and leads go by the rows' order, which is not that of {setup.roles[0]!r}, so "
+            "they would mix up past and future. Sort by it, and give `prepare.per` if the table "
+            "holds several series.",
+            field="prepare.order_by",
+        )
+    assert setup.outline.table is not None
+    others = (each for each in setup.outline.table if each.name != setup.spec.target)
+    if name := line.mixed_series(each.gather(setup.used.places) for each in others):
+        raise InputError(
+            f"the table holds a series for each value of {name!r}, so lags and leads would read "
+            f"another series at the same time. Add {name!r} here; or if it is one series, sort by "
+            "that column too, and leave out `split.time`.",
+            field="prepare.per",
+        )
+
+
+def _check_folds(setup: Setup, split: SplitSpec) -> None:
+    """Refuses a metric that can be neither averaged over these folds nor pooled.
+
+    `split` has its defaults filled in.
+    """
+    needy = [metric for metric in setup.metrics if metric.least_rows]
+    if not needy:
+        return
+    contents = setup.fold_contents(split)
+    lacking = np.count_nonzero(contents.min(axis=1) == 0)
+    for metric in needy:
+        if not metric.poolable and 2 * lacking > len(contents):
+            raise InputError(
+                f"{metric.key} ranks rows against each other, so it needs every class in a fold, "
+                "and most of these folds lack one. Pooling them would rank the predictions of "
+                "different models, which misleads even with no signal. Use larger folds, or a "
+                "metric such as `brier`.",
+                field="split",
+            )
+    if not split.tests_each_row_once and (pooled := to_pool(needy, contents)):
+        folds = split.least_folds(setup.outline)
+        count = round(contents.sum(axis=1).mean() * folds) * len(setup.candidates)
+        if count > MAX_POOLED:
+            raise LimitError(
+                f"these folds are too small for {pooled[0].key}, so it is computed on all their "
+                f"predictions together. That makes {count:,}, and the limit is {MAX_POOLED:,}. "
+                "Ask for fewer repeats or larger folds.",
+                field="split",
+            )
+
+
+def _check_work(setup: Setup, outline: Outline, folds: int) -> None:
+    spec, shape = setup.spec, shape_of(outline, setup.features)
+    runs = folds * (1 + spec.permutations + 2 * setup.halvings) + 1
+    runs += 2 * len(setup.fractions) * min(folds, CURVE_FOLDS)
+    candidates = setup.candidates
+    quick = [each for each in candidates if each.is_fast(shape)]
+    slow = sum(_refits(each, shape) for each in candidates if not each.is_fast(shape))
+    _check_fits(runs * slow, MAX_FITS, "model fits")
+    _check_fits(runs * len(quick), MAX_SHORTCUT_FITS, "fits, even by shortcuts")
+    _check_size(candidates, shape)
+    tested = max(shape.rows // folds, 1)
+    hours = runs * sum(each.fold_seconds(shape, tested) for each in candidates) / 3600
+    if hours > MAX_HOURS:
+        raise LimitError(
+            f"This needs {runs * len(candidates):,} model fits, or roughly {hours:,.0f} hours of "
+            f"computing, and the limit is {MAX_HOURS}. Use fewer rows or folds, or quicker models."
+        )
+
+
+def _refits(candidate: Candidate, shape: Shape) -> int:
+    """Tuning by shortcuts adds no fits to speak of."""
+    return 1 if all(each.is_fast(shape) for each in candidate.options) else candidate.fits
+
+
+def _check_fits(fits: int, limit: int, what: str) -> None:
+    if fits > limit:
+        raise LimitError(
+            f"This needs {fits:,} {what}, and the limit is {limit:,}. Ask for fewer folds, "
+            "repeats, permutations or candidates."
+        )
+
+
+def _check_size(candidates: list[Candidate], shape: Shape) -> None:
+    widest = max(candidates, key=lambda candidate: candidate.width(shape))
+    width = widest.width(shape)
+    if width > max(MAX_COLUMNS, shape.features) or width * shape.rows > MAX_CELLS:
+        raise LimitError(
+            f"{widest.name} would see {width:,} columns of {shape.rows:,} rows. The limits are "
+            f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. Lower `degree`, or use `select`.",
+            field="models",
+        )
+    if len(candidates) * shape.rows > MAX_CELLS // 2:
+        raise LimitError(
+            f"{len(candidates):,} candidates on {shape.rows:,} rows make more than the limit of "
+            f"{MAX_CELLS // 2:,} predictions. Try fewer at a time.",
+            field="models",
+        )

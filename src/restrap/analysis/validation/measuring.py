@@ -1,0 +1,400 @@
+"""Cuts a cross-validation into work items, and runs each through the folds."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+
+from restrap.analysis.chunks import packed, spans
+from restrap.analysis.modelling.dataset import problem_of
+from restrap.analysis.validation.setup import CURVE_FOLDS, Setup
+from restrap.core.aggregates.definition import Metric
+from restrap.core.arrays import Array, Floats, Ints
+from restrap.core.models.fitting import (
+    FitLog,
+    HeldOut,
+    cross_predict,
+    end_to_end,
+    may_skip_predicting,
+    scores_without_predicting,
+)
+from restrap.core.models.learner import Candidate
+from restrap.core.models.problem import LearningProblem, mean_defined, score_rows
+from restrap.core.splits.folds import (
+    Folds,
+    Holdout,
+    KFold,
+    LeaveOut,
+    Predefined,
+    Split,
+    Units,
+    deal,
+    thinned,
+)
+from restrap.core.streams import stream
+from restrap.core.validation.no_signal import (
+    fold_products,
+    rotated_in_time,
+    shuffled,
+    studentised,
+    swapped_by_group,
+)
+from restrap.core.validation.optimism import information_criteria, no_information_score
+from restrap.core.validation.uncertainty import PooledBlocks, Uncertainty
+
+_CHUNK_SECONDS = 0.6
+_SET_UP_SECONDS = 1e-3
+_BATCH_CELLS = 2**22
+_PERMUTED_CELLS = 2**17
+_KEPT_PREDICTIONS = 1_000_000
+_MANY_ROWS = 2000
+
+Measure = Literal["train", "folds", "halves", "permutations", "association", "curve"]
+
+
+@dataclass(frozen=True)
+class WorkItem:
+    measure: Measure
+    candidates: slice
+    numbers: range
+    """Which folds, halvings, permutations or fractions it covers."""
+
+
+@dataclass(frozen=True)
+class TrainingScores:
+    """Of the fits to all rows, on those rows. Scores are (candidates, metrics)."""
+
+    scores: Floats
+    no_information: Floats
+    """For .632+, the scores with predictions and targets paired at random."""
+    aic: Floats
+    bic: Floats
+    logs: list[FitLog]
+
+
+@dataclass(frozen=True)
+class FoldScores:
+    scores: Floats
+    """(candidates, metrics, folds), with no metrics if every one is pooled."""
+    train_sizes: Ints
+    test_sizes: Ints
+    logs: list[FitLog]
+    kept: list[HeldOut] | None
+    """The predictions of as many folds as are kept; None if scoring needed no predictions."""
+
+
+@dataclass(frozen=True)
+class HalfGaps:
+    gaps: Floats
+    """(candidates, metrics, halvings): the score on one half of the rows, less the other's."""
+
+
+@dataclass(frozen=True)
+class NullScores:
+    scores: Floats
+    """(candidates, permutations): the first metric on rearranged tables."""
+    associations: Floats
+    """The same shape. In time, the studentised link between predictions and truth; else NaN."""
+
+
+@dataclass(frozen=True)
+class RealAssociation:
+    associations: Floats
+    """For each candidate, on the real table."""
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    """One candidate's first metric, trained on a fraction of each fold's training rows."""
+
+    fraction: float
+    rows: float
+    held_out: float
+    uncertainty: Uncertainty
+    train: float
+
+
+@dataclass(frozen=True)
+class CurvePoints:
+    points: list[list[CurvePoint]]
+    """By fraction, then by candidate."""
+
+
+Measured = TrainingScores | FoldScores | HalfGaps | NullScores | RealAssociation | CurvePoints
+Measurement = tuple[WorkItem, Measured]
+
+
+@dataclass(frozen=True)
+class CrossValidator:
+    """Runs a setup's candidates through one split of one problem."""
+
+    setup: Setup
+    problem: LearningProblem
+    split: Split
+
+    @classmethod
+    def of(cls, setup: Setup) -> Self:
+        problem = problem_of(setup.rows.table, setup.features, setup.rows.target, setup.units)
+        return cls(setup, problem, setup.split.scheme(setup.rows))
+
+    @property
+    def seed(self) -> int:
+        return self.setup.spec.seed
+
+    @cached_property
+    def fold_count(self) -> int:
+        return self.split.count(self.problem.units)
+
+    @property
+    def folds_per_repeat(self) -> int:
+        return self.split.folds if isinstance(self.split, KFold) else 1
+
+    @property
+    def kept_folds(self) -> int:
+        """The predictions of the first repeat are kept, and of later ones while there is room."""
+        if self.setup.split.tests_each_row_once or self.setup.pooled:
+            return self.fold_count
+        room = _KEPT_PREDICTIONS // (self.problem.units.size * len(self.setup.candidates))
+        return max(room, 1) * self.folds_per_repeat
+
+    def plan(self) -> list[list[WorkItem]]:
+        """Candidates that are quick enough share their folds, and so their work items."""
+        shape, tested = self.problem.features.shape, self.split.cells(self.problem.units)
+        seconds = [each.fold_seconds(shape, tested) for each in self.setup.candidates]
+        runs = [slice(run[0], run[-1] + 1) for run in packed(enumerate(seconds), _CHUNK_SECONDS)]
+        items = (item for run in runs for item in self._items(run, sum(seconds[run])))
+        return packed(items, _CHUNK_SECONDS)
+
+    def run(self, item: WorkItem) -> Measured:
+        candidates, numbers = self.setup.candidates[item.candidates], item.numbers
+        match item.measure:
+            case "train":
+                return self._training_scores(candidates)
+            case "folds":
+                quick = self._folds_without_predicting(candidates, numbers)
+                return quick or self._folds(candidates, numbers)
+            case "halves":
+                return HalfGaps(np.dstack([self._half_gap(candidates, each) for each in numbers]))
+            case "permutations":
+                return self._null_scores(candidates, numbers)
+            case "association":
+                return RealAssociation(self._with_association(candidates)[1])
+            case "curve":
+                return CurvePoints([self._curve_points(candidates, each) for each in numbers])
+
+    def batches(self, numbers: range, lines: int, units: Units | None = None) -> Iterator[Folds]:
+        """These folds, as many at a time as `lines` predictions of each can fit in memory."""
+        units = units or self.problem.units
+        size = max(
+            _BATCH_CELLS // (self.split.cells(units) * lines * (self.problem.classes + 1)), 1
+        )
+        size -= size % self.folds_per_repeat if size > self.folds_per_repeat else 0
+        for start in range(0, len(numbers), size):
+            yield self.split.draw(units, numbers[start : start + size], self.seed)
+
+    def predict(self, candidates: list[Candidate], numbers: range) -> Iterator[HeldOut]:
+        for folds in self.batches(numbers, len(candidates)):
+            yield cross_predict(self.problem, candidates, folds, self.seed)
+
+    def score(self, run: HeldOut) -> Floats:
+        """(candidates, metrics, folds)."""
+        return np.stack([run.scores(self.problem, each) for each in self.setup.metrics], axis=1)
+
+    def _items(self, run: slice, fold_seconds: float) -> Iterator[tuple[WorkItem, float]]:
+        setup, units, folds = self.setup, self.problem.units, self.fold_count
+        permutations, in_time = setup.spec.permutations, units.times is not None
+        # Permutations that change the folds or the features cannot share a fast route's set-up.
+        set_up = _SET_UP_SECONDS * (run.stop - run.start) * (in_time or units.strata is not None)
+        counts_and_seconds: dict[Measure, tuple[int, float]] = {
+            "train": (1, fold_seconds),
+            "folds": (folds, fold_seconds),
+            "halves": (setup.halvings, fold_seconds * 2 * folds),
+            "permutations": (permutations, fold_seconds * folds + set_up),
+            "association": (int(in_time and permutations > 0), fold_seconds * folds),
+            "curve": (len(setup.fractions), fold_seconds * 2 * min(folds, CURVE_FOLDS)),
+        }
+        for measure, (count, seconds) in counts_and_seconds.items():
+            whole_repeats = measure == "folds" and seconds * self.folds_per_repeat < _CHUNK_SECONDS
+            size = self.folds_per_repeat if whole_repeats else 1
+            for span in spans(count // size, seconds * size) if count else ():
+                numbers = range(span.start * size, span.stop * size)
+                yield WorkItem(measure, run, numbers), seconds * len(numbers)
+
+    def _training_scores(self, candidates: list[Candidate]) -> TrainingScores:
+        problem, metrics, whole = (
+            self.problem,
+            self.setup.metrics,
+            Folds.whole(self.problem.units.size),
+        )
+        no_information = np.full((len(candidates), len(metrics)), np.nan)
+        aic, bic = np.full((2, len(candidates)), np.nan)
+        plus = self.setup.estimator == "632plus"
+        columns = [
+            0 if each.is_tuned else each.learner.free_columns(each.recipe, problem)
+            for each in candidates
+        ]
+        if not (plus or any(columns)):
+            quick = scores_without_predicting(problem, candidates, metrics, whole)
+            if quick is not None:
+                logs = [FitLog() for _ in candidates]
+                return TrainingScores(quick[..., 0], no_information, aic, bic, logs)
+        run = cross_predict(problem, candidates, whole, self.seed)
+        for place in np.flatnonzero(~run.failed[:, 0]).tolist():
+            made = run.prediction[place, 0]
+            if plus:
+                no_information[place] = [
+                    no_information_score(problem, each, made) for each in metrics
+                ]
+            if columns[place]:
+                aic[place], bic[place] = information_criteria(problem, made, columns[place])
+        return TrainingScores(self.score(run)[..., 0], no_information, aic, bic, run.logs)
+
+    def _folds(self, candidates: list[Candidate], numbers: range) -> FoldScores:
+        scores, trained, tested, logs, kept = [], [], [], [], []
+        room = self.kept_folds - numbers.start
+        for run in self.predict(candidates, numbers):
+            unscored = np.empty((len(candidates), 0, len(run.folds)))
+            scores.append(unscored if self.setup.pools_all else self.score(run))
+            trained.append(run.folds.train_sizes)
+            tested.append(run.folds.sizes)
+            logs.append(run.logs)
+            kept += [run.first(room)] if room > 0 else []
+            room -= len(run.folds)
+        joined = [FitLog.of(*own) for own in zip(*logs, strict=True)]
+        return FoldScores(np.dstack(scores), np.hstack(trained), np.hstack(tested), joined, kept)
+
+    def _folds_without_predicting(
+        self, candidates: list[Candidate], numbers: range
+    ) -> FoldScores | None:
+        """Long folds that train on all the other rows may be scored from squared errors alone."""
+        problem, metrics = self.problem, self.setup.metrics
+        long = (
+            isinstance(self.split, KFold | Holdout | Predefined)
+            and problem.units.size >= _MANY_ROWS
+        )
+        averaged = self.fold_count > 1 and not self.setup.pooled
+        if not (long and averaged and may_skip_predicting(candidates, metrics)):
+            return None
+        scores, sizes = [], []
+        for folds in self.batches(numbers, 1):
+            if (quick := scores_without_predicting(problem, candidates, metrics, folds)) is None:
+                return None
+            scores.append(quick)
+            sizes.append(folds.sizes)
+        tested, logs = np.hstack(sizes), [FitLog() for _ in candidates]
+        return FoldScores(np.dstack(scores), problem.units.size - tested, tested, logs, None)
+
+    def _half_gap(self, candidates: list[Candidate], number: int) -> Floats:
+        sides, scores = deal(self.problem.units, 2, stream(self.seed, "halves", number)), []
+        for side in (0, 1):
+            problem = self.problem.take(np.flatnonzero(sides == side))
+            half = replace(self, problem=problem, split=self.split.resized(problem.units))
+            runs = half.predict(candidates, range(half.fold_count))
+            scores.append(half._overall(runs, self.setup.metrics))
+        return np.asarray(scores[0] - scores[1])
+
+    def _null_scores(self, candidates: list[Candidate], numbers: range) -> NullScores:
+        units = self.problem.units
+        if units.times is not None:
+            found = [
+                each._with_association(candidates) for each in self._slid(units.times, numbers)
+            ]
+            return NullScores(*np.stack(found, axis=-1))
+        # Stratified folds follow the classes, so there each target needs folds of its own.
+        size = max(_PERMUTED_CELLS // (units.size * len(candidates)), 1)
+        drawn = (self._rearranged(numbers[at : at + size]) for at in range(0, len(numbers), size))
+        batches = drawn if units.strata is None else (line[None] for each in drawn for line in each)
+        scores = np.hstack([self._on_targets(candidates, targets) for targets in batches])
+        return NullScores(scores, np.full_like(scores, np.nan))
+
+    def _rearranged(self, numbers: range) -> Array:
+        target, groups = self.problem.target, self.problem.units.groups
+        if isinstance(self.split, Predefined):
+            return shuffled(target, numbers, self.seed, self.split.labels)
+        if groups is not None:
+            return swapped_by_group(target, numbers, self.seed, groups)
+        return shuffled(target, numbers, self.seed)
+
+    def _on_targets(self, candidates: list[Candidate], targets: Array) -> Floats:
+        """(candidates, targets): the first metric, with each target in place of the real one."""
+        units, lines = self.problem.units.restratified(targets[0]), len(candidates) * len(targets)
+        runs = (
+            cross_predict(self.problem, candidates, folds, self.seed, targets=targets)
+            for folds in self.batches(range(self.fold_count), lines, units)
+        )
+        return self._overall(runs, self.setup.metrics[:1])[:, 0]
+
+    def _slid(self, times: Ints, numbers: range) -> Iterator[Self]:
+        """In time it is the features that move, or a calm test period would pass for signal."""
+        problem, lags = self.problem, self.setup.reach.back + self.setup.reach.ahead
+        for moved in rotated_in_time(np.arange(times.size), numbers, self.seed, times, lags):
+            features = problem.features.take(np.argsort(moved))
+            yield replace(self, problem=replace(problem, features=features))
+
+    def _with_association(self, candidates: list[Candidate]) -> tuple[Floats, Floats]:
+        """Each candidate's first metric, and the studentised link of its predictions and truth."""
+        products = []
+
+        def runs() -> Iterator[HeldOut]:
+            for run in self.predict(candidates, range(self.fold_count)):
+                products.append(fold_products(self.problem, run))
+                yield run
+
+        scores = self._overall(runs(), self.setup.metrics[:1])[:, 0]
+        return scores, studentised(np.sum(products, axis=0))
+
+    def _overall(self, runs: Iterable[HeldOut], metrics: list[Metric]) -> Floats:
+        """(candidates, metrics, …): the score over all these folds, or NaN if a fit failed."""
+        pooled, failed, held = self.setup.pooled, [], []
+        by_fold: dict[Metric, list[Floats]] = {each: [] for each in metrics if each not in pooled}
+        for run in runs:
+            failed.append(run.failed.any(axis=-1))
+            held += [] if pooled.isdisjoint(metrics) else [run]
+            for metric, found in by_fold.items():
+                found.append(run.scores(self.problem, metric))
+        scores = [
+            score_rows(self.problem, metric, *end_to_end(held))
+            if metric in pooled
+            else mean_defined(np.concatenate(by_fold[metric], axis=-1))
+            for metric in metrics
+        ]
+        return np.where(np.any(failed, axis=0)[:, None], np.nan, np.stack(scores, axis=1))
+
+    @cached_property
+    def _curve_folds(self) -> Folds:
+        units = self.problem.units
+        split = KFold(10).resized(units) if isinstance(self.split, LeaveOut) else self.split
+        count = split.count(units)
+        return split.draw(units, range(max(count - CURVE_FOLDS, 0), count), self.seed)
+
+    def _curve_points(self, candidates: list[Candidate], number: int) -> list[CurvePoint]:
+        problem, metric, fraction = (
+            self.problem,
+            self.setup.metrics[0],
+            self.setup.fractions[number],
+        )
+        folds = thinned(self._curve_folds, problem.units, fraction, self.seed)
+        held = cross_predict(problem, candidates, folds, self.seed)
+        if held.is_too_small(problem, metric) and metric.poolable:
+            truth, made = held.pooled()
+            blocks = PooledBlocks(problem, folds.tests[folds.real], self.seed)
+            values = score_rows(problem, metric, truth, made)
+            scores = np.array(
+                [blocks.scores(metric, made[line]) for line in range(len(candidates))]
+            )
+            overlap = blocks.overlap(self._curve_folds.train_sizes.mean())
+        else:
+            scores = held.scores(problem, metric)
+            values = mean_defined(scores)
+            overlap = self.setup.split.overlap(self._curve_folds.train_sizes, folds.sizes)
+        failed = held.failed.any(axis=1)
+        values[failed] = scores[failed] = np.nan
+        own_rows = Folds.masked(folds.train_weights() > 0, folds.weights)
+        trained = cross_predict(problem, candidates, own_rows, self.seed).scores(problem, metric)
+        rows = folds.train_sizes.mean()
+        return [
+            CurvePoint(fraction, rows, value, Uncertainty.corrected(line, overlap), train)
+            for value, line, train in zip(values, scores, mean_defined(trained), strict=True)
+        ]

@@ -1,0 +1,394 @@
+"""Gathers what the work items measured into scores, and says how sure each one is."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from math import exp, lgamma, log
+from typing import TypeVar
+
+import numpy as np
+
+from restrap.analysis.comparing import Difference
+from restrap.analysis.validation.measuring import (
+    CrossValidator,
+    CurvePoint,
+    CurvePoints,
+    FoldScores,
+    HalfGaps,
+    Measurement,
+    TrainingScores,
+)
+from restrap.analysis.validation.records import LearningPoint, ValidatedScore
+from restrap.core.aggregates.definition import Metric
+from restrap.core.arrays import Array, Floats, Ints
+from restrap.core.models.fitting import FitLog, HeldOut, end_to_end
+from restrap.core.models.problem import (
+    Prediction,
+    as_loss,
+    binomial_trials,
+    bounds_of,
+    mean_defined,
+    score_rows,
+)
+from restrap.core.splits.folds import Predefined
+from restrap.core.validation.optimism import chance_precision, point632, point632_plus
+from restrap.core.validation.uncertainty import (
+    ClassShares,
+    PooledBlocks,
+    Uncertainty,
+    chance_error,
+    design_effects,
+    in_blocks,
+    score_interval,
+)
+from restrap.records import Estimate, Interval
+
+T = TypeVar("T")
+
+_MANY_FOLDS = 12
+_SAMPLED_FOLDS = 20
+
+
+class Measurements:
+    """All that was measured. Arrays and lists are by candidate, unless they say otherwise."""
+
+    def __init__(self, validator: CrossValidator, measured: Sequence[Measurement]) -> None:
+        self.validator, self.setup, self.problem = validator, validator.setup, validator.problem
+        self._measured = measured
+        trained, folds = self._parts(TrainingScores), self._parts(FoldScores)
+        self.train_logs = [log for (part,) in trained for log in part.logs]
+        self.fold_logs = [
+            FitLog.of(*logs)
+            for run in folds
+            for logs in zip(*(part.logs for part in run), strict=True)
+        ]
+        logs = zip(self.train_logs, self.fold_logs, strict=True)
+        self.failures = np.array([len(whole.failures) + len(rest.failures) for whole, rest in logs])
+        self.aic = self.joined(TrainingScores, lambda part: part.aic)
+        self.bic = self.joined(TrainingScores, lambda part: part.bic)
+        self.fold_scores = self.joined(FoldScores, lambda part: part.scores)
+        self.train_sizes = np.hstack([part.train_sizes for part in folds[0]])
+        self.test_sizes = np.hstack([part.test_sizes for part in folds[0]])
+
+    def joined(self, kind: type[T], read: Callable[[T], Floats]) -> Floats:
+        """One field of these parts: candidates on the first axis, and numbers on the last."""
+        runs = self._parts(kind)
+        return np.concatenate([np.concatenate(list(map(read, run)), axis=-1) for run in runs])
+
+    @cached_property
+    def curves(self) -> list[tuple[CurvePoint, ...]]:
+        runs = ([each for part in run for each in part.points] for run in self._parts(CurvePoints))
+        return [curve for run in runs for curve in zip(*run, strict=True)]
+
+    @cached_property
+    def kept(self) -> list[list[HeldOut]]:
+        """For each run of candidates, the predictions of its first folds.
+
+        Folds that were scored without predictions get them only now.
+        """
+        validator, found = self.validator, defaultdict[int, list[HeldOut]](list)
+        for item, part in self._measured:
+            if isinstance(part, FoldScores):
+                numbers = range(item.numbers.start, min(item.numbers.stop, validator.kept_folds))
+                late = validator.predict(self.setup.candidates[item.candidates], numbers)
+                found[item.candidates.start] += late if part.kept is None else part.kept
+        return list(found.values())
+
+    @cached_property
+    def predictions_by_run(self) -> list[Prediction]:
+        return [end_to_end(runs)[1] for runs in self.kept]
+
+    @cached_property
+    def predictions(self) -> list[Prediction]:
+        """Each candidate's kept predictions, end to end."""
+        return [made[line] for made in self.predictions_by_run for line in range(len(made.values))]
+
+    @cached_property
+    def tested(self) -> Ints:
+        """The row behind each of `predictions`."""
+        return np.concatenate([run.folds.tests[run.folds.real] for run in self.kept[0]])
+
+    @cached_property
+    def truth(self) -> Array:
+        return self.problem.target[self.tested]
+
+    @cached_property
+    def class_counts(self) -> Ints:
+        return np.bincount(self.problem.target) if self.problem.classes else np.zeros(0, np.int64)
+
+    @cached_property
+    def blocks(self) -> PooledBlocks:
+        return PooledBlocks(self.problem, self.tested, self.validator.seed)
+
+    @cached_property
+    def class_shares(self) -> ClassShares:
+        return ClassShares(self.problem, self.tested, self.validator.seed)
+
+    @property
+    def grouped(self) -> bool:
+        return self.setup.rows.groups is not None or self.setup.split.group_column is not None
+
+    @cached_property
+    def design_effect(self) -> float:
+        """How many rows count as one, where a group's rows tend to share their class."""
+        return max(float(design_effects(self.problem).mean()), 1) if self.grouped else 1
+
+    @cached_property
+    def folds_agree(self) -> bool:
+        """Whether there are so few folds, or so many, that their scores hide the fit's error."""
+        trained, tested = self.train_sizes.sum(), self.test_sizes.sum()
+        return self.validator.fold_count > 1 and not 1.25 * tested < trained < _MANY_FOLDS * tested
+
+    @cached_property
+    def least_p_value(self) -> float:
+        """On a handful of rows, any pattern of signs or of classes is likely enough by chance."""
+        counts, rows = self.class_counts.tolist(), self.problem.units.size
+        orders = lgamma(rows + 1) - sum(lgamma(count + 1) for count in counts)
+        return 2 * exp(-min(orders, rows * log(2)))
+
+    def _parts(self, kind: type[T]) -> list[list[T]]:
+        """The parts of one kind, for each run of candidates that shared their folds."""
+        found = defaultdict[int, list[T]](list)
+        for item, part in self._measured:
+            if isinstance(part, kind):
+                found[item.candidates.start].append(part)
+        return list(found.values())
+
+
+class MetricScores:
+    """Every candidate's score on one metric. A `model` is a place among the candidates."""
+
+    def __init__(self, found: Measurements, metric: Metric) -> None:
+        self.metric, self._found, self._setup, self._problem = (
+            metric,
+            found,
+            found.setup,
+            found.problem,
+        )
+        self._place = found.setup.metrics.index(metric)
+        self._method = "conservative_z" if found.setup.halvings else "corrected_t"
+        self._bounds = bounds_of(found.problem, metric)
+        self.pooled = metric in found.setup.pooled
+        self.train = found.joined(TrainingScores, lambda part: part.scores[:, self._place])
+
+    @property
+    def by_fold(self) -> Floats:
+        """(candidates, folds), with no folds if the metric is pooled."""
+        scores = self._found.fold_scores
+        return np.empty((len(scores), 0)) if self.pooled else scores[:, self._place]
+
+    @cached_property
+    def held_out(self) -> Floats:
+        """The scores on held-out rows alone. A candidate with a failed fit has none."""
+        found, problem = self._found, self._problem
+        if self.pooled:
+            scores = np.array(
+                [score_rows(problem, self.metric, found.truth, each) for each in found.predictions]
+            )
+        else:
+            scores = mean_defined(self.by_fold)
+        return np.where(found.failures > 0, np.nan, scores)
+
+    @cached_property
+    def values(self) -> Floats:
+        """The scores to report, which the bootstrap may blend with those in training."""
+        if self._setup.estimator == "632":
+            return point632(self.train, self.held_out)
+        if self._setup.estimator == "632plus":
+            chance = self._found.joined(TrainingScores, lambda part: part.no_information)
+            return point632_plus(self.metric, self.train, self.held_out, chance[:, self._place])
+        return self.held_out
+
+    @cached_property
+    def resolution(self) -> float:
+        """A difference that is only rounding error."""
+        if self._problem.classes:
+            return 1e-12
+        truth = self._problem.target[:: max(self._problem.target.size // 100, 1)]
+        nudged = truth + np.array([[0], [1e-9 * truth.std() + 1e-14 * np.abs(truth).max()]])
+        exact, near = score_rows(self._problem, self.metric, truth, Prediction(nudged))
+        return float(np.nan_to_num(abs(near - exact)))
+
+    def score(self, model: int) -> ValidatedScore:
+        value, uncertainty = self.values[model], self._uncertainty(model)
+        repeated = not self._setup.split.tests_each_row_once
+        one_round = self._uncertainty(model, one_round=True) if repeated else uncertainty
+        centres = {value, value + self._leave_out_bias(model)}
+        ends = np.array([self._ends(model, each, one_round) for each in centres])
+        return ValidatedScore(
+            name=self.metric.key,
+            value=value,
+            std_error=uncertainty.std_error,
+            interval=self._interval(self._method, ends.min(), ends.max()),
+            train=self.train[model],
+        )
+
+    def learning_point(self, model: int, point: CurvePoint) -> LearningPoint:
+        uncertainty = one_round = point.uncertainty.plus(*self._share_effects[model])
+        if not self._setup.split.tests_each_row_once:
+            one_round = uncertainty.unshrunk(self._overlap)
+        score = ValidatedScore(
+            name=self.metric.key,
+            value=point.held_out,
+            std_error=uncertainty.std_error,
+            interval=self._interval("corrected_t", *self._ends(model, point.held_out, one_round)),
+            train=point.train,
+        )
+        return LearningPoint(fraction=point.fraction, rows=point.rows, score=score)
+
+    def difference(self, model: int, baseline: int) -> Difference:
+        value = self.values[model] - self.values[baseline]
+        least = max(
+            self._least_error(model, baseline), self.resolution, 1e-10 * abs(self.values[model])
+        )
+        found = self._uncertainty(model, baseline)
+        found = found.of_difference(self.metric, least, self._found.class_counts)
+        found = found.no_surer_than(self._found.least_p_value, value)
+        # The test and the interval must hold whether or not the bias is taken out.
+        unbiased = value - self._bias_between(model, baseline)
+        low, high = min(value, unbiased), max(value, unbiased)
+        half = found.quantile(self._setup.spec.confidence) * found.std_error
+        span = self._bounds[1] - self._bounds[0]
+        interval = self._interval(self._method, *np.clip([low - half, high + half], -span, span))
+        estimate = Estimate(
+            name=self.metric.key, value=value, std_error=found.std_error, interval=interval
+        )
+        name, other = (self._setup.candidates[each].name for each in (model, baseline))
+        return Difference(
+            name, other, self.metric, estimate, found.p_value(float(np.clip(0, low, high)))
+        )
+
+    def _uncertainty(
+        self, model: int, baseline: int | None = None, *, one_round: bool = False
+    ) -> Uncertainty:
+        """Of a model's score, or of its difference from another's.
+
+        With `one_round`, repeats of the split add no certainty.
+        """
+
+        def own(values: Floats) -> Floats:
+            return np.asarray(values[model] - (0 if baseline is None else values[baseline]))
+
+        if np.isnan(own(self.values)):
+            return Uncertainty(np.nan, np.nan)
+        if self._setup.halvings:
+            gaps = self._found.joined(HalfGaps, lambda part: part.gaps[:, self._place])
+            found = Uncertainty.conservative(own(gaps))
+        else:
+            found = Uncertainty.corrected(own(self._replicates), self._overlap)
+            found = found.unshrunk(self._overlap) if one_round else found
+            found = found.plus(self._refitting_error(own(self.held_out) - own(self.train)))
+        return found.plus(*own(self._share_effects))
+
+    def _ends(self, model: int, value: float, uncertainty: Uncertainty) -> tuple[float, float]:
+        level, trials = self._setup.spec.confidence, self._trials(model)
+        return score_interval(self.metric, self._bounds, value, uncertainty, level, trials)
+
+    def _interval(self, method: str, low: float, high: float) -> Interval:
+        return Interval(method=method, level=self._setup.spec.confidence, low=low, high=high)
+
+    @property
+    def _by_blocks(self) -> bool:
+        return self.pooled or self._found.validator.fold_count == 1
+
+    @cached_property
+    def _replicates(self) -> Floats:
+        """(candidates, folds): the scores of the folds, or of blocks in their place."""
+        if self._by_blocks:
+            blocks = self._found.blocks
+            return np.array([blocks.scores(self.metric, made) for made in self._found.predictions])
+        return self.by_fold if self._problem.units.times is None else in_blocks(self.by_fold)
+
+    @cached_property
+    def _overlap(self) -> float:
+        found = self._found
+        if self._by_blocks:
+            return found.blocks.overlap(found.train_sizes.mean())
+        tested = found.test_sizes[: self._replicates.shape[-1]]
+        return self._setup.split.overlap(found.train_sizes, tested)
+
+    @cached_property
+    def _share_effects(self) -> Floats:
+        """(candidates, shifts): the errors that stratifying hides, if it does."""
+        found = self._found
+        chosen = self._problem.units.strata is not None and not isinstance(
+            found.validator.split, Predefined
+        )
+        if not chosen or (self._by_blocks and not self._setup.halvings):
+            return np.empty((self.train.size, 0))
+        return np.vstack(
+            [found.class_shares.effects(self.metric, each) for each in found.predictions_by_run]
+        )
+
+    def _refitting_error(self, gap: Floats) -> float:
+        """The error in a loss, or a difference of losses, that two folds or very many hide.
+
+        A model with p more parameters gains σ²χ²(p)/n by chance, which has a variance of 2pσ⁴/n².
+        Ten folds show that in their scores. Very many have nearly the same fit, and two mirror each
+        other. The `gap` between held-out and training losses is 2pσ²/n, so it measures p.
+        """
+        units = self._problem.units
+        if self.metric.scale != "log" or units.times is not None or not self._found.folds_agree:
+            return 0.0
+        loss = np.nanmin(np.abs(self.held_out - self.metric.perfect))
+        return float(np.sqrt(abs(np.nan_to_num(gap)) * loss / units.count))
+
+    def _trials(self, model: int) -> float:
+        """The most independent observations that a model's score can rest on."""
+        found, metric, problem, units = self._found, self.metric, self._problem, self._problem.units
+        share = min(int(found.test_sizes.sum()) / units.size, 1)
+        if metric.scale != "binomial":
+            return share * (units.count if found.grouped else units.size)
+        share /= found.design_effect
+        if not metric.least_rows:
+            return share * units.size
+        counts = found.class_counts
+        if not (metric.needs_positive and problem.classes == 2):
+            return float(share * counts.size**2 / (1 / counts).sum())
+        most = 2 * share * counts[problem.positive]
+        counted = binomial_trials(problem, metric, found.truth, found.predictions[model])
+        return float(min(most, max(counted * share * units.size / found.truth.size, 1)))
+
+    def _least_error(self, *pair: int) -> float:
+        """Of a difference. Two rates cannot be told apart more finely than by one row."""
+        if self.metric.scale != "binomial":
+            return 0.0
+        trials = min(map(self._trials, pair))
+        better, worse = sorted(
+            pair, key=lambda model: float(as_loss(self.metric, self.values[model]))
+        )
+        by_chance = self._setup.candidates[better].learner.ignores_features
+        return max(1 / trials, by_chance * chance_error(self.metric, self.values[worse], trials))
+
+    def _leave_out_bias(self, model: int) -> float:
+        """How much better a featureless model's labels score if no rows are left out.
+
+        Leaving rows out makes their class the rarer one. So with classes of like size, it guesses
+        wrong far more often than it would on new rows: under leave-one-out, every time.
+        """
+        if (
+            self.metric.reads != "label"
+            or not self._setup.candidates[model].learner.ignores_features
+        ):
+            return 0.0
+        change = np.nan_to_num(self.train[model] - self.values[model])
+        return float(max(change, 0) if self.metric.higher_is_better else min(change, 0))
+
+    def _bias_between(self, model: int, baseline: int) -> float:
+        """How much of the model's score less the baseline's may come from the folds alone."""
+        if self.metric.averages_precision:
+            return float(self._chance_precisions[model] - self._chance_precisions[baseline])
+        return self._leave_out_bias(baseline) - self._leave_out_bias(model)
+
+    @cached_property
+    def _chance_precisions(self) -> Floats:
+        """For each candidate, the mean over the first folds."""
+        problem, truth = self._problem, self._found.truth
+        sizes = np.concatenate([run.folds.sizes for run in self._found.kept[0]])[:_SAMPLED_FOLDS]
+        folds = [slice(stop - size, stop) for size, stop in zip(sizes, sizes.cumsum(), strict=True)]
+        excesses = [
+            [chance_precision(problem, truth[rows], made.probabilities[:, rows]) for rows in folds]
+            for made in self._found.predictions
+            if made.probabilities is not None
+        ]
+        return mean_defined(np.array(excesses))

@@ -1,0 +1,229 @@
+"""What a cross-validation's spec means on one table. Checking and running start from this."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import polars as pl
+from pydantic import Field
+
+from restrap.analysis.modelling.dataset import Copies, Target, Task, UsedRows, used_rows
+from restrap.analysis.modelling.dependence import RowStructure, TargetRows
+from restrap.analysis.modelling.model_types import Model
+from restrap.analysis.modelling.models import candidates_of
+from restrap.analysis.modelling.splits import (
+    AutoSplit,
+    BootstrapSplit,
+    LeaveOneOutSplit,
+    SplitField,
+    SplitSpec,
+    Splittable,
+    TimeSeriesSplit,
+)
+from restrap.analysis.prepare import Reach, reach
+from restrap.analysis.specs import Cell, Column, MetricName, ResultT, Spec, listed
+from restrap.analysis.structure import unit_codes
+from restrap.core.aggregates.catalog import metric_named
+from restrap.core.aggregates.definition import Metric
+from restrap.core.arrays import Ints
+from restrap.core.models.learner import Candidate
+from restrap.core.splits.folds import Forward, Holdout, KFold, LeaveOut, Predefined, Units
+from restrap.tables.outline import Outline
+
+Fractions = Annotated[list[Annotated[float, Field(gt=0, le=1)]], Field(min_length=1, max_length=20)]
+
+_HALVINGS = 10
+CURVE_FOLDS = 20
+_OUT_OF_BAG = 0.368
+_SAMPLED_HOLDOUTS = 10
+_USUAL_FRACTIONS = [0.2, 0.4, 0.6, 0.8, 1.0]
+
+
+class ValidationFields(Spec[ResultT]):
+    """What to cross-validate, and how."""
+
+    target: Column
+    """The column to predict. Rows where it is missing are dropped."""
+    features: list[Column] | None = Field(default=None, min_length=1, max_length=100_000)
+    """By default, every column with no other role, but for identifiers and any that leak."""
+    task: Task | None = None
+    """By default, whatever the target's type, the metrics, the models or the values point to."""
+    positive: Cell | None = None
+    """With two classes, the one to detect. Metrics such as recall need it, unless they are 0/1."""
+    models: list[Model] | None = Field(default=None, min_length=1, max_length=100)
+    """By default `baseline`, then `linear` or `logistic`."""
+    metrics: list[MetricName] | None = Field(default=None, min_length=1, max_length=20)
+    """The first ranks the models. By default `mse`, or for classes `brier` and `accuracy`."""
+    split: SplitField = None
+    """By default `kfold`, by any groups that the table shows; or `time_series`, if a column has a
+    lag or a lead, or the target depends on its neighbours in time."""
+    independent: bool | None = None
+    """True takes the rows as independent, whatever the table shows. By default the table decides;
+    false says that it showed groups, a time or copies, which were then respected."""
+    baseline: str | None = Field(default=None, max_length=1000)
+    """The name of the model that the others are compared with. By default, the first."""
+    interval: Literal["auto", "corrected_t", "conservative_z"] = "auto"
+    """`auto` is `corrected_t` at every size. `conservative_z` repeats the analysis on 20 halves."""
+    permutations: int = Field(default=0, ge=0, le=99_999)
+    """How many times to repeat it all on a rearranged target, for a p-value against no signal."""
+    learning_curve: bool | Fractions = False
+    """Also score the models on these fractions of their training rows; true is five even steps."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A spec on one table.
+
+    The spec must have its task, models, metrics and split; and features, if there is a table.
+    """
+
+    spec: ValidationFields[Any]
+    outline: Outline
+
+    @cached_property
+    def metrics(self) -> list[Metric]:
+        return [metric_named(name) for name in self.spec.metrics or ()]
+
+    @property
+    def features(self) -> list[str]:
+        return self.spec.features or []
+
+    @property
+    def split(self) -> SplitSpec:
+        assert self.spec.split is not None
+        return self.spec.split
+
+    @property
+    def fractions(self) -> list[float]:
+        given = self.spec.learning_curve
+        return sorted(set(_USUAL_FRACTIONS if given is True else given or ()))
+
+    @property
+    def halvings(self) -> int:
+        return _HALVINGS if self.spec.interval == "conservative_z" else 0
+
+    @property
+    def estimator(self) -> str:
+        """How held-out and training scores are blended; `oob` is not at all."""
+        return self.split.estimator if isinstance(self.split, BootstrapSplit) else "oob"
+
+    @cached_property
+    def roles(self) -> list[str]:
+        return self.split.roles(self.outline, self.spec.prepare)
+
+    @cached_property
+    def candidates(self) -> list[Candidate]:
+        classify = self.spec.task == "classification"
+        return candidates_of(self.spec.models or (), classify=classify, metrics=self.metrics)
+
+    @cached_property
+    def reach(self) -> Reach:
+        """How far back any column in use looks, and how far ahead the target does."""
+        reaches = reach(self.spec.prepare)
+        used = [reaches[name] for name in (self.spec.target, *self.features) if name in reaches]
+        ahead = reaches.get(self.spec.target, Reach()).ahead
+        return Reach(max((each.back for each in used), default=0), ahead)
+
+    @cached_property
+    def used(self) -> UsedRows:
+        assert self.outline.table is not None
+        spec = self.spec
+        optional = listed(self.found.group if self.found else None)
+        needed = [name for name in self.roles if name not in optional]
+        features = [*self.features, *optional]
+        return used_rows(self.outline.table, spec.prepare, spec.target, features, needed)
+
+    @property
+    def found(self) -> RowStructure | None:
+        """The group or the time that the table showed, and the split now respects."""
+        split = self.split
+        if self.spec.independent is not False or split.is_open:
+            return None
+        if isinstance(split, TimeSeriesSplit):
+            return RowStructure(time=self.roles, gap=split.gap or 0)
+        return RowStructure(group) if (group := split.group_column) else None
+
+    @cached_property
+    def copies(self) -> Copies | None:
+        return Copies.of(self.used.table, self.features, self._target)
+
+    @cached_property
+    def _target(self) -> Target:
+        spec, column = self.spec, self.used.table.get_column(self.spec.target)
+        assert spec.task is not None
+        return Target.of(column, spec.task, spec.positive, self.metrics)
+
+    @cached_property
+    def rows(self) -> Splittable:
+        spec, table, groups = self.spec, self.used.table, None
+        if self.found and self.found.group is not None:
+            groups = unit_codes(table.get_column(self.found.group))
+        elif spec.independent is False and self.split.is_open and self.copies:
+            groups = self.copies.groups
+        return Splittable(table, spec.prepare, self._target, self.metrics, self.reach.ahead, groups)
+
+    @cached_property
+    def units(self) -> Units:
+        return self.split.units(self.rows)
+
+    @cached_property
+    def pooled(self) -> frozenset[Metric]:
+        """The metrics to compute once, on the predictions of all the folds together."""
+        scheme, units = self.split.scheme(self.rows), self.units
+        untied = units.times is not None and units.times.max() + 1 == units.size
+        if isinstance(scheme, LeaveOut) or (
+            isinstance(scheme, Forward) and scheme.test_size == 1 and untied
+        ):
+            return frozenset(self.metrics)
+        needy = [metric for metric in self.metrics if metric.least_rows]
+        return frozenset(to_pool(needy, self.fold_contents(self.split)) if needy else ())
+
+    @property
+    def pools_all(self) -> bool:
+        return self.pooled.issuperset(self.metrics)
+
+    def fold_contents(self, split: SplitSpec) -> Ints:
+        """(folds, classes): the test rows in each fold, or in typical folds."""
+        rows, units = self.rows, self.units
+        width = max(len(rows.target.classes), 1)
+        classes = rows.target.values if width > 1 else np.zeros(units.size, dtype=np.int64)
+        totals = np.bincount(classes)
+        if isinstance(split, BootstrapSplit):  # Its scheme would load numba.
+            return np.asarray(np.ceil(totals[None] * _OUT_OF_BAG), dtype=np.int64)
+        scheme = split.scheme(rows)
+        even = units.groups is None and (width == 1 or units.strata is not None)
+        if isinstance(scheme, KFold) and even:
+            return totals[None] // scheme.folds
+        count = scheme.count(units)
+        if isinstance(scheme, Forward):
+            assert units.times is not None
+            labels = (units.times - scheme.edges(units, 0)[2]) // scheme.test_size
+        elif isinstance(scheme, Predefined):
+            labels = scheme.labels - scheme.first
+        elif isinstance(scheme, LeaveOut):
+            labels = units.by_row(np.arange(count))
+        else:
+            assert isinstance(scheme, KFold | Holdout)
+            count = scheme.folds if isinstance(scheme, KFold) else min(count, _SAMPLED_HOLDOUTS)
+            folds = scheme.draw(units, range(count), self.spec.seed)
+            labels, classes = np.nonzero(folds.real)[0], classes[folds.tests[folds.real]]
+        cells = (labels * width + classes)[labels >= 0]
+        return np.bincount(cells, minlength=count * width).reshape(count, width)
+
+
+def shown_by(
+    table: pl.DataFrame, spec: ValidationFields[Any], split: SplitSpec, features: list[str]
+) -> RowStructure | None:
+    """How the table shows its rows to hang together, if the spec has left that open."""
+    if spec.independent is not None or not split.is_open:
+        return None
+    named = () if isinstance(split, LeaveOneOutSplit) else spec.features or ()
+    rows = TargetRows(table, spec.target, classes=spec.task == "classification")
+    shuffles = not isinstance(split, AutoSplit)
+    return rows.dependence(spec.prepare, features, named=named, groups_first=shuffles)
+
+
+def to_pool(metrics: list[Metric], contents: Ints) -> list[Metric]:
+    """Those that can be pooled, and that some fold has too few rows for."""
+    return [each for each in metrics if each.poolable and contents.min() < each.least_rows]
