@@ -149,6 +149,27 @@ def test_numbers_that_could_be_answers_or_amounts_are_refused():
         gate(near_and_far(np.arange(200) ** 2 + 7))
 
 
+def test_counts_are_not_won_by_always_forecasting_none():
+    random = np.random.default_rng(0)
+    rate = random.gamma(2, 0.4, 1000)
+    table = {"y": random.poisson(rate), "old": rate.round(), "new": np.zeros(1000)}
+    with pytest.raises(InputError, match=r"metrics: .* counts or classes"):
+        gate(table)
+    assert verdicts(gate(table, metrics=["rmse"])) == ["worse"]
+
+
+def test_a_few_rows_of_digits_are_classes_too():
+    table = {name: each[:30] for name, each in near_and_far(range(10)).items()}
+    assert (gate(table).comparisons[0].metric, verdicts(gate(table))) == ("accuracy", ["worse"])
+
+
+def test_abstaining_by_a_code_wins_nothing():
+    y = np.arange(200) % 2
+    old, new = np.where(np.arange(200) % 7, y, 1 - y), np.where(np.arange(200) % 20, 2 * y - 1, y)
+    result = gate({"y": y, "old": np.r_[-1, old[1:]], "new": new})
+    assert (scores(result, "accuracy")[1], verdicts(result)) == (0.55, ["worse"])
+
+
 def by_class(probabilities):
     table = {"y": [*"abc"] * (len(probabilities) // 3), **dict(zip("abc", probabilities.T))}  # noqa: B905
     return table, [{"name": "net", "columns": {each: each for each in "abc"}}]
@@ -238,6 +259,14 @@ def panel(random, days=100):
     return {"date": dates, "y": np.full(day.size, 0.5), "old": old, "new": new}
 
 
+def renamed(draw, old, new, values):
+    def table(random):
+        found = draw(random)
+        return {new: list(map(values, found.pop(old))), **found}
+
+    return table
+
+
 def shuffled_series(random):
     drift = np.cumsum(random.normal(size=(2, 420)), axis=1)
     old, new = (drift[:, 20:] - drift[:, :-20])[:, (day := random.permutation(400))]
@@ -249,6 +278,8 @@ def shuffled_series(random):
     ("draw", "fields", "column"),
     [
         (customers, {}, "customer_id"),
+        (renamed(customers, "customer_id", "kunde", "K{}".format), {}, "kunde"),
+        (renamed(panel, "date", "day", date.toordinal), {"scheme": "stationary"}, "day"),
         (panel, {}, "date"),
         (panel, {"scheme": "stationary"}, "date"),
         (shuffled_series, {}, "date"),
@@ -271,6 +302,14 @@ def test_blocks_of_dated_clusters_follow_the_dates_and_not_the_rows():
         for each in (table.sample(fraction=1, shuffle=True, seed=0), table)
     )
     assert found.std_error == approx(expected.std_error)
+
+
+def test_a_few_days_that_differ_only_in_how_hard_they_are_stay_rows():
+    random, day = np.random.default_rng(0), np.arange(600) % 3
+    y, old, new = random.normal(size=(3, 600)) * (1 + day)
+    dates = [date(2024, 1, 1 + int(each)) for each in day]
+    result = gate({"date": dates, "y": y, "old": y + old, "new": y + new / 2})
+    assert (verdicts(result), result.warnings) == (["better"], [])
 
 
 def test_a_found_cluster_gives_what_naming_it_gives_and_loses_no_row():

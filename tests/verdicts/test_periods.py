@@ -30,6 +30,10 @@ IN_ORDER = [
     [day.strftime("%a, %d %b %Y") for day in DAYS],
     [day.strftime("%b %d") for day in DAYS[31:]],
     ["31DEC2019:23:00:00", "01JAN2020:09:00:00", "01JAN2020:10:00:00", "01FEB2020:01:00:00"],
+    [day.strftime("%m%Y") for day in MONTHS],
+    [day.strftime("%d%m%Y") for day in DAYS],
+    ["Jun-67", "Nov-68", "Jan-69", "Mar-70"],
+    ["2011年第四季度", "2012年第一季度", "2012年第二季度", "2012年第三季度"],
     ["H2 2018", "H1 2019", "H2 2019"],
     ["W52 2018", "W2 2019", "W10 2019"],
     ["2018-W52", "2019-W2", "2019-W10"],
@@ -129,3 +133,9 @@ def test_date_columns_tell_the_time():
     )
     assert date_columns(table) == ["when", "year"]
     assert date_columns(table, exclude=["when"]) == ["year"]
+
+
+def test_months_in_an_unknown_language_are_refused():
+    months = [f"{month} {year}" for year in (2015, 2016) for month in ("tammikuu", "helmikuu")]
+    with pytest.raises(InputError, match="words whose order is not known"):
+        sorted_by(pl.DataFrame({"month": months}), "month")

@@ -22,17 +22,17 @@ _INDIVIDUALS = frozenset(
     """subject subj sub patient pat participant respondent person individual indiv customer cust
     client user member account employee student pupil child mother player speaker listener reader
     donor animal chick rat mouse dog cow pig sheep horse bird tree plant question prompt problem
-    item rater annotator judge worker cluster""".split()  # noqa: SIM905
+    item rater annotator judge worker cluster query driver""".split()  # noqa: SIM905
 )
 # Things that hold several rows, but that are ordinary categories when there are only a few.
 _COLLECTIVES = frozenset(
     """household hh family litter nest brood herd school classroom teacher hospital clinic doctor
     physician firm company ticker symbol store shop site center centre plot batch session device
     sensor machine station document doc conversation task case pair series unit author
-    video""".split()  # noqa: SIM905
+    video image""".split()  # noqa: SIM905
 )
 _CATEGORIES = frozenset(
-    """region species diet category cat type class status gender sex race group grp treatment trt
+    """region species diet category cat type class status gender sex race treatment trt
     level grade segment channel color colour label model method source
     education age""".split()  # noqa: SIM905
 )
@@ -52,6 +52,8 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
 _SAMPLE = 2_000
 _COLUMNS_SEARCHED = 40
 LEAST_INDIVIDUALS, _LEAST_COLLECTIVES, _LEAST_UNNAMED = 5, 10, 20
+# Kish's effective number. A few big groups, such as towns, are categories unless named as units.
+_FEWEST_EFFECTIVE = 15
 
 SURE = 3.0
 """The z score from which dependence is taken as shown: a few tables in 1,000 that have none."""
@@ -89,6 +91,33 @@ def date_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> list[str
                 unsorted = not (sample.is_sorted() or sample.is_sorted(descending=True))
                 found.append((dtype.is_numeric(), unsorted, -sample.n_unique(), name))
     return [each[-1] for each in sorted(found, key=lambda each: each[:-1])]
+
+
+def label_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> list[str]:
+    """Columns of many repeated labels, under any name. Only the rows tell if they are units."""
+    found = []
+    for name in _searched([name for name in table.columns if name not in exclude]):
+        column = table.get_column(name).alias("")
+        if _may_be_units(name, column) and (
+            column.dtype == pl.String or is_code(column.head(_SAMPLE))
+        ):
+            sizes = column.drop_nulls().unique_counts().cast(pl.Float64).to_numpy()
+            many = sizes.size and sizes.sum() ** 2 / (sizes @ sizes) >= _LEAST_UNNAMED
+            found += [name] if many and sizes.mean() >= 1.5 else []
+    return found
+
+
+def step_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> list[str]:
+    """Columns such as `day` or `t` that count many steps of time, each with about as many rows."""
+    found = []
+    for name in (each for each in table.columns if each not in exclude):
+        if (name in ("t", "T") or is_time_name(name)) and is_whole(table.get_column(name)):
+            steps, sizes = np.unique_counts(
+                table.get_column(name).alias("").drop_nulls().to_numpy()
+            )
+            even = steps.size >= _LEAST_UNNAMED and sizes.max() <= 2 * np.median(sizes)
+            found += [name] if even and steps.size > np.ptp(steps) / 2 else []
+    return found
 
 
 def time_ranks(column: pl.Series) -> Ints:
@@ -171,7 +200,8 @@ def least_units(name: str) -> int:
         return LEAST_INDIVIDUALS
     if noun in _COLLECTIVES:
         return _LEAST_COLLECTIVES
-    return _LEAST_UNNAMED if last in _ID_WORDS and noun not in _CATEGORIES else 0
+    labelled = noun in ("group", "grp") or (last in _ID_WORDS and noun not in _CATEGORIES)
+    return _LEAST_UNNAMED if labelled else 0
 
 
 @lru_cache(maxsize=4)
@@ -307,6 +337,8 @@ def _has_traits(key: Ints, values: Ints, *, is_label: bool) -> bool:
     sizes, repeats = np.diff(starts, append=order.size), order.size - starts.size
     # The commonest value may stand for "none", in this column and in another alike.
     if repeats - sizes.max() < max(10, order.size / 10):
+        return False
+    if order.size**2 / (sizes @ sizes) < _FEWEST_EFFECTIVE:
         return False
     values = values[:, order]
     means = np.add.reduceat(values, starts, axis=1) / sizes

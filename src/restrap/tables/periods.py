@@ -94,7 +94,11 @@ _CLOCK = r"(?:^|[\s:t,])(\d{1,2})(?::(\d\d)(?::(\d\d(?:\.\d+)?))?\s*([ap]m)?|\s*
 _ONE_NUMBER = r"^(\D*?)((?:\B-)?\d+(?:\.\d+)?)(\D*)$"
 _MOST_SPELLINGS = 500
 _MOST_NUMBERS = 4
-_LAST_SHORT_YEAR = 68
+_FIRST_SHORT_YEAR = 69
+_YEAR = r"(?:19|20)\d\d"
+_NUMERALS = {"十一": "11", "十二": "12", "十": "10"} | {
+    numeral: str(number) for number, numeral in enumerate("一二三四五六七八九", 1)
+}
 _UNBROKEN = 0.95
 
 Fields = dict[str, Floats]
@@ -164,7 +168,12 @@ def _keys(levels: pl.Series) -> tuple[Sequence[Floats], bool] | None:
     text, seconds = _without_clock(levels.str.to_lowercase().str.strip_chars())
     if (text == "").all():
         return [seconds], False
-    spellings = _spellings(text.str.replace_all("第", " "))
+    if (
+        text.str.contains(rf"^(\d\d){{1,2}}{_YEAR}$").all()
+        and not text.str.contains(f"^{_YEAR}").all()
+    ):
+        text = text.str.replace(r"^(\d\d)(\d\d)?(\d{4})$", "$1 $2 $3")  # Such as 012015.
+    spellings = _spellings(text.str.replace_many(_NUMERALS | {"第": " "}, leftmost=True))
     if spellings is None:
         return None
     if text.str.contains(r"(?:^|\s)-\d").any() and (signed := _counted(text, spellings)):
@@ -174,11 +183,17 @@ def _keys(levels: pl.Series) -> tuple[Sequence[Floats], bool] | None:
         if found := spelling.days(levels):
             days[spelling.places] = found[0]
             dated.add(found[1])
-    unread = np.isnan(days)
-    if not unread.any() and len(dated) == 1:
+    if not np.isnan(days).any() and len(dated) == 1:
         return [days, seconds], dated.pop()
     if (counted := _counted(text, spellings)) is not None:
         return [*counted, seconds], False
+    _refuse_if_periods(levels, spellings, days)
+    return None
+
+
+def _refuse_if_periods(levels: pl.Series, spellings: list["_Spelling"], days: Floats) -> None:
+    """For text that could not be put in order, and would mislead if sorted as words."""
+    unread = np.isnan(days)
     clear = sum(each.places.size for each in spellings if each.is_clear(days))
     if clear >= max(len(levels) / 2, 2):
         odd = levels[int(unread.argmax() if unread.any() else spellings[-1].places[0])]
@@ -186,7 +201,12 @@ def _keys(levels: pl.Series) -> tuple[Sequence[Floats], bool] | None:
             f"holds periods, and {odd[:50]!r} has no clear place among them. Write them all "
             "alike, or leave it out of the table."
         )
-    return None
+    years, words = levels.str.extract(f"({_YEAR})"), levels.str.replace(_YEAR, "")
+    if not years.has_nulls() and 1 < words.n_unique() <= min(12, len(levels) / 2):
+        raise InputError(
+            f"holds periods such as {levels[0][:50]!r}, in words whose order is not known. Write "
+            "them as 2024-01."
+        )
 
 
 def _without_clock(text: pl.Series) -> tuple[pl.Series, Floats]:
@@ -273,7 +293,7 @@ class _Spelling:
             digits, years = self.digits[units.index("year")], fields["year"]
             if not ((digits == 2) | ((digits == 4) & (years >= 1000) & (years < 2300))).all():
                 return None
-            century = np.where(years <= _LAST_SHORT_YEAR, 2000, 1900)
+            century = np.where(years < _first_short_year(years[digits == 2]), 2000, 1900)
             fields["year"] = np.where(digits == 2, years + century, years)
         for unit, values in fields.items():
             most = 31 if unit == "day" and "month" in fields else _IN_A_YEAR.get(unit)
@@ -281,6 +301,14 @@ class _Spelling:
             if most and is_part and not (unit != "week") <= values.min() <= values.max() <= most:
                 return None
         return fields
+
+
+def _first_short_year(years: Floats) -> float:
+    """Two-digit years run from 1969, unless that would cut through the middle of them."""
+    seen = np.unique(years)
+    if not seen.size or not seen[0] < _FIRST_SHORT_YEAR <= seen[-1]:
+        return _FIRST_SHORT_YEAR
+    return float(seen[np.diff(seen, prepend=seen[-1] - 100).argmax()])
 
 
 def _calendars(known: list[str]) -> Iterator[tuple[str, ...]]:

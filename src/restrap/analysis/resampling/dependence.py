@@ -1,6 +1,6 @@
 """Finds the dependence between rows that a table shows, and that a spec leaves unsaid."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -19,7 +19,9 @@ from restrap.analysis.structure import (
     clustering,
     date_columns,
     grouping_columns,
+    label_columns,
     persistence,
+    step_columns,
     time_ranks,
     unit_codes,
 )
@@ -29,9 +31,10 @@ from restrap.core.reducers.reducer import Reducer
 from restrap.formula.segments import SegmentFormulas
 from restrap.records import Notice
 
-COLUMNS_TRIED = 3
+_COLUMNS_TRIED = 3
 _SERIES_TRIED = 8
 _MATTERS = 1.1  # A variance that is larger by a tenth makes a 5% test reject 6% of the time.
+_MATTERS_MUCH = 1.3
 _FEWEST_TIMES = 8
 
 
@@ -87,6 +90,17 @@ class RowDependence:
         return " and ".join(cluster + blocks * self.serial)
 
 
+def time_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> list[str]:
+    return date_columns(table, exclude) or step_columns(table, exclude)
+
+
+def unit_columns(table: pl.DataFrame, exclude: Collection[str]) -> dict[str, bool]:
+    """Columns that may name units, each with whether its name or the others say that it does."""
+    sure = grouping_columns(table, exclude)[:_COLUMNS_TRIED]
+    others = label_columns(table, {*exclude, *sure})[:_COLUMNS_TRIED]
+    return dict.fromkeys(sure, True) | dict.fromkeys(others, False)
+
+
 def dependences(
     table: pl.DataFrame,
     cases: AvailableCases,
@@ -95,17 +109,27 @@ def dependences(
 ) -> list[RowDependence]:
     """For each column that names groups or tells the time: how far the statistics feel it."""
     roles = {*design.columns, *exclude}
-    dates = date_columns(table, roles)[:COLUMNS_TRIED]
-    groups = grouping_columns(table, {*roles, *dates})[:COLUMNS_TRIED]
+    dates = time_columns(table, roles)[:_COLUMNS_TRIED]
+    groups = unit_columns(table, {*roles, *dates})
     if not dates and not groups:
         return []
     series = [each for part in cases.parts for each in _influences(part, design, table.height)]
-    names = groups + dates if series else []
-    return [
-        each
-        for name in names
-        for each in measured(table.get_column(name), series, is_time=name in dates)
+    if not series:
+        return []
+    found = [
+        each for name in dates for each in measured(table.get_column(name), series, is_time=True)
     ]
+    return [*of_units(groups, table.get_column, series), *found]
+
+
+def of_units(
+    names: Mapping[str, bool], column: Callable[[str], pl.Series], series: Sequence[Floats]
+) -> Iterator[RowDependence]:
+    """For `unit_columns`. One that nothing else marks as units counts only if it matters much."""
+    for name, marked in names.items():
+        (found,) = measured(column(name), series, is_time=False)
+        if marked or (found.is_shown() and found.inflation > _MATTERS_MUCH):
+            yield found
 
 
 def measured(

@@ -7,19 +7,24 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from restrap.analysis.resampling.dependence import COLUMNS_TRIED, RowDependence, measured
+from restrap.analysis.resampling.dependence import (
+    RowDependence,
+    measured,
+    of_units,
+    time_columns,
+    unit_columns,
+)
 from restrap.analysis.resampling.sample import Sample
 from restrap.analysis.specs import listed
 from restrap.analysis.structure import (
-    date_columns,
-    grouping_columns,
+    time_ranks,
 )
 from restrap.analysis.testing.models import HypothesisSpec
 from restrap.core.arrays import Array, Floats, Ints
 from restrap.records import Notice
 
-_MANY_GROUPS = 20
-_FEWEST_TIMES = 10  # Fewer years than this are categories, and too few to resample.
+_MANY = 20
+_FEWEST_TIMES = 10
 
 
 @dataclass(frozen=True)
@@ -41,23 +46,35 @@ class WholeTable:
         if self.spec.independent or self.spec.cluster is not None or self.spec.counts is not None:
             return
         orders = [name for name in listed(self.spec.prepare.order_by) if name not in self.used]
-        groupings = grouping_columns(self.table, self.used)[:COLUMNS_TRIED]
-        dates = date_columns(self.table)[:1] or orders[-1:]
-        if not groupings and not dates:
+        dates = time_columns(self.table)[:1] or orders[-1:]
+        units = unit_columns(self.table, {*self.used, *dates})
+        if not units and not dates:
             return
         series, rows = influences(), self.rows()
 
-        def of(name: str, *, is_time: bool) -> Iterator[RowDependence]:
-            return measured(self.table.get_column(name)[rows], series, is_time=is_time)
+        def column(name: str) -> pl.Series:
+            return self.table.get_column(name)[rows]
 
-        groups = (each for name in groupings for each in of(name, is_time=False))
-        shown = [it for it in groups if it.is_shown(1 if it.sizes.size > _MANY_GROUPS else 2)]
-        if shown:
+        groups = of_units(units, column, series)
+        if shown := [it for it in groups if it.is_shown(1 if it.sizes.size > _MANY else 2)]:
             yield max(shown, key=lambda each: each.inflation)
         for name in dates:
-            ties, *neighbours = of(name, is_time=True)
-            if ties.sizes.size >= _FEWEST_TIMES:
+            # A statistic that reads the time tests a trend, so only what a trend leaves counts.
+            others = [column(each) for each in self.used if each != name]
+            rest = _detrended(others, column(name)) if name in self.used else None
+            ties, *neighbours = measured(column(name), rest or series, is_time=True)
+            # A few years with many rows in each are categories.
+            if ties.sizes.size >= (_MANY if ties.has_ties else _FEWEST_TIMES):
                 yield from [it for it in neighbours if it.is_shown(2)] or [ties] * ties.is_shown()
+
+
+def _detrended(columns: Sequence[pl.Series], time: pl.Series) -> list[Floats]:
+    """The numeric columns, each less its straight line in time."""
+    ranks = time_ranks(time)
+    centred = ranks - ranks.mean()
+    numeric = (each for each in columns if each.dtype.is_numeric() or each.dtype == pl.Boolean)
+    values = [each.cast(pl.Float64).fill_null(0).to_numpy() for each in numeric]
+    return [each - centred * (centred @ each) / max(centred @ centred, 1) for each in values]
 
 
 def dependence_notice(found: RowDependence) -> Notice:

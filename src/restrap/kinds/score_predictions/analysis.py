@@ -101,7 +101,8 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, Chunk, Part]):
     def _plan(self) -> ResamplingPlan:
         outline, formulas = self._scoring.scored
         assert outline.table is not None
-        return resampling_plan(self.spec, outline.table, formulas)
+        compared = [at for at, each in enumerate(self._scoring.entries) if each.compared]
+        return resampling_plan(self.spec, outline.table, formulas.only(compared or formulas.places))
 
     @cached_property
     def _bootstrap(self) -> SegmentedBootstrap:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from restrap.core.aggregates.metrics import accuracy, rmse
-from restrap.core.arrays import Bools
+from restrap.core.arrays import Bools, Floats
 from restrap.errors import InputError, suggestion
 from restrap.tables.columns import (
     FEW_CODES,
@@ -69,29 +69,39 @@ class Truth:
 
     def holds_codes(self, models: Sequence["Answers"]) -> bool:
         """Whether numbers stand for classes, going by them and by how the models miss them."""
-        if fractional_share(self.column) or any(
-            fractional_share(it.numbers) > 0.1 for it in models
-        ):
+        if any(fractional_share(each.numbers) > 0.1 for each in models):
             return False
-        if looks_coded(self.column.alias(self.name)):
+        if fractional_share(self.column):
+            return False
+        levels, disputed = self.levels, self._rankings_differ(models)
+        exact = [each.name for each in models if each.is_exact(disputed=disputed)]
+        few = len(levels) <= min(FEW_CODES, self.column.count() / 4)
+        coded = looks_coded(self.column.alias(self.name))
+        if coded or (few and all(each.known_share > 0.9 for each in models)):
+            if disputed and not exact and self._falls_as_counts_do():
+                self._refuse_either(
+                    "could be counts or classes, and each ranks the models its own way"
+                )
             return True
-        repeated = 4 * len(self.levels) <= self.column.count()
-        if (
-            repeated
-            and len(self.levels) <= FEW_CODES
-            and all(it.known_share > 0.9 for it in models)
-        ):
-            return True
-        exact = [each.name for each in models if each.hits_or_misses_widely()]
-        span = self.levels[-1] - self.levels[0] + 1 if exact else 0
-        if exact and not (self.levels[0] in (0, 1) and len(self.levels) >= span / 2):
-            refuse(
-                "metrics",
-                f"{exact[0]!r} often gives {self.name!r} exactly, and is otherwise far off, so "
-                f'these numbers could be answers or amounts. Ask for "{accuracy.name}" or '
-                f'"{rmse.name}".',
-            )
+        if exact and not (levels[0] in (0, 1) and 2 * len(levels) > levels[-1]):
+            self._refuse_either(f"could be answers or amounts, since {exact[0]!r} often hits them")
         return bool(exact)
+
+    def _rankings_differ(self, models: Sequence["Answers"]) -> bool:
+        """Whether some model is right more often than another, and yet further off."""
+        hits = np.array([np.count_nonzero(each.errors == 0) for each in models])
+        squares = np.array([np.nansum(each.errors**2) for each in models])
+        return bool(((hits[:, None] > hits) & (squares[:, None] > squares)).any())
+
+    def _falls_as_counts_do(self) -> bool:
+        sizes = np.unique_counts(self.column.drop_nulls().to_numpy()).counts
+        return bool(
+            self.levels[0] == 0 and sizes.argmax() <= sizes.size / 2 and 5 * sizes[-1] < sizes.max()
+        )
+
+    def _refuse_either(self, why: str) -> NoReturn:
+        choices = f'Ask for "{accuracy.name}" or "{rmse.name}".'
+        refuse("metrics", f"the numbers in {self.name!r} {why}. {choices}")
 
 
 @dataclass(frozen=True)
@@ -145,18 +155,34 @@ class Answers:
             return False
         stray = (as_numbers(self.strays) if self.is_text else self.strays).drop_nulls()
         few = self.known_share > 0.5 and stray.n_unique() <= 2 and not fractional_share(stray)
-        return stray.is_empty() or (expected and few)
+        return stray.is_empty() or (expected and few) or self._abstains_by(stray)
 
-    def hits_or_misses_widely(self) -> bool:
-        """Whether it is often exactly right, and seldom one step off, as amounts never are."""
-        truth, numbers = self.truth.column.cast(pl.Float64), self.numbers.cast(pl.Float64)
+    def _abstains_by(self, stray: pl.Series) -> bool:
+        """Whether it gives both classes, and otherwise one code for "no answer", such as −1."""
+        both = self.column.filter(self.known).n_unique() == 2
+        return both and stray.n_unique() == 1 and stray[0] % 1 == 0 and not 0 <= stray[0] < 9
+
+    @cached_property
+    def errors(self) -> Floats:
+        return (self.numbers.cast(pl.Float64) - self.truth.column.cast(pl.Float64)).to_numpy()
+
+    def is_exact(self, *, disputed: bool) -> bool:
+        """Whether it hits the truth itself far more often than a forecast of amounts would.
+
+        Weaker signs count where the choice of metric is `disputed`, and so decides the verdict.
+        """
+        truth = self.truth.column
         # Many counts are 0, and so are their forecasts.
-        errors = (truth - numbers).filter(truth != truth.drop_nulls().mode().min()).drop_nulls()
-        misses = np.abs(errors.filter(errors != 0).to_numpy())
-        if len(errors) < 10 or misses.size > 0.8 * len(errors):
+        usual = (truth == truth.drop_nulls().mode().min()).fill_null(True).to_numpy()
+        sizes = np.abs(self.errors[~usual & ~np.isnan(self.errors)])
+        if sizes.size < 10 or (hits := np.mean(sizes == 0)) < 0.05:
             return False
         step = np.gcd.reduce(np.diff(self.truth.levels.to_numpy()).astype(np.int64))
-        return bool(np.sum(misses <= step) <= misses.size / 4)
+        near = np.mean(sizes <= step) - hits
+        wide = near <= (1 - hits) / 4
+        return bool(
+            (wide and hits >= 0.2) or (disputed and hits > 2 * near and (wide or hits > 0.6))
+        )
 
     def _is_flag(self) -> bool:
         if self.truth.is_text or set(self.numbers.drop_nulls().unique()) != {0, 1}:

@@ -7,6 +7,7 @@ import polars as pl
 from restrap.analysis.resampling.dependence import RowDependence, dependences
 from restrap.analysis.resampling.design import AvailableCases, SamplingDesign
 from restrap.analysis.resampling.schemes import BlockScheme, IidScheme, RowScheme
+from restrap.analysis.structure import SURE
 from restrap.formula.statistics import Formulas
 from restrap.kinds.score_predictions.spec import ScorePredictionsSpec
 from restrap.records import Notice
@@ -14,6 +15,7 @@ from restrap.records import Notice
 # Allowing for dependence that is not there costs little, and missing it costs a false verdict. So
 # the evidence need not be strong, and with this many units none is needed.
 _MANY_UNITS = 20
+_FEWEST_TIMES = 5
 _Z_FOR_GROUPS, _Z_FOR_TIME = 1.5, 2.0
 
 
@@ -28,6 +30,7 @@ class ResamplingPlan:
 def resampling_plan(
     spec: ScorePredictionsSpec, table: pl.DataFrame, formulas: Formulas
 ) -> ResamplingPlan:
+    """`formulas` are those that the verdicts rest on."""
     stated = ResamplingPlan(table, spec.design(), spec.scheme or IidScheme())
     if spec.cluster is not None or spec.independent:
         return stated
@@ -60,8 +63,7 @@ def _applies(found: RowDependence, spec: ScorePredictionsSpec) -> bool:
         if found.has_ties:
             return found.serial and fits and (many or not found.in_order)
         return found.serial and not found.in_order and spec.prepare.order_by is None
-    if found.serial:
-        return spec.scheme is None and found.is_shown(_Z_FOR_TIME)
     if found.is_time:
-        return found.is_shown(_Z_FOR_TIME)
+        allowed = found.sizes.size >= _FEWEST_TIMES and not (found.serial and spec.scheme)
+        return allowed and found.is_shown(_Z_FOR_TIME if many else SURE)
     return many or found.is_shown(_Z_FOR_GROUPS)

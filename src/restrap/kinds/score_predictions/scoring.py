@@ -77,7 +77,8 @@ class Scoring:
             return list(map(metric_named, dict.fromkeys(self.asked)))
         if self._could_be_amounts and not self._truth.holds_codes([*self._answers.values()]):
             return [rmse]
-        labelled = any(each.holds_labels(expected=False) for each in self._answers.values())
+        answering = (each for each in self._answers.values() if each.column.count())
+        labelled = any(each.holds_labels(expected=False) for each in answering)
         return [accuracy if labelled or self.threshold is not None else roc_auc]
 
     @cached_property
