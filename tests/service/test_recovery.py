@@ -4,6 +4,8 @@ import signal
 
 import pytest
 
+import restrap
+from restrap.jobs.leases import code_version
 from tests.support.cluster import REDIS_PASSWORD, Cluster, rigged
 from tests.support.processes import is_running, wait_for
 
@@ -110,3 +112,24 @@ def test_a_job_stays_with_its_code_while_that_runs_and_then_starts_again(cluster
         assert api.ended(id)["result"]["numbers"] == CHUNKS
     runs = zip(trace.chunks, trace.pids, strict=True)
     assert [chunk for chunk, runner in runs if runner != pid] == CHUNKS
+
+
+def test_an_upgrade_never_reads_the_parts_that_a_killed_release_left(cluster, api, job, trace):
+    old = cluster.rigged_worker(1, code="outdated")
+    trace.reaches(3)
+    old.kill()
+    begun = len(trace.chunks)
+    assert 0 < api.job(job)["progress"] < 1
+    with cluster.rigged_worker(1):
+        assert api.ended(job)["result"]["numbers"] == CHUNKS
+    assert trace.chunks[begun:] == CHUNKS
+
+
+def test_any_change_to_the_source_is_a_new_code_version(tmp_path, monkeypatch):
+    monkeypatch.setattr(restrap, "__file__", str(tmp_path / "__init__.py"))
+    (tmp_path / "core").mkdir()
+    versions = []
+    for source in ("DRAWS = 999", "DRAWS = 1999", "DRAWS = 999"):
+        (tmp_path / "core" / "draws.py").write_text(source)
+        versions.append(code_version.__wrapped__())
+    assert versions[0] == versions[2] != versions[1]

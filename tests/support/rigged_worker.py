@@ -1,6 +1,7 @@
 """The real worker, running analyses that misbehave on demand.
 
 A spec's labels say what each chunk does: `chunks` of them, each taking `seconds`, then `fault`.
+A worker whose code version is `outdated` stores parts that no other can read.
 """
 
 import ctypes
@@ -9,6 +10,7 @@ import signal
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -52,6 +54,21 @@ class Rigged(Analysis):
         return Outcome(result, {"rows": lambda: pl.DataFrame({"number": result.numbers})})
 
 
+class RemovedPart(NamedTuple):
+    """Stored under a module that no later code has."""
+
+    number: int
+
+
+RemovedPart.__module__ = "restrap.kinds.removed"
+
+
+class Outdated(Rigged):
+    def run(self, chunk):
+        super().run(chunk)
+        return RemovedPart(chunk)
+
+
 def refuse():
     raise InputError("is no good.", field="statistics")
 
@@ -72,6 +89,7 @@ FAULTS = {
 }
 
 if __name__ == "__main__":
-    catalog.start = lambda spec, outline: Rigged(spec, outline.table)
+    analysis = Outdated if sys.argv[2] == "outdated" else Rigged
+    catalog.start = lambda spec, outline: analysis(spec, outline.table)
     worker.code_version = lambda: sys.argv[2]
     run_role("worker", lambda backend: worker.work(backend, int(sys.argv[1]), lambda: None))
