@@ -20,7 +20,7 @@ import polars as pl
 from celery import Celery
 
 import restrap
-from restrap.jobs.doorbell import Doorbell
+from restrap.jobs.notifier import Notifier
 from tests.support.api import Api
 from tests.support.cluster import ROOT, Cluster
 from tests.support.processes import Process, Server, serve
@@ -64,7 +64,7 @@ def over_http(api: Api, spec: Json) -> None:
 
 def bare_celery(redis_url: str) -> Any:
     """Celery with one task that does nothing, and a result backend to say that it has."""
-    url = Doorbell(redis_url).celery.conf.broker_write_url
+    url = Notifier(redis_url).celery.conf.broker_write_url
     celery = Celery(broker=url, backend=url)
     celery.task(name="nothing")(nothing)
     return celery

@@ -34,7 +34,7 @@ class _Server(uvicorn.Server):
             say_up()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._service.watch.close()  # Long polls answer now, and event streams end.
+        self._service.watcher.close()  # Long polls answer now, and event streams end.
         await super().shutdown(sockets)
 
 

@@ -1,4 +1,4 @@
-"""Who may come in, and who they are."""
+"""Authentication: middleware that checks each request's key or origin, and names its owner."""
 
 from functools import lru_cache
 from hashlib import sha256
@@ -17,7 +17,7 @@ KEYED = ("/v1", "/metrics")
 _KEYLESS_OWNER = "local"
 
 
-class Guard:
+class AccessControl:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
         self._origins = settings.origins

@@ -6,9 +6,9 @@ from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
 from restrap_api import charts, problems
-from restrap_api.access import Guard
+from restrap_api.access import AccessControl
 from restrap_api.dashboard import pages
-from restrap_api.metrics import Stopwatch
+from restrap_api.metrics import RequestTimer
 from restrap_api.routes import datasets, jobs, probes
 from restrap_api.schema import complete_schema
 from restrap_api.service import Service
@@ -42,7 +42,7 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     problems.install(app)
     pages.install(app)
-    app.add_middleware(Guard, settings=settings)
+    app.add_middleware(AccessControl, settings=settings)
     if settings.origins:
         app.add_middleware(
             CORSMiddleware,
@@ -51,5 +51,5 @@ def create_app(service: Service) -> FastAPI:
             allow_headers=["*"],
             expose_headers=_EXPOSED,
         )
-    app.add_middleware(Stopwatch)
+    app.add_middleware(RequestTimer)
     return app

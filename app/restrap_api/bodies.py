@@ -1,30 +1,117 @@
-"""Reads a request's body, up to a limit."""
+"""Streams a request's body, raw or as a multipart form.
 
-from collections.abc import AsyncIterator
+Starlette's own helpers would break two promises of the manual. Its size limit answers in plain
+text, and every refusal is to be a problem. Its forms spool to the system's temporary folder, and an
+upload is to be held in `RESTRAP_SCRATCH_DIR` and leave `RESTRAP_MIN_FREE_BYTES` free.
+"""
+
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
+from pathlib import PureWindowsPath
 
 from fastapi import Request
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import MultipartParser, parse_options_header
 
-from restrap.errors import TooLargeError
+from restrap.errors import InputError, TooLargeError
 
-_PIECE = 2**20
+_BLOCK = 2**20
+_MOST_FIELDS, _LONGEST_FIELD = 2000, 4000
+_HOW = "Send one file, as the field `file`. Any other field is an option."
 
 
-async def pieces(request: Request, limit: int, advice: str) -> AsyncIterator[bytes]:
+async def body_blocks(request: Request, limit: int, advice: str) -> AsyncIterator[bytes]:
     """The body, about a megabyte at a time. One that says it is too long is refused unread."""
     too_large = TooLargeError(f"The body is over the limit of {limit:,} bytes. {advice}")
-    if declared_length(request) > limit:
+    if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
-    received, piece = 0, bytearray()
+    received, block = 0, bytearray()
     async for chunk in request.stream():
         received += len(chunk)
         if received > limit:
             raise too_large
-        piece += chunk
-        if len(piece) >= _PIECE:
-            yield bytes(piece)
-            piece.clear()
-    yield bytes(piece)
+        block += chunk
+        if len(block) >= _BLOCK:
+            yield bytes(block)
+            block.clear()
+    yield bytes(block)
 
 
-def declared_length(request: Request) -> int:
-    return int(request.headers.get("content-length", 0))
+class Form:
+    """Callbacks for python-multipart, which stream the field `file` and collect the others.
+
+    The library's `FormParser` would hold a `file` that is sent without a file name in memory.
+    """
+
+    def __init__(self, boundary: bytes, write_file: Callable[[bytes], None]) -> None:
+        self.filename = ""
+        self._write_file = write_file
+        self._parts: list[tuple[str, bytearray]] = []
+        self._header = bytearray()
+        self._disposition = b""
+        self._has_file = self._ended = False
+        with _form_errors():
+            self._parser = MultipartParser(
+                boundary,
+                {
+                    "on_header_field": self._on_header_text,
+                    "on_header_value": self._on_header_text,
+                    "on_header_end": self._on_header_end,
+                    "on_headers_finished": self._on_headers_finished,
+                    "on_part_data": self._on_part_data,
+                    "on_end": self._on_end,
+                },
+            )
+
+    def write(self, content: bytes) -> None:
+        with _form_errors():
+            self._parser.write(content)
+
+    def finish(self) -> dict[str, list[str]]:
+        """The values of the other fields."""
+        if not self._ended or not self._has_file:
+            raise InputError(f"The multipart form has no file, or is cut short. {_HOW}")
+        fields: dict[str, list[str]] = {}
+        for name, value in self._parts:
+            if name != "file":
+                fields.setdefault(name, []).append(value.decode(errors="replace"))
+        return fields
+
+    def _on_header_text(self, data: bytes, start: int, end: int) -> None:
+        self._header += data[start:end]
+
+    def _on_header_end(self) -> None:
+        name = b"content-disposition"
+        if self._header.lower().startswith(name):
+            self._disposition = bytes(self._header[len(name) :])
+        self._header.clear()
+
+    def _on_headers_finished(self) -> None:
+        _, parameters = parse_options_header(self._disposition)
+        name = parameters.get(b"name", b"").decode(errors="replace")[:100]
+        filename = parameters.get(b"filename", b"").decode(errors="replace")
+        if name == "file" and not self._has_file:
+            self._has_file, self.filename = True, PureWindowsPath(filename).name
+        elif name == "file" or filename or len(self._parts) > _MOST_FIELDS:
+            raise InputError(f"The form has an unexpected field {name!r}. {_HOW}")
+        self._parts.append((name, bytearray()))
+
+    def _on_part_data(self, data: bytes, start: int, end: int) -> None:
+        name, value = self._parts[-1]
+        if name == "file":
+            self._write_file(data[start:end])
+        elif len(value) + end - start <= _LONGEST_FIELD:
+            value += data[start:end]
+        else:
+            raise InputError(f"The form's field {name!r} is too long for an option. {_HOW}")
+
+    def _on_end(self) -> None:
+        self._ended = True
+
+
+@contextmanager
+def _form_errors() -> Iterator[None]:
+    try:
+        yield
+    except FormParserError as error:
+        raise InputError(f"The body is not a valid multipart form ({error}). {_HOW}") from None

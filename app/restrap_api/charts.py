@@ -6,19 +6,18 @@ from typing import Annotated, Any, TypeVar
 from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from pydantic import Field
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
 from restrap.errors import suggestion
-from restrap.jobs.backend import Backend
 from restrap.jobs.errors import NotFoundError
-from restrap.kinds.catalog import parse_result
 from restrap.reports.shapes import Report
 from restrap.reports.vega import WIDTH, resized
 from restrap_api.problems import refusals
 from restrap_api.queries import QueryOptions
-from restrap_api.routes.jobs import current_view
+from restrap_api.routes.jobs import current_snapshot
+from restrap_api.sandboxed import build_report, draw_chart
 from restrap_api.service import service_of
-from restrap_api.watch import View
+from restrap_api.watcher import JobSnapshot
 
 router = APIRouter(
     prefix="/v1/jobs/{id}", tags=["Reports"], responses=refusals(401, 403, 404, 422, 503)
@@ -54,15 +53,15 @@ class DrawingQuery(QueryOptions):
     """Whether to draw the title and the caption."""
 
 
-CurrentView = Annotated[View, Depends(current_view)]
+CurrentSnapshot = Annotated[JobSnapshot, Depends(current_snapshot)]
 
 
-async def current_report(request: Request, view: CurrentView) -> Report:
+async def current_report(request: Request, snapshot: CurrentSnapshot) -> Report:
     async def build() -> Report:
-        result = await to_thread.run_sync(view.record.result_json)
-        return await service_of(request).sandboxes.run(len(result), _report, result)
+        result = await to_thread.run_sync(snapshot.record.result_json)
+        return await service_of(request).sandboxes.run(len(result), build_report, result)
 
-    return await _remembered(_reports, view.record.id, build)
+    return await _remembered(_reports, snapshot.record.id, build)
 
 
 CurrentReport = Annotated[Report, Depends(current_report)]
@@ -102,7 +101,7 @@ async def draw_job_chart(
 
     async def draw() -> str:
         async with _drawing:
-            return await service_of(request).sandboxes.run(len(chart), _picture, chart)
+            return await service_of(request).sandboxes.run(len(chart), draw_chart, chart)
 
     svg = await _remembered(_pictures, chart, draw)
     as_bytes = request.headers.get("accept") == _BYTES
@@ -114,9 +113,9 @@ async def draw_job_chart(
     response_class=Response,
     responses={200: {"description": "The spec.", "content": _SPEC}},
 )
-def get_job_spec(view: CurrentView) -> Response:
+def get_job_spec(snapshot: CurrentSnapshot) -> Response:
     """The spec as it was sent, without the defaults. Submitting it repeats the job."""
-    sent = view.record.request()
+    sent = snapshot.record.request()
     if sent["data"] is None:
         del sent["data"]
     return Response(to_json(sent), media_type="application/json")
@@ -130,16 +129,3 @@ async def _remembered(
         if len(kept) > _KEPT:
             del kept[next(iter(kept))]
     return kept[key]
-
-
-# These two run in other processes. Each holds the GIL, which would stall every other request.
-
-
-def _report(_: Backend, result: bytes) -> Report:
-    return parse_result(from_json(result)).report()
-
-
-def _picture(_: Backend, chart: bytes) -> str:
-    from restrap.reports.svg import svg_of
-
-    return svg_of(from_json(chart))

@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from restrap.jobs.ledger import Ledger, paired
+from restrap.jobs.database import Database, paired
 from restrap.jobs.models import ENDED
 
 _OWN = CollectorRegistry()
@@ -30,7 +30,7 @@ _COUNTERS = {
 }
 
 
-class Stopwatch:
+class RequestTimer:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
@@ -48,16 +48,16 @@ class Stopwatch:
         await self._app(scope, receive, timed_send)
 
 
-def exposition(ledger: Ledger) -> bytes:
-    return generate_latest(_Jobs(ledger)) + generate_latest(_OWN)
+def exposition(database: Database) -> bytes:
+    return generate_latest(_Jobs(database)) + generate_latest(_OWN)
 
 
 class _Jobs(Collector):
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
     def collect(self) -> Iterator[Metric]:
-        slots, busy, pairs = self._ledger.call("figures")
+        slots, busy, pairs = self._database.call("statistics")
         counts = {name.decode(): float(value) for name, value in paired(pairs).items()}
         yield GaugeMetricFamily("restrap_workers", "Live worker processes.", slots)
         yield GaugeMetricFamily("restrap_workers_busy", "Those that hold a step.", busy)

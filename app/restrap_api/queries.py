@@ -1,4 +1,4 @@
-"""What query strings share."""
+"""Base models for query strings."""
 
 from pydantic import ConfigDict, Field
 

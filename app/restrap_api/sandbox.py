@@ -1,4 +1,9 @@
-"""Processes that read what users send, so that no file or spec can stall or kill the API."""
+"""A pool of processes that read what users send, so that nothing can stall or kill the API.
+
+The manual promises that a reading past `RESTRAP_MAX_MEMORY_BYTES` or `RESTRAP_MAX_READING_SECONDS`
+is stopped, and that it alone fails. That takes knowing which process has which call, and neither
+`anyio.to_process` nor `concurrent.futures` tells.
+"""
 
 import asyncio
 import logging
@@ -31,7 +36,7 @@ _WORK = "Reading this request"
 log = logging.getLogger(__name__)
 
 
-class Sandboxes:
+class SandboxPool:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._idle: list[_Sandbox] = []
@@ -49,12 +54,12 @@ class Sandboxes:
         async with self._large if size > _LARGE_BYTES else self._small:
             sandbox = await self._take()
             try:
-                answer = await sandbox.ask(pickle.dumps((function, args, kwargs)), self._settings)
+                reply = await sandbox.call(pickle.dumps((function, args, kwargs)), self._settings)
             except BaseException:
                 await sandbox.stop()
                 raise
             await self._put_back(sandbox)
-        outcome: R | Exception = pickle.loads(answer)
+        outcome: R | Exception = pickle.loads(reply)
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
@@ -89,9 +94,9 @@ class _Sandbox:
         command = (sys.executable, "-P", "-m", __name__)
         return cls(await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe))
 
-    async def ask(self, question: bytes, settings: Settings) -> bytes:
+    async def call(self, pickled: bytes, settings: Settings) -> bytes:
         deadline = time.monotonic() + settings.max_reading_seconds
-        exchange = asyncio.create_task(self._exchange(question))
+        exchange = asyncio.create_task(self._exchange(pickled))
         try:
             while not (await asyncio.wait([exchange], timeout=0.1))[0]:
                 if self.memory() > settings.max_memory_bytes:
@@ -104,7 +109,7 @@ class _Sandbox:
             exchange.cancel()
 
     def memory(self) -> int:
-        """Zero once it has died."""
+        """Its resident bytes, or zero once it has died."""
         try:
             return psutil.Process(self._process.pid).memory_info().rss
         except psutil.NoSuchProcess:
@@ -115,11 +120,11 @@ class _Sandbox:
             self._process.kill()
         await self._process.wait()
 
-    async def _exchange(self, question: bytes) -> bytes:
+    async def _exchange(self, call: bytes) -> bytes:
         assert self._process.stdin
         assert self._process.stdout
         try:
-            self._process.stdin.write(_framed(question))
+            self._process.stdin.write(_framed(call))
             length = int.from_bytes(await self._process.stdout.readexactly(8))
             return await self._process.stdout.readexactly(length)
         except (asyncio.IncompleteReadError, OSError):
@@ -134,17 +139,18 @@ def _framed(message: bytes) -> bytes:
     return len(message).to_bytes(8) + message
 
 
-def _answer_until_the_api_goes(backend: Backend) -> None:
-    import_module("restrap_api.app")  # So that the first question waits for no import.
-    questions, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # A library that prints must not garble an answer.
-    while length := int.from_bytes(questions.read(8)):
-        answers.write(_framed(pickle.dumps(_outcome(backend, questions.read(length)))))
-        answers.flush()
+def _serve_calls(backend: Backend) -> None:
+    for module in ("restrap_api.admission", "restrap_api.sandboxed"):
+        import_module(module)  # So that the first call waits for no import.
+    calls, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # A library that prints must not garble a reply.
+    while length := int.from_bytes(calls.read(8)):
+        replies.write(_framed(pickle.dumps(_outcome(backend, calls.read(length)))))
+        replies.flush()
 
 
-def _outcome(backend: Backend, question: bytes) -> object:
-    function, args, kwargs = pickle.loads(question)
+def _outcome(backend: Backend, call: bytes) -> object:
+    function, args, kwargs = pickle.loads(call)
     try:
         return function(backend, *args, **kwargs)
     except RestrapError as error:
@@ -159,4 +165,4 @@ def _outcome(backend: Backend, question: bytes) -> object:
 
 
 if __name__ == "__main__":
-    run_role("reader", _answer_until_the_api_goes)
+    run_role("reader", _serve_calls)

@@ -1,4 +1,4 @@
-"""What the routes work with, and what runs behind them."""
+"""The state that all routes share, and the API's background tasks."""
 
 import asyncio
 import logging
@@ -11,10 +11,10 @@ from redis import RedisError
 
 from restrap.errors import RestrapError
 from restrap.jobs.backend import Backend
-from restrap_api.sandbox import Sandboxes
-from restrap_api.watch import Watch
+from restrap_api.sandbox import SandboxPool
+from restrap_api.watcher import JobWatcher
 
-_TIDY_SECONDS = 1
+_GARBAGE_SECONDS = 1
 
 log = logging.getLogger(__name__)
 
@@ -22,28 +22,31 @@ log = logging.getLogger(__name__)
 class Service:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
-        self.watch = Watch(backend)
-        self.sandboxes = Sandboxes(backend.settings)
+        self.watcher = JobWatcher(backend)
+        self.sandboxes = SandboxPool(backend.settings)
         # Computing has threads of its own, so that it never takes those that wait on Redis.
         self.computing = CapacityLimiter(8)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         await self.sandboxes.warm_up()
-        chores = [asyncio.create_task(self.watch.listen()), asyncio.create_task(self._tidy())]
+        tasks = [
+            asyncio.create_task(self.watcher.listen()),
+            asyncio.create_task(self._collect_garbage()),
+        ]
         try:
             yield
         finally:
-            for chore in chores:
-                chore.cancel()
+            for task in tasks:
+                task.cancel()
             await self.sandboxes.close()
 
-    async def _tidy(self) -> None:
+    async def _collect_garbage(self) -> None:
         while True:
-            await asyncio.sleep(_TIDY_SECONDS)
+            await asyncio.sleep(_GARBAGE_SECONDS)
             try:
                 with suppress(RedisError):
-                    await to_thread.run_sync(self.backend.tidy)
+                    await to_thread.run_sync(self.backend.collect_garbage)
             except RestrapError:
                 log.warning("Could not delete unused files", exc_info=True)
                 await asyncio.sleep(30)

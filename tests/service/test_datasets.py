@@ -30,6 +30,11 @@ def test_a_form_and_a_raw_body_give_the_same_dataset(api):
     assert renamed == form.json() | {"name": "trial"}
 
 
+def test_a_file_needs_no_file_name_however_long_it_is(api):
+    content = b"x\n" + b"1\n2\n" * 400_000
+    assert api.post("/v1/datasets", files={"file": (None, content)}).json()["rows"] == 800_000
+
+
 def test_options_are_applied_and_change_the_id(api):
     content = b"x,y\n1,-999\n2,5\n"
     plain = api.post("/v1/datasets", content=content).json()

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import restrap
-from restrap.jobs.ledger import FORMAT, Ledger, key
+from restrap.jobs.database import FORMAT, Database, key
 from tests.support.cluster import Cluster
 from tests.support.processes import Process, is_running, serve, wait_for
 
@@ -149,7 +149,7 @@ def test_a_role_that_has_been_up_is_restarted_however_often_it_dies(tmp_path):
 
 def test_data_from_a_later_release_is_refused(tmp_path):
     with Cluster(tmp_path) as cluster:
-        with Ledger(cluster.redis_url).redis as client:
+        with Database(cluster.redis_url).redis as client:
             client.set(key("format"), FORMAT + 1)
         with pytest.raises(RuntimeError, match="Upgrade Restrap"):
             cluster.api()

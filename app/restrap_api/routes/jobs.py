@@ -11,14 +11,15 @@ from pydantic_core import to_json
 
 from restrap.errors import InputError
 from restrap.jobs.models import Job, JobPage, JobProgress, Status
-from restrap_api import admission, polling
+from restrap_api import polling
 from restrap_api.access import owner_of
-from restrap_api.bodies import pieces
+from restrap_api.admission import admit, enqueue
+from restrap_api.bodies import body_blocks
 from restrap_api.downloads import TABLE_RESPONSE, TableQuery, download
 from restrap_api.problems import refusals
 from restrap_api.queries import PageQuery
-from restrap_api.service import service_of
-from restrap_api.watch import View
+from restrap_api.service import Service, service_of
+from restrap_api.watcher import JobSnapshot
 
 router = APIRouter(prefix="/v1/jobs", tags=["Jobs"], responses=refusals(401, 403, 422, 503))
 
@@ -33,6 +34,7 @@ RetryKey = Annotated[
     ),
 ]
 
+_SMALL_BODY = 2**16
 _SPEC: dict[str, Any] = {
     "required": True,
     "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Spec"}}},
@@ -54,9 +56,9 @@ class JobQuery(PageQuery):
         return [*single.items(), *(("label", label) for label in self.label)]
 
 
-async def current_view(request: Request, id: JobId) -> View:
+async def current_snapshot(request: Request, id: JobId) -> JobSnapshot:
     """The caller's job, for any route under `/v1/jobs/{id}`."""
-    return await service_of(request).watch.get(owner_of(request), id)
+    return await service_of(request).watcher.get(owner_of(request), id)
 
 
 @router.get(
@@ -71,14 +73,14 @@ async def get_job(request: Request, id: JobId) -> Response:
     `Prefer: wait=N` waits for it to end or, with `If-None-Match`, for it to change.
     """
     known = polling.known_etags(request)
-    view = await service_of(request).watch.until(
-        await current_view(request, id),
-        lambda view: bool(known) and not polling.matches(view.etag, known),
+    snapshot = await service_of(request).watcher.until(
+        await current_snapshot(request, id),
+        lambda snapshot: bool(known) and not polling.matches(snapshot.etag, known),
         polling.seconds_to_wait(request),
     )
-    if polling.matches(view.etag, known):
-        return Response(status_code=304, headers=_cache_headers(view))
-    return await _job_response(view)
+    if polling.matches(snapshot.etag, known):
+        return Response(status_code=304, headers=_cache_headers(snapshot))
+    return await _job_response(snapshot)
 
 
 @router.post(
@@ -97,11 +99,13 @@ async def submit_job(request: Request, key: RetryKey = None) -> Response:
     service = service_of(request)
     limit = service.backend.settings.max_spec_bytes
     advice = "Upload the table with `POST /v1/datasets`, and name it in `dataset`."
-    body = b"".join([piece async for piece in pieces(request, limit, advice)])
-    id = await admission.submit(service, owner_of(request), body, key)
+    body = b"".join([block async for block in body_blocks(request, limit, advice)])
+    id = await _submit(service, owner_of(request), body, key)
     seconds = polling.seconds_to_wait(request)
-    view = await service.watch.until(await current_view(request, id), lambda _: False, seconds)
-    response = await _job_response(view, 201 if seconds and view.record.ended else 202)
+    snapshot = await service.watcher.until(
+        await current_snapshot(request, id), lambda _: False, seconds
+    )
+    response = await _job_response(snapshot, 201 if seconds and snapshot.record.ended else 202)
     response.headers["Location"] = f"{router.prefix}/{id}"
     return response
 
@@ -121,10 +125,10 @@ def list_jobs(request: Request, query: Annotated[JobQuery, Query()]) -> Response
 
 @router.get("/{id}/events", response_class=EventSourceResponse, responses=refusals(404))
 async def follow_job(
-    request: Request, view: Annotated[View, Depends(current_view)]
+    request: Request, snapshot: Annotated[JobSnapshot, Depends(current_snapshot)]
 ) -> AsyncIterable[JobProgress]:
     """An event now, and one for each change. The stream closes when the job has ended."""
-    async for each in service_of(request).watch.changes(view):
+    async for each in service_of(request).watcher.changes(snapshot):
         yield each.record.progress
 
 
@@ -133,8 +137,8 @@ async def cancel_job(request: Request, id: JobId) -> Response:
     """Stop the job. One that has already ended is left as it is."""
     service = service_of(request)
     await to_thread.run_sync(service.backend.jobs.cancel, owner_of(request), id)
-    service.watch.forget(id)
-    return await _job_response(await current_view(request, id))
+    service.watcher.forget(id)
+    return await _job_response(await current_snapshot(request, id))
 
 
 @router.delete("/{id}", status_code=204, responses=refusals(404))
@@ -142,7 +146,7 @@ async def delete_job(request: Request, id: JobId) -> None:
     """Delete the job with its result and tables, stopping it first if need be."""
     service = service_of(request)
     await to_thread.run_sync(service.backend.jobs.delete, owner_of(request), id)
-    service.watch.forget(id)
+    service.watcher.forget(id)
 
 
 @router.get("/{id}/tables/{name}", responses={200: TABLE_RESPONSE, **refusals(404, 409)})
@@ -158,9 +162,21 @@ def get_job_table(
     return download(backend.storage, key, name, query, request.headers.get("accept", ""))
 
 
-async def _job_response(view: View, status: int = 200) -> Response:
-    return Response(await view.body(), status, _cache_headers(view), "application/json")
+async def _submit(service: Service, owner: str, body: bytes, key: str | None) -> str:
+    """The id of the job that this body asks for."""
+    backend = service.backend
+    if len(body) > _SMALL_BODY:  # Parsing holds the GIL throughout, so a thread would not do.
+        admitted, retry = await service.sandboxes.run(len(body), admit, owner, body, key)
+        return await to_thread.run_sync(enqueue, backend, owner, admitted, retry)
+    return await to_thread.run_sync(
+        lambda: enqueue(backend, owner, *admit(backend, owner, body, key)),
+        limiter=service.computing,
+    )
 
 
-def _cache_headers(view: View) -> dict[str, str]:
-    return {"ETag": view.etag, "Cache-Control": "private, no-cache"}
+async def _job_response(snapshot: JobSnapshot, status: int = 200) -> Response:
+    return Response(await snapshot.body(), status, _cache_headers(snapshot), "application/json")
+
+
+def _cache_headers(snapshot: JobSnapshot) -> dict[str, str]:
+    return {"ETag": snapshot.etag, "Cache-Control": "private, no-cache"}

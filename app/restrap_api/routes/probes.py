@@ -1,4 +1,4 @@
-"""What a load balancer and a monitor ask."""
+"""Liveness and readiness probes, and Prometheus metrics."""
 
 from typing import Literal
 
@@ -39,7 +39,7 @@ async def get_health() -> Health:
 def get_readiness(request: Request) -> Readiness:
     """Whether a job can run: Redis and storage answer, and a worker has loaded its code."""
     backend = service_of(request).backend
-    workers, *_ = backend.ledger.call("figures")
+    workers, *_ = backend.database.call("statistics")
     if not workers:
         raise UnavailableError("No worker is ready. A first start compiles code, which takes time.")
     backend.check_storage()
@@ -49,5 +49,5 @@ def get_readiness(request: Request) -> Readiness:
 @router.get("/metrics", response_class=PlainTextResponse, responses=refusals(401, 503))
 def get_metrics(request: Request) -> Response:
     """Prometheus metrics."""
-    ledger = service_of(request).backend.ledger
-    return Response(exposition(ledger), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    database = service_of(request).backend.database
+    return Response(exposition(database), media_type=CONTENT_TYPE_PLAIN_0_0_4)

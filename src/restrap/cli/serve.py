@@ -2,7 +2,6 @@
 
 import argparse
 import os
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +26,9 @@ def _command(
     commands: "argparse._SubParsersAction[argparse.ArgumentParser]", name: str, summary: str
 ) -> argparse.ArgumentParser:
     def run(arguments: argparse.Namespace) -> int:
-        return int(getattr(import_module("restrap.cli.service"), name)(arguments))
+        from restrap.cli.service import api, serve, worker  # `--help` loads no library.
+
+        return {"serve": serve, "api": api, "worker": worker}[name](arguments)
 
     parser = commands.add_parser(name, help=summary, description=summary)
     parser.set_defaults(run=run)

@@ -53,7 +53,7 @@ def worker(arguments: Namespace) -> int:
 
 
 def _api(listener: socket.socket, environment: dict[str, str]) -> Program:
-    """It is handed the socket, so that requests wait out a restart and are not refused."""
+    """The API, on an inherited socket, so that requests wait out a restart and are not refused."""
     command = (*_PYTHON, "restrap_api", str(listener.fileno()))
     return Program("api", command, environment | _ONE_THREAD, (listener.fileno(),))
 

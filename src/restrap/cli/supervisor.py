@@ -63,7 +63,7 @@ class _Child:
         self._pause = 0.0
         self._exits = 0
         self._has_been_up = False
-        self._hearing, self._saying = os.pipe()
+        self._ready_reader, self._ready_writer = os.pipe()
 
     def keep_up(self) -> None:
         """Start the program if it is down, or raise if that is no use."""
@@ -89,7 +89,7 @@ class _Child:
     def _is_up(self) -> bool:
         if self._program.answers:
             return self._program.answers()
-        return bool(select.select([self._hearing], [], [], 0)[0])
+        return bool(select.select([self._ready_reader], [], [], 0)[0])
 
     def _plan_restart(self, code: int) -> None:
         name = self._program.name
@@ -107,13 +107,13 @@ class _Child:
 
     def _start(self) -> subprocess.Popen[bytes]:
         # Nothing empties the pipe, so it is handed over only until there is a word in it.
-        pipe = {} if self._has_been_up else {PIPE_VARIABLE: str(self._saying)}
+        pipe = {} if self._has_been_up else {PIPE_VARIABLE: str(self._ready_writer)}
         # In a session of its own, so that Ctrl-C comes here and the programs stop in order.
         return subprocess.Popen(
             self._program.command,
             env={**os.environ, **self._program.environment, **pipe},
             stdin=subprocess.DEVNULL,
-            pass_fds=(*self._program.descriptors, self._saying),
+            pass_fds=(*self._program.descriptors, self._ready_writer),
             start_new_session=True,
             preexec_fn=_stop_with_parent,
         )

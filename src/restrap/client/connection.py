@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import httpx
 from pydantic import BaseModel, ValidationError
 
-from restrap.client.errors import UnreachableError, address, refusal_in, stranger
+from restrap.client.errors import UnreachableError, address, foreign_answer, refusal_in
 from restrap.errors import InputError
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -48,7 +48,7 @@ class Connection:
         try:
             return model.model_validate_json(response.content)
         except ValidationError:
-            raise stranger(response) from None
+            raise foreign_answer(response) from None
 
     def send(self, method: str, path: str, **options: Any) -> httpx.Response:
         pauses = _pauses()

@@ -23,7 +23,7 @@ class JobCancelledError(RestrapError):
 
 def error_of(problem: Problem) -> RestrapError:
     nearest = InputError if problem.status == InputError.status else RestrapError
-    sort = next((each for each in _family(RestrapError) if each.code == problem.code), nearest)
+    sort = next((each for each in _subclasses(RestrapError) if each.code == problem.code), nearest)
     error = sort(problem.detail)  # The detail already starts with the field.
     error.field, error.code, error.status = problem.field, problem.code, problem.status
     return error
@@ -33,11 +33,11 @@ def refusal_in(response: httpx.Response) -> RestrapError:
     try:
         return error_of(Problem.model_validate_json(response.content))
     except ValidationError:
-        return stranger(response)
+        return foreign_answer(response)
 
 
-def stranger(response: httpx.Response) -> RestrapError:
-    """For an answer from something else, such as a proxy or another service on that port."""
+def foreign_answer(response: httpx.Response) -> RestrapError:
+    """The error for an answer that is not Restrap's, such as a proxy's."""
     error = RestrapError(
         f"{address(response.url)} answered {response.status_code} {response.reason_phrase}, "
         "and not as Restrap does. Check the URL, and any proxy on the way."
@@ -51,7 +51,7 @@ def address(url: httpx.URL) -> str:
     return f"{url.scheme}://{url.netloc.decode()}"
 
 
-def _family(sort: type[RestrapError]) -> Iterator[type[RestrapError]]:
+def _subclasses(sort: type[RestrapError]) -> Iterator[type[RestrapError]]:
     yield sort
     for each in sort.__subclasses__():
-        yield from _family(each)
+        yield from _subclasses(each)

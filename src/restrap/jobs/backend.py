@@ -8,11 +8,11 @@ from itertools import count
 
 from redis import RedisError
 
-from restrap.jobs.board import Board
+from restrap.jobs.database import FORMAT, Database, key
 from restrap.jobs.datasets import Datasets
-from restrap.jobs.doorbell import Doorbell
 from restrap.jobs.errors import MissingFileError
-from restrap.jobs.ledger import FORMAT, Ledger, key
+from restrap.jobs.notifier import Notifier
+from restrap.jobs.queue import JobQueue
 from restrap.jobs.settings import Settings
 from restrap.jobs.storage import Storage, open_storage
 
@@ -23,36 +23,36 @@ log = logging.getLogger(__name__)
 
 
 class Backend:
-    """Each piece is made on first use, so that none is carried across a fork."""
+    """Redis, storage and what is built on them. Each is opened on first use, after any fork."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.redis_url, _ = settings.shared_urls()
 
     @cached_property
-    def ledger(self) -> Ledger:
-        return Ledger(self.redis_url)
+    def database(self) -> Database:
+        return Database(self.redis_url)
 
     @cached_property
     def storage(self) -> Storage:
         return open_storage(self.settings)
 
     @cached_property
-    def doorbell(self) -> Doorbell:
-        return Doorbell(self.redis_url)
+    def notifier(self) -> Notifier:
+        return Notifier(self.redis_url)
 
     @cached_property
     def datasets(self) -> Datasets:
-        return Datasets(self.ledger, self.storage)
+        return Datasets(self.database, self.storage)
 
     @cached_property
-    def jobs(self) -> Board:
-        return Board(self.ledger, self.storage, self.doorbell, self.settings.max_active_jobs)
+    def jobs(self) -> JobQueue:
+        return JobQueue(self.database, self.storage, self.notifier, self.settings.max_active_jobs)
 
     def wait_for_redis(self) -> None:
         for attempt in count(1):
             try:
-                self.ledger.check_format()
+                self.database.check_format()
                 return
             except RedisError as error:
                 if attempt % 100 == 20:
@@ -63,7 +63,7 @@ class Backend:
         """Refuse wrong settings and data from a later release. Redis may still be on its way."""
         _ = self.storage, self.jobs, self.datasets
         with suppress(RedisError):
-            self.ledger.check_format()
+            self.database.check_format()
 
     def check_storage(self) -> None:
         """Raise unless storage can be read. A marker, written once, says what the files are."""
@@ -72,12 +72,12 @@ class Backend:
         except MissingFileError:
             self.storage.write(_MARKER, b"%d\n" % FORMAT)
 
-    def tidy(self) -> None:
+    def collect_garbage(self) -> None:
         """Apply the retention settings, and delete the files that no record or job needs."""
         if days := self.settings.job_retention_days:
-            self.ledger.call("expire_jobs", age=days * _DAY)
+            self.database.call("expire_jobs", age=days * _DAY)
         if days := self.settings.dataset_retention_days:
-            self.ledger.call("expire_datasets", age=days * _DAY)
-        for folder in self.ledger.call("garbage"):
+            self.database.call("expire_datasets", age=days * _DAY)
+        for folder in self.database.call("garbage"):
             self.storage.delete(folder.decode())
-            self.ledger.redis.zrem(key("garbage"), folder)
+            self.database.redis.zrem(key("garbage"), folder)

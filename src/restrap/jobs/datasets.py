@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from secrets import token_hex
 
+from restrap.jobs.database import FORMAT, Database, Fields, flat, key, moment, paired
 from restrap.jobs.errors import NotFoundError
-from restrap.jobs.ledger import FORMAT, Fields, Ledger, flat, key, moment, paired
 from restrap.jobs.models import Dataset, DatasetPage
 from restrap.jobs.storage import Storage
 from restrap.tables.outline import column_type
@@ -24,7 +24,7 @@ class DatasetRecord:
 
     @property
     def folder(self) -> str:
-        """Its name is random, so deleting a dataset never touches a later upload of the same."""
+        """The folder in storage. It is random, so a deletion never touches a later upload."""
         return self.fields[b"folder"].decode()
 
     @property
@@ -42,28 +42,28 @@ class DatasetRecord:
 
 
 class Datasets:
-    def __init__(self, ledger: Ledger, storage: Storage) -> None:
-        self._ledger = ledger
+    def __init__(self, database: Database, storage: Storage) -> None:
+        self._database = database
         self._storage = storage
 
     def add(self, owner: str, id: str, name: str | None, reading: Reading) -> Dataset:
         folder = f"datasets/{token_hex(12)}"
-        self._ledger.call("expect_folder", folder=folder)
+        self._database.call("expect_folder", folder=folder)
         self._storage.write_table(table_key(folder), reading.table)
         size = reading.table.estimated_size()
         fields = flat(format=FORMAT, owner=owner, size=size, description=_description(reading))
-        kept = self._ledger.call(
+        kept = self._database.call(
             "keep_dataset", *fields, owner=owner, id=id, name=name, folder=folder
         )
         return DatasetRecord(id, paired(kept)).dataset
 
     def add_again(self, owner: str, id: str, name: str | None) -> Dataset | None:
         """The dataset under its new name, if this upload has been read before."""
-        kept = self._ledger.call("keep_dataset", owner=owner, id=id, name=name)
+        kept = self._database.call("keep_dataset", owner=owner, id=id, name=name)
         return DatasetRecord(id, paired(kept)).dataset if kept else None
 
     def find(self, owner: str, id: str) -> DatasetRecord | None:
-        fields = self._ledger.redis.hgetall(key("dataset", owner, id))
+        fields = self._database.redis.hgetall(key("dataset", owner, id))
         return DatasetRecord(id, fields) if fields else None
 
     def get(self, owner: str, id: str) -> DatasetRecord:
@@ -72,15 +72,15 @@ class Datasets:
         return record
 
     def page(self, owner: str, limit: int, cursor: str | None) -> DatasetPage:
-        ids, after = self._ledger.page([f"datasets:{owner}"], limit, cursor)
+        ids, after = self._database.page([f"datasets:{owner}"], limit, cursor)
         found = zip(
-            ids, self._ledger.records([key("dataset", owner, id) for id in ids]), strict=True
+            ids, self._database.records([key("dataset", owner, id) for id in ids]), strict=True
         )
         items = [DatasetRecord(id, fields).dataset for id, fields in found if fields]
         return DatasetPage(items=items, next=after)
 
     def delete(self, owner: str, id: str) -> None:
-        if not self._ledger.call("delete_dataset", owner=owner, id=id):
+        if not self._database.call("delete_dataset", owner=owner, id=id):
             raise NotFoundError.of("dataset", id)
 
 

@@ -1,4 +1,7 @@
-"""A worker's side of the ledger. `lua/leases.lua` holds the rules."""
+"""The job queue as workers use it: claim a step under a lease, and commit it.
+
+`lua/leases.lua` holds the rules.
+"""
 
 import hashlib
 import json
@@ -12,8 +15,8 @@ from typing import Any
 import restrap
 from restrap.errors import RestrapError
 from restrap.jobs.backend import Backend
+from restrap.jobs.database import flat, key
 from restrap.jobs.errors import WorkerLostError
-from restrap.jobs.ledger import flat, key
 from restrap.jobs.models import Problem
 
 _LIBRARIES = ("numba", "numpy", "polars", "scikit-learn", "scipy")
@@ -25,7 +28,11 @@ _GIVEN_UP = WorkerLostError(
 
 @cache
 def code_version() -> str:
-    """Changes with anything that could change a chunk or a part."""
+    """A hash of the source and of the numerical libraries' versions.
+
+    Each job is stamped with that of the worker which began it. A worker with another never reads
+    the job's chunks and parts, but starts it again from its request.
+    """
     digest = hashlib.sha256(" ".join(map(version, _LIBRARIES)).encode())
     for path in sorted(Path(restrap.__file__).parent.rglob("*.py")):
         digest.update(path.read_bytes())
@@ -33,7 +40,7 @@ def code_version() -> str:
 
 
 @dataclass(frozen=True)
-class Step:
+class JobStep:
     """One chunk of a job or, with no `chunk`, the planning of its next round."""
 
     job: str
@@ -43,20 +50,23 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Held:
+class Lease:
     """A lease that one of this worker's processes holds."""
 
     pid: int
     job: str
-    wanted: bool
+    job_is_active: bool
 
 
 @dataclass(frozen=True)
-class Tick:
-    held: list[Held]
+class Heartbeat:
+    """What Redis answers when a worker renews its leases."""
+
+    leases: list[Lease]
     lost: list[str]
     """The jobs that just had a step taken back from a dead process."""
     work_waits: bool
+    """Whether there is a step that this worker could claim."""
 
 
 @dataclass(frozen=True)
@@ -68,30 +78,27 @@ class Worker:
     slots: int
     code: str
 
-    def holder(self, pid: int) -> "Holder":
-        return Holder(self, f"{self.name}:{pid}")
+    def process(self, pid: int) -> "WorkerProcess":
+        return WorkerProcess(self, f"{self.name}:{pid}")
 
-    def tick(self, pids: Iterable[int]) -> Tick:
+    def heartbeat(self, pids: Iterable[int]) -> Heartbeat:
         """Renew these children's leases, take back dead ones, and wake idle processes."""
-        held, lost, rings, work_waits = self.call(
-            "tick", holders=[self.holder(pid).name for pid in pids], problem=_json(_GIVEN_UP)
+        held, lost, wakeups, work_waits = self.call(
+            "heartbeat", holders=[self.process(pid).name for pid in pids], problem=_json(_GIVEN_UP)
         )
-        self.backend.doorbell.ring(rings)
-        return Tick(
-            [
-                Held(int(name.split(b":")[1]), job.decode(), bool(wanted))
-                for name, job, wanted in held
-            ],
-            [job.decode() for job in lost],
-            bool(work_waits),
-        )
+        self.backend.notifier.notify(wakeups)
+        leases = [
+            Lease(int(holder.split(b":")[1]), job.decode(), bool(active))
+            for holder, job, active in held
+        ]
+        return Heartbeat(leases, [job.decode() for job in lost], bool(work_waits))
 
     def leave(self) -> None:
         self.call("leave")
 
     def call(self, operation: str, *payload: bytes | str | float, **arguments: object) -> Any:
         settings = self.backend.settings
-        return self.backend.ledger.call(
+        return self.backend.database.call(
             operation,
             *payload,
             worker=self.name,
@@ -104,24 +111,24 @@ class Worker:
 
 
 @dataclass(frozen=True)
-class Holder:
-    """One child process. Each commit says whether it counted: it does only under the lease."""
+class WorkerProcess:
+    """A worker's child. Its commits return False, and change nothing, once its lease is gone."""
 
     worker: Worker
     name: str
 
-    def claim(self) -> Step | None:
+    def claim(self) -> JobStep | None:
         if not (claimed := self._call("claim")):
             return None
-        job, planned, finished, chunk, rings = claimed
-        self.worker.backend.doorbell.ring(rings)
-        return Step(job.decode(), chunk or None, int(planned), int(finished))
+        job, planned, finished, chunk, wakeups = claimed
+        self.worker.backend.notifier.notify(wakeups)
+        return JobStep(job.decode(), chunk or None, int(planned), int(finished))
 
     def parts(self, job: str, numbers: range) -> list[bytes | None]:
         """Finished parts, which are None once the job has ended."""
         names = [f"part:{number}" for number in numbers]
         return (
-            list(self.worker.backend.ledger.redis.hmget(key("work", job), names)) if names else []
+            list(self.worker.backend.database.redis.hmget(key("work", job), names)) if names else []
         )
 
     def commit_plan(
@@ -140,9 +147,9 @@ class Holder:
     def fail(self, job: str, error: RestrapError) -> None:
         self._call("fail", id=job, problem=_json(error))
 
-    def give_back(self, blame: float = 0, error: RestrapError = _GIVEN_UP) -> None:
-        """Let another process have the step. `blame` counts toward the attempts it is allowed."""
-        self._call("give_back", blame=blame, problem=_json(error))
+    def requeue(self, penalty: float = 0, error: RestrapError = _GIVEN_UP) -> None:
+        """Put the step back in the queue, at a cost of `penalty` attempts."""
+        self._call("requeue", penalty=penalty, problem=_json(error))
 
     def _call(self, operation: str, *payload: bytes | str | float, **arguments: object) -> Any:
         return self.worker.call(operation, *payload, holder=self.name, **arguments)

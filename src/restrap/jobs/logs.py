@@ -27,7 +27,7 @@ class _JsonFormatter(logging.Formatter):
 
 
 def log_as(role: str) -> None:
-    """Send Restrap's news, and the libraries' warnings, to standard error."""
+    """Send Restrap's messages, and the libraries' warnings, to standard error."""
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonFormatter(role))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)

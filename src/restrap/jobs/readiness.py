@@ -1,4 +1,4 @@
-"""How a role tells its supervisor that it has come up."""
+"""How the API or a worker tells its supervisor that it has come up."""
 
 import os
 
@@ -6,7 +6,7 @@ PIPE_VARIABLE = "RESTRAP_UP_DESCRIPTOR"
 
 
 def say_up() -> None:
-    """Does nothing in a role that has no supervisor."""
+    """Does nothing in a process that has no supervisor."""
     if descriptor := os.environ.pop(PIPE_VARIABLE, None):
         with os.fdopen(int(descriptor), "wb") as pipe:
             pipe.write(b"up")

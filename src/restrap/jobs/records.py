@@ -8,9 +8,8 @@ from pydantic_core import from_json, to_json
 
 from restrap.analysis.specs import Spec
 from restrap.errors import suggestion
-from restrap.jobs import parcels
+from restrap.jobs.database import Fields, moment
 from restrap.jobs.errors import NoResultError, NotFoundError
-from restrap.jobs.ledger import Fields, moment
 from restrap.jobs.models import ENDED, JobProgress, Status
 from restrap.jobs.storage import Storage
 
@@ -30,7 +29,7 @@ def spec_json(spec: Spec[Any]) -> bytes:
 
 @dataclass(frozen=True)
 class JobRecord:
-    """The JSON that it gives is joined from stored pieces, which are never parsed again."""
+    """One job's Redis hash. Its JSON is joined from stored pieces, without parsing them."""
 
     id: str
     fields: Fields
@@ -65,7 +64,7 @@ class JobRecord:
 
     def request(self) -> dict[str, Any]:
         """The spec as it was sent, so that a worker starts from what `restrap.run` would."""
-        return {**from_json(self._unpacked(b"request")), "data": from_json(self._data())}
+        return {**from_json(self._document(b"request")), "data": from_json(self._data())}
 
     def result_json(self) -> bytes:
         return self.storage.read(result_key(self._outcome_folder()))
@@ -78,12 +77,12 @@ class JobRecord:
         return output_key(folder, name)
 
     def job_json(self) -> bytes:
-        """A `Job`."""
+        """The JSON of a `Job`."""
         result = self.result_json() if self.status == "succeeded" else b"null"
         return _extended(self._summary(self._data()), result=result)
 
     def summary_json(self) -> bytes:
-        """A `JobSummary`."""
+        """The JSON of a `JobSummary`."""
         return self._summary(b"null")
 
     def _summary(self, data: bytes) -> bytes:
@@ -95,7 +94,7 @@ class JobRecord:
         return _extended(
             to_json(head),
             labels=self.fields[b"labels"],
-            spec=_extended(self._unpacked(b"spec"), data=data),
+            spec=_extended(self._document(b"spec"), data=data),
             tables=self.fields.get(b"tables", b"[]"),
             error=self.fields.get(b"error", b"null"),
         )
@@ -109,10 +108,10 @@ class JobRecord:
         return self.fields[b"outcome"].decode()
 
     def _data(self) -> bytes:
-        return self._unpacked(b"data") if b"data" in self.fields else b"null"
+        return self._document(b"data") if b"data" in self.fields else b"null"
 
-    def _unpacked(self, name: bytes) -> bytes:
-        return parcels.unpack(self.storage, self.fields[name])
+    def _document(self, name: bytes) -> bytes:
+        return self.storage.dereference(self.fields[name])
 
 
 def _extended(json_object: bytes, **members: bytes) -> bytes:

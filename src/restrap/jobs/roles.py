@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 def run_role(role: str, main: Callable[[Backend], None]) -> None:
-    """A wrong setting exits with a code that tells the supervisor not to try again."""
+    """Run `main`. A wrong setting exits with the code that the supervisor does not restart."""
     log_as(role)
     try:
         main(Backend(Settings.load()))

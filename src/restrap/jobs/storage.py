@@ -19,6 +19,7 @@ from restrap.jobs.settings import Settings
 from restrap.tables.scratch import Scratch, full_disk_errors, require_room
 
 _PAGE = 2**17  # The most rows that a preview has to read.
+_INLINE, _IN_FILE = b"=", b"@"
 
 
 class Storage(ABC):
@@ -44,6 +45,17 @@ class Storage(ABC):
         with self.reading(key) as path:
             return path.read_bytes()
 
+    def reference(self, folder: str, content: bytes) -> bytes:
+        """A value for Redis: small content itself, or else the key of a new file that holds it."""
+        if fits_in_redis(content):
+            return _INLINE + content
+        key = f"{folder}/{token_hex(8)}"
+        self.write(key, content)
+        return _IN_FILE + key.encode()
+
+    def dereference(self, value: bytes) -> bytes:
+        return self.read(value[1:].decode()) if value.startswith(_IN_FILE) else value[1:]
+
     def write_table(self, key: str, table: pl.DataFrame) -> None:
         with self.writing(key) as path, path.open("wb") as file:
             table.write_parquet(file, compression="lz4", statistics=False, row_group_size=_PAGE)
@@ -59,7 +71,7 @@ class Storage(ABC):
 
 
 class Folder(Storage):
-    """It keeps some of the disk free, since Redis may share it and stops when it cannot write."""
+    """A folder on disk. It leaves some room free, since Redis may share the disk."""
 
     def __init__(self, root: Path, min_free_bytes: int) -> None:
         self._root = root
@@ -122,6 +134,10 @@ class Bucket(Storage):
         with storage_errors():
             for files in obstore.list(self._store, folder, chunk_size=1000):
                 obstore.delete(self._store, [file["path"] for file in files])
+
+
+def fits_in_redis(content: bytes) -> bool:
+    return len(content) <= 2**16
 
 
 def open_storage(settings: Settings) -> Storage:

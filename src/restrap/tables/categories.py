@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import polars as pl
 
-from restrap.tables.context import Cells, shown
+from restrap.tables.context import ColumnText, shown
 from restrap.tables.spellings import MISSING_IN_TEXT, without
 
 _PLAIN = {chr(ord(plain) + 0xFEE0): plain for plain in string.ascii_letters + string.digits}
@@ -13,7 +13,7 @@ _PLAIN |= {"\xa0": " ", "\u202f": " "}
 _MOST_LEVELS = 200
 
 
-def categories(cells: Cells) -> pl.Series:
+def categories(cells: ColumnText) -> pl.Series:
     """The text in one Unicode form, so that the same word from two systems is one category."""
     text = _without_missing(cells)
     if text.str.contains(r"[^\x00-\x7f]").any():
@@ -22,7 +22,7 @@ def categories(cells: Cells) -> pl.Series:
     return text
 
 
-def _without_missing(cells: Cells) -> pl.Series:
+def _without_missing(cells: ColumnText) -> pl.Series:
     text, warn = cells.text, cells.context.warn
     found = set(text.filter(text.is_in([*MISSING_IN_TEXT, "NA", "None"])).unique())
     real_na = "NA" in found and not cells.context.quotes_text and _has_real_na(text)
@@ -46,8 +46,8 @@ def _has_real_na(text: pl.Series) -> bool:
     return text.has_nulls() or 2 * others.str.contains(r"^[A-Z]{2,5}$").sum() > len(others)
 
 
-def _warn_of_near_twins(text: pl.Series, cells: Cells) -> None:
-    """They are not merged, since case can carry meaning, as in the genotypes AA and aa."""
+def _warn_of_near_twins(text: pl.Series, cells: ColumnText) -> None:
+    """Warn of categories that differ only in case. They stay apart, like genotypes AA and aa."""
     if text.head(10 * _MOST_LEVELS).n_unique() > _MOST_LEVELS:
         return
     spellings = defaultdict(list)

@@ -20,7 +20,7 @@ class ReadWarning:
 
 
 @dataclass
-class Context:
+class ReadContext:
     options: ReadOptions
     limits: TableLimits
     scratch: Scratch
@@ -69,13 +69,13 @@ class Context:
 
 
 @dataclass(frozen=True)
-class Cells:
+class ColumnText:
     """One column's text, with the line that each cell came from."""
 
     name: str
     text: pl.Series
     lines: pl.Series
-    context: Context
+    context: ReadContext
 
     def first(self, among: pl.Series) -> str:
         """The start of a sentence about the first of these cells."""

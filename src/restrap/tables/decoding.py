@@ -1,4 +1,4 @@
-"""Opens a file as text."""
+"""Opens a file as text. chardet names the encoding, and Python decodes it."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from typing import TextIO
 import chardet
 
 from restrap.errors import FileError
-from restrap.tables.context import Context, shown
+from restrap.tables.context import ReadContext, shown
 
 _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
@@ -20,10 +20,10 @@ _BLOCK = 2**16
 _ADVICE = "Save it as UTF-8, or name its encoding in the option `encoding`."
 
 
-def find_encoding(path: Path, context: Context) -> str:
+def find_encoding(path: Path, context: ReadContext) -> str:
     if context.options.encoding:
         return context.options.encoding
-    found = chardet.detect(_evidence(path), include_encodings=_ENCODINGS, compat_names=False)
+    found = chardet.detect(_sample(path), include_encodings=_ENCODINGS, compat_names=False)
     encoding = found["encoding"]
     if encoding is None:
         raise FileError(f"The file is not CSV, xlsx, JSON or Parquet, or not valid text. {_ADVICE}")
@@ -33,8 +33,12 @@ def find_encoding(path: Path, context: Context) -> str:
     return encoding
 
 
-def _evidence(path: Path) -> bytes:
-    """The first stretch of whole lines that is not all ASCII, which may be far into the file."""
+def _sample(path: Path) -> bytes:
+    """The first block of whole lines that is not all ASCII.
+
+    The manual promises Windows-1252 and GB18030 without an option. Their first letter may be far
+    into the file, and chardet tells them apart only by the first 256 KiB that it is given.
+    """
     with path.open("rb") as file:
         blocks = iter(lambda: file.read(_BLOCK) + file.readline(_BLOCK), b"")
         first = next(blocks, b"")
@@ -58,6 +62,7 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
 
 
 def _bad_line(path: Path, encoding: str) -> str:
+    """Where decoding fails, for the refusal. Python's error gives only a place in its buffer."""
     # Without its byte-order mark, UTF-16 fails whatever `errors` says.
     with suppress(UnicodeError), path.open(encoding=encoding, errors="replace") as text:
         for number, line in enumerate(text, 1):

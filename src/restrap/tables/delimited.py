@@ -1,4 +1,9 @@
-"""Reads CSV and its relatives, a block of lines at a time."""
+"""Reads CSV and its relatives, a block of lines at a time.
+
+polars parses each block that has one full record on every line. The csv module parses the others,
+because the manual promises to name the line of a short row, a long row or an unclosed quote, and
+polars does not say which line that is.
+"""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +16,7 @@ from typing import TextIO
 import polars as pl
 
 from restrap.errors import TooLargeError
-from restrap.tables.context import Context
+from restrap.tables.context import ReadContext
 from restrap.tables.decoding import open_text
 from restrap.tables.grids import LINE, read_grid
 from restrap.tables.headers import HEAD_ROWS, Header, Row, find_header
@@ -27,7 +32,7 @@ _CODE = re.compile("[A-Z]{2,5}")
 _SEPARATOR_LINE = re.compile(r'(?i)"?sep=([\t -!#-~])"?[,;\t]*\n')
 
 
-def read_delimited(path: Path, encoding: str, context: Context) -> pl.DataFrame:
+def read_delimited(path: Path, encoding: str, context: ReadContext) -> pl.DataFrame:
     with open_text(path, encoding) as text:
         head = _head(text, context.options.header_row or 0)
     context.separator = _take_separator(head, context)
@@ -43,11 +48,11 @@ def read_delimited(path: Path, encoding: str, context: Context) -> pl.DataFrame:
         if row.line < row.end <= header.end:
             check_quotes(head[row.line - 1 : row.end], context.separator, row.line)
     widths = [len(row.cells) for row in rows if row.line > header.end and row.filled]
-    parser = _Parser(header, max(len(header.labels), median_high(widths or [0])), context)
-    return read_grid(header, lambda: parser.batches(path, encoding), context)
+    reader = _BlockReader(header, max(len(header.labels), median_high(widths or [0])), context)
+    return read_grid(header, lambda: reader.batches(path, encoding), context)
 
 
-def _take_separator(head: list[str], context: Context) -> str:
+def _take_separator(head: list[str], context: ReadContext) -> str:
     """The user's separator, or that of Excel's `sep=` line (which is blanked), or the likeliest."""
     declared = _SEPARATOR_LINE.fullmatch(head[0]) if head else None
     if declared:
@@ -55,7 +60,7 @@ def _take_separator(head: list[str], context: Context) -> str:
     return context.options.separator or (declared[1] if declared else find_separator(head))
 
 
-def _trusts_points(rows: list[Row], context: Context) -> bool:
+def _trusts_points(rows: list[Row], context: ReadContext) -> bool:
     if context.options.decimal:
         return context.options.decimal == "."
     cells = "\n".join("\n".join(row.cells) for row in rows)
@@ -63,7 +68,7 @@ def _trusts_points(rows: list[Row], context: Context) -> bool:
 
 
 def _quotes_text(rows: list[Row], text: str) -> bool:
-    """Judges by codes such as EU, since only among them could NA be one."""
+    """Whether the file quotes its text, judged by codes such as EU, which NA could be one of."""
     codes = {cell for row in rows[1:] for cell in row.cells if _CODE.fullmatch(cell)}
     codes -= {"NA", "TRUE", "FALSE"}
     return text.startswith('"') and codes <= set(re.findall(f'"({_CODE.pattern})(?=")', text))
@@ -100,10 +105,12 @@ def _blocks(text: TextIO, size: int) -> Iterator[str]:
 
 
 @dataclass(frozen=True)
-class _Parser:
+class _BlockReader:
+    """Reads the lines under the header as `width` columns of text, with their line numbers."""
+
     header: Header
     width: int
-    context: Context
+    context: ReadContext
 
     def batches(self, path: Path, encoding: str) -> Iterator[pl.DataFrame]:
         line = self.header.end + 1

@@ -9,7 +9,7 @@ from typing import Any, TextIO
 import polars as pl
 
 from restrap.errors import FileError, TooLargeError, suggestion
-from restrap.tables.context import Context, shown
+from restrap.tables.context import ReadContext, shown
 from restrap.tables.grids import LINE, read_whole_grid
 from restrap.tables.headers import column_names
 from restrap.tables.inference import finish, without_declared_missing
@@ -34,7 +34,7 @@ def is_json(text: TextIO) -> bool:
     return bool(_OPENING.match(text.read(4096)))
 
 
-def read_json(text: TextIO, size: int, context: Context) -> pl.DataFrame:
+def read_json(text: TextIO, size: int, context: ReadContext) -> pl.DataFrame:
     context.row_noun, context.stores_numbers = "record", True
     start = text.tell()
     has_lines = _LINE_OF_LINES.match(text.read(_PEEK))
@@ -76,7 +76,7 @@ def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(object_pairs_hook=_distinct)
 
 
-def _from_object(document: dict[str, Any], context: Context) -> pl.DataFrame:
+def _from_object(document: dict[str, Any], context: ReadContext) -> pl.DataFrame:
     if (key := context.options.sheet) is not None:
         if not isinstance(document.get(key), list | dict):
             hint = suggestion(key, document)
@@ -106,7 +106,7 @@ def _only(keys: list[str]) -> str:
     return keys[0] if len(keys) == 1 else "data"
 
 
-def _from_member(member: list[Any] | dict[str, Any], context: Context) -> pl.DataFrame:
+def _from_member(member: list[Any] | dict[str, Any], context: ReadContext) -> pl.DataFrame:
     if isinstance(member, list):
         return _from_list(member, context)
     values = list(member.values())
@@ -127,7 +127,7 @@ def _from_member(member: list[Any] | dict[str, Any], context: Context) -> pl.Dat
     )
 
 
-def _from_list(items: Iterable[Any], context: Context) -> pl.DataFrame:
+def _from_list(items: Iterable[Any], context: ReadContext) -> pl.DataFrame:
     columns: Columns = {}
     records = iter(items)
     rows = 0
@@ -160,7 +160,7 @@ def _flattened(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]
             yield prefix + key, value
 
 
-def _from_arrays(rows: list[Any], context: Context) -> pl.DataFrame:
+def _from_arrays(rows: list[Any], context: ReadContext) -> pl.DataFrame:
     """Rows as arrays, with or without a first one of names."""
     for number, row in enumerate(rows, 1):
         if not isinstance(row, list) or len(row) != len(rows[0]) or not row:
@@ -170,7 +170,7 @@ def _from_arrays(rows: list[Any], context: Context) -> pl.DataFrame:
     return read_whole_grid(pl.DataFrame(grid | {LINE: pl.Series(range(1, len(rows) + 1))}), context)
 
 
-def _from_columns(columns: Columns, context: Context) -> pl.DataFrame:
+def _from_columns(columns: Columns, context: ReadContext) -> pl.DataFrame:
     rows = max(map(len, columns.values()), default=0)
     if not rows:
         raise FileError("The JSON holds no rows.")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from restrap.errors import FileError
-from restrap.tables.context import Context, shown
+from restrap.tables.context import ReadContext, shown
 from restrap.tables.headers import Row
 from restrap.tables.numerals import Numerals
 from restrap.tables.spellings import kind_of
@@ -24,7 +24,7 @@ _NOTE = re.compile(
 _ROUNDING = 0.005
 
 
-def find_footer(tail: Sequence[Row], context: Context) -> list[Row]:
+def find_footer(tail: Sequence[Row], context: ReadContext) -> list[Row]:
     """The last rows, if they are notes or are labelled as totals."""
     if (rows := context.options.footer_rows) is not None:
         return list(tail[max(0, len(tail) - rows) :])
@@ -64,7 +64,7 @@ def _opens_footer(row: Row, above: Sequence[Row]) -> bool:
 
 
 def settle_footer(
-    table: pl.DataFrame, footer: Sequence[Row], last_line: int, context: Context
+    table: pl.DataFrame, footer: Sequence[Row], last_line: int, context: ReadContext
 ) -> pl.DataFrame:
     """Checks the footer against the numbers, which alone can show what is a total."""
     if context.options.footer_rows is not None:
@@ -118,7 +118,7 @@ def _ends_in_its_sum(column: pl.Series, least: int) -> bool:
     return (above != 0).sum() > least and bool((above.abs() < abs(column[-1])).all())
 
 
-def _warn_of_footer(line: int, context: Context) -> None:
+def _warn_of_footer(line: int, context: ReadContext) -> None:
     context.warn(
         "footer_skipped",
         f"Everything from {context.at(line)} on is skipped as totals or notes. If it is data, "
@@ -126,7 +126,7 @@ def _warn_of_footer(line: int, context: Context) -> None:
     )
 
 
-def _warn_of_subtotals(table: pl.DataFrame, context: Context) -> None:
+def _warn_of_subtotals(table: pl.DataFrame, context: ReadContext) -> None:
     labels = next((column for column in table if column.dtype == pl.String), None)
     if labels is not None and labels.alias("").is_in(["Total", "TOTAL", "Subtotal"]).any():
         context.warn(

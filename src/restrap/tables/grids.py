@@ -9,7 +9,7 @@ import polars as pl
 
 from restrap.errors import FileError
 from restrap.tables import footers
-from restrap.tables.context import Context, shown
+from restrap.tables.context import ReadContext, shown
 from restrap.tables.headers import HEAD_ROWS, Header, Row, column_names, find_header
 from restrap.tables.inference import finish, without_declared_missing
 from restrap.tables.numerals import plain_numbers
@@ -18,7 +18,7 @@ from restrap.tables.spellings import PADDING
 LINE = "line"
 
 
-def read_whole_grid(grid: pl.DataFrame, context: Context) -> pl.DataFrame:
+def read_whole_grid(grid: pl.DataFrame, context: ReadContext) -> pl.DataFrame:
     """The table in a grid that is all in memory, header included."""
     head = grid.head(HEAD_ROWS + (context.options.header_row or 0))
     header = find_header(_rows(head), context)
@@ -26,7 +26,7 @@ def read_whole_grid(grid: pl.DataFrame, context: Context) -> pl.DataFrame:
 
 
 def read_grid(
-    header: Header, batches: Callable[[], Iterable[pl.DataFrame]], context: Context
+    header: Header, batches: Callable[[], Iterable[pl.DataFrame]], context: ReadContext
 ) -> pl.DataFrame:
     """The table under `header`. `batches` is called again if a column turns out not to be plain."""
     names = column_names(header.labels, context)
@@ -43,7 +43,7 @@ def read_grid(
 
 
 def _columns(
-    batches: Callable[[], Iterable[pl.DataFrame]], names: list[str], context: Context
+    batches: Callable[[], Iterable[pl.DataFrame]], names: list[str], context: ReadContext
 ) -> tuple[dict[str, pl.Series], pl.Series]:
     """Each column as plain numbers or else as text, and the line of each row."""
     as_text = set(context.options.text)
@@ -58,7 +58,7 @@ def _columns(
 
 
 def _gather(
-    batches: Iterable[pl.DataFrame], names: list[str], as_text: set[str], context: Context
+    batches: Iterable[pl.DataFrame], names: list[str], as_text: set[str], context: ReadContext
 ) -> tuple[dict[str, list[pl.Series]], pl.Series]:
     """Each column's parts: numbers for as long as they are plain, and text from then on."""
     columns: dict[str, list[pl.Series]] = {name: [] for name in names}
@@ -96,7 +96,7 @@ def _joined(parts: list[pl.Series]) -> pl.Series:
 class _Body:
     """The rows of data, without blank rows, repeats of the header, or the footer."""
 
-    def __init__(self, header: Header, context: Context) -> None:
+    def __init__(self, header: Header, context: ReadContext) -> None:
         self.labels = header.labels
         self.context = context
         self.footer: list[Row] = []

@@ -9,7 +9,7 @@ from itertools import count
 from statistics import median_high
 
 from restrap.errors import FileError
-from restrap.tables.context import Context, shown
+from restrap.tables.context import ReadContext, shown
 from restrap.tables.spellings import is_unit, kind_of
 
 HEAD_ROWS = 200
@@ -43,7 +43,7 @@ class Header:
     """The last line before the data."""
 
 
-def find_header(head: Sequence[Row], context: Context) -> Header:
+def find_header(head: Sequence[Row], context: ReadContext) -> Header:
     rows = [row for row in head if row.filled]
     if not rows:
         raise FileError("The file is empty.")
@@ -57,7 +57,7 @@ def find_header(head: Sequence[Row], context: Context) -> Header:
     return Header(labels, (units or [header])[-1].end)
 
 
-def _chosen(rows: list[Row], context: Context) -> tuple[int, bool] | None:
+def _chosen(rows: list[Row], context: ReadContext) -> tuple[int, bool] | None:
     line = context.options.header_row
     if not line:
         return None if line is None else (0, False)
@@ -174,7 +174,7 @@ def _is_series(row: Row) -> bool:
     return years or (numbers == list(range(row.filled)) and row.filled > 2)
 
 
-def _no_header(rows: list[Row], context: Context) -> Header:
+def _no_header(rows: list[Row], context: ReadContext) -> Header:
     if context.options.header_row is None:
         context.warn(
             "no_header",
@@ -185,7 +185,7 @@ def _no_header(rows: list[Row], context: Context) -> Header:
     return Header([""] * width, rows[0].line - 1)
 
 
-def _warn_of_title(rows: list[Row], context: Context) -> None:
+def _warn_of_title(rows: list[Row], context: ReadContext) -> None:
     if rows and context.options.header_row is None:
         start = next(filter(None, rows[0].cells))
         context.warn(
@@ -195,7 +195,7 @@ def _warn_of_title(rows: list[Row], context: Context) -> None:
         )
 
 
-def _units_rows(below: list[Row], context: Context) -> list[Row]:
+def _units_rows(below: list[Row], context: ReadContext) -> list[Row]:
     if context.options.units_rows is not None:
         return below[: context.options.units_rows]
     if not below or not below[0].is_wordy:
@@ -210,7 +210,7 @@ def _units_rows(below: list[Row], context: Context) -> list[Row]:
     return [row]
 
 
-def _with_row_names(header: Row, below: list[Row], context: Context) -> list[str]:
+def _with_row_names(header: Row, below: list[Row], context: ReadContext) -> list[str]:
     """R's write.table gives its row names no cell in the header."""
     labels = [header.cells[0].removeprefix("# "), *header.cells[1:]]
     one_more = all(len(row.cells) == len(labels) + 1 and row.cells[-1] for row in below)
@@ -222,7 +222,7 @@ def _with_row_names(header: Row, below: list[Row], context: Context) -> list[str
     return ["", *labels]
 
 
-def column_names(labels: Sequence[str], context: Context) -> list[str]:
+def column_names(labels: Sequence[str], context: ReadContext) -> list[str]:
     """Distinct names: a blank one becomes column_3, and a second x becomes x_2."""
     tidy = [unicodedata.normalize("NFC", re.sub(r"\s*\n\s*", " ", label)) for label in labels]
     taken, uses, names = set(tidy), Counter[str](), []

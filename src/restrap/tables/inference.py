@@ -8,7 +8,7 @@ import polars as pl
 from restrap.errors import FileError, suggestion
 from restrap.tables import dates
 from restrap.tables.categories import categories
-from restrap.tables.context import Cells, Context, shown
+from restrap.tables.context import ColumnText, ReadContext, shown
 from restrap.tables.numerals import Numerals
 from restrap.tables.options import DateOrder
 from restrap.tables.spellings import (
@@ -27,11 +27,13 @@ _STRAY_SHARE = 0.05
 _DATE_SERIALS = (20_000, 60_000)  # 1954 to 2064, as a spreadsheet counts days.
 
 
-def finish(columns: Mapping[str, pl.Series], lines: pl.Series, context: Context) -> pl.DataFrame:
+def finish(
+    columns: Mapping[str, pl.Series], lines: pl.Series, context: ReadContext
+) -> pl.DataFrame:
     """The table, with a type for each column that is still text."""
     check_text_option(list(columns), context)
     drafts = {
-        name: _Draft(Cells(name, column, lines, context))
+        name: _Draft(ColumnText(name, column, lines, context))
         for name, column in columns.items()
         if column.dtype == pl.String
     }
@@ -43,14 +45,14 @@ def finish(columns: Mapping[str, pl.Series], lines: pl.Series, context: Context)
     return pl.DataFrame(typed)
 
 
-def check_text_option(names: list[str], context: Context) -> None:
+def check_text_option(names: list[str], context: ReadContext) -> None:
     for name in set(context.options.text).difference(names):
         raise FileError(
             f"there is no column {shown(name)}. {suggestion(name, names)}", field="text"
         )
 
 
-def without_declared_missing(column: pl.Series, context: Context) -> pl.Series:
+def without_declared_missing(column: pl.Series, context: ReadContext) -> pl.Series:
     """Applies the option `missing`. A number matches by value, so -999 covers -999.0."""
     if not context.options.missing:
         return column
@@ -66,9 +68,9 @@ def without_declared_missing(column: pl.Series, context: Context) -> pl.Series:
 
 
 class _Draft:
-    """A column part-read. All are drafted first, as one may show the decimal mark of another."""
+    """A column whose decimal mark is still open, since another column may settle it."""
 
-    def __init__(self, cells: Cells) -> None:
+    def __init__(self, cells: ColumnText) -> None:
         text = cells.text.str.strip_chars(PADDING)
         self.cells = replace(cells, text=without(text, text == ""))
         self.numerals: Numerals | None = None
@@ -129,7 +131,7 @@ def _sample(text: pl.Series) -> pl.Series:
     return filled.filter(~is_missing(filled)).head(_SAMPLE)
 
 
-def _empty_or_words(cells: Cells) -> pl.Series:
+def _empty_or_words(cells: ColumnText) -> pl.Series:
     """With no number beside them, words such as None and unknown are categories."""
     text = categories(cells)
     return text if text.count() else text.cast(pl.Float64)
@@ -144,7 +146,7 @@ def _is_most(readable: pl.Series) -> bool:
     return 2 * readable.sum() > readable.count()
 
 
-def _accepts(cells: Cells, readable: pl.Series, noun: str) -> bool:
+def _accepts(cells: ColumnText, readable: pl.Series, noun: str) -> bool:
     """Whether all cells can be read. A few that cannot are an error; many, a column of text."""
     strays = int((~readable).sum())
     if not strays:
@@ -163,7 +165,7 @@ def _accepts(cells: Cells, readable: pl.Series, noun: str) -> bool:
     )
 
 
-def _numbers(cells: Cells, numerals: Numerals) -> pl.Series | None:
+def _numbers(cells: ColumnText, numerals: Numerals) -> pl.Series | None:
     if not _accepts(cells, numerals.readable, "number"):
         return None
     if (odd := numerals.odd_units()).any():
@@ -173,7 +175,7 @@ def _numbers(cells: Cells, numerals: Numerals) -> pl.Series | None:
     return numerals.values(cells)
 
 
-def _dates(cells: Cells) -> pl.Series | None:
+def _dates(cells: ColumnText) -> pl.Series | None:
     distinct = cells.text.drop_nulls().unique()
     parts = dates.date_parts(without(distinct, ~dates.is_date(distinct)))
     readings = {
@@ -188,7 +190,7 @@ def _dates(cells: Cells) -> pl.Series | None:
     return dates.simplest(best) if _accepts(cells, readable, "date") else None
 
 
-def _date_orders(cells: Cells) -> tuple[DateOrder, ...]:
+def _date_orders(cells: ColumnText) -> tuple[DateOrder, ...]:
     if order := cells.context.options.date_order:
         return (order,)
     if cells.text.str.contains(r"^\d\d?\.\d\d?\.\d{4}").all():
@@ -198,7 +200,7 @@ def _date_orders(cells: Cells) -> tuple[DateOrder, ...]:
     return ("dmy", "mdy")
 
 
-def _refuse_two_orders(cells: Cells, best: pl.Series, rivals: list[pl.Series]) -> None:
+def _refuse_two_orders(cells: ColumnText, best: pl.Series, rivals: list[pl.Series]) -> None:
     for rival in rivals:
         if rival.null_count() == best.null_count() and (differ := best.ne_missing(rival)).any():
             raise FileError(
@@ -207,7 +209,7 @@ def _refuse_two_orders(cells: Cells, best: pl.Series, rivals: list[pl.Series]) -
             )
 
 
-def _warn_of_date_serials(name: str, values: pl.Series, context: Context) -> None:
+def _warn_of_date_serials(name: str, values: pl.Series, context: ReadContext) -> None:
     named_as_date = "date" in name.lower().replace("_", " ").split()
     if not (named_as_date and values.dtype.is_numeric() and values.count()):
         return

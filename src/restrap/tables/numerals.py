@@ -6,7 +6,7 @@ from functools import cached_property
 import polars as pl
 
 from restrap.errors import FileError
-from restrap.tables.context import Cells, Context, shown
+from restrap.tables.context import ColumnText, ReadContext, shown
 from restrap.tables.options import DecimalMark
 from restrap.tables.spellings import CURRENCY, MEASURE, MISSING, PADDING, is_missing, without
 
@@ -24,7 +24,7 @@ _FULL_WIDTH = {chr(ord(plain) + 0xFEE0): plain for plain in "0123456789+-.,%$()"
 _SAMPLE = 20
 
 
-def plain_numbers(text: pl.Series, context: Context) -> pl.Series | None:
+def plain_numbers(text: pl.Series, context: ReadContext) -> pl.Series | None:
     """The cells as numbers, if they are bare and can be read only one way.
 
     This is the quick road, taken batch by batch, so that a large file's text is never all held.
@@ -45,7 +45,7 @@ def plain_numbers(text: pl.Series, context: Context) -> pl.Series | None:
 
 
 def _plain_floats(
-    text: pl.Series, sample: str, mark: DecimalMark, context: Context
+    text: pl.Series, sample: str, mark: DecimalMark, context: ReadContext
 ) -> pl.Series | None:
     floats = _cast(text, pl.Float64())
     if floats is None:
@@ -115,7 +115,7 @@ class Numerals:
             return self.units.ne_missing(unit) & self.readable & (self.digits != "0")
         return self.units.is_not_null() & self.units.ne_missing(unit)
 
-    def marks(self, context: Context) -> set[DecimalMark]:
+    def marks(self, context: ReadContext) -> set[DecimalMark]:
         """The decimal marks that some cell shows beyond doubt."""
         marked = self.readable & self.digits.str.contains("," if context.stores_numbers else "[.,]")
         marks: set[DecimalMark] = set()
@@ -125,7 +125,7 @@ class Numerals:
             marks.add(",")
         return marks
 
-    def values(self, cells: Cells) -> pl.Series:
+    def values(self, cells: ColumnText) -> pl.Series:
         by_comma = self.with_comma if self._mark(cells) == "," else ~self.with_point
         pointed = self.digits if self.is_bare else self.digits.str.replace_all(r"[, ]", "")
         if by_comma.any():
@@ -143,7 +143,7 @@ class Numerals:
         whole = integers.null_count() == pointed.null_count()
         return integers if whole else pointed.cast(pl.Float64)
 
-    def _mark(self, cells: Cells) -> DecimalMark:
+    def _mark(self, cells: ColumnText) -> DecimalMark:
         """The decimal mark for cells such as 1,234: the column's, the user's, or the file's."""
         context, own = cells.context, self.marks(cells.context)
         doubtful = self.digits.str.contains(_EITHER_WAY)
@@ -157,7 +157,7 @@ class Numerals:
             "decimals."
         )
 
-    def _files_mark(self, context: Context) -> DecimalMark | None:
+    def _files_mark(self, context: ReadContext) -> DecimalMark | None:
         """What the other columns show, or what is usual with this separator."""
         marks, separator = context.decimal_marks, context.separator
         if self._has(","):
@@ -187,7 +187,7 @@ def _taken_apart(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     return text if (signed != text).all() else signed, units
 
 
-def _warn_of_unit(cells: Cells, unit: str) -> None:
+def _warn_of_unit(cells: ColumnText, unit: str) -> None:
     done = "as fractions, so 5% is 0.05" if unit == "%" else f"without their {shown(unit)}"
     cells.context.warn(
         "unit_removed", f"The numbers in column {shown(cells.name)} are read {done}."

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from restrap.errors import FileError, InputError
-from restrap.tables.context import Context, shown
+from restrap.tables.context import ReadContext, shown
 from restrap.tables.headers import column_names
 from restrap.tables.inference import check_text_option, without_declared_missing
 from restrap.tables.normal import from_series, is_supported
@@ -15,7 +15,7 @@ from restrap.tables.normal import from_series, is_supported
 _DAMAGED = "The Parquet file is damaged or cut short. Write it again."
 
 
-def read_parquet(path: Path, context: Context) -> pl.DataFrame:
+def read_parquet(path: Path, context: ReadContext) -> pl.DataFrame:
     try:
         stored = _within_limits(path, context)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
@@ -34,7 +34,7 @@ def read_parquet(path: Path, context: Context) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def _plain(name: str, column: pl.Series, context: Context) -> pl.Series:
+def _plain(name: str, column: pl.Series, context: ReadContext) -> pl.Series:
     try:
         values = from_series(column)
     except InputError as error:
@@ -42,7 +42,7 @@ def _plain(name: str, column: pl.Series, context: Context) -> pl.Series:
     return column.alias("").cast(pl.String) if name in context.options.text else values
 
 
-def _within_limits(path: Path, context: Context) -> pl.DataFrame:
+def _within_limits(path: Path, context: ReadContext) -> pl.DataFrame:
     rows, unpacked = _declared_size(path)
     context.check_unpacked(unpacked)
     scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)

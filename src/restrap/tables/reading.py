@@ -12,7 +12,7 @@ from zipfile import BadZipFile, ZipFile
 import polars as pl
 
 from restrap.errors import FileError, InputError, TooLargeError
-from restrap.tables.context import Context, ReadWarning, shown
+from restrap.tables.context import ReadContext, ReadWarning, shown
 from restrap.tables.decoding import find_encoding, open_text
 from restrap.tables.delimited import read_delimited
 from restrap.tables.documents import is_json, read_json
@@ -56,7 +56,7 @@ def read_table(
     scratch: Scratch = _SYSTEM_SCRATCH,
 ) -> Reading:
     """The table in a file, or a FileError or TooLargeError. `name` is only for messages."""
-    path, context = Path(path), Context(options, limits, scratch)
+    path, context = Path(path), ReadContext(options, limits, scratch)
     _check_file(path, name or str(path), limits)
     try:
         return Reading(_read(path, context), context.warnings)
@@ -88,7 +88,7 @@ def _check_file(path: Path, name: str, limits: TableLimits) -> None:
         )
 
 
-def _read(path: Path, context: Context, *, may_unpack: bool = True) -> pl.DataFrame:
+def _read(path: Path, context: ReadContext, *, may_unpack: bool = True) -> pl.DataFrame:
     with path.open("rb") as file:
         start = file.read(64)
     if start.startswith(_ZIP) and _is_workbook(path):
@@ -105,7 +105,7 @@ def _read(path: Path, context: Context, *, may_unpack: bool = True) -> pl.DataFr
     return _read_text(path, context)
 
 
-def _read_text(path: Path, context: Context) -> pl.DataFrame:
+def _read_text(path: Path, context: ReadContext) -> pl.DataFrame:
     encoding = find_encoding(path, context)
     with open_text(path, encoding) as text:
         start = text.tell()
@@ -122,7 +122,7 @@ def _is_workbook(path: Path) -> bool:
         return "xl/workbook.xml" in archive.namelist()
 
 
-def _read_gzip(path: Path, context: Context) -> pl.DataFrame:
+def _read_gzip(path: Path, context: ReadContext) -> pl.DataFrame:
     with path.open("rb") as file:
         size = file.seek(0, io.SEEK_END)
         file.seek(max(0, size - 4))
@@ -136,7 +136,7 @@ def _read_gzip(path: Path, context: Context) -> pl.DataFrame:
         return _read_packed(packed, context)
 
 
-def _read_zip(path: Path, context: Context) -> pl.DataFrame:
+def _read_zip(path: Path, context: ReadContext) -> pl.DataFrame:
     with ZipFile(path) as archive:
         parts = [p for p in archive.infolist() if p.file_size and "__MACOSX/" not in p.filename]
         if len(parts) != 1:
@@ -148,7 +148,7 @@ def _read_zip(path: Path, context: Context) -> pl.DataFrame:
             return _read_packed(packed, context)
 
 
-def _read_packed(packed: IO[bytes] | gzip.GzipFile, context: Context) -> pl.DataFrame:
+def _read_packed(packed: IO[bytes] | gzip.GzipFile, context: ReadContext) -> pl.DataFrame:
     """Measures before it writes, so that a file past the limit takes no disk."""
     while packed.read(2**20):
         context.check_unpacked(packed.tell())

@@ -1,4 +1,8 @@
-"""Splits lines of text into cells, and finds the character that separates them."""
+"""Splits lines into cells with the csv module, and finds the character that separates them.
+
+The manual promises to find the separator past titles, comments and notes, and to read one column of
+words as one column. `csv.Sniffer` gives up on the first, and splits the second at its spaces.
+"""
 
 import re
 from collections import Counter

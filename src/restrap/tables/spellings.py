@@ -37,7 +37,7 @@ CellKind = Literal["blank", "missing", "value", "word"]
 
 
 def kind_of(cell: str) -> CellKind:
-    """A rough sorting, enough to tell a header or a note from data."""
+    """Roughly what a cell holds: enough to tell a header or a note from data."""
     if not cell:
         return "blank"
     if cell.lower() in MISSING:

@@ -10,7 +10,7 @@ import fastexcel
 import polars as pl
 
 from restrap.errors import FileError, suggestion
-from restrap.tables.context import Context, shown
+from restrap.tables.context import ReadContext, shown
 from restrap.tables.grids import LINE, read_whole_grid
 from restrap.tables.numerals import unmistakable
 
@@ -21,7 +21,7 @@ _FILLED_CELL = re.compile(rb"""[<:]c\s(?:[^<>]*?\s)??r\s*=\s*["']([A-Za-z]+)(\d+
 _SHARED_TEXT = re.compile(rb"""t=["']s["'][^<>]*>\s*<[\w:]*v>(\d{1,9})<""")
 
 
-def read_workbook(path: Path, context: Context) -> pl.DataFrame:
+def read_workbook(path: Path, context: ReadContext) -> pl.DataFrame:
     context.row_noun, context.stores_numbers = "row", True
     _check_size(path, context)
     try:
@@ -34,7 +34,7 @@ def read_workbook(path: Path, context: Context) -> pl.DataFrame:
     return read_whole_grid(grid.with_columns(pl.int_range(1, pl.len() + 1).alias(LINE)), context)
 
 
-def _choose_sheet(book: fastexcel.ExcelReader, context: Context) -> tuple[str, pl.DataFrame]:
+def _choose_sheet(book: fastexcel.ExcelReader, context: ReadContext) -> tuple[str, pl.DataFrame]:
     """The sheet that was asked for, or else the first visible one that holds a table."""
     names, wanted = book.sheet_names, context.options.sheet
     if wanted is not None:
@@ -69,7 +69,7 @@ def _cells(sheet: fastexcel.ExcelSheet) -> pl.DataFrame:
 
 
 def _with_exact_numbers(
-    book: fastexcel.ExcelReader, name: str, text: pl.DataFrame, context: Context
+    book: fastexcel.ExcelReader, name: str, text: pl.DataFrame, context: ReadContext
 ) -> pl.DataFrame:
     """fastexcel rounds a number that it gives as text, so such cells are written afresh."""
     if text.is_empty():
@@ -89,7 +89,7 @@ def _with_exact_numbers(
     return pl.DataFrame(columns)
 
 
-def _check_size(path: Path, context: Context) -> None:
+def _check_size(path: Path, context: ReadContext) -> None:
     """fastexcel fills each sheet's whole range, and copies shared text into every cell."""
     with ZipFile(path) as archive:
         context.check_unpacked(sum(part.file_size for part in archive.infolist()))

@@ -16,6 +16,7 @@
 --   holds                    hash    a dataset's folder -> how many records and jobs need it
 --   garbage                  zset    folders of storage, by when they may be deleted
 --   counts                   hash    counters for Prometheus
+--   doorbell                 list    Celery's queue of wake-ups
 
 local call = redis.call
 local clock = call('TIME')
@@ -44,14 +45,14 @@ local function discard(folder)
   call('ZADD', key('garbage'), now + 1000, folder)
 end
 
-local function let_go(folder)
+local function release_folder(folder)
   if call('HINCRBY', key('holds'), folder, -1) <= 0 then
     call('HDEL', key('holds'), folder)
     discard(folder)
   end
 end
 
-local function announce(id)
+local function publish_change(id)
   call('HINCRBY', key('job', id), 'revision', 1)
   call('PUBLISH', key('changes'), id)
 end
@@ -65,7 +66,7 @@ local function set_status(id, status)
   call('HSET', key('job', id), 'status', status)
   call('ZADD', key('jobs', owner, 'status', status), serial, id)
   count('jobs:' .. status)
-  announce(id)
+  publish_change(id)
 end
 
 local function end_job(id, status, problem)
@@ -79,12 +80,12 @@ local function end_job(id, status, problem)
   call('UNLINK', key('steps', id), key('work', id))
   if tonumber(field(id, 'planned')) > 0 then discard('jobs/' .. id .. '/work') end
   local table_folder = field(id, 'table')
-  if table_folder then let_go(table_folder) end
+  if table_folder then release_folder(table_folder) end
 end
 
 -- A job drops one level each time that its work so far quadruples, and each level is first come,
 -- first served. So short jobs pass long ones, and yet a worker seldom has to switch tables.
-local function offer(id)
+local function schedule(id)
   if call('LLEN', key('steps', id)) == 0 then return call('ZREM', key('ready'), id) end
   local serial, seconds = unpack(call('HMGET', key('job', id), 'serial', 'seconds'))
   local level = math.floor(math.log(1 + 3 * seconds) / math.log(4))
@@ -107,7 +108,7 @@ local function processes()
 end
 
 -- How many more Celery messages it takes to put every idle process to work.
-local function rings()
+local function wakeups()
   if call('ZCARD', key('ready')) == 0 then return 0 end
   local alive, busy = processes()
   local idle, steps = alive - busy, 0
@@ -148,7 +149,7 @@ function op.discard(a)
   discard(a.folder)
 end
 
-function op.figures()
+function op.statistics()
   local alive, busy = processes()
   return {alive, busy, call('HGETALL', key('counts'))}
 end

@@ -24,7 +24,7 @@ function op.delete_dataset(a)
   call('DEL', key('dataset', a.owner, a.id))
   call('ZREM', key('datasets', a.owner), a.id)
   call('ZREM', key('used'), a.owner .. ':' .. a.id)
-  let_go(folder)
+  release_folder(folder)
   return 1
 end
 

@@ -6,7 +6,7 @@ local function active_jobs(owner)
 end
 
 -- Any files that were written for the job can go at once.
-local function turn_away(a, reason, earlier)
+local function reject(a, reason, earlier)
   call('ZADD', key('garbage'), 'XX', now, 'jobs/' .. a.id)
   return {reason, earlier or '', 0}
 end
@@ -14,10 +14,10 @@ end
 -- The payload is the record's fields, as name, value, name, value.
 function op.submit(a, payload)
   local earlier = a.retry_key and call('HGET', key('retries', a.owner), a.retry_key)
-  if earlier then return turn_away(a, 'repeated', earlier) end
-  if active_jobs(a.owner) >= a.most_active then return turn_away(a, 'full') end
+  if earlier then return reject(a, 'repeated', earlier) end
+  if active_jobs(a.owner) >= a.max_active then return reject(a, 'full') end
   if a.table then
-    if not call('HGET', key('holds'), a.table) then return turn_away(a, 'no_dataset') end
+    if not call('HGET', key('holds'), a.table) then return reject(a, 'no_dataset') end
     call('HINCRBY', key('holds'), a.table, 1)
     call('ZADD', key('used'), 'XX', now, a.owner .. ':' .. a.dataset)
   end
@@ -29,8 +29,8 @@ function op.submit(a, payload)
   call('ZREM', key('garbage'), 'jobs/' .. a.id)
   set_status(a.id, 'queued')
   call('RPUSH', key('steps', a.id), 'plan')
-  offer(a.id)
-  return {'accepted', a.id, rings()}
+  schedule(a.id)
+  return {'accepted', a.id, wakeups()}
 end
 
 function op.cancel(a)
@@ -51,7 +51,7 @@ function op.delete_job(a)
   count('jobs:' .. status, -1)
   if retry_key then call('HDEL', key('retries', a.owner), retry_key) end
   call('ZREM', key('ended'), a.id)
-  announce(a.id)
+  publish_change(a.id)
   call('DEL', key('job', a.id))
   discard('jobs/' .. a.id)
   return 1

@@ -1,9 +1,9 @@
 -- What a worker does to a job. A process (the holder) works on one step at a time, under a lease,
 -- and its commit counts only while the lease stands.
 
-local PRESENCE = 4000
+local SLOT_LIFETIME = 4000
 -- A lease that runs out is seldom its step's fault, so it costs only part of an attempt.
-local EXPIRY_BLAME = 0.25
+local EXPIRY_PENALTY = 0.25
 
 local function all_leases()
   local flat, leases = call('HGETALL', key('leases')), {}
@@ -33,17 +33,17 @@ local function take_lease(holder)
 end
 
 -- Puts the holder's step back, unless it has now used up its attempts. Returns the job's id.
-local function give_back(holder, blame, a)
+local function requeue(holder, penalty, a)
   local lease = take_lease(holder)
   if not lease then return false end
   local step = lease.step == 'plan' and 'plan' .. field(lease.job, 'planned') or lease.step
-  if blame > 0 then count('lost') end
-  local lost = call('HINCRBYFLOAT', key('work', lease.job), 'lost:' .. step, blame)
-  if blame > 0 and tonumber(lost) >= a.attempts then
+  if penalty > 0 then count('lost') end
+  local lost = call('HINCRBYFLOAT', key('work', lease.job), 'lost:' .. step, penalty)
+  if penalty > 0 and tonumber(lost) >= a.attempts then
     fail(lease.job, a.problem)
   else
     call('LPUSH', key('steps', lease.job), lease.step)
-    offer(lease.job)
+    schedule(lease.job)
   end
   return lease.job
 end
@@ -67,7 +67,7 @@ local function next_job(code)
   end
 end
 
-local function begin(id, code)
+local function start_afresh(id, code)
   for holder, lease in pairs(all_leases()) do
     if lease.job == id then call('HDEL', key('leases'), holder) end
   end
@@ -84,16 +84,16 @@ local function begin(id, code)
 end
 
 function op.claim(a)
-  give_back(a.holder, 0, a)
+  requeue(a.holder, 0, a)
   local id = next_job(a.code)
   if not id then return false end
-  if field(id, 'code') ~= a.code then begin(id, a.code) end
+  if field(id, 'code') ~= a.code then start_afresh(id, a.code) end
   local step = call('LPOP', key('steps', id))
-  offer(id)
+  schedule(id)
   local lease = {job = id, step = step, code = a.code, since = now, expires = now + a.lease * 1000}
   call('HSET', key('leases'), a.holder, cjson.encode(lease))
   local planned, finished = unpack(call('HMGET', key('job', id), 'planned', 'finished'))
-  return {id, planned, finished, call('HGET', key('work', id), 'chunk:' .. step) or '', rings()}
+  return {id, planned, finished, call('HGET', key('work', id), 'chunk:' .. step) or '', wakeups()}
 end
 
 -- Wraps a commit so that it happens only under a standing lease. It answers 1 if it did.
@@ -111,8 +111,8 @@ end
 
 local function advance(id, progress)
   call('HSET', key('job', id), 'progress', math.max(progress, tonumber(field(id, 'progress'))))
-  offer(id)
-  announce(id)
+  schedule(id)
+  publish_change(id)
 end
 
 -- The payload is the checked spec, then the parts that the planner made itself, then the chunks.
@@ -144,7 +144,7 @@ op.succeed = commit(function(id, _, payload)
   count('ended:succeeded')
 end)
 
--- The job is named, since the keeper's news of a holder may be a moment old.
+-- The job is named, since what the watchdog knows of a holder may be a moment old.
 function op.fail(a)
   local encoded = call('HGET', key('leases'), a.holder)
   if encoded and cjson.decode(encoded).job == a.id and take_lease(a.holder) then
@@ -152,18 +152,19 @@ function op.fail(a)
   end
 end
 
-function op.give_back(a)
-  return give_back(a.holder, a.blame, a)
+function op.requeue(a)
+  return requeue(a.holder, a.penalty, a)
 end
 
 local function slot(a, number)
   return a.code .. ':' .. a.worker .. ':' .. number
 end
 
-local function be_present(a)
-  if tonumber(call('ZSCORE', key('slots'), slot(a, 1)) or 0) > now + PRESENCE * 0.7 then return end
+local function register_slots(a)
+  local expires = tonumber(call('ZSCORE', key('slots'), slot(a, 1)) or 0)
+  if expires > now + SLOT_LIFETIME * 0.7 then return end
   call('ZREMRANGEBYSCORE', key('slots'), '-inf', now)
-  for number = 1, a.slots do call('ZADD', key('slots'), now + PRESENCE, slot(a, number)) end
+  for number = 1, a.slots do call('ZADD', key('slots'), now + SLOT_LIFETIME, slot(a, number)) end
 end
 
 function op.leave(a)
@@ -173,10 +174,10 @@ end
 -- Renews the leases of one worker's living processes, and takes back those of anyone's dead ones.
 -- Returns {holder, job, whether the job still wants it} for each one renewed, the jobs that lost
 -- a step, the messages to send, and whether there is a step that this worker could claim.
-function op.tick(a)
+function op.heartbeat(a)
   local living, held, lost = {}, {}, {}
   for _, holder in ipairs(a.holders) do living[holder] = true end
-  be_present(a)
+  register_slots(a)
   fail_overdue()
   for holder, lease in pairs(all_leases()) do
     if living[holder] then
@@ -186,10 +187,10 @@ function op.tick(a)
       end
       held[#held + 1] = {holder, lease.job, is_active(lease.job) and 1 or 0}
     elseif string.match(holder, '^[^:]+') == a.worker then
-      lost[#lost + 1] = give_back(holder, 1, a) or nil
+      lost[#lost + 1] = requeue(holder, 1, a) or nil
     elseif lease.expires < now then
-      lost[#lost + 1] = give_back(holder, EXPIRY_BLAME, a) or nil
+      lost[#lost + 1] = requeue(holder, EXPIRY_PENALTY, a) or nil
     end
   end
-  return {held, lost, rings(), next_job(a.code) and 1 or 0}
+  return {held, lost, wakeups(), next_job(a.code) and 1 or 0}
 end

@@ -17,12 +17,12 @@ from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
 from restrap.jobs.backend import Backend
+from restrap.jobs.database import key
 from restrap.jobs.errors import NotFoundError
-from restrap.jobs.ledger import key
 from restrap.jobs.records import JobRecord
 
 
-class View:
+class JobSnapshot:
     """A job as it stood at one moment."""
 
     def __init__(self, record: JobRecord, outdated: asyncio.Event) -> None:
@@ -38,41 +38,43 @@ class View:
         return asyncio.create_task(to_thread.run_sync(self.record.job_json))
 
 
-class Watch:
+class JobWatcher:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self._views: dict[str, tuple[asyncio.Task[View | None], asyncio.Event]] = {}
+        self._snapshots: dict[str, tuple[asyncio.Task[JobSnapshot | None], asyncio.Event]] = {}
         self._closed = False
 
-    async def get(self, owner: str, id: str) -> View:
-        if id not in self._views:
+    async def get(self, owner: str, id: str) -> JobSnapshot:
+        if id not in self._snapshots:
             outdated = asyncio.Event()
-            self._views[id] = asyncio.create_task(self._read(id, outdated)), outdated
-        view = await asyncio.shield(self._views[id][0])
-        if view is None or view.record.owner != owner:
+            self._snapshots[id] = asyncio.create_task(self._read(id, outdated)), outdated
+        snapshot = await asyncio.shield(self._snapshots[id][0])
+        if snapshot is None or snapshot.record.owner != owner:
             raise NotFoundError.of("job", id)
-        return view
+        return snapshot
 
-    async def until(self, view: View, enough: Callable[[View], bool], seconds: float) -> View:
+    async def until(
+        self, snapshot: JobSnapshot, enough: Callable[[JobSnapshot], bool], seconds: float
+    ) -> JobSnapshot:
         """The job once it has ended or `enough` holds, or as it stands when the time is up."""
-        if seconds and not view.record.ended and not enough(view):
+        if seconds and not snapshot.record.ended and not enough(snapshot):
             with suppress(TimeoutError, RedisError):
                 async with asyncio.timeout(seconds):
-                    while not (view.record.ended or enough(view) or self._closed):
-                        view = await self._after(view)
-        return view
+                    while not (snapshot.record.ended or enough(snapshot) or self._closed):
+                        snapshot = await self._after(snapshot)
+        return snapshot
 
-    async def changes(self, view: View) -> AsyncIterator[View]:
-        """This view, and one for each change until the job ends or can no longer be read."""
-        yield view
+    async def changes(self, snapshot: JobSnapshot) -> AsyncIterator[JobSnapshot]:
+        """This snapshot, and one for each change until the job ends or can no longer be read."""
+        yield snapshot
         with suppress(NotFoundError, RedisError):
-            while not view.record.ended and not self._closed:
-                before, view = view, await self._after(view)
-                if view.etag != before.etag:
-                    yield view
+            while not snapshot.record.ended and not self._closed:
+                before, snapshot = snapshot, await self._after(snapshot)
+                if snapshot.etag != before.etag:
+                    yield snapshot
 
     def forget(self, id: str) -> None:
-        if known := self._views.pop(id, None):
+        if known := self._snapshots.pop(id, None):
             known[1].set()
 
     def close(self) -> None:
@@ -98,13 +100,13 @@ class Watch:
                         self.forget(message["data"].decode())
 
     def _forget_all(self) -> None:
-        for id in list(self._views):
+        for id in list(self._snapshots):
             self.forget(id)
 
-    async def _after(self, view: View) -> View:
-        await view.outdated.wait()
-        return await self.get(view.record.owner, view.record.id)
+    async def _after(self, snapshot: JobSnapshot) -> JobSnapshot:
+        await snapshot.outdated.wait()
+        return await self.get(snapshot.record.owner, snapshot.record.id)
 
-    async def _read(self, id: str, outdated: asyncio.Event) -> View | None:
+    async def _read(self, id: str, outdated: asyncio.Event) -> JobSnapshot | None:
         record = await to_thread.run_sync(self._backend.jobs.find, id)
-        return View(record, outdated) if record else None
+        return JobSnapshot(record, outdated) if record else None

@@ -1,7 +1,7 @@
 """The Celery message that wakes an idle worker process.
 
-It says only that there is work. The work itself is in the ledger, so a message that is lost costs
-half a second, until a keeper rings again, and one too many costs nothing.
+It says only that there is work. The work itself is in Redis, so a lost message only delays it until
+the next heartbeat sends another, and a spare one does nothing.
 """
 
 import logging
@@ -12,7 +12,7 @@ from celery import Celery
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
-from restrap.jobs.ledger import key
+from restrap.jobs.database import key
 
 TASK = "restrap.work"
 # Left to itself, Celery does not check the certificate.
@@ -21,7 +21,7 @@ _VERIFIED = {"ssl_cert_reqs": ssl.CERT_REQUIRED}
 log = logging.getLogger(__name__)
 
 
-class Doorbell:
+class Notifier:
     def __init__(self, redis_url: str) -> None:
         self.celery = Celery("restrap", set_as_current=False)
         broker = _broker_url(redis_url)
@@ -45,12 +45,12 @@ class Doorbell:
             worker_proc_alive_timeout=60,
         )
 
-    def ring(self, times: int) -> None:
+    def notify(self, times: int) -> None:
         try:
             for _ in range(times):
                 self.celery.send_task(TASK, ignore_result=True)
         except (OperationalError, RedisError, OSError):
-            log.warning("Could not wake a worker. The next tick will.")
+            log.warning("Could not wake a worker. The next heartbeat will.")
 
 
 def _broker_url(redis_url: str) -> str:

@@ -30,7 +30,9 @@ def key(*names: str) -> str:
     return ":".join(("restrap", *names))
 
 
-class Ledger:
+class Database:
+    """The Redis that holds every record. `lua/common.lua` lists its keys."""
+
     def __init__(self, url: str) -> None:
         # A command that is sent again might be applied twice, so none is.
         self.redis: Any = Redis.from_url(
@@ -79,6 +81,7 @@ def flat(**fields: bytes | str | float | None) -> list[bytes | str | float]:
 
 
 def paired(items: Sequence[bytes]) -> Fields:
+    """A hash's fields, from Redis's list of name, value, name, value."""
     return dict(zip(items[::2], items[1::2], strict=True))
 
 

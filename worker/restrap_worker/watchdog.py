@@ -13,32 +13,32 @@ from celery.worker import state
 from redis import RedisError
 
 from restrap.jobs.errors import OutOfMemoryError
-from restrap.jobs.leases import Held, Tick, Worker
+from restrap.jobs.leases import Heartbeat, Lease, Worker
 from restrap.jobs.readiness import say_up
 
-_TICK_SECONDS = 0.25
+_HEARTBEAT_SECONDS = 0.25
 _STUCK_SECONDS = 3
 _IDLE_SECONDS, _IDLE_BYTES = 60, 2**29
 
 log = logging.getLogger(__name__)
 
 
-class Keeper(bootsteps.StartStopStep):  # type: ignore[misc]
+class Watchdog(bootsteps.StartStopStep):  # type: ignore[misc]
     """Renews leases, and kills a child whose job has ended or has taken too much memory."""
 
     requires = ("celery.worker.components:Pool",)
 
-    def __init__(self, controller: Any, leases: Worker, **options: Any) -> None:
+    def __init__(self, controller: Any, restrap_worker: Worker, **options: Any) -> None:
         super().__init__(controller, **options)
         self._controller = controller
-        self._worker = leases
+        self._worker = restrap_worker
         self._told_to_stop = False
         self._last_unstuck = self._idle_since = time.monotonic()
 
     def register_with_event_loop(self, controller: Any, hub: Any) -> None:
         for each in (signal.SIGTERM, signal.SIGINT):
             signal.signal(each, self._on_signal)
-        hub.call_repeatedly(_TICK_SECONDS, self._tick)
+        hub.call_repeatedly(_HEARTBEAT_SECONDS, self._heartbeat)
         log.info("Worker ready", extra={"processes": self._worker.slots})
         say_up()
 
@@ -49,38 +49,38 @@ class Keeper(bootsteps.StartStopStep):  # type: ignore[misc]
     def _on_signal(self, *_: object) -> None:
         self._told_to_stop = True
 
-    def _tick(self) -> None:
+    def _heartbeat(self) -> None:
         if self._told_to_stop:
             self._exit(0)
         self._controller.pool.maintain_pool()
         try:
-            tick = self._worker.tick(self._children())
-            for held in tick.held:
-                self._police(held)
-            self._give_memory_back(tick)
+            heartbeat = self._worker.heartbeat(self._children())
+            for lease in heartbeat.leases:
+                self._enforce_limits(lease)
+            self._replace_large_idle_children(heartbeat)
         except RedisError as error:
             # Celery does not recover its pool after a reconnection, so start afresh.
             log.warning("Lost Redis, so the worker will restart: %s", error)
             self._exit(1)
-        for job in tick.lost:
+        for job in heartbeat.lost:
             log.warning("A process died in the middle of a step", extra={"job": job})
-        self._free_leaked_slots(tick)
+        self._free_leaked_slots(heartbeat)
 
-    def _police(self, held: Held) -> None:
+    def _enforce_limits(self, lease: Lease) -> None:
         limit = self._worker.backend.settings.max_memory_bytes
-        if not held.wanted:
-            log.info("Stopped the work on a job that has ended", extra={"job": held.job})
-        elif _memory(held.pid) > limit:
-            log.warning("Job failed", extra={"job": held.job, "code": OutOfMemoryError.code})
-            self._worker.holder(held.pid).fail(held.job, OutOfMemoryError.past(limit))
+        if not lease.job_is_active:
+            log.info("Stopped the work on a job that has ended", extra={"job": lease.job})
+        elif _memory(lease.pid) > limit:
+            log.warning("Job failed", extra={"job": lease.job, "code": OutOfMemoryError.code})
+            self._worker.process(lease.pid).fail(lease.job, OutOfMemoryError.past(limit))
         else:
             return
-        self._replace(held.pid)
+        self._replace(lease.pid)
 
-    def _give_memory_back(self, tick: Tick) -> None:
-        """A child keeps its last tables. Once there is no work, a large one is not worth that."""
+    def _replace_large_idle_children(self, heartbeat: Heartbeat) -> None:
+        """A child caches its last tables, so this frees that memory once work has stopped."""
         now = time.monotonic()
-        if tick.held or tick.work_waits:
+        if heartbeat.leases or heartbeat.work_waits:
             self._idle_since = now
         elif now - self._idle_since > _IDLE_SECONDS:
             self._idle_since = now
@@ -90,12 +90,12 @@ class Keeper(bootsteps.StartStopStep):  # type: ignore[misc]
 
     def _replace(self, pid: int) -> None:
         _kill(pid)
-        self._worker.holder(pid).give_back()  # In case it had just taken another step.
+        self._worker.process(pid).requeue()  # In case it had just taken another step.
 
-    def _free_leaked_slots(self, tick: Tick) -> None:
+    def _free_leaked_slots(self, heartbeat: Heartbeat) -> None:
         """A last resort: after a lost connection, Celery can count an idle child as busy."""
         now = time.monotonic()
-        if not tick.work_waits or len(tick.held) >= self._worker.slots:
+        if not heartbeat.work_waits or len(heartbeat.leases) >= self._worker.slots:
             self._last_unstuck = now
         elif now - self._last_unstuck > _STUCK_SECONDS:
             self._last_unstuck = now
@@ -112,7 +112,7 @@ class Keeper(bootsteps.StartStopStep):  # type: ignore[misc]
             _kill(pid)
         with suppress(RedisError):
             for pid in children:
-                self._worker.holder(pid).give_back()
+                self._worker.process(pid).requeue()
             self._worker.leave()
         os._exit(code)
 
