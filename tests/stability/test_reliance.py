@@ -8,8 +8,8 @@ from restrap.core.aggregates.catalog import metric_named
 from restrap.core.aggregates.metrics import brier, mse
 from restrap.core.models.preparation import Preparation
 from restrap.core.models.problem import Features, as_loss, score_rows
-from restrap.core.stability.panels import Sample, fit_panel
-from restrap.core.stability.reliance import Probe, Reliance
+from restrap.core.stability.joint_fits import TrainingSample, fit_jointly
+from restrap.core.stability.reliance import HeldOutShuffle, Reliance
 from restrap.kinds.stability.spec import StabilitySpec
 
 
@@ -24,9 +24,9 @@ def fitted_and_probe(model, classes):
     problem = problem_of(table.fill_nan(None), table.columns, target)
     models = StabilitySpec(target="y", models=[model]).models
     candidates = candidates_of(models, classify=classes > 0, metrics=[brier if classes else mse])
-    panel = fit_panel(Sample(problem, np.arange(120)), candidates, Preparation(), 0)
+    panel = fit_jointly(TrainingSample(problem, np.arange(120)), candidates, Preparation(), 0)
     held_out = problem.take(np.arange(120, 200))
-    return panel.members[0], Probe(held_out, rng.permutation(80), np.arange(80) // 2)
+    return panel.members[0], HeldOutShuffle(held_out, rng.permutation(80), np.arange(80) // 2)
 
 
 def predictions_after_shuffling(fitted, probe):

@@ -6,7 +6,7 @@ import pytest
 from sklearn.linear_model import LinearRegression, LogisticRegression, lasso_path
 
 import restrap
-from restrap.core.stability import panels
+from restrap.core.stability import joint_fits
 from restrap.kinds import catalog
 from restrap.local import compute
 from restrap.tables.outline import Outline
@@ -273,7 +273,7 @@ def test_a_wide_result_keeps_its_long_outputs_in_tables():
 
 def test_a_path_scores_alike_in_batches(monkeypatch):
     whole = restrap.run(spec(LASSO), table()).screened
-    monkeypatch.setattr(panels, "_BATCH_CELLS", 7 * 60)
+    monkeypatch.setattr(joint_fits, "_BATCH_CELLS", 7 * 60)
     batched = restrap.run(spec(LASSO), table()).screened
     np.testing.assert_allclose([each.scores for each in batched], [each.scores for each in whole])
 

@@ -5,7 +5,7 @@ import pytest
 import restrap
 from restrap.errors import InputError, LimitError
 from restrap.kinds import catalog
-from restrap.kinds.stability.variants import named_preparations
+from restrap.kinds.stability.fields import named_preparations
 from restrap.tables.outline import Outline
 
 ROWS = np.arange(40)

@@ -10,7 +10,7 @@ from scipy.special import chdtrc, ndtr, ndtri, stdtr
 
 from restrap.core.arrays import Floats
 from restrap.core.stability import spread
-from restrap.core.stability.reliance import Probe
+from restrap.core.stability.reliance import HeldOutShuffle
 
 _ROWS_PER_EFFECT = 3
 # A variance this much smaller than the target's is rounding error.
@@ -18,7 +18,7 @@ _ROUNDING = 1e-16
 _COLLINEAR = 1e-10
 
 
-def joint_evidence(effects: Floats, truth: Floats, probe: Probe) -> Floats:
+def joint_evidence(effects: Floats, truth: Floats, shuffle: HeldOutShuffle) -> Floats:
     """Each effect's slope in a regression on them all, as a normal score.
 
     `effects` is (features, classes, rows), and `truth` is (classes, rows). If the rows are too
@@ -36,16 +36,16 @@ def joint_evidence(effects: Floats, truth: Floats, probe: Probe) -> Floats:
         weights = (axes[:, real] / variances[real]) @ axes[:, real].T @ columns
         leverage = np.einsum("ij,ij->j", weights, columns)
         residuals = target - weights @ target @ columns
-        scores = _scores(weights, target, residuals, leverage, int(real.sum()), probe)
+        scores = _scores(weights, target, residuals, leverage, int(real.sum()), shuffle)
         found[tested] = scores[:-1]
     return found
 
 
-def lone_evidence(effects: Floats, truth: Floats, probe: Probe) -> Floats:
+def lone_evidence(effects: Floats, truth: Floats, shuffle: HeldOutShuffle) -> Floats:
     """The same from a regression on each effect alone, which correlated features do not share."""
     columns, target = _unit(_flat(effects)), _flat(truth)
     residuals = target - (columns @ target)[:, None] * columns
-    return _scores(columns, target, residuals, columns**2, 1, probe)
+    return _scores(columns, target, residuals, columns**2, 1, shuffle)
 
 
 def p_values(evidence: Floats, parameters: Floats) -> Floats:
@@ -63,23 +63,28 @@ def p_values(evidence: Floats, parameters: Floats) -> Floats:
 
 
 def _scores(
-    weights: Floats, target: Floats, residuals: Floats, leverage: Floats, rank: int, probe: Probe
+    weights: Floats,
+    target: Floats,
+    residuals: Floats,
+    leverage: Floats,
+    rank: int,
+    shuffle: HeldOutShuffle,
 ) -> Floats:
     """The slopes `weights @ target`, each over the larger of two standard errors.
 
     The classical one is too small where two outliers meet, and the sandwich (HC3, summed within
     clusters) where a rare level meets only the usual outcome.
     """
-    rows, starts = probe.by_unit
-    lines = target.size // rows.size
-    degrees = min(target.size - lines - rank, starts.size - 1)
+    rows, starts = shuffle.by_unit
+    outputs = target.size // rows.size
+    degrees = min(target.size - outputs - rank, starts.size - 1)
     if degrees < 1:
         return np.zeros(len(weights))
-    noise = np.vecdot(residuals, residuals) / (target.size - lines - rank)
+    noise = np.vecdot(residuals, residuals) / (target.size - outputs - rank)
     classical = np.vecdot(weights, weights) * np.maximum(noise, _ROUNDING * target.var())
     influence = weights * (residuals / np.maximum(1 - leverage - 1 / rows.size, 1e-6))
     if starts.size < target.size:
-        by_row = influence.reshape(len(weights), lines, rows.size).sum(axis=1)
+        by_row = influence.reshape(len(weights), outputs, rows.size).sum(axis=1)
         influence = np.add.reduceat(by_row[:, rows], starts, axis=1)
     errors = np.sqrt(np.maximum(classical, np.vecdot(influence, influence)))
     t = weights @ target / np.where(errors > 0, errors, np.inf)
@@ -93,6 +98,6 @@ def _flat(values: Floats) -> Floats:
     return shifted.reshape(*values.shape[:-2], values.shape[-2] * values.shape[-1])
 
 
-def _unit(lines: Floats) -> Floats:
-    sizes = np.linalg.norm(lines, axis=1, keepdims=True)
-    return lines / np.where(sizes > 0, sizes, 1)
+def _unit(vectors: Floats) -> Floats:
+    sizes = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return vectors / np.where(sizes > 0, sizes, 1)

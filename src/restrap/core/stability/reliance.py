@@ -12,7 +12,7 @@ from restrap.core.arrays import Floats, Ints
 from restrap.core.models.fitting import Fitted
 from restrap.core.models.linear import softmax
 from restrap.core.models.problem import Features, LearningProblem, Prediction, score_rows
-from restrap.core.stability.panels import owners
+from restrap.core.stability.joint_fits import owners
 
 _BATCH_CELLS = 1_000_000
 # A change in the loss this much smaller than the loss is rounding error.
@@ -21,7 +21,7 @@ _EFFECT_SHUFFLES = 4
 
 
 @dataclass(frozen=True)
-class Probe:
+class HeldOutShuffle:
     """Held-out rows, and the shuffle that is applied to one feature at a time."""
 
     problem: LearningProblem
@@ -37,9 +37,11 @@ class Probe:
 
 
 class Reliance:
-    def __init__(self, fitted: Fitted, probe: Probe) -> None:
-        self._fitted, self._probe, self._problem = fitted, probe, probe.problem
-        self._columns = fitted.design.apply(probe.problem.features)
+    """Model reliance: what becomes of one model's predictions when each feature is shuffled."""
+
+    def __init__(self, fitted: Fitted, shuffle: HeldOutShuffle) -> None:
+        self._fitted, self._shuffle, self._problem = fitted, shuffle, shuffle.problem
+        self._columns = fitted.design.apply(shuffle.problem.features)
         self._intact = fitted.predict_columns(self._columns)
         self._additive = hasattr(fitted.estimator, "coef_") and fitted.design.recipe.degree == 1
 
@@ -51,9 +53,9 @@ class Reliance:
         """What each used feature adds to the prediction, as (features, classes, rows).
 
         In a linear model that is its own terms. In any other, it is what shuffling takes away.
-        Numbers and two classes have one line.
+        For numbers and for two classes, the second axis has length 1.
         """
-        classes, order = self._problem.classes, self._probe.order
+        classes, order = self._problem.classes, self._shuffle.order
         found = np.zeros((self.used.size, max(classes, 1), order.size))
         if self.used.size and self._additive:
             terms = self._terms(self.used)
@@ -62,9 +64,9 @@ class Reliance:
         else:
             for _ in range(_EFFECT_SHUFFLES):
                 for batch in self._batches():
-                    change = _lines(self._intact) - _lines(self._predicted(batch, order))
+                    change = _outputs(self._intact) - _outputs(self._predicted(batch, order))
                     found[np.searchsorted(self.used, batch)] += change / _EFFECT_SHUFFLES
-                order = order[self._probe.order]
+                order = order[self._shuffle.order]
         if classes > 2:
             return np.asarray(found - found.mean(axis=1, keepdims=True))
         return found[:, -1:]
@@ -92,7 +94,7 @@ class Reliance:
         It is about standard normal for a feature that the model uses to no purpose.
         """
         found, intact = np.zeros(self._problem.features.levels.size), self._losses(self._intact)
-        rows, starts = self._probe.by_unit
+        rows, starts = self._shuffle.by_unit
         for features, made in self._shuffled():
             rises = self._losses(made) - intact
             if starts.size < rows.size:
@@ -109,7 +111,7 @@ class Reliance:
 
     def _shuffled(self) -> Iterator[tuple[Ints, Prediction]]:
         """Batches of the features in use, with the predictions after shuffling each."""
-        order = self._probe.order
+        order = self._shuffle.order
         for batch in self._batches():
             yield batch, self._shifted(batch) if self._additive else self._predicted(batch, order)
 
@@ -139,7 +141,7 @@ class Reliance:
     def _shifted(self, batch: Ints) -> Prediction:
         """In a linear model, a feature moves only its own terms."""
         estimator, terms = self._fitted.estimator, self._terms(batch)
-        shifts = terms.take(self._probe.order, axis=-1) - terms
+        shifts = terms.take(self._shuffle.order, axis=-1) - terms
         if self._intact.probabilities is None:
             return Prediction(self._intact.values + shifts[:, 0])
         logits = np.log(np.maximum(self._intact.probabilities, 1e-300))[:, None].repeat(
@@ -150,5 +152,5 @@ class Reliance:
         return Prediction(probabilities.argmax(axis=1), probabilities)
 
 
-def _lines(made: Prediction) -> Floats:
+def _outputs(made: Prediction) -> Floats:
     return made.values[..., None, :] if made.probabilities is None else made.probabilities

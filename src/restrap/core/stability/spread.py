@@ -1,9 +1,10 @@
-"""How a target varies over a grid of perturbed fits.
+"""How an estimand varies over a grid of perturbed fits.
 
-A grid has the axes (draw, variant, model, seed, target). A failed fit is NaN.
+A grid has the axes (draw, variant, model, seed, estimand). A failed fit is NaN.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,17 @@ DRAW, VARIANT, MODEL, SEED = FIT_AXES = (0, 1, 2, 3)
 SOURCES = ("split", "data", "preparation", "model", "seed", "interaction")
 
 Axes = int | tuple[int, ...]
+
+
+class Band(NamedTuple):
+    """Means, and the ends of their perturbation intervals."""
+
+    mean: Floats
+    low: Floats
+    high: Floats
+
+    def at(self, *index: int) -> tuple[float, float, float]:
+        return self.mean.item(index), self.low.item(index), self.high.item(index)
 
 
 def mean(values: Array, axis: Axes, *, keepdims: bool = False) -> Floats:
@@ -41,7 +53,7 @@ def percentiles(values: Floats, levels: Sequence[float]) -> Floats:
 
 
 def variances(grids: Sequence[Floats]) -> Floats:
-    """Each target's variance by source, a row for each of `SOURCES`, given a grid per half.
+    """Each estimand's variance by source, a row for each of `SOURCES`, given a grid per half.
 
     The halves count equally. The rows add up to the variance over all fits.
     """
@@ -64,9 +76,9 @@ def _within(grid: Floats) -> Floats:
     effects = [mean(mean(centred, axes) ** 2, 0) for axes in others]
     effects.append(np.maximum(mean(centred**2, crossed) - sum(effects), 0))
     noise = mean((grid - cells[:, :, :, None]) ** 2, FIT_AXES) if seeds > 1 else 0 * effects[0]
-    freedom = np.array(grid.shape[:SEED]) - 1
-    count = np.prod(freedom + 1)
-    parts = np.append(freedom, count - 1 - freedom.sum()) / (count * max(seeds - 1, 1))
+    degrees = np.array(grid.shape[:SEED]) - 1
+    count = np.prod(degrees + 1)
+    parts = np.append(degrees, count - 1 - degrees.sum()) / (count * max(seeds - 1, 1))
     returned = np.minimum(effects, np.multiply.outer(parts, noise))
     data, preparation, model, interaction = effects - returned
     return np.array([data, preparation, model, noise + returned.sum(axis=0), interaction])

@@ -1,51 +1,65 @@
-"""PCS stability analysis (Yu and Kumbier, 2020), in two rounds: screen, then perturb."""
+"""PCS stability analysis (Yu and Kumbier, 2020), in two rounds: screen, then perturb.
 
-from collections.abc import Sequence
-from functools import cached_property
+`setup` splits the table in halves. The first round fits every candidate to each half, and
+`screening` keeps the best. The second fits those to perturbed halves (`fitting`), and reads from
+each fit what is tracked (`tracking`). `estimates` summarises these values. With a `null`, both
+rounds also run on null tables, for `pcs_test`.
+"""
 
-from restrap.analysis.chunks import Analysis, Outcome
-from restrap.kinds.stability.audit import Audit
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
+from itertools import chain, product, starmap
+
+from restrap.analysis.chunks import Analysis, Outcome, packed
+from restrap.core.models.problem import Shape
+from restrap.kinds.stability.audit import Audit, notices
+from restrap.kinds.stability.candidates import fit_seconds, half_shape, needs_shuffles, shares_path
 from restrap.kinds.stability.estimates import Estimates
-from restrap.kinds.stability.notices import notices
-from restrap.kinds.stability.null_test import NullComparison
-from restrap.kinds.stability.planning import Planner
-from restrap.kinds.stability.runner import Runner
+from restrap.kinds.stability.fitting import (
+    ConfirmationFit,
+    FitOutcome,
+    Fitter,
+    PcsTestFit,
+    PerturbedFit,
+    PlannedFit,
+    RivalFit,
+    ScreeningFit,
+    outcomes_of,
+)
+from restrap.kinds.stability.pcs_test import PcsTest
 from restrap.kinds.stability.screening import Screening
+from restrap.kinds.stability.setup import REAL, StabilitySetup
 from restrap.kinds.stability.spec import StabilityResult, StabilitySpec
-from restrap.kinds.stability.study import Study
-from restrap.kinds.stability.summary import Summary
 from restrap.kinds.stability.tracking import TRACKERS, Tracker
-from restrap.kinds.stability.trials import Reading, Trial
 
 
-class StabilityAnalysis(Analysis[StabilitySpec, list[Trial], list[Reading]]):
-    def plan(self, parts: Sequence[list[Reading]]) -> list[list[Trial]]:
+class StabilityAnalysis(Analysis[StabilitySpec, list[PlannedFit], list[FitOutcome]]):
+    def plan(self, parts: Sequence[list[FitOutcome]]) -> list[list[PlannedFit]]:
         if not parts:
-            return self._planner.chunks(self._planner.screening())
-        if parts[-1][0].trial.stage != "screening":
+            return self._chunks(self._screening_fits())
+        if not outcomes_of(ScreeningFit, parts[-1]):
             return []
-        screening = Screening(self._study, (reading for part in parts for reading in part))
+        screening = Screening(self._setup, chain.from_iterable(parts))
         screening.require_scores()
-        return self._planner.chunks(self._planner.perturbing(screening))
+        return self._chunks(self._later_fits(screening))
 
-    def run(self, chunk: list[Trial]) -> list[Reading]:
-        return [self._runner.run(trial) for trial in chunk]
+    def run(self, chunk: list[PlannedFit]) -> list[FitOutcome]:
+        return [self._fitter.run(fit) for fit in chunk]
 
-    def merge(self, parts: Sequence[list[Reading]]) -> Outcome:
-        study, tracker = self._study, self._tracker
-        readings = [reading for part in parts for reading in part]
-        screening = Screening(study, readings)
-        tested = any(reading.trial.stage == "test" for reading in readings)
-        test = NullComparison(study, readings) if tested else None
-        estimates = Estimates(study, tracker, Summary(study, tracker, screening, readings), test)
-        audit = Audit(study, tracker, readings, self.original_rows)
+    def merge(self, parts: Sequence[list[FitOutcome]]) -> Outcome:
+        setup, tracker, outcomes = self._setup, self._tracker, list(chain.from_iterable(parts))
+        screening, tested = Screening(setup, outcomes), outcomes_of(PcsTestFit, outcomes)
+        test = PcsTest(setup, tested) if tested else None
+        estimates = Estimates(setup, tracker, screening, outcomes, test)
+        audit = Audit(setup, tracker, outcomes, self.original_rows)
         perturbations = audit.perturbations()
         result = StabilityResult(
-            rows_used=study.layout.units.size,
-            rows_dropped=self.table.height - study.layout.units.size,
+            rows_used=setup.rows.units.size,
+            rows_dropped=self.table.height - setup.rows.units.size,
             warnings=[],
             track=self.spec.track,
-            metric=study.metric.key,
+            metric=setup.metric.key,
             estimates=estimates.records(),
             sources=estimates.sources(),
             test=test.record(about_features=tracker.about_features) if test else None,
@@ -57,28 +71,85 @@ class StabilityAnalysis(Analysis[StabilitySpec, list[Trial], list[Reading]]):
             failed_fits=sum(each.failed_fits for each in perturbations),
             problems=audit.problems(),
         )
-        result = result.model_copy(update={"warnings": notices(study, result)})
+        result = result.model_copy(update={"warnings": notices(setup, result)})
         return Outcome(result, {**audit.tables(), "breakdown": estimates.breakdown})
 
     def expected_chunks(self) -> int:
         return self._expected_chunks
 
-    @cached_property
-    def _expected_chunks(self) -> int:
-        return self._planner.expected_chunks()
+    def _screening_fits(self) -> Iterator[PlannedFit]:
+        tables, variants = range(1 + self.spec.null_repeats), range(len(self._setup.variants))
+        joint = self._fitted_jointly(range(len(self._setup.candidates)))
+        return starmap(ScreeningFit, product(tables, range(2), variants, joint))
+
+    def _later_fits(self, screening: Screening) -> Iterator[PlannedFit]:
+        real = [screening.kept(REAL, half) for half in range(2)]
+        for half, kept in enumerate(real):
+            if kept and self._tracker.about_features:
+                yield ConfirmationFit(REAL, half, variant=0, models=(kept[0],))
+            yield from self._draws(PerturbedFit, REAL, half, kept)
+        if self.spec.null is None or not all(real):
+            return
+        for table, half in product(range(1 + self.spec.null_repeats), range(2)):
+            own = screening.kept(table, half)
+            yield from self._draws(PcsTestFit, table, half, own)
+            if self._tracker.about_features and set(own) != set(real[half]):
+                yield from self._draws(RivalFit, table, half, real[half])
+
+    def _draws(
+        self, kind: type[PlannedFit], table: int, half: int, kept: list[int]
+    ) -> Iterator[PlannedFit]:
+        """The kept candidates, best first, under every perturbation, seed and variant."""
+        setup, resamples, seeds = self._setup, self.spec.resamples, self.spec.seeds
+        if issubclass(kind, PcsTestFit) and self.spec.null:
+            resamples, seeds = self.spec.null.resamples, 1
+        draws = product(range(len(setup.perturbations)), range(resamples), range(seeds))
+        cells = product(draws, range(len(setup.variants)), self._fitted_jointly(sorted(kept)))
+        for (perturbation, resample, seed), variant, models in cells:
+            yield kind(table, half, variant, models, perturbation, resample, seed, best=kept[0])
+
+    def _fitted_jointly(self, places: Iterable[int]) -> list[tuple[int, ...]]:
+        """Lassos that share a path go together, and every other candidate alone."""
+        joint: dict[object, list[int]] = {}
+        for place in places:
+            joint.setdefault(shares_path(self._setup.candidates[place]) or place, []).append(place)
+        return [tuple(each) for each in joint.values()]
+
+    def _chunks(self, fits: Iterable[PlannedFit]) -> list[list[PlannedFit]]:
+        seconds: Callable[..., float] = cache(self._seconds)
+        chunks = packed((fit, seconds(type(fit), fit.models)) for fit in fits)
+        return [chunk for chunk in chunks if chunk]
+
+    def _seconds(self, kind: type, models: tuple[int, ...]) -> float:
+        together, shape = [self._setup.candidates[place] for place in models], self._half_shape
+        if kind is ScreeningFit:
+            # A whole path runs down to small penalties, where it has most of its knots.
+            return fit_seconds(together, shape, shuffles=False) * (1 + len(together) / 10)
+        tracked = needs_shuffles(self.spec, together[0], shape.features)
+        return fit_seconds(together, shape, shuffles=tracked or kind is not PerturbedFit)
 
     @cached_property
-    def _study(self) -> Study:
-        return Study(self.spec, self.table)
+    def _expected_chunks(self) -> int:
+        """Screening's, and those of the second round if it kept the first candidates."""
+        kept = list(range(len(self._setup.candidates)))[: self.spec.keep]
+        later = len(self._chunks(self._draws(PerturbedFit, REAL, 0, kept)))
+        if self.spec.null:
+            tables = 1 + self.spec.null_repeats
+            later += tables * len(self._chunks(self._draws(PcsTestFit, REAL, 0, kept)))
+        return len(self._chunks(self._screening_fits())) + 2 * later
+
+    @cached_property
+    def _half_shape(self) -> Shape:
+        return half_shape(self.spec, replace(self._setup.outline, rows=self._setup.rows.units.size))
+
+    @cached_property
+    def _setup(self) -> StabilitySetup:
+        return StabilitySetup(self.spec, self.table)
 
     @cached_property
     def _tracker(self) -> Tracker:
-        return TRACKERS[self.spec.track](self._study, self.original_rows)
+        return TRACKERS[self.spec.track](self._setup, self.original_rows)
 
     @cached_property
-    def _planner(self) -> Planner:
-        return Planner(self._study)
-
-    @cached_property
-    def _runner(self) -> Runner:
-        return Runner(self._study, self._tracker)
+    def _fitter(self) -> Fitter:
+        return Fitter(self._setup, self._tracker)

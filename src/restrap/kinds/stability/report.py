@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 from functools import partial
 
-from restrap.kinds.stability.records import ScreenedModel, StabilityEstimate
-from restrap.kinds.stability.spec import StabilityResult
+from restrap.kinds.stability.spec import ScreenedModel, StabilityEstimate, StabilityResult
 from restrap.reports import by_name, plots, scores, vega, wording
 from restrap.reports.by_name import Named
 from restrap.reports.shapes import Cells, Chart, Report, ReportTable, words
 from restrap.reports.vega import Heading
 from restrap.reports.wording import counted, listing, number, percent
 
-Estimates = Sequence[StabilityEstimate]
+Ranked = Sequence[StabilityEstimate]
 
-_SUBJECTS = {
+_ESTIMANDS = {
     "selection": "Feature",
     "importance": "Feature",
     "coefficients": "Coefficient",
@@ -51,10 +50,10 @@ def report(result: StabilityResult) -> Report:
         f"{counted(result.fits, 'fit')}{failed}.",
         "" if result.track == "selection" else _NOT_CONFIDENCE,
     ]
-    return Report.of(result, f"{_finding(result, ranked)}{_test(result)}.", tables, charts, notes)
+    return Report.of(result, f"{_verdict(result, ranked)}{_test(result)}.", tables, charts, notes)
 
 
-def _finding(result: StabilityResult, ranked: Estimates) -> str:
+def _verdict(result: StabilityResult, ranked: Ranked) -> str:
     if all(each.value is None for each in ranked):
         return "No fit gave an estimate; the warnings say why"
     if result.track == "score":
@@ -68,7 +67,7 @@ def _finding(result: StabilityResult, ranked: Estimates) -> str:
             f"{number(spreads[-1])}"
         )
     stable = [each.name for each in ranked if each.stable]
-    every = counted(len(ranked), _SUBJECTS[result.track].lower())
+    every = counted(len(ranked), _ESTIMANDS[result.track].lower())
     holds = f"{_HOLDS[result.track][len(stable) > 1]} across the models and perturbations"
     if not stable:
         return f"Of {every}, none {holds} by more than chance"
@@ -90,7 +89,7 @@ def _cells(track: str, estimate: StabilityEstimate) -> Cells:
         "Stability": percent(estimate.stability),
     }
     return {
-        _SUBJECTS[track]: words(estimate.name),
+        _ESTIMANDS[track]: words(estimate.name),
         **({"Selected in": percent(estimate.stability)} if track == "selection" else spread),
         "Held-out p": wording.p_value(estimate.held_out_p_value),
         "p": wording.p_value(estimate.p_value),
@@ -106,7 +105,7 @@ def _model_cells(metric: str, model: ScreenedModel) -> Cells:
     }
 
 
-def _stability(track: str, ranked: Estimates) -> Chart | None:
+def _stability(track: str, ranked: Ranked) -> Chart | None:
     items = [
         Named(
             each.name,
@@ -123,7 +122,7 @@ def _stability(track: str, ranked: Estimates) -> Chart | None:
     return by_name.bars(heading, items, "Share of fits", shares=True, palette=_STABLE_FIRST)
 
 
-def _estimates(result: StabilityResult, ranked: Estimates) -> Chart | None:
+def _estimates(result: StabilityResult, ranked: Ranked) -> Chart | None:
     items = [Named.of(each.name, each, group=int(each.stable is False)) for each in ranked]
     return by_name.intervals(
         Heading(

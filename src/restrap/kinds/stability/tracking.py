@@ -1,4 +1,4 @@
-"""The five things to track, each read from a panel of fitted models."""
+"""The five things that can be tracked, and how each is read from a fit."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -13,10 +13,10 @@ from restrap.core.models.fitting import Fitted
 from restrap.core.models.problem import MAX_LEVELS, LearningProblem
 from restrap.core.stability import spread
 from restrap.core.stability.confirmation import joint_evidence, lone_evidence
-from restrap.core.stability.panels import Panel, owners
-from restrap.core.stability.reliance import Probe, Reliance
-from restrap.kinds.stability.layout import Half
-from restrap.kinds.stability.study import REAL, Study
+from restrap.core.stability.joint_fits import JointFit, owners
+from restrap.core.stability.reliance import HeldOutShuffle, Reliance
+from restrap.kinds.stability.setup import REAL, StabilitySetup
+from restrap.kinds.stability.splitting import Half
 from restrap.tables.columns import codes
 
 # A model that gives every feature some weight selects those with this much evidence.
@@ -24,7 +24,7 @@ SELECTING_EVIDENCE = 2.0
 
 
 @dataclass(frozen=True)
-class Subject:
+class Estimand:
     """What one estimate is about."""
 
     name: str
@@ -33,83 +33,96 @@ class Subject:
 
 
 @dataclass
-class View:
-    """A fitted panel, and the held-out rows to look at it through."""
+class HeldOutView:
+    """Jointly fitted models, with the held-out rows that they are judged on."""
 
-    panel: Panel
+    fitted: JointFit
     problem: LearningProblem
     half: Half
     scores: Floats
-    probe: Callable[[], Probe]
+    shuffle: Callable[[], HeldOutShuffle]
     selects_by_fit: bool
 
     @cached_property
     def reliances(self) -> list[Reliance]:
-        probe = self.probe()
-        return [Reliance(member, probe) for member in self.panel.members]
+        shuffle = self.shuffle()
+        return [Reliance(member, shuffle) for member in self.fitted.members]
 
     @cached_property
     def evidence(self) -> Floats:
+        """(models, features): the rise in loss when a feature is shuffled, in standard errors."""
         return np.array([each.evidence() for each in self.reliances])
 
 
+@dataclass(frozen=True)
+class Confirmation:
+    """Held-out tests of what one model learned."""
+
+    parameters: Floats
+    """How many fitted numbers each estimand's effect rests on."""
+    evidence: Floats
+    """Normal scores, as (tests, estimands)."""
+
+
 class Tracker(ABC):
+    """Names the estimands of one `track`, and reads their values from a fit."""
+
     about_features: ClassVar[bool] = True
     signed: ClassVar[bool] = False
     """Whether a value below 0 is a finding too."""
 
-    def __init__(self, study: Study, original_rows: Callable[[Ints], Ints]) -> None:
-        self._study, self._original_rows = study, original_rows
+    def __init__(self, setup: StabilitySetup, original_rows: Callable[[Ints], Ints]) -> None:
+        self._setup, self._original_rows = setup, original_rows
 
     @cached_property
-    def subjects(self) -> list[Subject]:
-        return [Subject(name, place) for place, name in enumerate(self._study.features)]
+    def estimands(self) -> list[Estimand]:
+        return [Estimand(name, place) for place, name in enumerate(self._setup.features)]
 
     @cached_property
     def scales(self) -> Floats:
-        """What makes the subjects' values comparable."""
-        return np.ones(len(self.subjects))
+        """What makes the estimands' values comparable."""
+        return np.ones(len(self.estimands))
 
     @abstractmethod
-    def read(self, view: View) -> Array:
-        """A line per model, with a value per subject."""
+    def read(self, view: HeldOutView) -> Array:
+        """The values, as (models, estimands)."""
 
-    def confirm(self, view: View) -> tuple[Floats, Floats]:
-        """Each subject's parameters, and a line of held-out evidence for each test of it.
+    def confirm(self, view: HeldOutView) -> Confirmation:
+        """Tests the first model's effects on the held-out rows.
 
         A feature may predict the target alone, or only beside the others. Either will do.
         """
-        probe = view.probe()
-        reliance = Reliance(view.panel.members[0], probe)
-        effects, truth = reliance.effects(), _truth(probe.problem)
-        evidence = np.zeros((2, len(self.subjects)))
-        for line, test in zip(evidence, (joint_evidence, lone_evidence), strict=True):
-            line[reliance.used] = test(effects, truth, probe)
-        return reliance.parameters(), evidence
+        shuffle = view.shuffle()
+        reliance = Reliance(view.fitted.members[0], shuffle)
+        effects, truth = reliance.effects(), _truth(shuffle.problem)
+        evidence = np.zeros((2, len(self.estimands)))
+        for scores, test in zip(evidence, (joint_evidence, lone_evidence), strict=True):
+            scores[reliance.used] = test(effects, truth, shuffle)
+        return Confirmation(reliance.parameters(), evidence)
 
     def _per_class(self, name: str) -> list[str]:
-        classes = self._study.layout.target.classes
+        classes = self._setup.rows.target.classes
         return [f"{name} [{each}]" for each in classes] if len(classes) > 2 else [name]
 
 
 class Selection(Tracker):
-    def read(self, view: View) -> Array:
-        return view.panel.selected() if view.selects_by_fit else view.evidence > SELECTING_EVIDENCE
+    def read(self, view: HeldOutView) -> Array:
+        return view.fitted.selected() if view.selects_by_fit else view.evidence > SELECTING_EVIDENCE
 
 
 class Importance(Tracker):
-    def read(self, view: View) -> Array:
-        return np.array([each.importance(self._study.metric) for each in view.reliances])
+    def read(self, view: HeldOutView) -> Array:
+        return np.array([each.importance(self._setup.metric) for each in view.reliances])
 
 
 class Score(Tracker):
     about_features = False
 
     @cached_property
-    def subjects(self) -> list[Subject]:
-        return [Subject(self._study.metric.key)]
+    def estimands(self) -> list[Estimand]:
+        return [Estimand(self._setup.metric.key)]
 
-    def read(self, view: View) -> Array:
+    def read(self, view: HeldOutView) -> Array:
         return view.scores[:, None]
 
 
@@ -120,24 +133,24 @@ class Predictions(Tracker):
 
     @cached_property
     def _rows(self) -> Ints:
-        study = self._study
-        held_out = np.union1d(*(half.test for half in study.world(REAL).halves))
-        unlabelled = np.arange(study.layout.units.size, study.places.size)
-        rows = np.concatenate([unlabelled, held_out])[: study.spec.points]
-        return rows[np.argsort(self._original_rows(study.places[rows]))]
+        setup = self._setup
+        held_out = np.union1d(*(half.test for half in setup.split_table(REAL).halves))
+        unlabelled = np.arange(setup.rows.units.size, setup.places.size)
+        rows = np.concatenate([unlabelled, held_out])[: setup.spec.points]
+        return rows[np.argsort(self._original_rows(setup.places[rows]))]
 
     @cached_property
-    def subjects(self) -> list[Subject]:
-        rows = self._original_rows(self._study.places[self._rows]).tolist()
-        return [Subject(name, row=row) for row in rows for name in self._per_class(f"row {row}")]
+    def estimands(self) -> list[Estimand]:
+        rows = self._original_rows(self._setup.places[self._rows]).tolist()
+        return [Estimand(name, row=row) for row in rows for name in self._per_class(f"row {row}")]
 
-    def read(self, view: View) -> Array:
+    def read(self, view: HeldOutView) -> Array:
         problem = view.problem
         unseen = np.isin(self._rows, view.half.test) | (self._rows >= problem.units.size)
-        lines = problem.classes if problem.classes > 2 else 1
-        found = np.full((len(view.scores), unseen.size, lines), np.nan)
+        outputs = problem.classes if problem.classes > 2 else 1
+        found = np.full((len(view.scores), unseen.size, outputs), np.nan)
         if unseen.any():
-            made = view.panel.predict(problem.features.take(self._rows[unseen]))
+            made = view.fitted.predict(problem.features.take(self._rows[unseen]))
             values = made.values[:, None] if made.probabilities is None else made.probabilities
             found[:, unseen] = (
                 values if problem.classes != 2 else values[:, [problem.positive]]
@@ -153,7 +166,7 @@ class Coefficients(Tracker):
     @cached_property
     def _levels(self) -> dict[int, Ints]:
         """Each category's codes, the commonest first."""
-        features = self._study.problem.features
+        features = self._setup.problem.features
         found = {}
         for feature in np.flatnonzero(features.levels).tolist():
             counts = np.bincount(features.columns[feature].astype(np.int64))
@@ -165,16 +178,16 @@ class Coefficients(Tracker):
     def _terms(self) -> list[tuple[int, int | None]]:
         return [
             (feature, level)
-            for feature in range(len(self._study.features))
+            for feature in range(len(self._setup.features))
             for level in (self._levels[feature][1:] if feature in self._levels else [None])
         ]
 
     @cached_property
-    def subjects(self) -> list[Subject]:
-        names, table = self._study.features, self._study.feature_table
+    def estimands(self) -> list[Estimand]:
+        names, table = self._setup.features, self._setup.feature_table
         labels = {each: [*codes(table.get_column(names[each]))[1], "null"] for each in self._levels}
         return [
-            Subject(name, feature)
+            Estimand(name, feature)
             for feature, level in self._terms
             for suffix in ["" if level is None else f"={labels[feature][level]}"]
             for name in self._per_class(names[feature] + suffix)
@@ -182,34 +195,36 @@ class Coefficients(Tracker):
 
     @cached_property
     def scales(self) -> Floats:
-        columns = self._study.problem.features.columns
+        columns = self._setup.problem.features.columns
         deviations = [spread.deviation(_term(columns, *term), 0) for term in self._terms]
         return np.nan_to_num(np.repeat(deviations, len(self._per_class(""))))
 
-    def read(self, view: View) -> Array:
-        return np.array([self._of(member, view.problem) for member in view.panel.members])
+    def read(self, view: HeldOutView) -> Array:
+        return np.array(
+            [self._coefficients(member, view.problem) for member in view.fitted.members]
+        )
 
-    def confirm(self, view: View) -> tuple[Floats, Floats]:
+    def confirm(self, view: HeldOutView) -> Confirmation:
         """A coefficient is an effect with the others held fixed, so only that test counts."""
-        probe = view.probe()
-        truth, columns = _truth(probe.problem), probe.problem.features.columns
-        slopes = np.nan_to_num(self.read(view)[0]).reshape(-1, len(truth))
+        shuffle = view.shuffle()
+        truth, columns = _truth(shuffle.problem), shuffle.problem.features.columns
+        coefficients = np.nan_to_num(self.read(view)[0]).reshape(-1, len(truth))
         if view.problem.classes == 2 and view.problem.positive == 0:
-            slopes = -slopes
-        evidence = np.zeros(slopes.shape)
-        if (used := np.flatnonzero(slopes.any(axis=1))).size:
+            coefficients = -coefficients
+        evidence = np.zeros(coefficients.shape)
+        if (used := np.flatnonzero(coefficients.any(axis=1))).size:
             terms = np.array([_term(columns, *self._terms[place]) for place in used])
             terms = np.nan_to_num(terms - spread.mean(terms, 1, keepdims=True))
-            for line, own in enumerate(truth):
-                effects = (slopes[used, line, None] * terms)[:, None]
-                evidence[used, line] = joint_evidence(effects, own[None], probe)
-        return np.ones(evidence.size), evidence.reshape(1, -1)
+            for output, own in enumerate(truth):
+                effects = (coefficients[used, output, None] * terms)[:, None]
+                evidence[used, output] = joint_evidence(effects, own[None], shuffle)
+        return Confirmation(np.ones(evidence.size), evidence.reshape(1, -1))
 
-    def _of(self, fitted: Fitted, problem: LearningProblem) -> Floats:
-        slopes, seen = fitted.coefficients(), getattr(fitted.estimator, "classes_", ())
-        if slopes is None or len(seen) < problem.classes:
-            return np.full(len(self.subjects), np.nan)
-        blocks = list(slopes.T[:, None])
+    def _coefficients(self, fitted: Fitted, problem: LearningProblem) -> Floats:
+        coefficients, seen = fitted.coefficients(), getattr(fitted.estimator, "classes_", ())
+        if coefficients is None or len(seen) < problem.classes:
+            return np.full(len(self.estimands), np.nan)
+        blocks = list(coefficients.T[:, None])
         for feature, levels in self._levels.items():
             blocks[feature] = _contrasts(fitted, feature, levels)
         found = np.concatenate(blocks)
@@ -223,7 +238,7 @@ def _term(columns: Floats, feature: int, level: int | None) -> Floats:
 
 
 def _truth(problem: LearningProblem) -> Floats:
-    """The target, or a line of 0 and 1 for each class. Of two classes, only the second has one."""
+    """(outputs, rows): the target, or an indicator of each class. Of two, only of the second."""
     if not problem.classes:
         return problem.target[None].astype(float)
     members = problem.target == np.arange(problem.classes)[:, None]
@@ -231,7 +246,7 @@ def _truth(problem: LearningProblem) -> Floats:
 
 
 def _contrasts(fitted: Fitted, feature: int, levels: Ints) -> Floats:
-    """A line for each level but the first: its effect less the first's, or NaN if it was unseen."""
+    """(levels − 1, outputs): each later level's effect less the first's, or NaN if unseen."""
     design, weights = fitted.design, np.atleast_2d(fitted.estimator.coef_).T
     if not design.kept[feature]:
         return np.zeros((levels.size - 1, weights.shape[1]))
@@ -241,7 +256,7 @@ def _contrasts(fitted: Fitted, feature: int, levels: Ints) -> Floats:
     return np.asarray(effects[1:] - effects[0])
 
 
-TRACKERS: dict[str, Callable[[Study, Callable[[Ints], Ints]], Tracker]] = {
+TRACKERS: dict[str, Callable[[StabilitySetup, Callable[[Ints], Ints]], Tracker]] = {
     "selection": Selection,
     "coefficients": Coefficients,
     "importance": Importance,

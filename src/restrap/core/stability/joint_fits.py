@@ -1,4 +1,4 @@
-"""Fits a panel: one candidate, or lassos that differ only in their penalty and so share a path."""
+"""Fits one candidate, or jointly the lassos that differ only in their penalty, on one path."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _BATCH_CELLS = 2_000_000
 
 
 @dataclass(frozen=True)
-class Sample:
+class TrainingSample:
     """Rows to train on, which may repeat, of a problem that may have been perturbed."""
 
     problem: LearningProblem
@@ -26,7 +26,7 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Line:
+class PathSolution:
     """One solution on a path, with the part of scikit-learn's interface that `Fitted` reads."""
 
     coef_: Floats
@@ -36,8 +36,8 @@ class Line:
         return x @ self.coef_ + self.intercept_
 
 
-class Panel(ABC):
-    """Fitted models. What it returns has a first axis of models."""
+class JointFit(ABC):
+    """Models that were fitted together. The first axis of what it returns is the models."""
 
     notes: tuple[str, ...] = ()
 
@@ -55,7 +55,7 @@ class Panel(ABC):
         return np.array([member.selected() for member in self.members])
 
 
-class SinglePanel(Panel):
+class SingleFit(JointFit):
     def __init__(self, only: Fitted) -> None:
         self._only, self.notes = only, only.notes
 
@@ -70,7 +70,7 @@ class SinglePanel(Panel):
         )
 
 
-class PathPanel(Panel):
+class PathFit(JointFit):
     def __init__(self, candidates: Sequence[Candidate], design: ColumnDesign, lasso: Lasso) -> None:
         penalties = np.array([candidate.learner.params["alpha"] for candidate in candidates])
         try:
@@ -81,7 +81,7 @@ class PathPanel(Panel):
 
     @property
     def members(self) -> Sequence[Fitted]:
-        pairs = zip(self._candidates, map(Line, self._path, self._intercepts), strict=True)
+        pairs = zip(self._candidates, map(PathSolution, self._path, self._intercepts), strict=True)
         return [Fitted(candidate, self._design, line, 0) for candidate, line in pairs]
 
     def predict(self, features: Features) -> Prediction:
@@ -114,18 +114,18 @@ def owners(design: ColumnDesign) -> Ints:
     return np.concatenate([numeric[design.kept[numeric]], design.indicator_sources])
 
 
-def fit_panel(
-    sample: Sample, candidates: Sequence[Candidate], preparation: Preparation, seed: int
-) -> Panel:
+def fit_jointly(
+    sample: TrainingSample, candidates: Sequence[Candidate], preparation: Preparation, seed: int
+) -> JointFit:
     """Raises `FitError`."""
     first = candidates[0]
     if first.type == "lasso" and not first.options:
-        return PathPanel(candidates, *lasso_of(sample, first.recipe, preparation))
-    return SinglePanel(fit(sample.problem, first, sample.rows, seed, preparation))
+        return PathFit(candidates, *lasso_of(sample, first.recipe, preparation))
+    return SingleFit(fit(sample.problem, first, sample.rows, seed, preparation))
 
 
 def lasso_of(
-    sample: Sample, recipe: Recipe, preparation: Preparation
+    sample: TrainingSample, recipe: Recipe, preparation: Preparation
 ) -> tuple[ColumnDesign, Lasso]:
     """The design learned from the sample, and the lasso on its columns."""
     problem, features = sample.problem, sample.problem.features

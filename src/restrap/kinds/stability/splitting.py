@@ -1,37 +1,36 @@
-"""Which rows are used, how they hang together, and how they are cut in halves."""
+"""Which rows are used, how they depend on each other, and how they are split in halves."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
 
 from restrap.analysis.modelling.dataset import Copies, Target, UsedRows, used_rows
-from restrap.analysis.modelling.dependence import RowStructure, TargetRows
+from restrap.analysis.modelling.dependence import TargetRows
 from restrap.analysis.modelling.splits import shifts_target
 from restrap.analysis.modelling.timeline import Timeline, time_columns
-from restrap.analysis.prepare import Reach, reach
+from restrap.analysis.prepare import Reach
 from restrap.analysis.specs import listed
 from restrap.analysis.structure import unit_codes
-from restrap.core.aggregates.catalog import metric_named
 from restrap.core.arrays import Ints
 from restrap.core.splits.folds import Forward, KFold, Units, shuffled_share
 from restrap.core.streams import stream
 from restrap.errors import InputError
-from restrap.kinds.stability.perturbations import BlockPerturbation
+from restrap.kinds.stability.fields import AnyFields
 from restrap.tables.outline import Outline
-
-if TYPE_CHECKING:
-    from restrap.kinds.stability.spec import StabilitySpec
 
 LEAST_UNITS = 8
 
 
 @dataclass(frozen=True)
 class Half:
-    """Rows to fit and perturb, and other rows to screen and to score on."""
+    """One of the two splits: rows to fit and perturb, and held-out rows to screen and score on.
+
+    `screen` and `test` are the same rows, unless the score itself is tracked.
+    """
 
     train: Ints
     screen: Ints
@@ -39,15 +38,17 @@ class Half:
 
 
 @dataclass(frozen=True)
-class Layout:
+class ArrangedRows:
+    """The usable rows, their target, and the clusters or times that a split must respect."""
+
     used: UsedRows
     target: Target
     units: Units
     copies: Copies | None = None
-    """Sought only where nothing else says how the rows hang together."""
+    """Repeated rows, which are sought only if there is no cluster and no time."""
 
     @classmethod
-    def of(cls, spec: "StabilitySpec", outline: Outline) -> Self:
+    def of(cls, spec: AnyFields, outline: Outline) -> Self:
         """From a spec whose task, features and metric are filled in."""
         assert spec.task is not None
         assert outline.table is not None
@@ -57,17 +58,15 @@ class Layout:
         roles = [name for name in roles_of(spec, outline) if name not in optional]
         used = used_rows(outline.table, spec.prepare, spec.target, [*features, *optional], roles)
         column = used.table.get_column(spec.target)
-        target = Target.of(
-            column, spec.task, spec.positive, [metric_named(each) for each in listed(spec.metric)]
-        )
+        target = Target.of(column, spec.task, spec.positive, spec.metrics)
         groups, copies = None, None
         if spec.cluster:
             groups = unit_codes(used.table.get_column(spec.cluster))
-        elif is_open(spec) and not spec.independent:
+        elif spec.is_unstructured and not spec.independent:
             copies = Copies.of(used.table, features, target)
             groups = copies.groups if copies else None
         units = Units(used.table.height, target.values if target.classes else None, groups)
-        units = _in_time(units, spec, used.table) if is_ordered(spec) else units
+        units = _in_time(units, spec, used.table) if spec.is_ordered else units
         _check_room(target, units)
         return cls(used, target, units, copies)
 
@@ -84,10 +83,10 @@ def halves_of(units: Units, seed: int, *, screen_apart: bool) -> list[Half]:
     pairs = [(folds.train(fold), folds.test(fold)) for fold in range(2)]
     if not screen_apart:
         return [Half(train, held, held) for train, held in pairs]
-    return [Half(train, *_parted(units, held, seed)) for train, held in pairs]
+    return [Half(train, *_halved(units, held, seed)) for train, held in pairs]
 
 
-def _parted(units: Units, held: Ints, seed: int) -> tuple[Ints, Ints]:
+def _halved(units: Units, held: Ints, seed: int) -> tuple[Ints, Ints]:
     own = units.take(held)
     if own.times is None:
         first = shuffled_share(own, 0.5, stream(seed, "screening rows"))
@@ -101,45 +100,16 @@ def count_times(units: Units) -> int:
     return int(units.times.max()) + 1
 
 
-def reach_of(spec: "StabilitySpec") -> Reach:
-    """How far the target and the features look back and ahead."""
-    found = reach(spec.prepare)
-    used = [each for name, each in found.items() if _may_use(spec, name)]
-    backs, aheads = [each.back for each in used], [each.ahead for each in used]
-    return Reach(max(backs, default=0), max(aheads, default=0))
-
-
-def _may_use(spec: "StabilitySpec", name: str) -> bool:
-    return name == spec.target or spec.features is None or name in spec.features
-
-
-def is_ordered(spec: "StabilitySpec") -> bool:
-    blocks = any(isinstance(each, BlockPerturbation) for each in spec.perturbations or ())
-    return spec.time is not None or blocks or reach_of(spec) != Reach()
-
-
-def is_open(spec: "StabilitySpec") -> bool:
-    """Whether the spec has no cluster and no time."""
-    return spec.cluster is None and not is_ordered(spec)
-
-
-def found_in(spec: "StabilitySpec") -> RowStructure | None:
-    """The cluster or the time that the table showed."""
-    if spec.independent is not False or is_open(spec):
-        return None
-    return RowStructure(spec.cluster, listed(spec.time), spec.gap or 0)
-
-
-def roles_of(spec: "StabilitySpec", outline: Outline) -> list[str]:
+def roles_of(spec: AnyFields, outline: Outline) -> list[str]:
     """The columns that arrange the rows, and so are not features by default."""
     with _as_our_field():
-        times = time_columns(outline, spec.prepare, spec.time) if is_ordered(spec) else []
+        times = time_columns(outline, spec.prepare, spec.time) if spec.is_ordered else []
     return [*listed(spec.cluster), *times, *listed(spec.null.strata if spec.null else None)]
 
 
-def _in_time(units: Units, spec: "StabilitySpec", table: pl.DataFrame) -> Units:
+def _in_time(units: Units, spec: AnyFields, table: pl.DataFrame) -> Units:
     with _as_our_field():
-        line, looks = Timeline.of(table, spec.prepare, spec.time), reach_of(spec)
+        line, looks = Timeline.of(table, spec.prepare, spec.time), spec.reach
     if looks != Reach() and not line.in_order:
         raise InputError(
             "lags and leads go by the rows' order, which is not that of the time column. Sort by "

@@ -1,0 +1,171 @@
+"""What all of a job's fits share: the real table and the null ones, and the candidates."""
+
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+
+import numpy as np
+import polars as pl
+
+from restrap.analysis.modelling.dataset import read_features
+from restrap.analysis.modelling.models import ModelSpec, candidates_of
+from restrap.analysis.specs import listed
+from restrap.core.aggregates.catalog import metric_named
+from restrap.core.aggregates.metrics import brier
+from restrap.core.arrays import Ints
+from restrap.core.models.learner import Candidate
+from restrap.core.models.preparation import Recipe
+from restrap.core.models.problem import Features, LearningProblem
+from restrap.core.stability.joint_fits import TrainingSample, lasso_of
+from restrap.core.validation.no_signal import rotated_in_time, shuffled, swapped_by_group
+from restrap.kinds.stability.candidates import with_paths
+from restrap.kinds.stability.fields import named_preparations
+from restrap.kinds.stability.spec import StabilitySpec
+from restrap.kinds.stability.splitting import ArrangedRows, Half, halves_of
+from restrap.tables.columns import codes, select, unnamed
+from restrap.tables.outline import Outline
+
+REAL = 0  # The real table's number. Null tables count from 1.
+
+
+@dataclass(frozen=True)
+class SplitTable:
+    """The real table, or one rearranged to obey the null, with its two splits."""
+
+    problem: LearningProblem
+    halves: list[Half]
+
+
+class NullTables:
+    """Rearranges the table to obey the null of the PCS test."""
+
+    def __init__(self, spec: StabilitySpec, rows: ArrangedRows, problem: LearningProblem) -> None:
+        assert spec.null
+        self._spec, self._null, self._rows, self._problem = spec, spec.null, rows, problem
+        self._units = rows.units
+
+    @cached_property
+    def tested(self) -> Ints:
+        """The features that the null makes independent of the target."""
+        named = set(listed(self._null.shuffle))
+        every = self._spec.target in named
+        return np.flatnonzero([every or name in named for name in self._spec.features or ()])
+
+    def table(self, number: int) -> LearningProblem:
+        problem, donors = self._problem, self._donors(range(number, number + 1))
+        if self._moves_target:
+            return problem.with_target(problem.target[donors])
+        columns = problem.features.columns.copy()
+        columns[self.tested, : donors.size] = columns[np.ix_(self.tested, donors)]
+        return replace(problem, features=Features(columns, problem.features.levels))
+
+    @property
+    def _moves_target(self) -> bool:
+        """In time it is the features that move, or a calm held-out period would pass for signal."""
+        return self._spec.target in listed(self._null.shuffle) and self._units.times is None
+
+    def _donors(self, numbers: range) -> Ints:
+        """For each row, the row whose values it takes."""
+        units, seed, rows = self._units, self._spec.seed, np.arange(self._units.size)
+        if units.times is not None:
+            reach = self._spec.reach
+            slid = rotated_in_time(rows, numbers, seed, units.times, reach.back + reach.ahead)
+            return np.argsort(slid[0])
+        if units.groups is not None:
+            sources = rows if self._firsts is None else self._firsts
+            return swapped_by_group(sources, numbers, seed, units.groups).ravel()
+        return shuffled(rows, numbers, seed, self._strata).ravel()
+
+    @cached_property
+    def _firsts(self) -> Ints | None:
+        """Each row's cluster's first row, if what moves never varies within a cluster."""
+        groups, problem = self._units.groups, self._problem
+        assert groups is not None
+        firsts = np.unique(groups, return_index=True)[1][groups]
+        moving = problem.target if self._moves_target else problem.features.columns[self.tested]
+        uniform = np.array_equal(moving[..., firsts], moving[..., : groups.size], equal_nan=True)
+        return firsts if uniform else None
+
+    @cached_property
+    def _strata(self) -> Ints | None:
+        name = self._null.strata
+        return None if name is None else codes(self._rows.used.table.get_column(name))[0]
+
+
+class StabilitySetup:
+    """A checked spec on its table. Each part is built when a fit first needs it."""
+
+    def __init__(self, spec: StabilitySpec, table: pl.DataFrame) -> None:
+        assert spec.features
+        assert spec.metric
+        assert spec.perturbations
+        self.spec, self.table, self.outline = spec, table, Outline.of(table)
+        self.features, self.metric = spec.features, metric_named(spec.metric)
+        self.perturbations = spec.perturbations
+        self.variants = named_preparations(spec.variants)
+        self.preparations = list(self.variants.values())
+        self.rows = ArrangedRows.of(spec, self.outline)
+        self._latest: tuple[int, SplitTable] | None = None
+
+    @cached_property
+    def unlabelled(self) -> Ints:
+        """The rows with no target that get predictions."""
+        missing = np.flatnonzero(unnamed(self.table, self.spec.target).is_null().to_numpy())
+        return missing[: self.spec.points if self.spec.track == "predictions" else 0]
+
+    @cached_property
+    def places(self) -> Ints:
+        """Where each row of the problem's features stands in the prepared table."""
+        return np.concatenate([self.rows.used.places, self.unlabelled])
+
+    @cached_property
+    def feature_table(self) -> pl.DataFrame:
+        if self.unlabelled.size == 0:
+            return self.rows.used.table
+        return select(self.table, self.features)[self.places]
+
+    @cached_property
+    def problem(self) -> LearningProblem:
+        """The real table. Its features end with the `unlabelled` rows, which no half holds."""
+        features, target = read_features(self.feature_table, self.features), self.rows.target
+        classes = len(target.classes)
+        return LearningProblem(features, target.values, self.rows.units, classes, target.positive)
+
+    @cached_property
+    def candidates(self) -> list[Candidate]:
+        largest = cache(self._largest_penalty)
+        return self._expanded(with_paths(self.spec.models, lambda each: largest(each.recipe)))
+
+    @cached_property
+    def null_tables(self) -> NullTables:
+        return NullTables(self.spec, self.rows, self.problem)
+
+    def split_table(self, number: int) -> SplitTable:
+        """Fits come table by table, so only the latest is kept."""
+        if self._latest is None or self._latest[0] != number:
+            problem = self.problem if number == REAL else self.null_tables.table(number)
+            halves = halves_of(problem.units, self.spec.seed, screen_apart=self._screens_apart)
+            self._latest = number, SplitTable(problem, halves)
+        return self._latest[1]
+
+    @cached_property
+    def _screens_apart(self) -> bool:
+        """A score would flatter the models if it came from the rows that chose them."""
+        if self.spec.track != "score":
+            return False
+        count = len(self._expanded(with_paths(self.spec.models, lambda _: 1.0)))
+        return self.spec.threshold is not None or count > (self.spec.keep or count)
+
+    def _expanded(self, models: list[ModelSpec]) -> list[Candidate]:
+        drawn = any(each.method == "parametric" for each in self.perturbations)
+        classify = self.spec.task == "classification"
+        # An SVM calibrates its probabilities only if some metric reads them.
+        probable = classify and (drawn or self.spec.track == "predictions")
+        metrics = [self.metric, brier] if probable else [self.metric]
+        return candidates_of(models, classify=classify, metrics=metrics)
+
+    def _largest_penalty(self, recipe: Recipe) -> float:
+        """One path serves both halves, so it starts where the lasso is empty on either."""
+        halves = halves_of(self.problem.units, self.spec.seed, screen_apart=False)
+        samples = [TrainingSample(self.problem, half.train) for half in halves]
+        lassos = (lasso_of(each, recipe, how) for each in samples for how in self.preparations)
+        return max(lasso.largest_penalty for _, lasso in lassos)
