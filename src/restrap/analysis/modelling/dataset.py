@@ -182,8 +182,9 @@ def used_rows(
             "model needs at least 3.",
             field="target",
         )
-    needed = select(table, [target, *features, *roles, *listed(prepare.per)])
-    return UsedRows(needed if kept.all() else needed.filter(kept), np.flatnonzero(kept))
+    if not kept.all():
+        table = select(table, [target, *features, *roles, *listed(prepare.per)]).filter(kept)
+    return UsedRows(table, np.flatnonzero(kept))
 
 
 def problem_of(
@@ -272,7 +273,9 @@ def _may_repeat(table: pl.DataFrame, features: Sequence[str]) -> bool:
     rows = np.arange(table.height)
     if (size := round(50 * table.height**0.5)) < table.height:
         rows = stream(0, "copies").choice(table.height, size, replace=False, shuffle=False)
-    return all(count_distinct(table.get_column(name), rows) < rows.size for name in features[:20])
+    if count_distinct(table.get_column(features[0]), rows) == rows.size:
+        return False
+    return select(table, features[:20])[rows].hash_rows().n_unique() < rows.size
 
 
 def _tie_rate(codes: Ints) -> float:

@@ -1,7 +1,11 @@
 """Decides, where a spec does not say, whether a model's rows hang together, and how.
 
 Shuffling such rows tests a model on what it has all but seen. The table's columns propose groups
-and times, and the target says which of them matter.
+and times, and the target says which of them matter. `TargetRows.dependence` asks three things:
+
+1. Is there a column of groups whose rows have like targets (`_group`)?
+2. Is there a time along which neighbours have like targets (`_time`)?
+3. With neither, do the rows drift as they stand, like a series with no dates (`_runs_in_order`)?
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -42,7 +46,7 @@ _MANY_GROUPS = 10
 _LEAST_UNDATED_ROWS = 50
 _MOST_CANDIDATES = 5
 _PARTS_OF_A_YEAR = (("quarter", "qtr", "month", "mon", "week"), ("day",), ("hour", "hr"))
-_HEAD = 5_000
+_HEAD = 5_000  # Enough rows to show a drift.
 _LARGEST = 1e100
 
 
@@ -57,19 +61,28 @@ class RowStructure:
 
 @dataclass(frozen=True)
 class _Link:
-    """A way in which the target depends on other rows."""
+    """A grouping or a time that the target depends on."""
 
-    names: list[str]
+    columns: list[str]
     count: int
     """The groups, or the distinct times."""
     share: float
-    """Of the target's variance."""
+    """The share of the target's variance that lies between them."""
     codes: Ints
+    """Each row's group, or its rank in time; -1 if its time is missing."""
     dated: bool = False
+    """Whether it is a time that goes by the calendar."""
+    sure: bool = True
+    """False for a group that rests more on its name than on the target."""
+
+    @property
+    def named_units(self) -> int:
+        """If its name says that it holds units, such as patients, the fewest it needs; or 0."""
+        return least_units(self.columns[0])
 
 
 class TargetRows:
-    """The rows of a prepared table that have a target."""
+    """The rows of a prepared table that have a target, and what that shows of their structure."""
 
     def __init__(self, table: pl.DataFrame, target: str, *, classes: bool) -> None:
         self._table = complete_rows(table, [target])
@@ -95,9 +108,9 @@ class TargetRows:
         group = self._group({*skipped, *prepare.derive}, named)
         time = None if group and groups_first else self._time(skipped, prepare)
         if time and (group is None or _outweighs(time, group)):
-            return RowStructure(time=time.names, gap=self.gap(time.codes, found=True))
+            return RowStructure(time=time.columns, gap=self.gap(time.codes, found=True))
         if group:
-            return RowStructure(group=group.names[0])
+            return RowStructure(group=group.columns[0])
         if not prepare.per and self._runs_in_order(features):
             return RowStructure(time=[], gap=self.gap(np.arange(self._table.height), found=True))
         return None
@@ -107,52 +120,57 @@ class TargetRows:
 
         Where the dependence never ends, as in a price, a time that was `found` gets a gap too.
         """
-        series = [_means(line, ranks) for line in self._lines]
+        series = [_means(each, ranks) for each in self._targets]
         gaps = [max(overlap(each), reach(each)) for each in series]
         if found and not any(gaps):
             gaps = [reach(detrended(each), endless=True) for each in series]
         return max(gaps, default=0)
 
     @cached_property
-    def _lines(self) -> list[Floats]:
-        return self._as_lines(self._table.height)
+    def _targets(self) -> list[Floats]:
+        return self._target_numbers(self._table.height)
 
-    def _as_lines(self, rows: int) -> list[Floats]:
-        """The target as numbers; or for each of its commonest classes, which rows have it."""
+    def _target_numbers(self, rows: int) -> list[Floats]:
+        """The first rows' target, scaled to [0, 1]; or an indicator of each common class."""
         column = unnamed(self._table, self._target).slice(0, rows)
         if self._classes:
             places = joint_codes([column], len(column))
             sizes = np.bincount(places)
             common = np.argsort(-sizes, kind="stable")[: min(sizes.size - 1, 3)]
             return [(places == each).astype(float) for each in common]
-        values = _modest(column)
-        values = without_outliers(values)
+        values = without_outliers(_modest(column))
         return [(values - values.min()) / np.ptp(values)] if np.ptp(values) else []
 
-    def _group(self, skipped: Collection[str], features: Collection[str]) -> _Link | None:
-        found = []
-        for name in grouping_columns(self._table, skipped)[:_MOST_CANDIDATES]:
-            if name in features and _is_label(self._table.get_column(name)):
-                continue
-            groups = unit_codes(self._table.get_column(name))
-            sizes = np.bincount(groups)
-            z = max((clustering(line, groups)[0] for line in self._lines), default=0)
-            named = least_units(name)
-            # Individuals and identifiers are no features, so keeping them whole costs nothing.
-            spare = named == LEAST_INDIVIDUALS or bool(named and identifiers(self._table, [name]))
-            free = spare and sizes.size >= _MANY_GROUPS and sizes.max() < groups.size / 5
-            if (free or z > (2 if named else SURE)) and not self._is_target(groups):
-                share = max((_share(line, groups) for line in self._lines), default=0)
-                found.append((z > SURE, _Link([name], sizes.size, share, groups)))
-        links = [link for sure, link in found if sure] or [link for _, link in found]
+    def _group(self, skipped: Collection[str], named: Collection[str]) -> _Link | None:
+        names = grouping_columns(self._table, skipped)[:_MOST_CANDIDATES]
+        names = [
+            each
+            for each in names
+            if not (each in named and _is_label(self._table.get_column(each)))
+        ]
+        links = [link for name in names if (link := self._grouped_by(name))]
+        links = [each for each in links if each.sure] or links
         if not links:
             return None
         # The likeliest, unless another says much more of the target.
         most = max(each.share for each in links)
         best = next(each for each in links if each.share >= min(most / 2, most))
         # Keeping schools whole keeps their pupils whole too.
-        wider = [each for each in links if least_units(each.names[0]) and _holds(each, best)]
+        wider = [each for each in links if each.named_units and _holds(each, best)]
         return min([best, *wider], key=lambda each: each.count)
+
+    def _grouped_by(self, name: str) -> _Link | None:
+        """A column's groups count if the target clusters in them. A telling name lowers the bar."""
+        groups, units = unit_codes(self._table.get_column(name)), least_units(name)
+        sizes = np.bincount(groups)
+        z = max((clustering(each, groups)[0] for each in self._targets), default=0)
+        # Individuals and identifiers are no features, so keeping many small ones whole is free.
+        no_feature = units == LEAST_INDIVIDUALS or bool(units and identifiers(self._table, [name]))
+        free = no_feature and sizes.size >= _MANY_GROUPS and sizes.max() < groups.size / 5
+        if not (free or z > (2 if units else SURE)) or self._is_target(groups):
+            return None
+        share = max((_share(each, groups) for each in self._targets), default=0)
+        return _Link([name], sizes.size, share, groups, sure=z > SURE)
 
     def _is_target(self, groups: Ints) -> bool:
         """Whether the groups are little more than the classes, which could then not be learned."""
@@ -162,23 +180,26 @@ class TargetRows:
         return bool(joint_codes([column], groups.size, groups).max() + 1 < 2 * column.n_unique())
 
     def _time(self, skipped: Collection[str], prepare: Prepare) -> _Link | None:
-        for names, dated in self._time_candidates(skipped, prepare):
-            known = is_complete(self._table, names)
-            if known.mean() < 0.9:
-                continue
-            columns = [unnamed(self._table, name).filter(known) for name in names]
-            try:
-                ranks = ranks_of(columns)
-            except InputError:
-                continue
-            lines = [line[known] for line in self._lines]
-            regular = _is_regular(columns, ranks)
-            if any(_follows(each, ranks, regular=regular, dated=dated) for each in lines):
-                codes = np.full(known.size, -1)
-                codes[known] = ranks
-                share = max(_share(each, ranks) for each in lines)
-                return _Link(names, int(ranks.max()) + 1, share, codes, dated)
-        return None
+        links = (self._along(*each) for each in self._time_candidates(skipped, prepare))
+        return next(filter(None, links), None)
+
+    def _along(self, names: list[str], dated: bool) -> _Link | None:
+        """The time that these columns tell, if most rows have one and the target follows it."""
+        known = is_complete(self._table, names)
+        if known.mean() < 0.9:
+            return None
+        columns = [unnamed(self._table, name).filter(known) for name in names]
+        try:
+            ranks = ranks_of(columns)
+        except InputError:  # It is text that does not sort into time order.
+            return None
+        targets, regular = [each[known] for each in self._targets], _is_regular(columns, ranks)
+        if not any(_follows(each, ranks, regular=regular, dated=dated) for each in targets):
+            return None
+        codes = np.full(known.size, -1)
+        codes[known] = ranks
+        share = max(_share(each, ranks) for each in targets)
+        return _Link(names, int(ranks.max()) + 1, share, codes, dated)
 
     def _time_candidates(
         self, skipped: Collection[str], prepare: Prepare
@@ -200,12 +221,13 @@ class TargetRows:
         """Whether the target and the features both drift down the rows, as a series' do."""
         if self._table.height < _LEAST_UNDATED_ROWS:
             return False
-        if not any(map(_drifts, self._as_lines(_HEAD))):
+        if not any(map(_drifts, self._target_numbers(_HEAD))):
             return False
         head = [unnamed(self._table, name).head(_HEAD) for name in names[:40]]
-        lines = [each.drop_nulls() for each in head if each.dtype.is_numeric()]
-        lines = [each for each in lines if each.n_unique() >= 30 and not each.is_sorted()]
-        values = [_modest(each) for each in lines]
+        numeric = [each.drop_nulls() for each in head if each.dtype.is_numeric()]
+        values = [
+            _modest(each) for each in numeric if each.n_unique() >= 30 and not each.is_sorted()
+        ]
         wandering = sum(map(_wanders, values))
         return wandering >= max(len(values) / 3, 1) and not any(map(_is_sorted_in_blocks, values))
 
@@ -269,7 +291,7 @@ def _is_label(column: pl.Series) -> bool:
 def _outweighs(time: _Link, group: _Link) -> bool:
     """In a panel, whether to hold out later times rather than whole units."""
     strong = time.count >= _MANY_TIMES and time.share >= group.share
-    if least_units(group.names[0]) == LEAST_INDIVIDUALS:
+    if group.named_units == LEAST_INDIVIDUALS:
         return time.dated and strong
     return strong or time.count >= max(group.count, _MANY_TIMES)
 
@@ -289,11 +311,13 @@ def _share(values: Floats, groups: Ints) -> float:
 
 
 def _means(values: Floats, ranks: Ints) -> Floats:
+    """The mean at each time."""
     known = ranks >= 0
     return np.asarray(np.bincount(ranks[known], values[known]) / np.bincount(ranks[known]))
 
 
 def _parts_of_a_year(names: list[str]) -> list[str]:
+    """The columns that refine a year, coarsest first, such as month, day and hour."""
     parts = []
     for words in _PARTS_OF_A_YEAR:
         found = [name for name in names if len(name) < 10 and "".join(words_of(name)) in words]
@@ -323,25 +347,29 @@ def _follows(values: Floats, ranks: Ints, *, regular: bool, dated: bool) -> bool
     """
     means = _means(values, ranks)
     if regular and dated:
-        first = autocorrelations(means, 1)[0] + 1 / means.size
-        if first > max(2.6 / means.size**0.5, 0.05):
+        lag_one = autocorrelations(means, 1)[0] + 1 / means.size  # Its bias is −1/n.
+        if lag_one > max(2.6 / means.size**0.5, 0.05):
             return True
     elif means.size < _MANY_TIMES or not (regular or dated):
         return False
-    rest = values - (means - detrended(means, np.bincount(ranks)))[ranks]
+    trend = means - detrended(means, np.bincount(ranks))
+    rest = values - trend[ranks]
     if rest.var() < 1e-12:
         return False
-    if (
-        means.size >= _MANY_TIMES
-        and clustering(rest, ranks)[0] > SURE
-        and _share(rest, ranks) > 0.1
-    ):
-        return True
-    sums = np.bincount(ranks, rest)
-    # The correlation of two rows at neighbouring times.
-    sizes = np.bincount(ranks)
-    alike = sums[1:] @ sums[:-1] / (sizes[1:] @ sizes[:-1]) / rest.var()
-    return bool(alike > 0.1 and persistence(rest, ranks)[0] > SURE)
+    return (means.size >= _MANY_TIMES and _alike_within_times(rest, ranks)) or _alike_across_times(
+        rest, ranks
+    )
+
+
+def _alike_within_times(values: Floats, ranks: Ints) -> bool:
+    return bool(clustering(values, ranks)[0] > SURE and _share(values, ranks) > 0.1)
+
+
+def _alike_across_times(values: Floats, ranks: Ints) -> bool:
+    """Whether two rows at neighbouring times are correlated, surely and by enough to matter."""
+    sums, sizes = np.bincount(ranks, values), np.bincount(ranks)
+    correlation = sums[1:] @ sums[:-1] / (sizes[1:] @ sizes[:-1]) / values.var()
+    return bool(correlation > 0.1 and persistence(values, ranks)[0] > SURE)
 
 
 def _modest(column: pl.Series) -> Floats:

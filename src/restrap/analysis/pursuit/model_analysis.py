@@ -1,4 +1,4 @@
-"""Runs the cross-validation of a pursuit model, and beside it one fit to all the rows."""
+"""Runs the cross-validation of a pursuit model, and describes its fit to all the rows."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -21,7 +21,9 @@ from restrap.analysis.validation.ranking import ModelRanking
 from restrap.analysis.validation.scores import Measurements
 from restrap.analysis.validation.setup import Setup
 from restrap.core.arrays import Array, Floats, Ints
+from restrap.core.models.fitting import Fitted
 from restrap.core.models.preparation import Encoding, OneHot, Preparation
+from restrap.errors import InputError
 from restrap.records import Comparison
 from restrap.tables.columns import codes
 from restrap.tables.outline import Outline
@@ -37,30 +39,32 @@ class WholeFit:
     columns: dict[str, Array]
 
 
-Chunk = list[WorkItem] | None
-Part = list[Measurement] | WholeFit
+Part = list[Measurement | WholeFit]
 
 
-class ModelAnalysis(Analysis[SpecT, Chunk, Part]):
+class ModelAnalysis(Analysis[SpecT, list[WorkItem], Part]):
     result: type[ModelOutput]
 
     @abstractmethod
-    def fit(self, x: Floats, y: Array) -> WholeFit: ...
+    def describe(self, model: Any, x: Floats, y: Array) -> WholeFit:
+        """`model` is the estimator, fitted to the (rows, columns) of `x`."""
 
     def comparisons(self, ranking: ModelRanking) -> list[Comparison]:
         return ranking.against(0)
 
-    def plan(self, parts: Sequence[Part]) -> list[Chunk]:
-        return [] if parts else [*self._validator.plan(), None]
+    def plan(self, parts: Sequence[Part]) -> list[list[WorkItem]]:
+        return [] if parts else self._validator.plan()
 
-    def run(self, chunk: Chunk) -> Part:
-        if chunk is None:
-            return self.fit(self._columns.T, self._validator.problem.target)
-        return [(item, self._validator.run(item)) for item in chunk]
+    def run(self, chunk: list[WorkItem]) -> Part:
+        part: Part = []
+        for item in chunk:
+            whole = item.measure == "train" and item.candidates.stop == len(self.setup.candidates)
+            part += self._fit_whole(item) if whole else [(item, self._validator.run(item))]
+        return part
 
     def merge(self, parts: Sequence[Part]) -> Outcome:
-        (whole,) = (part for part in parts if isinstance(part, WholeFit))
-        measured = [each for part in parts if isinstance(part, list) for each in part]
+        (whole,) = (each for part in parts for each in part if isinstance(each, WholeFit))
+        measured = [each for part in parts for each in part if not isinstance(each, WholeFit)]
         found, setup = Measurements(self._validator, measured), self.setup
         ranking, features = ModelRanking(found), found.problem.features.columns
         flat = compress(setup.features, features.min(axis=1) == features.max(axis=1))
@@ -87,6 +91,16 @@ class ModelAnalysis(Analysis[SpecT, Chunk, Part]):
     def setup(self) -> Setup:
         return Setup(self.spec.validation(), Outline.of(self.table))
 
+    def _fit_whole(self, item: WorkItem) -> Part:
+        """The fit that gives the training score is the one described."""
+        candidates = self.setup.candidates[item.candidates]
+        problem, fits = self._validator.problem, list[Fitted]()
+        scores = self._validator.training_scores(candidates, fits.append)
+        if failures := scores.logs[-1].failures:
+            raise InputError(f"The model could not be fitted to these rows. {failures[0]}")
+        x = fits[-1].design.apply(problem.features).T
+        return [(item, scores), self.describe(fits[-1].estimator, x, problem.target)]
+
     @cached_property
     def _validator(self) -> CrossValidator:
         return CrossValidator.of(self.setup)
@@ -112,14 +126,9 @@ class ModelAnalysis(Analysis[SpecT, Chunk, Part]):
         features = self._validator.problem.features
         return Encoding.learn(features, Preparation(), features.incomplete)
 
-    @property
-    def _columns(self) -> Floats:
-        features = self._validator.problem.features
-        return np.vstack([self._encoding.numbers(features), self._encoding.indicators(features)])
-
     @cached_property
     def _names(self) -> list[str]:
-        """One for each of `_columns`. A made-up name gives way to a feature's own."""
+        """One for each of the model's columns. A made-up name gives way to a feature's own."""
         features, encoding = self.setup.features, self._encoding
         names = dict.fromkeys(features[place] for place in encoding.numeric)
         made_up = [f"{features[place]} is missing" for place in encoding.flagged]

@@ -50,12 +50,13 @@ class ModelFields(Spec[ResultT]):
         raise NotImplementedError
 
     def validation(self) -> ValidationSpec[Result]:
-        shared = {name: value for name, value in self if name in ValidationSpec.model_fields}
+        names = ValidationSpec.model_fields.keys() - {"data"}
+        shared = {name: value for name, value in self if name in names}
         own = {
             "task": self.task,
             "metrics": self.metrics or [each.key for each in self.usual_metrics],
         }
-        return ValidationSpec[Result].model_construct(**(shared | own), models=self.models())
+        return ValidationSpec[Result].model_validate(shared | own | {"models": self.models()})
 
     def check(self, outline: Outline) -> Self:
         checked = self.validation().check(outline)

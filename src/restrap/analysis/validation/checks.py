@@ -1,5 +1,6 @@
 """Fills in a cross-validation's defaults, and refuses what cannot work or is too much work."""
 
+from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -68,7 +69,8 @@ def _checked(given: SpecT, outline: Outline) -> SpecT:
 
 def _fitted_split(setup: Setup) -> SplitSpec:
     """The split with the defaults that suit the rows, once its work is known to be bearable."""
-    units, used = setup.units, Outline.of(setup.used.table)
+    units = setup.units
+    used = replace(setup.outline, rows=units.size, table=setup.used.table)
     split = setup.split.filled(setup.rows)
     if isinstance(split, TimeSeriesSplit) and (setup.reach.back or setup.reach.ahead):
         _check_shifts(setup, split.timeline(setup.rows))

@@ -1,6 +1,6 @@
 """Cuts a cross-validation into work items, and runs each through the folds."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self
@@ -14,6 +14,7 @@ from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Array, Floats, Ints
 from restrap.core.models.fitting import (
     FitLog,
+    Fitted,
     HeldOut,
     cross_predict,
     end_to_end,
@@ -171,7 +172,7 @@ class CrossValidator:
         candidates, numbers = self.setup.candidates[item.candidates], item.numbers
         match item.measure:
             case "train":
-                return self._training_scores(candidates)
+                return self.training_scores(candidates)
             case "folds":
                 quick = self._folds_without_predicting(candidates, numbers)
                 return quick or self._folds(candidates, numbers)
@@ -183,6 +184,37 @@ class CrossValidator:
                 return RealAssociation(self._with_association(candidates)[1])
             case "curve":
                 return CurvePoints([self._curve_points(candidates, each) for each in numbers])
+
+    def training_scores(
+        self, candidates: list[Candidate], on_fit: Callable[[Fitted], None] = lambda fitted: None
+    ) -> TrainingScores:
+        problem, metrics, whole = (
+            self.problem,
+            self.setup.metrics,
+            Folds.whole(self.problem.units.size),
+        )
+        no_information = np.full((len(candidates), len(metrics)), np.nan)
+        aic, bic = np.full((2, len(candidates)), np.nan)
+        plus = self.setup.estimator == "632plus"
+        columns = [
+            0 if each.is_tuned else each.learner.free_columns(each.recipe, problem)
+            for each in candidates
+        ]
+        if not (plus or any(columns)):
+            quick = scores_without_predicting(problem, candidates, metrics, whole)
+            if quick is not None:
+                logs = [FitLog() for _ in candidates]
+                return TrainingScores(quick[..., 0], no_information, aic, bic, logs)
+        run = cross_predict(problem, candidates, whole, self.seed, on_fit=on_fit)
+        for place in np.flatnonzero(~run.failed[:, 0]).tolist():
+            made = run.prediction[place, 0]
+            if plus:
+                no_information[place] = [
+                    no_information_score(problem, each, made) for each in metrics
+                ]
+            if columns[place]:
+                aic[place], bic[place] = information_criteria(problem, made, columns[place])
+        return TrainingScores(self.score(run)[..., 0], no_information, aic, bic, run.logs)
 
     def batches(self, numbers: range, lines: int, units: Units | None = None) -> Iterator[Folds]:
         """These folds, as many at a time as `lines` predictions of each can fit in memory."""
@@ -221,35 +253,6 @@ class CrossValidator:
             for span in spans(count // size, seconds * size) if count else ():
                 numbers = range(span.start * size, span.stop * size)
                 yield WorkItem(measure, run, numbers), seconds * len(numbers)
-
-    def _training_scores(self, candidates: list[Candidate]) -> TrainingScores:
-        problem, metrics, whole = (
-            self.problem,
-            self.setup.metrics,
-            Folds.whole(self.problem.units.size),
-        )
-        no_information = np.full((len(candidates), len(metrics)), np.nan)
-        aic, bic = np.full((2, len(candidates)), np.nan)
-        plus = self.setup.estimator == "632plus"
-        columns = [
-            0 if each.is_tuned else each.learner.free_columns(each.recipe, problem)
-            for each in candidates
-        ]
-        if not (plus or any(columns)):
-            quick = scores_without_predicting(problem, candidates, metrics, whole)
-            if quick is not None:
-                logs = [FitLog() for _ in candidates]
-                return TrainingScores(quick[..., 0], no_information, aic, bic, logs)
-        run = cross_predict(problem, candidates, whole, self.seed)
-        for place in np.flatnonzero(~run.failed[:, 0]).tolist():
-            made = run.prediction[place, 0]
-            if plus:
-                no_information[place] = [
-                    no_information_score(problem, each, made) for each in metrics
-                ]
-            if columns[place]:
-                aic[place], bic[place] = information_criteria(problem, made, columns[place])
-        return TrainingScores(self.score(run)[..., 0], no_information, aic, bic, run.logs)
 
     def _folds(self, candidates: list[Candidate], numbers: range) -> FoldScores:
         scores, trained, tested, logs, kept = [], [], [], [], []

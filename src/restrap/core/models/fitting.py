@@ -1,7 +1,7 @@
 """Fits candidates to training rows, and predicts the rows held out."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
@@ -225,10 +225,12 @@ def cross_predict(
     seed: int,
     preparation: Preparation = USUAL,
     targets: Array | None = None,
+    on_fit: Callable[[Fitted], None] = lambda fitted: None,
 ) -> HeldOut:
     """What `fit` would predict for each fold's test rows. Failures are logged, not raised.
 
     With (targets, rows) in place of the problem's own, there is an axis after the candidates.
+    `on_fit` is shown each model that had to be refitted.
     """
     lines = problem.target[None] if targets is None else targets
     shape = (len(candidates), len(lines), *folds.tests.shape)
@@ -249,6 +251,7 @@ def cross_predict(
             try:
                 fitted = training.fit(candidates[place], seed)
                 made.put((place, line, fold), fitted.predict(tested))
+                on_fit(fitted)
                 logs[place].notes += fitted.notes
                 logs[place].choices.append(fitted.candidate.name)
             except FitError as error:

@@ -131,7 +131,7 @@ class Folds:
     def leaves_one_out(self) -> bool:
         return self.weights is None and self.tests.shape[1] == 1
 
-    @property
+    @cached_property
     def train_sizes(self) -> Ints:
         """The number of distinct rows that each fold trains on."""
         if self.weights is None:

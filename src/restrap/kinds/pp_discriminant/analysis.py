@@ -15,8 +15,7 @@ from restrap.kinds.pp_discriminant.spec import PpDiscriminantResult, PpDiscrimin
 class PpDiscriminant(ModelAnalysis[PpDiscriminantSpec]):
     result = PpDiscriminantResult
 
-    def fit(self, x: Floats, y: Array) -> WholeFit:
-        model = PursuitDiscriminant(self.spec.dimensions, self.spec.penalty).fit(x, y)
+    def describe(self, model: PursuitDiscriminant, x: Floats, y: Array) -> WholeFit:
         scores, predicted = model.transform(x), model.predict(x)
         points = {
             "row": self.row_numbers,

@@ -14,8 +14,7 @@ from restrap.records import Comparison
 class PpRegression(ModelAnalysis[PpRegressionSpec]):
     result = PpRegressionResult
 
-    def fit(self, x: Floats, y: Array) -> WholeFit:
-        model = PursuitRegressor(self.spec.terms, self.spec.seed % 2**32).fit(x, y)
+    def describe(self, model: PursuitRegressor, x: Floats, y: Array) -> WholeFit:
         columns = {"actual": y, "fitted": model.predict(x)}
         fields = {
             "intercept": model.intercept_,
