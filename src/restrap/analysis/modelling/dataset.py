@@ -278,11 +278,6 @@ def _may_repeat(table: pl.DataFrame, features: Sequence[str]) -> bool:
     return select(table, features[:20])[rows].hash_rows().n_unique() < rows.size
 
 
-def _tie_rate(codes: Ints) -> float:
-    sizes = np.bincount(codes)
-    return float(sizes @ (sizes - 1) / (codes.size * (codes.size - 1)))
-
-
 def _surplus_copies(problem: LearningProblem) -> int:
     """The rows that repeat an earlier one, or 0 if chance could explain them.
 
@@ -296,8 +291,7 @@ def _surplus_copies(problem: LearningProblem) -> int:
     surplus = _surplus(copies)
     if surplus < max(3, target.size // 100) or target.size - alike < 8:
         return 0
-    by_chance = _pairs(target) / (target.size * (target.size - 1))
-    agreement = _pairs(copies) / _pairs(hashes)
+    by_chance, agreement = _tie_rate(target), _tie_rate(copies) / _tie_rate(hashes)
     return surplus if 1 - agreement <= (1 - by_chance) / 5 and by_chance**surplus < 1e-3 else 0
 
 
@@ -311,6 +305,7 @@ def _surplus(values: Array) -> int:
     return int(np.count_nonzero(ordered[1:] == ordered[:-1]))
 
 
-def _pairs(values: Array) -> int:
+def _tie_rate(values: Array) -> float:
+    """The share of the pairs of rows that are equal."""
     counts = np.unique(values, return_counts=True)[1]
-    return int(counts @ (counts - 1))
+    return float(counts @ (counts - 1) / (values.size * (values.size - 1)))

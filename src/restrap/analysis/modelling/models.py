@@ -85,8 +85,7 @@ class ModelSpec(Options):
 
     def choices(self) -> dict[str, list[Any]]:
         """Every setting's values to try."""
-        names = (name for name in type(self).model_fields if name not in ("type", "name", "tune"))
-        given = {name: getattr(self, name) for name in names}
+        given = {name: value for name, value in self if name not in ("type", "name", "tune")}
         return {name: each if isinstance(each, list) else [each] for name, each in given.items()}
 
     def grid(self) -> list[Settings]:
@@ -154,7 +153,7 @@ def _expanded(
             )
     if not model.tune:
         return options
-    if not any(getattr(model, name) == values for name, values in model.choices().items()):
+    if not any(dict(model)[name] == values for name, values in model.choices().items()):
         raise InputError(
             "there is nothing to tune: give a parameter a list of values.", field=field
         )

@@ -91,20 +91,6 @@ class ModelAnalysis(Analysis[SpecT, list[WorkItem], Part]):
     def setup(self) -> Setup:
         return Setup(self.spec.validation(), Outline.of(self.table))
 
-    def _fit_whole(self, item: WorkItem) -> Part:
-        """The fit that gives the training score is the one described."""
-        candidates = self.setup.candidates[item.candidates]
-        problem, fits = self._validator.problem, list[Fitted]()
-        scores = self._validator.training_scores(candidates, fits.append)
-        if failures := scores.logs[-1].failures:
-            raise InputError(f"The model could not be fitted to these rows. {failures[0]}")
-        x = fits[-1].design.apply(problem.features).T
-        return [(item, scores), self.describe(fits[-1].estimator, x, problem.target)]
-
-    @cached_property
-    def _validator(self) -> CrossValidator:
-        return CrossValidator.of(self.setup)
-
     def rows_table(self, whole: WholeFit) -> pl.DataFrame:
         return pl.DataFrame({"row": self.row_numbers, **whole.columns})
 
@@ -145,3 +131,17 @@ class ModelAnalysis(Analysis[SpecT, list[WorkItem], Part]):
         named = [*(f"{feature} = {level}" for level in levels), f"{feature} is missing"]
         members = (np.flatnonzero(category.slots == slot) for slot in range(category.shares.size))
         return [named[each[0]] if each.size == 1 else f"{feature} is rare" for each in members]
+
+    def _fit_whole(self, item: WorkItem) -> Part:
+        """The fit that gives the training score is the one described."""
+        candidates = self.setup.candidates[item.candidates]
+        problem, fits = self._validator.problem, list[Fitted]()
+        scores = self._validator.training_scores(candidates, fits.append)
+        if failures := scores.logs[-1].failures:
+            raise InputError(f"The model could not be fitted to these rows. {failures[0]}")
+        x = fits[-1].design.apply(problem.features).T
+        return [(item, scores), self.describe(fits[-1].estimator, x, problem.target)]
+
+    @cached_property
+    def _validator(self) -> CrossValidator:
+        return CrossValidator.of(self.setup)

@@ -44,6 +44,8 @@ MAX_CELLS = 500_000_000
 
 
 class ValidationSpec(ValidationFields[ResultT]):
+    """The fields, with their check. The kinds that cross-validate use this."""
+
     def check(self, outline: Outline) -> Self:
         return _checked(self, outline)
 
@@ -150,10 +152,8 @@ def _about_the_gap(setup: Setup) -> dict[str, Any]:
         return {}
     if shifts_target(spec.prepare, spec.target, setup.features):
         return {}
-    ranks = split.timeline(setup.rows).ranks
-    gap = TargetRows(setup.used.table, spec.target, classes=spec.task == "classification").gap(
-        ranks
-    )
+    ranks, classify = split.timeline(setup.rows).ranks, spec.task == "classification"
+    gap = TargetRows(setup.used.table, spec.target, classes=classify).gap(ranks)
     spare = int(ranks.max()) + 1 - (split.folds or 1) * (split.test_size or 1)
     return {"split": split.model_copy(update={"gap": max(min(gap, spare // 2), 0)})}
 

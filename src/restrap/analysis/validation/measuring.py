@@ -183,17 +183,15 @@ class CrossValidator:
             case "association":
                 return RealAssociation(self._with_association(candidates)[1])
             case "curve":
-                return CurvePoints([self._curve_points(candidates, each) for each in numbers])
+                fractions = self.setup.fractions[numbers.start : numbers.stop]
+                return CurvePoints([self._curve_points(candidates, each) for each in fractions])
 
     def training_scores(
         self, candidates: list[Candidate], on_fit: Callable[[Fitted], None] = lambda fitted: None
     ) -> TrainingScores:
-        problem, metrics, whole = (
-            self.problem,
-            self.setup.metrics,
-            Folds.whole(self.problem.units.size),
-        )
-        no_information = np.full((len(candidates), len(metrics)), np.nan)
+        problem, metrics = self.problem, self.setup.metrics
+        whole = Folds.whole(problem.units.size)
+        chance = np.full((len(candidates), len(metrics)), np.nan)
         aic, bic = np.full((2, len(candidates)), np.nan)
         plus = self.setup.estimator == "632plus"
         columns = [
@@ -204,24 +202,21 @@ class CrossValidator:
             quick = scores_without_predicting(problem, candidates, metrics, whole)
             if quick is not None:
                 logs = [FitLog() for _ in candidates]
-                return TrainingScores(quick[..., 0], no_information, aic, bic, logs)
+                return TrainingScores(quick[..., 0], chance, aic, bic, logs)
         run = cross_predict(problem, candidates, whole, self.seed, on_fit=on_fit)
         for place in np.flatnonzero(~run.failed[:, 0]).tolist():
             made = run.prediction[place, 0]
             if plus:
-                no_information[place] = [
-                    no_information_score(problem, each, made) for each in metrics
-                ]
+                chance[place] = [no_information_score(problem, each, made) for each in metrics]
             if columns[place]:
                 aic[place], bic[place] = information_criteria(problem, made, columns[place])
-        return TrainingScores(self.score(run)[..., 0], no_information, aic, bic, run.logs)
+        return TrainingScores(self.score(run)[..., 0], chance, aic, bic, run.logs)
 
     def batches(self, numbers: range, lines: int, units: Units | None = None) -> Iterator[Folds]:
         """These folds, as many at a time as `lines` predictions of each can fit in memory."""
         units = units or self.problem.units
-        size = max(
-            _BATCH_CELLS // (self.split.cells(units) * lines * (self.problem.classes + 1)), 1
-        )
+        cells = self.split.cells(units) * lines * (self.problem.classes + 1)
+        size = max(_BATCH_CELLS // cells, 1)
         size -= size % self.folds_per_repeat if size > self.folds_per_repeat else 0
         for start in range(0, len(numbers), size):
             yield self.split.draw(units, numbers[start : start + size], self.seed)
@@ -273,10 +268,8 @@ class CrossValidator:
     ) -> FoldScores | None:
         """Long folds that train on all the other rows may be scored from squared errors alone."""
         problem, metrics = self.problem, self.setup.metrics
-        long = (
-            isinstance(self.split, KFold | Holdout | Predefined)
-            and problem.units.size >= _MANY_ROWS
-        )
+        on_the_rest = isinstance(self.split, KFold | Holdout | Predefined)
+        long = on_the_rest and problem.units.size >= _MANY_ROWS
         averaged = self.fold_count > 1 and not self.setup.pooled
         if not (long and averaged and may_skip_predicting(candidates, metrics)):
             return None
@@ -301,9 +294,8 @@ class CrossValidator:
     def _null_scores(self, candidates: list[Candidate], numbers: range) -> NullScores:
         units = self.problem.units
         if units.times is not None:
-            found = [
-                each._with_association(candidates) for each in self._slid(units.times, numbers)
-            ]
+            slid = self._slid(units.times, numbers)
+            found = [each._with_association(candidates) for each in slid]
             return NullScores(*np.stack(found, axis=-1))
         # Stratified folds follow the classes, so there each target needs folds of its own.
         size = max(_PERMUTED_CELLS // (units.size * len(candidates)), 1)
@@ -372,21 +364,15 @@ class CrossValidator:
         count = split.count(units)
         return split.draw(units, range(max(count - CURVE_FOLDS, 0), count), self.seed)
 
-    def _curve_points(self, candidates: list[Candidate], number: int) -> list[CurvePoint]:
-        problem, metric, fraction = (
-            self.problem,
-            self.setup.metrics[0],
-            self.setup.fractions[number],
-        )
+    def _curve_points(self, candidates: list[Candidate], fraction: float) -> list[CurvePoint]:
+        problem, metric = self.problem, self.setup.metrics[0]
         folds = thinned(self._curve_folds, problem.units, fraction, self.seed)
         held = cross_predict(problem, candidates, folds, self.seed)
         if held.is_too_small(problem, metric) and metric.poolable:
-            truth, made = held.pooled()
+            truth, made = end_to_end([held])
             blocks = PooledBlocks(problem, folds.tests[folds.real], self.seed)
             values = score_rows(problem, metric, truth, made)
-            scores = np.array(
-                [blocks.scores(metric, made[line]) for line in range(len(candidates))]
-            )
+            scores = np.array([blocks.scores(metric, made[line]) for line in range(values.size)])
             overlap = blocks.overlap(self._curve_folds.train_sizes.mean())
         else:
             scores = held.scores(problem, metric)

@@ -1,6 +1,6 @@
 """The long outputs: a row per fold and model, a row per prediction, and each fold's periods."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 import polars as pl
@@ -10,26 +10,20 @@ from restrap.analysis.validation.measuring import CrossValidator
 from restrap.analysis.validation.records import FoldPeriod
 from restrap.analysis.validation.scores import Measurements
 from restrap.core.arrays import Ints
-from restrap.core.models.fitting import HeldOut, end_to_end
 
 
 def folds_table(found: Measurements) -> pl.DataFrame:
-    setup, trained, tested, scores = (
-        found.setup,
-        found.train_sizes,
-        found.test_sizes,
-        found.fold_scores,
-    )
+    setup, tested, scores = found.setup, found.test_sizes, found.fold_scores
     if setup.pools_all:  # The folds were not scored one by one.
         scores = np.concatenate(
             [np.dstack(list(map(found.validator.score, runs))) for runs in found.kept]
         )
     models, folds = np.divmod(np.arange(len(scores) * tested.size), tested.size)
     columns = {
-        "model": _names(found).gather(models),
+        "model": pl.Series([each.name for each in setup.candidates]).gather(models),
         "fold": folds,
         "repeat": _repeats(found, folds),
-        "train_rows": trained[folds],
+        "train_rows": found.train_sizes[folds],
         "test_rows": tested[folds],
         **{metric.key: scores[:, place].ravel() for place, metric in enumerate(setup.metrics)},
     }
@@ -38,7 +32,23 @@ def folds_table(found: Measurements) -> pl.DataFrame:
 
 def predictions_table(found: Measurements, original_rows: Callable[[Ints], Ints]) -> pl.DataFrame:
     """A failed fit's rows are left out. `row` counts the user's own table from 0."""
-    return pl.concat(_predictions(found, original_rows), how="diagonal")
+    setup, classes, frames = found.setup, found.setup.rows.target.classes, []
+    shown = pl.Series(classes).gather if classes else pl.Series
+    folds = np.repeat(np.arange(found.kept_sizes.size), found.kept_sizes)
+    shared = {
+        "row": original_rows(setup.used.places[found.tested]),
+        "fold": folds,
+        "repeat": _repeats(found, folds),
+        "truth": shown(found.truth),
+    }
+    failures = np.vstack([np.hstack([run.failed for run in runs]) for runs in found.kept])
+    for candidate, made, failed in zip(setup.candidates, found.predictions, failures, strict=True):
+        name = pl.repeat(candidate.name, folds.size, eager=True)
+        columns = {"model": name, **shared, "prediction": shown(made.values)}
+        if made.probabilities is not None and candidate.learner.gives == "probabilities":
+            columns |= zip((f"p_{level}" for level in classes), made.probabilities, strict=True)
+        frames.append(pl.DataFrame(columns).filter(~failed[folds]))
+    return pl.concat(frames, how="diagonal")
 
 
 def periods(validator: CrossValidator, line: Timeline) -> list[FoldPeriod]:
@@ -53,42 +63,6 @@ def periods(validator: CrossValidator, line: Timeline) -> list[FoldPeriod]:
         FoldPeriod(train_start=first, train_end=last, test_start=start, test_end=end)
         for first, last, start, end in (times[at : at + 4] for at in range(0, len(times), 4))
     ]
-
-
-def _predictions(
-    found: Measurements, original_rows: Callable[[Ints], Ints]
-) -> Iterator[pl.DataFrame]:
-    setup, names = found.setup, iter(enumerate(_names(found)))
-    classes = setup.rows.target.classes
-    shown = pl.Series(classes).gather if classes else pl.Series
-    for runs in found.kept:
-        (truth, made), (rows, folds) = end_to_end(runs), _rows_and_folds(runs)
-        failed = np.hstack([run.failed for run in runs])
-        shared = {
-            "row": original_rows(setup.used.places[rows]),
-            "fold": folds,
-            "repeat": _repeats(found, folds),
-            "truth": shown(truth),
-        }
-        for line, (place, name) in zip(range(len(made.values)), names, strict=False):
-            columns = {**shared, "prediction": shown(made.values[line])}
-            calibrated = setup.candidates[place].learner.gives == "probabilities"
-            if made.probabilities is not None and calibrated:
-                columns |= zip(
-                    (f"p_{level}" for level in classes), made.probabilities[line], strict=True
-                )
-            frame = pl.DataFrame(columns).filter(~failed[line, folds])
-            yield frame.insert_column(0, pl.repeat(name, frame.height, eager=True).alias("model"))
-
-
-def _rows_and_folds(runs: list[HeldOut]) -> tuple[Ints, Ints]:
-    sizes = np.concatenate([run.folds.sizes for run in runs])
-    rows = np.concatenate([run.folds.tests[run.folds.real] for run in runs])
-    return rows, np.repeat(np.arange(sizes.size), sizes)
-
-
-def _names(found: Measurements) -> pl.Series:
-    return pl.Series([candidate.name for candidate in found.setup.candidates])
 
 
 def _repeats(found: Measurements, folds: Ints) -> Ints:

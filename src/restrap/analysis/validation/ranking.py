@@ -24,7 +24,7 @@ class ModelRanking:
         self._found, self._setup, self._candidates = found, found.setup, found.setup.candidates
         self.scores = [MetricScores(found, metric) for metric in found.setup.metrics]
         self._first = self.scores[0]
-        self._losses = as_loss(self._first.metric, self._first.values)
+        self._losses = self._first.losses
 
     @cached_property
     def models(self) -> list[ValidatedModel]:

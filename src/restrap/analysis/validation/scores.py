@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from math import exp, lgamma, log
 from typing import TypeVar
 
@@ -108,6 +108,10 @@ class Measurements:
         """The row behind each of `predictions`."""
         return np.concatenate([run.folds.tests[run.folds.real] for run in self.kept[0]])
 
+    @property
+    def kept_sizes(self) -> Ints:
+        return np.concatenate([run.folds.sizes for run in self.kept[0]])
+
     @cached_property
     def truth(self) -> Array:
         return self.problem.target[self.tested]
@@ -159,12 +163,8 @@ class MetricScores:
     """Every candidate's score on one metric. A `model` is a place among the candidates."""
 
     def __init__(self, found: Measurements, metric: Metric) -> None:
-        self.metric, self._found, self._setup, self._problem = (
-            metric,
-            found,
-            found.setup,
-            found.problem,
-        )
+        self.metric, self._found = metric, found
+        self._setup, self._problem = found.setup, found.problem
         self._place = found.setup.metrics.index(metric)
         self._method = "conservative_z" if found.setup.halvings else "corrected_t"
         self._bounds = bounds_of(found.problem, metric)
@@ -180,11 +180,9 @@ class MetricScores:
     @cached_property
     def held_out(self) -> Floats:
         """The scores on held-out rows alone. A candidate with a failed fit has none."""
-        found, problem = self._found, self._problem
+        found, score = self._found, partial(score_rows, self._problem, self.metric)
         if self.pooled:
-            scores = np.array(
-                [score_rows(problem, self.metric, found.truth, each) for each in found.predictions]
-            )
+            scores = np.array([score(found.truth, made) for made in found.predictions])
         else:
             scores = mean_defined(self.by_fold)
         return np.where(found.failures > 0, np.nan, scores)
@@ -198,6 +196,10 @@ class MetricScores:
             chance = self._found.joined(TrainingScores, lambda part: part.no_information)
             return point632_plus(self.metric, self.train, self.held_out, chance[:, self._place])
         return self.held_out
+
+    @cached_property
+    def losses(self) -> Floats:
+        return as_loss(self.metric, self.values)
 
     @cached_property
     def resolution(self) -> float:
@@ -238,9 +240,8 @@ class MetricScores:
 
     def difference(self, model: int, baseline: int) -> Difference:
         value = self.values[model] - self.values[baseline]
-        least = max(
-            self._least_error(model, baseline), self.resolution, 1e-10 * abs(self.values[model])
-        )
+        rounding = max(self.resolution, 1e-10 * abs(self.values[model]))
+        least = max(self._least_error(model, baseline), rounding)
         found = self._uncertainty(model, baseline)
         found = found.of_difference(self.metric, least, self._found.class_counts)
         found = found.no_surer_than(self._found.least_p_value, value)
@@ -254,9 +255,8 @@ class MetricScores:
             name=self.metric.key, value=value, std_error=found.std_error, interval=interval
         )
         name, other = (self._setup.candidates[each].name for each in (model, baseline))
-        return Difference(
-            name, other, self.metric, estimate, found.p_value(float(np.clip(0, low, high)))
-        )
+        p_value = found.p_value(float(np.clip(0, low, high)))
+        return Difference(name, other, self.metric, estimate, p_value)
 
     def _uncertainty(
         self, model: int, baseline: int | None = None, *, one_round: bool = False
@@ -311,14 +311,12 @@ class MetricScores:
     def _share_effects(self) -> Floats:
         """(candidates, shifts): the errors that stratifying hides, if it does."""
         found = self._found
-        chosen = self._problem.units.strata is not None and not isinstance(
-            found.validator.split, Predefined
-        )
-        if not chosen or (self._by_blocks and not self._setup.halvings):
+        given = isinstance(found.validator.split, Predefined)
+        stratified = self._problem.units.strata is not None and not given
+        if not stratified or (self._by_blocks and not self._setup.halvings):
             return np.empty((self.train.size, 0))
-        return np.vstack(
-            [found.class_shares.effects(self.metric, each) for each in found.predictions_by_run]
-        )
+        shares = found.class_shares
+        return np.vstack([shares.effects(self.metric, made) for made in found.predictions_by_run])
 
     def _refitting_error(self, gap: Floats) -> float:
         """The error in a loss, or a difference of losses, that two folds or very many hide.
@@ -354,9 +352,7 @@ class MetricScores:
         if self.metric.scale != "binomial":
             return 0.0
         trials = min(map(self._trials, pair))
-        better, worse = sorted(
-            pair, key=lambda model: float(as_loss(self.metric, self.values[model]))
-        )
+        better, worse = sorted(pair, key=lambda model: self.losses[model])
         by_chance = self._setup.candidates[better].learner.ignores_features
         return max(1 / trials, by_chance * chance_error(self.metric, self.values[worse], trials))
 
@@ -366,10 +362,8 @@ class MetricScores:
         Leaving rows out makes their class the rarer one. So with classes of like size, it guesses
         wrong far more often than it would on new rows: under leave-one-out, every time.
         """
-        if (
-            self.metric.reads != "label"
-            or not self._setup.candidates[model].learner.ignores_features
-        ):
+        learner = self._setup.candidates[model].learner
+        if self.metric.reads != "label" or not learner.ignores_features:
             return 0.0
         change = np.nan_to_num(self.train[model] - self.values[model])
         return float(max(change, 0) if self.metric.higher_is_better else min(change, 0))
@@ -384,7 +378,7 @@ class MetricScores:
     def _chance_precisions(self) -> Floats:
         """For each candidate, the mean over the first folds."""
         problem, truth = self._problem, self._found.truth
-        sizes = np.concatenate([run.folds.sizes for run in self._found.kept[0]])[:_SAMPLED_FOLDS]
+        sizes = self._found.kept_sizes[:_SAMPLED_FOLDS]
         folds = [slice(stop - size, stop) for size, stop in zip(sizes, sizes.cumsum(), strict=True)]
         excesses = [
             [chance_precision(problem, truth[rows], made.probabilities[:, rows]) for rows in folds]

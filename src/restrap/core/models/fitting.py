@@ -12,8 +12,8 @@ import numpy as np
 from restrap.core.aggregates.definition import Metric
 from restrap.core.aggregates.metrics import brier
 from restrap.core.arrays import Array, Bools, Floats, Ints
-from restrap.core.models.learner import INNER_FOLDS, PRIOR, Candidate, Learner
-from restrap.core.models.preparation import ColumnDesign, Preparation, Recipe, inliers
+from restrap.core.models.learner import INNER_FOLDS, PRIOR, Candidate, FoldBatch
+from restrap.core.models.preparation import ColumnDesign, Preparation, inliers
 from restrap.core.models.problem import (
     Features,
     LearningProblem,
@@ -212,11 +212,6 @@ class HeldOut:
             folds, self.truth[:count], self.prediction[:, :count], self.failed[:, :count], []
         )
 
-    def pooled(self) -> tuple[Array, Prediction]:
-        """The truth and the predictions of all the folds, end to end."""
-        real, truth = self.folds.real, self.truth.reshape(*self.truth.shape[:-2], -1)
-        return truth.compress(real.ravel(), axis=-1), self.prediction.unpadded(real)
-
 
 def cross_predict(
     problem: LearningProblem,
@@ -240,9 +235,9 @@ def cross_predict(
 
     done = np.broadcast_to(folds.sizes == 0, shape[:3]).copy()
     if preparation == USUAL and folds.train_sizes.all():
-        for run, peers, recipe in _fast_runs(problem, candidates):
+        for run, batch in _fast_batches(problem, candidates, folds):
             with np.errstate(all="ignore"):
-                done[run] |= peers[0].predict_folds(peers, recipe, problem, lines, folds, made[run])
+                done[run] |= batch.learners[0].predict_folds(batch, lines, made[run])
 
     for line, fold in np.argwhere(~done.all(axis=0)):
         training = Training(problem.with_target(lines[line]), folds.train(fold), preparation)
@@ -275,9 +270,9 @@ def scores_without_predicting(
     if not (fast and may_skip_predicting(candidates, metrics)):
         return None
     found = []
-    for _, peers, recipe in _fast_runs(problem, candidates):
+    for _, batch in _fast_batches(problem, candidates, folds):
         with np.errstate(all="ignore"):
-            if (own := peers[0].squared_errors(peers, recipe, problem, folds)) is None:
+            if (own := batch.learners[0].squared_errors(batch)) is None:
                 return None
         found.append(own)
     errors = np.concatenate(found)
@@ -292,19 +287,17 @@ def may_skip_predicting(candidates: Sequence[Candidate], metrics: Sequence[Metri
     return able and all(metric.rests_on == "squared_error" for metric in metrics)
 
 
-def _fast_runs(
-    problem: LearningProblem, candidates: Sequence[Candidate]
-) -> Iterator[tuple[slice, list[Learner], Recipe]]:
-    """Neighbouring candidates that can share one fast route: their places, learners and recipe."""
+def _fast_batches(
+    problem: LearningProblem, candidates: Sequence[Candidate], folds: Folds
+) -> Iterator[tuple[slice, FoldBatch]]:
+    """Neighbouring candidates that can share one fast route, with their places."""
     shape, start = problem.features.shape, 0
-    routes = groupby(
-        candidates, lambda each: (each.is_fast(shape), type(each.learner), each.recipe)
-    )
-    for (fast, _, recipe), run in routes:
-        peers = [each.learner for each in run]
+    runs = groupby(candidates, lambda each: (each.is_fast(shape), type(each.learner), each.recipe))
+    for (fast, _, recipe), run in runs:
+        learners = [each.learner for each in run]
         if fast:
-            yield slice(start, start + len(peers)), peers, recipe
-        start += len(peers)
+            yield slice(start, start + len(learners)), FoldBatch(learners, recipe, problem, folds)
+        start += len(learners)
 
 
 def _tuned(training: Training, candidate: Candidate, seed: int) -> Candidate:
@@ -330,7 +323,7 @@ def _tuned(training: Training, candidate: Candidate, seed: int) -> Candidate:
 def _inner_losses(problem: LearningProblem, inner: HeldOut, metric: Metric) -> Floats:
     scores = mean_defined(inner.scores(problem, metric))
     if metric.poolable and (np.isnan(scores).all() or inner.is_too_small(problem, metric)):
-        scores = score_rows(problem, metric, *inner.pooled())
+        scores = score_rows(problem, metric, *end_to_end([inner]))
     return np.where(inner.failed.any(axis=1), np.inf, as_loss(metric, scores))
 
 
@@ -340,11 +333,21 @@ def _reason(error: Exception | str) -> str:
 
 
 def end_to_end(runs: Sequence[HeldOut]) -> tuple[Array, Prediction]:
-    """The truth and predictions of all these runs' folds, end to end."""
-    if len(runs) == 1:
-        return runs[0].pooled()
-    truths, made = zip(*(run.pooled() for run in runs), strict=True)
-    values = np.concatenate([each.values for each in made], axis=-1)
-    probabilities = [each.probabilities for each in made if each.probabilities is not None]
-    joined = Prediction(values, np.concatenate(probabilities, axis=-1) if probabilities else None)
-    return np.concatenate(truths, axis=-1), joined
+    """The truth and the predictions of all these folds as one long fold, without the padding."""
+
+    def joined(arrays: list[Array]) -> Array:
+        flat = (each.reshape(*each.shape[:-2], -1) for each in arrays)
+        real = (run.folds.real.ravel() for run in runs)
+        own = [
+            x if kept.all() else x.compress(kept, -1) for x, kept in zip(flat, real, strict=True)
+        ]
+        return own[0] if len(own) == 1 else np.concatenate(own, axis=-1)
+
+    made = [run.prediction for run in runs]
+    by_class = [
+        each.probabilities.swapaxes(-2, -3) for each in made if each.probabilities is not None
+    ]
+    prediction = Prediction(
+        joined([each.values for each in made]), joined(by_class) if by_class else None
+    )
+    return joined([run.truth for run in runs]), prediction

@@ -3,6 +3,10 @@
 The objective is scikit-learn's: Σ wᵢ(yᵢ − b − xᵢ·β)² / (2 Σ wᵢ) + α‖β‖₁. The path is followed on a
 working set of columns, which grows until the KKT conditions hold for all of them. Only that set's
 Gram matrix is formed, so a wide table costs time and memory in step with its width.
+
+Between knots the active coefficients move in a straight line as the penalty falls (Osborne,
+Presnell and Turlach, 2000; Efron and others, 2004). At a knot one column enters or leaves, and the
+Cholesky factor of the active columns' Gram matrix is updated to match.
 """
 
 import math
@@ -10,8 +14,7 @@ import math
 import numpy as np
 
 from restrap.core.arrays import Array, Bools, Floats, Ints, IntVector, Matrix, OutMatrix, Vector
-from restrap.core.jit import kernel, summing_kernel
-from restrap.core.models.lasso_path_steps import promise, walk
+from restrap.core.jit import helper, kernel, summing_helper, summing_kernel
 
 # With no more columns than this, choosing a working set costs more than it saves.
 _NARROW = 64
@@ -23,6 +26,14 @@ _NEAR = 0.93
 _RESIDUAL_CELLS = 2_000_000
 _KKT_TOLERANCE = 1e-6
 _ROUNDING = 1e-11
+# Paths have a few knots per column. Many more would mean a cycle.
+_KNOTS_PER_COLUMN = 50
+# Every other sweep skips the columns whose pull is below this share of the penalty.
+_FAR = 0.7
+# Below this share of its squared norm, what a column adds to the active ones is rounding error.
+_SPANNED_BELOW = 1e-12
+# A correlation that falls as fast as the penalty, to within rounding, never crosses it.
+_PARALLEL_BELOW = 1e-10
 
 
 class Lasso:
@@ -170,3 +181,213 @@ def _centre(
             for row in range(rows.size):
                 out[row] *= factor
     return means, spreads
+
+
+@kernel
+def walk(gram: Matrix, start: Vector, penalties: Vector, most: int) -> Floats:
+    """The coefficients at each of the falling penalties, given XᵀX, Xᵀy and a bound on X's rank.
+
+    The columns that are not active fill the first slots. `parts` holds their coordinates on the
+    factor's axes. A spanned one is a blend of the active ones, and waits until one of them leaves.
+    """
+    path, slots = np.zeros((penalties.size, start.size)), np.arange(start.size)
+    correlations, slopes, direction = start.copy(), np.zeros(start.size), np.empty(most)
+    parts, spanned = np.empty((most, start.size)), np.zeros(start.size, dtype=np.bool_)
+    active, factor = np.empty(most, dtype=np.int64), np.empty((most, most))
+    # For the active columns: signs, coefficients, and the factor's inverse times the signs.
+    members = np.empty((3, most))
+    signs, values, whitened = members[0], members[1], members[2]
+    level, size, reached = np.abs(start).max(), 0, 0
+    for _ in range(_KNOTS_PER_COLUMN * start.size):
+        free = start.size - size
+        _solve_back(factor, whitened[:size], direction)
+        entering, to_entry = _next_entry(correlations[:free], slopes, spanned, level)
+        leaving, to_exit = _next_exit(values[:size], signs, direction)
+        step = min(to_entry, to_exit)
+        while level - step <= penalties[reached]:
+            part = max(level - penalties[reached], 0.0)
+            for place in range(size):
+                path[reached, active[place]] = values[place] + part * direction[place]
+            reached += 1
+            if reached == penalties.size:
+                return path
+        _add_scaled(values[:size], direction, step)
+        _add_scaled(correlations[:free], slopes, -step)
+        level -= step
+        if to_exit <= to_entry:
+            slots[free], correlations[free] = active[leaving], signs[leaving] * level
+            _remove(factor, parts, active[:size], members, leaving)
+            size -= 1
+            _combine(parts, whitened[:size], slopes[: free + 1])
+            spanned[:] = False
+        elif size < most and _extend(factor[size], parts[:size], gram, slots, entering):
+            active[size], values[size] = slots[entering], 0.0
+            signs[size] = math.copysign(1.0, correlations[entering])
+            whitened[size] = (signs[size] - _dot(factor[size], whitened, size)) / factor[size, size]
+            last = free - 1
+            slots[entering], spanned[entering] = slots[last], spanned[last]
+            correlations[entering], slopes[entering] = correlations[last], slopes[last]
+            _add_axis(parts, factor[size, : size + 1], gram[active[size]], slots[:last], entering)
+            _add_scaled(slopes[:last], parts[size], whitened[size])
+            size += 1
+        else:
+            spanned[entering] = True
+    return path
+
+
+@kernel
+def promise(columns: Matrix, target: Vector, norms: Vector, penalties: Vector, warm: int) -> Floats:
+    """Each column's greatest pull over the penalty, in a sweep of coordinate descent at each.
+
+    The columns likely to be active come near 1, or pass it. The first `warm` sweeps do not count.
+    """
+    residual, values, pulls = target.copy(), np.zeros(norms.size), np.zeros(norms.size)
+    for sweep, penalty in enumerate(penalties):
+        visits_all = sweep <= warm or (sweep - warm) % 2 == 0
+        for place in range(norms.size):
+            if not visits_all and pulls[place] < _FAR:
+                continue
+            square = norms[place] ** 2
+            pull = _dot(columns[place], residual, residual.size) + square * values[place]
+            if sweep >= warm:
+                pulls[place] = max(pulls[place], abs(pull) / penalty)
+            excess = abs(pull) - penalty
+            value = math.copysign(excess, pull) / square if excess > 0 else 0.0
+            if value != values[place]:
+                _add_scaled(residual, columns[place], values[place] - value)
+                values[place] = value
+    return pulls
+
+
+@helper
+def _next_entry(
+    correlations: Floats, slopes: Floats, spanned: Bools, level: float
+) -> tuple[int, float]:
+    """The slot whose correlation first meets the falling penalty, and how soon."""
+    first, soonest = -1, level
+    for column in range(correlations.size):
+        # Most columns are still inside the bounds after the shortest step so far.
+        ahead = abs(correlations[column] - soonest * slopes[column])
+        if (ahead > level - soonest) & (not spanned[column]):
+            sign = math.copysign(1.0, correlations[column] - soonest * slopes[column])
+            closing = 1 - sign * slopes[column]
+            if closing > _PARALLEL_BELOW:
+                first, soonest = column, max(level - sign * correlations[column], 0.0) / closing
+    return first, soonest
+
+
+@helper
+def _next_exit(values: Floats, signs: Floats, direction: Floats) -> tuple[int, float]:
+    """The active place whose coefficient first falls to zero, and how soon."""
+    first, soonest = -1, math.inf
+    for place in range(values.size):
+        speed, room = -signs[place] * direction[place], max(signs[place] * values[place], 0.0)
+        if room < soonest * speed:
+            first, soonest = place, room / speed
+    return first, soonest
+
+
+@helper
+def _extend(row: Floats, parts: Floats, gram: Floats, slots: Ints, slot: int) -> bool:
+    """Writes the factor's row for this slot's column. False if the active columns span it."""
+    size, square = len(parts), gram[slots[slot], slots[slot]]
+    for place in range(size):
+        row[place] = parts[place, slot]
+    rest = square - _dot(row, row, size)
+    row[size] = math.sqrt(max(rest, 0.0))
+    return bool(rest > _SPANNED_BELOW * square)
+
+
+@helper
+def _add_axis(parts: Floats, row: Floats, products: Floats, slots: Ints, vacant: int) -> None:
+    """Moves the last slot's coordinates into the vacant one, and adds those on the new axis."""
+    size = row.size - 1
+    for place in range(size):
+        parts[place, vacant] = parts[place, slots.size]
+    new, scale = parts[size, : slots.size], 1 / row[size]
+    _combine(parts, row[:size], new)
+    for slot in range(slots.size):
+        new[slot] = (products[np.uint64(slots[slot])] - new[slot]) * scale
+
+
+@helper
+def _remove(factor: Floats, parts: Floats, active: Ints, members: Floats, gone: int) -> None:
+    """Moves a row of the factor to `parts`; Givens rotations make the rest triangular again."""
+    cosines, sines, slot = (
+        np.empty(active.size),
+        np.empty(active.size),
+        parts.shape[1] - active.size,
+    )
+    for place in range(active.size):
+        parts[place, slot] = factor[gone, place] if place <= gone else 0.0
+    for place in range(gone, active.size - 1):
+        row, old = factor[place], factor[place + 1]
+        _copy(old[:gone], row)
+        last = _rotate(old, row, cosines, sines, gone, place)
+        row[place] = length = math.sqrt(last**2 + old[place + 1] ** 2)
+        cosines[place], sines[place] = last / length, old[place + 1] / length
+        _turn(parts[place, : slot + 1], parts[place + 1], cosines[place], sines[place])
+        active[place] = active[place + 1]
+        members[0, place], members[1, place] = members[0, place + 1], members[1, place + 1]
+    _rotate(members[2], members[2], cosines, sines, gone, active.size - 1)
+
+
+@summing_helper
+def _turn(first: Floats, second: Floats, cosine: float, sine: float) -> None:
+    for slot in range(first.size):
+        one, other = first[slot], second[slot]
+        first[slot], second[slot] = cosine * one + sine * other, cosine * other - sine * one
+
+
+@summing_helper
+def _rotate(
+    old: Floats, new: Floats, cosines: Floats, sines: Floats, start: int, end: int
+) -> float:
+    carried = old[start]
+    for place in range(start, end):
+        following = old[place + 1]
+        new[place] = cosines[place] * carried + sines[place] * following
+        carried = cosines[place] * following - sines[place] * carried
+    return float(carried)
+
+
+@helper
+def _solve_back(factor: Floats, given: Floats, solution: Floats) -> None:
+    _copy(given, solution)
+    for place in range(given.size - 1, -1, -1):
+        solution[place] /= factor[place, place]
+        _add_scaled(solution[:place], factor[place], -solution[place])
+
+
+@summing_helper
+def _combine(rows: Floats, weights: Floats, total: Floats) -> None:
+    """The weighted sum of the first rows. Four at a time saves loads and stores."""
+    total[:] = 0.0
+    whole = weights.size - weights.size % 4
+    for place in range(0, whole, 4):
+        a, b, c, d = rows[place], rows[place + 1], rows[place + 2], rows[place + 3]
+        p, q, r, s = weights[place], weights[place + 1], weights[place + 2], weights[place + 3]
+        for column in range(total.size):
+            total[column] += p * a[column] + q * b[column] + r * c[column] + s * d[column]
+    for place in range(whole, weights.size):
+        _add_scaled(total, rows[place], weights[place])
+
+
+@helper
+def _copy(values: Floats, into: Floats) -> None:
+    for place in range(values.size):
+        into[place] = values[place]
+
+
+@summing_helper
+def _add_scaled(total: Floats, values: Floats, weight: float) -> None:
+    for place in range(total.size):
+        total[place] += weight * values[place]
+
+
+@summing_helper
+def _dot(left: Floats, right: Floats, size: int) -> float:
+    total = 0.0
+    for place in range(size):
+        total += left[place] * right[place]
+    return total

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from inspect import signature
 from pkgutil import resolve_name
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,16 @@ class Cost:
     per_cell: float = 5e-8
     per_pair: float = 0.0
     """For each pair of rows, and each column."""
+
+
+class FoldBatch(NamedTuple):
+    """What a fast route is asked to serve."""
+
+    learners: Sequence[Any]
+    """Those of neighbouring candidates, all of one class and with one recipe."""
+    recipe: Recipe
+    problem: LearningProblem
+    folds: Folds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,26 +118,15 @@ class Learner(ABC):
         """A guess at the fast route's time for one fold of `tested` rows."""
         return self.cost.fixed
 
-    def predict_folds(
-        self,
-        peers: Sequence[Self],
-        recipe: Recipe,
-        problem: LearningProblem,
-        targets: Array,
-        folds: Folds,
-        into: Prediction,
-    ) -> Bools:
-        """The fast route: writes what refitting would predict `into` (peers, targets, folds, rows).
+    def predict_folds(self, batch: FoldBatch, targets: Array, into: Prediction) -> Bools:
+        """The fast route. Writes what refits would predict `into` (learners, targets, folds, rows).
 
-        `peers` are learners of this class, itself first. It returns which (peers, targets, folds)
-        it has served; the rest are refitted.
+        It returns which (learners, targets, folds) it has served; the rest are refitted.
         """
         return np.zeros(into.values.shape[:3], dtype=bool)
 
-    def squared_errors(
-        self, peers: Sequence[Self], recipe: Recipe, problem: LearningProblem, folds: Folds
-    ) -> Floats | None:
-        """Mean squared errors as (peers, folds), if they can be had without predicting."""
+    def squared_errors(self, batch: FoldBatch) -> Floats | None:
+        """Mean squared errors as (learners, folds), if they can be had without predicting."""
         return None
 
 
@@ -177,21 +176,13 @@ class BaselineLearner(BuiltIn):
     def fast_fold_seconds(self, recipe: Recipe, shape: Shape, tested: int) -> float:
         return _gram_seconds(1, tested)
 
-    def predict_folds(
-        self,
-        peers: Sequence[Self],
-        recipe: Recipe,
-        problem: LearningProblem,
-        targets: Array,
-        folds: Folds,
-        into: Prediction,
-    ) -> Bools:
+    def predict_folds(self, batch: FoldBatch, targets: Array, into: Prediction) -> Bools:
         if into.probabilities is None:
             levels = targets.mean(axis=1, keepdims=True)
-            into.values[:] = (levels + folds.training_means(targets - levels))[..., None]
+            into.values[:] = (levels + batch.folds.training_means(targets - levels))[..., None]
         else:
-            members = 1.0 * (targets[:, None] == np.arange(problem.classes)[:, None])
-            into.probabilities[:] = folds.training_means(members).mT[..., None]
+            members = 1.0 * (targets[:, None] == np.arange(batch.problem.classes)[:, None])
+            into.probabilities[:] = batch.folds.training_means(members).mT[..., None]
             into.values[:] = _likeliest(into.probabilities)
         return np.ones(into.values.shape[:3], dtype=bool)
 
@@ -228,7 +219,7 @@ class LinearLearner(BuiltIn):
 class RidgeLearner(LinearLearner):
     gives_squared_errors = True
 
-    path: str = "restrap.core.models.linear.LeastSquares"
+    path: str = "restrap.core.models.linear.RidgeRegression"
 
     @property
     def penalty(self) -> float:
@@ -237,26 +228,17 @@ class RidgeLearner(LinearLearner):
     def fast_fold_seconds(self, recipe: Recipe, shape: Shape, tested: int) -> float:
         return _gram_seconds(recipe.width(shape) + 1, tested)
 
-    def predict_folds(
-        self,
-        peers: Sequence[Self],
-        recipe: Recipe,
-        problem: LearningProblem,
-        targets: Array,
-        folds: Folds,
-        into: Prediction,
-    ) -> Bools:
+    def predict_folds(self, batch: FoldBatch, targets: Array, into: Prediction) -> Bools:
         from restrap.core.models.shortcuts.ridge import ridge_folds
 
-        alphas = np.array([each.penalty for each in peers])
-        return ridge_folds(problem, recipe, alphas, targets, folds, into.values)[:, None]
+        alphas = np.array([each.penalty for each in batch.learners])
+        return ridge_folds(batch.problem, batch.recipe, alphas, targets, batch.folds, into.values)
 
-    def squared_errors(
-        self, peers: Sequence[Self], recipe: Recipe, problem: LearningProblem, folds: Folds
-    ) -> Floats | None:
+    def squared_errors(self, batch: FoldBatch) -> Floats | None:
         from restrap.core.models.shortcuts.ridge import squared_errors
 
-        return squared_errors(problem, recipe, np.array([each.penalty for each in peers]), folds)
+        alphas = np.array([each.penalty for each in batch.learners])
+        return squared_errors(batch.problem, batch.recipe, alphas, batch.folds)
 
 
 @dataclass(frozen=True)
@@ -271,22 +253,16 @@ class LogisticLearner(LinearLearner):
         width = recipe.width(shape) + 1
         return 2e-5 + shape.rows * (2e-8 + width * 2e-9) + width**3 * 5e-10
 
-    def predict_folds(
-        self,
-        peers: Sequence[Self],
-        recipe: Recipe,
-        problem: LearningProblem,
-        targets: Array,
-        folds: Folds,
-        into: Prediction,
-    ) -> Bools:
+    def predict_folds(self, batch: FoldBatch, targets: Array, into: Prediction) -> Bools:
         from restrap.core.models.shortcuts.logistic import full_fit
 
         assert into.probabilities is not None
         served = np.empty(into.values.shape[:3], dtype=bool)
-        for peer, line in np.ndindex(served.shape[:2]):
-            start = full_fit(problem, recipe, peers[peer].penalty, targets[line])
-            served[peer, line] = start.predict(folds, into.probabilities[peer, line])
+        for place, line in np.ndindex(served.shape[:2]):
+            start = full_fit(
+                batch.problem, batch.recipe, batch.learners[place].penalty, targets[line]
+            )
+            served[place, line] = start.predict(batch.folds, into.probabilities[place, line])
         into.values[:] = _likeliest(into.probabilities)
         return served
 

@@ -61,7 +61,7 @@ def whitening(columns: Floats) -> Floats:
     return np.asarray(vectors[real] * scales / sizes[real, None])
 
 
-class LeastSquares:
+class RidgeRegression:
     """Minimises the squared error plus `alpha` times the squared coefficients.
 
     With no penalty and too little data to fix them, it takes the smallest standardised ones.

@@ -121,17 +121,6 @@ class Prediction:
         probabilities = np.moveaxis(self.probabilities.take(rows, axis=-1), -1 - rows.ndim, -2)
         return Prediction(self.values.take(rows, axis=-1), probabilities)
 
-    def unpadded(self, real: Bools) -> "Prediction":
-        """The real rows of every fold, end to end."""
-        values = self.values.reshape(*self.values.shape[:-2], -1)
-        probabilities = self.probabilities
-        if probabilities is not None:
-            probabilities = probabilities.swapaxes(-2, -3).reshape(
-                *values.shape[:-1], -1, real.size
-            )
-        joined = Prediction(values, probabilities)
-        return joined if real.all() else joined.take(np.flatnonzero(real))
-
 
 def score_rows(
     problem: LearningProblem,

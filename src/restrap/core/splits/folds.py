@@ -86,9 +86,8 @@ class Folds:
     """How many times each fold trains on each row. None means once, on every row not tested."""
 
     @classmethod
-    def of(cls, rows: int, tests: Sequence[Ints], weights: Array | None = None) -> Self:
-        sizes = np.array([test.size for test in tests], dtype=np.int64)
-        return cls.joined(rows, np.concatenate(tests), sizes, weights)
+    def of(cls, rows: int, tests: Sequence[Ints]) -> Self:
+        return cls.joined(rows, np.concatenate(tests), np.array([test.size for test in tests]))
 
     @classmethod
     def joined(cls, rows: int, tested: Ints, sizes: Ints, weights: Array | None = None) -> Self:

@@ -41,10 +41,7 @@ def ridge_folds(
     folds: Folds,
     into: Floats,
 ) -> Bools:
-    """Puts predictions `into` an array by alpha, target, fold and row.
-
-    Returns, by alpha and fold, where they are exact. The other folds need a refit.
-    """
+    """Predicts `into` (alphas, targets, folds, rows). Says which (alphas, 1, folds) are exact."""
     penalties = penalties_of(problem, recipe)
     levels = targets.mean(axis=1, keepdims=True)
     centred = targets - levels
@@ -60,7 +57,7 @@ def ridge_folds(
     else:
         exact = _solved(penalties, alphas, centred, sides, folds, into)
         into += levels[..., None]
-    return exact
+    return exact[:, None]
 
 
 def _solved(
