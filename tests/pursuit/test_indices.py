@@ -12,7 +12,7 @@ from restrap.core.pursuit.ascent import _log_index
 from restrap.core.pursuit.grouping import Grouping, ranks, silhouette
 from restrap.core.pursuit.indices import Index
 from restrap.core.pursuit.kmeans import cluster_bounds
-from restrap.core.pursuit.landscape import Landscape
+from restrap.core.pursuit.search import Landscape
 from restrap.core.pursuit.sorting import sort_scores
 
 seeded = settings(max_examples=150)

@@ -22,22 +22,12 @@ from restrap.analysis.pursuit.indicators import IndicatorTable
 from restrap.analysis.pursuit.results import ClusteringOutput, ClusterTrial, ScoreCluster
 from restrap.analysis.pursuit.specs import ClusteringFields, PursuitWindow
 from restrap.core.arrays import Array
-from restrap.core.pursuit import noise
+from restrap.core.pursuit import effort, noise
 from restrap.core.pursuit.clustering import Clustering
-from restrap.core.pursuit.effort import (
-    AGAINST_NOISE,
-    BRIEF,
-    PILOT,
-    SEARCH_ROWS,
-    Effort,
-    climb_seconds,
-    most_clusters,
-)
 from restrap.core.pursuit.grouping import ranks, silhouette
 from restrap.core.pursuit.indices import Index
-from restrap.core.pursuit.landscape import Maximum
 from restrap.core.pursuit.replicates import Replicate, row_stability
-from restrap.core.pursuit.search import Search
+from restrap.core.pursuit.search import Maximum
 from restrap.records import Estimate, Histogram, Interval, Notice
 
 SpecT = TypeVar("SpecT", bound=ClusteringFields[Any])
@@ -81,6 +71,7 @@ class RoundResults:
 
 
 class ClusteringAnalysis(Analysis[SpecT, RoundChunk, RoundResults]):
+    @cached_property
     @abstractmethod
     def clustering(self) -> Clustering:
         """The table and the index."""
@@ -102,13 +93,14 @@ class ClusteringAnalysis(Analysis[SpecT, RoundChunk, RoundResults]):
     def plan(self, parts: Sequence[RoundResults]) -> list[RoundChunk]:
         found = RoundResults.of(parts)
         if self._needs_pilots and not found.pilots:
-            counts = range(2, most_clusters(self.indicators.rows) + 1)
-            return self._chunks(RoundChunk("pilots", counts), PILOT.starts)
+            counts = range(2, effort.most_clusters(self.indicators.rows) + 1)
+            return self._chunks(RoundChunk("pilots", counts), effort.PILOT.starts)
         clusters = self.clusters(found)
         if not found.starts:
             return self._chunks(RoundChunk("starts", range(self._effort.starts), clusters), 1)
         if not found.hops:
-            leaders = self._search(clusters).leaders(list(found.starts.values()))
+            search = self.clustering.search(self._effort, clusters)
+            leaders = search.leaders(list(found.starts.values()))
             maxima = {start: found.starts[start] for start in leaders}
             return self._chunks(RoundChunk("hops", leaders, clusters, maxima), self._effort.hops)
         if not found.finish:
@@ -119,24 +111,24 @@ class ClusteringAnalysis(Analysis[SpecT, RoundChunk, RoundResults]):
         return [*self._noise_chunks, *drawn]
 
     def run(self, chunk: RoundChunk) -> RoundResults:
-        numbers, maxima = chunk.numbers, chunk.maxima
-        problem, search = self.problem(chunk.clusters), self._search(chunk.clusters)
+        numbers, clusters, maxima = chunk.numbers, chunk.clusters, chunk.maxima
+        problem, search = self.clustering, self.clustering.search(self._effort, clusters)
         match chunk.round:
             case "pilots":
                 return RoundResults(pilots={count: problem.pilot(count) for count in numbers})
             case "starts":
                 return RoundResults(starts={start: search.explore(start) for start in numbers})
             case "hops":
-                return RoundResults(
-                    hops={each: search.refine(each, maxima[each]) for each in numbers}
-                )
+                refined = {start: search.refine(start, maxima[start]) for start in numbers}
+                return RoundResults(hops=refined)
             case "finish":
                 return RoundResults(finish={0: search.finish(list(maxima.values()))})
             case "noise":
-                trial = self._clustering.noise_silhouette
-                return RoundResults(noise={each: trial(each, chunk.clusters) for each in numbers})
-        original = problem.projection(maxima[0], chunk.clusters)
-        return RoundResults(resamples={each: problem.replicate(each, original) for each in numbers})
+                found = {number: problem.noise_silhouette(number, clusters) for number in numbers}
+                return RoundResults(noise=found)
+        original = problem.projection(maxima[0], clusters)
+        replicates = {number: problem.replicate(number, clusters, original) for number in numbers}
+        return RoundResults(resamples=replicates)
 
     def expected_chunks(self) -> int:
         return 3 + self._needs_pilots + len(self._noise_chunks) + len(self._resamples)
@@ -147,18 +139,8 @@ class ClusteringAnalysis(Analysis[SpecT, RoundChunk, RoundResults]):
             return self.spec.clusters
         return max(found.pilots, key=found.pilots.__getitem__, default=None)
 
-    def problem(self, clusters: int | None) -> Clustering:
-        return self._clustering.with_clusters(clusters)
-
-    @cached_property
-    def _clustering(self) -> Clustering:
-        return self.clustering()
-
-    def _search(self, clusters: int | None) -> Search:
-        return self.problem(clusters).search(self._effort)
-
     @property
-    def _effort(self) -> Effort:
+    def _effort(self) -> effort.Effort:
         return self.spec.effort(self.indicators.rows)
 
     @property
@@ -172,16 +154,17 @@ class ClusteringAnalysis(Analysis[SpecT, RoundChunk, RoundResults]):
         if noise.is_tall(self.indicators.rows, self.indicators.varying, asked or 2):
             return []
         tables = range(1 + noise.noise_tables(self.spec.confidence))
-        return self._chunks(RoundChunk("noise", tables, asked), AGAINST_NOISE.starts + 1)
+        return self._chunks(RoundChunk("noise", tables, asked), effort.AGAINST_NOISE.starts + 1)
 
     @property
     def _resamples(self) -> list[list[int]]:
-        count, seconds = self.spec.resamples, BRIEF.seconds(*self.spec.shape(self.indicators.rows))
+        count, shape = self.spec.resamples, self.spec.shape(self.indicators.rows)
+        seconds = effort.BRIEF.seconds(*shape)
         return packed((number, seconds) for number in range(count)) if count else []
 
     def _chunks(self, whole: RoundChunk, climbs_each: int) -> list[RoundChunk]:
-        shape = self.spec.shape(min(self.indicators.rows, SEARCH_ROWS))
-        seconds = climbs_each * climb_seconds(*shape)
+        shape = self.spec.shape(min(self.indicators.rows, effort.SEARCH_ROWS))
+        seconds = climbs_each * effort.climb_seconds(*shape)
         cuts = packed((number, seconds) for number in whole.numbers)
         return [replace(whole, numbers=numbers) for numbers in cuts]
 
@@ -193,7 +176,7 @@ class ClusteringSummary:
         self._spec, self._indicators = job.spec, job.indicators
         self._found = RoundResults.of(parts)
         self._asked = job.clusters(self._found)
-        self._problem = job.problem(self._asked)
+        self._problem = job.clustering
         self._projection = self._problem.projection(self._found.finish[0], self._asked)
         self._replicates = [each for each in self._found.resamples.values() if each]
         self.solution = self._projection.solution

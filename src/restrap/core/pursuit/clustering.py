@@ -1,7 +1,7 @@
 """Projection pursuit clustering of one scaled table: its searches, answer and replicates."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cached_property
 
 import numpy as np
 
@@ -12,10 +12,9 @@ from restrap.core.pursuit.axes import project, reciprocal, to_unit_range
 from restrap.core.pursuit.effort import AGAINST_NOISE, BRIEF, PILOT, SEARCH_ROWS, Effort
 from restrap.core.pursuit.grouping import Grouping, scores_along, silhouette, silhouettes
 from restrap.core.pursuit.indices import Index
-from restrap.core.pursuit.landscape import Landscape, Maximum
 from restrap.core.pursuit.noise import rotated
 from restrap.core.pursuit.replicates import Replicate, Solution
-from restrap.core.pursuit.search import Search
+from restrap.core.pursuit.search import Landscape, Maximum, Search
 from restrap.core.streams import stream
 
 
@@ -35,57 +34,53 @@ class Projection:
 class Clustering:
     """A table to cluster, and the index to cluster it by."""
 
-    scaled: Floats
-    """(features, rows), in [0, 1]."""
-    landscape: Landscape
+    values: Floats
+    """(features, rows)."""
+    index: Index
     seed: int
-    whiten: bool
-    one_scale: bool
+    non_negative: bool
+    whiten: bool = False
+    one_scale: bool = False
     """Whether the features share one minimum and maximum."""
 
-    @classmethod
-    def of(
-        cls,
-        values: Floats,
-        index: Index,
-        seed: int,
-        *,
-        non_negative: bool,
-        whiten: bool = False,
-        one_scale: bool = False,
-    ) -> Self:
-        scaled = to_unit_range(values, together=one_scale)
-        landscape = Landscape.over(scaled, index, non_negative=non_negative, whiten=whiten)
-        return cls(scaled, landscape, seed, whiten, one_scale)
+    @cached_property
+    def scaled(self) -> Floats:
+        return to_unit_range(self.values, together=self.one_scale)
 
-    def with_clusters(self, clusters: int | None) -> Self:
-        """The same problem with this many clusters. Only the dynamic index depends on that."""
-        if not (clusters and self.landscape.index.clusters):
-            return self
-        return replace(self, landscape=replace(self.landscape, index=Index(clusters=clusters)))
+    @cached_property
+    def _landscape(self) -> Landscape:
+        return Landscape.over(
+            self.scaled, self.index, non_negative=self.non_negative, whiten=self.whiten
+        )
 
-    def search(self, effort: Effort) -> Search:
-        return Search(self.landscape, effort, self.seed)
+    def landscape(self, clusters: int | None) -> Landscape:
+        """Only the dynamic index depends on the number of clusters."""
+        if clusters and self.index.clusters:
+            return replace(self._landscape, index=Index(clusters=clusters))
+        return self._landscape
+
+    def search(self, effort: Effort, clusters: int | None, *position: int) -> Search:
+        return Search(self.landscape(clusters), effort, self.seed, position)
 
     def pilot(self, clusters: int) -> float:
         """The silhouette of a short dynamic search. Q itself only grows with more clusters."""
-        sample = self.with_clusters(clusters).search(PILOT).sample
+        sample = self.search(PILOT, clusters).sample
         weights = sample.weights(Search(sample, PILOT, self.seed).run().point)
         return silhouette(project(self.scaled, weights), clusters)
 
     def projection(self, best: Maximum, clusters: int | None) -> Projection:
-        index, weights = self.landscape.index, self.landscape.weights(best.point)
+        index, weights = self.landscape(clusters).index, self._landscape.weights(best.point)
         seen, scores = project(self.scaled, weights), scores_along(self.scaled, _unit(weights))
-        silhouettes_tried = {} if clusters else silhouettes(scores)
-        grouping = Grouping.of(
-            scores, clusters or max(silhouettes_tried, key=silhouettes_tried.__getitem__, default=1)
-        )
+        tried = {} if clusters else silhouettes(scores)
+        grouping = Grouping.of(scores, clusters or max(tried, key=tried.__getitem__, default=1))
         labels = grouping.labels(scores)
-        solution = Solution(scores, labels, grouping.size, self.landscape.non_negative)
+        solution = Solution(scores, labels, grouping.size, self.non_negative)
         radius = None if index.clusters else index.window(seen) / float(np.linalg.norm(weights))
-        return Projection(index.of(seen), radius, _unit(weights), solution, silhouettes_tried)
+        return Projection(index.of(seen), radius, _unit(weights), solution, tried)
 
-    def replicate(self, number: int, original: Projection) -> Replicate | None:
+    def replicate(
+        self, number: int, clusters: int | None, original: Projection
+    ) -> Replicate | None:
         """Scales, searches and clusters a resample anew. None if its rows are all alike."""
         rows = self.scaled.shape[1]
         scheme = Multinomial(key_for(self.seed, "pursuit resamples"), np.array([0, rows]))
@@ -94,10 +89,9 @@ class Clustering:
         if not np.ptp(resample, axis=1).any():
             return None
         gains = reciprocal(np.ptp(resample, axis=None if self.one_scale else 1, keepdims=True))
-        landscape = self._with_values(resample).landscape
-        search = Search(landscape, BRIEF, self.seed, (number,))
-        best = search.run(search.sample.climb(landscape.point(original.direction)))
-        direction = _unit(landscape.weights(best.point))
+        search = replace(self, values=resample).search(BRIEF, clusters, number)
+        best = search.run(search.sample.climb(search.landscape.point(original.direction)))
+        direction = _unit(search.landscape.weights(best.point))
         return Replicate.of(self.scaled, drawn, direction, gains[:, 0], original.solution)
 
     def noise_silhouette(self, number: int, clusters: int | None) -> float:
@@ -110,23 +104,12 @@ class Clustering:
             return 0.0
         if number:
             values = rotated(values, stream(self.seed, "pursuit noise", number))
-        trial = self._with_values(values).with_clusters(clusters)
-        best = trial.search(AGAINST_NOISE).run()
-        scores = project(trial.scaled, trial.landscape.weights(best.point))
+        table = replace(self, values=values)
+        search = table.search(AGAINST_NOISE, clusters)
+        scores = project(table.scaled, search.landscape.weights(search.run().point))
         if clusters:
             return silhouette(scores, clusters)
         return max(silhouettes(scores).values(), default=0.0)
-
-    def _with_values(self, values: Floats) -> Self:
-        """The same problem for another table."""
-        return self.of(
-            values,
-            self.landscape.index,
-            self.seed,
-            non_negative=self.landscape.non_negative,
-            whiten=self.whiten,
-            one_scale=self.one_scale,
-        )
 
 
 def _unit(weights: Floats) -> Floats:

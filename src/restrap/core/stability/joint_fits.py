@@ -1,6 +1,5 @@
 """Fits one candidate, or jointly the lassos that differ only in their penalty, on one path."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -36,41 +35,27 @@ class PathSolution:
         return x @ self.coef_ + self.intercept_
 
 
-class JointFit(ABC):
-    """Models that were fitted together. The first axis of what it returns is the models."""
+class SingleFit:
+    """One fitted model, which answers as a `PathFit` does."""
 
-    notes: tuple[str, ...] = ()
+    def __init__(self, only: Fitted) -> None:
+        self.members, self.notes = [only], only.notes
 
-    @property
-    @abstractmethod
-    def members(self) -> Sequence[Fitted]: ...
-
-    @abstractmethod
-    def predict(self, features: Features) -> Prediction: ...
+    def predict(self, features: Features) -> Prediction:
+        return self.members[0].predict(features)[None,]
 
     def scores(self, held: LearningProblem, metric: Metric) -> Floats:
         return score_rows(held, metric, held.target, self.predict(held.features))
 
     def selected(self) -> Bools:
-        return np.array([member.selected() for member in self.members])
+        return self.members[0].selected()[None]
 
 
-class SingleFit(JointFit):
-    def __init__(self, only: Fitted) -> None:
-        self._only, self.notes = only, only.notes
+class PathFit:
+    """Lassos that were solved on one path. The first axis of what it returns is the models."""
 
-    @property
-    def members(self) -> Sequence[Fitted]:
-        return [self._only]
+    notes: tuple[str, ...] = ()
 
-    def predict(self, features: Features) -> Prediction:
-        made = self._only.predict(features)
-        return Prediction(
-            made.values[None], None if made.probabilities is None else made.probabilities[None]
-        )
-
-
-class PathFit(JointFit):
     def __init__(self, candidates: Sequence[Candidate], design: ColumnDesign, lasso: Lasso) -> None:
         penalties = np.array([candidate.learner.params["alpha"] for candidate in candidates])
         try:
@@ -82,7 +67,7 @@ class PathFit(JointFit):
     @property
     def members(self) -> Sequence[Fitted]:
         pairs = zip(self._candidates, map(PathSolution, self._path, self._intercepts), strict=True)
-        return [Fitted(candidate, self._design, line, 0) for candidate, line in pairs]
+        return [Fitted(candidate, self._design, solution, 0) for candidate, solution in pairs]
 
     def predict(self, features: Features) -> Prediction:
         return self._predicted(self._design.apply(features), slice(None))
@@ -101,11 +86,14 @@ class PathFit(JointFit):
 
     def selected(self) -> Bools:
         if self._design.recipe.degree > 1:
-            return super().selected()
+            return np.array([member.selected() for member in self.members])
         used = np.zeros((len(self._path), self._design.kept.size), dtype=bool)
         models, columns = np.nonzero(self._path != 0)
         used[models, owners(self._design)[columns]] = True
         return used
+
+
+JointFit = SingleFit | PathFit
 
 
 def owners(design: ColumnDesign) -> Ints:

@@ -1,6 +1,7 @@
 """Runs `pp_clustering`."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from restrap.analysis.chunks import Outcome
 from restrap.analysis.pursuit.clustering import ClusteringAnalysis, ClusteringSummary, RoundResults
@@ -9,14 +10,10 @@ from restrap.kinds.pp_clustering.spec import PpClusteringResult, PpClusteringSpe
 
 
 class PpClustering(ClusteringAnalysis[PpClusteringSpec]):
+    @cached_property
     def clustering(self) -> Clustering:
-        return Clustering.of(
-            self.indicators.values,
-            self.windowed_index(self.spec.window),
-            self.spec.seed,
-            non_negative=self.spec.non_negative,
-            whiten=self.spec.whiten,
-        )
+        spec, index = self.spec, self.windowed_index(self.spec.window)
+        return Clustering(self.indicators.values, index, spec.seed, spec.non_negative, spec.whiten)
 
     def merge(self, parts: Sequence[RoundResults]) -> Outcome:
         return ClusteringSummary(self, parts).outcome(PpClusteringResult, {})

@@ -1,6 +1,7 @@
 """Runs `pp_dynamic_clustering`."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from restrap.analysis.chunks import Outcome
 from restrap.analysis.pursuit.clustering import ClusteringAnalysis, ClusteringSummary, RoundResults
@@ -13,14 +14,10 @@ from restrap.kinds.pp_dynamic_clustering.spec import (
 
 
 class PpDynamicClustering(ClusteringAnalysis[PpDynamicClusteringSpec]):
+    @cached_property
     def clustering(self) -> Clustering:
-        return Clustering.of(
-            self.indicators.values,
-            Index(clusters=2),  # The rounds put in the real number.
-            self.spec.seed,
-            non_negative=self.spec.non_negative,
-            whiten=self.spec.whiten,
-        )
+        spec, index = self.spec, Index(clusters=2)  # The rounds put in the real number.
+        return Clustering(self.indicators.values, index, spec.seed, spec.non_negative, spec.whiten)
 
     def merge(self, parts: Sequence[RoundResults]) -> Outcome:
         return ClusteringSummary(self, parts).outcome(PpDynamicClusteringResult, {})

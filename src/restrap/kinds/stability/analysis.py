@@ -52,7 +52,7 @@ class StabilityAnalysis(Analysis[StabilitySpec, list[PlannedFit], list[FitOutcom
         screening, tested = Screening(setup, outcomes), outcomes_of(PcsTestFit, outcomes)
         test = PcsTest(setup, tested) if tested else None
         estimates = Estimates(setup, tracker, screening, outcomes, test)
-        audit = Audit(setup, tracker, outcomes, self.original_rows)
+        audit = Audit(setup, tracker, outcomes)
         perturbations = audit.perturbations()
         result = StabilityResult(
             rows_used=setup.rows.units.size,
@@ -144,11 +144,11 @@ class StabilityAnalysis(Analysis[StabilitySpec, list[PlannedFit], list[FitOutcom
 
     @cached_property
     def _setup(self) -> StabilitySetup:
-        return StabilitySetup(self.spec, self.table)
+        return StabilitySetup(self)
 
     @cached_property
     def _tracker(self) -> Tracker:
-        return TRACKERS[self.spec.track](self._setup, self.original_rows)
+        return TRACKERS[self.spec.track](self._setup)
 
     @cached_property
     def _fitter(self) -> Fitter:

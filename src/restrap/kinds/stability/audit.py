@@ -1,7 +1,7 @@
 """The record of what was tried, and the warnings that follow from it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from itertools import islice
 from typing import Any
@@ -11,7 +11,6 @@ import polars as pl
 
 from restrap.analysis.modelling.dependence import dependence_notice
 from restrap.analysis.modelling.features import feature_notices
-from restrap.core.arrays import Ints
 from restrap.core.models.problem import as_loss
 from restrap.core.stability import spread
 from restrap.kinds.stability.fields import BlockPerturbation, name_of
@@ -48,16 +47,10 @@ _FIT_COLUMNS = {
 class Audit:
     """Counts of the fits for the result, and tables of every fit, value, row and draw."""
 
-    def __init__(
-        self,
-        setup: StabilitySetup,
-        tracker: Tracker,
-        outcomes: Sequence[FitOutcome],
-        original_rows: Callable[[Ints], Ints],
-    ) -> None:
+    def __init__(self, setup: StabilitySetup, tracker: Tracker, outcomes: list[FitOutcome]) -> None:
         self._setup, self._tracker, self._outcomes = setup, tracker, outcomes
         self._perturbed = outcomes_of(PerturbedFit, outcomes)
-        self._rows = original_rows(setup.rows.used.places)
+        self._rows = setup.original_rows[: setup.rows.units.size]
         self._names = [name_of(each) for each in setup.perturbations]
 
     def perturbations(self) -> list[TriedPerturbation]:
@@ -72,12 +65,11 @@ class Audit:
         return found
 
     def variants(self) -> list[TriedPerturbation]:
-        return [
-            _tried(
-                name, asdict(given), [each for each in self._perturbed if each.fit.variant == place]
-            )
-            for place, (name, given) in enumerate(self._setup.variants.items())
-        ]
+        found = []
+        for place, (name, given) in enumerate(self._setup.variants.items()):
+            own = [each for each in self._perturbed if each.fit.variant == place]
+            found.append(_tried(name, asdict(given), own))
+        return found
 
     def problems(self) -> list[FitProblem]:
         counts: Counter[tuple[Any, ...]] = Counter(
@@ -100,9 +92,8 @@ class Audit:
 
     def _fits(self) -> pl.DataFrame:
         """The perturbed fits, whose numbers `replicates` uses, and then those of screening."""
-        screened = [
-            each for each in outcomes_of(ScreeningFit, self._outcomes) if each.fit.table == REAL
-        ]
+        real = (each for each in self._outcomes if each.fit.table == REAL)
+        screened = outcomes_of(ScreeningFit, real)
         lines = [line for each in (*self._perturbed, *screened) for line in self._lines(each)]
         table = pl.DataFrame(lines, schema=_FIT_COLUMNS, orient="row").fill_nan(None)
         return table.insert_column(0, pl.Series("fit", np.arange(table.height)))
@@ -150,9 +141,8 @@ class Audit:
                 resamples, rows = np.nonzero(counts)
                 columns = {"half": np.full(rows.size, place), "perturbation": name}
                 columns |= {"resample": resamples, "row": self._rows[half.train[rows]]}
-                parts.append(
-                    pl.DataFrame({**columns, "count": counts[resamples, rows].astype(int)})
-                )
+                columns |= {"count": counts[resamples, rows].astype(int)}
+                parts.append(pl.DataFrame(columns))
         return pl.concat(parts)
 
 
@@ -181,7 +171,7 @@ def notices(setup: StabilitySetup, result: StabilityResult) -> list[Notice]:
 
 def _about_screening(setup: StabilitySetup, result: StabilityResult) -> Iterator[Notice]:
     pairs = [(half.kept_score, half.baseline_score) for half in result.halves]
-    losses = as_loss(setup.metric, np.array(pairs, dtype=float))
+    kept_loss, baseline_loss = as_loss(setup.metric, np.array(pairs, dtype=float)).sum(axis=0)
     if empty := sum(half.kept_score is None for half in result.halves):
         rest = "the estimates are null" if empty == 2 else "the estimates rest on the other alone"
         test = ", and the PCS test was not run" if setup.spec.null else ""
@@ -190,7 +180,7 @@ def _about_screening(setup: StabilitySetup, result: StabilityResult) -> Iterator
             message=f"No model passed screening in {'either' if empty == 2 else 'one'} half, so "
             f"{rest}{test}. See the scores in `screened`.",
         )
-    elif losses[:, 0].sum() >= losses[:, 1].sum():
+    elif kept_loss >= baseline_loss:
         yield Notice(
             code="no_better_than_baseline",
             message="The kept models predict held-out rows no better than one that ignores the "
@@ -204,8 +194,7 @@ def _about_fits(result: StabilityResult) -> Iterator[Notice]:
             rule = " A failed fit counts in no estimate." if failed else ""
             message = f"{own[0].count:,} fits of {own[0].model!r} {what}: {own[0].reason}{rule}"
             yield Notice(code=code, message=f"{message} `problems` lists the rest.")
-    unscored = sum(None in each.scores for each in result.screened)
-    if unscored:
+    if unscored := sum(None in each.scores for each in result.screened):
         yield Notice(
             code="unscored_model",
             message=f"{unscored} of the candidates had no score in a half, and were dropped there: "

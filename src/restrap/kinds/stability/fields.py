@@ -22,6 +22,8 @@ from restrap.core.models.preparation import Imputation, OutlierRule, Preparation
 from restrap.errors import suggestion
 
 Track = Literal["selection", "coefficients", "importance", "predictions", "score"]
+BlockMethod = Literal["blocks", "moving_block", "circular_block", "stationary"]
+ModelMethod = Literal["parametric", "residual"]
 Percentile = Annotated[float, Field(ge=0, le=100)]
 
 _USUAL = Preparation()
@@ -52,7 +54,7 @@ class SubsamplePerturbation(Options):
 class BlockPerturbation(Options):
     """Runs of neighbouring times, drawn with replacement."""
 
-    method: Literal["blocks", "moving_block", "circular_block", "stationary"] = "blocks"
+    method: BlockMethod = "blocks"
     """The block bootstrap to use. `blocks` is the circular one."""
     block_length: int | None = Field(default=None, ge=1, le=10**9)
     """The time values in a block. By default it is chosen from the target's autocorrelation."""
@@ -72,7 +74,7 @@ class NoisePerturbation(Options):
 class ModelPerturbation(Options):
     """The same rows, with a new target drawn from the best screened model."""
 
-    method: Literal["parametric", "residual"] = "parametric"
+    method: ModelMethod = "parametric"
     """`parametric` draws normal errors, or classes by probability. `residual` draws residuals."""
 
 
@@ -84,17 +86,7 @@ Perturbation = Annotated[
     | ModelPerturbation,
     Field(discriminator="method"),
 ]
-PerturbationName = Literal[
-    "bootstrap",
-    "subsample",
-    "blocks",
-    "moving_block",
-    "circular_block",
-    "stationary",
-    "noise",
-    "parametric",
-    "residual",
-]
+PerturbationName = Literal["bootstrap", "subsample", BlockMethod, "noise", ModelMethod]
 
 
 def _as_perturbations(given: Any) -> Any:

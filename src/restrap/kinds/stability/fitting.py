@@ -1,5 +1,6 @@
 """One fit: draw its training rows, fit its models, and read them on held-out rows."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
@@ -39,7 +40,7 @@ from restrap.kinds.stability.tracking import Confirmation, HeldOutView, Tracker
 
 
 @dataclass(frozen=True)
-class PlannedFit:
+class PlannedFit(ABC):
     """A fit to make: of one candidate, or of several lassos that share a path.
 
     Its fields are indices, such as into the setup's variants and candidates.
@@ -58,33 +59,9 @@ class PlannedFit:
     best: int = 0
     """The best candidate in screening, which `parametric` and `residual` draws come from."""
 
-
-class ScreeningFit(PlannedFit):
-    """Fits a whole half, to score the candidates."""
-
-    stage = "screening"
-
-
-class ConfirmationFit(PlannedFit):
-    """Fits the best candidate to a whole half, to test its effects on the held-out rows."""
-
-    stage = "screening"
-
-
-class PerturbedFit(PlannedFit):
-    """Fits kept candidates to a perturbed half. The estimates come from these."""
-
-    stage = "perturbation"
-
-
-class PcsTestFit(PlannedFit):
-    """The same for the PCS test, on the real table or a null one, with that table's kept models."""
-
-    stage = "test"
-
-
-class RivalFit(PcsTestFit):
-    """The same on a null table, with the models that were kept for the real one."""
+    @abstractmethod
+    def run(self, fitter: "Fitter") -> "FitOutcome":
+        """Raises `FitError`."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +81,59 @@ class FitOutcome:
     """The warnings that fitting gave."""
 
 
+class ScreeningFit(PlannedFit):
+    """Fits a whole half, to score the candidates."""
+
+    stage = "screening"
+
+    def run(self, fitter: "Fitter") -> FitOutcome:
+        fitted = fitter.fit(self, fitter.whole_half(self))
+        held = fitter.held_out(self.table, self.half, screening=True)
+        return FitOutcome(self, fitted.scores(held, fitter.setup.metric), notes=fitted.notes)
+
+
+class ConfirmationFit(PlannedFit):
+    """Tests the best candidate's effects on held-out rows. Screening has noted its warnings."""
+
+    stage = "screening"
+
+    def run(self, fitter: "Fitter") -> FitOutcome:
+        setup, width = fitter.setup, len(fitter.setup.features)
+        # What was found on all the rows may be too slight to confirm on a small sample.
+        rows = max(CONFIRMING_CELLS // (width * max(setup.problem.classes, 1)), SHUFFLED_ROWS)
+        if needs_shuffles(setup.spec, setup.candidates[self.models[0]], width):
+            rows = SHUFFLED_ROWS
+        view = fitter.view(self, fitter.whole_half(self), rows)
+        return FitOutcome(self, view.scores, confirmation=fitter.tracker.confirm(view))
+
+
+class PerturbedFit(PlannedFit):
+    """Fits kept candidates to a perturbed half. The estimates come from these."""
+
+    stage = "perturbation"
+
+    def run(self, fitter: "Fitter") -> FitOutcome:
+        view = fitter.view(self, fitter.perturbed_half(self))
+        return FitOutcome(self, view.scores, fitter.tracker.read(view), notes=view.fitted.notes)
+
+
+class PcsTestFit(PlannedFit):
+    """The same for the PCS test, on the real table or a null one, with that table's kept models."""
+
+    stage = "test"
+
+    def run(self, fitter: "Fitter") -> FitOutcome:
+        view, tracker = fitter.view(self, fitter.perturbed_half(self)), fitter.tracker
+        values = None if isinstance(self, RivalFit) else tracker.read(view).mean(axis=0)
+        wanted = tracker.about_features or view.problem.units.times is not None
+        evidence = view.evidence.mean(axis=0) if wanted else None
+        return FitOutcome(self, view.scores, values, evidence, notes=view.fitted.notes)
+
+
+class RivalFit(PcsTestFit):
+    """The same on a null table, with the models that were kept for the real one."""
+
+
 def outcomes_of(kind: type[PlannedFit], outcomes: Iterable[FitOutcome]) -> list[FitOutcome]:
     return [each for each in outcomes if isinstance(each.fit, kind)]
 
@@ -112,72 +142,46 @@ class Fitter:
     """Makes fits. Those that share a draw or a half come in a row, so caches hold the latest."""
 
     def __init__(self, setup: StabilitySetup, tracker: Tracker) -> None:
-        self._setup, self._tracker = setup, tracker
+        self.setup, self.tracker = setup, tracker
         self._sampler = lru_cache(1)(partial(Sampler, setup))
-        self._held_out = lru_cache(1)(self._take_held_out)
+        self.held_out = lru_cache(1)(self._take_held_out)
 
     def run(self, fit: PlannedFit) -> FitOutcome:
         try:
-            match fit:
-                case ScreeningFit():
-                    return self._screen(fit)
-                case ConfirmationFit():
-                    return self._confirm(fit)
-                case PerturbedFit():
-                    return self._perturb(fit)
-                case _:
-                    return self._test(fit)
+            return fit.run(self)
         except FitError as error:
             return FitOutcome(fit, np.full(len(fit.models), np.nan), failure=str(error))
 
-    def _screen(self, fit: PlannedFit) -> FitOutcome:
-        fitted = self._fitted(fit, self._whole_half(fit))
-        held = self._held_out(fit.table, fit.half, screening=True)
-        return FitOutcome(fit, fitted.scores(held, self._setup.metric), notes=fitted.notes)
-
-    def _confirm(self, fit: PlannedFit) -> FitOutcome:
-        """Screening has already noted this fit's warnings."""
-        view = self._view(fit, self._whole_half(fit), self._confirming_rows(fit))
-        return FitOutcome(fit, view.scores, confirmation=self._tracker.confirm(view))
-
-    def _perturb(self, fit: PlannedFit) -> FitOutcome:
-        view = self._view(fit, self._perturbed_half(fit), SHUFFLED_ROWS)
-        return FitOutcome(fit, view.scores, self._tracker.read(view), notes=view.fitted.notes)
-
-    def _test(self, fit: PlannedFit) -> FitOutcome:
-        view = self._view(fit, self._perturbed_half(fit), SHUFFLED_ROWS)
-        values = None if isinstance(fit, RivalFit) else self._tracker.read(view).mean(axis=0)
-        wanted = self._tracker.about_features or self._setup.rows.units.times is not None
-        evidence = view.evidence.mean(axis=0) if wanted else None
-        return FitOutcome(fit, view.scores, values, evidence, notes=view.fitted.notes)
-
-    def _whole_half(self, fit: PlannedFit) -> TrainingSample:
-        table = self._setup.split_table(fit.table)
+    def whole_half(self, fit: PlannedFit) -> TrainingSample:
+        table = self.setup.split_table(fit.table)
         return TrainingSample(table.problem, table.halves[fit.half].train)
 
-    def _perturbed_half(self, fit: PlannedFit) -> TrainingSample:
+    def perturbed_half(self, fit: PlannedFit) -> TrainingSample:
         return self._sampler(fit.table, fit.half, fit.perturbation, fit.best).draw(fit.resample)
 
-    def _fitted(self, fit: PlannedFit, sample: TrainingSample) -> JointFit:
-        setup, seed = self._setup, int(self._stream("fit", fit, fit.seed).integers(2**31))
+    def fit(self, fit: PlannedFit, sample: TrainingSample) -> JointFit:
+        setup, seed = self.setup, int(self._stream("fit", fit, fit.seed).integers(2**31))
         candidates = [setup.candidates[place] for place in fit.models]
         return fit_jointly(sample, candidates, setup.preparations[fit.variant], seed)
 
-    def _view(self, fit: PlannedFit, sample: TrainingSample, most_shuffled: int) -> HeldOutView:
-        setup, fitted = self._setup, self._fitted(fit, sample)
+    def view(
+        self, fit: PlannedFit, sample: TrainingSample, most: int = SHUFFLED_ROWS
+    ) -> HeldOutView:
+        """Fits and scores. Features are shuffled among at most `most` held-out rows."""
+        setup, fitted = self.setup, self.fit(fit, sample)
         table = setup.split_table(fit.table)
-        held = self._held_out(fit.table, fit.half, screening=False)
+        held = self.held_out(fit.table, fit.half, screening=False)
         return HeldOutView(
             fitted=fitted,
             problem=table.problem,
             half=table.halves[fit.half],
             scores=fitted.scores(held, setup.metric),
-            shuffle=partial(self._shuffle, fit, held, most_shuffled),
+            shuffle=partial(self._shuffle, fit, held, most),
             selects_by_fit=selects_by_fit(setup.candidates[fit.models[0]], len(setup.features)),
         )
 
     def _take_held_out(self, number: int, half: int, *, screening: bool) -> LearningProblem:
-        table = self._setup.split_table(number)
+        table = self.setup.split_table(number)
         rows = table.halves[half]
         return table.problem.take(rows.screen if screening else rows.test)
 
@@ -192,16 +196,9 @@ class Fitter:
             together = units.times // round(count_times(units) ** 0.5)
         return HeldOutShuffle(held, generator.permutation(units.size), together)
 
-    def _confirming_rows(self, fit: PlannedFit) -> int:
-        """What was found on all the rows may be too slight to confirm on a small sample."""
-        setup, width = self._setup, len(self._setup.features)
-        if needs_shuffles(setup.spec, setup.candidates[fit.models[0]], width):
-            return SHUFFLED_ROWS
-        return max(CONFIRMING_CELLS // (width * max(setup.problem.classes, 1)), SHUFFLED_ROWS)
-
     def _stream(self, purpose: str, fit: PlannedFit, *more: int) -> np.random.Generator:
         position = fit.half, fit.perturbation, fit.resample, *more
-        return stream(self._setup.spec.seed, purpose, *position)
+        return stream(self.setup.spec.seed, purpose, *position)
 
 
 class _DrawnUnits(NamedTuple):

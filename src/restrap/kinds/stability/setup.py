@@ -1,13 +1,14 @@
 """What all of a job's fits share: the real table and the null ones, and the candidates."""
 
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
+from typing import Any
 
 import numpy as np
-import polars as pl
 
-from restrap.analysis.modelling.dataset import read_features
-from restrap.analysis.modelling.models import ModelSpec, candidates_of
+from restrap.analysis.chunks import Analysis
+from restrap.analysis.modelling.dataset import problem_of
+from restrap.analysis.modelling.models import candidates_of
 from restrap.analysis.specs import listed
 from restrap.core.aggregates.catalog import metric_named
 from restrap.core.aggregates.metrics import brier
@@ -92,9 +93,10 @@ class NullTables:
 
 
 class StabilitySetup:
-    """A checked spec on its table. Each part is built when a fit first needs it."""
+    """A checked spec on its table."""
 
-    def __init__(self, spec: StabilitySpec, table: pl.DataFrame) -> None:
+    def __init__(self, analysis: Analysis[StabilitySpec, Any, Any]) -> None:
+        spec, table = analysis.spec, analysis.table
         assert spec.features
         assert spec.metric
         assert spec.perturbations
@@ -104,64 +106,44 @@ class StabilitySetup:
         self.variants = named_preparations(spec.variants)
         self.preparations = list(self.variants.values())
         self.rows = ArrangedRows.of(spec, self.outline)
-        self._latest: tuple[int, SplitTable] | None = None
-
-    @cached_property
-    def unlabelled(self) -> Ints:
-        """The rows with no target that get predictions."""
-        missing = np.flatnonzero(unnamed(self.table, self.spec.target).is_null().to_numpy())
-        return missing[: self.spec.points if self.spec.track == "predictions" else 0]
-
-    @cached_property
-    def places(self) -> Ints:
-        """Where each row of the problem's features stands in the prepared table."""
-        return np.concatenate([self.rows.used.places, self.unlabelled])
-
-    @cached_property
-    def feature_table(self) -> pl.DataFrame:
-        if self.unlabelled.size == 0:
-            return self.rows.used.table
-        return select(self.table, self.features)[self.places]
+        # The problem's rows are the used ones, and then any with no target that get predictions.
+        missing = np.flatnonzero(unnamed(table, spec.target).is_null().to_numpy())
+        unlabelled = missing[: spec.points if spec.track == "predictions" else 0]
+        places = np.concatenate([self.rows.used.places, unlabelled])
+        self.original_rows = analysis.original_rows(places)
+        self.feature_table = self.rows.used.table
+        if unlabelled.size:
+            self.feature_table = select(table, self.features)[places]
+        # Fits come table by table, so only the latest is kept.
+        self.split_table = lru_cache(1)(self._split_table)
 
     @cached_property
     def problem(self) -> LearningProblem:
-        """The real table. Its features end with the `unlabelled` rows, which no half holds."""
-        features, target = read_features(self.feature_table, self.features), self.rows.target
-        classes = len(target.classes)
-        return LearningProblem(features, target.values, self.rows.units, classes, target.positive)
+        """The real table."""
+        return problem_of(self.feature_table, self.features, self.rows.target, self.rows.units)
 
     @cached_property
     def candidates(self) -> list[Candidate]:
         largest = cache(self._largest_penalty)
-        return self._expanded(with_paths(self.spec.models, lambda each: largest(each.recipe)))
-
-    @cached_property
-    def null_tables(self) -> NullTables:
-        return NullTables(self.spec, self.rows, self.problem)
-
-    def split_table(self, number: int) -> SplitTable:
-        """Fits come table by table, so only the latest is kept."""
-        if self._latest is None or self._latest[0] != number:
-            problem = self.problem if number == REAL else self.null_tables.table(number)
-            halves = halves_of(problem.units, self.spec.seed, screen_apart=self._screens_apart)
-            self._latest = number, SplitTable(problem, halves)
-        return self._latest[1]
-
-    @cached_property
-    def _screens_apart(self) -> bool:
-        """A score would flatter the models if it came from the rows that chose them."""
-        if self.spec.track != "score":
-            return False
-        count = len(self._expanded(with_paths(self.spec.models, lambda _: 1.0)))
-        return self.spec.threshold is not None or count > (self.spec.keep or count)
-
-    def _expanded(self, models: list[ModelSpec]) -> list[Candidate]:
+        models = with_paths(self.spec.models, lambda each: largest(each.recipe))
         drawn = any(each.method == "parametric" for each in self.perturbations)
         classify = self.spec.task == "classification"
         # An SVM calibrates its probabilities only if some metric reads them.
         probable = classify and (drawn or self.spec.track == "predictions")
         metrics = [self.metric, brier] if probable else [self.metric]
         return candidates_of(models, classify=classify, metrics=metrics)
+
+    @cached_property
+    def null_tables(self) -> NullTables:
+        return NullTables(self.spec, self.rows, self.problem)
+
+    def _split_table(self, number: int) -> SplitTable:
+        spec, count = self.spec, len(self.candidates)
+        problem = self.problem if number == REAL else self.null_tables.table(number)
+        # A score would flatter the models if it came from the rows that chose them.
+        chooses = spec.threshold is not None or count > (spec.keep or count)
+        apart = spec.track == "score" and chooses
+        return SplitTable(problem, halves_of(problem.units, spec.seed, screen_apart=apart))
 
     def _largest_penalty(self, recipe: Recipe) -> float:
         """One path serves both halves, so it starts where the lasso is empty on either."""

@@ -71,8 +71,8 @@ class Tracker(ABC):
     signed: ClassVar[bool] = False
     """Whether a value below 0 is a finding too."""
 
-    def __init__(self, setup: StabilitySetup, original_rows: Callable[[Ints], Ints]) -> None:
-        self._setup, self._original_rows = setup, original_rows
+    def __init__(self, setup: StabilitySetup) -> None:
+        self._setup = setup
 
     @cached_property
     def estimands(self) -> list[Estimand]:
@@ -135,13 +135,13 @@ class Predictions(Tracker):
     def _rows(self) -> Ints:
         setup = self._setup
         held_out = np.union1d(*(half.test for half in setup.split_table(REAL).halves))
-        unlabelled = np.arange(setup.rows.units.size, setup.places.size)
+        unlabelled = np.arange(setup.rows.units.size, setup.original_rows.size)
         rows = np.concatenate([unlabelled, held_out])[: setup.spec.points]
-        return rows[np.argsort(self._original_rows(setup.places[rows]))]
+        return rows[np.argsort(setup.original_rows[rows])]
 
     @cached_property
     def estimands(self) -> list[Estimand]:
-        rows = self._original_rows(self._setup.places[self._rows]).tolist()
+        rows = self._setup.original_rows[self._rows].tolist()
         return [Estimand(name, row=row) for row in rows for name in self._per_class(f"row {row}")]
 
     def read(self, view: HeldOutView) -> Array:
@@ -256,7 +256,7 @@ def _contrasts(fitted: Fitted, feature: int, levels: Ints) -> Floats:
     return np.asarray(effects[1:] - effects[0])
 
 
-TRACKERS: dict[str, Callable[[StabilitySetup, Callable[[Ints], Ints]], Tracker]] = {
+TRACKERS: dict[str, Callable[[StabilitySetup], Tracker]] = {
     "selection": Selection,
     "coefficients": Coefficients,
     "importance": Importance,
