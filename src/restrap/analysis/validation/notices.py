@@ -125,14 +125,14 @@ def _about_models(found: Measurements, ranking: ModelRanking) -> Iterator[Notice
 
 
 def _gaps_in(found: Measurements, ranking: ModelRanking, place: int) -> Iterator[str]:
-    model, tested = ranking.models[place], found.test_sizes > 0
+    model, sizes = ranking.models[place], found.test_sizes
     why = "lack a class, a positive prediction, a spread or non-zero value of the target"
     for scores, (metric, score) in zip(ranking.scores, model.scores.items(), strict=True):
-        missed = 0 if scores.pooled else np.isnan(scores.by_fold[place, tested]).sum()
+        missed = 0 if scores.pooled else np.isnan(scores.by_fold[place, sizes > 0]).sum()
         if score.value is None:
             yield f"{metric} is undefined, because the test rows {why}"
         elif missed:
-            yield f"{metric} leaves out {missed} of {tested.sum()} folds, whose rows {why}"
+            yield f"{metric} leaves out {missed} of {np.count_nonzero(sizes)} folds, whose rows {why}"
         if score.value is not None and score.std_error is None:
             yield f"{metric} has no interval, because too few folds could be scored"
         if score.value is not None and score.train is None:

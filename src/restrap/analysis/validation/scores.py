@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from math import exp, lgamma, log
+from math import exp, isnan, lgamma, log, sqrt
 from typing import TypeVar
 
 import numpy as np
@@ -69,6 +69,7 @@ class Measurements:
         self.fold_scores = self.joined(FoldScores, lambda part: part.scores)
         self.train_sizes = np.hstack([part.train_sizes for part in folds[0]])
         self.test_sizes = np.hstack([part.test_sizes for part in folds[0]])
+        self.share_tested = min(int(self.test_sizes.sum()) / self.problem.units.size, 1)
 
     def joined(self, kind: type[T], read: Callable[[T], Floats]) -> Floats:
         """One field of these parts: candidates on the first axis, and numbers on the last."""
@@ -255,7 +256,7 @@ class MetricScores:
             name=self.metric.key, value=value, std_error=found.std_error, interval=interval
         )
         name, other = (self._setup.candidates[each].name for each in (model, baseline))
-        p_value = found.p_value(float(np.clip(0, low, high)))
+        p_value = found.p_value(float(min(max(low, 0), high)))
         return Difference(name, other, self.metric, estimate, p_value)
 
     def _uncertainty(
@@ -277,7 +278,7 @@ class MetricScores:
         else:
             found = Uncertainty.corrected(own(self._replicates), self._overlap)
             found = found.unshrunk(self._overlap) if one_round else found
-            found = found.plus(self._refitting_error(own(self.held_out) - own(self.train)))
+            found = found.plus(self._refitting_error(float(own(self.held_out - self.train))))
         return found.plus(*own(self._share_effects))
 
     def _ends(self, model: int, value: float, uncertainty: Uncertainty) -> tuple[float, float]:
@@ -318,7 +319,7 @@ class MetricScores:
         shares = found.class_shares
         return np.vstack([shares.effects(self.metric, made) for made in found.predictions_by_run])
 
-    def _refitting_error(self, gap: Floats) -> float:
+    def _refitting_error(self, gap: float) -> float:
         """The error in a loss, or a difference of losses, that two folds or very many hide.
 
         A model with p more parameters gains σ²χ²(p)/n by chance, which has a variance of 2pσ⁴/n².
@@ -328,13 +329,16 @@ class MetricScores:
         units = self._problem.units
         if self.metric.scale != "log" or units.times is not None or not self._found.folds_agree:
             return 0.0
-        loss = np.nanmin(np.abs(self.held_out - self.metric.perfect))
-        return float(np.sqrt(abs(np.nan_to_num(gap)) * loss / units.count))
+        return 0.0 if isnan(gap) else sqrt(abs(gap) * self._least_loss / units.count)
+
+    @cached_property
+    def _least_loss(self) -> float:
+        return float(np.nanmin(np.abs(self.held_out - self.metric.perfect)))
 
     def _trials(self, model: int) -> float:
         """The most independent observations that a model's score can rest on."""
         found, metric, problem, units = self._found, self.metric, self._problem, self._problem.units
-        share = min(int(found.test_sizes.sum()) / units.size, 1)
+        share = found.share_tested
         if metric.scale != "binomial":
             return share * (units.count if found.grouped else units.size)
         share /= found.design_effect
