@@ -132,7 +132,7 @@ def _gaps_in(found: Measurements, ranking: ModelRanking, place: int) -> Iterator
         if score.value is None:
             yield f"{metric} is undefined, because the test rows {why}"
         elif missed:
-            yield f"{metric} leaves out {missed} of {np.count_nonzero(sizes)} folds, whose rows {why}"
+            yield f"{metric} leaves out {missed} of {(sizes > 0).sum()} folds, whose rows {why}"
         if score.value is not None and score.std_error is None:
             yield f"{metric} has no interval, because too few folds could be scored"
         if score.value is not None and score.train is None:
