@@ -15,9 +15,8 @@ from restrap.analysis.pursuit.indicators import constant_columns
 from restrap.analysis.pursuit.model_specs import ModelFields, ModelOutput
 from restrap.analysis.pursuit.results import ROWS_SHOWN
 from restrap.analysis.validation.measuring import CrossValidator, Measurement, WorkItem
-from restrap.analysis.validation.notices import validation_notices
 from restrap.analysis.validation.outputs import folds_table, predictions_table
-from restrap.analysis.validation.ranking import ModelRanking
+from restrap.analysis.validation.ranking import ModelRanking, validation_notices
 from restrap.analysis.validation.scores import Measurements
 from restrap.analysis.validation.setup import Setup
 from restrap.core.arrays import Array, Floats, Ints

@@ -6,9 +6,8 @@ from functools import cached_property, partial
 from restrap.analysis.chunks import Analysis, Outcome
 from restrap.analysis.modelling.splits import TimeSeriesSplit
 from restrap.analysis.validation.measuring import CrossValidator, Measurement, WorkItem
-from restrap.analysis.validation.notices import validation_notices
 from restrap.analysis.validation.outputs import folds_table, periods, predictions_table
-from restrap.analysis.validation.ranking import ModelRanking
+from restrap.analysis.validation.ranking import ModelRanking, validation_notices
 from restrap.analysis.validation.scores import Measurements
 from restrap.analysis.validation.setup import Setup
 from restrap.kinds.cross_validation.spec import CrossValidationResult, CrossValidationSpec
