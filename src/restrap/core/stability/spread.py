@@ -23,8 +23,8 @@ class Band(NamedTuple):
     low: Floats
     high: Floats
 
-    def at(self, *index: int) -> tuple[float, float, float]:
-        return self.mean.item(index), self.low.item(index), self.high.item(index)
+    def at(self, place: int) -> tuple[float, float, float]:
+        return self.mean.item(place), self.low.item(place), self.high.item(place)
 
 
 def mean(values: Array, axis: Axes, *, keepdims: bool = False) -> Floats:

@@ -14,7 +14,7 @@ from itertools import chain, product, starmap
 from restrap.analysis.chunks import Analysis, Outcome, packed
 from restrap.core.models.problem import Shape
 from restrap.kinds.stability.audit import Audit, notices
-from restrap.kinds.stability.candidates import fit_seconds, half_shape, needs_shuffles, shares_path
+from restrap.kinds.stability.candidates import fit_seconds, needs_shuffles, shares_path
 from restrap.kinds.stability.estimates import Estimates
 from restrap.kinds.stability.fitting import (
     ConfirmationFit,
@@ -140,7 +140,7 @@ class StabilityAnalysis(Analysis[StabilitySpec, list[PlannedFit], list[FitOutcom
 
     @cached_property
     def _half_shape(self) -> Shape:
-        return half_shape(self.spec, replace(self._setup.outline, rows=self._setup.rows.units.size))
+        return replace(self._setup.problem.features.shape, rows=self._setup.rows.units.size // 2)
 
     @cached_property
     def _setup(self) -> StabilitySetup:

@@ -67,11 +67,6 @@ def selects_by_fit(candidate: Candidate, features: int) -> bool:
     return bool(sparse) or candidate.type == "lasso" or (candidate.select or features) < features
 
 
-def half_shape(spec: AnyFields, outline: Outline) -> Shape:
-    features = spec.features or [name for name in outline.types if name != spec.target]
-    return replace(shape_of(outline, features), rows=max(outline.rows // 2, 1))
-
-
 def fit_seconds(together: Sequence[Candidate], shape: Shape, *, shuffles: bool) -> float:
     """The time to fit candidates jointly, and with `shuffles` to shuffle each one's features."""
     first, shuffled_rows = together[0], min(shape.rows, SHUFFLED_ROWS) * shuffles
@@ -95,7 +90,9 @@ def limit_work(
     spec: AnyFields, outline: Outline, candidates: Sequence[Candidate], classes: int
 ) -> None:
     """Refuses too large a job. Assumes screening keeps the most, and the slowest, that it may."""
-    shape, variants = half_shape(spec, outline), len(named_preparations(spec.variants))
+    features = spec.features or [name for name in outline.types if name != spec.target]
+    shape = replace(shape_of(outline, features), rows=max(outline.rows // 2, 1))
+    variants = len(named_preparations(spec.variants))
     kept = min(spec.keep or len(candidates), len(candidates))
     tables, test_draws = 1 + spec.null_repeats, spec.null.resamples if spec.null else 0
     per_draw = 2 * variants * (len(spec.perturbations) if spec.perturbations else 1)

@@ -219,8 +219,8 @@ class Estimates:
     def _breakdowns(self, place: int) -> dict[str, list[Breakdown]]:
         found: dict[str, list[Breakdown]] = defaultdict(list)
         if self._ranks[place] <= max(_BREAKDOWNS // max(len(self._groups), 1), _DETAILED):
-            for number, group in enumerate(self._groups):
-                value, low, high = self._by_group.at(number, place)
+            bands = (each[:, place].tolist() for each in self._by_group)
+            for group, value, low, high in zip(self._groups, *bands, strict=True):
                 if not math.isnan(value):
                     found[group.by].append(_breakdown(group.name, value, low, high))
         return found

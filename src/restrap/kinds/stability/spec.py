@@ -8,6 +8,7 @@ from restrap.analysis.modelling.dataset import check_metrics, task_of
 from restrap.analysis.modelling.dependence import TargetRows, explaining, set_aside
 from restrap.analysis.modelling.features import features_of
 from restrap.analysis.modelling.models import candidates_of
+from restrap.analysis.modelling.timeline import refuse_doubted_dates
 from restrap.analysis.results import Result
 from restrap.analysis.specs import listed
 from restrap.core.aggregates.metrics import brier, mse
@@ -268,6 +269,7 @@ def _dependence_defaults(
     table, features = outline.table, spec.features or []
     if table is None or not spec.is_unstructured or spec.independent is not None:
         return {}
+    refuse_doubted_dates(outline, "time")
     rows = TargetRows(table, spec.target, classes=spec.task == "classification")
     found = rows.dependence(
         spec.prepare, features, named=named or (), taken=roles_of(spec, outline)
