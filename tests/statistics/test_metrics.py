@@ -37,7 +37,7 @@ def test_a_stack_of_predictions_scores_as_scikit_learn_scores_each(name, weights
     if reads == "label":
         predictions = predictions > 0.5
     expected = [REFERENCES[name][0](truth, each, sample_weight=weights) for each in predictions]
-    assert score(name, truth, predictions, weights) == pytest.approx(expected)
+    assert score(METRICS[name], truth, predictions, weights) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("weights", WEIGHTS)
@@ -52,7 +52,7 @@ def test_many_classes_score_as_in_scikit_learn(name, weights):
     function, options = REFERENCES[name]
     expected = [function(truth, each, sample_weight=weights, **options) for each in predictions]
     given = predictions if labelled else predictions.mT
-    assert score(name, truth, given, weights, classes=4) == pytest.approx(expected)
+    assert score(METRICS[name], truth, given, weights, classes=4) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -65,4 +65,4 @@ def test_many_classes_score_as_in_scikit_learn(name, weights):
     ],
 )
 def test_an_undefined_score_is_nan(name, truth, prediction):
-    assert np.isnan(score(name, np.array(truth), np.array(prediction)))
+    assert np.isnan(score(METRICS[name], np.array(truth), np.array(prediction)))

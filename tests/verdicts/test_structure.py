@@ -98,7 +98,8 @@ def test_what_the_spec_says_stands():
     assert checked(table, split={"group": "half"}).split.group == "half"
     assert checked(table, features=["a", "customer_id"]).split.group is None
     result = run(table, split={"method": "leave_one_out"}, models=[{"type": "linear"}])
-    assert (result.fold_count, codes(result)) == (240, ["shuffled_groups"])
+    assert (result.fold_count, codes(result)) == (12, ["rows_grouped"])
+    assert run(table, split={"method": "leave_one_out"}, independent=True).fold_count == 240
 
 
 def test_features_that_never_vary_mark_the_units():

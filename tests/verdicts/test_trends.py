@@ -44,3 +44,25 @@ def test_a_measurement_that_towns_share_does_not_group_them():
     assert (result.method, result.comparisons[0].verdict) == ("kfold", "better")
     spec = {"kind": "permutation_test", "statistic": "corr(rm, medv)", "shuffle": "medv"}
     assert restrap.run({**spec, "resamples": 299}, boston).significant
+
+
+def test_undated_random_walks_are_seldom_related():
+    walks = np.random.default_rng(0).normal(size=(60, 2, 300)).cumsum(axis=2)
+    spec = {"kind": "permutation_test", "statistic": "corr(x, y)", "shuffle": "y", "resamples": 199}
+    results = [restrap.run(spec, {"x": x, "y": y}) for x, y in walks]
+    assert sum(each.textbook_p_value <= 0.05 for each in results) > 40
+    assert sum(each.significant for each in results) <= 6
+
+
+def test_a_list_by_maker_is_no_series():
+    cars = data("ggplot2", "mpg").drop(columns=["rownames", "model"])
+    assert restrap.run({"kind": "cross_validation", "target": "hwy"}, cars).method == "kfold"
+
+
+def test_a_series_is_split_in_time_though_some_dates_are_missing():
+    random, prices = np.random.default_rng(0), data("datasets", "EuStockMarkets")
+    table = prices.drop(columns="rownames").assign(y=prices["DAX"].shift(-20) / prices["DAX"] - 1)
+    days = np.datetime64("1991-01-01") + np.arange(len(table))
+    table["date"] = np.where(random.random(days.size) < 0.15, np.datetime64("NaT"), days)
+    spec = {"kind": "cross_validation", "target": "y"}
+    assert restrap.run(spec, table.sample(frac=1, random_state=0)).method == "time_series"

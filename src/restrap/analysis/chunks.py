@@ -14,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 from restrap.analysis.results import Result
 from restrap.analysis.specs import Spec
 from restrap.core.arrays import Ints
+from restrap.tables.outline import Outline
 
 SpecT = TypeVar("SpecT", bound=Spec[Any])
 Chunk = TypeVar("Chunk")
@@ -38,10 +39,12 @@ class Analysis(ABC, Generic[SpecT, Chunk, Part]):
     NumPy arrays and this package's dataclasses.
     """
 
-    def __init__(self, spec: SpecT, table: pl.DataFrame, origin: Ints | None = None) -> None:
+    def __init__(self, spec: SpecT, outline: Outline) -> None:
+        assert outline.table is not None
         self.spec = spec
-        self.table = table
-        self._origin = origin
+        self.outline = outline
+        self.table = outline.table
+        self._origin = outline.origin
 
     def original_rows(self, rows: Ints) -> Ints:
         """Where these rows of the prepared table stand in the user's own, counting from 0."""

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from restrap.core.arrays import Floats, Ints
+from restrap.core.splits.memory import autocorrelations
 from restrap.core.streams import stream
 from restrap.errors import InputError
 from restrap.tables.columns import joint_codes
@@ -54,6 +55,7 @@ _COLUMNS_SEARCHED = 40
 LEAST_INDIVIDUALS, _LEAST_COLLECTIVES, _LEAST_UNNAMED = 5, 10, 20
 # Kish's effective number. A few big groups, such as towns, are categories unless named as units.
 _FEWEST_EFFECTIVE = 15
+LEAST_UNDATED_ROWS = 50
 
 SURE = 3.0
 """The z score from which dependence is taken as shown: a few tables in 1,000 that have none."""
@@ -118,6 +120,24 @@ def step_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> list[str
             even = steps.size >= _LEAST_UNNAMED and sizes.max() <= 2 * np.median(sizes)
             found += [name] if even and steps.size > np.ptp(steps) / 2 else []
     return found
+
+
+def wanders(values: Floats) -> bool:
+    """Whether values go both ways, and move further in five rows than in one, as a series' do.
+
+    A table that is merely sorted by some category has steps, but no such drift between them.
+    """
+    steps = np.diff(values)
+    if min(np.mean(steps > 0), np.mean(steps < 0)) <= 0.1 or autocorrelations(values, 1)[0] <= 0.7:
+        return False
+    return bool(np.median(np.abs(values[5:] - values[:-5])) > 1.5 * np.median(np.abs(steps)) > 0)
+
+
+def is_sorted_by_label(table: pl.DataFrame) -> bool:
+    """Whether the rows are a list by many names, such as makers, and so no series."""
+    texts = (each.alias("").head(_SAMPLE) for each in table if each.dtype == pl.String)
+    runs = (each for each in texts if _LEAST_COLLECTIVES <= each.n_unique() < len(each) / 2)
+    return any(each.is_sorted() and not each.str.contains(r"\d").any() for each in runs)
 
 
 def time_ranks(column: pl.Series) -> Ints:

@@ -21,16 +21,19 @@ from restrap.analysis.modelling.timeline import ranks_of
 from restrap.analysis.specs import Prepare, listed
 from restrap.analysis.structure import (
     LEAST_INDIVIDUALS,
+    LEAST_UNDATED_ROWS,
     SURE,
     clustering,
     date_columns,
     grouping_columns,
     is_code,
+    is_sorted_by_label,
     is_time_name,
     is_whole,
     least_units,
     persistence,
     unit_codes,
+    wanders,
     without_outliers,
     words_of,
 )
@@ -43,7 +46,6 @@ from restrap.tables.columns import complete_rows, is_complete, joint_codes, one_
 _LEAST_TIMES = 8
 _MANY_TIMES = 20
 _MANY_GROUPS = 10
-_LEAST_UNDATED_ROWS = 50
 _MOST_CANDIDATES = 5
 _PARTS_OF_A_YEAR = (("quarter", "qtr", "month", "mon", "week"), ("day",), ("hour", "hr"))
 _HEAD = 5_000  # Enough rows to show a drift.
@@ -186,7 +188,7 @@ class TargetRows:
     def _along(self, names: list[str], dated: bool) -> _Link | None:
         """The time that these columns tell, if most rows have one and the target follows it."""
         known = is_complete(self._table, names)
-        if known.mean() < 0.9:
+        if known.mean() < 0.5:
             return None
         columns = [unnamed(self._table, name).filter(known) for name in names]
         try:
@@ -219,7 +221,7 @@ class TargetRows:
 
     def _runs_in_order(self, names: Sequence[str]) -> bool:
         """Whether the target and the features both drift down the rows, as a series' do."""
-        if self._table.height < _LEAST_UNDATED_ROWS:
+        if self._table.height < LEAST_UNDATED_ROWS or is_sorted_by_label(self._table):
             return False
         if not any(map(_drifts, self._target_numbers(_HEAD))):
             return False
@@ -228,7 +230,7 @@ class TargetRows:
         values = [
             _modest(each) for each in numeric if each.n_unique() >= 30 and not each.is_sorted()
         ]
-        wandering = sum(map(_wanders, values))
+        wandering = sum(map(wanders, values))
         return wandering >= max(len(values) / 3, 1) and not any(map(_is_sorted_in_blocks, values))
 
 
@@ -392,14 +394,3 @@ def _drifts(values: Floats) -> bool:
     if min(np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)) < 5:
         return False
     return bool(autocorrelations(detrended(values), 1)[0] > 0.5)
-
-
-def _wanders(values: Floats) -> bool:
-    """Whether values go both ways, and move further in five rows than in one.
-
-    A table that is merely sorted by some category has steps, but no such drift between them.
-    """
-    steps = np.diff(values)
-    both_ways = min(np.mean(steps > 0), np.mean(steps < 0)) > 0.1
-    near, far = np.median(np.abs(steps)), np.median(np.abs(values[5:] - values[:-5]))
-    return bool(both_ways and far > 1.5 * near > 0 and autocorrelations(values, 1)[0] > 0.7)

@@ -15,15 +15,18 @@ from restrap.analysis.resampling.design import (
 )
 from restrap.analysis.resampling.sample import arrange
 from restrap.analysis.structure import (
+    LEAST_UNDATED_ROWS,
     SURE,
     clustering,
     date_columns,
     grouping_columns,
+    is_sorted_by_label,
     label_columns,
     persistence,
     step_columns,
     time_ranks,
     unit_codes,
+    wanders,
 )
 from restrap.core.arrays import Floats, Ints
 from restrap.core.intervals.diagnostics import Diagnostics
@@ -33,6 +36,7 @@ from restrap.records import Notice
 
 _COLUMNS_TRIED = 3
 _SERIES_TRIED = 8
+_HEAD = 2000
 _MATTERS = 1.1  # A variance that is larger by a tenth makes a 5% test reject 6% of the time.
 _MATTERS_MUCH = 1.3
 _FEWEST_TIMES = 8
@@ -86,12 +90,23 @@ class RowDependence:
     def remedy(self) -> str:
         """The fields that allow for it."""
         cluster = [f"`cluster` to {self.column!r}"] if self.has_ties else []
-        blocks = ['`scheme` to "stationary"', f"`prepare.order_by` to {self.column!r}"]
+        order = [] if self.in_order else [f"`prepare.order_by` to {self.column!r}"]
+        blocks = ['`scheme` to "stationary"', *order]
         return " and ".join(cluster + blocks * self.serial)
 
 
-def time_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> list[str]:
-    return date_columns(table, exclude) or step_columns(table, exclude)
+def times_of(
+    table: pl.DataFrame, used: Collection[str], exclude: Collection[str]
+) -> list[pl.Series]:
+    """Columns that may tell the time. With none, the rows' order does if all `used` ones drift."""
+    if names := date_columns(table, exclude) or step_columns(table, exclude):
+        return list(map(table.get_column, names[:_COLUMNS_TRIED]))
+    heads = (table.get_column(name).alias("").head(_HEAD).drop_nulls() for name in used)
+    numbers = [it.cast(pl.Float64).to_numpy() for it in heads if it.dtype.is_numeric()]
+    with np.errstate(all="ignore"):
+        drift = numbers and all(it.size >= LEAST_UNDATED_ROWS and wanders(it) for it in numbers)
+    in_order = drift and not is_sorted_by_label(table)
+    return [pl.Series("row number", np.arange(table.height))] if in_order else []
 
 
 def unit_columns(table: pl.DataFrame, exclude: Collection[str]) -> dict[str, bool]:
@@ -109,16 +124,14 @@ def dependences(
 ) -> list[RowDependence]:
     """For each column that names groups or tells the time: how far the statistics feel it."""
     roles = {*design.columns, *exclude}
-    dates = time_columns(table, roles)[:_COLUMNS_TRIED]
-    groups = unit_columns(table, {*roles, *dates})
+    dates = times_of(table, {it for part in cases.parts for it in part.formulas.columns}, roles)
+    groups = unit_columns(table, {*roles, *(each.name for each in dates)})
     if not dates and not groups:
         return []
     series = [each for part in cases.parts for each in _influences(part, design, table.height)]
     if not series:
         return []
-    found = [
-        each for name in dates for each in measured(table.get_column(name), series, is_time=True)
-    ]
+    found = [each for time in dates for each in measured(time, series, is_time=True)]
     return [*of_units(groups, table.get_column, series), *found]
 
 

@@ -11,7 +11,7 @@ from restrap.analysis.resampling.dependence import (
     RowDependence,
     measured,
     of_units,
-    time_columns,
+    times_of,
     unit_columns,
 )
 from restrap.analysis.resampling.sample import Sample
@@ -46,8 +46,10 @@ class WholeTable:
         if self.spec.independent or self.spec.cluster is not None or self.spec.counts is not None:
             return
         orders = [name for name in listed(self.spec.prepare.order_by) if name not in self.used]
-        dates = time_columns(self.table)[:1] or orders[-1:]
-        units = unit_columns(self.table, {*self.used, *dates})
+        dates = times_of(self.table, self.used, ())[:1] or [
+            *map(self.table.get_column, orders[-1:])
+        ]
+        units = unit_columns(self.table, {*self.used, *(each.name for each in dates)})
         if not units and not dates:
             return
         series, rows = influences(), self.rows()
@@ -58,11 +60,11 @@ class WholeTable:
         groups = of_units(units, column, series)
         if shown := [it for it in groups if it.is_shown(1 if it.sizes.size > _MANY else 2)]:
             yield max(shown, key=lambda each: each.inflation)
-        for name in dates:
+        for time in dates:
             # A statistic that reads the time tests a trend, so only what a trend leaves counts.
-            others = [column(each) for each in self.used if each != name]
-            rest = _detrended(others, column(name)) if name in self.used else None
-            ties, *neighbours = measured(column(name), rest or series, is_time=True)
+            others = [column(each) for each in self.used if each != time.name]
+            rest = _detrended(others, time[rows]) if time.name in self.used else None
+            ties, *neighbours = measured(time[rows], rest or series, is_time=True)
             # A few years with many rows in each are categories.
             if ties.sizes.size >= (_MANY if ties.has_ties else _FEWEST_TIMES):
                 yield from [it for it in neighbours if it.is_shown(2)] or [ties] * ties.is_shown()

@@ -2,29 +2,29 @@
 
 import numpy as np
 
-from restrap.core.aggregates.catalog import metric_named
+from restrap.core.aggregates.catalog import Metric
 from restrap.core.aggregates.leaves import observe
 from restrap.core.aggregates.rows import Groups, Rows
 from restrap.core.arrays import Array, Floats
 
 
 def score(
-    name: str,
+    metric: Metric,
     truth: Array,
     prediction: Array,
     weights: Array | None = None,
     *,
     classes: int | None = None,
 ) -> Floats:
-    """The metric `name`, or NaN where it is undefined. Rows are last; other axes broadcast.
+    """The metric, or NaN where it is undefined. Rows are last; other axes broadcast.
 
     With two classes, truths and labels are boolean. With more, they are codes below `classes`, and
     scores or probabilities have an axis of classes just before the rows.
 
-    >>> score("mae", np.array([1.0, 2.0]), np.array([[1.0, 2.0], [2.0, 4.0]])).tolist()
+    >>> from restrap.core.aggregates.metrics import mae
+    >>> score(mae, np.array([1.0, 2.0]), np.array([[1.0, 2.0], [2.0, 4.0]])).tolist()
     [0.0, 1.5]
     """
-    metric = metric_named(name)
     per_class = classes is not None and metric.reads in ("score", "probability")
     columns = list(np.moveaxis(prediction, -2, 0)) if per_class else [prediction]
     given = [truth, *columns, *([] if weights is None else [weights])]

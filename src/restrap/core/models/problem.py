@@ -134,15 +134,15 @@ def score_rows(
     given = prediction.values if labels else prediction.probabilities
     assert given is not None
     if problem.classes != 2:
-        return score(metric.key, truth, given, weights, classes=problem.classes or None)
+        return score(metric, truth, given, weights, classes=problem.classes or None)
     given = given == problem.positive if labels else given[..., problem.positive, :]
-    return score(metric.key, truth == problem.positive, given, weights)
+    return score(metric, truth == problem.positive, given, weights)
 
 
 def score_squared_errors(metric: Metric, errors: Floats, spreads: Floats) -> Floats:
     """A metric that rests on squared error, from two rows with this mean error and spread."""
     truth = spreads[..., None] * [-1.0, 1.0]
-    return score(metric.key, truth, truth - np.sqrt(errors)[..., None])
+    return score(metric, truth, truth - np.sqrt(errors)[..., None])
 
 
 def bounds_of(problem: LearningProblem, metric: Metric) -> tuple[float, float]:

@@ -26,7 +26,6 @@ from restrap.kinds.bootstrap.spec import (
     ConvergencePoint,
 )
 from restrap.records import Histogram, Notice
-from restrap.tables.outline import Outline
 
 _FIRST_ROUND = 2000
 _CHECKPOINTS = 6
@@ -35,7 +34,7 @@ _CHECKPOINTS = 6
 class Bootstrap(Analysis[BootstrapSpec, Chunk, Part]):
     @cached_property
     def _bootstrap(self) -> SegmentedBootstrap:
-        spec, formulas = self.spec, self.spec.formulas(Outline.of(self.table))
+        spec, formulas = self.spec, self.spec.formulas(self.outline)
         design = spec.design()
         return SegmentedBootstrap(
             self.table,

@@ -6,14 +6,13 @@ from restrap.analysis.testing.rearrangement import shuffling
 from restrap.analysis.testing.rearranging import RearrangingTest
 from restrap.kinds.bootstrap_test.means import MeansTest
 from restrap.kinds.bootstrap_test.spec import BootstrapTestResult, BootstrapTestSpec
-from restrap.tables.outline import Outline
 
 
 class BootstrapTest(HypothesisAnalysis[BootstrapTestSpec]):
     result = BootstrapTestResult
 
     def test(self) -> Test:
-        spec, outline = self.spec, Outline.of(self.table)
+        spec, outline = self.spec, self.outline
         if spec.shuffle is None:
             return MeansTest(spec, outline)
         usable = CompleteCases(self.table, spec.formulas(outline), spec.design())

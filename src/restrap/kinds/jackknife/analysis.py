@@ -21,7 +21,6 @@ from restrap.kinds.jackknife.spec import (
 )
 from restrap.records import Notice
 from restrap.tables.columns import codes, plain
-from restrap.tables.outline import Outline
 
 _MOST_INFLUENTIAL = 10
 
@@ -81,7 +80,7 @@ class Jackknife(Analysis[JackknifeSpec, Deletions, Deleted]):
 
     @cached_property
     def _cases(self) -> AvailableCases:
-        formulas = self.spec.formulas(Outline.of(self.table))
+        formulas = self.spec.formulas(self.outline)
         return AvailableCases(self.table, formulas, self.spec.design(), self._origin)
 
     @cached_property

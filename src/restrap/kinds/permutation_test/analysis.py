@@ -9,7 +9,6 @@ from restrap.analysis.testing.checks import statistic_formulas
 from restrap.analysis.testing.rearrangement import shuffling, swapping
 from restrap.analysis.testing.rearranging import RearrangingTest
 from restrap.kinds.permutation_test.spec import PermutationTestResult, PermutationTestSpec
-from restrap.tables.outline import Outline
 
 
 class PermutationTest(HypothesisAnalysis[PermutationTestSpec]):
@@ -17,7 +16,7 @@ class PermutationTest(HypothesisAnalysis[PermutationTestSpec]):
 
     def test(self) -> Test:
         spec = self.spec
-        formulas = statistic_formulas(spec.statistic, Outline.of(self.table))
+        formulas = statistic_formulas(spec.statistic, self.outline)
         usable = CompleteCases(self.table, formulas, spec.design(*spec.swap or ()))
         if spec.shuffle is not None:
             plan = shuffling(usable.table, formulas, spec.design(), spec.shuffle, spec.resamples)
