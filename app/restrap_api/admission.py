@@ -12,11 +12,13 @@ from restrap.errors import InputError
 from restrap.jobs.backend import Backend
 from restrap.jobs.datasets import DatasetRecord, table_key
 from restrap.jobs.errors import MissingFileError, UnknownDatasetError
+from restrap.jobs.models import DatasetColumn
 from restrap.jobs.queue import IdempotencyKey, Submission
 from restrap.jobs.records import spec_json
 from restrap.jobs.storage import Storage
 from restrap.kinds import catalog
-from restrap.tables.outline import Outline
+from restrap.tables.doubts import Doubt
+from restrap.tables.outline import ColumnType, Outline, text_type
 from restrap.tables.sources import as_table
 
 # Up to these sizes, a dataset's rows are used in checking a spec. Past them, only its columns are.
@@ -80,7 +82,12 @@ def _outline(storage: Storage, record: DatasetRecord, derived: int) -> Outline:
     rows, columns = record.dataset.rows, record.dataset.columns
     if rows * (len(columns) + derived) <= _SMALL_CELLS and record.bytes_in_memory <= _SMALL_BYTES:
         return Outline.of(_small_table(storage, record.folder).clone())
-    return Outline({column.name: column.type for column in columns}, rows)
+    return Outline({column.name: _type(column) for column in columns}, rows)
+
+
+def _type(column: DatasetColumn) -> ColumnType:
+    doubt = column.doubt
+    return text_type(Doubt.of(doubt.code, doubt.message)) if doubt else column.type
 
 
 @lru_cache(maxsize=16)

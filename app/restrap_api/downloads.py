@@ -14,6 +14,7 @@ from pydantic import Field
 from pydantic_core import from_json, to_json
 
 from restrap.jobs.storage import Storage
+from restrap.tables.doubts import unmarked
 from restrap_api.queries import QueryOptions
 
 Format = Literal["json", "csv", "parquet"]
@@ -111,7 +112,7 @@ def _csv(table: pl.LazyFrame, rows: range) -> Iterator[bytes]:
     # The header is written as a row of text, since two names may be the same once made harmless.
     names = pl.Series(table.collect_schema().names()).to_frame().transpose()
     for batch in chain([names], _batches(table, rows)):
-        harmless = batch.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'${1}"))
+        harmless = unmarked(batch).with_columns(pl.col(pl.String).str.replace(_FORMULA, "'${1}"))
         yield harmless.write_csv(include_header=False, quote_style="non_numeric").encode()
 
 

@@ -115,7 +115,7 @@ def test_a_dropped_file_that_is_ambiguous_is_settled_with_an_option(visit, servi
         "day,x\n03/04/2024,1\n07/01/2024,2\n05/06/2024,3\n02/09/2024,4\n",
     )
     page.dispatch_event("#drop", "drop", {"dataTransfer": files})
-    expect(page.locator("#upload-status")).to_contain_text("date_order")
+    expect(page.locator("#columns")).to_contain_text("date_order")
     expect(field(page, "Date order")).to_be_focused()
     field(page, "Date order").select_option("dmy")
     press(page, "Read the file again")

@@ -21,8 +21,8 @@ def test_a_form_and_a_raw_body_give_the_same_dataset(api):
     assert form.status_code == 201
     assert (form.json()["name"], form.json()["rows"]) == ("essai é.csv", 3)
     assert form.json()["columns"] == [
-        {"name": "group", "type": "text", "missing": 0},
-        {"name": "days", "type": "number", "missing": 1},
+        {"name": "group", "type": "text", "missing": 0, "doubt": None},
+        {"name": "days", "type": "number", "missing": 1, "doubt": None},
     ]
     assert api.post("/v1/datasets", content=content).json() == form.json()
     assert api.get(form.headers["Location"]).json() == form.json()
@@ -68,6 +68,22 @@ def test_a_large_dataset_is_checked_by_its_columns_and_pages_in_order(api):
     assert pl.read_json(api.get(rows, params={"offset": 5, "limit": 10**6}).content).equals(
         table[5:]
     )
+
+
+@pytest.mark.parametrize("rows", [100, 600_000])
+def test_a_column_in_doubt_blocks_only_the_jobs_that_need_it(api, rows):
+    content = b"y,p\n1,=oops\n" + b"1,1\n" * (rows - 1)
+    dataset = api.post("/v1/datasets", content=content).json()
+    column = dataset["columns"][1]
+    assert (column["type"], column["doubt"]["code"]) == ("text", "stray_words")
+    spec = {"kind": "jackknife", "statistics": ["mean(p == y)"], "dataset": dataset["id"]}
+    assert api.run(spec).estimates[0].value == pytest.approx(1 - 1 / rows, abs=1e-9)
+    refused = api.post("/v1/jobs", json=spec | {"statistics": ["coef(y, p)"]})
+    assert refused.status_code == 422
+    assert "'=oops' in line 2" in refused.json()["detail"]
+    first = f"/v1/datasets/{dataset['id']}/rows?limit=1"
+    assert api.get(first).json() == [{"y": 1, "p": "=oops"}]
+    assert "'=oops" in api.get(f"{first}&format=csv").text
 
 
 def test_text_in_a_csv_cannot_run_as_a_formula(api):

@@ -90,6 +90,6 @@ FAULTS = {
 
 if __name__ == "__main__":
     analysis = Outdated if sys.argv[2] == "outdated" else Rigged
-    catalog.start = lambda spec, outline: analysis(spec, outline.table)
+    catalog.start = analysis
     worker.code_version = lambda: sys.argv[2]
     run_role("worker", lambda backend: worker.work(backend, int(sys.argv[1]), lambda: None))

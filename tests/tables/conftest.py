@@ -1,6 +1,7 @@
 import pytest
 
-from restrap.errors import FileError
+import restrap
+from restrap.errors import FileError, InputError
 from restrap.tables.options import ReadOptions, TableLimits
 from restrap.tables.reading import read_table
 
@@ -35,3 +36,16 @@ def refusal(read):
         return caught.value.detail
 
     return refusal
+
+
+@pytest.fixture(scope="session")
+def doubt(read):
+    """Why a job that needs a column as numbers is refused, though the file is read."""
+
+    def doubt(content, column="x"):
+        table = read(content).table
+        with pytest.raises(InputError) as caught:
+            restrap.run({"kind": "jackknife", "statistics": [f"mean({column})"]}, table)
+        return caught.value.detail
+
+    return doubt

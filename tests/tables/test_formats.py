@@ -81,16 +81,20 @@ def test_sheets(columns, codes, refusal):
     assert "Did you mean 'second'" in refusal(book, sheet="secnd")
 
 
-def test_a_stray_word_is_reported_by_the_sheets_own_row(refusal):
-    assert "'oops' in row 7" in refusal(workbook((3, 1), data=[["x"], [1], [2], ["oops"], [4]]))
+def test_a_stray_word_is_reported_by_the_sheets_own_row(doubt):
+    assert "'oops' in row 7" in doubt(workbook((3, 1), data=[["x"], [1], [2], ["oops"], [4]]))
 
 
-def test_stored_numbers_ignore_decimal_commas(columns, refusal):
+def test_a_stray_word_is_reported_by_its_record(doubt):
+    assert "'two' in record 3" in doubt('[{"x": 1}, {"x": 2}, {"x": "two"}]')
+
+
+def test_stored_numbers_ignore_decimal_commas(columns, doubt):
     rows = [["a", "b", "c"], [1.234, "0,5", "2.000"], [5.678, 1.234, "3.000"]]
     expected = {"a": [1.234, 5.678], "b": [0.5, 1.234], "c": [2000, 3000]}
     assert columns(workbook(data=rows), decimal=",") == expected
     assert columns(dumped(rows), decimal=",") == expected
-    assert "`decimal`" in refusal(workbook(data=[["a", "b"], [1.5, "1,234"]]))
+    assert "`decimal`" in doubt(workbook(data=[["a", "b"], [1.5, "1,234"]]), "b")
 
 
 def test_error_cells_are_missing(columns):
@@ -121,7 +125,6 @@ def test_json_shapes(columns, content, expected):
     [
         ('{"a": 1}\n{"a": 2}\n{"a": }\n', "line 3"),
         ('[{"a": 1},\n{"a": 2', "line 2"),
-        ('[{"a": 1}, {"a": 2}, {"a": "two"}]', "'two' in record 3"),
         ('[{"a": 1, "a": 2}]', "'a' twice"),
         ('{"a": [1, 2], "b": [1]}', "'b' has 1 values"),
         ('{"u": [{"a": 1}], "v": [{"a": 2}]}', "`sheet`"),

@@ -104,8 +104,6 @@ def test_neither_pyarrow_nor_the_file_readers_are_needed():
         ({}, "no columns"),
         ({"x": []}, "no rows"),
         ({"x": [1, 2], "y": [1]}, "'y' has 1 values, but 'x' has 2"),
-        ({"x": [1, "two", 3.5]}, "'x' holds 'two' in row 1"),
-        ({"x": [1, 2, True]}, "'x' holds True in row 2"),
         ({"x": [1, [2]]}, "'x' holds a list in row 1"),
         ({"x": [1j]}, "'x' holds a complex"),
         ({"x": [0.5, 10**400]}, "above 1e308"),

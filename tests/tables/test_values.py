@@ -102,9 +102,9 @@ def test_declared_missing_numbers(columns):
     assert columns(file(cells), missing=["-999"])["x"] == [1.5, None, None, -9990]
 
 
-def test_a_stray_word_is_reported_by_line(columns, refusal):
+def test_a_stray_word_is_reported_by_line(columns, refusal, doubt):
     content = file(["1", "2", "3", "about 4", "5"])
-    assert all(part in refusal(content) for part in ("'x'", "'about 4'", "line 5", "`missing`"))
+    assert all(part in doubt(content) for part in ("'x'", "'about 4'", "line 5", "`missing`"))
     assert columns(content, missing=["about 4"])["x"] == [1, 2, 3, None, 5]
     assert columns(content, text=["x"])["x"][0] == "1"
     assert "Did you mean 'x'" in refusal(content, text=["X"])
@@ -124,17 +124,17 @@ def test_many_words_among_numbers_are_text_with_a_warning(read):
         (["12", "1.200"], "\t", [12, 1.2], [12, 1200]),
     ],
 )
-def test_a_doubtful_mark_needs_the_option(columns, refusal, cells, separator, by_point, by_comma):
+def test_a_doubtful_mark_needs_the_option(columns, doubt, cells, separator, by_point, by_comma):
     content = file(cells, separator)
-    assert all(part in refusal(content) for part in (cells[1], "line 3", "`decimal`"))
+    assert all(part in doubt(content) for part in (cells[1], "line 3", "`decimal`"))
     assert columns(content, decimal=".")["x"] == by_point
     assert columns(content, decimal=",")["x"] == by_comma
 
 
-def test_another_column_settles_the_mark(columns, refusal):
+def test_another_column_settles_the_mark(columns, doubt):
     assert columns("a;b\n1.234;0,5\n")["a"] == [1234]
     assert columns("a,b\n1.234,5\n")["a"] == [1.234]
-    assert "`decimal`" in refusal('a,b\n1.234,"1,2"\n')
+    assert "`decimal`" in doubt('a,b\n1.234,"1,2"\n', "a")
     assert columns("a;b\n1.234;0.5\n")["a"] == [1.234]
 
 
@@ -175,15 +175,15 @@ def test_times(columns, cell, time):
     assert columns(file([cell]))["x"] == [datetime(2024, 1, 31, *time)]
 
 
-def test_a_doubtful_date_needs_the_option(columns, refusal):
+def test_a_doubtful_date_needs_the_option(columns, doubt):
     content = file(["01/01/2024", "03/04/2024"])
-    assert all(part in refusal(content) for part in ("03/04/2024", "line 3", "`date_order`"))
+    assert all(part in doubt(content) for part in ("03/04/2024", "line 3", "`date_order`"))
     assert columns(content, date_order="dmy")["x"][1] == date(2024, 4, 3)
     assert columns(content, date_order="mdy")["x"][1] == date(2024, 3, 4)
     assert columns(file(["24/03/04"]), date_order="ymd")["x"] == [date(2024, 3, 4)]
 
 
 @pytest.mark.parametrize("stray", ["2024-02-30", "soon", "2024-02-01 25:00"])
-def test_an_impossible_date_is_reported_by_line(refusal, stray):
-    message = refusal(file(["2024-01-05", stray, "2024-01-07"]))
+def test_an_impossible_date_is_reported_by_line(doubt, stray):
+    message = doubt(file(["2024-01-05", stray, "2024-01-07"]))
     assert f"{stray!r} in line 3" in message

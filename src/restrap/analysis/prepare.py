@@ -31,6 +31,8 @@ def prepared(prepare: Prepare, outline: Outline) -> Outline:
     for field in ("order_by", "per"):
         for name in listed(getattr(prepare, field)):
             outline.require(name, field=f"prepare.{field}")
+    keys = (name for name in listed(prepare.order_by) if name not in listed(prepare.per))
+    outline.refuse_doubts(keys, field="prepare.order_by")
     if prepare.order_by and outline.table is not None:
         outline = _taken(outline, _sorted_rows(outline.table, prepare))
     for name, formula in prepare.derive.items():

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from restrap.core.aggregates.catalog import AGGREGATES, Aggregate
 from restrap.core.aggregates.definition import CONSTANTS
 from restrap.errors import suggestion
-from restrap.formula.rows import ROW_FUNCTIONS, SHIFTS, RowCompiler
+from restrap.formula.rows import ROW_FUNCTIONS, SHIFTS, RowCompiler, refuse_doubt
 from restrap.formula.syntax import Call, Constant, Name, Node
+from restrap.tables.doubts import STRAY_WORDS, code_of
 from restrap.tables.outline import NUMERIC, ColumnType
 
 OPERATORS = ("+", "-", "*", "/", "**")
@@ -103,6 +104,8 @@ def _check_type(node: Node, takes: str, compiler: RowCompiler) -> None:
     found = compiler.compile(node).type
     if isinstance(node, Constant) and found == "text":
         node.refuse(f"this is a piece of text. To name a column, write col({node.text}).")
+    if takes == "predictors":
+        refuse_doubt(node, found)
     if takes == "condition" and found != "number":  # Numbers pass if they are all 0 or 1.
         compiler.condition(node)
     if takes in ("numbers", "probabilities") or (takes == "predictors" and found != "text"):
@@ -111,6 +114,9 @@ def _check_type(node: Node, takes: str, compiler: RowCompiler) -> None:
 
 def _check_classes(call: AggregateCall, compiler: RowCompiler) -> None:
     labels = (node for node, takes in call.arguments if takes in ("classes", "answers"))
-    types = {compiler.compile(node).type for node in labels}
+    found = [compiler.compile(node).type for node in labels]
+    types = set(found)
+    if types != {"text"}:  # Beside numbers, text is read as the plain numbers that it spells.
+        refuse_doubt(call.node, *(each for each in found if code_of(each) != STRAY_WORDS))
     if len(types) > 1 and not types <= {*NUMERIC, "text"}:
         call.node.refuse(f"the truth and the prediction are {' and '.join(sorted(types))}.")

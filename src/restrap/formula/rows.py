@@ -1,6 +1,7 @@
 """Compiles row expressions, such as `log(price) > 3`, to polars expressions."""
 
 import operator
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,10 +12,12 @@ import polars as pl
 from restrap.core.aggregates.catalog import AGGREGATES
 from restrap.errors import suggestion
 from restrap.formula.syntax import COMPARISONS, Call, Constant, Name, Node
+from restrap.tables.doubts import STRAY_WORDS, Doubt, code_of
 from restrap.tables.outline import NUMERIC, ColumnType, column_type
 
 _TIMES: tuple[ColumnType, ...] = ("date", "datetime")
 _MICROSECONDS_A_DAY = 86_400e6
+_NO_NUMBER = -sys.float_info.max  # Not NaN, which a comparison takes for a missing value.
 
 _ARITHMETIC: dict[str, Callable[..., pl.Expr]] = {
     "+": operator.add,
@@ -81,6 +84,7 @@ class RowCompiler:
     def condition(self, node: Node) -> pl.Expr:
         typed = self.compile(node)
         if typed.type != "boolean":
+            refuse_doubt(node, typed.type)
             example = f'{node.text} == "a"' if typed.type == "text" else f"{node.text} > 0"
             node.refuse(f"`{node.text}` is {typed.type}, not a condition such as `{example}`.")
         return typed.expr
@@ -120,12 +124,19 @@ class RowCompiler:
         if name == "is_missing":
             return Typed(operand.expr.is_null(), "boolean")
         if operand.type not in _TIMES:
+            refuse_doubt(arguments[0], operand.type)
             call.refuse(f"`{name}` needs a date, but `{arguments[0].text}` is {operand.type}.")
         return Typed(getattr(operand.expr.dt, name)().cast(pl.Int64), "number")
 
     def _compare(self, name: str, *nodes: Node) -> pl.Expr:
-        left, right = operands = [self.compile(node) for node in nodes]
+        operands = [self.compile(node) for node in nodes]
+        is_equality = name in ("==", "!=")
+        if is_equality and any(each.type in NUMERIC for each in operands):
+            operands = list(map(_beside_numbers, operands))
+        left, right = operands
         types = {left.type, right.type}
+        if not is_equality or types != {"text"}:
+            refuse_doubt(nodes[0], left.type, right.type)
         if types & set(_TIMES):
             sides = list(map(_as_time, nodes, operands))
         elif types <= set(NUMERIC):
@@ -148,9 +159,11 @@ class RowCompiler:
         condition = self.condition(call.arguments[0])
         yes, no = map(self.compile, call.arguments[1:])
         if yes.type != no.type and not {yes.type, no.type} <= set(NUMERIC):
+            refuse_doubt(call, yes.type, no.type)
             call.refuse(f"one branch is {yes.type} and the other is {no.type}.")
         chosen = pl.when(condition).then(yes.expr).when(~condition).then(no.expr)  # Or missing.
-        return Typed(chosen, yes.type if yes.type == no.type else "number")
+        kind = no.type if code_of(no.type) else yes.type
+        return Typed(chosen, kind if yes.type == no.type else "number")
 
     def _likeliest(self, call: Call) -> Typed:
         """The label whose score is highest, or the first of those that tie."""
@@ -204,7 +217,22 @@ def _literal(node: Constant) -> Typed:
     return Typed(pl.lit(node.value, pl.Int64 if isinstance(node.value, int) else None), "number")
 
 
+def refuse_doubt(node: Node, *types: ColumnType) -> None:
+    for kind in types:
+        if isinstance(kind, Doubt):
+            node.refuse(kind.message)
+
+
+def _beside_numbers(typed: Typed) -> Typed:
+    """Numbers with stray words, for `==`. A word equals no number."""
+    if code_of(typed.type) != STRAY_WORDS:
+        return typed
+    values = typed.expr.replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
+    return Typed(pl.when(typed.expr.is_not_null()).then(values.fill_null(_NO_NUMBER)), "number")
+
+
 def _as_number(node: Node, typed: Typed) -> pl.Expr:
+    refuse_doubt(node, typed.type)
     if typed.type not in NUMERIC:
         hint = f" To name a column, write col({node.text})." if isinstance(node, Constant) else ""
         node.refuse(f"`{node.text}` is {typed.type}, but a number is needed here.{hint}")
@@ -226,6 +254,7 @@ def _comparable(node: Node, typed: Typed) -> pl.Expr:
 
 
 def _as_time(node: Node, typed: Typed) -> pl.Expr:
+    refuse_doubt(node, typed.type)
     if typed.type in _TIMES:
         return typed.expr.cast(pl.Datetime("us"))
     try:

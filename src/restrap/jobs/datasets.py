@@ -9,6 +9,7 @@ from restrap.jobs.database import FORMAT, Database, Fields, flat, key, moment, p
 from restrap.jobs.errors import NotFoundError
 from restrap.jobs.models import Dataset, DatasetPage
 from restrap.jobs.storage import Storage
+from restrap.tables.doubts import doubt_in, unmarked
 from restrap.tables.outline import column_type
 from restrap.tables.reading import Reading
 
@@ -50,7 +51,7 @@ class Datasets:
         folder = f"datasets/{token_hex(12)}"
         self._database.call("expect_folder", folder=folder)
         self._storage.write_table(table_key(folder), reading.table)
-        size = reading.table.estimated_size()
+        size = unmarked(reading.table).estimated_size()
         fields = flat(format=FORMAT, owner=owner, size=size, description=_description(reading))
         kept = self._database.call(
             "keep_dataset", *fields, owner=owner, id=id, name=name, folder=folder
@@ -85,9 +86,12 @@ class Datasets:
 
 
 def _description(reading: Reading) -> str:
-    columns = [
+    columns: list[dict[str, object]] = [
         {"name": column.name, "type": column_type(column.dtype), "missing": column.null_count()}
         for column in reading.table.iter_columns()
     ]
+    for column, dtype in zip(columns, reading.table.dtypes, strict=True):
+        if doubt := doubt_in(dtype):
+            column["doubt"] = {"code": doubt.code, "message": doubt.message}
     warnings = [{"code": each.code, "message": each.message} for each in reading.warnings]
     return json.dumps({"rows": reading.table.height, "columns": columns, "warnings": warnings})

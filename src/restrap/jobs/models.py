@@ -49,6 +49,8 @@ class DatasetColumn(Record):
     """What its cells were read as."""
     missing: int
     """How many of its cells are missing."""
+    doubt: Notice | None = None
+    """Why it was kept as text, if its type is in doubt. It then serves only as labels."""
 
 
 class Dataset(Record):

@@ -90,5 +90,4 @@ def check(spec: Spec[Any], outline: Outline) -> Spec[Any]:
 def start(spec: Spec[Any], outline: Outline) -> Analysis[Any, Any, Any]:
     """The analysis of a table whose rows are at hand."""
     ready = prepared(spec.prepare, outline)
-    assert ready.table is not None
-    return KINDS[spec.kind].analysis(spec.check(ready), ready.table, ready.origin)
+    return KINDS[spec.kind].analysis(spec.check(ready), ready)

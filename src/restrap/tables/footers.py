@@ -7,6 +7,7 @@ import polars as pl
 
 from restrap.errors import FileError
 from restrap.tables.context import ReadContext, shown
+from restrap.tables.doubts import doubt_in
 from restrap.tables.headers import Row
 from restrap.tables.numerals import Numerals
 from restrap.tables.spellings import kind_of
@@ -101,10 +102,11 @@ def _with_point(digits: pl.Series) -> pl.Series:
 
 def _ends_in_bare_totals(table: pl.DataFrame) -> bool:
     """Whether the last row has no label, and only the exact sums of the columns above it."""
-    filled = [column for column in table if column[-1] is not None]
+    certain = [column for column in table if not doubt_in(column.dtype)]
+    filled = [column for column in certain if column[-1] is not None]
     # In a full row of small counts, a sum or two can match by chance.
-    least = 2 if len(filled) < table.width else 5
-    enough = len(filled) > (len(filled) == table.width)
+    least = 2 if len(filled) < len(certain) else 5
+    enough = len(filled) > (len(filled) == len(certain))
     return enough and all(_ends_in_its_sum(column.alias(""), least) for column in filled)
 
 

@@ -1,6 +1,6 @@
 """Decides what a column of text holds: booleans, numbers, dates, or just text."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import polars as pl
@@ -9,6 +9,14 @@ from restrap.errors import FileError, suggestion
 from restrap.tables import dates
 from restrap.tables.categories import categories
 from restrap.tables.context import ColumnText, ReadContext, shown
+from restrap.tables.doubts import (
+    DATE_FORMAT,
+    NUMBER_FORMAT,
+    STRAY_WORDS,
+    DoubtError,
+    doubt_in,
+    marked,
+)
 from restrap.tables.numerals import Numerals
 from restrap.tables.options import DateOrder
 from restrap.tables.spellings import (
@@ -23,7 +31,7 @@ from restrap.tables.spellings import (
 _SAMPLE = 200
 _NUMERIC = r"(?i)\d|^[-+]?inf(?:inity)?$"
 _STRAY_SHARE = 0.05
-"""Up to this share of words (or one word) among numbers are mistakes. More make a text column."""
+"""Up to this share of words (or one word) among numbers raise a doubt. More make a text column."""
 _DATE_SERIALS = (20_000, 60_000)  # 1954 to 2064, as a spreadsheet counts days.
 
 
@@ -56,6 +64,8 @@ def without_declared_missing(column: pl.Series, context: ReadContext) -> pl.Seri
     """Applies the option `missing`. A number matches by value, so -999 covers -999.0."""
     if not context.options.missing:
         return column
+    if doubt := doubt_in(column.dtype):
+        return marked(without_declared_missing(column.cast(pl.String), context), doubt)
     words = pl.Series(context.options.missing).str.strip_chars(PADDING)
     numbers = words.cast(pl.Float64, strict=False).drop_nulls().to_list()
     if column.dtype.is_numeric():
@@ -92,6 +102,15 @@ class _Draft:
             self.cells.context.decimal_marks |= numerals.marks(self.cells.context)
 
     def typed(self) -> pl.Series:
+        try:
+            return self._typed()
+        except DoubtError as error:
+            self.cells.context.warn(
+                "type_in_doubt", f"{error} Until then it serves only as labels."
+            )
+            return marked(self.values, error.doubt)
+
+    def _typed(self) -> pl.Series:
         if self.as_text:
             return self.cells.text
         if self.iso_dates is not None:
@@ -146,8 +165,8 @@ def _is_most(readable: pl.Series) -> bool:
     return 2 * readable.sum() > readable.count()
 
 
-def _accepts(cells: ColumnText, readable: pl.Series, noun: str) -> bool:
-    """Whether all cells can be read. A few that cannot are an error; many, a column of text."""
+def _accepts(cells: ColumnText, readable: pl.Series, noun: str, code: Callable[[], str]) -> bool:
+    """Whether all cells can be read. A few that cannot raise a doubt; many make a text column."""
     strays = int((~readable).sum())
     if not strays:
         return True
@@ -160,13 +179,17 @@ def _accepts(cells: ColumnText, readable: pl.Series, noun: str) -> bool:
     hint = " If that row is not data, set `header_row` or `units_rows`." if row < 3 else ""
     if row == len(readable) - 1:
         hint = " If that row is not data, set `footer_rows`."
-    raise FileError(
-        f"{found} Correct it, name it in the option `missing`, or name the column in `text`.{hint}"
+    raise DoubtError(
+        code(),
+        f"{found} Correct it, name it in the option `missing`, or name the column in `text`.{hint}",
     )
 
 
 def _numbers(cells: ColumnText, numerals: Numerals) -> pl.Series | None:
-    if not _accepts(cells, numerals.readable, "number"):
+    def code() -> str:
+        return STRAY_WORDS if numerals.are_plain(cells) else NUMBER_FORMAT
+
+    if not _accepts(cells, numerals.readable, "number", code):
         return None
     if (odd := numerals.odd_units()).any():
         message = f"{cells.first(odd)}, among numbers in another unit. The column is read as text."
@@ -186,8 +209,8 @@ def _dates(cells: ColumnText) -> pl.Series | None:
     readable = without(best.is_not_null(), cells.text.is_null())
     if not _is_most(readable):
         return None
-    _refuse_two_orders(cells, best, rivals)
-    return dates.simplest(best) if _accepts(cells, readable, "date") else None
+    _check_one_order(cells, best, rivals)
+    return dates.simplest(best) if _accepts(cells, readable, "date", lambda: DATE_FORMAT) else None
 
 
 def _date_orders(cells: ColumnText) -> tuple[DateOrder, ...]:
@@ -200,12 +223,13 @@ def _date_orders(cells: ColumnText) -> tuple[DateOrder, ...]:
     return ("dmy", "mdy")
 
 
-def _refuse_two_orders(cells: ColumnText, best: pl.Series, rivals: list[pl.Series]) -> None:
+def _check_one_order(cells: ColumnText, best: pl.Series, rivals: list[pl.Series]) -> None:
     for rival in rivals:
         if rival.null_count() == best.null_count() and (differ := best.ne_missing(rival)).any():
-            raise FileError(
+            raise DoubtError(
+                DATE_FORMAT,
                 f"{cells.first(differ)}, and its values do not settle the order of day and month. "
-                "Set the option `date_order` to dmy, mdy or ymd, or name the column in `text`."
+                "Set the option `date_order` to dmy, mdy or ymd, or name the column in `text`.",
             )
 
 

@@ -1,6 +1,7 @@
 """Brings columns that already have types to the six that a table may hold.
 
 Those are Float64, Int64, Boolean, String, Date and Datetime (microseconds, UTC if it had a zone).
+A column that mixes them becomes text, and is marked as in doubt.
 Columns here have no name, because polars reads a name such as `^a$` as a pattern.
 """
 
@@ -15,6 +16,7 @@ import polars as pl
 
 from restrap.errors import InputError
 from restrap.tables.dates import iso_dates
+from restrap.tables.doubts import DATE_FORMAT, MIXED_TYPES, STRAY_WORDS, Doubt, doubt_in, marked
 
 _INT64 = range(-(2**63), 2**63)
 # In this order, since a bool is an int and a datetime is a date.
@@ -42,7 +44,7 @@ def from_series(column: pl.Series) -> pl.Series:
     if dtype.is_integer():
         integers = column.cast(pl.Int64, strict=False)
         return integers if integers.null_count() == column.null_count() else column.cast(pl.String)
-    if dtype == pl.Boolean:
+    if dtype == pl.Boolean or doubt_in(dtype):
         return column
     if dtype in (pl.Date, pl.Datetime):
         return _on_the_calendar(column)
@@ -92,7 +94,8 @@ def from_values(values: Sequence[Any]) -> pl.Series:
     if families == {"duration"}:
         return from_array(np.array(values, dtype="timedelta64[us]"))
     if len(families) > 1 or "other" in families:
-        raise InputError(_mixture(values))
+        doubt = _mixture(values)
+        return marked(pl.Series(list(map(_written, values))), doubt)
     return from_series(pl.Series(values))
 
 
@@ -139,7 +142,17 @@ def _in_utc(moment: dt.date | np.datetime64 | None) -> Any:
     return moment.astimezone(dt.UTC).replace(tzinfo=None) if moment.tzinfo else moment
 
 
-def _mixture(values: Sequence[Any]) -> str:
+def _written(value: Any) -> str | None:
+    """Equal numbers are written alike, so that 1 and 1.0 are one label."""
+    family = _family(type(value))
+    if family == "number":
+        return str(value).removesuffix(".0")
+    if family == "boolean":
+        return str(value).lower()
+    return None if value is None else str(value)
+
+
+def _mixture(values: Sequence[Any]) -> Doubt:
     """Points to the first value of the rarest family, which is the likeliest mistake."""
     rows: dict[str, list[int]] = {}
     for row, value in enumerate(values):
@@ -147,13 +160,15 @@ def _mixture(values: Sequence[Any]) -> str:
             rows.setdefault(_family(type(value)).replace("integer", "number"), []).append(row)
     if "other" in rows:
         row = rows["other"][0]
-        return (
+        raise InputError(
             f"holds a {type(values[row]).__name__} in row {row} (counting from 0). "
             "A cell must be one number, boolean, text or date."
         )
     usual, *_, rarest = sorted(rows, key=lambda family: -len(rows[family]))
     row = rows[rarest][0]
-    return (
+    codes = {"number": STRAY_WORDS, "date": DATE_FORMAT, "datetime": DATE_FORMAT}
+    return Doubt.of(
+        next((code for family, code in codes.items() if family in rows), MIXED_TYPES),
         f"holds {values[row]!r:.60} in row {row} (counting from 0), among values of type {usual}. "
-        "Give a column one type, with null for a missing value."
+        "Give a column one type, with null for a missing value.",
     )

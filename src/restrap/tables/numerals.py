@@ -5,8 +5,8 @@ from functools import cached_property
 
 import polars as pl
 
-from restrap.errors import FileError
 from restrap.tables.context import ColumnText, ReadContext, shown
+from restrap.tables.doubts import NUMBER_FORMAT, DoubtError
 from restrap.tables.options import DecimalMark
 from restrap.tables.spellings import CURRENCY, MEASURE, MISSING, PADDING, is_missing, without
 
@@ -125,6 +125,11 @@ class Numerals:
             marks.add(",")
         return marks
 
+    def are_plain(self, cells: ColumnText) -> bool:
+        """Whether each number means what a program would take it for."""
+        floats = cells.text.filter(self.readable).cast(pl.Float64, strict=False)
+        return self._mark(cells) == "." and not floats.has_nulls()
+
     def values(self, cells: ColumnText) -> pl.Series:
         by_comma = self.with_comma if self._mark(cells) == "," else ~self.with_point
         pointed = self.digits if self.is_bare else self.digits.str.replace_all(r"[, ]", "")
@@ -151,10 +156,11 @@ class Numerals:
             return min(own, default=".")
         if mark := context.options.decimal or (not own and self._files_mark(context)):
             return mark
-        raise FileError(
+        raise DoubtError(
+            NUMBER_FORMAT,
             f"{cells.first(doubtful)}, where the mark could be a decimal mark or a thousands "
             "separator. Set the option `decimal` to '.' or ',', whichever this file uses for "
-            "decimals."
+            "decimals.",
         )
 
     def _files_mark(self, context: ReadContext) -> DecimalMark | None:

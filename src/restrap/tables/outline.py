@@ -1,13 +1,14 @@
 """What can be known of a table before a job runs on it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal, Self, cast
 
 import polars as pl
 
 from restrap.core.arrays import Ints
 from restrap.errors import InputError, suggestion
+from restrap.tables.doubts import Doubt, code_of, doubt_in, unmarked
 
 ColumnType = Literal["number", "boolean", "text", "date", "datetime"]
 
@@ -21,7 +22,11 @@ def column_type(dtype: pl.DataType) -> ColumnType:
         return "boolean"
     if dtype == pl.Date:
         return "date"
-    return "datetime" if dtype == pl.Datetime else "text"
+    return "datetime" if dtype == pl.Datetime else text_type(doubt_in(dtype))
+
+
+def text_type(doubt: Doubt | None) -> ColumnType:
+    return cast(ColumnType, doubt or "text")
 
 
 @dataclass(frozen=True)
@@ -41,15 +46,29 @@ class Outline:
     @classmethod
     def of(cls, table: pl.DataFrame) -> Self:
         types = {name: column_type(dtype) for name, dtype in table.schema.items()}
-        return cls(types, table.height, table)
+        return cls(types, table.height, unmarked(table))
 
     def require(self, name: str, *allowed: ColumnType, field: str) -> ColumnType:
-        """The type of the column that `field` names, which must be among `allowed`, if given."""
+        """The type of the column that `field` names, which must be among `allowed`, if given.
+
+        A column in doubt will do only where any type would.
+        """
         if name not in self.types:
             hint = suggestion(name, self.types)
             raise InputError(f"there is no column {name!r}. {hint}", field=field)
         found = self.types[name]
+        if allowed:
+            self.refuse_doubts([name], field=field)
         if allowed and found not in allowed:
             wanted = " or ".join(allowed)
             raise InputError(f"column {name!r} is of type {found}, not {wanted}.", field=field)
         return found
+
+    def refuse_doubts(self, names: Iterable[str], *, field: str, advice: str = "") -> None:
+        """Refuses these columns if one is in doubt. `advice` is another way out."""
+        for name in names:
+            if isinstance(doubt := self.types.get(name), Doubt):
+                raise InputError(f"{doubt.message} {advice}".rstrip(), field=field)
+
+    def in_doubt(self, *codes: str) -> list[str]:
+        return [name for name, kind in self.types.items() if code_of(kind) in codes]

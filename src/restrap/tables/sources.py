@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from restrap.errors import InputError
+from restrap.tables.doubts import Doubt, doubt_in, marked
 from restrap.tables.normal import from_array, from_series, from_values
 
 
@@ -41,7 +42,7 @@ def as_table(source: Source) -> pl.DataFrame:
         if name in columns:
             raise InputError(f"Two columns are named {name!r}. Rename one.")
         try:
-            columns[name] = _column(values).alias(name)
+            columns[name] = _named(_column(values), name)
         except InputError as error:
             raise InputError(f"Column {name!r} {error}") from None
         except UnicodeEncodeError:
@@ -94,6 +95,15 @@ def _name(label: object, place: int) -> str:
     if not isinstance(label, str | Integral):
         raise InputError(f"Column {place} is named {label!r:.60}. Name it with text.")
     return str(label) or f"column_{place}"
+
+
+def _named(column: pl.Series, name: str) -> pl.Series:
+    """A doubt that has just been raised does not yet say which column it is about."""
+    doubt = doubt_in(column.dtype)
+    if doubt and doubt.message.startswith("holds"):
+        message = f"Column {name!r:.60} {doubt.message}"
+        column = marked(column.cast(pl.String), Doubt.of(doubt.code, message))
+    return column.alias(name)
 
 
 def _column(values: object) -> pl.Series:

@@ -29,6 +29,7 @@ from restrap.tables.columns import (
     numbers,
     select,
 )
+from restrap.tables.doubts import code_of
 from restrap.tables.outline import Outline
 
 Task = Literal["regression", "classification"]
@@ -52,6 +53,10 @@ def task_of(
 
     None if only the values could tell, and the rows are not at hand.
     """
+    if code_of(outline.require(target, field="target")) and task == "classification":
+        return task
+    advice = 'If it holds classes, set `task` to "classification".'
+    outline.refuse_doubts([target], field="target", advice=advice)
     kind = outline.require(target, "number", "boolean", "text", field="target")
     if kind == "text" and task == "regression":
         raise InputError(f"column {target!r} is text, so it can only be classes.", field="task")

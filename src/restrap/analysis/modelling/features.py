@@ -5,7 +5,7 @@ the rows, since tables are often sorted.
 """
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -60,15 +60,24 @@ def features_of(
         _check(outline, prepare, target, given)
         return given
     left_out = unsafe_columns(outline, prepare, target, roles)
-    chosen = [
-        name for name in outline.types if name not in {target, *roles} and name not in left_out
-    ]
+    others = [name for name in outline.types if name not in {target, *roles}]
+    leaky = {name for name, (code, _) in left_out.items() if code == "leaky_column"}
+    refuse_default_doubts(outline, [name for name in others if name not in leaky])
+    chosen = [name for name in others if name not in left_out]
+    if outline.table is not None:  # An `id` with few values is a feature after all.
+        outline.refuse_doubts(chosen, field="features")
     if not chosen:
         reasons = "".join(f" {name!r} {why}." for name, (_, why) in list(left_out.items())[:5])
         raise InputError(
             f"no column is left to predict from.{reasons} Name some.", field="features"
         )
     return None if outline.table is None else chosen
+
+
+def refuse_default_doubts(outline: Outline, names: Iterable[str]) -> None:
+    """Refuses a default feature in doubt. As text it would pass for categories or an identifier."""
+    features = (name for name in names if not _ID_NAME.fullmatch(name[-100:]))
+    outline.refuse_doubts(features, field="features", advice="Or list `features` without it.")
 
 
 def feature_notices(
@@ -112,6 +121,7 @@ def _check(outline: Outline, prepare: Prepare, target: str, features: list[str])
         raise InputError("a column is named twice.", field="features")
     for name in features:
         outline.require(name, field="features")
+        outline.refuse_doubts([name], field="features")
         if name == target:
             raise InputError(f"{name!r} is the target, so it cannot be one.", field="features")
         if name in telling:

@@ -12,6 +12,7 @@ from restrap.analysis.structure import date_columns, is_time_name
 from restrap.core.arrays import Ints
 from restrap.errors import InputError
 from restrap.tables.columns import Level, joint_codes, one_row_each, plain, select
+from restrap.tables.doubts import DATE_FORMAT
 from restrap.tables.outline import Outline
 from restrap.tables.periods import sort_key
 
@@ -33,12 +34,19 @@ def time_columns(outline: Outline, prepare: Prepare, time: str | list[str] | Non
         first, *later = ordered[next((at for at, name in enumerate(ordered) if name in dates), 0) :]
         parts = (name for name in later if outline.types[name] != "text" or is_time_name(name))
         return [first, *parts]
+    outline.refuse_doubts(outline.in_doubt(DATE_FORMAT), field="split.time")
     dates = [name for name in dates if name not in prepare.derive]
     if len(dates) > 1:
         raise InputError(
             f"say which column is the time: {dates[0]!r} or another.", field="split.time"
         )
     return dates or _dated_text(outline, outline.types)[:1]
+
+
+def refuse_doubted_dates(outline: Outline, field: str) -> None:
+    """For a spec that leaves it to the table whether its rows follow one another in time."""
+    advice = f"The rows may depend on this date; if not, give `{field}` or set `independent`."
+    outline.refuse_doubts(outline.in_doubt(DATE_FORMAT), field=field, advice=advice)
 
 
 def _dated_text(outline: Outline, names: Iterable[str]) -> list[str]:

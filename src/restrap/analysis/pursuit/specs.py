@@ -7,11 +7,12 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import polars as pl
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from restrap.analysis.modelling.features import identifiers
+from restrap.analysis.modelling.features import identifiers, refuse_default_doubts
 from restrap.analysis.specs import Column, Options, ResultT, Spec
 from restrap.core.pursuit.effort import BRIEF, Effort, most_clusters
 from restrap.errors import InputError, LimitError, suggestion
 from restrap.tables.columns import complete_rows, numbers
+from restrap.tables.doubts import NUMBER_FORMAT, STRAY_WORDS
 from restrap.tables.outline import NUMERIC, Outline
 
 MOST_FEATURES = 500
@@ -97,6 +98,8 @@ class RankingFields(Spec[ResultT]):
         return spec
 
     def _default_features(self, outline: Outline) -> list[str]:
+        doubted = outline.in_doubt(STRAY_WORDS, NUMBER_FORMAT)
+        refuse_default_doubts(outline, (name for name in doubted if name != self.id))
         features = self.usual_features(outline)
         if not features:
             problem = "the table has no numeric column to project, besides any that identify rows."

@@ -18,8 +18,9 @@ from restrap.analysis.modelling.splits import (
     reads_other_rows,
     shifts_target,
 )
-from restrap.analysis.modelling.timeline import Timeline
+from restrap.analysis.modelling.timeline import Timeline, refuse_doubted_dates
 from restrap.analysis.specs import ResultT
+from restrap.analysis.structure import least_units
 from restrap.analysis.validation.setup import (
     CURVE_FOLDS,
     Setup,
@@ -106,6 +107,8 @@ def _with_columns(spec: SpecT, outline: Outline) -> tuple[SpecT, RowStructure | 
     split: SplitSpec = spec.split or AutoSplit()
     if in_time and isinstance(split, AutoSplit):
         split = TimeSeriesSplit(folds=split.folds)
+    if isinstance(split, AutoSplit) and spec.independent is None:
+        refuse_doubted_dates(outline, "split")
     roles = split.roles(outline, spec.prepare)
     if spec.target in roles:
         raise InputError(
@@ -128,7 +131,8 @@ def _with_columns(spec: SpecT, outline: Outline) -> tuple[SpecT, RowStructure | 
 def _respecting(split: SplitSpec, found: RowStructure) -> SplitSpec | None:
     """The split that keeps such rows apart, unless the spec has named one that cannot."""
     if found.time is None:
-        by_row = isinstance(split, LeaveOneOutSplit)
+        # The textbook's leave-one-out stands, unless a name says that the rows are units.
+        by_row = isinstance(split, LeaveOneOutSplit) and not least_units(found.group or "")
         return None if by_row else split.model_copy(update={"group": found.group})
     if not isinstance(split, AutoSplit):
         return None

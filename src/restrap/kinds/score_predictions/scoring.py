@@ -19,7 +19,16 @@ from restrap.formula.statistics import Formulas
 from restrap.formula.syntax import Name, Node, call_of, walk
 from restrap.kinds.score_predictions.columns import Answers, Predicted, Truth, refuse, spelled
 from restrap.records import Notice
-from restrap.tables.columns import Level, codes, comparable, is_complete, matrix, unnamed
+from restrap.tables.columns import (
+    Level,
+    as_numbers,
+    codes,
+    comparable,
+    is_complete,
+    matrix,
+    unnamed,
+)
+from restrap.tables.doubts import NUMBER_FORMAT, code_of
 from restrap.tables.outline import NUMERIC, Outline
 
 
@@ -65,11 +74,32 @@ class Scoring:
     _classes: dict[str, pl.Series] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.outline.require(self.truth_name, *NUMERIC, "text", field="truth")
+        self._require(self.truth_name, "truth")
         for name in (name for model in self.models for name in model.columns):
-            self.outline.require(name, *NUMERIC, "text", field="predictions")
+            self._require(name, "predictions")
             if name == self.truth_name:
                 refuse("predictions", f"{name!r} is the truth itself.")
+        if code_of(self.outline.types[self.truth_name]) and not self._reads_truth_as_labels:
+            advice = 'If it holds classes, ask for "accuracy".'
+            self.outline.refuse_doubts([self.truth_name], field="truth", advice=advice)
+
+    def _require(self, name: str, field: str) -> None:
+        """A column in doubt will do, unless its numbers could be misread."""
+        if code_of(self.outline.require(name, field=field)) in (None, NUMBER_FORMAT):
+            self.outline.require(name, *NUMERIC, "text", field=field)
+
+    @property
+    def _reads_truth_as_labels(self) -> bool:
+        """For a truth in doubt. With no metric asked for, its numbers must look like classes."""
+        if self.asked:
+            return all(metric_named(each).reads == "label" for each in self.asked)
+        if self.outline.table is None:
+            return True
+        numbers = as_numbers(self._truth.column).alias(self.truth_name)
+        truth = Truth(numbers, None, [])
+        answers = [replace(each, truth=truth) for each in self._answers.values()]
+        labelled = (each.holds_labels(expected=False) for each in answers)
+        return not numbers.count() or (truth.holds_codes(answers) and all(labelled))
 
     @cached_property
     def metrics(self) -> list[Metric]:

@@ -53,9 +53,11 @@ async function upload(use) {
   if (own !== latest) return;
   const refused = outcome instanceof Error;
   fill(byId("upload-status"), refused && notice("error", outcome.message));
-  Object.assign(byId("reading"), { hidden: false, open: outcome.status === 422 });
-  // A refusal names the option that settles it, as its field or else in its text.
-  pointAt(byId("reading-form"), outcome.field ?? outcome.message?.match(/`(\w+)`/)?.[1]);
+  const fault = refused ? outcome : outcome.columns.find((column) => column.doubt)?.doubt;
+  const open = refused ? outcome.status === 422 : Boolean(fault);
+  Object.assign(byId("reading"), { hidden: false, open });
+  // A refusal or a doubt names the option that settles it, as its field or else in its text.
+  pointAt(byId("reading-form"), fault?.field ?? fault?.message?.match(/`(\w+)`/)?.[1]);
   if (!refused) use(outcome);
 }
 
@@ -90,7 +92,8 @@ export function showTable({ name, rows, columns, warnings }) {
   );
 }
 
-function columnChip({ name, type, missing }) {
-  const facts = [type, missing > 0 && `${missing.toLocaleString("en")} missing`].filter(Boolean);
+function columnChip({ name, type, missing, doubt }) {
+  const gaps = missing > 0 && `${missing.toLocaleString("en")} missing`;
+  const facts = [doubt ? "in doubt" : type, gaps].filter(Boolean);
   return h("li", {}, h("span", {}, name), h("small", {}, facts.join(", ")));
 }
