@@ -120,15 +120,16 @@ def test_first_accent_far_into_the_file(columns, encoding):
     assert columns(content.encode(encoding))["city"][-1] == "Zürich"
 
 
-def test_first_chinese_far_into_the_file(columns):
-    content = "city,n\n" + "Paris,1\n" * 50_000 + "北京,3\n上海,4\n" * 200
+@pytest.mark.parametrize("pairs", [1, 5, 20, 200])
+def test_first_chinese_far_into_the_file(columns, pairs):
+    content = "city,n\n" + "Paris,1\n" * 50_000 + "北京,3\n上海,4\n" * pairs
     assert columns(content.encode("gb18030"))["city"][-2:] == ["北京", "上海"]
 
 
 def test_encoding_option(columns, refusal):
     content = "city,n\nПляж,1\n".encode("cp1251")
     assert columns(content, encoding="cp1251")["city"] == ["Пляж"]
-    assert "not utf-8 text in line 2" in refusal(content, encoding="utf-8")
+    assert "not utf-8 text near 'city,n" in refusal(content, encoding="utf-8")
     assert "not utf-16 text" in refusal(content, encoding="utf-16")
 
 

@@ -1,9 +1,8 @@
 """Opens a file as text. chardet names the encoding, and Python decodes it."""
 
-import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from itertools import chain
+from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
@@ -16,7 +15,7 @@ _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "gb18030"),
 )
-_BLOCK = 2**16
+_BLOCK, _LINES = 2**16, 500
 _ADVICE = "Save it as UTF-8, or name its encoding in the option `encoding`."
 
 
@@ -34,15 +33,15 @@ def find_encoding(path: Path, context: ReadContext) -> str:
 
 
 def _sample(path: Path) -> bytes:
-    """The first block of whole lines that is not all ASCII.
-
-    The manual promises Windows-1252 and GB18030 without an option. Their first letter may be far
-    into the file, and chardet tells them apart only by the first 256 KiB that it is given.
-    """
+    """The first lines that are not plain ASCII. The rest read alike, and would drown them out."""
     with path.open("rb") as file:
-        blocks = iter(lambda: file.read(_BLOCK) + file.readline(_BLOCK), b"")
-        first = next(blocks, b"")
-        return next((block for block in chain([first], blocks) if not block.isascii()), first)
+        blocks = filter(_tells, iter(lambda: file.read(_BLOCK) + file.readline(_BLOCK), b""))
+        lines = filter(_tells, (line for block in blocks for line in block.splitlines(True)))
+        return b"".join(islice(lines, _LINES))
+
+
+def _tells(text: bytes) -> bool:
+    return b"\0" in text or not text.isascii()  # UTF-16 pads ASCII with zeros.
 
 
 @contextmanager
@@ -55,17 +54,8 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
             yield text
     except UnicodeEncodeError:
         raise FileError("The file holds an escape that is not valid Unicode. Remove it.") from None
+    except UnicodeDecodeError as error:
+        near = error.object[max(error.start - 20, 0) : error.end + 20].decode("ascii", "replace")
+        raise FileError(f"The file is not {encoding} text near {shown(near)}. {_ADVICE}") from None
     except UnicodeError:
-        raise FileError(
-            f"The file is not {encoding} text{_bad_line(path, encoding)}. {_ADVICE}"
-        ) from None
-
-
-def _bad_line(path: Path, encoding: str) -> str:
-    """Where decoding fails, for the refusal. Python's error gives only a place in its buffer."""
-    # Without its byte-order mark, UTF-16 fails whatever `errors` says.
-    with suppress(UnicodeError), path.open(encoding=encoding, errors="replace") as text:
-        for number, line in enumerate(text, 1):
-            if near := re.search(".{0,20}\ufffd.{0,20}", line[:_BLOCK]):
-                return f" in line {number}, near {shown(near[0])}"
-    return ""
+        raise FileError(f"The file is not {encoding} text. {_ADVICE}") from None
