@@ -11,8 +11,11 @@ from restrap.core.draws.bits import key_for
 from restrap.core.draws.blocks import Blocks
 from restrap.core.draws.multinomial import Cells, Dirichlet, Multinomial
 from restrap.core.draws.subsets import Subsets, coin_flips, shuffled
-from restrap.core.permutations.arrangements import count_arrangements, list_arrangements
-from restrap.core.permutations.tables import random_tables
+from restrap.core.permutations.arrangements import (
+    count_arrangements,
+    list_arrangements,
+    random_tables,
+)
 
 KEY = key_for(0, "test")
 UNLIKELY = 1e-3

@@ -3,17 +3,20 @@
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
 import polars as pl
 
+from restrap.core.aggregates.bounds import possible_range
 from restrap.core.aggregates.definition import CONSTANTS
-from restrap.core.aggregates.quantity import Quantity, constant
-from restrap.core.aggregates.rows import Rows
+from restrap.core.aggregates.leaves import Upscale
+from restrap.core.aggregates.quantity import Bounds, Quantity, constant
+from restrap.core.aggregates.rows import FEWEST_TO_SHOW_A_SIGN, Rows
 from restrap.core.arrays import Array, Bools, Ints
 from restrap.errors import FormulaError, InputError, suggestion
 from restrap.formula.arguments import Arguments
-from restrap.formula.calls import FUNCTIONS, OPERATORS, AggregateCall, aggregate_calls
+from restrap.formula.calls import AggregateCall, aggregate_calls
 from restrap.formula.faults import (
     check_covers_rows,
     check_magnitudes,
@@ -26,13 +29,17 @@ from restrap.formula.values import evaluate
 from restrap.tables.columns import select, unnamed
 from restrap.tables.outline import ColumnType
 
-_ARITHMETIC = dict(
-    zip(
-        OPERATORS,
-        (operator.add, operator.sub, operator.mul, operator.truediv, operator.pow),
-        strict=True,
-    )
-)
+_ARITHMETIC: dict[str, Callable[..., Quantity]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "**": operator.pow,
+    "log": Quantity.log,
+    "exp": Quantity.exp,
+    "sqrt": Quantity.sqrt,
+    "abs": Quantity.abs,
+}
 
 
 @dataclass(frozen=True)
@@ -123,16 +130,16 @@ class Formulas:
             check_magnitudes(call, arguments.series)
 
     def build(self, arguments: Arguments) -> list[Statistic]:
-        builder = Builder(self.calls, arguments)
+        builder = _Builder(self.calls, arguments)
         numbered = zip(self.places, self.formulas, strict=True)
         return [each for at, formula in numbered for each in self._statistics(formula, at, builder)]
 
-    def _statistics(self, formula: Node, place: int, builder: "Builder") -> list[Statistic]:
+    def _statistics(self, formula: Node, place: int, builder: "_Builder") -> list[Statistic]:
         text, terms = formula.source.text, builder.terms(formula)
         return [Statistic(name, text, quantity, place) for name, quantity in terms.items()]
 
 
-class Builder:
+class _Builder:
     """Makes the quantities of formulas on one table, sharing what they have in common."""
 
     def __init__(self, calls: Mapping[Call, AggregateCall], arguments: Arguments) -> None:
@@ -156,10 +163,7 @@ class Builder:
             return self._defined[node]
         if node.name == "[]":
             return self._term(*node.arguments)
-        operands = [self._single(argument) for argument in node.arguments]
-        apply = getattr(Quantity, node.name) if node.name in FUNCTIONS else _ARITHMETIC[node.name]
-        result: Quantity = apply(*operands)
-        return result
+        return _ARITHMETIC[node.name](*map(self._single, node.arguments))
 
     def _single(self, node: Node) -> Quantity:
         built = self._build(node)
@@ -216,3 +220,39 @@ class Builder:
                 yield arguments.predictors(node, covered)
             else:
                 yield arguments.numbers(node, covered)
+
+
+class SegmentFormulas(Formulas):
+    """Takes classes from the whole table, so that a segment with two of three is not binary.
+
+    A formula that only some segments refuse, such as a fit to too few rows, is undefined there.
+    A segment too short to show whether its values are amounts goes by the whole table.
+    """
+
+    def __init__(self, formulas: Formulas, whole: pl.DataFrame) -> None:
+        uses = (use for call in formulas.calls.values() for use in call.arguments)
+        series = formulas.evaluate(whole, {node for node, takes in uses if takes == "classes"})
+        seen = {node: each.unique() for node, each in series.items()}
+        classes = {**seen, **formulas.classes}
+        super().__init__(formulas.formulas, formulas.types, classes, formulas.places)
+        self._whole = whole
+        self._whole_range = cache(self._range_on_whole)
+
+    @cached_property
+    def _whole_builder(self) -> _Builder:
+        return _Builder(self.calls, self.arguments(self._whole))
+
+    def _statistics(self, formula: Node, place: int, builder: _Builder) -> list[Statistic]:
+        try:
+            found = super()._statistics(formula, place, builder)
+        except FormulaError as error:
+            undefined = Upscale() * math.nan
+            terms = super()._statistics(formula, place, self._whole_builder)
+            return [replace(each, quantity=undefined, refusal=error.problem) for each in terms]
+        if builder.rows < FEWEST_TO_SHOW_A_SIGN and len(found) == 1:
+            quantity = found[0].quantity
+            quantity.traits = replace(quantity.traits, support=lambda: self._whole_range(formula))
+        return found
+
+    def _range_on_whole(self, formula: Node) -> Bounds:
+        return possible_range(next(iter(self._whole_builder.terms(formula).values())))

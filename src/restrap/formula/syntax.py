@@ -102,15 +102,10 @@ def parse(text: str, field: str) -> Node:
 
 def call_of(name: str, arguments: Sequence[str | float | Node], field: str) -> Call:
     """A call on columns (by name), numbers or other calls, as if written in `field`."""
-    texts = (
-        each.text
-        if isinstance(each, Node)
-        else column(each)
-        if isinstance(each, str)
-        else repr(each)
-        for each in arguments
-    )
-    shown = list(texts)
+    shown = [
+        column(it) if isinstance(it, str) else it.text if isinstance(it, Node) else repr(it)
+        for it in arguments
+    ]
     source = Source(f"{name}({', '.join(shown)})", field)
     nodes, start = [], len(name) + 1
     for each, text in zip(arguments, shown, strict=True):

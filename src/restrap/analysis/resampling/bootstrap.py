@@ -1,5 +1,6 @@
-"""A bootstrap of some formulas on each segment of a table, cut into chunks."""
+"""A bootstrap of some formulas on each segment of a table, from chunks to estimates."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -13,25 +14,19 @@ from restrap.analysis.resampling.design import (
     SamplingDesign,
     Segment,
     distinct_names,
+    segment_rows,
 )
-from restrap.analysis.resampling.limits import check_sample
-from restrap.analysis.resampling.resamplers import (
-    NoResampler,
-    Resampler,
-    resampler_for,
-    share_clusters,
-)
-from restrap.analysis.resampling.sample import Sample, arrange
+from restrap.analysis.resampling.resamplers import Resampler, resampler_for, share_clusters
+from restrap.analysis.resampling.sample import arrange, check_sample
 from restrap.analysis.resampling.schemes import AnyScheme, BlockScheme, draws_cells
 from restrap.analysis.structure import date_columns, time_ranks
-from restrap.core.arrays import Ints
-from restrap.core.draws.bits import Word, key_for
+from restrap.core.draws.bits import key_for
+from restrap.core.intervals.choice import Method, choose
 from restrap.core.intervals.evidence import Evidence
 from restrap.core.resampling.replicates import Replicates
-from restrap.errors import FormulaError, InputError, LimitError
-from restrap.formula.segments import SegmentFormulas
-from restrap.formula.statistics import Formulas, Statistic
-from restrap.records import Notice
+from restrap.errors import InputError, LimitError
+from restrap.formula.statistics import SegmentFormulas, Statistic
+from restrap.records import Estimate, Interval, Notice
 from restrap.tables.columns import select
 
 MAX_REPLICATES = 50_000_000
@@ -39,6 +34,10 @@ MAX_REPLICATES = 50_000_000
 
 _FEW_TRIALS = 10
 _FEW_CLUSTERS = 10
+
+_MOST_NOTICES_OF_A_CODE = 20
+_FEWEST_REPLICATES = 10
+_LOST_WITH_ONE_UNIT = 0.3  # A resample lacks any given unit about 37% of the time.
 
 
 @dataclass(frozen=True)
@@ -64,6 +63,7 @@ class Bootstrapped:
     resampler: Resampler
     drawn: Replicates
     line: int
+    """The statistic's line in `drawn`."""
 
     @property
     def resamples(self) -> int:
@@ -79,10 +79,6 @@ class Bootstrapped:
     def undefined_share(self) -> float:
         return 1 - self.evidence.replicates.size / self.resamples
 
-    @property
-    def resamplable(self) -> bool:
-        return bool(self.resampler.sample.stratum_sizes.max() > 1)
-
     def notices(self, name: str) -> Iterator[Notice]:
         trials = self.resampler.diagnostics.trials(self.statistic.quantity)
         if trials and trials[0][0] < _FEW_TRIALS:
@@ -96,23 +92,14 @@ class Bootstrapped:
 
 
 class SegmentedBootstrap:
+    """A resampler for each segment of each part of `cases`, and the chunks that they draw."""
+
     def __init__(
-        self,
-        table: pl.DataFrame,
-        formulas: Formulas,
-        design: SamplingDesign,
-        scheme: AnyScheme,
-        *,
-        seed: int,
-        interval: str,
-        origin: Ints | None = None,
+        self, cases: AvailableCases, scheme: AnyScheme, seed: int, interval: str = "auto"
     ) -> None:
-        self.cases = AvailableCases(table, formulas, design, origin)
-        self.segments = [
-            each
-            for part in self.cases.parts
-            for each in _resamplers(part, design, scheme, seed, interval)
-        ]
+        self.cases = cases
+        found = (_resamplers(part, cases.design, scheme, seed, interval) for part in cases.parts)
+        self.segments = [each for part in found for each in part]
         if all(_refusal(resampler) for _, resampler in self.segments):
             segment, resampler = self.segments[0]
             first = f"{in_segment('The first', segment)}: {_refusal(resampler)}"
@@ -156,10 +143,6 @@ class SegmentedBootstrap:
                 results.append(Bootstrapped(statistic, segment, evidence, resampler, drawn, line))
         return sorted(results, key=lambda it: ([*(it.segment or {}).values()], it.statistic.place))
 
-    def notices(self) -> Iterator[Notice]:
-        yield from self.cases.notices()
-        yield from self.design_notices()
-
     def design_notices(self) -> Iterator[Notice]:
         for segment, resampler in self.segments:
             sample, where = resampler.sample, in_segment("The table", segment)
@@ -176,17 +159,17 @@ def _resamplers(
 ) -> list[tuple[Segment | None, Resampler]]:
     formulas = SegmentFormulas(usable.formulas, usable.table) if design.by else usable.formulas
     cells, found = draws_cells(scheme), []
-    for place, (segment, rows) in enumerate(usable.segments()):
+    for place, (segment, rows) in enumerate(segment_rows(usable.table, design.by)):
+        table = usable.table if rows is None else usable.table[rows]
         if isinstance(scheme, BlockScheme) and design.cluster is not None:
-            rows = _in_time_order(rows, design.cluster)
-        sample = arrange(rows, formulas, design, cells=cells)
+            table = _in_time_order(table, design.cluster)
+        sample = arrange(table, formulas, design, cells=cells)
         if segment is None:
             check_sample(sample, scheme)
         formulas.check_magnitudes(sample.arguments)
         sample = sample.collapsed() if cells else sample
-        found.append(
-            (segment, _resampler(sample, key_for(seed, "bootstrap", place), interval, scheme))
-        )
+        key = key_for(seed, "bootstrap", place)
+        found.append((segment, resampler_for(sample, key, interval, scheme)))
     if design.cluster is not None and len(found) > 1:
         share_clusters([resampler for _, resampler in found], design, key_for(seed, "bootstrap", 0))
     return found
@@ -197,16 +180,6 @@ def _in_time_order(rows: pl.DataFrame, cluster: str) -> pl.DataFrame:
     if not date_columns(select(rows, [cluster])):
         return rows
     return rows[np.argsort(time_ranks(rows.get_column(cluster)), kind="stable")]
-
-
-def _resampler(sample: Sample, key: Word, interval: str, scheme: AnyScheme) -> Resampler:
-    """What the scheme refuses in one segment costs only that segment its intervals."""
-    try:
-        return resampler_for(sample, key, interval, scheme)
-    except FormulaError:
-        raise
-    except InputError as error:
-        return NoResampler(sample, key, error.detail)
 
 
 def _refusal(resampler: Resampler) -> str | None:
@@ -225,3 +198,86 @@ def in_segment(name: str, segment: Segment | None) -> str:
     if segment is None:
         return name
     return f"{name} [{', '.join(f'{column}={value}' for column, value in segment.items())}]"
+
+
+@dataclass(frozen=True)
+class Estimated:
+    estimate: Estimate
+    method: Method | None
+    notices: list[Notice]
+
+
+def estimated(replicated: Bootstrapped, name: str, asked: str, level: float) -> Estimated:
+    evidence = replicated.evidence
+    name = in_segment(name, replicated.segment)
+    if cause := _why_undefined(replicated):
+        estimate = unknown(name, evidence.value, level)
+        return Estimated(estimate, None, [Notice(code="undefined", message=f"{name} {cause}")])
+    method = choose(asked, evidence, level)
+    interval = interval_of(method, level)
+    estimate = Estimate(
+        name=name, value=evidence.value, std_error=evidence.std_error, interval=interval
+    )
+    notices = [*replicated.notices(name), *_caveats(name, asked, method, interval)]
+    return Estimated(estimate, method, notices)
+
+
+def unknown(name: str, value: float | None, level: float) -> Estimate:
+    """An estimate whose error cannot be told."""
+    interval = Interval(method="none", level=level, low=None, high=None)
+    return Estimate(name=name, value=value, std_error=None, interval=interval)
+
+
+def interval_of(method: Method, level: float) -> Interval:
+    low, high = method.ends(level).tolist()
+    return Interval(method=method.name, level=level, low=low, high=high)
+
+
+def trimmed(notices: Iterable[Notice]) -> list[Notice]:
+    """Without repeats, and with no more than a screenful of any one code."""
+    by_code: dict[str, list[Notice]] = {}
+    for notice in dict.fromkeys(notices):
+        by_code.setdefault(notice.code, []).append(notice)
+    kept = []
+    for code, alike in by_code.items():
+        kept += alike[:_MOST_NOTICES_OF_A_CODE]
+        if (more := len(alike) - _MOST_NOTICES_OF_A_CODE) > 0:
+            kept.append(Notice(code=code, message=f"There are {more:,} more warnings like these."))
+    return kept
+
+
+def _why_undefined(replicated: Bootstrapped) -> str | None:
+    if replicated.statistic.refusal:
+        return f"is undefined: {replicated.statistic.refusal}"
+    if math.isnan(replicated.evidence.value):
+        return (
+            "is undefined on these rows: a column may be constant, a class or group may have no "
+            "rows, there may be too few rows, or it may take the log of 0 or less."
+        )
+    if replicated.resampler.sample.stratum_sizes.max() <= 1:
+        return "has no interval, since one row or cluster leaves nothing to resample."
+    if replicated.resampler.refusal:
+        return f"has no interval. {replicated.resampler.refusal}"
+    if replicated.evidence.replicates.size < _FEWEST_REPLICATES:
+        return "has no interval, since it is undefined in nearly every resample."
+    exact = replicated.evidence.binomial or replicated.evidence.order is not None
+    if replicated.undefined_share > _LOST_WITH_ONE_UNIT and not exact:
+        return (
+            f"has no interval. It is undefined in {replicated.undefined_share:.0%} of resamples, "
+            "so it hangs on a group or level of one row or cluster, whose variation is unknown."
+        )
+    return None
+
+
+def _caveats(name: str, asked: str, method: Method, interval: Interval) -> Iterable[Notice]:
+    if asked not in ("auto", method.name):
+        message = f"The {asked} interval is undefined for {name}, so {method.name} is used."
+        yield Notice(code="interval_fallback", message=message)
+    if not method.evidence.varies:
+        message = (
+            f"{name} is the same in every resample, so its standard error of 0 proves nothing."
+        )
+        yield Notice(code="no_variation", message=message)
+    if interval.low is None or interval.high is None:
+        message = f"There are too few rows to bound {name} on both sides at this confidence."
+        yield Notice(code="unbounded", message=message)

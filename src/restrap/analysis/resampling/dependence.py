@@ -11,6 +11,7 @@ from restrap.analysis.resampling.design import (
     AvailableCases,
     CompleteCases,
     SamplingDesign,
+    segment_rows,
     with_column,
 )
 from restrap.analysis.resampling.sample import arrange
@@ -31,7 +32,7 @@ from restrap.analysis.structure import (
 from restrap.core.arrays import Floats, Ints
 from restrap.core.intervals.diagnostics import Diagnostics
 from restrap.core.reducers.reducer import Reducer
-from restrap.formula.segments import SegmentFormulas
+from restrap.formula.statistics import SegmentFormulas
 from restrap.records import Notice
 
 _COLUMNS_TRIED = 3
@@ -116,13 +117,9 @@ def unit_columns(table: pl.DataFrame, exclude: Collection[str]) -> dict[str, boo
     return dict.fromkeys(sure, True) | dict.fromkeys(others, False)
 
 
-def dependences(
-    table: pl.DataFrame,
-    cases: AvailableCases,
-    design: SamplingDesign,
-    exclude: Collection[str] = (),
-) -> list[RowDependence]:
+def dependences(cases: AvailableCases, exclude: Collection[str]) -> list[RowDependence]:
     """For each column that names groups or tells the time: how far the statistics feel it."""
+    table, design = cases.table, cases.design
     roles = {*design.columns, *exclude}
     dates = times_of(table, {it for part in cases.parts for it in part.formulas.columns}, roles)
     groups = unit_columns(table, {*roles, *(each.name for each in dates)})
@@ -155,14 +152,12 @@ def measured(
         yield RowDependence(column.name, units, is_time, measure is persistence, z, inflation)
 
 
-def dependence_notices(
-    table: pl.DataFrame, cases: AvailableCases, design: SamplingDesign, *, blocks: bool
-) -> Iterator[Notice]:
+def dependence_notices(cases: AvailableCases, *, blocks: bool = False) -> Iterator[Notice]:
     """The strongest dependence that neither `cluster` nor `blocks` of neighbours allow for."""
-    if design.cluster is not None or design.counts is not None:
+    if cases.design.cluster is not None or cases.design.counts is not None:
         return
     used = {name for part in cases.parts for name in part.formulas.columns}
-    shown = [each for each in dependences(table, cases, design, used) if each.is_shown()]
+    shown = [each for each in dependences(cases, used) if each.is_shown()]
     if blocks:
         shown = [each for each in shown if each.is_time and not each.in_order]
     if found := max(shown, key=lambda each: each.inflation, default=None):
@@ -179,7 +174,7 @@ def _influences(usable: CompleteCases, design: SamplingDesign, height: int) -> l
     """What each row of the table adds to some of the statistics, or NaN if it is not used."""
     formulas = SegmentFormulas(usable.formulas, usable.table) if design.by else usable.formulas
     found, places = np.full((_SERIES_TRIED, height), np.nan), usable.rows
-    for _, rows in usable.segment_rows():
+    for _, rows in segment_rows(usable.table, design.by):
         table = usable.table if rows is None else usable.table[rows]
         sample = arrange(table, formulas, SamplingDesign(), cells=False)
         quantities = [each.quantity for each in sample.statistics[-_SERIES_TRIED:]]

@@ -80,7 +80,7 @@ class CompleteCases:
         origin: Ints | None = None,
     ) -> None:
         self._required = [*formulas.required_columns, *design.columns]
-        self._whole, self._design, self.formulas = table, design, formulas
+        self._whole, self.formulas = table, formulas
         keep = self.complete = is_complete(table, self._required)
         self.dropped = table.height - int(np.count_nonzero(keep))
         for name in design.groupings:
@@ -103,16 +103,6 @@ class CompleteCases:
         """Where each usable row stands in the prepared table."""
         return np.flatnonzero(self.keep)
 
-    def segments(self) -> list[tuple[Segment | None, pl.DataFrame]]:
-        """The table of each combination of `by` values, in sorted order."""
-        return [
-            (at, self.table if rows is None else self.table[rows])
-            for at, rows in self.segment_rows()
-        ]
-
-    def segment_rows(self) -> list[tuple[Segment | None, Ints | None]]:
-        return segment_rows(self.table, self._design.by)
-
     def notices(self, subject: str = "") -> list[Notice]:
         sentences = (unseen_values(each, self.table) for each in self.formulas.formulas)
         notices = [Notice(code="unseen_value", message=each) for some in sentences for each in some]
@@ -132,6 +122,7 @@ class AvailableCases:
         design: SamplingDesign,
         origin: Ints | None = None,
     ) -> None:
+        self.table, self.design = table, design
         alike: dict[bytes, list[int]] = {}
         for place, formula in enumerate(formulas.formulas):
             complete = is_complete(table, [*required_by(formula), *design.columns])
@@ -182,8 +173,8 @@ def compile_formulas(texts: Iterable[tuple[str, str]], outline: Outline) -> Form
     return Formulas([parse(text, field) for field, text in texts], outline.types)
 
 
-def numbered(field: str, texts: Iterable[str]) -> list[tuple[str, str]]:
-    return [(f"{field}[{place}]", text) for place, text in enumerate(texts)]
+def compile_statistics(texts: Iterable[str], outline: Outline) -> Formulas:
+    return compile_formulas(((f"statistics[{at}]", it) for at, it in enumerate(texts)), outline)
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:

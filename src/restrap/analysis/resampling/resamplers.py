@@ -8,8 +8,7 @@ import numpy as np
 import polars as pl
 
 from restrap.analysis.resampling.design import SamplingDesign
-from restrap.analysis.resampling.limits import check_block_length, parametric_groups
-from restrap.analysis.resampling.sample import Sample
+from restrap.analysis.resampling.sample import Sample, check_block_length, parametric_groups
 from restrap.analysis.resampling.schemes import (
     AnyScheme,
     BayesianScheme,
@@ -30,11 +29,17 @@ from restrap.core.intervals.choice import AMPLE_DF
 from restrap.core.intervals.diagnostics import Blocking, Diagnostics
 from restrap.core.intervals.evidence import Evidence
 from restrap.core.reducers.reducer import Reducer
-from restrap.core.resampling import replicates as weighted
-from restrap.core.resampling.delta_method import Subsample
+from restrap.core.resampling.delta_method import Subsample, delta_errors
 from restrap.core.resampling.families import fit_family
-from restrap.core.resampling.replicates import Replicates, batches
+from restrap.core.resampling.replicates import (
+    Replicates,
+    batches,
+    replicate,
+    replicate_with_errors,
+    seconds_per_replicate,
+)
 from restrap.core.resampling.residuals import ErrorBootstrap
+from restrap.errors import FormulaError, InputError
 from restrap.tables.columns import joint_codes, matrix
 
 _SIMULATED_NUMBERS = 2**18
@@ -84,7 +89,9 @@ class Resampler:
         """From now on, take each cluster's draw from the whole table's, where it has `places`."""
 
     def own_errors(self) -> Floats:
-        return self.diagnostics.own_errors()
+        """Each statistic's standard error on the sample itself, found as its replicates' are."""
+        reducer = self.reducer
+        return delta_errors(reducer, reducer.own, reducer.own_weights, self.sample.strata)[:, 0]
 
     def evidence(self, found: Replicates) -> list[Evidence]:
         gather, lines = partial(self.diagnostics.evidence, blocking=self.blocking), found.values
@@ -109,16 +116,13 @@ class _WeightResampler(Resampler):
 
     def draw(self, replicates: range) -> Replicates:
         if not self.studentized:
-            return weighted.replicate(self.reducer, self._scheme, replicates)
-        return weighted.replicate_with_errors(
-            self.reducer, self._scheme, replicates, self._subsample
-        )
+            return replicate(self.reducer, self._scheme, replicates)
+        return replicate_with_errors(self.reducer, self._scheme, replicates, self._subsample)
 
     def seconds_per_replicate(self) -> float:
         units = self._subsample.units.size if self._subsample else self.reducer.units
-        return weighted.seconds_per_replicate(
-            self.reducer, self._scheme, error_units=units if self.studentized else 0
-        )
+        error_units = units if self.studentized else 0
+        return seconds_per_replicate(self.reducer, self._scheme, error_units=error_units)
 
     def own_errors(self) -> Floats:
         if self._subsample is None:
@@ -216,7 +220,7 @@ class _ParametricResampler(Resampler):
         return np.where(np.isfinite(values), values, np.nan)
 
 
-class NoResampler(Resampler):
+class _NoResampler(Resampler):
     """A segment that the scheme cannot draw from. Its statistics have values, and no replicates."""
 
     def __init__(self, sample: Sample, key: Word, refusal: str) -> None:
@@ -251,11 +255,17 @@ def share_clusters(resamplers: Sequence[Resampler], design: SamplingDesign, key:
 
 
 def resampler_for(sample: Sample, key: Word, interval: str, options: AnyScheme) -> Resampler:
-    refusals = [each.refusal for each in sample.statistics if each.refusal]
-    if refusals and isinstance(options, ErrorScheme | ParametricScheme):
-        return NoResampler(sample, key, refusals[0])
-    if isinstance(options, ErrorScheme):
-        return _ResidualResampler(sample, key, interval, options)
-    if isinstance(options, ParametricScheme):
-        return _ParametricResampler(sample, key, interval, options)
-    return _WeightResampler(sample, key, interval, options)
+    """What the scheme refuses in one segment costs only that segment its intervals."""
+    try:
+        refusals = [each.refusal for each in sample.statistics if each.refusal]
+        if refusals and isinstance(options, ErrorScheme | ParametricScheme):
+            return _NoResampler(sample, key, refusals[0])
+        if isinstance(options, ErrorScheme):
+            return _ResidualResampler(sample, key, interval, options)
+        if isinstance(options, ParametricScheme):
+            return _ParametricResampler(sample, key, interval, options)
+        return _WeightResampler(sample, key, interval, options)
+    except FormulaError:
+        raise
+    except InputError as error:
+        return _NoResampler(sample, key, error.detail)

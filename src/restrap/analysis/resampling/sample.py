@@ -1,4 +1,7 @@
-"""Arranges a table for resampling: rows sorted into units, and units into strata."""
+"""Arranges a table for resampling: rows sorted into units, and units into strata.
+
+It also refuses a sample that leaves nothing to resample. The API runs those checks too.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,19 +11,35 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from restrap.analysis.resampling.design import SamplingDesign, frequencies
+from restrap.analysis.resampling.design import (
+    AvailableCases,
+    SamplingDesign,
+    frequencies,
+    segment_rows,
+)
+from restrap.analysis.resampling.schemes import (
+    AnyScheme,
+    BlockScheme,
+    ParametricScheme,
+    draws_cells,
+    weight_columns,
+)
 from restrap.core.arrays import Bools, Floats, Ints
+from restrap.core.resampling.families import check_support
 from restrap.errors import InputError, LimitError
 from restrap.formula.arguments import Arguments
 from restrap.formula.statistics import Formulas, Statistic
 from restrap.formula.syntax import columns_in
-from restrap.tables.columns import codes, joint_codes, one_row_each
+from restrap.tables.columns import codes, joint_codes, numbers, one_row_each, rows_of_each
+from restrap.tables.outline import Outline
 
 MAX_EXPANDED_ROWS = 20_000_000
 
 # Drawing one cell's count costs about as much as drawing this many rows.
 _ROWS_PER_CELL = 256
 _PROBE_ROWS = 1024
+
+_QUICK_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -152,3 +171,64 @@ def _repeated(table: pl.DataFrame, frequency: Floats) -> pl.DataFrame:
 def _bounds(grouped: Ints) -> Ints:
     """Where each run of equal values begins, then the length."""
     return np.concatenate([[0], np.flatnonzero(np.diff(grouped)) + 1, [grouped.size]])
+
+
+def check_rows(
+    outline: Outline, formulas: Formulas, design: SamplingDesign, scheme: AnyScheme | None = None
+) -> Sample | None:
+    """Refuses what the rows themselves show, if they are at hand and few enough to be quick.
+
+    A job on more rows meets the same checks as it starts. Returns the sample with fewest units.
+    """
+    if outline.table is None or outline.rows > _QUICK_ROWS:
+        return None
+    samples, cells = [], scheme is None or draws_cells(scheme)
+    for usable in AvailableCases(outline.table, formulas, design, outline.origin).parts:
+        segment_rows(usable.table, design.by)  # Refuses too many segments.
+        samples.append(arrange(usable.table, usable.formulas, design, cells=cells))
+        check_sample(samples[-1], scheme)
+        usable.formulas.build(samples[-1].arguments)
+    return min(samples, key=lambda each: each.units)
+
+
+def check_sample(sample: Sample, scheme: AnyScheme | None = None) -> None:
+    unit = "row" if sample.starts is None else "cluster"
+    if sample.stratum_sizes.max() < 2:
+        holder = "The table has" if sample.strata.size == 2 else "Every stratum has"
+        raise InputError(f"{holder} only one {unit}, which leaves nothing to resample.")
+    if isinstance(scheme, BlockScheme):
+        check_block_length(sample, scheme)
+    if isinstance(scheme, ParametricScheme):
+        parametric_groups(sample, scheme)
+
+
+def check_block_length(sample: Sample, scheme: BlockScheme) -> int:
+    """The longest block allowed: half of the shortest series."""
+    shortest = int(sample.stratum_sizes.min())
+    most = max(shortest // 2, 1)
+    if (scheme.block_length or 1) > most:
+        units = "rows" if sample.starts is None else "clusters"
+        raise InputError(
+            f"blocks of {scheme.block_length} leave too little to resample in a series of "
+            f"{shortest} {units}. The limit is half of that: {most}.",
+            field="scheme.block_length",
+        )
+    return most
+
+
+def parametric_groups(sample: Sample, scheme: ParametricScheme) -> list[Ints]:
+    """The rows that share a stratum, and a value in every column that is not drawn."""
+    table, drawn = sample.table, scheme.columns or []
+    for name in drawn:
+        check_support(scheme.family, name, numbers(table.get_column(name)))
+    weights = weight_columns(sample.formulas)
+    fixed = [name for name in sample.formulas.columns if name not in (*drawn, *weights)]
+    group = joint_codes(map(table.get_column, fixed), table.height, within=sample.unit_strata)
+    sizes = np.bincount(group)
+    if sizes.min() < 2 or sizes.size > 1000:
+        raise InputError(
+            f"a distribution is fitted within each stratum and each value of {fixed}. That needs "
+            "2 rows or more in each, and 1,000 such groups at most.",
+            field="scheme.columns",
+        )
+    return rows_of_each(group)

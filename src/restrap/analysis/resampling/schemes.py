@@ -1,11 +1,17 @@
-"""The bootstrap schemes, as a spec names them."""
+"""The bootstrap schemes, as a spec names them, and the formulas that each suits."""
 
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from restrap.analysis.resampling.design import SamplingDesign
 from restrap.analysis.specs import Column, Options
 from restrap.core.resampling.families import Family
+from restrap.errors import InputError
+from restrap.formula.statistics import Formulas
+from restrap.formula.syntax import Call, columns_in
+from restrap.formula.values import equalities
+from restrap.tables.outline import Outline
 
 
 class IidScheme(Options):
@@ -70,3 +76,48 @@ AnyScheme = Annotated[
 def draws_cells(scheme: AnyScheme) -> bool:
     """Whether identical rows can be drawn as one row with a count."""
     return isinstance(scheme, IidScheme | BayesianScheme)
+
+
+def check_scheme(
+    scheme: AnyScheme, formulas: Formulas, design: SamplingDesign, outline: Outline
+) -> AnyScheme:
+    """The scheme with its defaults filled in, if it suits the formulas and the design."""
+    if design.cluster is not None and scheme.method in ("residual", "parametric"):
+        problem = (
+            f"`{scheme.method}` treats rows as independent. Use `iid` or `wild` with clusters."
+        )
+        raise InputError(problem, field="scheme")
+    if isinstance(scheme, ErrorScheme):
+        for node in formulas.formulas:
+            if not (isinstance(node, Call) and node.name in ("coef", "[]")):
+                node.refuse(f"the `{scheme.method}` scheme applies only to `coef(y, x, …)`.")
+    if not isinstance(scheme, ParametricScheme):
+        return scheme
+    columns = scheme.columns or _measurements(formulas, outline)
+    for name in columns:
+        outline.require(name, "number", field="scheme.columns")
+    if not columns or not set(columns) <= set(formulas.required_columns):
+        problem = "name numeric columns that the statistics use, for the scheme to draw."
+        raise InputError(problem, field="scheme.columns")
+    if len(columns) > 1 and scheme.family not in ("normal", "lognormal"):
+        problem = f"`{scheme.family}` draws one column, and would lose how {columns} are related."
+        raise InputError(problem, field="scheme.family")
+    return scheme.model_copy(update={"columns": list(dict.fromkeys(columns))})
+
+
+def _measurements(formulas: Formulas, outline: Outline) -> list[str]:
+    """The numeric columns that the formulas use neither as labels nor as weights."""
+    labels = {name for node in formulas.formulas for name, _ in equalities(node)}
+    for call in formulas.calls.values():
+        roles = (*call.arguments, (call.where, "condition"))
+        for node, takes in roles:
+            discrete = takes in ("condition", "labels", "classes", "answers")
+            if discrete and not isinstance(node, Call | None):
+                labels.update(columns_in(node))
+    numeric = (name for name in formulas.required_columns if outline.types[name] == "number")
+    return [name for name in numeric if name not in labels | weight_columns(formulas)]
+
+
+def weight_columns(formulas: Formulas) -> set[str]:
+    nodes = (call.weight for call in formulas.calls.values() if call.weight is not None)
+    return {name for node in nodes for name in columns_in(node)}

@@ -1,25 +1,121 @@
 """The work of every test: draw the null distribution, then whatever its safeguards need."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
+import polars as pl
 
 from restrap.analysis.chunks import Analysis, Outcome
 from restrap.analysis.resampling import bootstrap
 from restrap.analysis.resampling.design import CompleteCases
-from restrap.analysis.testing.intervals import IntervalCheck
-from restrap.analysis.testing.models import HypothesisResult, HypothesisSpec
-from restrap.analysis.testing.p_values import NullDistribution, Safeguard
+from restrap.analysis.testing.safeguards import IntervalCheck, Safeguard
+from restrap.analysis.testing.specs import HypothesisResult, HypothesisSpec
 from restrap.core.arrays import Floats
+from restrap.core.permutations.p_value import monte_carlo_p_value
+from restrap.records import Histogram, Notice
+
+_NOTABLY_MORE = 2
+_RAISED = Notice(
+    code="p_raised",
+    message=(
+        "Allowing for unequal spreads, skew and few rows, the evidence is weaker than "
+        "`textbook_p_value` says, so `p_value` is larger."
+    ),
+)
 
 SpecT = TypeVar("SpecT", bound=HypothesisSpec[Any])
 # The second round's chunks carry the null distribution's centre, from which any worker can make the
 # same safeguards. They and their parts also carry the place of the safeguard that they are for.
 Chunk = range | tuple[float, int, bootstrap.Chunk]
 Part = Floats | tuple[int, bootstrap.Part]
+
+
+@dataclass(frozen=True)
+class NullDistribution:
+    observed: float
+    values: Floats
+    tolerance: float
+    """A value this close to the observed one is a tie, and counts in both tails."""
+    exact: bool = False
+
+    @property
+    def centre(self) -> float:
+        finite = self.values[np.isfinite(self.values)]
+        return float(finite.mean()) if finite.size else self.observed
+
+    def outcome(
+        self,
+        result: type[HypothesisResult],
+        usable: CompleteCases,
+        spec: HypothesisSpec[Any],
+        safeguards: Sequence[Safeguard],
+    ) -> Outcome:
+        alternative = spec.alternative or "two_sided"
+        bounds = [self.textbook, *safeguards]
+        less = max(bounds, key=lambda each: each.less)
+        greater = max(bounds, key=lambda each: each.greater)
+        tail = Safeguard(less.less, greater.greater).tail(alternative)
+        draws = (greater if tail == greater.greater else less).resamples
+        sides = 2 if alternative == "two_sided" else 1
+        p, textbook = min(sides * tail, 1.0), min(sides * self.textbook.tail(alternative), 1.0)
+        level = round(1 - spec.confidence, 12)
+        notices = list(dict.fromkeys(each.notice for each in safeguards if each.notice))
+        if not notices and (p > _NOTABLY_MORE * textbook or textbook <= level < p):
+            notices.append(_RAISED)
+        fields = {
+            "rows_used": usable.table.height,
+            "rows_dropped": usable.dropped,
+            "warnings": [*usable.notices(), *notices, *self._notices(tail, sides, level)],
+            "statistic": self.observed,
+            "alternative": alternative,
+            "p_value": p,
+            "textbook_p_value": textbook,
+            "p_less": less.less,
+            "p_greater": greater.greater,
+            "significant": p <= level,
+            "level": level,
+            "exact": self.exact,
+            "resamples": self.values.size,
+            "monte_carlo_error": sides * math.sqrt(tail * (1 - tail) / draws) if draws else 0.0,
+            "histogram": Histogram.of(self.values),
+        }
+        tables = {"replicates": lambda: pl.DataFrame({"statistic": self.values}, nan_to_null=True)}
+        return Outcome(result.model_validate(fields), tables)
+
+    @cached_property
+    def _defined(self) -> Floats:
+        return self.values[~np.isnan(self.values)]
+
+    @cached_property
+    def textbook(self) -> Safeguard:
+        """The shares of values at or beyond the observed one, on each side."""
+        gaps, count = self._defined - self.observed, self._defined.size
+        hits = (int(np.count_nonzero(side * gaps >= -self.tolerance)) for side in (-1, 1))
+        less, greater = (
+            max(each, 1) / max(count, 1) if self.exact else monte_carlo_p_value(each, count)
+            for each in hits
+        )
+        return Safeguard(less, greater, resamples=0 if self.exact else max(count, 1))
+
+    def _notices(self, tail: float, sides: int, alpha: float) -> Iterator[Notice]:
+        count = self._defined.size
+        if lost := self.values.size - count:
+            message = f"The statistic is undefined in {lost:,} resamples, which are left out."
+            yield Notice(code="undefined_resamples", message=message)
+        if (np.abs(self._defined - self.observed) <= self.tolerance).all():
+            message = "The statistic is the same in every resample, so the test can show nothing."
+            yield Notice(code="no_variation", message=message)
+        elif self.exact and sides / count > alpha:
+            message = f"With only {count} arrangements, p can never fall below {sides / count:.3g}."
+            yield Notice(code="few_arrangements", message=message)
+        if not self.exact and tail <= 1 / (count + 1):
+            message = f"No resample was as extreme, so p is at its floor for {count:,} resamples."
+            yield Notice(code="p_floor", message=message)
 
 
 class Test(Protocol):
@@ -40,43 +136,40 @@ class HypothesisAnalysis(Analysis[SpecT, Chunk, Part]):
     _null: NullDistribution | None = None
     _made: list[Safeguard | IntervalCheck] | None = None
 
+    @cached_property
     @abstractmethod
     def test(self) -> Test: ...
 
     def plan(self, parts: Sequence[Part]) -> Sequence[Chunk]:
         if not parts:
-            return self._test.chunks()
+            return self.test.chunks()
         if isinstance(parts[-1], tuple):
             return []
         return [
             (self._distribution(parts).centre, place, chunk)
             for place, each in enumerate(self._needed(parts))
             if isinstance(each, IntervalCheck)
-            for chunk in each.chunks()
+            for chunk in each.bootstrap.chunks(each.replicates)
         ]
 
     def run(self, chunk: Chunk) -> Part:
         if isinstance(chunk, range):
-            return self._test.run(chunk)
+            return self.test.run(chunk)
         centre, place, pieces = chunk
         check = self._safeguards(centre)[place]
         assert isinstance(check, IntervalCheck)
-        return place, check.run(pieces)
+        return place, check.bootstrap.run(pieces)
 
     def merge(self, parts: Sequence[Part]) -> Outcome:
         null, safeguards = self._distribution(parts), []
         for place, each in enumerate(self._needed(parts)):
             own = [part[1] for part in parts if isinstance(part, tuple) and part[0] == place]
             safeguards.append(each if isinstance(each, Safeguard) else each.safeguard(own))
-        return null.outcome(self.result, self._test.usable, self.spec, safeguards)
-
-    @cached_property
-    def _test(self) -> Test:
-        return self.test()
+        return null.outcome(self.result, self.test.usable, self.spec, safeguards)
 
     def _needed(self, parts: Sequence[Part]) -> list[Safeguard | IntervalCheck]:
         null = self._distribution(parts)
-        suggestive = null.smaller_tail <= self._test.guarded_up_to
+        suggestive = null.textbook.tail("two_sided") <= self.test.guarded_up_to
         return self._safeguards(null.centre) if suggestive else []
 
     # The first round's parts never change, so what follows from them is worked out once.
@@ -84,11 +177,11 @@ class HypothesisAnalysis(Analysis[SpecT, Chunk, Part]):
     def _distribution(self, parts: Sequence[Part]) -> NullDistribution:
         if self._null is None:
             values = np.concatenate([part for part in parts if not isinstance(part, tuple)])
-            self._null = self._test.distribution(values)
+            self._null = self.test.distribution(values)
         return self._null
 
     def _safeguards(self, centre: float) -> list[Safeguard | IntervalCheck]:
         if self._made is None:
             with np.errstate(all="ignore"):
-                self._made = list(self._test.safeguards(centre))
+                self._made = list(self.test.safeguards(centre))
         return self._made

@@ -1,6 +1,6 @@
 """How a test reads."""
 
-from restrap.analysis.testing.models import HypothesisResult
+from restrap.analysis.testing.specs import HypothesisResult
 from restrap.reports import plots
 from restrap.reports.shapes import Cells, Report, ReportTable, words
 from restrap.reports.vega import Heading

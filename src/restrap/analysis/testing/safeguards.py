@@ -1,248 +1,177 @@
-"""Keeps a rearranging test true to its statistic.
+"""What may raise a textbook p-value: rows that hang together, and the bootstrap interval."""
 
-Rearranging tests whether rows are exchangeable, so it also rejects when means are equal and spreads
-are not. A small p is read as a claim about the statistic, so it has to stand when the statistic is
-judged by its own standard error too.
-"""
-
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from restrap.analysis.resampling.dependence import RowDependence
-from restrap.analysis.resampling.design import SamplingDesign, with_column
-from restrap.analysis.resampling.sample import Sample
-from restrap.analysis.testing.checks import pick_term
-from restrap.analysis.testing.dependence import (
-    WholeTable,
-    dependence_notice,
-    matched_sets,
-    per_row,
+from restrap.analysis.resampling.bootstrap import Part, SegmentedBootstrap, estimated
+from restrap.analysis.resampling.dependence import (
+    RowDependence,
+    measured,
+    of_units,
+    times_of,
+    unit_columns,
 )
-from restrap.analysis.testing.intervals import IntervalCheck
-from restrap.analysis.testing.models import HypothesisSpec
-from restrap.analysis.testing.omnibus import Omnibus
-from restrap.analysis.testing.p_values import Safeguard
-from restrap.analysis.testing.rearrangement import Rearrangement
-from restrap.core.arrays import Floats, Ints
-from restrap.core.draws.bits import key_for
-from restrap.core.draws.subsets import shuffled
-from restrap.core.permutations.sandwich import DeltaTest
-from restrap.errors import InputError
+from restrap.analysis.resampling.design import AvailableCases, SamplingDesign
+from restrap.analysis.resampling.sample import Sample
+from restrap.analysis.resampling.schemes import BlockScheme, IidScheme
+from restrap.analysis.specs import listed
+from restrap.analysis.structure import time_ranks
+from restrap.analysis.testing.specs import Alternative, HypothesisSpec
+from restrap.core.arrays import Array, Floats, Ints
+from restrap.core.intervals.choice import Method
 from restrap.formula.statistics import Formulas
-from restrap.formula.syntax import Call, Constant, Node, call_of
+from restrap.records import Notice
 
-_FEWEST_UNITS, _FEWEST_IN_EQUAL_GROUPS = 7, 10
-_FEWEST_RESAMPLES = 999
-_POPULATION = 2.0**20  # Copies of a table, so that no correction for sample size is left.
-_STACKED_ROWS = 2**17
-_MOST_STACKED_ROWS = 20_000_000
-_FEW_LABELS = 16
-_FEWEST_SHUFFLES = 8
+_MANY = 20
+_FEWEST_TIMES = 10
 
-
-def safeguards_for(
-    plan: Rearrangement, centre: float, whole: WholeTable
-) -> Iterator[Safeguard | IntervalCheck]:
-    """`centre` is the statistic's mean over the rearrangements."""
-    sample = plan.sample
-    if plan.ways is not None and _too_small(plan):
-        return
-    omnibus = [call for call in sample.formulas.calls.values() if call.aggregate.one_sided]
-    if not omnibus:
-        yield from _Contrast(plan, centre, whole.spec).safeguards(whole)
-    elif plan.swap is None:
-        yield from Omnibus(sample, omnibus[0]).safeguards(whole)
-
-
-def _too_small(plan: Rearrangement) -> bool:
-    """Whether there are too few units to show their spread. Equal groups are also less at risk."""
-    sizes = np.bincount(plan.labels, plan.sample.frequency)
-    equal = plan.swap is None and sizes.size == 2 and sizes[0] == sizes[1]
-    return bool(sizes.sum() < (_FEWEST_IN_EQUAL_GROUPS if equal else _FEWEST_UNITS))
-
-
-class _Contrast:
-    """A statistic against its value under the null: by one pass, or else by its interval."""
-
-    def __init__(self, plan: Rearrangement, centre: float, spec: HypothesisSpec[Any]) -> None:
-        (written,), types = plan.sample.formulas.formulas, plan.sample.formulas.types
-        self._node, self._folded = _claim(plan)
-        if self._node != written:
-            before, plan = plan.reducer, plan.using(Formulas([self._node], types))
-            rescaling = plan.reducer.values(plan.reducer.own) / before.values(before.own)
-            centre = 0.0 if self._folded else centre * rescaling.item()
-        if plan.ways is not None:
-            spec = spec.model_copy(update={"resamples": max(spec.resamples, _FEWEST_RESAMPLES)})
-        self._plan, self._centre, self._spec = plan, centre, spec
-        self._influences = plan.reducer.contributions(plan.reducer.quantities[0])
-
-    def safeguards(self, whole: WholeTable) -> Iterator[Safeguard | IntervalCheck]:
-        for hidden in [None, *whole.dependences(lambda: self._influences)]:
-            notice = dependence_notice(hidden) if hidden else None
-            rough = self._one_pass(hidden, self._centre, 0.0)
-            if rough and rough.is_overwhelming(self._spec.resamples):
-                yield Safeguard(0.0, 0.0, notice)
-            elif hidden or not self._null.exchangeable:
-                null = self._centre if self._null.value is None else self._null.value
-                found = self._one_pass(hidden, null, self._null.influence)
-                if found and found.is_reliable:
-                    tails = Safeguard(found.less, found.greater, notice)
-                    yield tails.folded() if self._folded else tails
-                else:
-                    job = _bootstrap_job(
-                        self._plan.sample, self._node, self._null.influence, self._spec
-                    )
-                    yield IntervalCheck(*job, null, self._spec, hidden, self._folded)
-
-    @cached_property
-    def _null(self) -> "_UnderNull":
-        try:
-            return _under_null(self._plan, self._spec.seed)
-        except InputError:  # Some row is undefined with another's label.
-            return _UnderNull(None, np.zeros(self._plan.sample.units))
-
-    def _one_pass(
-        self, hidden: RowDependence | None, null: float, null_influence: Floats | float
-    ) -> DeltaTest | None:
-        sample, reducer = self._plan.sample, self._plan.reducer
-        units = hidden.units if hidden else matched_sets(sample)
-        smooth = reducer.has_influence(reducer.quantities[0])
-        if not smooth or (hidden and hidden.serial) or _has_tiny_group(self._plan, units):
-            return None
-        influence = _centred(self._influences[0] - null_influence, sample.frequency)
-        if units is not None:
-            influence = np.asarray(np.bincount(units, influence), dtype=float)
-        return DeltaTest.of(reducer.values(reducer.own).item() - null, influence, sample.frequency)
-
-
-def _has_tiny_group(plan: Rearrangement, units: Ints | None) -> bool:
-    """So few units pull their group's estimate onto themselves, which hides their influence."""
-    count = plan.levels.len()
-    if plan.swap or count > _FEW_LABELS:
-        return False
-    labels = plan.labels if units is None else np.unique(units * count + plan.labels) % count
-    return bool(np.bincount(labels, plan.sample.frequency).min() < _FEWEST_UNITS)
-
-
-def _claim(plan: Rearrangement) -> tuple[Node, bool]:
-    """The one number that the test is about, and whether the statistic drops its sign."""
-    (node,) = plan.sample.formulas.formulas
-    assert isinstance(node, Call)
-    two = Constant(node.source, node.start, node.end, 2)
-    if folded := node.name == "abs" or (node.name == "**" and node.arguments[1] == two):
-        node = node.arguments[0]
-    call = plan.sample.formulas.calls.get(node) if isinstance(node, Call) else None
-    if call and call.aggregate.name == "welch_t":
-        (x, _), (condition, _) = call.arguments
-        means = []
-        for member in (1, 0):
-            where = _call("==", condition, member)
-            where = where if call.where is None else _call("and", call.where, where)
-            weight = () if call.weight is None else (("weight", call.weight),)
-            means.append(replace(_call("mean", x), keywords=(("where", where), *weight)))
-        return _call("-", *means), folded
-    if len(plan.sample.statistics) > 1:
-        term = pick_term(plan.sample.statistics, plan.levels.name).name
-        return _call("[]", node, replace(two, value=term)), folded
-    return node, folded
+_NO_INTERVAL = Notice(
+    code="undefined",
+    message=(
+        "The statistic hangs on a group of one row or cluster, whose variation is unknown, so "
+        "`p_value` can show nothing. `textbook_p_value` assumes that it varies as the others do."
+    ),
+)
 
 
 @dataclass(frozen=True)
-class _UnderNull:
-    """The statistic in a population where each unit takes each label of its stratum."""
+class Safeguard:
+    """The least that each tail may be, by a method that assumes less than the textbook's does."""
 
-    value: float | None
-    """None if it is best taken from the rearrangements."""
-    influence: Floats
-    """What each unit adds to that value. For a difference between groups it is nothing."""
-    exchangeable: bool = False
-    """Whether that value makes units exchangeable, as equal proportions do."""
+    less: float
+    greater: float
+    notice: Notice | None = None
+    resamples: int = 0
+    """How many random draws the tails come from."""
 
+    def tail(self, alternative: Alternative) -> float:
+        tails = {"less": self.less, "greater": self.greater}
+        return tails.get(alternative, min(self.less, self.greater))
 
-def _under_null(plan: Rearrangement, seed: int) -> _UnderNull:
-    sample, count = plan.sample, plan.levels.len()
-    rows, stratum = sample.table.height, sample.unit_strata
-    frequency = np.ones(sample.units) if sample.frequency is None else sample.frequency
-    shuffles = max(_STACKED_ROWS // rows, _FEWEST_SHUFFLES)
-    few = count <= max(shuffles, _FEW_LABELS) and count * rows <= _MOST_STACKED_ROWS
-    if every := few or count == 2 or sample.frequency is not None:
-        reducer, labels = plan.variant_reducer, np.arange(count)[:, None]
-        cells = plan.labels * sample.stratum_sizes.size + stratum
-        sizes = np.bincount(cells, frequency, count * sample.stratum_sizes.size)
-        shares: Floats = (sizes.reshape(count, -1) / sample.stratum_sizes).take(stratum, axis=1)
-        shares = np.full_like(shares, 0.5) if plan.swap else shares
-    else:
-        labels = shuffled(key_for(seed, "null"), sample.strata, range(shuffles), plan.labels)
-        reducer = plan.reducer_of([sample.table.with_columns(plan.column(at)) for at in labels])
-        shares = np.full(labels.shape, 1 / shuffles)
-    weights = (shares * (frequency * _POPULATION)).reshape(1, -1)
-    known = reducer.known(reducer.reduce(weights), reducer.total * _POPULATION)
-    value = reducer.values(known).item()
-    exact_value = value if every and np.isfinite(value) else None
-    nothing = np.zeros(sample.units)
-    if not reducer.has_influence(reducer.quantities[0]):
-        return _UnderNull(exact_value, nothing)
-    terms = _POPULATION * next(reducer.influence(reducer.quantities, known, weights))
-    terms = terms.reshape(shares.shape)
-    exchangeable = count == 2 and not plan.replace and _one_step(terms[1] - terms[0], plan)
-    weighted = shares * terms
-    influence = _centred(weighted.sum(axis=0), frequency)
-    # Anything less is rounding error, or what so few shuffles would give by chance.
-    noise = np.einsum("ij,ij,j", weighted, terms, frequency) * (1e-9 if every else 3 / shuffles)
-    if not frequency @ influence**2 > noise:
-        return _UnderNull(exact_value, nothing, exchangeable)
-    if plan.swap is None:  # Hoeffding's projection: a unit adds through its label as well.
-        influence += _centred(_by_label(weighted, shares, labels, plan, frequency), frequency)
-    return _UnderNull(exact_value, influence, exchangeable)
+    def folded(self) -> Self:
+        """For a statistic without its sign, of which either tail is a large value."""
+        return replace(self, less=0.0, greater=min(2 * min(self.less, self.greater), 1.0))
 
 
-def _centred(values: Floats, frequency: Floats | None) -> Floats:
-    return np.asarray(values - np.average(values, weights=frequency))
+@dataclass(frozen=True)
+class WholeTable:
+    """The whole table, with the columns that the test does not use."""
+
+    spec: HypothesisSpec[Any]
+    table: pl.DataFrame
+    used: Collection[str]
+    rows: Callable[[], Ints]
+    """Where each row of the test stands in `table`."""
+
+    def dependences(self, influences: Callable[[], Sequence[Floats]]) -> Iterator[RowDependence]:
+        """Those that raise the variance of a statistic to which the rows add `influences`.
+
+        Allowing for one needlessly costs a little power, and missing one gives a wrong verdict, so
+        it takes only weak evidence. A spec that says what the units are is taken at its word.
+        """
+        if self.spec.independent or self.spec.cluster is not None or self.spec.counts is not None:
+            return
+        orders = [name for name in listed(self.spec.prepare.order_by) if name not in self.used]
+        dates = times_of(self.table, self.used, ())[:1] or [
+            *map(self.table.get_column, orders[-1:])
+        ]
+        units = unit_columns(self.table, {*self.used, *(each.name for each in dates)})
+        if not units and not dates:
+            return
+        series, rows = influences(), self.rows()
+
+        def column(name: str) -> pl.Series:
+            return self.table.get_column(name)[rows]
+
+        groups = of_units(units, column, series)
+        if shown := [it for it in groups if it.is_shown(1 if it.sizes.size > _MANY else 2)]:
+            yield max(shown, key=lambda each: each.inflation)
+        for time in dates:
+            # A statistic that reads the time tests a trend, so only what a trend leaves counts.
+            others = [column(each) for each in self.used if each != time.name]
+            rest = _detrended(others, time[rows]) if time.name in self.used else None
+            ties, *neighbours = measured(time[rows], rest or series, is_time=True)
+            # A few years with many rows in each are categories.
+            if ties.sizes.size >= (_MANY if ties.has_ties else _FEWEST_TIMES):
+                yield from [it for it in neighbours if it.is_shown(2)] or [ties] * ties.is_shown()
 
 
-def _by_label(
-    weighted: Floats, shares: Floats, labels: Ints, plan: Rearrangement, frequency: Floats
-) -> Floats:
-    """For each unit, how far its own label's mean term is from that of its stratum."""
-    stratum, count = plan.sample.unit_strata, plan.levels.len()
-    cells = np.broadcast_to(stratum * count + labels, shares.shape).ravel()
-    sums, totals = (np.bincount(cells, (each * frequency).ravel()) for each in (weighted, shares))
-    own = stratum * count + plan.labels
-    means = np.bincount(stratum, weighted.sum(axis=0) * frequency) / plan.sample.stratum_sizes
-    return np.asarray(sums[own] / totals[own] - means[stratum])
+def _detrended(columns: Sequence[pl.Series], time: pl.Series) -> list[Floats]:
+    """The numeric columns, each less its straight line in time."""
+    ranks = time_ranks(time)
+    centred = ranks - ranks.mean()
+    numeric = (each for each in columns if each.dtype.is_numeric() or each.dtype == pl.Boolean)
+    values = [each.cast(pl.Float64).fill_null(0).to_numpy() for each in numeric]
+    return [each - centred * (centred @ each) / max(centred @ centred, 1) for each in values]
 
 
-def _one_step(gains: Floats, plan: Rearrangement) -> bool:
-    """Whether the statistic only counts units, as in Fisher's test and the sign test."""
-    if plan.swap is None:
-        strata = plan.sample.strata
-        gains = gains - np.minimum.reduceat(gains, strata[:-1]).repeat(np.diff(strata))
-    steps = np.abs(gains)
-    largest = steps.max()
-    return bool((np.minimum(steps, largest - steps) <= 1e-9 * largest).all())
+def dependence_notice(found: RowDependence) -> Notice:
+    alike = "are close in" if found.serial else "share a value of"
+    message = (
+        f"Rows that {alike} {found.column!r} are alike, so `p_value` allows for that. "
+        "`textbook_p_value` takes them as independent. To choose otherwise, set `cluster` or "
+        "`independent`."
+    )
+    return Notice(code="dependent_rows", message=message)
 
 
-def _bootstrap_job(
-    sample: Sample, node: Node, null_influence: Floats, spec: HypothesisSpec[Any]
-) -> tuple[pl.DataFrame, Formulas, SamplingDesign]:
-    """What to bootstrap: the statistic, less the amount by which its null value moves."""
-    table, design, types = sample.table, spec.design(), dict(sample.formulas.types)
-    design = replace(design, counts=None) if sample.frequency is None else design
-    if (sets := matched_sets(sample)) is not None:
-        table, name = with_column(table, pl.Series(per_row(sample, sets)))
-        design = SamplingDesign(cluster=name)
-    if null_influence.any():
-        sizes = 1 if sample.starts is None else np.diff(sample.starts)
-        table, name = with_column(table, pl.Series(per_row(sample, null_influence / sizes)))
-        types[name] = "number"
-        node = _call("-", node, _call("sum", name))
-    return table, Formulas([node], types), design
+def matched_sets(sample: Sample) -> Ints | None:
+    """Each unit's stratum, if strata are many and small. It is then they that are independent."""
+    many = (sample.strata.size - 1) ** 2 >= sample.units and sample.frequency is None
+    return sample.unit_strata if many else None
 
 
-def _call(name: str, *arguments: Node | str | float) -> Call:
-    return call_of(name, arguments, "statistic")
+def per_row(sample: Sample, of_units: Array) -> Array:
+    return of_units if sample.starts is None else of_units.repeat(np.diff(sample.starts))
+
+
+class IntervalCheck:
+    """A bootstrap of one formula, as the `bootstrap` kind would run it.
+
+    `null` is its value under the hypothesis. If `folded`, the test is of its distance from 0.
+    """
+
+    def __init__(
+        self,
+        table: pl.DataFrame,
+        formulas: Formulas,
+        design: SamplingDesign,
+        null: float,
+        spec: HypothesisSpec[Any],
+        dependence: RowDependence | None = None,
+        folded: bool = False,
+    ) -> None:
+        self._null, self._spec, self._folded = null, spec, folded
+        self._notice = dependence_notice(dependence) if dependence else None
+        if dependence is not None:
+            table, design = dependence.resampled(table, design)
+        serial = dependence is not None and dependence.serial
+        scheme = BlockScheme(method="stationary") if serial else IidScheme()
+        cases = AvailableCases(table, formulas, design)
+        self.bootstrap = SegmentedBootstrap(cases, scheme, spec.seed)
+        self.replicates = range(spec.resamples)
+
+    def safeguard(self, parts: Sequence[Part]) -> Safeguard:
+        (replicated,) = self.bootstrap.results(parts)
+        method = estimated(replicated, "", "auto", self._spec.confidence).method
+        if method is None:
+            return Safeguard(0.5, 0.5, _NO_INTERVAL)
+        null, confidence = self._null, self._spec.confidence
+        tails = (_interval_tail(method, null, confidence, above=up) for up in (False, True))
+        # An interval at its own floor says nothing against a p that is smaller still.
+        floor = 1 / (replicated.evidence.replicates.size + 1)
+        less, greater = (0.0 if tail <= floor else tail for tail in tails)
+        found = Safeguard(less, greater, self._notice, replicated.resamples)
+        return found.folded() if self._folded else found
+
+
+def _interval_tail(method: Method, null: float, confidence: float, *, above: bool) -> float:
+    """An end can waver as the level rises, so those at the spec's own level have the last word."""
+    tails = (1 - confidence) / np.array([2, 1])
+    gaps = method.curve(tails) - null if above else null - method.curve(1 - tails)
+    holding = tails[~(gaps > 0)] * (1 + 1e-9)
+    return float(np.max(holding, initial=method.tail_probability(null, above=above)))

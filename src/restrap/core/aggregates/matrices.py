@@ -43,7 +43,7 @@ class LeastSquares(Quantity):
         columns = np.broadcast_arrays(*np.moveaxis(self.basis, -2, 0), self.residuals)
         self._gram = Gram(np.stack(columns, axis=-2), rows.weight)
         self._count = rows.count()
-        super().__init__(self._solve, [self._gram], self._slopes)
+        super().__init__(self._solve, [self._gram], self._differentiate)
 
     @cached_property
     def classical_errors(self) -> Quantity:
@@ -63,7 +63,7 @@ class LeastSquares(Quantity):
         step = np.moveaxis(_solve_positive(gram[:-1, :-1], gram[:-1, -1]), 0, -1)
         return np.asarray(np.moveaxis(self.fit + np.matvec(self.unmix, step), -1, 0))
 
-    def _slopes(self, adjoint: Floats, _: Floats, triangle: Floats) -> tuple[Floats]:
+    def _differentiate(self, adjoint: Floats, _: Floats, triangle: Floats) -> tuple[Floats]:
         gram = self._gram.square(triangle)
         step = _solve_positive(gram[:-1, :-1], gram[:-1, -1])
         pull = _solve_positive(gram[:-1, :-1], np.tensordot(self.unmix.T, adjoint, 1))
@@ -115,7 +115,7 @@ def variance_share(rows: Rows, a: Numbers, b: Numbers, *more: Numbers) -> Quanti
         total, raw = eigenvalues.sum(-1), np.trace(gram.square(triangle)[1:, 1:])
         return np.where(total > 1e-13 * raw, eigenvalues[..., -1] / total, np.nan)
 
-    def slopes(adjoint: Floats, value: Floats, triangle: Floats) -> tuple[Floats]:
+    def pullback(adjoint: Floats, value: Floats, triangle: Floats) -> tuple[Floats]:
         matrix, means = scatter(triangle)
         eigenvalues, vectors = np.linalg.eigh(matrix)
         top, identity = vectors[..., -1:], np.eye(matrix.shape[-1])
@@ -124,7 +124,7 @@ def variance_share(rows: Rows, a: Numbers, b: Numbers, *more: Numbers) -> Quanti
         by_sums = np.moveaxis(centring.mT @ by_scatter @ centring, (-2, -1), (0, 1))
         return (gram.triangle(by_sums * adjoint / eigenvalues.sum(-1)),)
 
-    return Quantity(share, [gram], slopes).having(bounds=(1 / (len(more) + 2), 1.0))
+    return Quantity(share, [gram], pullback).having(bounds=(1 / (len(more) + 2), 1.0))
 
 
 def _solve_positive(matrices: Floats, sides: Floats) -> Floats:

@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from restrap.core.arrays import Floats
-from restrap.core.intervals import classic, exact, guarded
+from restrap.core.intervals import methods
 from restrap.core.intervals.evidence import Curve, Evidence
 
 AMPLE_DF = 2000
@@ -17,15 +17,19 @@ _FEWEST_TO_STUDENTIZE = 5  # Degrees of freedom. With fewer, too many resamples 
 
 CLASSICS = ("normal", "basic", "percentile", "bca", "studentized")
 _METHODS: dict[str, Callable[[Evidence], Curve | None]] = {
-    **{name: getattr(classic, name) for name in CLASSICS},
-    "binomial": exact.binomial,
-    "order_statistics": exact.order_statistics,
-    "effective_binomial": guarded.effective_binomial,
-    "studentized_envelope": guarded.studentized_envelope,
-    "expanded_bca": guarded.expanded_bca,
-    "expanded_percentile": guarded.expanded_percentile,
-    "t": guarded.student,
-    "jackknife_t": lambda evidence: guarded.skewed_t(evidence, evidence.least_error),
+    "normal": methods.normal,
+    "basic": methods.basic,
+    "percentile": methods.percentile,
+    "bca": methods.bca,
+    "studentized": methods.studentized,
+    "binomial": methods.binomial,
+    "order_statistics": methods.order_statistics,
+    "effective_binomial": methods.effective_binomial,
+    "studentized_envelope": methods.studentized_envelope,
+    "expanded_bca": methods.expanded_bca,
+    "expanded_percentile": methods.expanded_percentile,
+    "t": methods.student,
+    "jackknife_t": lambda evidence: methods.skewed_t(evidence, evidence.least_error),
     "no_variation": lambda evidence: lambda p: np.full(p.shape, evidence.value),
 }
 _EXACT = ("binomial", "order_statistics")
@@ -69,11 +73,12 @@ class Method:
         if self.name in _SMOOTH_IN_REPLICATES:
             return of_error
         tail = (1 - level) / 2
-        step = min(2 * (tail * (1 - tail) / count) ** 0.5, tail / 2)
+        tail_error = (tail * (1 - tail) / count) ** 0.5
+        step = min(2 * tail_error, tail / 2)
         ends = self.curve(np.array([tail - step, tail + step, 1 - tail - step, 1 - tail + step]))
         with np.errstate(invalid="ignore"):
-            slopes = (ends[1::2] - ends[::2]) / (2 * step)
-        return float(np.nanmax([of_error, *(slopes * (tail * (1 - tail) / count) ** 0.5)]))
+            derivatives = (ends[1::2] - ends[::2]) / (2 * step)
+        return float(np.nanmax([of_error, *(derivatives * tail_error)]))
 
 
 def named(name: str, evidence: Evidence, level: float) -> Method | None:
@@ -84,7 +89,7 @@ def named(name: str, evidence: Evidence, level: float) -> Method | None:
     if curve is None:
         return None
     if name not in _EXACT:
-        curve = guarded.with_unseen_outcomes(evidence, curve)
+        curve = methods.with_unseen_outcomes(evidence, curve)
     method = Method(name, curve, evidence)
     if name in (*_EXACT, "no_variation"):
         return method
@@ -104,8 +109,8 @@ def choose_without_resamples(evidence: Evidence, level: float) -> Method:
 
 
 def _first_defined(names: Iterable[str], evidence: Evidence, level: float) -> Method:
-    methods = (named(name, evidence, level) for name in chain(names, ["no_variation"]))
-    return next(method for method in methods if method)
+    found = (named(name, evidence, level) for name in chain(names, ["no_variation"]))
+    return next(method for method in found if method)
 
 
 def _preferences(evidence: Evidence) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Collects the evidence for each statistic of a sample: jackknife, rates and dependence."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 
@@ -10,12 +11,9 @@ from restrap.core.aggregates.bounds import possible_range
 from restrap.core.aggregates.leaves import leaves_of, observe
 from restrap.core.aggregates.quantity import Quantity, Values
 from restrap.core.arrays import Floats, Ints
-from restrap.core.intervals.evidence import Evidence, Precision
-from restrap.core.intervals.precision import independent_precision, satterthwaite_df
-from restrap.core.intervals.scales import Scale
+from restrap.core.intervals.evidence import Evidence, Precision, Scale
 from restrap.core.reducers.reducer import Reducer
 from restrap.core.resampling.deletion import centred_influence, leave_one_out, rescanned_rows
-from restrap.core.resampling.delta_method import delta_errors
 from restrap.core.resampling.dependence import best_block_length, long_run_correction
 
 _MOST_RESCANNED = 5_000_000
@@ -46,12 +44,8 @@ class Diagnostics:
     def values(self) -> Floats:
         return self.reducer.values(self.reducer.own)[:, 0]
 
-    def own_errors(self) -> Floats:
-        reducer = self.reducer
-        return delta_errors(reducer, reducer.own, reducer.own_weights, self.strata)[:, 0]
-
-    def influence(self, line: int) -> Floats | None:
-        """How far each unit moves the statistic: by the jackknife, or else by its derivative."""
+    def variance_shares(self, line: int) -> Floats | None:
+        """Each unit's share of the variance, if any: by the jackknife, or else the derivative."""
         reducer, quantity = self.reducer, self.reducer.quantities[line]
         if not reducer.is_smooth(quantity):
             return None
@@ -60,12 +54,7 @@ class Diagnostics:
             moves = -reducer.contributions(quantity)[0]
         if not np.isfinite(moves).all():
             return None
-        return centred_influence(moves, self.strata, reducer.frequency)
-
-    def variance_shares(self, line: int) -> Floats | None:
-        """Each unit's share of the statistic's variance, if it has any."""
-        if (shares := self.influence(line)) is None:
-            return None
+        shares = centred_influence(moves, self.strata, reducer.frequency)
         shares *= shares if self.reducer.frequency is None else shares * self.reducer.frequency
         total = shares.sum()
         return np.divide(shares, total, out=shares) if total > 0 else None
@@ -84,12 +73,10 @@ class Diagnostics:
         """On the table itself, for one that may need sums which the statistics do not."""
         known, reducer = self._known, self.reducer
         if others := [leaf for leaf in leaves_of([quantity]) if leaf not in known]:
-            cells = reducer.frequency is not None
-            known |= (
-                Reducer(others, reducer.units, None, reducer.frequency).own
-                if cells
-                else observe(others)
-            )
+            if reducer.frequency is None:
+                known |= observe(others)
+            else:
+                known |= Reducer(others, reducer.units, None, reducer.frequency).own
         return float(quantity.value(known).item())
 
     @cached_property
@@ -156,20 +143,28 @@ class Diagnostics:
         return self._precisions[line, blocking]
 
     def _precision(self, line: int, blocking: Blocking | None) -> Precision:
-        reducer, quantity = self.reducer, self.reducer.quantities[line]
         if blocking is None:
-            trials = self._fewest_trials(quantity, reducer.total)
-            shares = self.variance_shares(line)
-            return independent_precision(reducer, quantity, self.strata, shares, trials)
-        found = [Precision(1.0, *[max(reducer.total / blocking.length - 1, 1)] * 2)]
+            return self._independent_precision(line)
+        found = [Precision(1.0, *[max(self.reducer.total / blocking.length - 1, 1)] * 2)]
         for series in self.series(line):
             factor, df = long_run_correction(
                 series, blocking.length, stationary=blocking.stationary
             )
             squares = series * series
-            carried = satterthwaite_df(squares / squares.sum()) if squares.any() else df
+            carried = _satterthwaite_df(squares / squares.sum()) if squares.any() else df
             found.append(Precision(factor, df, min(df, carried)))
         return max(found[1:] or found, key=lambda each: (each.shortfall, each.df))
+
+    def _independent_precision(self, line: int) -> Precision:
+        """Counts the units that carry it: a million rows say no more of 12 buyers than those do."""
+        reducer, quantity = self.reducer, self.reducer.quantities[line]
+        trials, shares = self._fewest_trials(quantity, reducer.total), self.variance_shares(line)
+        within_strata = max(reducer.total - self.strata.size + 1, 1)
+        df = min([within_strata, *_group_dfs(reducer, quantity, shares)])
+        shortfall = math.sqrt(max(reducer.total / within_strata, 1 + 1 / df))
+        if shares is None:
+            return Precision(shortfall, df, float(np.fmin(df, np.maximum(trials - 1, 1))))
+        return Precision(shortfall, df, min(df, _satterthwaite_df(shares, reducer.frequency)))
 
     def series(self, line: int) -> list[Floats]:
         """The units' contributions to the statistic, centred within strata."""
@@ -225,3 +220,38 @@ def _skewness(shifts: Floats, counted: Floats) -> float:
     if not squares > 0:
         return math.nan
     return float(np.einsum("i,i,i", shifts, shifts, counted)) / squares / math.sqrt(squares)
+
+
+def _satterthwaite_df(shares: Floats, frequency: Floats | None = None) -> float:
+    """The degrees of freedom of a variance that units hold these shares of.
+
+    That is about n for n normal values, n/4 for exponential ones, and 2k for k rare events. The
+    formula (Satterthwaite, 1946) gives two too many when there are few.
+
+    >>> round(_satterthwaite_df(np.r_[np.full(12, 1 / 12), np.zeros(100_000)]))
+    22
+    """
+    if frequency is None:
+        concentration = shares @ shares - 1 / shares.size
+    else:
+        concentration = shares @ (shares / frequency) - 1 / frequency.sum()
+    return max(2 / max(float(concentration), 1e-300) - 2, 2)
+
+
+def _group_dfs(reducer: Reducer, quantity: Quantity, shares: Floats | None) -> Iterator[float]:
+    """For each `where=` or `weight=`: Kish's effective size less one, over its share of variance.
+
+    The least of these is Welch's figure for like groups, and a little safer for unlike ones.
+    """
+    weights = {id(leaf.weight): leaf.weight for leaf in leaves_of([quantity])}
+    for weight in weights.values():
+        if reducer.starts is not None:
+            rows = np.ones(reducer.starts[-1], dtype=bool) if weight is None else weight
+            weight = np.add.reduceat(rows, reducer.starts[:-1], dtype=float)
+        if weight is None or not weight.any():
+            continue
+        weight = weight / weight.max()
+        counted = weight if reducer.frequency is None else weight * reducer.frequency
+        size = round(float(counted.sum() ** 2 / (counted @ weight)), 9)
+        share = 1.0 if shares is None else min(float(shares @ (weight > 0)), 1.0)
+        yield max(size - 1, 1) / max(share, 1e-300)

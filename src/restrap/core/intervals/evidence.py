@@ -1,4 +1,4 @@
-"""All that an interval for one statistic is made from."""
+"""All that an interval for one statistic is made from, and the scale that it is made on."""
 
 import math
 from collections.abc import Callable
@@ -72,15 +72,11 @@ class Evidence:
     @cached_property
     def rounding(self) -> float:
         """Replicates that differ by less than this are ties."""
-        return 1e-14 * max(abs(self.sorted[0]), abs(self.sorted[-1]), self._scale)
+        return 1e-14 * max(abs(self.sorted[0]), abs(self.sorted[-1]), 1.0 if self.unseen else 0.0)
 
     @cached_property
     def varies(self) -> bool:
         return bool(self.sorted[-1] - self.sorted[0] > self.rounding)
-
-    @property
-    def _scale(self) -> float:
-        return 1.0 if self.unseen else 0.0
 
     def first(self, count: int) -> Self:
         errors = None if self.errors is None else self.errors[:count]
@@ -100,3 +96,45 @@ def quantiles(ordered: Vector, probabilities: Vector) -> Floats:
         else:
             found[at] = low + (place - below) * (high - low)
     return found
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The log for a variance, Fisher's z for a correlation, the logit for a rate, or none."""
+
+    low: float = -math.inf
+    high: float = math.inf
+
+    def holds(self, value: float) -> bool:
+        """Whether the value is inside the range by more than rounding error."""
+        return min(value - self.low, self.high - value) > 1e-13 * abs(value)
+
+    def forward(self, x: Floats) -> Floats:
+        x = np.clip(x, self.low, self.high)
+        match math.isfinite(self.low), math.isfinite(self.high):
+            case True, True:
+                return np.log((x - self.low) / (self.high - x))
+            case True, False:
+                return np.log(x - self.low)
+            case False, True:
+                return -np.log(self.high - x)
+        return x
+
+    def slope(self, x: Floats) -> Floats:
+        if not math.isfinite(min(abs(self.low), abs(self.high))):
+            return np.ones_like(x)
+        return 1 / (x - self.low) + 1 / (self.high - x)
+
+    def step(self, value: float, distance: Floats) -> Floats:
+        """Where a move from `value` ends, if it sets out at this length and follows the scale."""
+        start = np.array(value)
+        with np.errstate(all="ignore"):
+            end = self.forward(start) + distance * self.slope(start)
+            match math.isfinite(self.low), math.isfinite(self.high):
+                case True, True:
+                    return np.asarray(self.low + (self.high - self.low) / (1 + np.exp(-end)))
+                case True, False:
+                    return np.asarray(self.low + np.exp(end))
+                case False, True:
+                    return np.asarray(self.high - np.exp(-end))
+        return np.asarray(end)

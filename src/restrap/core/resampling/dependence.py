@@ -40,7 +40,7 @@ def best_block_length(series: Floats, *, stationary: bool) -> int:
 
 
 def long_run_correction(series: Floats, length: int, *, stationary: bool) -> tuple[float, float]:
-    """How far a block bootstrap's standard error falls short, as a factor; and its freedom.
+    """How far a block bootstrap's standard error falls short, as a factor; and its df.
 
     Blocks miss the dependence that spans their joins. The yardstick is the mean square of the
     series' slowest cosine components, whose t statistic has Student's distribution (Lazarus, Lewis,
@@ -56,9 +56,8 @@ def long_run_correction(series: Floats, length: int, *, stationary: bool) -> tup
     seen_by_blocks = covariances[0] + 2 * kept @ covariances[1:]
     raw = covariances[1] / covariances[0]
     rho = float(np.clip(raw + (1 + 3 * raw) / n, 0.0, 1 - 2 / n))  # Kendall's (1954) correction.
-    count = int(
-        np.clip(0.25 * n * (1 - rho), min(4, n - 1), max(0.4 * n ** (2 / 3), min(4, n - 1)))
-    )
+    fewest = min(4, n - 1)
+    count = int(np.clip(0.25 * n * (1 - rho), fewest, max(0.4 * n ** (2 / 3), fewest)))
     frequencies = np.pi * np.arange(1, count + 1) / n
     cosines = _slow_cosines(series - series.mean(), count)
     fall = (1 - rho) ** 2 / (1 - 2 * rho * np.cos(frequencies) + rho**2)

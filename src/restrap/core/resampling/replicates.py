@@ -29,9 +29,8 @@ class Replicates:
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         errors = [part.errors for part in parts if part.errors is not None]
-        return cls(
-            np.hstack([part.values for part in parts]), np.hstack(errors) if errors else None
-        )
+        values = np.hstack([part.values for part in parts])
+        return cls(values, np.hstack(errors) if errors else None)
 
 
 def batches(replicates: range, size: int) -> Iterator[range]:
@@ -41,9 +40,8 @@ def batches(replicates: range, size: int) -> Iterator[range]:
 
 def batch_size(units: int, *, for_blas: bool = False) -> int:
     """Several lines of weights share each pass over the terms, and BLAS wants many."""
-    return max(
-        _CACHED_WEIGHTS // units // 8 * 8, min(256 if for_blas else 8, _MOST_WEIGHTS // units), 1
-    )
+    least = min(256 if for_blas else 8, _MOST_WEIGHTS // units)
+    return max(_CACHED_WEIGHTS // units // 8 * 8, least, 1)
 
 
 def replicate(reducer: Reducer, scheme: Scheme, replicates: range) -> Replicates:
@@ -60,9 +58,8 @@ def replicate_with_errors(
     def exact(batch: range) -> Replicates:
         weights = scheme.weights(batch)
         known = reducer.known(reducer.reduce(weights), scheme.total)
-        return Replicates(
-            reducer.values(known), delta_errors(reducer, known, weights, scheme.strata)
-        )
+        values = reducer.values(known)
+        return Replicates(values, delta_errors(reducer, known, weights, scheme.strata))
 
     def estimated(sheet: range) -> Replicates:
         assert subsample is not None

@@ -10,12 +10,16 @@ from restrap.analysis.chunks import Analysis, Outcome
 from restrap.analysis.resampling.bootstrap import (
     Bootstrapped,
     Chunk,
+    Estimated,
     Part,
     SegmentedBootstrap,
+    estimated,
+    interval_of,
     replicates_table,
+    trimmed,
 )
 from restrap.analysis.resampling.dependence import dependence_notices
-from restrap.analysis.resampling.estimates import Estimated, estimated, interval_of, trimmed
+from restrap.analysis.resampling.design import AvailableCases
 from restrap.analysis.resampling.schemes import BlockScheme
 from restrap.core.intervals.choice import CLASSICS, Method, named
 from restrap.kinds.bootstrap.spec import (
@@ -34,17 +38,9 @@ _CHECKPOINTS = 6
 class Bootstrap(Analysis[BootstrapSpec, Chunk, Part]):
     @cached_property
     def _bootstrap(self) -> SegmentedBootstrap:
-        spec, formulas = self.spec, self.spec.formulas(self.outline)
-        design = spec.design()
-        return SegmentedBootstrap(
-            self.table,
-            formulas,
-            design,
-            spec.scheme,
-            seed=spec.seed,
-            interval=spec.interval,
-            origin=self._origin,
-        )
+        spec = self.spec
+        cases = AvailableCases(self.table, spec.formulas(self.outline), spec.design(), self._origin)
+        return SegmentedBootstrap(cases, spec.scheme, spec.seed, spec.interval)
 
     def plan(self, parts: Sequence[Part]) -> Sequence[Chunk]:
         if self.spec.resamples != "auto":
@@ -70,17 +66,16 @@ class Bootstrap(Analysis[BootstrapSpec, Chunk, Part]):
     def merge(self, parts: Sequence[Part]) -> Outcome:
         results = self._bootstrap.results(parts)
         judged = [self._judge(replicated) for replicated in results]
-        notices = [*self._bootstrap.notices(), *(each for one in judged for each in one.notices)]
-        blocks = isinstance(self.spec.scheme, BlockScheme)
-        notices += dependence_notices(
-            self.table, self._bootstrap.cases, self.spec.design(), blocks=blocks
-        )
+        cases = self._bootstrap.cases
+        notices = [*cases.notices(), *self._bootstrap.design_notices()]
+        notices += [notice for each in judged for notice in each.notices]
+        notices += dependence_notices(cases, blocks=isinstance(self.spec.scheme, BlockScheme))
         if self.spec.resamples == "auto" and self._excess_error(results) > 1:
             message = "The Monte Carlo error is still above `tolerance` at the most resamples."
             notices.append(Notice(code="tolerance_not_met", message=message))
         result = BootstrapResult(
-            rows_used=self._bootstrap.cases.used,
-            rows_dropped=self._bootstrap.cases.dropped,
+            rows_used=cases.used,
+            rows_dropped=cases.dropped,
             warnings=trimmed(notices),
             resamples=results[0].resamples,
             estimates=list(map(self._estimate, results, judged)),
@@ -89,9 +84,8 @@ class Bootstrap(Analysis[BootstrapSpec, Chunk, Part]):
         return Outcome(result, {"replicates": lambda: replicates_table(results, names)})
 
     def _judge(self, replicated: Bootstrapped) -> Estimated:
-        return estimated(
-            replicated, replicated.statistic.name, self.spec.interval, self.spec.confidence
-        )
+        name = replicated.statistic.name
+        return estimated(replicated, name, self.spec.interval, self.spec.confidence)
 
     def _excess_error(self, results: Sequence[Bootstrapped]) -> float:
         """The largest Monte Carlo error, as a multiple of the tolerance."""

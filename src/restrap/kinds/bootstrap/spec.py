@@ -9,12 +9,11 @@ from restrap.analysis.resampling.design import (
     Columns,
     SamplingDesign,
     Segment,
-    compile_formulas,
+    compile_statistics,
     limit_work,
-    numbered,
 )
-from restrap.analysis.resampling.limits import check_rows, check_scheme
-from restrap.analysis.resampling.schemes import AnyScheme, IidScheme
+from restrap.analysis.resampling.sample import check_rows
+from restrap.analysis.resampling.schemes import AnyScheme, IidScheme, check_scheme
 from restrap.analysis.results import Result
 from restrap.analysis.specs import Column, Formula, Spec, listed
 from restrap.formula.statistics import Formulas
@@ -99,7 +98,7 @@ class BootstrapSpec(Spec[BootstrapResult]):
         return SamplingDesign(listed(self.strata), self.cluster, self.counts, listed(self.by))
 
     def formulas(self, outline: Outline) -> Formulas:
-        return compile_formulas(numbered("statistics", self.statistics), outline)
+        return compile_statistics(self.statistics, outline)
 
     def check(self, outline: Outline) -> Self:
         formulas, design = self.formulas(outline), self.design()

@@ -5,10 +5,14 @@ from typing import Literal, Self
 from pydantic import Field
 
 from restrap.analysis.resampling.design import compile_formulas, limit_work
-from restrap.analysis.resampling.limits import check_rows
+from restrap.analysis.resampling.sample import check_rows
 from restrap.analysis.specs import Cell, Column, Formula
-from restrap.analysis.testing.checks import check_statistic, statistic_formulas
-from restrap.analysis.testing.models import HypothesisResult, HypothesisSpec
+from restrap.analysis.testing.specs import (
+    HypothesisResult,
+    HypothesisSpec,
+    check_statistic,
+    statistic_formulas,
+)
 from restrap.errors import InputError
 from restrap.formula.statistics import Formulas
 from restrap.formula.syntax import column, literal

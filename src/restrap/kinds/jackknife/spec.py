@@ -4,13 +4,8 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from restrap.analysis.resampling.design import (
-    SamplingDesign,
-    compile_formulas,
-    limit_work,
-    numbered,
-)
-from restrap.analysis.resampling.limits import check_rows
+from restrap.analysis.resampling.design import SamplingDesign, compile_statistics, limit_work
+from restrap.analysis.resampling.sample import check_rows
 from restrap.analysis.results import Result
 from restrap.analysis.specs import Cell, Column, Formula, Spec
 from restrap.errors import InputError
@@ -76,7 +71,7 @@ class JackknifeSpec(Spec[JackknifeResult]):
         return SamplingDesign(cluster=self.cluster)
 
     def formulas(self, outline: Outline) -> Formulas:
-        return compile_formulas(numbered("statistics", self.statistics), outline)
+        return compile_statistics(self.statistics, outline)
 
     def check(self, outline: Outline) -> Self:
         formulas, design = self.formulas(outline), self.design()

@@ -1,19 +1,21 @@
 """Runs a permutation test."""
 
+from functools import cached_property
+
 from restrap.analysis.resampling.design import CompleteCases
-from restrap.analysis.resampling.limits import check_sample
-from restrap.analysis.resampling.sample import arrange
+from restrap.analysis.resampling.sample import arrange, check_sample
 from restrap.analysis.specs import listed
 from restrap.analysis.testing.analysis import HypothesisAnalysis, Test
-from restrap.analysis.testing.checks import statistic_formulas
 from restrap.analysis.testing.rearrangement import shuffling, swapping
 from restrap.analysis.testing.rearranging import RearrangingTest
+from restrap.analysis.testing.specs import statistic_formulas
 from restrap.kinds.permutation_test.spec import PermutationTestResult, PermutationTestSpec
 
 
 class PermutationTest(HypothesisAnalysis[PermutationTestSpec]):
     result = PermutationTestResult
 
+    @cached_property
     def test(self) -> Test:
         spec = self.spec
         formulas = statistic_formulas(spec.statistic, self.outline)

@@ -5,8 +5,12 @@ from typing import Literal, Self
 from pydantic import Field
 
 from restrap.analysis.specs import Column, Formula
-from restrap.analysis.testing.checks import check_statistic, statistic_formulas
-from restrap.analysis.testing.models import HypothesisResult, HypothesisSpec
+from restrap.analysis.testing.specs import (
+    HypothesisResult,
+    HypothesisSpec,
+    check_statistic,
+    statistic_formulas,
+)
 from restrap.errors import InputError
 from restrap.tables.outline import Outline
 

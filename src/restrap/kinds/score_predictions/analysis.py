@@ -15,15 +15,28 @@ from restrap.analysis.comparing import Difference, compare
 from restrap.analysis.resampling.bootstrap import (
     Bootstrapped,
     Chunk,
+    Estimated,
     Part,
     SegmentedBootstrap,
+    estimated,
     in_segment,
     replicates_table,
+    trimmed,
+    unknown,
 )
-from restrap.analysis.resampling.design import MAX_WORK, Segment, missing_values, segment_rows
-from restrap.analysis.resampling.estimates import Estimated, estimated, trimmed, unknown
+from restrap.analysis.resampling.dependence import RowDependence, dependences
+from restrap.analysis.resampling.design import (
+    MAX_WORK,
+    AvailableCases,
+    SamplingDesign,
+    Segment,
+    missing_values,
+    segment_rows,
+)
+from restrap.analysis.resampling.schemes import BlockScheme, IidScheme, RowScheme
+from restrap.analysis.structure import SURE
 from restrap.core.arrays import Ints
-from restrap.kinds.score_predictions.resampling import ResamplingPlan, resampling_plan
+from restrap.formula.statistics import Formulas
 from restrap.kinds.score_predictions.scoring import Entry, Scoring
 from restrap.kinds.score_predictions.spec import (
     PredictionComparison,
@@ -32,19 +45,74 @@ from restrap.kinds.score_predictions.spec import (
     ScorePredictionsSpec,
 )
 from restrap.records import Notice
-from restrap.tables.columns import (
-    is_complete,
-    select,
-)
+from restrap.tables.columns import is_complete, select
 from restrap.tables.outline import Outline
 
 _POWER = 0.8
 
 _Key = tuple[object, ...]
 
+# Allowing for dependence that is not there costs little, and missing it costs a false verdict. So
+# the evidence need not be strong, and with this many units none is needed.
+_MANY_UNITS = 20
+_FEWEST_TIMES = 5
+_Z_FOR_GROUPS, _Z_FOR_TIME = 1.5, 2.0
+
+
+@dataclass(frozen=True)
+class _ResamplingPlan:
+    """What a gate resamples: rows, clusters or runs in time, as the spec or the table says."""
+
+    table: pl.DataFrame
+    design: SamplingDesign
+    scheme: RowScheme
+    notice: Notice | None = None
+
+
+def _resampling_plan(
+    spec: ScorePredictionsSpec, table: pl.DataFrame, formulas: Formulas
+) -> _ResamplingPlan:
+    """`formulas` are those that the verdicts rest on."""
+    stated = _ResamplingPlan(table, spec.design(), spec.scheme or IidScheme())
+    if spec.cluster is not None or spec.independent:
+        return stated
+    cases = AvailableCases(table, formulas, stated.design)
+    exclude = {spec.truth, *formulas.columns, *spec.prediction_columns}
+    found = [each for each in dependences(cases, exclude) if _applies(each, spec)]
+    if not found:
+        return stated
+    chosen = max(found, key=lambda each: each.inflation)
+    serial = any(each.serial for each in found if each.column == chosen.column)
+    scheme = stated.scheme
+    if serial and not isinstance(scheme, BlockScheme):
+        scheme = BlockScheme(method="stationary")
+    message = (
+        f"Rows {'at the same or neighbouring values' if serial else 'that share a value'} of "
+        f"{chosen.column!r} are resampled together. To choose otherwise, set `cluster` or "
+        "`independent`."
+    )
+    resampled = replace(chosen, serial=serial).resampled(table, stated.design)
+    return _ResamplingPlan(*resampled, scheme, Notice(code="dependent_rows", message=message))
+
+
+def _applies(found: RowDependence, spec: ScorePredictionsSpec) -> bool:
+    many = found.effective_units >= _MANY_UNITS
+    if isinstance(spec.scheme, BlockScheme):
+        # Blocks are runs in time, whatever order the rows come in.
+        fits = (spec.scheme.block_length or 1) <= found.sizes.size // 2
+        if found.has_ties:
+            return found.serial and fits and (many or not found.in_order)
+        return found.serial and not found.in_order and spec.prepare.order_by is None
+    if found.is_time:
+        allowed = found.sizes.size >= _FEWEST_TIMES and not (found.serial and spec.scheme)
+        return allowed and found.is_shown(_Z_FOR_TIME if many else SURE)
+    return many or found.is_shown(_Z_FOR_GROUPS)
+
 
 @dataclass(frozen=True)
 class _Scored:
+    """A score or a difference in one segment, with its replicates and its interval."""
+
     entry: Entry
     replicated: Bootstrapped
     judged: Estimated
@@ -78,9 +146,8 @@ class _Scored:
         theirs = list(map(sample.table.get_column, self.entry.baseline_columns[1:]))
         if rests_on in ("hits", "positive_hits"):  # To be wrong in another way changes nothing.
             ours, theirs = [ours[0] == truth], [theirs[0] == truth]
-        differs = np.any(
-            [a.to_numpy() != b.to_numpy() for a, b in zip(ours, theirs, strict=False)], 0
-        )
+        pairs = zip(ours, theirs, strict=False)
+        differs = np.any([a.to_numpy() != b.to_numpy() for a, b in pairs], axis=0)
         if rests_on == "positive_hits" and truth.dtype == pl.Boolean:
             differs &= truth.to_numpy()
         return sample.units_with(differs)
@@ -98,23 +165,18 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, Chunk, Part]):
         return self.spec.scoring(replace(Outline.of(self.table), origin=self._origin))
 
     @cached_property
-    def _plan(self) -> ResamplingPlan:
+    def _plan(self) -> _ResamplingPlan:
         outline, formulas = self._scoring.scored
         assert outline.table is not None
         compared = [at for at, each in enumerate(self._scoring.entries) if each.compared]
-        return resampling_plan(self.spec, outline.table, formulas.only(compared or formulas.places))
+        deciding = formulas.only(compared or formulas.places)
+        return _resampling_plan(self.spec, outline.table, deciding)
 
     @cached_property
     def _bootstrap(self) -> SegmentedBootstrap:
         plan, (_, formulas) = self._plan, self._scoring.scored
-        return SegmentedBootstrap(
-            plan.table,
-            formulas,
-            plan.design,
-            plan.scheme,
-            seed=self.spec.seed,
-            interval="auto",
-        )
+        cases = AvailableCases(plan.table, formulas, plan.design)
+        return SegmentedBootstrap(cases, plan.scheme, self.spec.seed)
 
     @cached_property
     def _segments(self) -> list[tuple[Segment | None, Ints]]:
@@ -137,9 +199,8 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, Chunk, Part]):
     def _resamples(self) -> int:
         rows, bootstrap = self.table.height, self._bootstrap
         usual = self.spec.resamples_for(rows)
-        most = min(
-            bootstrap.most_resamples, MAX_WORK // (rows * len(self._scoring.scored[1].calls))
-        )
+        affordable = MAX_WORK // (rows * len(self._scoring.scored[1].calls))
+        most = min(bootstrap.most_resamples, affordable)
         wanted = min(2 * self._fewest_resamples, most) if self.spec.resamples == "auto" else 0
         return max(usual, wanted)
 
@@ -164,18 +225,15 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, Chunk, Part]):
 
     def _scored(self, replicated: Bootstrapped) -> _Scored:
         entry = self._scoring.entries[replicated.statistic.place]
-        return _Scored(
-            entry,
-            replicated,
-            estimated(replicated, self._name(entry), "auto", self.spec.confidence),
-        )
+        judged = estimated(replicated, self._name(entry), "auto", self.spec.confidence)
+        return _Scored(entry, replicated, judged)
 
     def _notices(self, scores: Sequence[_Scored]) -> Iterator[Notice]:
         yield from self._scoring.notices()
         yield from missing_values(self.table, [self.spec.truth, *self.spec.design().columns])
         yield from filter(None, [self._plan.notice])
         yield from self._bootstrap.design_notices()
-        yield from _backwards(scores)
+        yield from _worse_than_chance(scores)
         scored = {_key(each.replicated.segment) for each in scores}
         for segment in (each for each, _ in self._segments if _key(each) not in scored):
             message = f"{in_segment('The segment', segment)} has no row with every prediction."
@@ -240,7 +298,7 @@ def _models(scores: Sequence[_Scored]) -> Iterator[ScoredModel]:
         yield ScoredModel(name=name, segment=segment, scores=estimates)
 
 
-def _backwards(scores: Sequence[_Scored]) -> Iterator[Notice]:
+def _worse_than_chance(scores: Sequence[_Scored]) -> Iterator[Notice]:
     for each in scores:
         estimate, chance = each.judged.estimate, each.entry.metric.chance
         if chance is not None and (estimate.interval.high or math.inf) < chance:

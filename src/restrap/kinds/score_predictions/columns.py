@@ -25,7 +25,7 @@ _MOST_CLASSES = 1000
 
 
 class Truth:
-    """`named` holds the classes that models have columns for, which the rows may not show."""
+    """The true values. `named` has the classes that models have columns for, seen here or not."""
 
     def __init__(self, column: pl.Series, positive: Level | None, named: Sequence[str]) -> None:
         self.name, self.column, self.given_positive = column.name, column.alias(""), positive

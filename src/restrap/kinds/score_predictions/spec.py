@@ -11,7 +11,7 @@ from restrap.analysis.resampling.design import (
     Segment,
     limit_work,
 )
-from restrap.analysis.resampling.limits import check_rows
+from restrap.analysis.resampling.sample import check_rows
 from restrap.analysis.resampling.schemes import RowScheme
 from restrap.analysis.results import Result
 from restrap.analysis.specs import Cell, Column, MetricName, Options, Spec, listed

@@ -1,16 +1,117 @@
-"""Intervals that keep their level on few, skewed or dependent units, where the classics do not."""
+"""The interval methods. Each gives a curve of ends, or None where it is undefined.
+
+First come the textbook's (Efron and Tibshirani, 1993, chapters 12 to 14). Then those that need no
+resampling, for a proportion and a quantile. The last keep their level on few, skewed or dependent
+units, where the textbook's do not.
+"""
 
 import math
 
 import numpy as np
-from scipy.special import ndtr, ndtri, stdtrit
+from scipy.special import betainc, betaincinv, ndtr, ndtri, stdtrit
 
 from restrap.core.aggregates.rows import FEWEST_TO_SHOW_A_SIGN
 from restrap.core.arrays import Floats
-from restrap.core.intervals import classic
-from restrap.core.intervals.evidence import Curve, Evidence, quantiles
-from restrap.core.intervals.exact import clopper_pearson
-from restrap.core.intervals.scales import Scale
+from restrap.core.intervals.evidence import Curve, Evidence, Scale, quantiles
+
+
+def normal(evidence: Evidence) -> Curve:
+    return lambda p: evidence.value + ndtri(p) * evidence.std_error
+
+
+def basic(evidence: Evidence) -> Curve:
+    return lambda p: 2 * evidence.value - quantiles(evidence.sorted, 1 - p)
+
+
+def percentile(evidence: Evidence) -> Curve:
+    return lambda p: quantiles(evidence.sorted, p)
+
+
+def bca(evidence: Evidence) -> Curve | None:
+    ordered, value, rounding = evidence.sorted, evidence.value, evidence.rounding
+    below = ordered.searchsorted([value - rounding, np.nextafter(value + rounding, math.inf)])
+    bias = float(ndtri(below.mean() / ordered.size))  # Ties count half.
+    if not math.isfinite(bias + evidence.acceleration):
+        return None
+
+    def curve(p: Floats) -> Floats:
+        shifted = bias + ndtri(p)
+        # The formula turns back on itself where this divisor passes 0.
+        divisor = np.maximum(1 - evidence.acceleration * shifted, 1e-9)
+        return quantiles(ordered, ndtr(bias + shifted / divisor))
+
+    return curve
+
+
+def studentized(evidence: Evidence) -> Curve | None:
+    """The bootstrap-t, on a scale that stretches the statistic's range over the whole line."""
+    scale = Scale(*evidence.traits.bounds)
+    found = _pivots(evidence, scale)
+    if found is None:
+        return None
+    ordered = np.sort(found)
+    return lambda p: scale.step(evidence.value, -quantiles(ordered, 1 - p) * evidence.error)
+
+
+def _pivots(evidence: Evidence, scale: Scale) -> Floats | None:
+    """Each replicate's t statistic. One with no spread of its own is infinitely far out."""
+    if evidence.errors is None or not evidence.error > 0 or not scale.holds(evidence.value):
+        return None
+    with np.errstate(all="ignore"):
+        moves = scale.forward(evidence.replicates) - scale.forward(np.array(evidence.value))
+        found = moves / (evidence.errors * scale.slope(evidence.replicates))
+    shifts = evidence.replicates - evidence.value
+    found = np.where(np.isnan(found), np.copysign(np.inf, shifts), found)
+    return np.where(np.abs(shifts) <= evidence.rounding, 0.0, found)
+
+
+def binomial(evidence: Evidence) -> Curve | None:
+    if not evidence.binomial:
+        return None
+    successes = round(evidence.value * evidence.trials)
+    return lambda p: clopper_pearson(successes, evidence.trials, p)
+
+
+def clopper_pearson(successes: float | Floats, trials: float | Floats, p: Floats) -> Floats:
+    """Clopper and Pearson's (1934) ends, for counts that need not be whole.
+
+    >>> clopper_pearson(30, 30, np.array([0.025, 0.975])).round(4).tolist()
+    [0.8843, 1.0]
+    """
+    upper = p > 0.5
+    ends = betaincinv(successes + upper, trials - successes + 1 - upper, p)
+    return np.where(np.isnan(ends), upper, ends)
+
+
+def order_statistics(evidence: Evidence) -> Curve | None:
+    """The number of rows below a quantile is binomial, whatever the distribution.
+
+    Where even the most extreme row is not far enough out, the end is infinite.
+    """
+    if evidence.order is None:
+        return None
+    values, up_to, q = evidence.order
+    size = int(up_to[-1])
+
+    def end(p: float) -> float:
+        rank = _rank(size, q, p) if p <= 0.5 else size + 1 - _rank(size, 1 - q, 1 - p)
+        if 1 <= rank <= size:
+            return float(values[up_to.searchsorted(rank)])
+        return -np.inf if rank < 1 else np.inf
+
+    return lambda p: np.array([end(each) for each in p])
+
+
+def _rank(size: int, q: float, tail: float) -> int:
+    """The highest rank whose row lies above the q quantile with probability `tail` at most."""
+    low, high = 0, size
+    while low < high:
+        middle = (low + high + 1) // 2
+        if betainc(size - middle + 1, middle, 1 - q) <= tail:
+            low = middle
+        else:
+            high = middle - 1
+    return low
 
 
 def student(evidence: Evidence) -> Curve:
@@ -30,7 +131,7 @@ def expanded_percentile(evidence: Evidence) -> Curve:
 
 
 def expanded_bca(evidence: Evidence) -> Curve | None:
-    curve = classic.bca(evidence)
+    curve = bca(evidence)
     return curve and (lambda p: curve(_expanded(evidence, p)))
 
 
@@ -47,7 +148,7 @@ def studentized_envelope(evidence: Evidence) -> Curve | None:
     without limit, so it stops at twice the reach of `student`. It is NaN if they have none at all.
     """
     scale = Scale(*evidence.traits.bounds)
-    found = classic.pivots(evidence, scale)
+    found = _pivots(evidence, scale)
     if found is None:
         return None
     signed, sizes = np.sort(-found), np.sort(np.abs(found))
