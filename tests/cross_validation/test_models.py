@@ -18,7 +18,7 @@ from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardSca
 
 import restrap
 from restrap.analysis.modelling.model_types import Model
-from restrap.core.models.linear import Logistic
+from restrap.core.models.estimators import Logistic
 from restrap.core.pursuit.discriminant import PursuitDiscriminant
 from restrap.core.pursuit.regression import PursuitRegressor
 

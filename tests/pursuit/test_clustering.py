@@ -11,8 +11,8 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 import restrap
+from restrap.core.pursuit.clustering import Replicate, Solution, row_stability
 from restrap.core.pursuit.grouping import Grouping, ranks
-from restrap.core.pursuit.replicates import Replicate, Solution, row_stability
 from restrap.errors import InputError, LimitError
 from restrap.kinds import catalog
 from restrap.local import compute

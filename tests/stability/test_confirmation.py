@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import restrap
-from restrap.core.stability import confirmation
+from restrap.core.stability import reliance
 from restrap.core.stability.reliance import HeldOutShuffle
 
 
@@ -84,14 +84,14 @@ def test_evidence_matches_least_squares_with_each_row_left_out(cluster_size):
         return stats.norm.isf(stats.t.sf(t, min(degrees, units.max())))[:-1]
 
     given = x[:, None], y[None], probe
-    np.testing.assert_allclose(confirmation.joint_evidence(*given), expected(x))
+    np.testing.assert_allclose(reliance.joint_evidence(*given), expected(x))
     alone = np.concatenate([expected([line]) for line in x])
-    np.testing.assert_allclose(confirmation.lone_evidence(*given), alone)
+    np.testing.assert_allclose(reliance.lone_evidence(*given), alone)
 
 
 @pytest.mark.parametrize("parameters", [1, 3, 30])
 def test_p_values_allow_for_halves_that_share_an_accident(parameters):
     halves = np.random.default_rng(0).normal(size=(2, 20_000, parameters))
     evidence = np.vecdot(*halves) / np.linalg.norm(halves, axis=2)
-    p = confirmation.p_values(evidence, np.full(20_000, parameters))
+    p = reliance.confirmation_p_values(evidence, np.full(20_000, parameters))
     assert 0.002 < np.mean(p <= 0.01) < 0.012

@@ -8,6 +8,8 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, lasso_pat
 import restrap
 from restrap.core.stability import joint_fits
 from restrap.kinds import catalog
+from restrap.kinds.stability.fitting import Sampler
+from restrap.kinds.stability.setup import REAL, StabilitySetup
 from restrap.local import compute
 from restrap.tables.outline import Outline
 
@@ -307,3 +309,16 @@ def test_column_names_are_only_text():
     outcome = compute(spec(LASSO, track="coefficients", perturbations="noise"), data)
     assert list(by_name(outcome.result)) == ["^x.*$", "*", "fit", "value", "x4"]
     assert all(build().height for build in outcome.tables.values())
+
+
+def test_the_frame_follows_noise_and_shuffled_features():
+    data = table().with_columns(x1=pl.when(pl.col("x0") < 1).then("x1"), shop=pl.lit("a"))
+    given = spec(perturbations="noise", null={"shuffle": ["x1"]}, features=["x0", "x1", "shop"])
+    setup = StabilitySetup(catalog.start(catalog.parse_spec(given), Outline.of(data)))
+    rows = np.arange(0, 120, 3)
+    for problem in (setup.null_tables.table(1), Sampler(setup, REAL, 0, 0).draw(0).problem):
+        features = problem.features.take(rows)
+        frame = features.as_given()
+        assert frame["shop"].equals(data["shop"][rows])
+        assert not frame["x1"].equals(data["x1"][rows])
+        np.testing.assert_array_equal(frame["x0", "x1"].to_numpy().T, features.columns[:2])

@@ -15,7 +15,7 @@ from restrap.core.arrays import Floats, Ints
 from restrap.core.splits.memory import autocorrelations
 from restrap.core.streams import stream
 from restrap.errors import InputError
-from restrap.tables.columns import joint_codes
+from restrap.tables.columns import joint_codes, unnamed
 from restrap.tables.periods import periods, sort_key
 
 # Things that are measured more than once.
@@ -99,10 +99,8 @@ def label_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> list[st
     """Columns of many repeated labels, under any name. Only the rows tell if they are units."""
     found = []
     for name in _searched([name for name in table.columns if name not in exclude]):
-        column = table.get_column(name).alias("")
-        if _may_be_units(name, column) and (
-            column.dtype == pl.String or is_code(column.head(_SAMPLE))
-        ):
+        column = unnamed(table, name)
+        if _may_be_units(name, column) and _holds_labels(column.head(_SAMPLE)):
             sizes = column.drop_nulls().unique_counts().cast(pl.Float64).to_numpy()
             many = sizes.size and sizes.sum() ** 2 / (sizes @ sizes) >= _LEAST_UNNAMED
             found += [name] if many and sizes.mean() >= 1.5 else []
@@ -114,9 +112,7 @@ def step_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> list[str
     found = []
     for name in (each for each in table.columns if each not in exclude):
         if (name in ("t", "T") or is_time_name(name)) and is_whole(table.get_column(name)):
-            steps, sizes = np.unique_counts(
-                table.get_column(name).alias("").drop_nulls().to_numpy()
-            )
+            steps, sizes = np.unique_counts(unnamed(table, name).drop_nulls().to_numpy())
             even = steps.size >= _LEAST_UNNAMED and sizes.max() <= 2 * np.median(sizes)
             found += [name] if even and steps.size > np.ptp(steps) / 2 else []
     return found
@@ -283,14 +279,18 @@ def count_distinct(column: pl.Series, rows: Ints) -> int:
 
 def _sample(table: pl.DataFrame, names: list[str]) -> dict[str, pl.Series]:
     rows = sample_rows(table.height)
-    columns = {name: table.get_column(name).alias("") for name in names}
+    columns = {name: unnamed(table, name) for name in names}
     whole = rows.size == table.height
     return columns if whole else {name: column.gather(rows) for name, column in columns.items()}
 
 
+def _is_text_or_numbers(column: pl.Series) -> bool:
+    return column.dtype == pl.String or column.dtype.is_numeric()
+
+
 def _may_be_units(name: str, column: pl.Series) -> bool:
-    usable = column.dtype == pl.String or column.dtype.is_numeric()
-    return usable and not is_time_name(name) and _CATEGORIES.isdisjoint(words_of(name)[-1:])
+    category = not _CATEGORIES.isdisjoint(words_of(name)[-1:])
+    return _is_text_or_numbers(column) and not (category or is_time_name(name))
 
 
 def _of_a_panel(sample: dict[str, pl.Series]) -> Iterator[str]:
@@ -306,7 +306,7 @@ def _of_a_panel(sample: dict[str, pl.Series]) -> Iterator[str]:
             if not _may_be_units(name, key) or key.n_unique() < least:
                 continue
             by_chance = pairs * _tied_pairs(key) / (len(key) * (len(key) - 1) / 2)
-            is_label = by_chance > 7 and (key.dtype == pl.String or is_code(key))
+            is_label = by_chance > 7 and _holds_labels(key)
             if is_label and pl.DataFrame({"key": key, "time": time}).n_unique() == len(key):
                 yield name
 
@@ -318,19 +318,12 @@ def _tied_pairs(column: pl.Series) -> float:
 
 def _with_traits(sample: dict[str, pl.Series]) -> Iterator[str]:
     """Columns whose values each come with their own values of the other measurements."""
-    sample = {
-        name: each
-        for name, each in sample.items()
-        if each.dtype == pl.String or each.dtype.is_numeric()
-    }
+    sample = {name: each for name, each in sample.items() if _is_text_or_numbers(each)}
     counts = {name: column.n_unique() for name, column in sample.items()}
     rows = max(map(len, sample.values()), default=0)
-    keys = [
-        name
-        for name, count in counts.items()
-        if _LEAST_UNNAMED <= count < min(rows - 10, 0.9 * rows)
-        and _may_be_units(name, sample[name])
-    ]
+    most = min(rows - 10, 0.9 * rows)
+    repeating = (name for name, count in counts.items() if _LEAST_UNNAMED <= count < most)
+    keys = [name for name in repeating if _may_be_units(name, sample[name])]
     if not keys:
         return
     ranks = {
@@ -342,7 +335,7 @@ def _with_traits(sample: dict[str, pl.Series]) -> Iterator[str]:
     values = np.array([ranks[name] for name in measured]).reshape(-1, rows)
     for name in sorted(keys, key=lambda name: (name in measured, not is_whole(sample[name]))):
         others = np.array([other != name for other in measured], dtype=bool)
-        is_label = name not in measured or is_code(sample[name])
+        is_label = _holds_labels(sample[name])
         if others.any() and _has_traits(ranks[name], values[others], is_label=is_label):
             yield name
 
@@ -365,9 +358,8 @@ def _has_traits(key: Ints, values: Ints, *, is_label: bool) -> bool:
     within = ((values**2).sum(axis=1) - means**2 @ sizes) / repeats
     # What goes smoothly with a number, such as its square, merely restates it.
     steps = np.diff(means)
-    rough = (np.mean(steps**2, axis=1) > 0.3 * means.var(axis=1)) & (
-        np.mean(steps != 0, axis=1) > 0.5
-    )
+    jumpy = np.mean(steps**2, axis=1) > 0.3 * means.var(axis=1)
+    rough = jumpy & (np.mean(steps != 0, axis=1) > 0.5)
     if (rough & (within < 1e-6)).any():
         return True
     steady = rough & (within < 0.4 * values.var(axis=1))
@@ -381,6 +373,10 @@ def is_code(column: pl.Series) -> bool:
         return False
     sizes = column.unique_counts().to_numpy()
     return len(column.rle()) <= 1.5 * sizes.size or bool(sizes.max() <= 2 * sizes.min())
+
+
+def _holds_labels(column: pl.Series) -> bool:
+    return column.dtype == pl.String or is_code(column)
 
 
 def is_time_name(name: str) -> bool:

@@ -62,11 +62,15 @@ def task_of(
         raise InputError(f"column {target!r} is text, so it can only be classes.", field="task")
     if task or kind == "text":
         return task or "classification"
-    signs = [metric.reads != "value" for metric in metrics]
-    signs += [True] * (positive is not None)
-    signs += [not model.regressor for model in models if not (model.regressor and model.classifier)]
-    if signs or kind == "boolean":
-        return "classification" if not signs or signs[0] else "regression"
+    if metrics:
+        return _task_for(metrics[0])
+    if positive is not None:
+        return "classification"
+    for model in models:
+        if not (model.regressor and model.classifier):
+            return "regression" if model.regressor else "classification"
+    if kind == "boolean":
+        return "classification"
     if outline.table is None:
         return None
     return "classification" if looks_coded(outline.table.get_column(target)) else "regression"
@@ -74,16 +78,17 @@ def task_of(
 
 def check_metrics(metrics: Sequence[Metric], task: Task | None, *, field: str = "metrics") -> None:
     for metric in metrics:
-        for_numbers = metric.reads == "value"
-        if task and for_numbers != (task == "regression"):
-            fitting = [
-                name for name, each in METRICS.items() if (each.reads == "value") != for_numbers
-            ]
+        if task and _task_for(metric) != task:
+            fitting = [name for name, each in METRICS.items() if _task_for(each) == task]
             raise InputError(
                 f"{metric.key!r} does not score a {task}. Choose from {', '.join(fitting)}; or if "
                 "the target is numbers, set `task`.",
                 field=field,
             )
+
+
+def _task_for(metric: Metric) -> Task:
+    return "regression" if metric.reads == "value" else "classification"
 
 
 @dataclass(frozen=True)

@@ -144,13 +144,10 @@ class TargetRows:
         return [(values - values.min()) / np.ptp(values)] if np.ptp(values) else []
 
     def _group(self, skipped: Collection[str], named: Collection[str]) -> _Link | None:
+        column = self._table.get_column
         names = grouping_columns(self._table, skipped)[:_MOST_CANDIDATES]
-        names = [
-            each
-            for each in names
-            if not (each in named and _is_label(self._table.get_column(each)))
-        ]
-        links = [link for name in names if (link := self._grouped_by(name))]
+        labels = {each for each in names if each in named and _is_label(column(each))}
+        links = [link for name in names if name not in labels and (link := self._grouped_by(name))]
         links = [each for each in links if each.sure] or links
         if not links:
             return None
@@ -358,9 +355,8 @@ def _follows(values: Floats, ranks: Ints, *, regular: bool, dated: bool) -> bool
     rest = values - trend[ranks]
     if rest.var() < 1e-12:
         return False
-    return (means.size >= _MANY_TIMES and _alike_within_times(rest, ranks)) or _alike_across_times(
-        rest, ranks
-    )
+    within = means.size >= _MANY_TIMES and _alike_within_times(rest, ranks)
+    return within or _alike_across_times(rest, ranks)
 
 
 def _alike_within_times(values: Floats, ranks: Ints) -> bool:

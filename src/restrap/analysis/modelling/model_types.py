@@ -1,6 +1,7 @@
 """The linear and projection model types, and the union of all. A new type is named in `Model`."""
 
 from collections.abc import Sequence
+from math import inf
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -134,11 +135,7 @@ class LogisticModel(ModelSpec):
             penalty = 1 / strength if strength else 0.0
             return LogisticLearner(params={"penalty": penalty}, cost=self.cost)
         solver = "saga" if settings["l1_ratio"] else "lbfgs"
-        params = {
-            **self.arguments(settings, classify),
-            "C": strength or float("inf"),
-            "solver": solver,
-        }
+        params = {**self.arguments(settings, classify), "C": strength or inf, "solver": solver}
         return BuiltIn("sklearn.linear_model.LogisticRegression", params=params, cost=self.cost)
 
     def unusable(self, classify: bool) -> dict[str, str]:

@@ -62,12 +62,9 @@ class ModelSpec(Options):
     def arguments(self, settings: Settings, classify: bool) -> Settings:
         """What the estimator is given. None is passed on, unless it is the field's default."""
         fields = type(self).model_fields
-        unset = {name for name, field in fields.items() if field.default is None}
-        return {
-            name: value
-            for name, value in settings.items()
-            if value is not None or name not in unset
-        }
+        optional = {name for name, field in fields.items() if field.default is None}
+        unset = {name for name in settings.keys() & optional if settings[name] is None}
+        return {name: value for name, value in settings.items() if name not in unset}
 
     def unusable(self, classify: bool) -> dict[str, str]:
         """The parameters given that could have no effect, each with the reason."""
@@ -76,9 +73,8 @@ class ModelSpec(Options):
     def learner(self, settings: Settings, classify: bool, metrics: Sequence[Metric]) -> Learner:
         blank = self.classifier if classify else self.regressor
         assert blank is not None
-        return replace(
-            blank, params=self.arguments(settings, classify), cost=self.cost_of(settings)
-        )
+        params = self.arguments(settings, classify)
+        return replace(blank, params=params, cost=self.cost_of(settings))
 
     def cost_of(self, settings: Settings) -> Cost:
         return self.cost
@@ -96,10 +92,8 @@ class ModelSpec(Options):
         own = {name: value for name, value in settings.items() if name not in _SHAPING}
         varied = {name: values for name, values in self.choices().items() if len(values) > 1}
         learner = self.learner(own, classify, metrics)
-        ordered, fitted = (
-            {"degree": 1, "select": 1, **self.flexibility},
-            {**settings, **learner.params},
-        )
+        ordered = {"degree": 1, "select": 1, **self.flexibility}
+        fitted = {**settings, **learner.params}
         flexibility = (sign * _magnitude(fitted[name]) for name, sign in ordered.items())
         return Candidate(
             name=_named(self.name or self.type, settings, varied),

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo
 
 from restrap.analysis.modelling.dataset import Target
 from restrap.analysis.modelling.timeline import Timeline, time_columns
-from restrap.analysis.prepare import reach
+from restrap.analysis.prepare import Reach, reach
 from restrap.analysis.specs import Column, Options, Prepare
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Ints
@@ -173,11 +173,8 @@ class KFoldSplit(_GroupedSplit):
     def filled(self, rows: Splittable) -> Self:
         most, why = _most_folds(self.units(rows), rows)
         if self.folds is None and most >= 2:
-            steady = (
-                max(rows.table.height // 5, 2)
-                if any(each.relative for each in rows.metrics)
-                else most
-            )
+            relative = any(each.relative for each in rows.metrics)
+            steady = max(rows.table.height // 5, 2) if relative else most
             return self.model_copy(update={"folds": min(_USUAL_FOLDS, most, steady)})
         if (self.folds or 2) > most:
             advice = f"Ask for {most} or fewer" if most >= 2 else "Get more rows"
@@ -367,20 +364,22 @@ def _most_folds(units: Units, rows: Splittable) -> tuple[int, str]:
             rarest = replace(units, strata=rows.target.values).rarest
             name = classes[int(np.bincount(rows.target.values).argmin())]
             which = f"class {name!r}" if units.groups is None else "one class"
-            why = (
-                f"{metric.key} needs every class in every fold, and {which} is in {rarest} {things}"
-            )
-            limits.append((rarest, why))
+            needs = f"{metric.key} needs every class in every fold"
+            limits.append((rarest, f"{needs}, and {which} is in {rarest} {things}"))
     return min(limits, key=lambda limit: limit[0])
+
+
+def reach_of(prepare: Prepare, target: str, features: list[str] | None) -> Reach:
+    """How far the target and the possible features look back and ahead."""
+    reaches = reach(prepare)
+    names = reaches if features is None else reaches.keys() & {target, *features}
+    back = max((reaches[name].back for name in names), default=0)
+    return Reach(back, max((reaches[name].ahead for name in names), default=0))
 
 
 def reads_other_rows(prepare: Prepare, target: str, features: list[str] | None) -> bool:
     """Whether the target or a possible feature has a lag or a lead, which rules out shuffling."""
-    return any(
-        each.back or each.ahead
-        for name, each in reach(prepare).items()
-        if features is None or name == target or name in features
-    )
+    return reach_of(prepare, target, features) != Reach()
 
 
 def shifts_target(prepare: Prepare, target: str, features: list[str]) -> bool:

@@ -69,17 +69,18 @@ def ranks_of(columns: list[pl.Series]) -> Ints:
 
 @dataclass(frozen=True)
 class Timeline:
+    """Where each row stands in time, and which series it belongs to."""
+
     ranks: Ints
     """Each row's rank among the distinct time values."""
     series: Ints
     """Which value of `prepare.per` each row has."""
     column: pl.Series | None
+    """The time values, if one column holds them."""
 
     @classmethod
     def of(cls, table: pl.DataFrame, prepare: Prepare, time: str | list[str] | None) -> Self:
-        columns = [
-            table.get_column(name) for name in time_columns(Outline.of(table), prepare, time)
-        ]
+        columns = list(map(table.get_column, time_columns(Outline.of(table), prepare, time)))
         series = joint_codes(map(table.get_column, listed(prepare.per)), table.height)
         if not columns:
             order, sizes = np.argsort(series, kind="stable"), np.bincount(series)

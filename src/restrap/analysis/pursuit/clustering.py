@@ -19,14 +19,18 @@ import numpy as np
 
 from restrap.analysis.chunks import Analysis, Outcome, packed
 from restrap.analysis.pursuit.indicators import IndicatorTable
-from restrap.analysis.pursuit.results import ClusteringOutput, ClusterTrial, ScoreCluster
-from restrap.analysis.pursuit.specs import ClusteringFields, PursuitWindow
+from restrap.analysis.pursuit.specs import (
+    ClusteringFields,
+    ClusteringOutput,
+    ClusterTrial,
+    PursuitWindow,
+    ScoreCluster,
+)
 from restrap.core.arrays import Array
-from restrap.core.pursuit import effort, noise
-from restrap.core.pursuit.clustering import Clustering
+from restrap.core.pursuit import clustering, effort
+from restrap.core.pursuit.clustering import Clustering, Replicate
 from restrap.core.pursuit.grouping import ranks, silhouette
 from restrap.core.pursuit.indices import Index
-from restrap.core.pursuit.replicates import Replicate, row_stability
 from restrap.core.pursuit.search import Maximum
 from restrap.records import Estimate, Histogram, Interval, Notice
 
@@ -71,9 +75,11 @@ class RoundResults:
 
 
 class ClusteringAnalysis(Analysis[SpecT, RoundChunk, RoundResults]):
+    result: type[ClusteringOutput]
+
     @cached_property
     @abstractmethod
-    def clustering(self) -> Clustering:
+    def problem(self) -> Clustering:
         """The table and the index."""
 
     @cached_property
@@ -99,7 +105,7 @@ class ClusteringAnalysis(Analysis[SpecT, RoundChunk, RoundResults]):
         if not found.starts:
             return self._chunks(RoundChunk("starts", range(self._effort.starts), clusters), 1)
         if not found.hops:
-            search = self.clustering.search(self._effort, clusters)
+            search = self.problem.search(self._effort, clusters)
             leaders = search.leaders(list(found.starts.values()))
             maxima = {start: found.starts[start] for start in leaders}
             return self._chunks(RoundChunk("hops", leaders, clusters, maxima), self._effort.hops)
@@ -112,7 +118,7 @@ class ClusteringAnalysis(Analysis[SpecT, RoundChunk, RoundResults]):
 
     def run(self, chunk: RoundChunk) -> RoundResults:
         numbers, clusters, maxima = chunk.numbers, chunk.clusters, chunk.maxima
-        problem, search = self.clustering, self.clustering.search(self._effort, clusters)
+        problem, search = self.problem, self.problem.search(self._effort, clusters)
         match chunk.round:
             case "pilots":
                 return RoundResults(pilots={count: problem.pilot(count) for count in numbers})
@@ -129,6 +135,9 @@ class ClusteringAnalysis(Analysis[SpecT, RoundChunk, RoundResults]):
         original = problem.projection(maxima[0], clusters)
         replicates = {number: problem.replicate(number, clusters, original) for number in numbers}
         return RoundResults(resamples=replicates)
+
+    def merge(self, parts: Sequence[RoundResults]) -> Outcome:
+        return ClusteringSummary(self, parts).outcome({})
 
     def expected_chunks(self) -> int:
         return 3 + self._needs_pilots + len(self._noise_chunks) + len(self._resamples)
@@ -151,9 +160,9 @@ class ClusteringAnalysis(Analysis[SpecT, RoundChunk, RoundResults]):
     def _noise_chunks(self) -> list[RoundChunk]:
         """A number of clusters that was chosen from the table is chosen from the noise too."""
         asked = None if self.spec.clusters == "auto" else self.spec.clusters
-        if noise.is_tall(self.indicators.rows, self.indicators.varying, asked or 2):
+        if clustering.is_tall(self.indicators.rows, self.indicators.varying, asked or 2):
             return []
-        tables = range(1 + noise.noise_tables(self.spec.confidence))
+        tables = range(1 + clustering.noise_tables(self.spec.confidence))
         return self._chunks(RoundChunk("noise", tables, asked), effort.AGAINST_NOISE.starts + 1)
 
     @property
@@ -170,24 +179,22 @@ class ClusteringAnalysis(Analysis[SpecT, RoundChunk, RoundResults]):
 
 
 class ClusteringSummary:
-    """Puts what the rounds found with_clusters the fields of a result."""
+    """Turns what the rounds found into a result."""
 
     def __init__(self, job: ClusteringAnalysis[Any], parts: Sequence[RoundResults]) -> None:
-        self._spec, self._indicators = job.spec, job.indicators
+        self._result, self._indicators = job.result, job.indicators
         self._found = RoundResults.of(parts)
         self._asked = job.clusters(self._found)
-        self._problem = job.clustering
-        self._projection = self._problem.projection(self._found.finish[0], self._asked)
+        self._scaled, self._level = job.problem.scaled, job.spec.confidence
+        self._projection = job.problem.projection(self._found.finish[0], self._asked)
         self._replicates = [each for each in self._found.resamples.values() if each]
         self.solution = self._projection.solution
 
-    def outcome(
-        self, shape: type[ClusteringOutput], columns: dict[str, Array], **more: Any
-    ) -> Outcome:
+    def outcome(self, columns: dict[str, Array], **more: Any) -> Outcome:
         """The result, with any further columns for its rows, and any further fields."""
         columns = self._columns | columns
         rows = self._indicators.shown(columns)
-        result = shape.model_validate({**self._fields(), "rows": rows, **more})
+        result = self._result.model_validate({**self._fields(), "rows": rows, **more})
         return Outcome(result, {"rows": lambda: self._indicators.table(columns)})
 
     def _fields(self) -> dict[str, Any]:
@@ -214,9 +221,7 @@ class ClusteringSummary:
         scores, labels = self.solution.scores, self.solution.labels
         columns: dict[str, Array] = {"score": scores, "rank": ranks(scores), "cluster": labels + 1}
         if self._replicates:
-            held = row_stability(
-                self._problem.scaled, labels, self._replicates, self._spec.confidence
-            )
+            held = clustering.row_stability(self._scaled, labels, self._replicates, self._level)
             columns |= {"rank_low": held.low, "rank_high": held.high, "stability": held.kept}
         return columns
 
@@ -232,9 +237,9 @@ class ClusteringSummary:
     @cached_property
     def _p_value(self) -> float:
         if trials := self._found.noise:
-            return noise.simulated_p_value(np.array([trials[each] for each in sorted(trials)]))
+            return clustering.simulated_p_value(np.array([trials[each] for each in sorted(trials)]))
         indicators = self._indicators
-        return noise.bounded_p_value(self._silhouette, indicators.rows, indicators.varying)
+        return clustering.bounded_p_value(self._silhouette, indicators.rows, indicators.varying)
 
     def _cluster(self, label: int) -> ScoreCluster:
         members = self.solution.labels == label
@@ -249,7 +254,7 @@ class ClusteringSummary:
         )
 
     def _weights(self) -> list[Estimate]:
-        level = self._spec.confidence
+        level = self._level
         drawn = np.array([each.direction for each in self._replicates])
         lows, highs = np.quantile(drawn, [(1 - level) / 2, (1 + level) / 2], axis=0)
         return [
@@ -277,7 +282,7 @@ class ClusteringSummary:
                 message="Only one start reached the best index, so another seed may find a higher "
                 "one. Raise `starts`, or widen the window if there is one.",
             )
-        by_chance = self._p_value > 1 - self._spec.confidence + _ROUNDING
+        by_chance = self._p_value > 1 - self._level + _ROUNDING
         if by_chance or self._silhouette < _WEAK_SILHOUETTE:
             rival = (
                 f"a search of noise does as well (p = {self._p_value:.2g})"

@@ -8,8 +8,7 @@ import numpy as np
 import polars as pl
 
 from restrap.analysis.chunks import Analysis
-from restrap.analysis.pursuit.results import ROWS_SHOWN
-from restrap.analysis.pursuit.specs import RankingFields
+from restrap.analysis.pursuit.specs import ROWS_SHOWN, RankingFields
 from restrap.core.arrays import Array, Floats, Ints
 from restrap.records import Notice
 from restrap.tables.columns import is_complete, matrix, plain, unnamed

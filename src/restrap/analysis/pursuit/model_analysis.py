@@ -12,11 +12,9 @@ import polars as pl
 
 from restrap.analysis.chunks import Analysis, Outcome
 from restrap.analysis.pursuit.indicators import constant_columns
-from restrap.analysis.pursuit.model_specs import ModelFields, ModelOutput
-from restrap.analysis.pursuit.results import ROWS_SHOWN
+from restrap.analysis.pursuit.specs import ROWS_SHOWN, ModelFields, ModelOutput
 from restrap.analysis.validation.measuring import CrossValidator, Measurement, WorkItem
-from restrap.analysis.validation.outputs import folds_table, predictions_table
-from restrap.analysis.validation.ranking import ModelRanking, validation_notices
+from restrap.analysis.validation.results import ModelRanking, long_tables, validation_notices
 from restrap.analysis.validation.scores import Measurements
 from restrap.analysis.validation.setup import Setup
 from restrap.core.arrays import Array, Floats, Ints
@@ -79,12 +77,8 @@ class ModelAnalysis(Analysis[SpecT, list[WorkItem], Part]):
             comparisons=self.comparisons(ranking),
             **whole.fields,
         )
-        tables = {
-            "folds": partial(folds_table, found),
-            "predictions": partial(predictions_table, found, self.original_rows),
-            "rows": partial(self.rows_table, whole),
-        }
-        return Outcome(result, tables)
+        tables = long_tables(found, self.original_rows)
+        return Outcome(result, {**tables, "rows": partial(self.rows_table, whole)})
 
     @cached_property
     def setup(self) -> Setup:

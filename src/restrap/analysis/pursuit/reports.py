@@ -1,17 +1,33 @@
-"""How the kinds that rank rows read."""
+"""How the pursuit kinds read: first those that rank rows, then those that predict a target."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from restrap.analysis.pursuit.results import ClusteredRow, ClusteringOutput, RankedRow, ScoreCluster
+from restrap.analysis.pursuit.specs import (
+    ClusteredRow,
+    ClusteringOutput,
+    ModelOutput,
+    RankedRow,
+    ScoreCluster,
+)
 from restrap.analysis.results import Result
+from restrap.analysis.validation.records import ValidatedScore
+from restrap.core.aggregates.catalog import metric_named
 from restrap.records import Estimate
-from restrap.reports import by_name, plots, vega
+from restrap.reports import by_name, plots, scores, vega
 from restrap.reports.by_name import Named
-from restrap.reports.shapes import Cells, Chart, Report, ReportTable, words
+from restrap.reports.shapes import Cells, Chart, Report, ReportTable, numbered, words
 from restrap.reports.text import shown
 from restrap.reports.vega import Heading
-from restrap.reports.wording import UNDEFINED, counted, listing, number, p_value, percent
+from restrap.reports.wording import (
+    UNDEFINED,
+    counted,
+    listing,
+    number,
+    p_value,
+    percent,
+    with_interval,
+)
 
 RowT = TypeVar("RowT", bound=RankedRow)
 
@@ -114,6 +130,11 @@ def weights(
     return by_name.bars(Heading(title, caption), items, "Weight")
 
 
+def weights_of_each(noun: str, directions: list[dict[str, float]]) -> dict[str, Chart | None]:
+    titled = [(f"Weights of {noun} {place}", each) for place, each in enumerate(directions, 1)]
+    return numbered("weights", titled, lambda each: weights(*each))
+
+
 def ranking(
     result: Result, rows: Sequence[RankedRow], colours: Sequence[int], caption: str
 ) -> Chart | None:
@@ -133,3 +154,42 @@ def _cluster_cells(cluster: ScoreCluster) -> Cells:
         "Range": f"{number(cluster.low)} to {number(cluster.high)}",
         "Stability": percent(cluster.stability),
     }
+
+
+def report_model(
+    result: ModelOutput,
+    model: str,
+    rival: str,
+    tables: Iterable[ReportTable],
+    charts: Mapping[str, Chart | None],
+) -> Report:
+    """`model` and `rival` are phrases for the fitted model and the plain one."""
+    sentence = (
+        f"With {model}, the held-out {result.score.name} for {shown(result.target, 60)} is "
+        f"{with_interval(result.score)}"
+    )
+    if result.comparisons and result.score.value is not None:
+        # With a rare class, accuracy can miss what a proper score shows.
+        first = result.comparisons[0]
+        proper = (
+            each
+            for each in result.comparisons
+            if metric_named(each.metric).reads == "probability" and each.verdict != "inconclusive"
+        )
+        telling = next(proper, first) if first.verdict == "inconclusive" else first
+        link = ", which is" if telling is first else f"; by {telling.metric} it is"
+        sentence += f"{link} {scores.relation(telling.verdict, rival)}"
+    own = [
+        ReportTable.of("Held-out scores", list(result.scores.values()), _score_cells),
+        ReportTable.of(f"Against {rival}", result.comparisons, scores.comparison_cells),
+    ]
+    notes = [
+        scores.interval_note(result.intervals_for),
+        *scores.comparison_notes(result.comparisons),
+    ]
+    return Report.of(result, f"{sentence}.", [*own, *tables], charts, notes)
+
+
+def _score_cells(score: ValidatedScore) -> Cells:
+    cells = scores.estimate_cells(score, "Score")
+    return {"Metric": words(score.name), **cells, "Training": number(score.train)}

@@ -1,26 +1,116 @@
-"""The fields of the kinds that score and rank rows."""
+"""The requests and results that the pursuit kinds share.
+
+Most of them score and rank rows. Two predict a target, by a cross-validation and one more fit.
+"""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import polars as pl
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from restrap.analysis.modelling.dataset import Task
 from restrap.analysis.modelling.features import identifiers, refuse_default_doubts
-from restrap.analysis.specs import Column, Options, ResultT, Spec
+from restrap.analysis.modelling.models import ModelSpec
+from restrap.analysis.modelling.splits import SplitField
+from restrap.analysis.results import Result
+from restrap.analysis.specs import Cell, Column, MetricName, Options, ResultT, Spec
+from restrap.analysis.validation.checks import ValidationSpec
+from restrap.analysis.validation.records import ValidatedScore
+from restrap.core.aggregates.definition import Metric
 from restrap.core.pursuit.effort import BRIEF, Effort, most_clusters
 from restrap.errors import InputError, LimitError, suggestion
+from restrap.records import Comparison, Estimate, Histogram, Record
 from restrap.tables.columns import complete_rows, numbers
 from restrap.tables.doubts import NUMBER_FORMAT, STRAY_WORDS
 from restrap.tables.outline import NUMERIC, Outline
 
+ROWS_SHOWN = 1_000
 MOST_FEATURES = 500
 _MOST_SECONDS = 6 * 3_600
 _USUAL_FACTORS = {"spread": 0.5, "range": 0.25}
 
 WindowRule = Literal["spread", "range", "wide", "fixed"]
 ClusterCount = Annotated[int, Field(ge=2, le=50)]
+
+
+class RankedRow(Record):
+    """A row's place along a direction."""
+
+    id: Cell | None
+    """Its value in the `id` column, or else its number in the table, from 0."""
+    score: float
+    """Its projection."""
+    rank: int
+    """1 for the highest score. Ties share the best rank among them."""
+
+
+class ClusteredRow(RankedRow):
+    """A row's place along the direction, and its cluster."""
+
+    cluster: int
+    """1 for the cluster with the highest scores."""
+    rank_low: int | None = None
+    """With `resamples`, the lower end of an interval for its rank."""
+    rank_high: int | None = None
+    """With `resamples`, the upper end."""
+    stability: float | None = None
+    """With `resamples`, the share of them in which it keeps its cluster."""
+
+
+class ScoreCluster(Record):
+    """A run of neighbouring scores."""
+
+    cluster: int
+    """Its number."""
+    size: int
+    """How many rows it holds."""
+    mean: float
+    """Their mean score."""
+    low: float
+    """Their lowest score."""
+    high: float
+    """Their highest score."""
+    stability: float | None
+    """With `resamples`, the mean of its rows' stability."""
+
+
+class ClusterTrial(Record):
+    """One number of clusters that was tried."""
+
+    clusters: int
+    """The number."""
+    silhouette: float
+    """Its mean silhouette."""
+
+
+class ClusteringOutput(Result):
+    index: float
+    """The projection index Q along the direction: the highest that was found."""
+    direction: dict[str, float]
+    """Each scaled feature's weight. The squares add up to 1."""
+    radius: float | None
+    """The window R along the direction, or null for the dynamic index, which has none."""
+    starts: int
+    """How many starts the search made."""
+    starts_at_best: int
+    """How many of them came within 0.1% of the best index."""
+    clusters: list[ScoreCluster]
+    """The clusters, from the highest scores down."""
+    silhouette: float
+    """How well the clusters stand apart on the scores, up to 1. Noise can score high too."""
+    clusters_p_value: float | None = None
+    """How often a search finds clusters this clear in Gaussian noise of the same covariance."""
+    cluster_trials: list[ClusterTrial]
+    """The numbers of clusters that `auto` chose among."""
+    histogram: Histogram
+    """The distribution of all the scores."""
+    weights: list[Estimate]
+    """With `resamples`, each feature's weight with its standard error and interval."""
+    rows: Sequence[ClusteredRow]
+    """The first 1,000 rows used, in the table's order. All are in the `rows` table."""
 
 
 class PursuitWindow(Options):
@@ -203,3 +293,51 @@ def _distinct(rows: pl.DataFrame, enough: int) -> int:
     """Counts distinct rows, but may stop early once there are enough."""
     found = rows.head(4 * enough).n_unique()
     return found if found >= enough else rows.n_unique()
+
+
+class ModelOutput(Result):
+    target: str
+    """The column predicted."""
+    score: ValidatedScore
+    """The first metric, cross-validated."""
+    scores: dict[str, ValidatedScore]
+    """Every metric, cross-validated."""
+    intervals_for: str
+    """What each score's interval is an interval for."""
+    comparisons: list[Comparison]
+    """Against a plain model on the same folds: least squares, or the commonest class."""
+
+
+class ModelFields(Spec[ResultT]):
+    task: ClassVar[Task]
+    usual_metrics: ClassVar[list[Metric]]
+
+    target: Column
+    """The column to predict. Rows where it is missing are dropped."""
+    features: list[Column] | None = Field(default=None, min_length=1, max_length=100_000)
+    """By default, every column with no other role, but for identifiers and any that leak."""
+    metrics: list[MetricName] | None = Field(default=None, min_length=1, max_length=20)
+    """By default `rmse` and `mae`, or for classes `accuracy` and `brier`."""
+    split: SplitField = None
+    """The folds for the score, as in `cross_validation`."""
+    independent: bool | None = None
+    """True takes the rows as independent, whatever the table shows. By default the table decides;
+    false says that it showed groups, a time or copies, which were then respected."""
+
+    def models(self) -> list[ModelSpec]:
+        """The plain model to compare with, then this kind's own."""
+        raise NotImplementedError
+
+    def validation(self) -> ValidationSpec[Result]:
+        names = ValidationSpec.model_fields.keys() - {"data"}
+        shared = {name: value for name, value in self if name in names}
+        own = {
+            "task": self.task,
+            "metrics": self.metrics or [each.key for each in self.usual_metrics],
+        }
+        return ValidationSpec[Result].model_validate(shared | own | {"models": self.models()})
+
+    def check(self, outline: Outline) -> Self:
+        checked = self.validation().check(outline)
+        filled = ("features", "metrics", "split", "independent")
+        return self.model_copy(update={name: value for name, value in checked if name in filled})

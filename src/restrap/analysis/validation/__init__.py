@@ -1,5 +1,5 @@
 """Cross-validation, from a spec to its scores.
 
 In order: `checks` fills in the spec, `setup` reads it against the table, `measuring` runs the
-folds, `scores` gives each score its interval, and `ranking` compares the models.
+folds, `scores` gives each score its interval, and `results` compares the models.
 """

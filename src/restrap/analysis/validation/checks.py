@@ -48,26 +48,23 @@ class ValidationSpec(ValidationFields[ResultT]):
     """The fields, with their check. The kinds that cross-validate use this."""
 
     def check(self, outline: Outline) -> Self:
-        return _checked(self, outline)
-
-
-def _checked(given: SpecT, outline: Outline) -> SpecT:
-    """Without the rows at hand, the defaults that depend on them are left for the worker."""
-    spec, found = _with_columns(_with_task(given, outline), outline)
-    setup = Setup(spec, outline)
-    if outline.table is None:
-        _check_split(setup)
-        if spec.prepare.where is None:  # Or else the rows that it keeps may be few.
-            _check_work(setup, outline, setup.split.least_folds(outline))
-        return given if spec.task is None else _with_baseline(spec, setup)
-    with explaining(found):
-        _check_split(setup)
-    if changes := _about_copies(setup, found) | _about_the_gap(setup):
-        spec = spec.model_copy(update=changes)
-        if changes != {"independent": True}:
-            setup = Setup(spec, outline)
-    with explaining(found):
-        return _with_baseline(spec.model_copy(update={"split": _fitted_split(setup)}), setup)
+        """Without the rows at hand, the defaults that depend on them are left for the worker."""
+        spec, found = _with_columns(_with_task(self, outline), outline)
+        setup = Setup(spec, outline)
+        if outline.table is None:
+            _check_split(setup)
+            if spec.prepare.where is None:  # Or else the rows that it keeps may be few.
+                _check_work(setup, outline, setup.split.least_folds(outline))
+            return self if spec.task is None else _with_baseline(spec, setup)
+        with explaining(found):
+            _check_split(setup)
+        if changes := _about_copies(setup, found) | _about_the_gap(setup):
+            spec = spec.model_copy(update=changes)
+            if changes != {"independent": True}:
+                setup = Setup(spec, outline)
+        with explaining(found):
+            spec = spec.model_copy(update={"split": _fitted_split(setup)})
+            return _with_baseline(spec, setup)
 
 
 def _fitted_split(setup: Setup) -> SplitSpec:

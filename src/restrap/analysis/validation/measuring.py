@@ -57,6 +57,8 @@ Measure = Literal["train", "folds", "halves", "permutations", "association", "cu
 
 @dataclass(frozen=True)
 class WorkItem:
+    """One thing to measure, for a run of neighbouring candidates."""
+
     measure: Measure
     candidates: slice
     numbers: range
@@ -296,7 +298,8 @@ class CrossValidator:
         if units.times is not None:
             slid = self._slid(units.times, numbers)
             found = [each._with_association(candidates) for each in slid]
-            return NullScores(*np.stack(found, axis=-1))
+            scores, associations = np.stack(found, axis=-1)
+            return NullScores(scores, associations)
         # Stratified folds follow the classes, so there each target needs folds of its own.
         size = max(_PERMUTED_CELLS // (units.size * len(candidates)), 1)
         drawn = (self._rearranged(numbers[at : at + size]) for at in range(0, len(numbers), size))

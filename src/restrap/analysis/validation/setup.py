@@ -20,8 +20,9 @@ from restrap.analysis.modelling.splits import (
     SplitSpec,
     Splittable,
     TimeSeriesSplit,
+    reach_of,
 )
-from restrap.analysis.prepare import Reach, reach
+from restrap.analysis.prepare import Reach
 from restrap.analysis.specs import Cell, Column, MetricName, ResultT, Spec, listed
 from restrap.analysis.structure import unit_codes
 from restrap.core.aggregates.catalog import metric_named
@@ -120,10 +121,9 @@ class Setup:
     @cached_property
     def reach(self) -> Reach:
         """How far back any column in use looks, and how far ahead the target does."""
-        reaches = reach(self.spec.prepare)
-        used = [reaches[name] for name in (self.spec.target, *self.features) if name in reaches]
-        ahead = reaches.get(self.spec.target, Reach()).ahead
-        return Reach(max((each.back for each in used), default=0), ahead)
+        prepare, target = self.spec.prepare, self.spec.target
+        back = reach_of(prepare, target, self.features).back
+        return Reach(back, reach_of(prepare, target, []).ahead)
 
     @cached_property
     def used(self) -> UsedRows:
@@ -171,10 +171,8 @@ class Setup:
     def pooled(self) -> frozenset[Metric]:
         """The metrics to compute once, on the predictions of all the folds together."""
         scheme, units = self.split.scheme(self.rows), self.units
-        untied = units.times is not None and units.times.max() + 1 == units.size
-        if isinstance(scheme, LeaveOut) or (
-            isinstance(scheme, Forward) and scheme.test_size == 1 and untied
-        ):
+        one_time_each = isinstance(scheme, Forward) and scheme.test_size == 1
+        if isinstance(scheme, LeaveOut) or (one_time_each and units.time_count == units.size):
             return frozenset(self.metrics)
         needy = [metric for metric in self.metrics if metric.least_rows]
         return frozenset(to_pool(needy, self.fold_contents(self.split)) if needy else ())

@@ -125,9 +125,8 @@ class Training:
             try:
                 design, x = self._inputs(candidate)
                 if problem.classes and problem.target.min() == problem.target.max():
-                    warnings.warn(
-                        "The training rows held one class, so it was predicted.", stacklevel=1
-                    )
+                    note = "The training rows held one class, so it was predicted."
+                    warnings.warn(note, stacklevel=1)
                     candidate = replace(candidate, learner=PRIOR)
                 estimator = candidate.learner.fit(x, problem, seed)
             except (ValueError, ArithmeticError, IndexError) as error:
@@ -208,9 +207,8 @@ class HeldOut:
     def first(self, count: int) -> "HeldOut":
         """The first folds' predictions, without their training rows and logs."""
         folds = Folds(self.folds.rows, self.folds.tests[:count], self.folds.sizes[:count])
-        return HeldOut(
-            folds, self.truth[:count], self.prediction[:, :count], self.failed[:, :count], []
-        )
+        made, failed = self.prediction[:, :count], self.failed[:, :count]
+        return HeldOut(folds, self.truth[:count], made, failed, [])
 
 
 def cross_predict(
@@ -336,18 +334,16 @@ def end_to_end(runs: Sequence[HeldOut]) -> tuple[Array, Prediction]:
     """The truth and the predictions of all these folds as one long fold, without the padding."""
 
     def joined(arrays: list[Array]) -> Array:
-        flat = (each.reshape(*each.shape[:-2], -1) for each in arrays)
-        real = (run.folds.real.ravel() for run in runs)
-        own = [
-            x if kept.all() else x.compress(kept, -1) for x, kept in zip(flat, real, strict=True)
-        ]
+        own = [_unpadded(each, run.folds) for each, run in zip(arrays, runs, strict=True)]
         return own[0] if len(own) == 1 else np.concatenate(own, axis=-1)
 
-    made = [run.prediction for run in runs]
-    by_class = [
-        each.probabilities.swapaxes(-2, -3) for each in made if each.probabilities is not None
-    ]
-    prediction = Prediction(
-        joined([each.values for each in made]), joined(by_class) if by_class else None
-    )
-    return joined([run.truth for run in runs]), prediction
+    probabilities = (run.prediction.probabilities for run in runs)
+    by_class = [each.swapaxes(-2, -3) for each in probabilities if each is not None]
+    values = joined([run.prediction.values for run in runs])
+    made = Prediction(values, joined(by_class) if by_class else None)
+    return joined([run.truth for run in runs]), made
+
+
+def _unpadded(values: Array, folds: Folds) -> Array:
+    flat = values.reshape(*values.shape[:-2], -1)
+    return flat if folds.real.all() else flat.compress(folds.real.ravel(), -1)

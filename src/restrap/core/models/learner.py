@@ -15,7 +15,7 @@ import numpy as np
 
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Array, Bools, Floats, Ints
-from restrap.core.models.linear import softmax
+from restrap.core.models.estimators import softmax
 from restrap.core.models.preparation import Recipe
 from restrap.core.models.problem import LearningProblem, Prediction, Shape
 from restrap.core.splits.folds import Folds
@@ -143,9 +143,8 @@ class BuiltIn(Learner):
     def predict(self, estimator: Any, x: Any, classes: int) -> Prediction:
         if not classes:
             return super().predict(estimator, x, classes)
-        probabilities = self._by_class(
-            estimator, x, classes
-        )  # Asking twice would take as long again.
+        # Asking the estimator for its labels as well would take as long again.
+        probabilities = self._by_class(estimator, x, classes)
         return Prediction(_likeliest(probabilities), probabilities)
 
 
@@ -219,7 +218,7 @@ class LinearLearner(BuiltIn):
 class RidgeLearner(LinearLearner):
     gives_squared_errors = True
 
-    path: str = "restrap.core.models.linear.RidgeRegression"
+    path: str = "restrap.core.models.estimators.RidgeRegression"
 
     @property
     def penalty(self) -> float:
@@ -243,7 +242,7 @@ class RidgeLearner(LinearLearner):
 
 @dataclass(frozen=True)
 class LogisticLearner(LinearLearner):
-    path: str = "restrap.core.models.linear.Logistic"
+    path: str = "restrap.core.models.estimators.Logistic"
 
     @property
     def penalty(self) -> float:
@@ -259,9 +258,8 @@ class LogisticLearner(LinearLearner):
         assert into.probabilities is not None
         served = np.empty(into.values.shape[:3], dtype=bool)
         for place, line in np.ndindex(served.shape[:2]):
-            start = full_fit(
-                batch.problem, batch.recipe, batch.learners[place].penalty, targets[line]
-            )
+            penalty = batch.learners[place].penalty
+            start = full_fit(batch.problem, batch.recipe, penalty, targets[line])
             served[place, line] = start.predict(batch.folds, into.probabilities[place, line])
         into.values[:] = _likeliest(into.probabilities)
         return served

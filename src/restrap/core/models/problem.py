@@ -62,6 +62,12 @@ class Features:
         taken = None if frame is None else lambda inner: frame(rows[inner])
         return Features(self.columns.take(rows, axis=1), self.levels, taken)
 
+    def altered(self, columns: Floats, given: Callable[[Ints], list[Any]]) -> "Features":
+        """With new `columns`. `given` makes some rows of those that changed, as named series."""
+        frame = self.frame
+        altered = None if frame is None else lambda rows: frame(rows).with_columns(given(rows))
+        return Features(columns, self.levels, altered)
+
     def as_given(self) -> Any:
         """(rows, features), unprepared: the user's frame if there is one, or else an array."""
         return self.frame(np.arange(self.columns.shape[1])) if self.frame else self.columns.T

@@ -44,6 +44,12 @@ class Units:
         """The rows in the largest unit."""
         return 1 if self.groups is None else int(np.bincount(self.groups).max())
 
+    @cached_property
+    def time_count(self) -> int:
+        """How many distinct time values there are."""
+        assert self.times is not None
+        return int(self.times.max()) + 1
+
     @property
     def rarest(self) -> int:
         """The number of units that hold the scarcest stratum."""
@@ -51,9 +57,8 @@ class Units:
             return self.count
         if self.groups is None:
             return int(np.bincount(self.strata).min())
-        return int(
-            np.bincount(np.unique(self.strata * self.count + self.groups) // self.count).min()
-        )
+        pairs = np.unique(self.strata * self.count + self.groups)
+        return int(np.bincount(pairs // self.count).min())
 
     def by_row(self, by_unit: Array) -> Array:
         return by_unit if self.groups is None else by_unit[..., self.groups]
@@ -278,8 +283,7 @@ class Forward(Split):
 
     def edges(self, units: Units, number: int) -> tuple[int, int, int, int]:
         """The start and stop of training, then of testing, as ranks of time values."""
-        assert units.times is not None
-        start = int(units.times.max()) + 1 - (self.folds - number) * self.test_size
+        start = units.time_count - (self.folds - number) * self.test_size
         stop = start - units.gap
         return max(stop - (self.window or stop), 0), stop, start, start + self.test_size
 
@@ -288,7 +292,7 @@ def inner_split(units: Units, folds: int = 5) -> Split:
     """How to split training rows again, for tuning: by the same groups, or forward in time."""
     if units.times is None:
         return KFold(min(folds, units.count))
-    usable = int(units.times.max()) + 1 - units.gap
+    usable = units.time_count - units.gap
     folds = min(folds, usable - 1)
     return Forward(folds, usable // max(folds + 1, 1))
 

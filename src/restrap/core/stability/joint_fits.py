@@ -119,9 +119,8 @@ def lasso_of(
     problem, features = sample.problem, sample.problem.features
     if _only_standardises(features, recipe, preparation):
         encoding = Encoding.learn(features, preparation, features.incomplete)
-        design = ColumnDesign(
-            replace(recipe, scale=False), encoding, np.ones(features.levels.size, bool)
-        )
+        kept = np.ones(features.levels.size, bool)
+        design = ColumnDesign(replace(recipe, scale=False), encoding, kept)
         counts = np.bincount(sample.rows)
         return design, Lasso(features.columns.T, problem.target, counts, standardise=recipe.scale)
     training = Training(problem, sample.rows, preparation).problem

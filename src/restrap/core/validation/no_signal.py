@@ -86,9 +86,8 @@ def fold_products(problem: LearningProblem, run: HeldOut) -> Floats:
         else:
             shares = np.bincount(trained, minlength=problem.classes)[:, None] / trained.size
             members = truth == np.arange(problem.classes)[:, None]
-            products = ((members - shares) * (made.probabilities[:, fold, :, :size] - shares)).sum(
-                axis=1
-            )
+            departures = made.probabilities[:, fold, :, :size] - shares
+            products = ((members - shares) * departures).sum(axis=1)
         times = np.unique_inverse(problem.units.times[folds.test(fold)]).inverse_indices
         totals = np.array([np.bincount(times, line) for line in products])
         sums += np.column_stack([totals.sum(axis=1), (totals**2).sum(axis=1)])

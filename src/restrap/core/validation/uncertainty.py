@@ -212,7 +212,7 @@ class PooledBlocks:
     def _labels(self) -> Ints:
         units = self.problem.units.take(self.rows)
         if units.times is not None:
-            count = units.times.max() + 1
+            count = units.time_count
             return np.asarray(units.times * min(count, _BLOCKS_IN_TIME) // count)
         return units.by_row(stream(self.seed, "blocks").permutation(units.count) % _BLOCKS)
 
@@ -254,20 +254,13 @@ class ClassShares:
         Many classes share shifts, with random signs so that their cross terms cancel on average.
         """
         codes, truth = np.arange(self.problem.classes), self.problem.target[self.rows[self._sample]]
+        counts = np.bincount(self.problem.target, minlength=codes.size)
+        relative_errors = np.sqrt(design_effects(self.problem) / counts)  # Poisson's, if ungrouped.
         shifts = np.zeros((1 + min(codes.size, _MOST_SHIFTS), codes.size))
         signs = stream(self.seed, "class shares").choice([-1, 1], codes.size)
-        shifts[1 + codes % _MOST_SHIFTS, codes] = signs * self._relative_errors * _STEP
+        shifts[1 + codes % _MOST_SHIFTS, codes] = signs * relative_errors * _STEP
         sampled = np.maximum(np.bincount(truth, minlength=codes.size), 1)
-        return np.asarray((self._counts / sampled * (1 + shifts))[:, truth])
-
-    @cached_property
-    def _counts(self) -> Ints:
-        return np.bincount(self.problem.target, minlength=self.problem.classes)
-
-    @property
-    def _relative_errors(self) -> Floats:
-        """Of each class's count: Poisson's, or what the groups show."""
-        return np.asarray(np.sqrt(design_effects(self.problem) / self._counts))
+        return np.asarray((counts / sampled * (1 + shifts))[:, truth])
 
 
 def design_effects(problem: LearningProblem) -> Floats:

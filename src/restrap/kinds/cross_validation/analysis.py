@@ -1,13 +1,17 @@
 """Runs `cross_validation`."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 
 from restrap.analysis.chunks import Analysis, Outcome
 from restrap.analysis.modelling.splits import TimeSeriesSplit
 from restrap.analysis.validation.measuring import CrossValidator, Measurement, WorkItem
-from restrap.analysis.validation.outputs import folds_table, periods, predictions_table
-from restrap.analysis.validation.ranking import ModelRanking, validation_notices
+from restrap.analysis.validation.results import (
+    ModelRanking,
+    long_tables,
+    periods,
+    validation_notices,
+)
 from restrap.analysis.validation.scores import Measurements
 from restrap.analysis.validation.setup import Setup
 from restrap.kinds.cross_validation.spec import CrossValidationResult, CrossValidationSpec
@@ -27,13 +31,6 @@ class CrossValidation(Analysis[CrossValidationSpec, list[WorkItem], list[Measure
 
     def merge(self, parts: Sequence[list[Measurement]]) -> Outcome:
         found = Measurements(self._validator, [each for part in parts for each in part])
-        tables = {
-            "folds": partial(folds_table, found),
-            "predictions": partial(predictions_table, found, self.original_rows),
-        }
-        return Outcome(self._result(found), tables)
-
-    def _result(self, found: Measurements) -> CrossValidationResult:
         spec, setup, ranking = self.spec, found.setup, ModelRanking(found)
         assert spec.task is not None
         assert spec.split is not None
@@ -41,7 +38,7 @@ class CrossValidation(Analysis[CrossValidationSpec, list[WorkItem], list[Measure
         best, simplest, folds = ranking.best, ranking.simplest_within_one_se, None
         if isinstance(spec.split, TimeSeriesSplit):
             folds = periods(self._validator, spec.split.timeline(setup.rows))
-        return CrossValidationResult(
+        result = CrossValidationResult(
             rows_used=setup.units.size,
             rows_dropped=self.table.height - setup.units.size,
             warnings=validation_notices(found, ranking),
@@ -61,3 +58,4 @@ class CrossValidation(Analysis[CrossValidationSpec, list[WorkItem], list[Measure
             against_best=ranking.against_best(),
             folds=folds,
         )
+        return Outcome(result, long_tables(found, self.original_rows))

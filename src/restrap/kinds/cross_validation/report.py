@@ -1,14 +1,24 @@
-"""How a cross-validation reads."""
+"""How a cross-validation reads: its sentence and tables, and then its charts."""
 
+from collections.abc import Sequence
+from datetime import UTC, datetime
 from functools import partial
 
-from restrap.analysis.validation.records import ValidatedModel
-from restrap.kinds.cross_validation.charts import charts
+from restrap.analysis.specs import Cell
+from restrap.analysis.validation.records import FoldPeriod, ValidatedModel, ValidatedScore
 from restrap.kinds.cross_validation.spec import CrossValidationResult
-from restrap.reports import scores, wording
-from restrap.reports.shapes import Cells, Report, ReportTable, words
+from restrap.reports import by_name, plots, scores, vega, wording
+from restrap.reports.by_name import Named
+from restrap.reports.plots import Point, Series
+from restrap.reports.shapes import Cells, Chart, Report, ReportTable, numbered, words
 from restrap.reports.text import shown
-from restrap.reports.wording import counted, number
+from restrap.reports.vega import Heading
+from restrap.reports.wording import counted, level, number
+
+Models = Sequence[ValidatedModel]
+
+_MOST_FOLDS = 60
+_MOST_LINES = 5
 
 
 def report(result: CrossValidationResult) -> Report:
@@ -26,7 +36,7 @@ def report(result: CrossValidationResult) -> Report:
         scores.interval_note(result.intervals_for),
         *scores.comparison_notes(compared),
     ]
-    return Report.of(result, _sentence(result), tables, charts(result, ranked), notes)
+    return Report.of(result, _sentence(result), tables, _charts(result, ranked), notes)
 
 
 def _sentence(result: CrossValidationResult) -> str:
@@ -34,9 +44,8 @@ def _sentence(result: CrossValidationResult) -> str:
     if best is None:
         return "No model could be scored; the warnings say why."
     name, target = shown(best.name, 60), shown(result.target, 60)
-    score = (
-        f"a held-out {result.ranked_by} of {wording.with_interval(best.scores[result.ranked_by])}"
-    )
+    value = wording.with_interval(best.scores[result.ranked_by])
+    score = f"a held-out {result.ranked_by} of {value}"
     if len(result.models) == 1:
         return f"The model {name} predicts {target} with {score}."
     return f"The model {name} predicts {target} best, with {score}{_rivals(result)}."
@@ -70,3 +79,135 @@ def _cells(result: CrossValidationResult, model: ValidatedModel) -> Cells:
         "p, no signal": wording.p_value(model.p_value),
         "Choice": words(next((why for why, name in choices.items() if name == model.name), "")),
     }
+
+
+def _charts(result: CrossValidationResult, ranked: Models) -> dict[str, Chart | None]:
+    metric, best = result.ranked_by, ranked[0]
+    compared = [each for each in result.comparisons if each.metric == metric]
+    rivals = [each.model for each in compared]
+    families = scores.grouped(ranked, lambda model: model.type).values()
+    paths = [path for family in families if (path := _path(family))]
+    return {
+        **numbered("scores", list(best.scores), partial(_scores, ranked, result.best)),
+        "differences": scores.differences(compared, rivals) if compared else None,
+        **numbered("complexity", paths, lambda path: _complexity(*path, metric)),
+        "folds": _periods(result.folds) if result.folds else None,
+        "fold_scores": _fold_scores(ranked, metric) if result.folds else None,
+        "learning_curve": _learning_curve(best, metric),
+        "null_distribution": _null(best, metric),
+    }
+
+
+def _scores(ranked: Models, best: str | None, metric: str) -> Chart | None:
+    items = [
+        Named.of(each.name, each.scores[metric], each.scores[metric].train, int(each.name == best))
+        for each in ranked
+    ]
+    caption = (
+        f"Dots are held-out scores with {level(ranked[0].scores[metric].interval)} intervals, and "
+        "diamonds are training scores. The best model is orange."
+    )
+    heading = Heading(f"Scores: {metric}", caption)
+    return by_name.intervals(heading, items, scores.metric_axis(metric))
+
+
+def _path(family: Models) -> tuple[str, Models] | None:
+    """The longest run of models that differ from the family's best in one numeric setting."""
+    best = family[0].params
+    paths = {
+        setting: [
+            model
+            for model in family
+            if type(model.params.get(setting)) in (int, float)
+            if model.params | {setting: None} == best | {setting: None}
+        ]
+        for setting in best
+    }
+    lengths = {name: len({str(each.params[name]) for each in path}) for name, path in paths.items()}
+    setting = max(lengths, key=lengths.__getitem__, default="")
+    return (setting, paths[setting]) if lengths.get(setting, 0) > 1 else None
+
+
+def _held_out_and_training(points: Sequence[tuple[float, ValidatedScore]]) -> list[Series]:
+    held_out = [Point(x, each.value, each.interval.low, each.interval.high) for x, each in points]
+    training = [Point(x, each.train) for x, each in points]
+    return [Series("Held out", held_out), Series("Training", training)]
+
+
+def _complexity(setting: str, path: Models, metric: str) -> Chart | None:
+    points = [(float(str(model.params[setting])), model.scores[metric]) for model in path]
+    caption = f"The {path[0].type} models. A growing gap between the lines is overfitting."
+    heading = Heading(f"Score against {setting}", caption)
+    axes = (setting, scores.metric_axis(metric))
+    return plots.lines(heading, _held_out_and_training(points), axes)
+
+
+def _learning_curve(best: ValidatedModel, metric: str) -> Chart | None:
+    points = [(point.rows, point.score) for point in best.learning_curve or ()]
+    caption = (
+        f"For {shown(best.name, 60)}. If the held-out score is still improving at the right, "
+        "more rows would help."
+    )
+    axes = ("Training rows", scores.metric_axis(metric))
+    return plots.lines(Heading("Learning curve", caption), _held_out_and_training(points), axes)
+
+
+def _null(best: ValidatedModel, metric: str) -> Chart | None:
+    if best.null_scores is None:
+        return None
+    caption = (
+        f"The scores of {shown(best.name, 60)} on rearranged targets. The line is the real one."
+    )
+    axes = (scores.metric_axis(metric), "Permutations")
+    heading = Heading("Scores with no signal", caption)
+    return plots.histogram(heading, best.null_scores, axes, mark=best.scores[metric].value)
+
+
+def _fold_scores(ranked: Models, metric: str) -> Chart | None:
+    series = [
+        Series(model.name, [Point(*each) for each in enumerate(model.fold_scores, 1)])
+        for model in ranked
+    ]
+    heading = Heading("Scores over time", "Each fold's held-out score, for the best models.")
+    axes = ("Fold", scores.metric_axis(metric))
+    return plots.lines(heading, series, axes, palette=vega.PALETTE[:_MOST_LINES])
+
+
+def _periods(folds: Sequence[FoldPeriod]) -> Chart | None:
+    step = -(-len(folds) // _MOST_FOLDS)
+    parts = vega.keys(["Trained on", "Tested on"])
+    rows = [
+        {"fold": place + 1, "series": part, "start": _position(start), "end": _position(end)}
+        for place, fold in list(enumerate(folds))[::step]
+        for part, start, end in (
+            (parts[0], fold.train_start, fold.train_end),
+            (parts[1], fold.test_start, fold.test_end),
+        )
+    ]
+    if any(None in row.values() for row in rows):
+        return None
+    x = vega.quantity("start", "Time", {"nice": False, "padding": 6}, format="~f")
+    if isinstance(folds[0].train_start, str):
+        x = vega.quantity("start", None, {"type": "utc", "padding": 6}) | {"type": "temporal"}
+    y = {"field": "fold", "type": "ordinal", "axis": {"title": "Fold", "labelOverlap": True}}
+    height = min(14 * len(rows), 300)
+    bar = {"type": "rule", "strokeWidth": min(1.2 * height / len(rows), 14), "strokeCap": "butt"}
+    colour = vega.colours(parts, [vega.PALE, vega.ORANGE], symbolStrokeWidth=8)
+    spans = vega.layer(rows, bar, x=x, x2={"field": "end"}, y=y, color=colour)
+    # A test period of one time value has no length, so its start is marked too.
+    tick = {"type": "tick", "color": vega.ORANGE, "size": bar["strokeWidth"], "thickness": 2}
+    starts = vega.layer(rows[1::2], tick | {"opacity": 1}, x=x, y=y)
+    caption = "Each model is tested only on times after those that it was trained on."
+    thinned = f" One fold in {step} is drawn." if step > 1 else ""
+    return vega.chart(Heading("Folds over time", caption + thinned), [spans, starts], height)
+
+
+def _position(time: Cell) -> float | None:
+    """A date becomes milliseconds since 1970. Other text has no place on an axis."""
+    if not isinstance(time, str):
+        return float(time)
+    try:
+        moment = datetime.fromisoformat(time)
+    except ValueError:
+        return None
+    return 1000 * moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

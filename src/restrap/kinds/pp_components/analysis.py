@@ -7,7 +7,7 @@ import polars as pl
 
 from restrap.analysis.chunks import Analysis, Outcome
 from restrap.analysis.pursuit.indicators import IndicatorTable
-from restrap.analysis.pursuit.results import ROWS_SHOWN
+from restrap.analysis.pursuit.specs import ROWS_SHOWN
 from restrap.core.arrays import Array, Floats
 from restrap.core.pursuit import components
 from restrap.core.pursuit.axes import project, to_unit_range

@@ -4,8 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from restrap.analysis.pursuit.results import RankedRow
-from restrap.analysis.pursuit.specs import MOST_FEATURES, RankingFields, has_costs
+from restrap.analysis.pursuit.specs import MOST_FEATURES, RankedRow, RankingFields, has_costs
 from restrap.analysis.results import Result
 from restrap.errors import LimitError
 from restrap.records import Histogram, Record

@@ -7,7 +7,7 @@ import numpy as np
 
 from restrap.analysis.chunks import Outcome
 from restrap.analysis.pursuit.clustering import ClusteringAnalysis, ClusteringSummary, RoundResults
-from restrap.analysis.pursuit.results import ROWS_SHOWN
+from restrap.analysis.pursuit.specs import ROWS_SHOWN
 from restrap.core.arrays import Floats, Ints
 from restrap.core.pursuit.clustering import Clustering
 from restrap.kinds.pp_decision.spec import DecisionCriterion, PpDecisionResult, PpDecisionSpec
@@ -15,21 +15,20 @@ from restrap.tables.columns import plain
 
 
 class PpDecision(ClusteringAnalysis[PpDecisionSpec]):
+    result = PpDecisionResult
+
     @cached_property
-    def clustering(self) -> Clustering:
+    def problem(self) -> Clustering:
         payoffs, index = self.indicators.values, self.windowed_index(self.spec.window)
         return Clustering(payoffs, index, self.spec.seed, non_negative=True, one_scale=True)
 
     def merge(self, parts: Sequence[RoundResults]) -> Outcome:
-        summary, payoffs = ClusteringSummary(self, parts), self.indicators.values
+        payoffs, ids = self.indicators.values, self.indicators.ids
+        summary = ClusteringSummary(self, parts)
         values = classical_criteria(payoffs, self.spec.optimism)
         best = best_action(summary.solution.scores, payoffs)
-        return summary.outcome(
-            PpDecisionResult,
-            values,
-            best=plain(self.indicators.ids.slice(best, 1))[0],
-            criteria={name: self._choice(name, each) for name, each in values.items()},
-        )
+        criteria = {name: self._choice(name, each) for name, each in values.items()}
+        return summary.outcome(values, best=plain(ids.slice(best, 1))[0], criteria=criteria)
 
     def _choice(self, name: str, values: Floats) -> DecisionCriterion:
         chosen = favourites(name, values, self.indicators.values)[:ROWS_SHOWN]

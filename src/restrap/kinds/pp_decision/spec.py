@@ -7,8 +7,13 @@ import polars as pl
 from pydantic import Field
 
 from restrap.analysis.modelling.dataset import modest_numbers
-from restrap.analysis.pursuit.results import ClusteredRow, ClusteringOutput
-from restrap.analysis.pursuit.specs import ClusteringFields, PursuitWindow, Window
+from restrap.analysis.pursuit.specs import (
+    ClusteredRow,
+    ClusteringFields,
+    ClusteringOutput,
+    PursuitWindow,
+    Window,
+)
 from restrap.analysis.specs import Cell
 from restrap.records import Number, Record
 

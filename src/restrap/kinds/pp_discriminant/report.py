@@ -1,7 +1,6 @@
 """How a projection pursuit discriminant reads."""
 
 from restrap.analysis.pursuit import reports
-from restrap.analysis.pursuit.model_reports import report_model
 from restrap.kinds.pp_discriminant.spec import (
     DiscriminantAxis,
     PpDiscriminantResult,
@@ -9,20 +8,18 @@ from restrap.kinds.pp_discriminant.spec import (
 )
 from restrap.reports import plots, scores
 from restrap.reports.plots import Point, Series
-from restrap.reports.shapes import Cells, Chart, Report, ReportTable, numbered, words
+from restrap.reports.shapes import Cells, Chart, Report, ReportTable, words
 from restrap.reports.vega import Heading
 from restrap.reports.wording import counted, percent
 
 
 def report(result: PpDiscriminantResult) -> Report:
     axes = list(enumerate(result.directions, 1))
-    charts = {
-        "projection": _projection(result),
-        **numbered("weights", axes, lambda each: _weights(*each)),
-    }
+    weights = reports.weights_of_each("direction", [axis.direction for axis in result.directions])
+    charts = {"projection": _projection(result), **weights}
     table = ReportTable.of("Directions", axes, lambda each: _cells(*each))
     model = counted(len(axes), "direction")
-    return report_model(result, model, "guessing the commonest class", [table], charts)
+    return reports.report_model(result, model, "guessing the commonest class", [table], charts)
 
 
 def _cells(place: int, axis: DiscriminantAxis) -> Cells:
@@ -33,20 +30,13 @@ def _cells(place: int, axis: DiscriminantAxis) -> Cells:
     }
 
 
-def _weights(place: int, axis: DiscriminantAxis) -> Chart | None:
-    return reports.weights(f"Weights of direction {place}", axis.direction)
-
-
 def _projection(result: PpDiscriminantResult) -> Chart | None:
-    classes = scores.grouped([each for each in result.points if each.coordinates], _class)
+    placed = [each for each in result.points if each.coordinates]
+    classes = scores.grouped(placed, lambda point: point.actual)
     series = [Series(label, list(map(_place, points))) for label, points in classes.items()]
     caption = "The training rows, by class. New rows will be parted less cleanly."
     axes = ("Direction 1", "Direction 2" if result.directions[1:] else "Row")
     return plots.scatter(Heading("Projected classes", caption), series, axes)
-
-
-def _class(point: ProjectedPoint) -> object:
-    return point.actual
 
 
 def _place(point: ProjectedPoint) -> Point:

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 from restrap.analysis.modelling.dataset import Task
 from restrap.analysis.modelling.model_types import BaselineModel, PursuitDiscriminantModel
 from restrap.analysis.modelling.models import Count, ModelSpec, Share
-from restrap.analysis.pursuit.model_specs import ModelFields, ModelOutput
+from restrap.analysis.pursuit.specs import ModelFields, ModelOutput
 from restrap.analysis.specs import Cell
 from restrap.core.aggregates.definition import Metric
 from restrap.core.aggregates.metrics import accuracy, brier

@@ -2,8 +2,7 @@
 
 from typing import ClassVar, Literal
 
-from restrap.analysis.pursuit.results import ClusteringOutput
-from restrap.analysis.pursuit.specs import FreeClusteringFields
+from restrap.analysis.pursuit.specs import ClusteringOutput, FreeClusteringFields
 
 
 class PpDynamicClusteringResult(ClusteringOutput):

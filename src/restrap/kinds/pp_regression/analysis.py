@@ -4,7 +4,7 @@ from typing import Any
 
 from restrap.analysis.pursuit.indicators import records
 from restrap.analysis.pursuit.model_analysis import ModelAnalysis, WholeFit
-from restrap.analysis.validation.ranking import ModelRanking
+from restrap.analysis.validation.results import ModelRanking
 from restrap.core.arrays import Array, Floats
 from restrap.core.pursuit.regression import PursuitRegressor, Ridge
 from restrap.kinds.pp_regression.spec import PpRegressionResult, PpRegressionSpec

@@ -1,7 +1,6 @@
 """How a projection pursuit regression reads."""
 
 from restrap.analysis.pursuit import reports
-from restrap.analysis.pursuit.model_reports import report_model
 from restrap.kinds.pp_regression.spec import PpRegressionResult, RidgeTerm
 from restrap.reports import plots
 from restrap.reports.plots import Point, Series
@@ -15,14 +14,14 @@ def report(result: PpRegressionResult) -> Report:
     terms = list(enumerate(result.terms, 1))
     charts = {
         **numbered("ridge", terms, lambda each: _ridge(*each)),
-        **numbered("weights", terms, lambda each: _weights(*each)),
+        **reports.weights_of_each("term", [term.direction for term in result.terms]),
         "fit": _fit(result),
     }
     table = ReportTable.of("Terms", terms, lambda each: _cells(*each))
     model = counted(len(terms), "ridge function")
     against_mean = any(each.baseline == "baseline" for each in result.comparisons)
     rival = "predicting the mean" if against_mean else "a linear model"
-    return report_model(result, model, rival, [table], charts)
+    return reports.report_model(result, model, rival, [table], charts)
 
 
 def _cells(place: int, term: RidgeTerm) -> Cells:
@@ -37,10 +36,6 @@ def _ridge(place: int, term: RidgeTerm) -> Chart | None:
     heading = Heading(f"Ridge function {place}", "What the term adds to the prediction.")
     curve = Series("Effect", [Point(each.score, each.effect) for each in term.curve])
     return plots.lines(heading, [curve], ("Score along the term's direction", "Effect"))
-
-
-def _weights(place: int, term: RidgeTerm) -> Chart | None:
-    return reports.weights(f"Weights of term {place}", term.direction)
 
 
 def _fit(result: PpRegressionResult) -> Chart | None:

@@ -9,7 +9,7 @@ from restrap.analysis.modelling.model_types import (
     PursuitRegressionModel,
 )
 from restrap.analysis.modelling.models import Few, ModelSpec
-from restrap.analysis.pursuit.model_specs import ModelFields, ModelOutput
+from restrap.analysis.pursuit.specs import ModelFields, ModelOutput
 from restrap.core.aggregates.definition import Metric
 from restrap.core.aggregates.metrics import mae, rmse
 from restrap.records import Number, Record

@@ -3,7 +3,7 @@
 `setup` splits the table in halves. The first round fits every candidate to each half, and
 `screening` keeps the best. The second fits those to perturbed halves (`fitting`), and reads from
 each fit what is tracked (`tracking`). `estimates` summarises these values. With a `null`, both
-rounds also run on null tables, for `pcs_test`.
+rounds also run on null tables, for the PCS test in `screening`.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -27,8 +27,7 @@ from restrap.kinds.stability.fitting import (
     ScreeningFit,
     outcomes_of,
 )
-from restrap.kinds.stability.pcs_test import PcsTest
-from restrap.kinds.stability.screening import Screening
+from restrap.kinds.stability.screening import PcsTest, Screening
 from restrap.kinds.stability.setup import REAL, StabilitySetup
 from restrap.kinds.stability.spec import StabilityResult, StabilitySpec
 from restrap.kinds.stability.tracking import TRACKERS, Tracker

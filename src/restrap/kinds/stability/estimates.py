@@ -11,12 +11,12 @@ import polars as pl
 
 from restrap.analysis.comparing import holm
 from restrap.core.arrays import Floats
-from restrap.core.stability import confirmation, spread
+from restrap.core.stability import spread
+from restrap.core.stability.reliance import confirmation_p_values
 from restrap.core.stability.spread import FIT_AXES, MODEL, SEED, SOURCES, VARIANT, Band
 from restrap.kinds.stability.fields import name_of
 from restrap.kinds.stability.fitting import FitOutcome, PerturbedFit, outcomes_of
-from restrap.kinds.stability.pcs_test import PcsTest, perturbation_interval
-from restrap.kinds.stability.screening import Screening
+from restrap.kinds.stability.screening import PcsTest, Screening, perturbation_interval
 from restrap.kinds.stability.setup import REAL, StabilitySetup
 from restrap.kinds.stability.spec import Breakdown, SpreadSources, StabilityEstimate
 from restrap.kinds.stability.tracking import Tracker
@@ -86,9 +86,8 @@ class PerturbedValues:
             self._summary(_sliced(np.s_[..., start : start + step], grids))
             for start in range(0, max(width, 1), step)
         )
-        overall, by_group, *others = (
-            np.concatenate(field, axis=-1) for field in zip(*blocks, strict=True)
-        )
+        fields = zip(*blocks, strict=True)
+        overall, by_group, *others = (np.concatenate(field, axis=-1) for field in fields)
         return GridSummary(Band(*overall), Band(*by_group), *others)
 
     def _grids(self, outcomes: Iterable[FitOutcome], width: int) -> Grids:
@@ -113,13 +112,8 @@ class PerturbedValues:
         bands = [self._band(group.pick(grids)) for group in self.groups]
         by_group = np.reshape(bands, (len(bands), 3, overall.mean.size)).swapaxes(0, 1)
         sign, nonzero = (overall.mean, overall.mean) if self._selection else _mean_signs(every)
-        return GridSummary(
-            overall=overall,
-            by_group=Band(*by_group),
-            positive=(nonzero + sign) / 2,
-            negative=(nonzero - sign) / 2,
-            variances=spread.variances(every),
-        )
+        positive, negative = (nonzero + sign) / 2, (nonzero - sign) / 2
+        return GridSummary(overall, Band(*by_group), positive, negative, spread.variances(every))
 
     def _band(self, grids: Grids) -> Band:
         """One fit's selection is 0 or 1, so its interval is of each draw's share of the fits."""
@@ -153,11 +147,8 @@ class Estimates:
         self._setup, self._tracker, self._test = setup, tracker, test
         width, values = len(tracker.estimands), PerturbedValues(setup, screening)
         summary = values.summary(outcomes_of(PerturbedFit, outcomes), width)
-        self._groups, self._overall, self._by_group = (
-            values.groups,
-            summary.overall,
-            summary.by_group,
-        )
+        self._groups = values.groups
+        self._overall, self._by_group = summary.overall, summary.by_group
         self._held_out_p_values = _held_out_p_values(outcomes, width)
         self._null = test.null_band(width) if test else None
 
@@ -233,7 +224,7 @@ def _held_out_p_values(outcomes: Iterable[FitOutcome], width: int) -> Floats:
         return np.full(width, np.nan)
     evidence = np.array([each.evidence for each in halves])
     parameters = np.max([each.parameters for each in halves], axis=0)
-    tests = confirmation.p_values(evidence, parameters)
+    tests = confirmation_p_values(evidence, parameters)
     return holm(len(tests) * tests.min(axis=0))
 
 

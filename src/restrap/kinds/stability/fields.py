@@ -13,8 +13,8 @@ from pydantic import BeforeValidator, Field, model_validator
 from restrap.analysis.modelling.dataset import Task
 from restrap.analysis.modelling.dependence import RowStructure
 from restrap.analysis.modelling.model_types import Model
-from restrap.analysis.modelling.splits import Gap, Times
-from restrap.analysis.prepare import Reach, reach
+from restrap.analysis.modelling.splits import Gap, Times, reach_of
+from restrap.analysis.prepare import Reach
 from restrap.analysis.specs import Cell, Column, MetricName, Options, ResultT, Spec, listed
 from restrap.core.aggregates.catalog import metric_named
 from restrap.core.aggregates.definition import Metric
@@ -259,13 +259,7 @@ class StabilityFields(Spec[ResultT]):
     @property
     def reach(self) -> Reach:
         """How far the target and the features look back and ahead."""
-        used = [
-            each
-            for name, each in reach(self.prepare).items()
-            if name == self.target or self.features is None or name in self.features
-        ]
-        backs, aheads = [each.back for each in used], [each.ahead for each in used]
-        return Reach(max(backs, default=0), max(aheads, default=0))
+        return reach_of(self.prepare, self.target, self.features)
 
     @property
     def is_ordered(self) -> bool:

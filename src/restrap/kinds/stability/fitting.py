@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache, partial
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from restrap.core.arrays import Array, Floats, Ints
 from restrap.core.draws.bits import key_for
@@ -15,7 +16,7 @@ from restrap.core.draws.multinomial import Multinomial
 from restrap.core.draws.scheme import Scheme
 from restrap.core.draws.subsets import Subsets
 from restrap.core.models.fitting import FitError
-from restrap.core.models.problem import Features, LearningProblem, Prediction
+from restrap.core.models.problem import LearningProblem, Prediction
 from restrap.core.resampling.dependence import best_block_length
 from restrap.core.splits.folds import shuffled_share
 from restrap.core.stability import spread
@@ -35,7 +36,6 @@ from restrap.kinds.stability.fields import (
     SubsamplePerturbation,
 )
 from restrap.kinds.stability.setup import StabilitySetup
-from restrap.kinds.stability.splitting import count_times
 from restrap.kinds.stability.tracking import Confirmation, HeldOutView, Tracker
 
 
@@ -193,7 +193,7 @@ class Fitter:
         units = held.units
         together = units.by_row(np.arange(units.count))
         if units.times is not None:
-            together = units.times // round(count_times(units) ** 0.5)
+            together = units.times // round(units.time_count**0.5)
         return HeldOutShuffle(held, generator.permutation(units.size), together)
 
     def _stream(self, purpose: str, fit: PlannedFit, *more: int) -> np.random.Generator:
@@ -278,7 +278,7 @@ class Sampler:
         units, times = self._units, self._drawn.of_row
         series = np.bincount(times, self._problem.target[self._half.train]) / np.bincount(times)
         best = best_block_length(series, stationary=self._given.method == "stationary")
-        usual = min(max(best, units.gap), count_times(units) // 2)
+        usual = min(max(best, units.gap), units.time_count // 2)
         return self._given.block_length or max(usual, 1)
 
     def _with_noise(
@@ -287,12 +287,17 @@ class Sampler:
         setup, problem, rows = self._setup, self._problem, self._half.train
         types = setup.table.schema
         named = {*(noise.columns or (name for name in setup.features if types[name].is_numeric()))}
-        moved = np.ix_(np.flatnonzero([name in named for name in setup.features]), rows)
+        places = {name: place for place, name in enumerate(setup.features) if name in named}
+        moved = np.ix_(np.fromiter(places.values(), np.int64), rows)
         columns, target = problem.features.columns.copy(), problem.target.copy()
         columns[moved] += noise.scale * _noise_like(columns[moved], generator)
         if setup.spec.target in named:
             target[rows] += noise.scale * _noise_like(target[None, rows], generator)[0]
-        return replace(problem, features=Features(columns, problem.features.levels), target=target)
+
+        def blurred(rows: Ints) -> list[pl.Series]:
+            return [pl.Series(name, columns[i, rows]).fill_nan(None) for name, i in places.items()]
+
+        return replace(problem, features=problem.features.altered(columns, blurred), target=target)
 
     def _new_targets(self, generator: np.random.Generator) -> Array:
         fitted, residuals = self._best_fit

@@ -124,23 +124,18 @@ def _stability(track: str, ranked: Ranked) -> Chart | None:
 
 def _estimates(result: StabilityResult, ranked: Ranked) -> Chart | None:
     items = [Named.of(each.name, each, group=int(each.stable is False)) for each in ranked]
-    return by_name.intervals(
-        Heading(
-            result.track.capitalize(), "The mean over all the fits, and its perturbation interval."
-        ),
-        items,
-        scores.metric_axis(result.metric) if result.track == "score" else "Value",
-        references=[0] if result.track in _HOLDS else [],
-        palette=_STABLE_FIRST,
-    )
+    caption = "The mean over all the fits, and its perturbation interval."
+    heading = Heading(result.track.capitalize(), caption)
+    axis = scores.metric_axis(result.metric) if result.track == "score" else "Value"
+    references = [0] if result.track in _HOLDS else []
+    return by_name.intervals(heading, items, axis, references=references, palette=_STABLE_FIRST)
 
 
 def _sources(result: StabilityResult) -> Chart | None:
     shares = sorted(result.sources or (), key=lambda source: -source[1])
+    items = [Named(*each) for each in shares]
     heading = Heading("Sources of spread", "What makes the fits differ from one another.")
-    return by_name.bars(
-        heading, [Named(*each) for each in shares], "Share of variance", shares=True
-    )
+    return by_name.bars(heading, items, "Share of variance", shares=True)
 
 
 def _null(result: StabilityResult) -> Chart | None:

@@ -5,6 +5,7 @@ from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from restrap.analysis.chunks import Analysis
 from restrap.analysis.modelling.dataset import problem_of
@@ -15,7 +16,7 @@ from restrap.core.aggregates.metrics import brier
 from restrap.core.arrays import Ints
 from restrap.core.models.learner import Candidate
 from restrap.core.models.preparation import Recipe
-from restrap.core.models.problem import Features, LearningProblem
+from restrap.core.models.problem import LearningProblem
 from restrap.core.stability.joint_fits import TrainingSample, lasso_of
 from restrap.core.validation.no_signal import rotated_in_time, shuffled, swapped_by_group
 from restrap.kinds.stability.candidates import with_paths
@@ -55,9 +56,16 @@ class NullTables:
         problem, donors = self._problem, self._donors(range(number, number + 1))
         if self._moves_target:
             return problem.with_target(problem.target[donors])
-        columns = problem.features.columns.copy()
-        columns[self.tested, : donors.size] = columns[np.ix_(self.tested, donors)]
-        return replace(problem, features=Features(columns, problem.features.levels))
+        features, columns = problem.features, problem.features.columns.copy()
+        # Rows with no target come last, and keep their own values.
+        donors = np.append(donors, np.arange(donors.size, columns.shape[1]))
+        columns[self.tested] = columns[np.ix_(self.tested, donors)]
+
+        def moved(rows: Ints) -> list[pl.Series]:
+            donated = features.take(donors[rows]).as_given()
+            return [donated.to_series(place) for place in self.tested.tolist()]
+
+        return replace(problem, features=features.altered(columns, moved))
 
     @property
     def _moves_target(self) -> bool:

@@ -24,7 +24,7 @@ from restrap.kinds.stability.fields import (
     StabilityFields,
     Track,
 )
-from restrap.kinds.stability.splitting import ArrangedRows, count_times, roles_of
+from restrap.kinds.stability.splitting import ArrangedRows, roles_of
 from restrap.records import Estimate, Histogram, Interval, Number, Record
 from restrap.tables.outline import Outline
 
@@ -331,7 +331,7 @@ def _check_perturbation(
     if isinstance(given, NoisePerturbation):
         _check_noise(spec, given, outline, f"{field}.columns")
     elif isinstance(given, BlockPerturbation) and given.block_length and arranged:
-        most = max((count_times(arranged.units) - arranged.units.gap) // 6, 1)
+        most = max((arranged.units.time_count - arranged.units.gap) // 6, 1)
         if given.block_length > most:
             problem = f"this leaves too little to resample. The limit is {most}, half of the first"
             raise InputError(f"{problem} third of the series.", field=f"{field}.block_length")

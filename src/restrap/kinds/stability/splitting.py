@@ -79,7 +79,7 @@ def halves_of(units: Units, seed: int, *, screen_apart: bool) -> list[Half]:
     if units.times is None:
         folds = KFold(2).all_folds(units, seed)
     else:
-        folds = Forward(2, (count_times(units) - units.gap) // 3).all_folds(units, seed)
+        folds = Forward(2, (units.time_count - units.gap) // 3).all_folds(units, seed)
     pairs = [(folds.train(fold), folds.test(fold)) for fold in range(2)]
     if not screen_apart:
         return [Half(train, held, held) for train, held in pairs]
@@ -91,13 +91,8 @@ def _halved(units: Units, held: Ints, seed: int) -> tuple[Ints, Ints]:
     if own.times is None:
         first = shuffled_share(own, 0.5, stream(seed, "screening rows"))
     else:
-        first = np.flatnonzero(own.times < count_times(own) // 2)
+        first = np.flatnonzero(own.times < own.time_count // 2)
     return held[first], np.delete(held, first)
-
-
-def count_times(units: Units) -> int:
-    assert units.times is not None
-    return int(units.times.max()) + 1
 
 
 def roles_of(spec: AnyFields, outline: Outline) -> list[str]:
@@ -135,7 +130,7 @@ def _as_our_field() -> Iterator[None]:
 def _check_room(target: Target, units: Units) -> None:
     if units.times is not None and not _spans_enough(units):
         raise InputError(
-            f"{count_times(units)} time values are too few to split and perturb. At least "
+            f"{units.time_count} time values are too few to split and perturb. At least "
             f"{LEAST_UNITS} are needed, besides those that the target looks ahead.",
             field="time",
         )
@@ -154,6 +149,6 @@ def _check_room(target: Target, units: Units) -> None:
 
 
 def _spans_enough(units: Units) -> bool:
-    if count_times(units) < LEAST_UNITS + units.gap:
+    if units.time_count < LEAST_UNITS + units.gap:
         return False
     return halves_of(units, 0, screen_apart=False)[0].train.size > 1

@@ -12,9 +12,8 @@ from restrap.core.arrays import Array, Floats, Ints
 from restrap.core.models.fitting import Fitted
 from restrap.core.models.problem import MAX_LEVELS, LearningProblem
 from restrap.core.stability import spread
-from restrap.core.stability.confirmation import joint_evidence, lone_evidence
 from restrap.core.stability.joint_fits import JointFit, owners
-from restrap.core.stability.reliance import HeldOutShuffle, Reliance
+from restrap.core.stability.reliance import HeldOutShuffle, Reliance, joint_evidence, lone_evidence
 from restrap.kinds.stability.setup import REAL, StabilitySetup
 from restrap.kinds.stability.splitting import Half
 from restrap.tables.columns import codes
@@ -152,9 +151,8 @@ class Predictions(Tracker):
         if unseen.any():
             made = view.fitted.predict(problem.features.take(self._rows[unseen]))
             values = made.values[:, None] if made.probabilities is None else made.probabilities
-            found[:, unseen] = (
-                values if problem.classes != 2 else values[:, [problem.positive]]
-            ).mT
+            tracked = values[:, [problem.positive]] if problem.classes == 2 else values
+            found[:, unseen] = tracked.mT
         return found.reshape(len(found), -1)
 
 
@@ -200,9 +198,7 @@ class Coefficients(Tracker):
         return np.nan_to_num(np.repeat(deviations, len(self._per_class(""))))
 
     def read(self, view: HeldOutView) -> Array:
-        return np.array(
-            [self._coefficients(member, view.problem) for member in view.fitted.members]
-        )
+        return np.array([self._coefficients(each, view.problem) for each in view.fitted.members])
 
     def confirm(self, view: HeldOutView) -> Confirmation:
         """A coefficient is an effect with the others held fixed, so only that test counts."""

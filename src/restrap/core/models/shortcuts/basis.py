@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import comb
 
 from restrap.core.arrays import Array, Bools, Floats, Ints
-from restrap.core.models.linear import whitening
+from restrap.core.models.estimators import whitening
 from restrap.core.models.preparation import TINY, ColumnDesign, Preparation, Recipe
 from restrap.core.models.problem import Features, LearningProblem
 from restrap.core.models.shortcuts import kernels
@@ -29,7 +29,7 @@ KEPT_CELLS = 2**25
 
 @dataclass(frozen=True)
 class Basis:
-    """Without a penalty only the span counts, so correlated columns are made orthogonal."""
+    """A recipe's columns on all rows. With no penalty, correlated ones are made orthogonal."""
 
     rows: Floats
     """(rows, columns): a 1 for the intercept, then centred columns of mean square 1."""
@@ -81,9 +81,8 @@ class Basis:
         size, found = len(self.rows), [np.empty(0, dtype=np.int64)]
         limit = (size - 1) * (1 - VANISHED)
         # In such a column, every other row has the same small value.
-        for column in np.flatnonzero(
-            (self.rows[:3, 1:] ** 2).min(axis=0, initial=1) < 4 / size + 1e-5
-        ):
+        smallest = (self.rows[:3, 1:] ** 2).min(axis=0, initial=1)
+        for column in np.flatnonzero(smallest < 4 / size + 1e-5):
             found.append(np.flatnonzero(self.rows[:, column + 1] ** 2 >= limit))
         return np.concatenate(found)
 
@@ -134,10 +133,10 @@ def at_tests(coefficients: Floats, rows: Floats, folds: Folds) -> Floats:
 
 def solve(grams: Floats, penalties: Floats, weights: Floats, sides: Floats) -> tuple[Floats, Array]:
     """Solutions by fold, weight and side; and by fold and weight, whether they can be trusted."""
-    flat = (
-        np.ascontiguousarray(each).reshape(len(grams), -1) for each in (grams, penalties, sides)
-    )
-    return kernels.solve_penalised(next(flat), next(flat), weights, next(flat), grams.shape[-1])
+    folds, width = len(grams), grams.shape[-1]
+    flat = (np.ascontiguousarray(each).reshape(folds, -1) for each in (grams, penalties, sides))
+    grams, penalties, sides = flat
+    return kernels.solve_penalised(grams, penalties, weights, sides, width)
 
 
 def _orthogonal(rows: Floats) -> Floats:

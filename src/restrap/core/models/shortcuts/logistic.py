@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from restrap.core.arrays import Array, Bools, Floats, Ints
-from restrap.core.models.linear import contrasts_for, newton, softmax, suits_newton
+from restrap.core.models.estimators import contrasts_for, newton, softmax, suits_newton
 from restrap.core.models.preparation import Recipe
 from restrap.core.models.problem import LearningProblem
 from restrap.core.models.shortcuts.basis import (
@@ -43,6 +43,8 @@ class _Optimum:
 
 @dataclass(frozen=True)
 class FullFit:
+    """The fit to all rows at one penalty, from which each fold's fit starts."""
+
     penalties: Penalties
     strength: float
     codes: Ints
@@ -78,13 +80,13 @@ class FullFit:
         """BFGS needs no Hessian but the one at 0, and no more than single precision."""
         gram = self.penalties.basis.gram
         inverse, weights = np.linalg.inv(gram / 4 + penalty), np.zeros(len(gram))
-        slope = self._slope(weights, penalty, self._single_rows)
+        gradient = self._gradient(weights, penalty, self._single_rows)
         for _ in range(_STEPS):
-            if (step := inverse @ slope) @ slope < 1e-7:
+            if (step := inverse @ gradient) @ gradient < 1e-7:
                 return self._settled(weights, penalty)
             weights += step
-            new = self._slope(weights, penalty, self._single_rows)
-            change, slope = slope - new, new
+            new = self._gradient(weights, penalty, self._single_rows)
+            change, gradient = gradient - new, new
             turn = np.eye(len(gram)) - np.outer(step, change) / (step @ change)
             inverse = turn @ inverse @ turn.T + np.outer(step, step) / (step @ change)
         return None
@@ -92,11 +94,11 @@ class FullFit:
     def _settled(self, weights: Floats, penalty: Floats) -> _Optimum | None:
         """The optimum, if one Newton step in full precision is all that is left to take."""
         rows = self.penalties.basis.rows
-        near, slope = _Optimum.at(weights[None], rows), self._slope(weights, penalty, rows)
-        last = np.linalg.solve(near.hessian + penalty + 1e-9 * np.eye(weights.size), slope)
+        near, gradient = _Optimum.at(weights[None], rows), self._gradient(weights, penalty, rows)
+        last = np.linalg.solve(near.hessian + penalty + 1e-9 * np.eye(weights.size), gradient)
         return replace(near, weights=near.weights + last) if np.abs(last).max() < 1e-5 else None
 
-    def _slope(self, weights: Floats, penalty: Floats, rows: Array) -> Floats:
+    def _gradient(self, weights: Floats, penalty: Floats, rows: Array) -> Floats:
         residuals = self._signs - np.tanh(rows @ (weights / 2).astype(rows.dtype))
         return np.asarray(residuals @ rows / 2 - penalty @ weights)
 
@@ -109,9 +111,8 @@ class FullFit:
         usable = (counts @ self._members > 0).all(axis=1)
         matrices = np.zeros((len(folds), basis.width, basis.width))
         if self.strength:
-            matrices, holds = self.penalties.of(
-                folds, training_grams(basis.rows, basis.gram, folds)
-            )
+            grams = training_grams(basis.rows, basis.gram, folds)
+            matrices, holds = self.penalties.of(folds, grams)
             matrices, usable = self.strength * matrices, usable & holds
         if self.classes == 2:
             return weights, usable & self._together(folds, counts, matrices, weights[:, 0])
@@ -119,10 +120,9 @@ class FullFit:
         usable &= solve(grams, matrices, np.ones(1), grams[:, :1])[1][:, 0]
         for fold in np.flatnonzero(usable).tolist():
             train = folds.train(fold)
-            found = newton(
-                basis.rows[train].T, self.codes[train], self.classes, matrices[fold], start
-            )
-            weights[fold], usable[fold] = found[0], not found[1]
+            columns, codes = basis.rows[train].T, self.codes[train]
+            weights[fold], separated = newton(columns, codes, self.classes, matrices[fold], start)
+            usable[fold] = not separated
         return weights, usable
 
     def _together(self, folds: Folds, counts: Array, matrices: Floats, weights: Floats) -> Bools:
@@ -130,17 +130,16 @@ class FullFit:
         assert self._optimum is not None
         scaled, hessian = self._optimum.scaled, self._optimum.hessian
         identities = np.broadcast_to(np.eye(len(hessian)), matrices.shape)
-        solved, sound = solve(
-            training_grams(scaled, hessian, folds), matrices, np.ones(1), identities
-        )
+        hessians = training_grams(scaled, hessian, folds)
+        inverses, sound = solve(hessians, matrices, np.ones(1), identities)
         converged, active = np.zeros(len(folds), dtype=bool), np.flatnonzero(sound[:, 0])
         last, ahead = np.full((2, len(folds)), np.inf)
         for _ in range(_STEPS):
             rough = bool(np.median(ahead[active]) > _ROUGH) if active.size else False
             own = counts if active.size == len(counts) else counts[active]
-            slopes = self._gradients(weights[active], own, rough)
-            slopes -= np.matvec(matrices[active], weights[active])
-            steps = np.matvec(solved[active, 0], slopes)
+            gradients = self._gradients(weights[active], own, rough)
+            gradients -= np.matvec(matrices[active], weights[active])
+            steps = np.matvec(inverses[active, 0], gradients)
             weights[active] += steps
             sizes = np.linalg.norm(steps, axis=1)
             # Steps shrink by a steady ratio, so the error left is about the next one.

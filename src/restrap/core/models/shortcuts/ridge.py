@@ -65,8 +65,8 @@ def _solved(
 ) -> Bools:
     exact = np.empty((alphas.size, len(folds)), dtype=bool)
     for batch in penalties.basis.batches(folds):
-        found = _batch(penalties, alphas, targets, sides, folds[batch])
-        into[:, :, batch], exact[:, batch] = np.moveaxis(found[0], 0, 2), found[1].T
+        made, sound = _batch(penalties, alphas, targets, sides, folds[batch])
+        into[:, :, batch], exact[:, batch] = np.moveaxis(made, 0, 2), sound.T
     return exact
 
 
@@ -110,9 +110,8 @@ def leave_one_out(
         residuals = kernels.held_out_residuals(truth, tested @ lines, slack)
         np.greater(slack, _LEAST_SLACK, out=exact[:, tile])
         for place in rescaled:
-            bounds = systems.rescale(
-                place, tested, coefficients[place], residuals[place], slack[place]
-            )
+            fitted, left = coefficients[place], residuals[place]
+            bounds = systems.rescale(place, tested, fitted, left, slack[place])
             exact[place, tile] &= (bounds <= tolerances[:, None]).all(axis=0)
         np.subtract(targets[:, own], residuals, out=into[..., tile])
     exact[~systems.sound] = exact[:, np.isin(tests, penalties.basis.lone_rows)] = False
@@ -163,10 +162,9 @@ class _Systems:
     ) -> Floats:
         """Corrects `residuals` for each fold's own scales, and bounds what error is left."""
         pulls, bounds = tested @ self._inverses[place], np.tile(slack, (len(residuals), 1))
+        relief = self._relief[place]
         for own, bound, line in zip(residuals, bounds, coefficients, strict=True):
-            kernels.rescale_residuals(
-                own, bound, tested, pulls, line, self._relief[place], self._least
-            )
+            kernels.rescale_residuals(own, bound, tested, pulls, line, relief, self._least)
         return bounds
 
 
@@ -194,17 +192,16 @@ def squared_errors(
     basis, centred = penalties.basis, target - target.mean()
     (sides,) = basis.sides(target[None])
     if folds.is_whole:
-        tested = basis.gram[None], sides[None]
-        grams, rest = tested
+        grams, rest = test_grams, test_sides = basis.gram[None], sides[None]
     else:
-        tested = _test_sums(basis, centred, folds)
-        grams, rest = basis.gram - tested[0], sides - tested[1]
+        test_grams, test_sides = _test_sums(basis, centred, folds)
+        grams, rest = basis.gram - test_grams, sides - test_sides
     matrices, usable = penalties.of(folds, grams)
     solved, sound = solve(grams, matrices, alphas, rest[:, None])
-    slopes, own = solved[:, :, 0], centred.take(folds.tests) * folds.real
-    terms = np.vecdot(own, own)[:, None] + np.vecdot(slopes @ tested[0], slopes)
-    errors = terms - 2 * np.matvec(slopes, tested[1])
-    size = terms + np.vecdot(slopes, slopes) * folds.sizes[:, None]
+    coefficients, own = solved[:, :, 0], centred.take(folds.tests) * folds.real
+    terms = np.vecdot(own, own)[:, None] + np.vecdot(coefficients @ test_grams, coefficients)
+    errors = terms - 2 * np.matvec(coefficients, test_sides)
+    size = terms + np.vecdot(coefficients, coefficients) * folds.sizes[:, None]
     exact = usable.all() and sound.all() and (errors > _LEAST_SHARE * size).all()
     return errors.T / folds.sizes if exact else None
 

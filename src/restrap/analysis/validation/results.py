@@ -1,21 +1,24 @@
-"""Turns the scores into what a reader gets: records, comparisons, a choice, and warnings."""
+"""Turns the scores into what a reader gets: a ranking with comparisons, warnings and tables."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from math import comb
 
 import numpy as np
+import polars as pl
 
 from restrap.analysis.comparing import compare
 from restrap.analysis.modelling.dependence import dependence_notice, described
 from restrap.analysis.modelling.features import feature_notices
 from restrap.analysis.modelling.splits import PredefinedSplit
-from restrap.analysis.validation.measuring import NullScores, RealAssociation
-from restrap.analysis.validation.records import ValidatedModel
+from restrap.analysis.modelling.timeline import Timeline
+from restrap.analysis.validation.measuring import CrossValidator, NullScores, RealAssociation
+from restrap.analysis.validation.records import FoldPeriod, ValidatedModel
 from restrap.analysis.validation.scores import Measurements, MetricScores
 from restrap.analysis.validation.setup import Setup, shown_by
 from restrap.core.aggregates.metrics import accuracy, brier
+from restrap.core.arrays import Ints
 from restrap.core.models.fitting import FitLog
 from restrap.core.models.problem import as_loss
 from restrap.core.validation.no_signal import permutation_p_value
@@ -88,15 +91,12 @@ class ModelRanking:
             return None
         limit = least + margin + self._first.resolution + 1e-12 * abs(least)
         near: list[int] = np.flatnonzero(self._losses <= limit).tolist()
-        return min(
-            near, key=lambda model: (self._candidates[model].complexity, self._losses[model])
-        )
+        return min(near, key=lambda each: (self._candidates[each].complexity, self._losses[each]))
 
     def _record(self, model: int) -> ValidatedModel:
         found, candidate, first = self._found, self._candidates[model], self._first
-        chosen = (
-            each for each in candidate.options if each.name in found.train_logs[model].choices
-        )
+        choices = found.train_logs[model].choices
+        tuned = (dict(each.settings) for each in candidate.options if each.name in choices)
         permuted = self._setup.spec.permutations > 0
         p_value, textbook_p_value = self._p_values(model) if permuted else (None, None)
         curve = found.curves[model] if self._setup.fractions else ()
@@ -112,7 +112,7 @@ class ModelRanking:
             null_scores=Histogram.of(self._null.scores[model]) if permuted else None,
             fold_scores=first.by_fold[model, :_SHOWN_FOLDS].tolist(),
             failed_fits=found.failures[model],
-            tuned=next((dict(each.settings) for each in chosen), None),
+            tuned=next(tuned, None),
             choices=dict(Counter(found.fold_logs[model].choices)) if candidate.options else None,
             learning_curve=[first.learning_point(model, point) for point in curve] or None,
         )
@@ -215,12 +215,8 @@ def _about_the_target(setup: Setup) -> Iterator[Notice]:
     name, counts = setup.spec.target, np.bincount(target.values) if target.classes else None
     column = setup.rows.table.get_column(name)
     either = all(model.regressor and model.classifier for model in setup.spec.models or ())
-    if (
-        either
-        and setup.metrics == [brier, accuracy]
-        and len(target.classes) > 2
-        and column.dtype.is_numeric()
-    ):
+    by_default = either and setup.metrics == [brier, accuracy]
+    if by_default and len(target.classes) > 2 and column.dtype.is_numeric():
         yield Notice(
             code="target_as_classes",
             message=f"The numbers in {name!r} were taken as {len(target.classes)} classes. If "
@@ -258,11 +254,73 @@ def _gaps_in(found: Measurements, ranking: ModelRanking, place: int) -> Iterator
             yield f"{metric} has no interval, because too few folds could be scored"
         if score.value is not None and score.train is None:
             yield f"{metric} has no training score, because the rows {why}"
-    if (
-        model.type == "linear"
-        and model.aic is None
-        and not (model.choices or model.params["select"])
-    ):
+    least_squares = model.type == "linear" and not (model.choices or model.params["select"])
+    if least_squares and model.aic is None:
         yield "the fit is exact, so it has no AIC or BIC"
     if any(point.score.std_error is None for point in model.learning_curve or ()):
         yield "part of the learning curve is null, because it had too few rows or folds"
+
+
+def long_tables(
+    found: Measurements, original_rows: Callable[[Ints], Ints]
+) -> dict[str, Callable[[], pl.DataFrame]]:
+    predictions = partial(_predictions_table, found, original_rows)
+    return {"folds": partial(_folds_table, found), "predictions": predictions}
+
+
+def _folds_table(found: Measurements) -> pl.DataFrame:
+    setup, tested, scores = found.setup, found.test_sizes, found.fold_scores
+    if setup.pools_all:  # The folds were not scored one by one.
+        scores = np.concatenate(
+            [np.dstack(list(map(found.validator.score, runs))) for runs in found.kept]
+        )
+    models, folds = np.divmod(np.arange(len(scores) * tested.size), tested.size)
+    columns = {
+        "model": pl.Series([each.name for each in setup.candidates]).gather(models),
+        "fold": folds,
+        "repeat": _repeats(found, folds),
+        "train_rows": found.train_sizes[folds],
+        "test_rows": tested[folds],
+        **{metric.key: scores[:, place].ravel() for place, metric in enumerate(setup.metrics)},
+    }
+    return pl.DataFrame(columns, nan_to_null=True)
+
+
+def _predictions_table(found: Measurements, original_rows: Callable[[Ints], Ints]) -> pl.DataFrame:
+    """A failed fit's rows are left out. `row` counts the user's own table from 0."""
+    setup, classes, frames = found.setup, found.setup.rows.target.classes, []
+    shown = pl.Series(classes).gather if classes else pl.Series
+    folds = np.repeat(np.arange(found.kept_sizes.size), found.kept_sizes)
+    shared = {
+        "row": original_rows(setup.used.places[found.tested]),
+        "fold": folds,
+        "repeat": _repeats(found, folds),
+        "truth": shown(found.truth),
+    }
+    failures = np.vstack([np.hstack([run.failed for run in runs]) for runs in found.kept])
+    for candidate, made, failed in zip(setup.candidates, found.predictions, failures, strict=True):
+        name = pl.repeat(candidate.name, folds.size, eager=True)
+        columns = {"model": name, **shared, "prediction": shown(made.values)}
+        if made.probabilities is not None and candidate.learner.gives == "probabilities":
+            columns |= zip((f"p_{level}" for level in classes), made.probabilities, strict=True)
+        frames.append(pl.DataFrame(columns).filter(~failed[folds]))
+    return pl.concat(frames, how="diagonal")
+
+
+def periods(validator: CrossValidator, line: Timeline) -> list[FoldPeriod]:
+    ends = []
+    for folds in validator.batches(range(validator.fold_count), 1):
+        for fold in range(len(folds)):
+            trained, tested = line.ranks[folds.train(fold)], line.ranks[folds.test(fold)]
+            trained = trained if trained.size else tested[:1] * 0
+            ends += [trained.min(), trained.max(), tested.min(), tested.max()]
+    times = line.values(np.array(ends))
+    return [
+        FoldPeriod(train_start=first, train_end=last, test_start=start, test_end=end)
+        for first, last, start, end in (times[at : at + 4] for at in range(0, len(times), 4))
+    ]
+
+
+def _repeats(found: Measurements, folds: Ints) -> Ints:
+    once = found.setup.split.tests_each_row_once
+    return np.zeros_like(folds) if once else folds // found.validator.folds_per_repeat
