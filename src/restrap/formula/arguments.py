@@ -60,10 +60,7 @@ class Arguments:
         if self._once(("binary", nodes), lambda: all(map(_is_binary, self._values(nodes)))):
             return [Groups(self.condition(node), 2) for node in nodes]
         places, levels = self._codes(nodes, most)
-        return [
-            Groups(self._shaped(node, each), len(levels))
-            for node, each in zip(nodes, places, strict=True)
-        ]
+        return [Groups(each, len(levels)) for each in map(self._shaped, nodes, places)]
 
     def predictors(self, node: Node, covered: Bools | None) -> dict[str, Floats]:
         """A number as it is; text as an indicator for each level after the first."""

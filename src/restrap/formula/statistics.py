@@ -17,15 +17,15 @@ from restrap.core.arrays import Array, Bools, Ints
 from restrap.errors import FormulaError, InputError, suggestion
 from restrap.formula.arguments import Arguments
 from restrap.formula.calls import AggregateCall, aggregate_calls
-from restrap.formula.faults import (
+from restrap.formula.rows import RowCompiler
+from restrap.formula.syntax import Call, Constant, Name, Node, columns_in, walk
+from restrap.formula.values import (
     check_covers_rows,
     check_magnitudes,
     check_values,
+    evaluate,
     not_probabilities,
 )
-from restrap.formula.rows import RowCompiler
-from restrap.formula.syntax import Call, Constant, Name, Node, columns_in, walk
-from restrap.formula.values import evaluate
 from restrap.tables.columns import select, unnamed
 from restrap.tables.outline import ColumnType
 

@@ -1,10 +1,20 @@
-"""Evaluates compiled row expressions, and finds the typos that only the data can show."""
+"""Evaluates row expressions, and finds the typos and faults that only the data can show."""
 
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
 import polars as pl
 
+from restrap.core.aggregates.definition import CONSTANTS
+from restrap.core.arrays import Array, Bools, Ints
 from restrap.errors import suggestion
-from restrap.formula.syntax import Call, Constant, Name, Node, walk
-from restrap.tables.columns import unnamed
+from restrap.formula.calls import AggregateCall
+from restrap.formula.syntax import Call, Constant, Name, Node, columns_in, walk
+from restrap.tables.columns import comparable, fractional_share, unnamed
+
+# Standard errors take fourth powers of the values, and those have to fit in a float.
+_LARGEST = 1e70
+_FLOAT_ERROR = 0.005  # A softmax in bfloat16 can be off by this much.
 
 
 def evaluate(table: pl.DataFrame, expr: pl.Expr) -> pl.Series:
@@ -34,3 +44,117 @@ def unseen_values(node: Node, table: pl.DataFrame) -> list[str]:
             hint = suggestion(str(value), levels)
             sentences.append(f"Column {name!r} never holds {value!r}. {hint}")
     return sentences
+
+
+def check_values(
+    call: AggregateCall, series: Mapping[Node, pl.Series], table: pl.DataFrame
+) -> None:
+    covered = None
+    if call.where is not None:
+        _check(call.where, "condition", series[call.where], None, table)
+        covered = series[call.where].to_numpy() == 1
+    if call.weight is not None:
+        _check(call.weight, "weight", series[call.weight], covered, table)
+    for node, takes in call.arguments:
+        if takes not in CONSTANTS:
+            _check(node, takes, series[node], covered, table)
+    labels = [node for node, takes in call.arguments if takes in ("classes", "answers")]
+    if len(labels) == 2:
+        _check_labels(call, labels[0], labels[1], series)
+
+
+def not_probabilities(
+    columns: Sequence[pl.Series], covered: Bools | None, rows: Ints | None
+) -> str | None:
+    """What is wrong, if the classes' probabilities do not add up to 1 but for their rounding.
+
+    `rows` has each row's number in the user's table, if that is not its place here.
+    """
+    values = np.array([each.cast(pl.Float64).to_numpy() for each in columns])
+    totals = values.sum(axis=0)
+    suspects = np.flatnonzero((np.abs(totals - 1) > _FLOAT_ERROR) & (covered is None or covered))
+    if not suspects.size:
+        return None
+    strays = ((step, values - np.round(values / step) * step) for step in (0.1, 0.01, 0.001))
+    rounded = (step for step, off in strays if not (np.abs(off) > 1e-6).any())
+    error = next(rounded, 0.0001) / 2 + 1e-7
+    # A value of 0 cannot have been rounded up.
+    raised = np.count_nonzero(values[:, suspects], axis=0)
+    too_high = totals[suspects] > 1 + error * raised
+    wrong = suspects[too_high | (totals[suspects] < 1 - error * len(values))]
+    if not wrong.size:
+        return None
+    row = wrong[0] if rows is None else rows[wrong[0]]
+    return (
+        f"add up to {totals[wrong[0]]:.4g} in row {row} (counting from 0), but the "
+        "probabilities of all the classes add up to 1. Divide each by their sum, or use a metric "
+        "of scores, such as `roc_auc`."
+    )
+
+
+def check_covers_rows(call: AggregateCall, met: pl.Series, table: pl.DataFrame) -> None:
+    """Only a total has a value on no rows. For the rest, an empty `where=` is usually a typo."""
+    if call.where is not None and not met.sum() and call.aggregate.name not in ("count", "sum"):
+        hints = unseen_values(call.where, table)
+        call.where.refuse(" ".join(["no row meets this condition.", *hints]))
+
+
+def check_magnitudes(call: AggregateCall, series: Mapping[Node, pl.Series]) -> None:
+    covered = True if call.where is None else series[call.where].to_numpy() == 1
+    for node, takes in () if call.aggregate.of_ranks else call.arguments:
+        if takes in ("numbers", "predictors") and series[node].dtype.is_float():
+            size = np.abs(series[node].to_numpy()).max(initial=0, where=covered)
+            if size > _LARGEST or 0 < size < 1 / _LARGEST:
+                node.refuse(
+                    f"`{node.text}` reaches {size:.1e}, and its spread cannot be computed outside "
+                    f"{1 / _LARGEST:.0e} to {_LARGEST:.0e}. Change its units, or take its log."
+                )
+
+
+def _check_labels(
+    call: AggregateCall, truth: Node, prediction: Node, series: Mapping[Node, pl.Series]
+) -> None:
+    """A stray answer is merely wrong. But scores, or labels in another code, would all be."""
+    actual, called = series[truth], series[prediction]
+    if fractional_share(called) > 0.5 and not fractional_share(actual):
+        prediction.refuse(
+            f"`{prediction.text}` is not a class where it holds fractions. Cut a score, as in "
+            '`f1(status == "bad", score > 0.5)`.'
+        )
+    if (actual.dtype == pl.String) != (called.dtype == pl.String):
+        actual, called = comparable([actual.drop_nulls().unique(), called.drop_nulls().unique()])
+        if not called.is_in(actual.implode()).any():
+            call.node.refuse(
+                "the truth and the prediction differ in type, and have no label in common. Make "
+                'both conditions, as in `f1(status == "bad", score > 0.5)`.'
+            )
+
+
+def _check(
+    node: Node, takes: str, column: pl.Series, covered: Bools | None, table: pl.DataFrame
+) -> None:
+    for faulty, problem, advice in _faults(takes, column):
+        faulty = faulty if covered is None else faulty & covered
+        if faulty.any():
+            row = int(faulty.argmax())
+            cells = [f"{name} = {table.get_column(name)[row]!r}" for name in columns_in(node)[:5]]
+            place = f" where {', '.join(cells)}" if cells else ""
+            node.refuse(f"`{node.text}` is {problem}{place}. {advice}")
+
+
+def _faults(takes: str, column: pl.Series) -> Iterator[tuple[Array, str, str]]:
+    leave_out = "Leave such rows out with `where=` or `prepare.where`."
+    if column.has_nulls():
+        yield column.is_null().to_numpy(), "undefined", leave_out
+    if not column.dtype.is_numeric():
+        return
+    values = column.to_numpy()
+    yield ~np.isfinite(values), "not a finite number", leave_out
+    if takes == "condition":
+        yield (values != 0) & (values != 1), "neither 0 nor 1", "Write a condition, as in `x > 0`."
+    elif takes == "weight":
+        yield values < 0, "negative", "A weight is 0 or more."
+    elif takes == "probabilities":
+        yield (values < 0) | (values > 1), "outside 0 to 1", "This metric takes probabilities."
+    elif takes == "classes" and column.dtype.is_float():
+        yield values != np.round(values), "not a class", "Cut a score, as in `score > 0.5`."

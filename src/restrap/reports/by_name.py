@@ -27,9 +27,8 @@ class Named:
     def of(
         cls, name: object, estimate: Estimate, beside: float | None = None, group: int = 0
     ) -> Self:
-        return cls(
-            name, estimate.value, estimate.interval.low, estimate.interval.high, beside, group
-        )
+        interval = estimate.interval
+        return cls(name, estimate.value, interval.low, interval.high, beside, group)
 
 
 def intervals(

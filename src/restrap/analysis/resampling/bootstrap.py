@@ -11,7 +11,6 @@ from restrap.analysis.chunks import packed, spans
 from restrap.analysis.resampling.design import (
     AvailableCases,
     CompleteCases,
-    SamplingDesign,
     Segment,
     distinct_names,
     segment_rows,
@@ -70,12 +69,6 @@ class Bootstrapped:
         return int(self.drawn.values.shape[1])
 
     @property
-    def rows(self) -> int:
-        """How many rows the statistic rests on, with each as often as its `counts`."""
-        sample = self.resampler.sample
-        return sample.table.height if sample.frequency is None else int(sample.frequency.sum())
-
-    @property
     def undefined_share(self) -> float:
         return 1 - self.evidence.replicates.size / self.resamples
 
@@ -98,7 +91,7 @@ class SegmentedBootstrap:
         self, cases: AvailableCases, scheme: AnyScheme, seed: int, interval: str = "auto"
     ) -> None:
         self.cases = cases
-        found = (_resamplers(part, cases.design, scheme, seed, interval) for part in cases.parts)
+        found = (_resamplers(part, scheme, seed, interval) for part in cases.parts)
         self.segments = [each for part in found for each in part]
         if all(_refusal(resampler) for _, resampler in self.segments):
             segment, resampler = self.segments[0]
@@ -155,10 +148,10 @@ class SegmentedBootstrap:
 
 
 def _resamplers(
-    usable: CompleteCases, design: SamplingDesign, scheme: AnyScheme, seed: int, interval: str
+    usable: CompleteCases, scheme: AnyScheme, seed: int, interval: str
 ) -> list[tuple[Segment | None, Resampler]]:
+    design, cells, found = usable.design, draws_cells(scheme), []
     formulas = SegmentFormulas(usable.formulas, usable.table) if design.by else usable.formulas
-    cells, found = draws_cells(scheme), []
     for place, (segment, rows) in enumerate(segment_rows(usable.table, design.by)):
         table = usable.table if rows is None else usable.table[rows]
         if isinstance(scheme, BlockScheme) and design.cluster is not None:

@@ -119,13 +119,12 @@ def unit_columns(table: pl.DataFrame, exclude: Collection[str]) -> dict[str, boo
 
 def dependences(cases: AvailableCases, exclude: Collection[str]) -> list[RowDependence]:
     """For each column that names groups or tells the time: how far the statistics feel it."""
-    table, design = cases.table, cases.design
-    roles = {*design.columns, *exclude}
+    table, roles = cases.table, {*cases.design.columns, *exclude}
     dates = times_of(table, {it for part in cases.parts for it in part.formulas.columns}, roles)
     groups = unit_columns(table, {*roles, *(each.name for each in dates)})
     if not dates and not groups:
         return []
-    series = [each for part in cases.parts for each in _influences(part, design, table.height)]
+    series = [each for part in cases.parts for each in _influences(part)]
     if not series:
         return []
     found = [each for time in dates for each in measured(time, series, is_time=True)]
@@ -170,11 +169,12 @@ def dependence_notices(cases: AvailableCases, *, blocks: bool = False) -> Iterat
         yield Notice(code="dependent_rows", message=message)
 
 
-def _influences(usable: CompleteCases, design: SamplingDesign, height: int) -> list[Floats]:
+def _influences(usable: CompleteCases) -> list[Floats]:
     """What each row of the table adds to some of the statistics, or NaN if it is not used."""
-    formulas = SegmentFormulas(usable.formulas, usable.table) if design.by else usable.formulas
+    by, height = usable.design.by, usable.whole.height
+    formulas = SegmentFormulas(usable.formulas, usable.table) if by else usable.formulas
     found, places = np.full((_SERIES_TRIED, height), np.nan), usable.rows
-    for _, rows in segment_rows(usable.table, design.by):
+    for _, rows in segment_rows(usable.table, by):
         table = usable.table if rows is None else usable.table[rows]
         sample = arrange(table, formulas, SamplingDesign(), cells=False)
         quantities = [each.quantity for each in sample.statistics[-_SERIES_TRIED:]]

@@ -80,7 +80,7 @@ class CompleteCases:
         origin: Ints | None = None,
     ) -> None:
         self._required = [*formulas.required_columns, *design.columns]
-        self._whole, self.formulas = table, formulas
+        self.whole, self.formulas, self.design = table, formulas, design
         keep = self.complete = is_complete(table, self._required)
         self.dropped = table.height - int(np.count_nonzero(keep))
         for name in design.groupings:
@@ -106,7 +106,7 @@ class CompleteCases:
     def notices(self, subject: str = "") -> list[Notice]:
         sentences = (unseen_values(each, self.table) for each in self.formulas.formulas)
         notices = [Notice(code="unseen_value", message=each) for some in sentences for each in some]
-        return [*notices, *missing_values(self._whole, self._required, subject)]
+        return [*notices, *missing_values(self.whole, self._required, subject)]
 
 
 class AvailableCases:

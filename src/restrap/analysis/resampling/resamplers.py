@@ -29,11 +29,12 @@ from restrap.core.intervals.choice import AMPLE_DF
 from restrap.core.intervals.diagnostics import Blocking, Diagnostics
 from restrap.core.intervals.evidence import Evidence
 from restrap.core.reducers.reducer import Reducer
-from restrap.core.resampling.delta_method import Subsample, delta_errors
 from restrap.core.resampling.families import fit_family
 from restrap.core.resampling.replicates import (
     Replicates,
+    Subsample,
     batches,
+    delta_errors,
     replicate,
     replicate_with_errors,
     seconds_per_replicate,

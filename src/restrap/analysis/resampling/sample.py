@@ -13,6 +13,7 @@ import polars as pl
 
 from restrap.analysis.resampling.design import (
     AvailableCases,
+    CompleteCases,
     SamplingDesign,
     frequencies,
     segment_rows,
@@ -57,6 +58,11 @@ class Sample:
     @property
     def units(self) -> int:
         return int(self.strata[-1])
+
+    @property
+    def observations(self) -> int:
+        """The rows, each as often as it occurs."""
+        return self.table.height if self.frequency is None else int(self.frequency.sum())
 
     @property
     def stratum_sizes(self) -> Floats:
@@ -124,14 +130,20 @@ def arrange(
         pays = frequency.sum() > min(_ROWS_PER_CELL * table.height, MAX_EXPANDED_ROWS)
         if not (cells and pays and design.cluster is None):
             table, frequency = _repeated(table, frequency), None
-    order, strata, starts = unit_order(table, design)
+    order, strata, starts = _unit_order(table, design)
     if order is not None:
         table = table[order]
         frequency = None if frequency is None else frequency[order]
     return Sample(formulas, table, formulas.arguments(table), strata, starts, frequency)
 
 
-def unit_order(
+def sorted_rows(usable: CompleteCases) -> Ints:
+    """Where each row of the sample stands in the prepared table, if rows have no counts."""
+    order, *_ = _unit_order(usable.table, usable.design)
+    return usable.rows if order is None else usable.rows[order]
+
+
+def _unit_order(
     table: pl.DataFrame, design: SamplingDesign
 ) -> tuple[Ints | None, Ints, Ints | None]:
     """The order that sorts rows by stratum and cluster, with a sample's `strata` and `starts`.

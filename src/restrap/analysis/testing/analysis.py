@@ -37,6 +37,8 @@ Part = Floats | tuple[int, bootstrap.Part]
 
 @dataclass(frozen=True)
 class NullDistribution:
+    """The statistic as observed, and in each table made under the null hypothesis."""
+
     observed: float
     values: Floats
     tolerance: float
@@ -47,45 +49,6 @@ class NullDistribution:
     def centre(self) -> float:
         finite = self.values[np.isfinite(self.values)]
         return float(finite.mean()) if finite.size else self.observed
-
-    def outcome(
-        self,
-        result: type[HypothesisResult],
-        usable: CompleteCases,
-        spec: HypothesisSpec[Any],
-        safeguards: Sequence[Safeguard],
-    ) -> Outcome:
-        alternative = spec.alternative or "two_sided"
-        bounds = [self.textbook, *safeguards]
-        less = max(bounds, key=lambda each: each.less)
-        greater = max(bounds, key=lambda each: each.greater)
-        tail = Safeguard(less.less, greater.greater).tail(alternative)
-        draws = (greater if tail == greater.greater else less).resamples
-        sides = 2 if alternative == "two_sided" else 1
-        p, textbook = min(sides * tail, 1.0), min(sides * self.textbook.tail(alternative), 1.0)
-        level = round(1 - spec.confidence, 12)
-        notices = list(dict.fromkeys(each.notice for each in safeguards if each.notice))
-        if not notices and (p > _NOTABLY_MORE * textbook or textbook <= level < p):
-            notices.append(_RAISED)
-        fields = {
-            "rows_used": usable.table.height,
-            "rows_dropped": usable.dropped,
-            "warnings": [*usable.notices(), *notices, *self._notices(tail, sides, level)],
-            "statistic": self.observed,
-            "alternative": alternative,
-            "p_value": p,
-            "textbook_p_value": textbook,
-            "p_less": less.less,
-            "p_greater": greater.greater,
-            "significant": p <= level,
-            "level": level,
-            "exact": self.exact,
-            "resamples": self.values.size,
-            "monte_carlo_error": sides * math.sqrt(tail * (1 - tail) / draws) if draws else 0.0,
-            "histogram": Histogram.of(self.values),
-        }
-        tables = {"replicates": lambda: pl.DataFrame({"statistic": self.values}, nan_to_null=True)}
-        return Outcome(result.model_validate(fields), tables)
 
     @cached_property
     def _defined(self) -> Floats:
@@ -102,7 +65,7 @@ class NullDistribution:
         )
         return Safeguard(less, greater, resamples=0 if self.exact else max(count, 1))
 
-    def _notices(self, tail: float, sides: int, alpha: float) -> Iterator[Notice]:
+    def notices(self, tail: float, sides: int, alpha: float) -> Iterator[Notice]:
         count = self._defined.size
         if lost := self.values.size - count:
             message = f"The statistic is undefined in {lost:,} resamples, which are left out."
@@ -165,7 +128,38 @@ class HypothesisAnalysis(Analysis[SpecT, Chunk, Part]):
         for place, each in enumerate(self._needed(parts)):
             own = [part[1] for part in parts if isinstance(part, tuple) and part[0] == place]
             safeguards.append(each if isinstance(each, Safeguard) else each.safeguard(own))
-        return null.outcome(self.result, self.test.usable, self.spec, safeguards)
+        spec, usable = self.spec, self.test.usable
+        alternative = spec.alternative or "two_sided"
+        bounds = [null.textbook, *safeguards]
+        less = max(bounds, key=lambda each: each.less)
+        greater = max(bounds, key=lambda each: each.greater)
+        tail = Safeguard(less.less, greater.greater).tail(alternative)
+        draws = (greater if tail == greater.greater else less).resamples
+        sides = 2 if alternative == "two_sided" else 1
+        p, textbook = min(sides * tail, 1.0), min(sides * null.textbook.tail(alternative), 1.0)
+        level = round(1 - spec.confidence, 12)
+        notices = list(dict.fromkeys(each.notice for each in safeguards if each.notice))
+        if not notices and (p > _NOTABLY_MORE * textbook or textbook <= level < p):
+            notices.append(_RAISED)
+        fields = {
+            "rows_used": usable.table.height,
+            "rows_dropped": usable.dropped,
+            "warnings": [*usable.notices(), *notices, *null.notices(tail, sides, level)],
+            "statistic": null.observed,
+            "alternative": alternative,
+            "p_value": p,
+            "textbook_p_value": textbook,
+            "p_less": less.less,
+            "p_greater": greater.greater,
+            "significant": p <= level,
+            "level": level,
+            "exact": null.exact,
+            "resamples": null.values.size,
+            "monte_carlo_error": sides * math.sqrt(tail * (1 - tail) / draws) if draws else 0.0,
+            "histogram": Histogram.of(null.values),
+        }
+        tables = {"replicates": lambda: pl.DataFrame({"statistic": null.values}, nan_to_null=True)}
+        return Outcome(self.result.model_validate(fields), tables)
 
     def _needed(self, parts: Sequence[Part]) -> list[Safeguard | IntervalCheck]:
         null = self._distribution(parts)

@@ -17,7 +17,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from restrap.analysis.resampling.design import SamplingDesign
+from restrap.analysis.resampling.design import CompleteCases
 from restrap.analysis.resampling.sample import Sample, arrange
 from restrap.analysis.testing.specs import pick_term, unit_labels
 from restrap.core.aggregates.leaves import Gram, Leaf, Ordered, leaves_of, observe
@@ -131,16 +131,10 @@ def swapping(sample: Sample, pair: tuple[str, str], resamples: int) -> Rearrange
     return Rearrangement(sample, differs.astype(np.int64), pl.Series([0, 1]), ways, swap=pair)
 
 
-def shuffling(
-    table: pl.DataFrame,
-    formulas: Formulas,
-    design: SamplingDesign,
-    column: str,
-    resamples: int | None,
-) -> Rearrangement:
+def shuffling(usable: CompleteCases, column: str, resamples: int | None) -> Rearrangement:
     """Permutations; or, with no `resamples` to count up to, draws from the pooled rows."""
     for cells in (True, False):  # Counts stay counts only if whole tables can be drawn.
-        sample = arrange(table, formulas, design, cells=cells)
+        sample = arrange(usable.table, usable.formulas, usable.design, cells=cells)
         labels, levels = unit_labels(sample, column)
         most = resamples and max(ALWAYS_EXACT, resamples)
         ways = count_arrangements(labels, sample.strata, most, sample.frequency) if most else None
@@ -148,7 +142,7 @@ def shuffling(
         if crosstab is not None or sample.frequency is None:
             break
     if resamples and ways is None and crosstab is None and (other := _coarser(sample, levels)):
-        return shuffling(table, formulas, design, other, resamples)
+        return shuffling(usable, other, resamples)
     pools_clusters = resamples is None and sample.starts is not None
     if pools_clusters and levels.len() * sample.table.height > _MOST_CLUSTER_VARIANT_ROWS:
         raise InputError(f"{column!r} has too many values to pool clusters.", field="shuffle")

@@ -9,14 +9,14 @@ import polars as pl
 
 from restrap.analysis.chunks import spans
 from restrap.analysis.resampling.design import CompleteCases
-from restrap.analysis.resampling.sample import Sample, unit_order
+from restrap.analysis.resampling.sample import Sample, sorted_rows
 from restrap.analysis.testing.analysis import NullDistribution
 from restrap.analysis.testing.rearrangement import Rearrangement, null_for
 from restrap.analysis.testing.safeguards import IntervalCheck, Safeguard, WholeTable
 from restrap.analysis.testing.specs import HypothesisSpec
 from restrap.analysis.testing.studentizing import safeguards_for
 from restrap.core.aggregates.quantity import Quantity, Values
-from restrap.core.arrays import Floats, Ints
+from restrap.core.arrays import Floats
 from restrap.core.draws.bits import key_for
 from restrap.errors import InputError
 from restrap.formula.arguments import Arguments
@@ -35,14 +35,12 @@ _MAGNIFICATION = 256  # So that the jitter stands clear of the rounding that it 
 
 
 class RearrangingTest:
+    """A test whose null distribution comes from the rearrangements in `plan`."""
+
     def __init__(
-        self,
-        spec: HypothesisSpec[Any],
-        table: pl.DataFrame,
-        usable: CompleteCases,
-        plan: Rearrangement,
+        self, spec: HypothesisSpec[Any], usable: CompleteCases, plan: Rearrangement
     ) -> None:
-        self.usable, self._spec, self._table, self._plan = usable, spec, table, plan
+        self.usable, self._spec, self._plan = usable, spec, plan
         sides = 1 if spec.alternative in ("less", "greater") else 2
         self.guarded_up_to = max(_SUGGESTIVE, 1 - spec.confidence + 1e-12) / sides
         self._key = key_for(spec.seed, "rearrangement")
@@ -66,11 +64,8 @@ class RearrangingTest:
         return NullDistribution(self._observed, values, self._tolerance(values), exact)
 
     def safeguards(self, centre: float) -> Iterator[Safeguard | IntervalCheck]:
-        def rows() -> Ints:
-            order = unit_order(self.usable.table, self._spec.design())[0]
-            return self.usable.rows if order is None else self.usable.rows[order]
-
-        whole = WholeTable(self._spec, self._table, self.usable.table.columns, rows)
+        usable, used = self.usable, self.usable.table.columns
+        whole = WholeTable(self._spec, usable.whole, used, lambda: sorted_rows(usable))
         return safeguards_for(self._plan, centre, whole)
 
     def _tolerance(self, values: Floats) -> float:

@@ -54,16 +54,13 @@ def _sentence(result: HypothesisResult) -> str:
     )
 
 
-def _raised(result: HypothesisResult) -> bool:
-    return result.textbook_p_value not in (None, result.p_value)
-
-
 def _cells(result: HypothesisResult) -> Cells:
+    raised = result.textbook_p_value not in (None, result.p_value)
     return {
         "Alternative": words(result.alternative),
         "Statistic": number(result.statistic),
         "p": p_value(result.p_value),
-        **({"Textbook p": p_value(result.textbook_p_value)} if _raised(result) else {}),
+        **({"Textbook p": p_value(result.textbook_p_value)} if raised else {}),
         "p, less": p_value(result.p_less),
         "p, greater": p_value(result.p_greater),
         "Monte Carlo error": p_value(result.monte_carlo_error),

@@ -1,7 +1,7 @@
 """The fields that both kinds of test have, and their checks. The API runs these too."""
 
 from collections.abc import Sequence
-from typing import Literal, TypeVar
+from typing import Literal, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -78,35 +78,32 @@ class HypothesisSpec(Spec[HypothesisResultT]):
     def design(self, *others: str) -> SamplingDesign:
         return SamplingDesign(listed(self.strata), self.cluster, self.counts, others=others)
 
+    def _checked(
+        self, formulas: Formulas, outline: Outline, shuffle: str | None, *swap: str
+    ) -> Self:
+        """Checks a test that rearranges columns, and fills in the alternative that suits it."""
+        design = self.design(*swap)
+        design.check(outline)
+        if shuffle is not None:
+            outline.require(shuffle, field="shuffle")
+            if shuffle not in formulas.columns or len(formulas.columns) < 2:
+                problem = f"the statistic must relate {shuffle!r} to some other column."
+                raise InputError(problem, field="shuffle")
+            if shuffle in (*design.strata, design.cluster, design.counts):
+                problem = f"{shuffle!r} cannot also be the strata, the cluster or the counts."
+                raise InputError(problem, field="shuffle")
+        limit_work(self.resamples, outline.rows, formulas)
+        if sample := check_rows(outline, formulas, design):
+            pick_term(sample.statistics, shuffle)
+            if shuffle is not None:
+                unit_labels(sample, shuffle)
+        whole = (call for node, call in formulas.calls.items() if node in formulas.formulas)
+        usual = "greater" if any(call.aggregate.one_sided for call in whole) else "two_sided"
+        return self.model_copy(update={"alternative": self.alternative or usual})
+
 
 def statistic_formulas(statistic: str, outline: Outline) -> Formulas:
     return compile_formulas([("statistic", statistic)], outline)
-
-
-def check_statistic(
-    formulas: Formulas,
-    design: SamplingDesign,
-    outline: Outline,
-    shuffle: str | None,
-    resamples: int,
-) -> Alternative:
-    """Checks a test that rearranges columns, and returns the alternative that suits it."""
-    design.check(outline)
-    if shuffle is not None:
-        outline.require(shuffle, field="shuffle")
-        if shuffle not in formulas.columns or len(formulas.columns) < 2:
-            problem = f"the statistic must relate {shuffle!r} to some other column."
-            raise InputError(problem, field="shuffle")
-        if shuffle in (*design.strata, design.cluster, design.counts):
-            problem = f"{shuffle!r} cannot also be the strata, the cluster or the counts."
-            raise InputError(problem, field="shuffle")
-    limit_work(resamples, outline.rows, formulas)
-    if sample := check_rows(outline, formulas, design):
-        pick_term(sample.statistics, shuffle)
-        if shuffle is not None:
-            unit_labels(sample, shuffle)
-    whole = (call for node, call in formulas.calls.items() if node in formulas.formulas)
-    return "greater" if any(call.aggregate.one_sided for call in whole) else "two_sided"
 
 
 def pick_term(statistics: Sequence[Statistic], shuffled: str | None) -> Statistic:

@@ -8,7 +8,6 @@ many sets of weights.
 import math
 from collections.abc import Sequence
 from functools import reduce
-from importlib import import_module
 from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
@@ -17,7 +16,7 @@ from restrap.core.aggregates.quantity import Quantity, Values
 from restrap.core.arrays import Array, Floats
 
 if TYPE_CHECKING:
-    from restrap.core.reducers.scans import Scan
+    from restrap.core.aggregates.scans import Scan
 
 
 class Leaf(Quantity):
@@ -125,7 +124,7 @@ class Gram(Linear):
 
 
 class Ordered(Leaf):
-    """A reduction that needs the rows sorted: the function named `method` in `reducers.scans`."""
+    """A reduction that needs the rows sorted: the one named `method` in `scans.SCANS`."""
 
     def __init__(
         self, method: str, columns: Sequence[Array], weight: Array | None, *options: float
@@ -136,9 +135,9 @@ class Ordered(Leaf):
         self.options = options
 
     def scan(self, *columns: Array) -> "Scan":
-        scans = import_module("restrap.core.reducers.scans")  # The API must not load numba.
-        made: Scan = getattr(scans, self.method)(*columns, *self.options)
-        return made
+        from restrap.core.aggregates.scans import SCANS  # The API must not load numba.
+
+        return SCANS[self.method](*columns, *self.options)
 
     def observed(self) -> Floats:
         weight = np.ones(self.columns[0].shape[-1]) if self.weight is None else self.weight

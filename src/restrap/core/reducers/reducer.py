@@ -90,9 +90,8 @@ class Reducer:
 
     def reduce(self, weights: Array) -> Floats:
         """The sums and then the scans, one line each, with a column for each line of weights."""
-        return np.vstack(
-            [self.sums.reduce(weights), *(each.reduce(weights) for each in self.scans)]
-        )
+        scanned = (each.reduce(weights) for each in self.scans)
+        return np.vstack([self.sums.reduce(weights), *scanned])
 
     def known(self, lines: Floats, total: float | Floats) -> Values:
         """The leaves' values, from what `reduce` gave for weights that add up to `total`."""

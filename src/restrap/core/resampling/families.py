@@ -38,7 +38,8 @@ def fit_family(family: Family, columns: Floats) -> Simulate:
         root = np.linalg.qr((columns - mean).T).R.T / np.sqrt(columns.shape[1])
         return partial(_correlated, mean, root, columns.shape[1])
     if family == "poisson":
-        return lambda generator, count: 1.0 * generator.poisson(mean, (count, *columns.shape))
+        shape = columns.shape
+        return lambda generator, count: generator.poisson(mean, (count, *shape)).astype(float)
     form = 1.0
     if family == "gamma":  # Minka's (2002) approximation to the maximum likelihood shape.
         gap = max(np.log(mean).item() - np.log(columns).mean(), 1e-15)

@@ -106,7 +106,7 @@ class Bootstrap(Analysis[BootstrapSpec, Chunk, Part]):
             **dict(judged.estimate),
             statistic=replicated.statistic.formula,
             segment=replicated.segment,
-            rows_used=replicated.rows,
+            rows_used=replicated.resampler.sample.observations,
             bias=method and float(np.mean(evidence.replicates - evidence.value)),
             monte_carlo_error=method and method.monte_carlo_error(level),
             block_length=replicated.resampler.blocking and replicated.resampler.blocking.length,

@@ -45,8 +45,7 @@ class BootstrapTest(HypothesisAnalysis[BootstrapTestSpec]):
         if spec.shuffle is None:
             return MeansTest(spec, outline)
         usable = CompleteCases(self.table, spec.formulas(outline), spec.design())
-        plan = shuffling(usable.table, usable.formulas, spec.design(), spec.shuffle, None)
-        return RearrangingTest(spec, self.table, usable, plan)
+        return RearrangingTest(spec, usable, shuffling(usable, spec.shuffle, None))
 
 
 class MeansTest:
@@ -60,8 +59,8 @@ class MeansTest:
 
     def __init__(self, spec: BootstrapTestSpec, outline: Outline) -> None:
         assert outline.table is not None
-        self._spec, self._table, self._compared = spec, outline.table, _compared(spec, outline)
-        self.usable = CompleteCases(self._compared, spec.formulas(outline), spec.design())
+        self._spec, self._table = spec, outline.table
+        self.usable = CompleteCases(_compared(spec, outline), spec.formulas(outline), spec.design())
         sample = _sample(spec, self.usable)
         self._least_tail = max(_probabilities_of_no_variation(spec, sample), default=0.0)
         key = key_for(spec.seed, "means")
@@ -93,7 +92,7 @@ class MeansTest:
         if self._least_tail:
             yield Safeguard(self._least_tail, self._least_tail, _NO_VARIATION)
         yield IntervalCheck(self._table, usable.formulas, spec.design(), null, spec)
-        whole = WholeTable(spec, self._compared, usable.table.columns, lambda: usable.rows)
+        whole = WholeTable(spec, usable.whole, usable.table.columns, lambda: usable.rows)
         for each in whole.dependences(self._influences):
             yield IntervalCheck(usable.table, usable.formulas, spec.design(), null, spec, each)
 

@@ -7,12 +7,7 @@ from pydantic import Field
 from restrap.analysis.resampling.design import compile_formulas, limit_work
 from restrap.analysis.resampling.sample import check_rows
 from restrap.analysis.specs import Cell, Column, Formula
-from restrap.analysis.testing.specs import (
-    HypothesisResult,
-    HypothesisSpec,
-    check_statistic,
-    statistic_formulas,
-)
+from restrap.analysis.testing.specs import HypothesisResult, HypothesisSpec, statistic_formulas
 from restrap.errors import InputError
 from restrap.formula.statistics import Formulas
 from restrap.formula.syntax import column, literal
@@ -66,18 +61,15 @@ class BootstrapTestSpec(HypothesisSpec[BootstrapTestResult]):
 
     def check(self, outline: Outline) -> Self:
         self._check_fields()
-        usual = "two_sided"
         if self.column is None:
-            formulas = self.formulas(outline)
-            usual = check_statistic(formulas, self.design(), outline, self.shuffle, self.resamples)
-        else:
-            outline.require(self.column, *NUMERIC, field="column")
-            if self.group is not None:
-                outline.require(self.group, field="group")
-            self.design().check(outline)
-            limit_work(self.resamples, outline.rows, self.formulas(outline))
-            check_rows(outline, self.formulas(outline), self.design())
-        return self.model_copy(update={"alternative": self.alternative or usual})
+            return self._checked(self.formulas(outline), outline, self.shuffle)
+        outline.require(self.column, *NUMERIC, field="column")
+        if self.group is not None:
+            outline.require(self.group, field="group")
+        self.design().check(outline)
+        limit_work(self.resamples, outline.rows, self.formulas(outline))
+        check_rows(outline, self.formulas(outline), self.design())
+        return self.model_copy(update={"alternative": self.alternative or "two_sided"})
 
     def _check_fields(self) -> None:
         for field in dict.fromkeys(name for names in _FIELDS.values() for name in names):

@@ -12,7 +12,7 @@ from restrap.analysis.chunks import Analysis, Outcome, spans
 from restrap.analysis.resampling.bootstrap import interval_of
 from restrap.analysis.resampling.dependence import dependence_notices
 from restrap.analysis.resampling.design import AvailableCases, CompleteCases, distinct_names
-from restrap.analysis.resampling.sample import arrange, check_sample, unit_order
+from restrap.analysis.resampling.sample import arrange, check_sample, sorted_rows
 from restrap.core.arrays import Floats, Ints
 from restrap.core.draws.bits import key_for
 from restrap.core.draws.scheme import Scheme
@@ -97,9 +97,8 @@ class Deleter:
     @cached_property
     def first_rows(self) -> Ints:
         """Each unit's first row in the prepared table."""
-        order, _, starts = unit_order(self._usable.table, self._spec.design())
-        rows = self._usable.rows
-        return rows if order is None or starts is None else rows[order[starts[:-1]]]
+        rows, starts = sorted_rows(self._usable), self.sample.starts
+        return rows if starts is None else rows[starts[:-1]]
 
     @cached_property
     def _sizes(self) -> list[int]:

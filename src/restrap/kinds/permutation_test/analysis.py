@@ -21,10 +21,10 @@ class PermutationTest(HypothesisAnalysis[PermutationTestSpec]):
         formulas = statistic_formulas(spec.statistic, self.outline)
         usable = CompleteCases(self.table, formulas, spec.design(*spec.swap or ()))
         if spec.shuffle is not None:
-            plan = shuffling(usable.table, formulas, spec.design(), spec.shuffle, spec.resamples)
+            plan = shuffling(usable, spec.shuffle, spec.resamples)
         else:
             first, second = listed(spec.swap)
             sample = arrange(usable.table, formulas, spec.design(), cells=False)
             plan = swapping(sample, (first, second), spec.resamples)
         check_sample(plan.sample)
-        return RearrangingTest(spec, self.table, usable, plan)
+        return RearrangingTest(spec, usable, plan)

@@ -5,12 +5,7 @@ from typing import Literal, Self
 from pydantic import Field
 
 from restrap.analysis.specs import Column, Formula
-from restrap.analysis.testing.specs import (
-    HypothesisResult,
-    HypothesisSpec,
-    check_statistic,
-    statistic_formulas,
-)
+from restrap.analysis.testing.specs import HypothesisResult, HypothesisSpec, statistic_formulas
 from restrap.errors import InputError
 from restrap.tables.outline import Outline
 
@@ -42,5 +37,4 @@ class PermutationTestSpec(HypothesisSpec[PermutationTestResult]):
             raise InputError("the two columns must be of one type.", field="swap")
         if pair and (pair[0] == pair[1] or not set(pair) & set(formulas.columns)):
             raise InputError("name two different columns that the statistic uses.", field="swap")
-        usual = check_statistic(formulas, self.design(*pair), outline, self.shuffle, self.resamples)
-        return self.model_copy(update={"alternative": self.alternative or usual})
+        return self._checked(formulas, outline, self.shuffle, *pair)

@@ -28,12 +28,13 @@ _TALLIES = {
 def report(result: ScorePredictionsResult) -> Report:
     compared = result.comparisons
     every = [(model, *score) for model in result.models for score in model.scores.items()]
+    estimates = [estimate for *_, estimate in every]
     metrics = list(dict.fromkeys(metric for _, metric, _ in every))
     by_metric = list(scores.grouped(compared, lambda each: each.metric).values())
     baseline = shown(compared[0].baseline, 60) if compared else ""
     return Report.of(
         result,
-        _verdicts(compared) if compared else _only_scores(result.models),
+        _verdicts(compared) if compared else f"{scores.estimates_sentence(estimates)}.",
         [
             ReportTable.of(f"Against {baseline}", compared, _comparison_cells),
             ReportTable.of("Scores", every, lambda each: _score_cells(*each)),
@@ -69,10 +70,6 @@ def _verdicts(compared: Sequence[PredictionComparison]) -> str:
         if tally[verdict]
     ]
     return f"Of {len(compared):,} comparisons with {baseline}, {wording.listing(parts)}."
-
-
-def _only_scores(models: Sequence[ScoredModel]) -> str:
-    return f"{scores.estimates_sentence([s for each in models for s in each.scores.values()])}."
 
 
 def _segment(segment: Segment | None) -> str:

@@ -14,9 +14,9 @@ from restrap.core.aggregates.metrics import accuracy, mae, rmse, roc_auc
 from restrap.core.arrays import Array, Bools, Ints
 from restrap.errors import suggestion
 from restrap.formula.arguments import MAX_GROUPS
-from restrap.formula.faults import not_probabilities
 from restrap.formula.statistics import Formulas
 from restrap.formula.syntax import Name, Node, call_of, walk
+from restrap.formula.values import not_probabilities
 from restrap.kinds.score_predictions.columns import Answers, Predicted, Truth, refuse, spelled
 from restrap.records import Notice
 from restrap.tables.columns import (
@@ -52,6 +52,16 @@ class Entry:
             call_of(self.metric.name, [*it, *self.metric.constants], "predictions") for it in sides
         ]
         return call_of("-", scores, "predictions") if self.compared else scores[0]
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """The truth as a metric reads it, beside the columns of one model's predictions."""
+
+    truth_name: str
+    truth: pl.Series
+    predictions: Sequence[str]
+    classes: pl.Series | None = None
 
 
 @dataclass(frozen=True)
@@ -116,15 +126,13 @@ class Scoring:
         baseline = next(each for each in self.models if each.name == self.baseline)
         scores, differences = [], []
         for model, metric in product(self.models, self.metrics):
-            common = self.drop_missing or metric.reads != "label"
-            scores.append(
-                Entry(model.name, metric, (*self._columns(metric, model, common=common),))
-            )
+            ours, drop = self._read(metric, model), self.drop_missing
+            own = self._columns(ours, common=drop or metric.reads != "label")
+            scores.append(Entry(model.name, metric, own))
             if model is not baseline:
-                pair = (
-                    self._columns(metric, it, common=self.drop_missing) for it in (model, baseline)
-                )
-                differences.append(Entry(model.name, metric, *map(tuple, pair)))
+                theirs = self._read(metric, baseline)
+                pair = (self._columns(each, common=drop) for each in (ours, theirs))
+                differences.append(Entry(model.name, metric, *pair))
         return [*scores, *differences]
 
     @cached_property
@@ -174,51 +182,42 @@ class Scoring:
             )
         return " ".join([*said, 'To leave such rows out for every model, set `missing: "drop"`.'])
 
-    def _columns(self, metric: Metric, model: Predicted, *, common: bool) -> list[str]:
-        """With `common`, the truth is missing wherever any model's answer is."""
+    def _read(self, metric: Metric, model: Predicted) -> _Reading:
         truth = self._truth
         if isinstance(model.source, str):
             answers = self._answers[model.name]
         elif truth.given_positive is None and len(truth.classes) > 2:
-            return self._by_class(metric, model.name, model.source, common=common)
+            return self._by_class(metric, model.name, model.source)
         else:
             self._class_columns(metric, model.name, model.source)
             name = model.source[spelled(self._one_class)]
             answers = Answers(truth, name, unnamed(self._table, name))
         if metric.reads == "label":
-            return self._labels(metric, answers, common=common)
+            return self._labels(metric, answers)
         if answers.is_words:
             answers.holds_labels(expected=True)
             refuse("metrics", f"`{metric.name}` needs scores, but {model.name!r} holds labels.")
         called = self._derive(answers.name, answers.numbers) if answers.is_text else answers.name
         if metric.reads == "value" and truth.given_positive is None:
-            return [self._truth_column(truth.column, self.truth_name, common=common), called]
+            return _Reading(self.truth_name, truth.column, [called])
         if self._holds_labels(answers):
             called = self._derive(answers.name, self._flags(answers.column), "flag")
-        return [self._positive_column(common=common), called]
+        return _Reading(f"{self.truth_name} is positive", self._is_positive, [called])
 
-    def _positive_column(self, *, common: bool) -> str:
-        return self._truth_column(
-            self._is_positive, f"{self.truth_name} is positive", common=common
-        )
-
-    def _labels(self, metric: Metric, answers: Answers, *, common: bool) -> list[str]:
+    def _labels(self, metric: Metric, answers: Answers) -> _Reading:
         truth, labelled = self._truth, self._holds_labels(answers)
-        if (
-            truth.positive is None
-            and labelled
-            and not (truth.is_two_sided and metric.needs_positive)
-        ):
-            return self._coded(answers, common=common)
+        needs_positive = truth.is_two_sided and metric.needs_positive
+        if truth.positive is None and labelled and not needs_positive:
+            return self._coded(answers)
         right = self._is_positive
         if labelled:
             called = self._flags(answers.column).set(pl.Series(~answers.known), None)
         else:
             called = answers.numbers.cast(pl.Float64) >= self._cut(answers)
-        called = called.fill_null(~right)
-        return [self._positive_column(common=common), self._derive(answers.name, called, "label")]
+        name = self._derive(answers.name, called.fill_null(~right), "label")
+        return _Reading(f"{self.truth_name} is positive", right, [name])
 
-    def _coded(self, answers: Answers, *, common: bool) -> list[str]:
+    def _coded(self, answers: Answers) -> _Reading:
         """Labels as places among the classes. A missing one takes the class after the right one."""
         truth, count = self._truth, len(self._truth.levels)
         levels, called = comparable([truth.levels, answers.column])
@@ -232,23 +231,17 @@ class Scoring:
         if places.max() >= MAX_GROUPS > count:
             places = np.minimum(places, count)
         actual = pl.Series(right).set(truth.column.is_null(), None)
-        name = self._truth_column(actual, f"{self.truth_name} as a code", common=common)
-        self._classes[name] = pl.Series(range(min(count, MAX_GROUPS)))
-        return [name, self._derive(answers.name, pl.Series(places), "code")]
+        name = self._derive(answers.name, pl.Series(places), "code")
+        classes = pl.Series(range(min(count, MAX_GROUPS)))
+        return _Reading(f"{self.truth_name} as a code", actual, [name], classes)
 
-    def _by_class(
-        self, metric: Metric, name: str, columns: Mapping[str, str], *, common: bool
-    ) -> list[str]:
+    def _by_class(self, metric: Metric, name: str, columns: Mapping[str, str]) -> _Reading:
         truth, names = self._truth, self._class_columns(metric, name, columns)
-        if metric.reads == "label":
-            likeliest = truth.levels.gather(
-                np.nan_to_num(matrix(self._table, names)).argmax(axis=1)
-            )
-            called = likeliest.set(pl.Series(~self._answered[name]), None)
-            return self._coded(Answers(truth, f"likeliest of {name}", called), common=common)
-        actual = self._truth_column(truth.column, self.truth_name, common=common)
-        self._classes[actual] = truth.levels
-        return [actual, *names]
+        if metric.reads != "label":
+            return _Reading(self.truth_name, truth.column, names, truth.levels)
+        likeliest = np.nan_to_num(matrix(self._table, names)).argmax(axis=1)
+        called = truth.levels.gather(likeliest).set(pl.Series(~self._answered[name]), None)
+        return self._coded(Answers(truth, f"likeliest of {name}", called))
 
     def _class_columns(self, metric: Metric, name: str, columns: Mapping[str, str]) -> list[str]:
         """A model's columns in the order of the classes, if they suit the metric."""
@@ -268,13 +261,19 @@ class Scoring:
                 refuse("predictions", f"the columns of {name!r} {problem}")
         return names
 
-    def _truth_column(self, values: pl.Series, name: str, *, common: bool) -> str:
+    def _columns(self, reading: _Reading, *, common: bool) -> tuple[str, ...]:
+        """With `common`, the truth is missing wherever any model's answer is."""
+        name = reading.truth_name
         if common and not self._answered_by_all.all():
             if not (self._answered_by_all & self._has_truth).any():
                 refuse("predictions", f"no row has an answer from every model. {self._gaps}")
-            values = values.set(pl.Series(~self._answered_by_all), None)
-            return self._derive(name, values, "where all answered")
-        return name if name == self.truth_name else self._derive(name, values, "truth")
+            values = reading.truth.set(pl.Series(~self._answered_by_all), None)
+            name = self._derive(name, values, "where all answered")
+        elif name != self.truth_name:
+            name = self._derive(name, reading.truth, "truth")
+        if reading.classes is not None:
+            self._classes[name] = reading.classes
+        return name, *reading.predictions
 
     def _derive(self, name: str, values: pl.Series, role: str = "as numbers") -> str:
         """Adds a column under a name that no other has, and gives that name."""
