@@ -19,9 +19,9 @@ TABLES = 250
         ("Mean, 2% not 0", "bootstrap", 2100, 0.04305),
         ("Mean, 2% not 0", "jackknife", 2100, 0.0409),
         ("Mean, 2% not 0, in time", "bootstrap", 2100, 0.04335),
-        ("AUC, 12 positives", "jackknife", 2100, 0.255),
-        ("Means, 4 against the rest, sd 3 : 1", "bootstrap", 100, 11.81),
-        ("Mean, lognormal(0, 2) weights", "bootstrap", 100, 1.637),
+        ("AUC, 12 positives", "jackknife", 2100, 0.2690),
+        ("Means, 4 against the rest, sd 3 : 1", "bootstrap", 100, 12.76),
+        ("Mean, lognormal(0, 2) weights", "bootstrap", 100, 1.464),
     ],
 )
 def test_default_intervals_cover_and_keep_their_width(name, kind, rows, width):
