@@ -21,8 +21,8 @@ def test_a_form_and_a_raw_body_give_the_same_dataset(api):
     assert form.status_code == 201
     assert (form.json()["name"], form.json()["rows"]) == ("essai é.csv", 3)
     assert form.json()["columns"] == [
-        {"name": "group", "type": "text", "missing": 0, "doubt": None},
-        {"name": "days", "type": "number", "missing": 1, "doubt": None},
+        {"name": "group", "type": "text", "missing": 0},
+        {"name": "days", "type": "number", "missing": 1},
     ]
     assert api.post("/v1/datasets", content=content).json() == form.json()
     assert api.get(form.headers["Location"]).json() == form.json()

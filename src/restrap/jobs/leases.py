@@ -12,6 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import restrap
 from restrap.errors import RestrapError
 from restrap.jobs.backend import Backend
 from restrap.jobs.database import flat, key
@@ -33,7 +34,7 @@ def code_version() -> str:
     the job's chunks and parts, but starts it again from its request.
     """
     digest = hashlib.sha256(" ".join(map(version, _LIBRARIES)).encode())
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+    for path in sorted(Path(restrap.__file__).parent.rglob("*.py")):
         digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 

@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Any, Literal, Self
 
+from pydantic import Field
+
 from restrap.errors import RestrapError
 from restrap.records import Notice, Record
 from restrap.tables.outline import ColumnType
@@ -49,7 +51,7 @@ class DatasetColumn(Record):
     """What its cells were read as."""
     missing: int
     """How many of its cells are missing."""
-    doubt: Notice | None = None
+    doubt: Notice | None = Field(default=None, exclude_if=lambda doubt: doubt is None)
     """Why it was kept as text, if its type is in doubt. It then serves only as labels."""
 
 

@@ -19,14 +19,7 @@ from restrap.tables.doubts import (
 )
 from restrap.tables.numerals import Numerals
 from restrap.tables.options import DateOrder
-from restrap.tables.spellings import (
-    FALSE,
-    MISSING,
-    PADDING,
-    TRUE,
-    is_missing,
-    without,
-)
+from restrap.tables.spellings import FALSE, MISSING, PADDING, TRUE, is_missing, without
 
 _SAMPLE = 200
 _NUMERIC = r"(?i)\d|^[-+]?inf(?:inity)?$"
