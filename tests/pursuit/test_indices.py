@@ -111,6 +111,13 @@ def test_silhouette_matches_scikit_learn(seed, clusters):
     assert silhouette(z, clusters) == pytest.approx(plain)
 
 
+@pytest.mark.parametrize("size", [3, 7, 10, 13])
+@pytest.mark.parametrize("value", [0.1, 0.7, 1 / 3])
+def test_clusters_that_only_rounding_parts_have_a_silhouette(size, value):
+    z = np.repeat([-1.0, value, np.nextafter(value, 1)], size)
+    assert -1 <= silhouette(z, 3) <= 1
+
+
 @seeded
 @given(scores)
 def test_a_rank_is_one_more_than_the_rows_ahead(z):

@@ -85,7 +85,9 @@ def silhouette(scores: Floats, clusters: int) -> float:
         if group.size > 1:
             own = _distances_within(group) / (group.size - 1)
             other = np.minimum(group - below, above - group)
-            total += float(np.sum((other - own) / np.maximum(own, other)))
+            # Clusters that only rounding parts have no distances at all, and score 0.
+            larger = np.maximum(own, other)
+            total += float(np.sum((other - own)[larger > 0] / larger[larger > 0]))
     return total / ordered.size
 
 
