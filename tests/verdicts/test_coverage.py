@@ -19,7 +19,7 @@ TABLES = 250
         ("Mean, 2% not 0", "bootstrap", 2100, 0.04305),
         ("Mean, 2% not 0", "jackknife", 2100, 0.0409),
         ("Mean, 2% not 0, in time", "bootstrap", 2100, 0.04335),
-        ("AUC, 12 positives", "jackknife", 2100, 0.2690),
+        ("AUC, 12 positives", "jackknife", 2100, 0.2794),
         ("Means, 4 against the rest, sd 3 : 1", "bootstrap", 100, 12.76),
         ("Mean, lognormal(0, 2) weights", "bootstrap", 100, 1.464),
     ],

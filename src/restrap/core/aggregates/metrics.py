@@ -111,7 +111,16 @@ def roc_auc(rows: Rows, truth: Classes, score: Numbers, *more: Numbers) -> Quant
         pairs = rows.sum(positive) * rows.sum().excess_over(rows.sum(positive))
         return rows.ordered("pairs_won", (score, positive)) / pairs
 
-    return _each_against_rest(rows, truth, (score, *more), area)
+    auc = _each_against_rest(rows, truth, (score, *more), area)
+
+    def model_error() -> Quantity:
+        """Newcombe's (2006) form of Hanley and McNeil's. Few positives may hide their spread."""
+        (positives, _), (negatives, _) = auc.traits.trials
+        shape = (1 - auc) / (2 - auc) + auc / (1 + auc)
+        pairs = 1 + ((positives + negatives) / 2 - 1) * shape
+        return (auc * (1 - auc) * pairs / (positives * negatives)).sqrt()
+
+    return auc.having(model_error=model_error) if truth.binary else auc
 
 
 @metric("score", "higher", UNIT, needs_positive=True, least_rows=1, averages_precision=True)
