@@ -103,6 +103,15 @@ def test_what_is_skipped_or_guessed_is_reported(codes, form, code):
     assert codes(FORMS[form]) == [code]
 
 
+@pytest.mark.parametrize("gaps", [0, 1, 2])
+def test_a_stray_word_among_numbers_does_not_outrank_a_header_with_a_blank_name(read, gaps):
+    rows = ["16,,3"] * gaps + ["16,1.7,5+"] + ["15,1.6,2"] * 6
+    content = ",age,height,hours\n" + "".join(f"{n},{row}\n" for n, row in enumerate(rows, 380))
+    table = read(content).table
+    assert table.columns == ["column_1", "age", "height", "hours"]
+    assert table["age"].to_list() == [16] * (gaps + 1) + [15] * 6
+
+
 def test_one_zipped_table(columns):
     with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("trial/days.csv", CLEAN)

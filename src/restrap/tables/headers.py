@@ -76,7 +76,7 @@ def _guess(rows: list[Row]) -> tuple[int, bool]:
     first, above, below = rows[place], rows[:place], rows[place + 1 :]
     if above and not _heads_values(first, below) and _lacks_one_name(above[-1], rows[place:]):
         return place - 1, True
-    if _names_the_columns(first, below):
+    if _names_the_columns(first, below) and not _is_data_under_names(first, above, below):
         return place, True
     # A header with blank names is less full than the data under it.
     partial = [
@@ -162,6 +162,14 @@ def _names_the_columns(row: Row, below: list[Row]) -> bool:
     if any(place in columns and kind_of(cell) == "word" for place, cell in enumerate(row.cells)):
         return True
     return _is_series(row) and not any(map(_is_series, below[:_TYPED_ROWS]))
+
+
+def _is_data_under_names(row: Row, above: list[Row], below: list[Row]) -> bool:
+    """A stray word among numbers, such as 5+, counts for less than a row of names above it."""
+    columns = _value_columns(below)
+    kinds = Counter(kind_of(cell) for place, cell in enumerate(row.cells) if place in columns)
+    named = any(other.is_wordy and other.filled >= max(2, row.filled - 1) for other in above)
+    return named and kinds["value"] > kinds["word"] and not _is_series(row)
 
 
 def _is_series(row: Row) -> bool:
