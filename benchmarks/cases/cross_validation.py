@@ -126,7 +126,7 @@ def slow_model(name: str, model: str, peer: PythonPeer) -> Case:
     return Case(
         name=f"{name}, 5-fold, 2,000 × 20",
         data=table(2_000, 20, classes=True, folds=5),
-        spec=spec({"type": model}, split=GIVEN_FOLDS),
+        spec=spec({"type": model}, split=GIVEN_FOLDS, metrics=["accuracy"]),
         answer=scores,
         peers=[peer],
         target=1,
@@ -154,7 +154,7 @@ CASES = [
     Case(
         name="Logistic, 10-fold, 20,000 × 20",
         data=table(20_000, 20, classes=True, folds=10),
-        spec=spec({"type": "logistic"}, split=GIVEN_FOLDS),
+        spec=spec({"type": "logistic"}, split=GIVEN_FOLDS, metrics=["accuracy"]),
         answer=scores,
         peers=[own_loop("linear_model.LogisticRegression", C=np.inf)],
         target=4,
