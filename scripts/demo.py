@@ -12,7 +12,7 @@ import httpx
 
 from restrap import Client, RestrapError
 from restrap.cli.display import show_result
-from restrap.cli.text import tell
+from restrap.cli.status import tell
 from restrap.jobs.settings import Settings
 
 TABLE = "examples/mouse.csv"

@@ -1,6 +1,7 @@
 """The shapes that every result is built from."""
 
 import math
+from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ def _defined(value: float | None) -> float | None:
 # JSON has no NaN or infinity, so these become null. Whoever makes one adds a warning to say why.
 Number = Annotated[float | None, AfterValidator(_defined)]
 Verdict = Literal["better", "worse", "non_inferior", "inconclusive"]
+_MOST_NOTICES_OF_A_CODE = 20
 
 
 class Record(BaseModel):
@@ -36,6 +38,19 @@ class Notice(Record):
     """A stable name for programs to match."""
     message: str
     """What happened, and what it means for the result."""
+
+
+def trimmed(notices: Iterable[Notice]) -> list[Notice]:
+    """Without repeats, and with no more than a screenful of any one code."""
+    by_code: dict[str, list[Notice]] = {}
+    for notice in dict.fromkeys(notices):
+        by_code.setdefault(notice.code, []).append(notice)
+    kept = []
+    for code, alike in by_code.items():
+        kept += alike[:_MOST_NOTICES_OF_A_CODE]
+        if (more := len(alike) - _MOST_NOTICES_OF_A_CODE) > 0:
+            kept.append(Notice(code=code, message=f"There are {more:,} more warnings like these."))
+    return kept
 
 
 class Interval(Record):

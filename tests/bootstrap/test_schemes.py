@@ -6,7 +6,7 @@ from pytest import approx  # noqa: PT013
 
 import restrap
 from restrap.core.resampling import dependence
-from restrap.core.resampling.dependence import best_block_length
+from restrap.core.resampling.long_run import best_block_length
 
 N = 240
 RNG = np.random.default_rng(0)

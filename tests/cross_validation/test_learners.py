@@ -17,7 +17,7 @@ from restrap.analysis.modelling.dataset import Target, problem_of
 from restrap.analysis.modelling.model_types import Model
 from restrap.analysis.modelling.models import ModelSpec, candidates_of
 from restrap.core.aggregates.metrics import accuracy, brier, mse, roc_auc
-from restrap.core.models.fitting import cross_predict, fit
+from restrap.core.models.fitting import Training, cross_predict
 from restrap.core.models.learner import Candidate, Learner
 from restrap.core.splits.folds import KFold
 from restrap.errors import InputError
@@ -54,7 +54,7 @@ def test_every_route_gives_what_the_estimator_itself_predicts(model, classify):
     assert candidate.learner.clone(0) is not candidate.learner.clone(0)
     held_out = cross_predict(problem, [candidate], folds, 0).prediction[0]
     for fold in range(len(folds)):
-        fitted = fit(problem, candidate, folds.train(fold), 0)
+        fitted = Training(problem, folds.train(fold)).fit(candidate, 0)
         x = fitted.design.apply(problem.features.take(folds.test(fold))).T
         np.testing.assert_allclose(held_out.values[fold], fitted.estimator.predict(x), atol=1e-8)
         if classify:

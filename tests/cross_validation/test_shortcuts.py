@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from restrap.analysis.modelling.model_types import Model
 from restrap.analysis.modelling.models import candidates_of
 from restrap.core.aggregates.metrics import mse, r2, rmse
-from restrap.core.models.fitting import cross_predict, fit, scores_without_predicting
+from restrap.core.models.fitting import Training, cross_predict, scores_without_predicting
 from restrap.core.models.problem import Features, LearningProblem
 from restrap.core.splits.bootstrap import OutOfBag
 from restrap.core.splits.folds import Folds, Forward, Holdout, KFold, LeaveOut, Units
@@ -51,7 +51,7 @@ def assert_matches_refits(problem, tried, folds):
     assert not found.failed.any()
     for place, candidate in enumerate(tried):
         for fold in np.flatnonzero(folds.sizes):
-            fitted = fit(problem, candidate, folds.train(fold), 0)
+            fitted = Training(problem, folds.train(fold)).fit(candidate, 0)
             wanted = fitted.predict(problem.features.take(folds.test(fold)))
             made = found.prediction[place, fold].take(np.arange(folds.sizes[fold]))
             pair = (

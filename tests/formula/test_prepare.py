@@ -57,8 +57,8 @@ def test_types_are_known_without_the_rows():
 def test_reach_adds_up_through_derived_columns():
     derive = {"r": "pct_change(price)", "past": "lag(r, 2)", "goal": "lead(price, 20) / price"}
     found = reach(Prepare(derive=derive))
-    assert found["past"] == Reach(3, 0, frozenset({"r", "price"}))
-    assert found["goal"] == Reach(0, 20, frozenset({"price"}))
+    assert found["past"] == Reach(3, 0, frozenset({"r", "price"}), {"price": -2})
+    assert found["goal"] == Reach(0, 20, frozenset({"price"}), {"price": 20})
 
 
 @pytest.mark.parametrize(

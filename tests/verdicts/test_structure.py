@@ -7,7 +7,7 @@ import pytest
 import restrap
 from restrap.analysis.resampling.dependence import measured
 from restrap.analysis.structure import grouping_columns
-from restrap.core.splits.memory import autocorrelations, overlap, reach
+from restrap.core.dependence import autocorrelations, overlap, reach
 from restrap.errors import InputError
 from restrap.kinds import catalog
 from restrap.local import compute

@@ -44,11 +44,10 @@ class Analysis(ABC, Generic[SpecT, Chunk, Part]):
         self.spec = spec
         self.outline = outline
         self.table = outline.table
-        self._origin = outline.origin
 
     def original_rows(self, rows: Ints) -> Ints:
         """Where these rows of the prepared table stand in the user's own, counting from 0."""
-        return rows if self._origin is None else self._origin[rows]
+        return rows if self.outline.origin is None else self.outline.origin[rows]
 
     @abstractmethod
     def plan(self, parts: Sequence[Part]) -> Sequence[Chunk]:

@@ -1,7 +1,7 @@
 """Applies a spec's `prepare`: sort, derive, filter, keep the last rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -24,13 +24,15 @@ class Reach:
     back: int = 0
     ahead: int = 0
     sources: frozenset[str] = frozenset()
+    latest: Mapping[str, int] = field(default_factory=dict)
+    """For each of those that the table has itself, the latest row read, counted from this one."""
 
 
 def prepared(prepare: Prepare, outline: Outline) -> Outline:
     """The outline after `prepare`. Without rows at hand, this checks and types it all the same."""
-    for field in ("order_by", "per"):
-        for name in listed(getattr(prepare, field)):
-            outline.require(name, field=f"prepare.{field}")
+    for role, names in (("order_by", prepare.order_by), ("per", prepare.per)):
+        for name in listed(names):
+            outline.require(name, field=f"prepare.{role}")
     keys = (name for name in listed(prepare.order_by) if name not in listed(prepare.per))
     outline.refuse_doubts(keys, field="prepare.order_by")
     if prepare.order_by and outline.table is not None:
@@ -50,6 +52,33 @@ def reach(prepare: Prepare) -> dict[str, Reach]:
     for name, formula in prepare.derive.items():
         known[name] = _reach(parse(formula, f"prepare.derive.{name}"), known)
     return known
+
+
+def latest_reads(prepare: Prepare, names: list[str]) -> list[Mapping[str, int]]:
+    known = reach(prepare)
+    return [known[name].latest if name in known else {name: 0} for name in names]
+
+
+def reach_of(prepare: Prepare, target: str, features: list[str] | None) -> Reach:
+    """How far the target and the possible features look back and ahead."""
+    reaches = reach(prepare)
+    names = reaches if features is None else reaches.keys() & {target, *features}
+    back = max((reaches[name].back for name in names), default=0)
+    return Reach(back, max((reaches[name].ahead for name in names), default=0))
+
+
+def reads_other_rows(prepare: Prepare, target: str, features: list[str] | None) -> bool:
+    """Whether the target or a possible feature has a lag or a lead, which rules out shuffling."""
+    return reach_of(prepare, target, features) != Reach()
+
+
+def shifts_target(prepare: Prepare, target: str, features: list[str]) -> bool:
+    """Whether lags or leads make the target, or read it, and so say when it is known."""
+    return any(
+        (each.back or each.ahead) and (name == target or target in each.sources)
+        for name, each in reach(prepare).items()
+        if name == target or name in features
+    )
 
 
 def _sorted_rows(table: pl.DataFrame, prepare: Prepare) -> Ints:
@@ -97,7 +126,7 @@ def _taken(outline: Outline, rows: Ints) -> Outline:
 
 def _reach(node: Node, known: Mapping[str, Reach]) -> Reach:
     if isinstance(node, Name):
-        inner = known.get(node.name, Reach())
+        inner = known.get(node.name, Reach(latest={node.name: 0}))
         return replace(inner, sources=inner.sources | {node.name})
     if not isinstance(node, Call):
         return Reach()
@@ -111,4 +140,7 @@ def _reach(node: Node, known: Mapping[str, Reach]) -> Reach:
         back, ahead = back + steps, max(ahead - steps, 0)
     else:
         back += steps
-    return Reach(back, ahead, frozenset().union(*(part.sources for part in parts)))
+    shift = {"lag": -steps, "lead": steps}.get(node.name, 0)
+    reads = sorted((step + shift, name) for part in parts for name, step in part.latest.items())
+    sources = frozenset().union(*(part.sources for part in parts))
+    return Reach(back, ahead, sources, {name: step for step, name in reads})

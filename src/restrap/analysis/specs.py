@@ -10,6 +10,7 @@ from pydantic import (
     Field,
     GetJsonSchemaHandler,
     ValidationError,
+    WithJsonSchema,
     model_validator,
 )
 from pydantic.json_schema import JsonSchemaValue
@@ -24,18 +25,6 @@ from restrap.tables.outline import Outline
 ResultT = TypeVar("ResultT", bound=Result)
 
 
-class _Format:
-    """Tells a form which strings are column names, and which are formulas."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __get_pydantic_json_schema__(
-        self, schema: CoreSchema, handler: GetJsonSchemaHandler
-    ) -> JsonSchemaValue:
-        return {**handler(schema), "format": self._name}
-
-
 class _MetricSchema:
     """Lists the metrics. One with parameters is written with them, in brackets."""
 
@@ -48,8 +37,9 @@ class _MetricSchema:
         return {"anyOf": [plain, pattern]} if called else plain
 
 
-Column = Annotated[str, _Format("column")]
-Formula = Annotated[str, _Format("formula")]
+# The format tells a form which strings are column names, and which are formulas.
+Column = Annotated[str, WithJsonSchema({"type": "string", "format": "column"})]
+Formula = Annotated[str, WithJsonSchema({"type": "string", "format": "formula"})]
 Cell = bool | int | float | str
 MetricName = Annotated[str, AfterValidator(lambda text: metric_named(text).key), _MetricSchema()]
 Label = Annotated[str, Field(max_length=200)]

@@ -1,7 +1,7 @@
-"""Reads from a table how its rows hang together: in groups, or along time.
+"""Finds the columns that may say how rows hang together: in groups, or along time.
 
 Names and a sample of the rows propose columns, so that a big table costs next to nothing. Whether
-a column matters is then for `clustering` and `persistence` to say.
+a column matters is then for `core.dependence` to say.
 """
 
 import re
@@ -11,9 +11,8 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
-from restrap.core.arrays import Floats, Ints
-from restrap.core.splits.memory import autocorrelations
-from restrap.core.streams import stream
+from restrap.core.arrays import Ints
+from restrap.core.dependence import sample_rows
 from restrap.errors import InputError
 from restrap.tables.columns import joint_codes, unnamed
 from restrap.tables.periods import periods, sort_key
@@ -50,15 +49,12 @@ _ATTRIBUTE = re.compile(
 )
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
 
-_SAMPLE = 2_000
+_HEAD = 2_000
 _COLUMNS_SEARCHED = 40
 LEAST_INDIVIDUALS, _LEAST_COLLECTIVES, _LEAST_UNNAMED = 5, 10, 20
 # Kish's effective number. A few big groups, such as towns, are categories unless named as units.
 _FEWEST_EFFECTIVE = 15
 LEAST_UNDATED_ROWS = 50
-
-SURE = 3.0
-"""The z score from which dependence is taken as shown: a few tables in 1,000 that have none."""
 
 
 def grouping_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> list[str]:
@@ -100,7 +96,7 @@ def label_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> list[st
     found = []
     for name in _searched([name for name in table.columns if name not in exclude]):
         column = unnamed(table, name)
-        if _may_be_units(name, column) and _holds_labels(column.head(_SAMPLE)):
+        if _may_be_units(name, column) and _holds_labels(column.head(_HEAD)):
             sizes = column.drop_nulls().unique_counts().cast(pl.Float64).to_numpy()
             many = sizes.size and sizes.sum() ** 2 / (sizes @ sizes) >= _LEAST_UNNAMED
             found += [name] if many and sizes.mean() >= 1.5 else []
@@ -118,20 +114,9 @@ def step_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> list[str
     return found
 
 
-def wanders(values: Floats) -> bool:
-    """Whether values go both ways, and move further in five rows than in one, as a series' do.
-
-    A table that is merely sorted by some category has steps, but no such drift between them.
-    """
-    steps = np.diff(values)
-    if min(np.mean(steps > 0), np.mean(steps < 0)) <= 0.1 or autocorrelations(values, 1)[0] <= 0.7:
-        return False
-    return bool(np.median(np.abs(values[5:] - values[:-5])) > 1.5 * np.median(np.abs(steps)) > 0)
-
-
 def is_sorted_by_label(table: pl.DataFrame) -> bool:
     """Whether the rows are a list by many names, such as makers, and so no series."""
-    texts = (each.alias("").head(_SAMPLE) for each in table if each.dtype == pl.String)
+    texts = (each.alias("").head(_HEAD) for each in table if each.dtype == pl.String)
     runs = (each for each in texts if _LEAST_COLLECTIVES <= each.n_unique() < len(each) / 2)
     return any(each.is_sorted() and not each.str.contains(r"\d").any() for each in runs)
 
@@ -152,41 +137,6 @@ def unit_codes(column: pl.Series, codes: Ints | None = None) -> Ints:
     missing = column.alias("").is_null().to_numpy()
     own = np.where(missing, codes.max() + np.cumsum(missing), codes)
     return joint_codes([pl.Series(own)], own.size)
-
-
-def clustering(values: Floats, groups: Ints) -> tuple[float, float]:
-    """A z score against independence, and the factor by which groups raise a mean's variance."""
-    values, groups = _centred(values, groups)
-    squares = values * values
-    if not (total := squares.sum()):
-        return 0.0, 1.0
-    sizes, sums, spreads = (np.bincount(groups, each) for each in (None, values, squares))
-    # The products of pairs within groups, and what centring has taken from them.
-    excess = sums @ sums - total + total * (sizes @ (sizes - 1)) / values.size**2
-    # Each pair's own size measures the noise, so heavy tails and unequal spreads do no harm.
-    noises = np.maximum(spreads**2 - np.bincount(groups, squares * squares), 0)
-    if not noises.any():
-        return 0.0, 1.0
-    # With few groups the sum is skewed like a chi-square; Wilson and Hilferty's root undoes that.
-    spread = 2 / (9 * np.sqrt(noises).sum() ** 2 / noises.sum())
-    ratio = 1 + 3 * np.sqrt(spread) * excess / np.sqrt(2 * noises.sum())
-    return float((np.cbrt(ratio) - 1 + spread) / np.sqrt(spread)), float(1 + excess / total)
-
-
-def persistence(values: Floats, ranks: Ints) -> tuple[float, float]:
-    """A z score against independence, and the factor by which time raises a mean's variance."""
-    values, ranks = _centred(values, ranks)
-    sums = np.bincount(ranks, values)[np.bincount(ranks) > 0]
-    squares = sums * sums
-    if sums.size < 4 or not (total := squares.sum()):
-        return 0.0, 1.0
-    lags = np.arange(1, min(round(sums.size ** (1 / 3)), 10) + 1)
-    products = np.array([sums[lag:] @ sums[:-lag] for lag in lags]) + total / sums.size
-    noises = np.array([squares[lag:] @ squares[:-lag] for lag in lags]) + 1e-12 * total**2
-    weights = 1 - (lags - 1) / lags.size
-    # The first lag shows a short memory best, and all of them together a long and faint one.
-    z = max(products[0] / noises[0] ** 0.5, weights @ products / (weights**2 @ noises) ** 0.5)
-    return float(z), float(1 + 2 * weights @ products / total)
 
 
 def words_of(name: str) -> tuple[str, ...]:
@@ -220,22 +170,6 @@ def least_units(name: str) -> int:
     return _LEAST_UNNAMED if labelled else 0
 
 
-@lru_cache(maxsize=4)
-def sample_rows(rows: int) -> Ints:
-    """All the rows of a small table, or pairs of neighbours from all over a big one, in order."""
-    if rows <= _SAMPLE:
-        return np.arange(rows)
-    firsts = stream(0, "sample of rows").integers(rows - 1, size=_SAMPLE // 2)
-    return np.union1d(firsts, firsts + 1)
-
-
-def without_outliers(values: Floats) -> Floats:
-    """With the highest and lowest hundredth drawn in, unless nothing else varies."""
-    sample = np.sort(values[sample_rows(values.size)])
-    low, high = sample[sample.size // 100], sample[-1 - sample.size // 100]
-    return values.clip(low, high) if low < high else values
-
-
 def is_whole(column: pl.Series) -> bool:
     """Whether a column holds whole numbers, even if it stores them as floats."""
     return column.dtype.is_integer() or (
@@ -250,7 +184,7 @@ def _searched(names: list[str]) -> list[str]:
 
 def _names_units(column: pl.Series, least: int) -> bool:
     name, column = column.name, column.alias("").drop_nulls()
-    if not (column.dtype == pl.String or is_whole(column.head(_SAMPLE))):
+    if not (column.dtype == pl.String or is_whole(column.head(_HEAD))):
         return False
     count = column.n_unique()
     if count < least or len(column) - count < max(len(column) / 50, 2):
@@ -406,15 +340,3 @@ def _tells_time(column: pl.Series, sample: pl.Series) -> bool:
     scales = [(1800 * scale, 2200 * scale) for scale in (1e1, 1e2, 1e4)]
     scales += [(3e8 * scale, 4e9 * scale) for scale in (1, 1e3, 1e6, 1e9)]
     return any(least <= low and high < most for least, most in scales)
-
-
-def _centred(values: Floats, codes: Ints) -> tuple[Floats, Ints]:
-    """The usable rows' values, about their mean and with outliers drawn in, and their codes."""
-    usable = np.isfinite(values) & (codes >= 0)
-    if not usable.all():
-        values, codes = values[usable], codes[usable]
-    if not values.size or values.min() == values.max():
-        return np.zeros(values.size), codes
-    values = without_outliers(values.astype(float, copy=False))
-    values = values - values.mean()
-    return values / np.abs(values).max(), codes

@@ -6,8 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from restrap.cli import jobs, run, serve
-from restrap.cli.exits import Exit
-from restrap.cli.text import tell
+from restrap.cli.status import Exit, tell
 from restrap.errors import InputError, RestrapError
 
 

@@ -3,8 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from restrap.cli.exits import Exit
-from restrap.cli.text import tell
+from restrap.cli.status import Exit, tell
 from restrap.errors import InputError, suggestion
 
 if TYPE_CHECKING:

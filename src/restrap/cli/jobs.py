@@ -7,7 +7,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from restrap.cli import gate
-from restrap.cli.exits import Exit
+from restrap.cli.status import Exit
 from restrap.reports.text import printable
 
 if TYPE_CHECKING:

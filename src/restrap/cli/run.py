@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from restrap.cli import gate
-from restrap.cli.exits import Exit
-from restrap.cli.text import tell
+from restrap.cli.status import Exit, tell
 from restrap.errors import InputError
 
 if TYPE_CHECKING:

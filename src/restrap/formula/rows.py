@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import reduce
+from operator import eq, ge, gt, le, lt, ne
 
 import polars as pl
 
@@ -35,7 +36,7 @@ _LOGIC: dict[str, Callable[..., pl.Expr]] = {
     "or": operator.or_,
     "not": operator.invert,
 }
-_ORDER = dict(zip(COMPARISONS, ("eq", "ne", "lt", "le", "gt", "ge"), strict=True))
+_ORDER = dict(zip(COMPARISONS, (eq, ne, lt, le, gt, ge), strict=True))
 _CALENDAR = ("year", "month", "weekday")
 _OF_ONE = ("log", "exp", "sqrt", "abs", "is_missing", *_CALENDAR)
 SHIFTS = ("lag", "lead", "diff", "pct_change")
@@ -145,7 +146,7 @@ class RowCompiler:
             sides = [left.expr, right.expr]
         else:
             nodes[0].refuse(f"this compares {left.type} with {right.type}. Only text is quoted.")
-        compared: pl.Expr = getattr(operator, _ORDER[name])(*sides)
+        compared: pl.Expr = _ORDER[name](*sides)
         return compared
 
     def _membership(self, call: Call) -> Typed:

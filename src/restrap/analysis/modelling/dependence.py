@@ -22,8 +22,6 @@ from restrap.analysis.specs import Prepare, listed
 from restrap.analysis.structure import (
     LEAST_INDIVIDUALS,
     LEAST_UNDATED_ROWS,
-    SURE,
-    clustering,
     date_columns,
     grouping_columns,
     is_code,
@@ -31,14 +29,21 @@ from restrap.analysis.structure import (
     is_time_name,
     is_whole,
     least_units,
-    persistence,
     unit_codes,
-    wanders,
-    without_outliers,
     words_of,
 )
 from restrap.core.arrays import Floats, Ints
-from restrap.core.splits.memory import autocorrelations, detrended, overlap, reach
+from restrap.core.dependence import (
+    SURE,
+    autocorrelations,
+    clustering,
+    detrended,
+    overlap,
+    persistence,
+    reach,
+    wanders,
+    without_outliers,
+)
 from restrap.errors import InputError
 from restrap.records import Notice
 from restrap.tables.columns import complete_rows, is_complete, joint_codes, one_row_each, unnamed
@@ -355,12 +360,8 @@ def _follows(values: Floats, ranks: Ints, *, regular: bool, dated: bool) -> bool
     rest = values - trend[ranks]
     if rest.var() < 1e-12:
         return False
-    within = means.size >= _MANY_TIMES and _alike_within_times(rest, ranks)
-    return within or _alike_across_times(rest, ranks)
-
-
-def _alike_within_times(values: Floats, ranks: Ints) -> bool:
-    return bool(clustering(values, ranks)[0] > SURE and _share(values, ranks) > 0.1)
+    within_times = means.size >= _MANY_TIMES and clustering(rest, ranks)[0] > SURE
+    return (within_times and _share(rest, ranks) > 0.1) or _alike_across_times(rest, ranks)
 
 
 def _alike_across_times(values: Floats, ranks: Ints) -> bool:

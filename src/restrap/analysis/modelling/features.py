@@ -5,24 +5,20 @@ the rows, since tables are often sorted.
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 import polars as pl
 
+from restrap.analysis.prepare import latest_reads
 from restrap.analysis.specs import Prepare
 from restrap.analysis.structure import is_time_name, is_whole, least_units, words_of
 from restrap.core.arrays import Floats
 from restrap.core.models.problem import MAX_LEVELS, Shape
 from restrap.errors import InputError
-from restrap.formula.rows import shift_steps
-from restrap.formula.syntax import Call, Name, Node, parse
 from restrap.records import Notice
 from restrap.tables.outline import Outline
 
-# For each of the table's own columns that a column is made from, the latest row that it reads,
-# counted from the present one.
-Latest = Mapping[str, int]
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|index|idx|key|row)|.*[a-z](Id|ID)")
 # What pandas, R and others call an index that they save, with the marks of a second saving.
 _INDEX_NAME = re.compile(
@@ -134,51 +130,28 @@ def _check(outline: Outline, prepare: Prepare, target: str, features: list[str])
 
 def giving_away(prepare: Prepare, target: str, names: Sequence[str]) -> set[str]:
     """Those of these columns that read everything that the target is made of, as late or later."""
-    latest = _latest_reads(prepare)
-    aim = latest.get(target, {target: 0})
-
-    def tells(own: Latest) -> bool:
-        return all(own.get(source, -np.inf) >= step for source, step in aim.items())
-
-    return {name for name in names if aim and tells(latest.get(name, {name: 0}))}
+    aim, *others = latest_reads(prepare, [target, *names])
+    return {
+        name
+        for name, own in zip(names, others, strict=True)
+        if aim and all(own.get(source, -np.inf) >= step for source, step in aim.items())
+    }
 
 
 def unsafe_columns(
     outline: Outline, prepare: Prepare, target: str, roles: Sequence[str]
 ) -> dict[str, tuple[str, str]]:
     """The columns that are unsafe as features, each with a warning's code and the reason."""
-    latest = _latest_reads(prepare)
-    aim, found = latest.get(target, {target: 0}), {}
     others = [name for name in outline.types if name != target and name not in roles]
     naming = set() if outline.table is None else identifiers(outline.table, others)
-    for name in others:
-        own = latest.get(name, {name: 0})
+    (aim, *reads), found = latest_reads(prepare, [target, *others]), {}
+    for name, own in zip(others, reads, strict=True):
         if any(step >= aim.get(source, np.inf) for source, step in own.items()):
             found[name] = ("leaky_column", "holds values that the target is made of")
         elif max(own.values(), default=0) > 0:
             found[name] = ("leaky_column", "looks ahead in time")
         elif name in naming:
             found[name] = ("identifier_column", "looks like an identifier or a row number")
-    return found
-
-
-def _latest_reads(prepare: Prepare) -> dict[str, Latest]:
-    known: dict[str, Latest] = {}
-    for name, formula in prepare.derive.items():
-        known[name] = _latest(parse(formula, f"prepare.derive.{name}"), known)
-    return known
-
-
-def _latest(node: Node, known: Mapping[str, Latest]) -> Latest:
-    if isinstance(node, Name):
-        return known.get(node.name, {node.name: 0})
-    found: dict[str, int] = {}
-    if isinstance(node, Call):
-        sign = {"lag": -1, "lead": 1}.get(node.name)
-        shift = sign * shift_steps(node) if sign else 0
-        for argument in node.arguments:
-            for source, step in _latest(argument, known).items():
-                found[source] = max(step + shift, found.get(source, step + shift))
     return found
 
 

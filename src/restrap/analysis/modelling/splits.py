@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo
 
 from restrap.analysis.modelling.dataset import Target
 from restrap.analysis.modelling.timeline import Timeline, time_columns
-from restrap.analysis.prepare import Reach, reach
+from restrap.analysis.prepare import reads_other_rows
 from restrap.analysis.specs import Column, Options, Prepare
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Ints
@@ -367,28 +367,6 @@ def _most_folds(units: Units, rows: Splittable) -> tuple[int, str]:
             needs = f"{metric.key} needs every class in every fold"
             limits.append((rarest, f"{needs}, and {which} is in {rarest} {things}"))
     return min(limits, key=lambda limit: limit[0])
-
-
-def reach_of(prepare: Prepare, target: str, features: list[str] | None) -> Reach:
-    """How far the target and the possible features look back and ahead."""
-    reaches = reach(prepare)
-    names = reaches if features is None else reaches.keys() & {target, *features}
-    back = max((reaches[name].back for name in names), default=0)
-    return Reach(back, max((reaches[name].ahead for name in names), default=0))
-
-
-def reads_other_rows(prepare: Prepare, target: str, features: list[str] | None) -> bool:
-    """Whether the target or a possible feature has a lag or a lead, which rules out shuffling."""
-    return reach_of(prepare, target, features) != Reach()
-
-
-def shifts_target(prepare: Prepare, target: str, features: list[str]) -> bool:
-    """Whether lags or leads make the target, or read it, and so say when it is known."""
-    return any(
-        (each.back or each.ahead) and (name == target or target in each.sources)
-        for name, each in reach(prepare).items()
-        if name == target or name in features
-    )
 
 
 def _with_method(split: Any, spec: ValidationInfo) -> Any:

@@ -34,7 +34,6 @@ MAX_REPLICATES = 50_000_000
 _FEW_TRIALS = 10
 _FEW_CLUSTERS = 10
 
-_MOST_NOTICES_OF_A_CODE = 20
 _FEWEST_REPLICATES = 10
 _LOST_WITH_ONE_UNIT = 0.3  # A resample lacks any given unit about 37% of the time.
 
@@ -224,19 +223,6 @@ def unknown(name: str, value: float | None, level: float) -> Estimate:
 def interval_of(method: Method, level: float) -> Interval:
     low, high = method.ends(level).tolist()
     return Interval(method=method.name, level=level, low=low, high=high)
-
-
-def trimmed(notices: Iterable[Notice]) -> list[Notice]:
-    """Without repeats, and with no more than a screenful of any one code."""
-    by_code: dict[str, list[Notice]] = {}
-    for notice in dict.fromkeys(notices):
-        by_code.setdefault(notice.code, []).append(notice)
-    kept = []
-    for code, alike in by_code.items():
-        kept += alike[:_MOST_NOTICES_OF_A_CODE]
-        if (more := len(alike) - _MOST_NOTICES_OF_A_CODE) > 0:
-            kept.append(Notice(code=code, message=f"There are {more:,} more warnings like these."))
-    return kept
 
 
 def _why_undefined(replicated: Bootstrapped) -> str | None:

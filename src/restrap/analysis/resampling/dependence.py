@@ -17,19 +17,16 @@ from restrap.analysis.resampling.design import (
 from restrap.analysis.resampling.sample import arrange
 from restrap.analysis.structure import (
     LEAST_UNDATED_ROWS,
-    SURE,
-    clustering,
     date_columns,
     grouping_columns,
     is_sorted_by_label,
     label_columns,
-    persistence,
     step_columns,
     time_ranks,
     unit_codes,
-    wanders,
 )
 from restrap.core.arrays import Floats, Ints
+from restrap.core.dependence import SURE, clustering, persistence, wanders
 from restrap.core.intervals.diagnostics import Diagnostics
 from restrap.core.reducers.reducer import Reducer
 from restrap.formula.statistics import SegmentFormulas

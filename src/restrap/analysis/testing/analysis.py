@@ -16,7 +16,7 @@ from restrap.analysis.resampling.design import CompleteCases
 from restrap.analysis.testing.safeguards import IntervalCheck, Safeguard
 from restrap.analysis.testing.specs import HypothesisResult, HypothesisSpec
 from restrap.core.arrays import Floats
-from restrap.core.permutations.p_value import monte_carlo_p_value
+from restrap.core.permutations.arrangements import monte_carlo_p_value
 from restrap.records import Histogram, Notice
 
 _NOTABLY_MORE = 2

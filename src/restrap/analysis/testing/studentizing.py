@@ -30,7 +30,7 @@ from restrap.core.arrays import Floats, Ints
 from restrap.core.draws.bits import key_for
 from restrap.core.draws.subsets import shuffled
 from restrap.core.permutations.sandwich import BetweenGroups, DeltaTest
-from restrap.core.resampling.dependence import best_block_length
+from restrap.core.resampling.long_run import best_block_length
 from restrap.errors import InputError
 from restrap.formula.calls import AggregateCall
 from restrap.formula.statistics import Formulas

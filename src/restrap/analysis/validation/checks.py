@@ -15,10 +15,9 @@ from restrap.analysis.modelling.splits import (
     PredefinedSplit,
     SplitSpec,
     TimeSeriesSplit,
-    reads_other_rows,
-    shifts_target,
 )
 from restrap.analysis.modelling.timeline import Timeline, refuse_doubted_dates
+from restrap.analysis.prepare import reads_other_rows, shifts_target
 from restrap.analysis.specs import ResultT
 from restrap.analysis.structure import least_units
 from restrap.analysis.validation.setup import (

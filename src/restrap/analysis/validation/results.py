@@ -1,6 +1,6 @@
 """Turns the scores into what a reader gets: a ranking with comparisons, warnings and tables."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from math import comb
@@ -22,10 +22,9 @@ from restrap.core.arrays import Ints
 from restrap.core.models.fitting import FitLog
 from restrap.core.models.problem import as_loss
 from restrap.core.validation.no_signal import permutation_p_value
-from restrap.records import Comparison, Histogram, Notice
+from restrap.records import Comparison, Histogram, Notice, trimmed
 
 _SHOWN_FOLDS = 200
-_MOST_PER_CODE = 20
 
 
 class ModelRanking:
@@ -148,17 +147,7 @@ def validation_notices(found: Measurements, ranking: ModelRanking) -> list[Notic
         *_about_the_target(setup),
         *_about_models(found, ranking),
     ]
-    by_code: defaultdict[str, list[Notice]] = defaultdict(list)
-    for notice in notices:
-        by_code[notice.code].append(notice)
-    return [notice for same in by_code.values() for notice in _shortened(same)]
-
-
-def _shortened(same: list[Notice]) -> list[Notice]:
-    if len(same) <= _MOST_PER_CODE + 1:
-        return same
-    message = f"There are {len(same) - _MOST_PER_CODE:,} more warnings like these."
-    return [*same[:_MOST_PER_CODE], Notice(code=same[0].code, message=message)]
+    return trimmed(notices)
 
 
 def _about_fits(found: Measurements) -> Iterator[Notice]:

@@ -20,9 +20,8 @@ from restrap.analysis.modelling.splits import (
     SplitSpec,
     Splittable,
     TimeSeriesSplit,
-    reach_of,
 )
-from restrap.analysis.prepare import Reach
+from restrap.analysis.prepare import Reach, reach_of
 from restrap.analysis.specs import Cell, Column, MetricName, ResultT, Spec, listed
 from restrap.analysis.structure import unit_codes
 from restrap.core.aggregates.catalog import metric_named

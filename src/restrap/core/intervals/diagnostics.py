@@ -14,7 +14,7 @@ from restrap.core.arrays import Floats, Ints
 from restrap.core.intervals.evidence import Evidence, Precision, Scale
 from restrap.core.reducers.reducer import Reducer
 from restrap.core.resampling.deletion import centred_influence, leave_one_out, rescanned_rows
-from restrap.core.resampling.dependence import best_block_length, long_run_correction
+from restrap.core.resampling.long_run import best_block_length, long_run_correction
 
 _MOST_RESCANNED = 5_000_000
 

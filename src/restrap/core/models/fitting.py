@@ -104,13 +104,16 @@ class Fitted:
 
 
 class Training:
-    """One set of training rows. Candidates that prepare them alike share that work."""
+    """One set of training rows. Candidates that prepare them alike share that work.
 
-    def __init__(self, problem: LearningProblem, rows: Ints, preparation: Preparation) -> None:
+    Rows may repeat; tuning then keeps their copies together.
+    """
+
+    def __init__(self, problem: LearningProblem, rows: Ints, how: Preparation = USUAL) -> None:
         self.problem = problem.take(rows)
-        if preparation.outliers == "drop" and (kept := inliers(self.problem.features)).any():
+        if how.outliers == "drop" and (kept := inliers(self.problem.features)).any():
             self.problem = problem.take(rows[kept])
-        self.preparation = preparation
+        self.preparation = how
         self._incomplete = problem.features.incomplete
         self._latest: tuple[ColumnDesign, Floats] | None = None
 
@@ -144,21 +147,6 @@ class Training:
                 self.problem, recipe, self.preparation, self._incomplete
             )
         return self._latest[0], self._latest[1].T
-
-
-def fit(
-    problem: LearningProblem,
-    candidate: Candidate,
-    rows: Ints,
-    seed: int,
-    preparation: Preparation = USUAL,
-) -> Fitted:
-    """The candidate, prepared, tuned and fitted on these rows alone. Raises `FitError`.
-
-    Rows may repeat; tuning then keeps their copies together. To predict other rows, call
-    `.predict(problem.features.take(others))`.
-    """
-    return Training(problem, rows, preparation).fit(candidate, seed)
 
 
 @dataclass
@@ -220,7 +208,7 @@ def cross_predict(
     targets: Array | None = None,
     on_fit: Callable[[Fitted], None] = lambda fitted: None,
 ) -> HeldOut:
-    """What `fit` would predict for each fold's test rows. Failures are logged, not raised.
+    """What `Training.fit` would predict for each fold's test rows. Failures are logged, not raised.
 
     With (targets, rows) in place of the problem's own, there is an axis after the candidates.
     `on_fit` is shown each model that had to be refitted.

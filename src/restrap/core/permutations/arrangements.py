@@ -90,3 +90,12 @@ def random_tables(
         left -= drawn[:, label]
     drawn[:, -1] = left
     return drawn
+
+
+def monte_carlo_p_value(hits: int, draws: int) -> float:
+    """The observed table counts as one more draw, so p is never 0 (Phipson and Smyth, 2010).
+
+    >>> monte_carlo_p_value(0, 99)
+    0.01
+    """
+    return (hits + 1) / (draws + 1)

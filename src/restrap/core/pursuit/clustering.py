@@ -18,7 +18,7 @@ from scipy.special import chdtrc
 from restrap.core.arrays import Floats, Ints
 from restrap.core.draws.bits import key_for
 from restrap.core.draws.multinomial import Multinomial
-from restrap.core.permutations.p_value import monte_carlo_p_value
+from restrap.core.permutations.arrangements import monte_carlo_p_value
 from restrap.core.pursuit.axes import principal_axes, project, reciprocal, to_unit_range
 from restrap.core.pursuit.effort import AGAINST_NOISE, BRIEF, PILOT, SEARCH_ROWS, Effort
 from restrap.core.pursuit.grouping import Grouping, scores_along, silhouette, silhouettes

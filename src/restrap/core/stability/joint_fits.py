@@ -7,7 +7,7 @@ import numpy as np
 
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Bools, Floats, Ints
-from restrap.core.models.fitting import FitError, Fitted, Training, fit
+from restrap.core.models.fitting import FitError, Fitted, Training
 from restrap.core.models.lasso_path import Lasso
 from restrap.core.models.learner import Candidate
 from restrap.core.models.preparation import ColumnDesign, Encoding, Preparation, Recipe
@@ -109,7 +109,7 @@ def fit_jointly(
     first = candidates[0]
     if first.type == "lasso" and not first.options:
         return PathFit(candidates, *lasso_of(sample, first.recipe, preparation))
-    return SingleFit(fit(sample.problem, first, sample.rows, seed, preparation))
+    return SingleFit(Training(sample.problem, sample.rows, preparation).fit(first, seed))
 
 
 def lasso_of(

@@ -7,7 +7,7 @@ from restrap.core.draws import subsets
 from restrap.core.draws.bits import key_for
 from restrap.core.models.fitting import HeldOut
 from restrap.core.models.problem import LearningProblem
-from restrap.core.permutations.p_value import monte_carlo_p_value
+from restrap.core.permutations.arrangements import monte_carlo_p_value
 from restrap.core.streams import stream
 
 _BAND = 8  # About how many groups of unshared sizes trade with each other.

@@ -16,10 +16,9 @@ from restrap.analysis.resampling.bootstrap import (
     estimated,
     interval_of,
     replicates_table,
-    trimmed,
 )
 from restrap.analysis.resampling.dependence import dependence_notices
-from restrap.analysis.resampling.design import AvailableCases
+from restrap.analysis.resampling.design import AvailableCases, compile_statistics
 from restrap.analysis.resampling.schemes import BlockScheme
 from restrap.core.intervals.choice import CLASSICS, Method, named
 from restrap.kinds.bootstrap.spec import (
@@ -29,7 +28,7 @@ from restrap.kinds.bootstrap.spec import (
     BootstrapSpec,
     ConvergencePoint,
 )
-from restrap.records import Histogram, Notice
+from restrap.records import Histogram, Notice, trimmed
 
 _FIRST_ROUND = 2000
 _CHECKPOINTS = 6
@@ -38,8 +37,8 @@ _CHECKPOINTS = 6
 class Bootstrap(Analysis[BootstrapSpec, Chunk, Part]):
     @cached_property
     def _bootstrap(self) -> SegmentedBootstrap:
-        spec = self.spec
-        cases = AvailableCases(self.table, spec.formulas(self.outline), spec.design(), self._origin)
+        spec, formulas = self.spec, compile_statistics(self.spec.statistics, self.outline)
+        cases = AvailableCases(self.table, formulas, spec.design(), self.outline.origin)
         return SegmentedBootstrap(cases, spec.scheme, spec.seed, spec.interval)
 
     def plan(self, parts: Sequence[Part]) -> Sequence[Chunk]:

@@ -16,7 +16,6 @@ from restrap.analysis.resampling.sample import check_rows
 from restrap.analysis.resampling.schemes import AnyScheme, IidScheme, check_scheme
 from restrap.analysis.results import Result
 from restrap.analysis.specs import Column, Formula, Spec, listed
-from restrap.formula.statistics import Formulas
 from restrap.records import Estimate, Histogram, Interval, Number, Record
 from restrap.tables.outline import Outline
 
@@ -97,11 +96,8 @@ class BootstrapSpec(Spec[BootstrapResult]):
     def design(self) -> SamplingDesign:
         return SamplingDesign(listed(self.strata), self.cluster, self.counts, listed(self.by))
 
-    def formulas(self, outline: Outline) -> Formulas:
-        return compile_statistics(self.statistics, outline)
-
     def check(self, outline: Outline) -> Self:
-        formulas, design = self.formulas(outline), self.design()
+        formulas, design = compile_statistics(self.statistics, outline), self.design()
         design.check(outline)
         scheme = check_scheme(self.scheme, formulas, design, outline)
         resamples = MAX_AUTO_RESAMPLES if self.resamples == "auto" else self.resamples

@@ -11,7 +11,12 @@ import polars as pl
 from restrap.analysis.chunks import Analysis, Outcome, spans
 from restrap.analysis.resampling.bootstrap import interval_of
 from restrap.analysis.resampling.dependence import dependence_notices
-from restrap.analysis.resampling.design import AvailableCases, CompleteCases, distinct_names
+from restrap.analysis.resampling.design import (
+    AvailableCases,
+    CompleteCases,
+    compile_statistics,
+    distinct_names,
+)
 from restrap.analysis.resampling.sample import arrange, check_sample, sorted_rows
 from restrap.core.arrays import Floats, Ints
 from restrap.core.draws.bits import key_for
@@ -169,8 +174,8 @@ class Jackknife(Analysis[JackknifeSpec, Deletions, Deleted]):
 
     @cached_property
     def _cases(self) -> AvailableCases:
-        formulas = self.spec.formulas(self.outline)
-        return AvailableCases(self.table, formulas, self.spec.design(), self._origin)
+        formulas = compile_statistics(self.spec.statistics, self.outline)
+        return AvailableCases(self.table, formulas, self.spec.design(), self.outline.origin)
 
     @cached_property
     def _deleters(self) -> list[Deleter]:

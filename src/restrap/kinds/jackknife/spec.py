@@ -9,7 +9,6 @@ from restrap.analysis.resampling.sample import check_rows
 from restrap.analysis.results import Result
 from restrap.analysis.specs import Cell, Column, Formula, Spec
 from restrap.errors import InputError
-from restrap.formula.statistics import Formulas
 from restrap.records import Estimate, Number, Record
 from restrap.tables.outline import Outline
 
@@ -70,11 +69,8 @@ class JackknifeSpec(Spec[JackknifeResult]):
     def design(self) -> SamplingDesign:
         return SamplingDesign(cluster=self.cluster)
 
-    def formulas(self, outline: Outline) -> Formulas:
-        return compile_statistics(self.statistics, outline)
-
     def check(self, outline: Outline) -> Self:
-        formulas, design = self.formulas(outline), self.design()
+        formulas, design = compile_statistics(self.statistics, outline), self.design()
         design.check(outline)
         limit_work(MOST_DELETIONS, outline.rows, formulas)
         sample = check_rows(outline, formulas, design)

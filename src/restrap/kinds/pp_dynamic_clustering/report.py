@@ -1,9 +1,5 @@
 """How a dynamic clustering reads."""
 
-from restrap.analysis.pursuit.reports import report_clustering
-from restrap.kinds.pp_dynamic_clustering.spec import PpDynamicClusteringResult
-from restrap.reports.shapes import Report
+from restrap.analysis.pursuit.reports import report_clustering as report
 
-
-def report(result: PpDynamicClusteringResult) -> Report:
-    return report_clustering(result)
+__all__ = ["report"]

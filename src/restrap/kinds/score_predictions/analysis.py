@@ -21,7 +21,6 @@ from restrap.analysis.resampling.bootstrap import (
     estimated,
     in_segment,
     replicates_table,
-    trimmed,
     unknown,
 )
 from restrap.analysis.resampling.dependence import RowDependence, dependences
@@ -34,8 +33,8 @@ from restrap.analysis.resampling.design import (
     segment_rows,
 )
 from restrap.analysis.resampling.schemes import BlockScheme, IidScheme, RowScheme
-from restrap.analysis.structure import SURE
 from restrap.core.arrays import Ints
+from restrap.core.dependence import SURE
 from restrap.formula.statistics import Formulas
 from restrap.kinds.score_predictions.scoring import Entry, Scoring
 from restrap.kinds.score_predictions.spec import (
@@ -44,7 +43,7 @@ from restrap.kinds.score_predictions.spec import (
     ScorePredictionsResult,
     ScorePredictionsSpec,
 )
-from restrap.records import Notice
+from restrap.records import Notice, trimmed
 from restrap.tables.columns import is_complete, select
 from restrap.tables.outline import Outline
 
@@ -162,7 +161,7 @@ class _Scored:
 class ScorePredictions(Analysis[ScorePredictionsSpec, Chunk, Part]):
     @cached_property
     def _scoring(self) -> Scoring:
-        return self.spec.scoring(replace(Outline.of(self.table), origin=self._origin))
+        return self.spec.scoring(replace(Outline.of(self.table), origin=self.outline.origin))
 
     @cached_property
     def _plan(self) -> _ResamplingPlan:

@@ -34,14 +34,12 @@ def with_paths(
 
     `largest_penalty` gives the λmax of a lasso on a candidate's columns.
     """
-    return [_on_path(model, largest_penalty) if _lacks_alpha(model) else model for model in models]
-
-
-def _lacks_alpha(model: ModelSpec) -> bool:
-    return isinstance(model, LassoModel | ElasticNetModel) and model.alpha is None
+    return [_on_path(model, largest_penalty) for model in models]
 
 
 def _on_path(model: ModelSpec, largest_penalty: Callable[[Candidate], float]) -> ModelSpec:
+    if not isinstance(model, LassoModel | ElasticNetModel) or model.alpha is not None:
+        return model
     options = candidates_of([model.model_copy(update={"tune": False})], classify=False, metrics=[])
     top = max(
         largest_penalty(each) / max(each.learner.params.get("l1_ratio", 1), _LEAST_SHARE)

@@ -13,8 +13,8 @@ from pydantic import BeforeValidator, Field, model_validator
 from restrap.analysis.modelling.dataset import Task
 from restrap.analysis.modelling.dependence import RowStructure
 from restrap.analysis.modelling.model_types import Model
-from restrap.analysis.modelling.splits import Gap, Times, reach_of
-from restrap.analysis.prepare import Reach
+from restrap.analysis.modelling.splits import Gap, Times
+from restrap.analysis.prepare import Reach, reach_of
 from restrap.analysis.specs import Cell, Column, MetricName, Options, ResultT, Spec, listed
 from restrap.core.aggregates.catalog import metric_named
 from restrap.core.aggregates.definition import Metric

@@ -17,7 +17,7 @@ from restrap.core.draws.scheme import Scheme
 from restrap.core.draws.subsets import Subsets
 from restrap.core.models.fitting import FitError
 from restrap.core.models.problem import LearningProblem, Prediction
-from restrap.core.resampling.dependence import best_block_length
+from restrap.core.resampling.long_run import best_block_length
 from restrap.core.splits.folds import shuffled_share
 from restrap.core.stability import spread
 from restrap.core.stability.joint_fits import JointFit, TrainingSample, fit_jointly

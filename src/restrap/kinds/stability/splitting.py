@@ -10,9 +10,8 @@ import polars as pl
 
 from restrap.analysis.modelling.dataset import Copies, Target, UsedRows, used_rows
 from restrap.analysis.modelling.dependence import TargetRows
-from restrap.analysis.modelling.splits import shifts_target
 from restrap.analysis.modelling.timeline import Timeline, time_columns
-from restrap.analysis.prepare import Reach
+from restrap.analysis.prepare import Reach, shifts_target
 from restrap.analysis.specs import listed
 from restrap.analysis.structure import unit_codes
 from restrap.core.arrays import Ints

@@ -5,19 +5,9 @@ import math
 import numpy as np
 
 from restrap.core.arrays import Floats
+from restrap.core.dependence import autocovariances
 
 _LONGEST_TRANSFORM = 2**16
-
-
-def autocovariances(series: Floats, lags: int) -> Floats:
-    centred = series - series.mean()
-    lags = min(lags, series.size - 1)
-    if lags < 200:
-        sums = np.correlate(np.pad(centred, (0, lags)), centred)
-    else:
-        spectrum = np.abs(np.fft.rfft(centred, 1 << (series.size + lags).bit_length())) ** 2
-        sums = np.fft.irfft(spectrum)[: lags + 1]
-    return np.asarray(sums / series.size, dtype=float)
 
 
 def best_block_length(series: Floats, *, stationary: bool) -> int:

@@ -1,0 +1,149 @@
+"""Measures how alike rows are within groups and along time, and how far a series remembers."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from restrap.core.arrays import Floats, Ints
+from restrap.core.streams import stream
+
+_LATEST = 50_000  # Enough values to tell.
+_FAINT = 0.05
+_SAMPLE = 2_000
+
+SURE = 3.0
+"""The z score from which dependence is taken as shown: a few tables in 1,000 that have none."""
+
+
+def clustering(values: Floats, groups: Ints) -> tuple[float, float]:
+    """A z score against independence, and the factor by which groups raise a mean's variance."""
+    values, groups = _centred(values, groups)
+    squares = values * values
+    if not (total := squares.sum()):
+        return 0.0, 1.0
+    sizes, sums, spreads = (np.bincount(groups, each) for each in (None, values, squares))
+    # The products of pairs within groups, and what centring has taken from them.
+    excess = sums @ sums - total + total * (sizes @ (sizes - 1)) / values.size**2
+    # Each pair's own size measures the noise, so heavy tails and unequal spreads do no harm.
+    noises = np.maximum(spreads**2 - np.bincount(groups, squares * squares), 0)
+    if not noises.any():
+        return 0.0, 1.0
+    # With few groups the sum is skewed like a chi-square; Wilson and Hilferty's root undoes that.
+    spread = 2 / (9 * np.sqrt(noises).sum() ** 2 / noises.sum())
+    ratio = 1 + 3 * np.sqrt(spread) * excess / np.sqrt(2 * noises.sum())
+    return float((np.cbrt(ratio) - 1 + spread) / np.sqrt(spread)), float(1 + excess / total)
+
+
+def persistence(values: Floats, ranks: Ints) -> tuple[float, float]:
+    """A z score against independence, and the factor by which time raises a mean's variance."""
+    values, ranks = _centred(values, ranks)
+    sums = np.bincount(ranks, values)[np.bincount(ranks) > 0]
+    squares = sums * sums
+    if sums.size < 4 or not (total := squares.sum()):
+        return 0.0, 1.0
+    lags = np.arange(1, min(round(sums.size ** (1 / 3)), 10) + 1)
+    products = np.array([sums[lag:] @ sums[:-lag] for lag in lags]) + total / sums.size
+    noises = np.array([squares[lag:] @ squares[:-lag] for lag in lags]) + 1e-12 * total**2
+    weights = 1 - (lags - 1) / lags.size
+    # The first lag shows a short memory best, and all of them together a long and faint one.
+    z = max(products[0] / noises[0] ** 0.5, weights @ products / (weights**2 @ noises) ** 0.5)
+    return float(z), float(1 + 2 * weights @ products / total)
+
+
+def wanders(values: Floats) -> bool:
+    """Whether values go both ways, and move further in five rows than in one, as a series' do.
+
+    A table that is merely sorted by some category has steps, but no such drift between them.
+    """
+    steps = np.diff(values)
+    if min(np.mean(steps > 0), np.mean(steps < 0)) <= 0.1 or autocorrelations(values, 1)[0] <= 0.7:
+        return False
+    return bool(np.median(np.abs(values[5:] - values[:-5])) > 1.5 * np.median(np.abs(steps)) > 0)
+
+
+def autocovariances(series: Floats, lags: int) -> Floats:
+    centred = series - series.mean()
+    lags = min(lags, series.size - 1)
+    if lags < 200:
+        sums = np.correlate(np.pad(centred, (0, lags)), centred)
+    else:
+        spectrum = np.abs(np.fft.rfft(centred, 1 << (series.size + lags).bit_length())) ** 2
+        sums = np.fft.irfft(spectrum)[: lags + 1]
+    return np.asarray(sums / series.size, dtype=float)
+
+
+def autocorrelations(series: Floats, lags: int) -> Floats:
+    """At lags 1 to `lags`. A constant series has none."""
+    found = autocovariances(series, lags)
+    return found[1:] / found[0] if found[0] > 1e-20 * np.mean(series**2) else np.zeros(lags)
+
+
+def detrended(series: Floats, weights: Ints | None = None) -> Floats:
+    """What a cubic in time leaves."""
+    basis = np.polynomial.legendre.legvander(np.linspace(-1, 1, series.size), 3)
+    weighted = basis.T if weights is None else basis.T * weights
+    return np.asarray(series - basis @ np.linalg.lstsq(weighted @ basis, weighted @ series)[0])
+
+
+def overlap(series: Floats) -> int:
+    """The k of a series that sums k steps of something, such as a 20-day return; or else 0.
+
+    A step enters such a sum once and leaves it k values later, so the series' changes have a
+    correlation of −1/2 at lag k, and none at the lags beside it.
+    """
+    series = series[-_LATEST:]
+    if series.size < 20 or not _remembers(series):
+        return 0
+    found = autocorrelations(np.diff(series), series.size // 4)
+    lag = int(found[1:].argmin()) + 1
+    depth = np.median(found[max(lag - 3, 1) : lag + 4]) - found[lag]
+    return lag + 1 if min(depth, -found[lag]) > max(0.2, 3.5 / series.size**0.5) else 0
+
+
+def reach(series: Floats, *, endless: bool = False) -> int:
+    """The first lag at which a series' autocorrelation has faded, or 0 if it has none.
+
+    One that lasts past a tenth of the series gives 0 too, or that tenth if it may be `endless`.
+    """
+    series = series[-_LATEST:]
+    if (most := series.size // 10) < 2 or not _remembers(series):
+        return 0
+    found = autocorrelations(series, most)
+    faded = np.flatnonzero(found < _FAINT)
+    return int(faded[0]) + 1 if faded.size else most * endless
+
+
+def _remembers(series: Floats) -> bool:
+    # Each pair's own size measures the noise, so a spell of high volatility is no memory.
+    centred = series - series.mean()
+    products = centred[1:] * centred[:-1]
+    sure = products.sum() > 3 * np.linalg.norm(products)
+    return bool(sure and autocorrelations(series, 1)[0] > 0.2)
+
+
+@lru_cache(maxsize=4)
+def sample_rows(rows: int) -> Ints:
+    """All the rows of a small table, or pairs of neighbours from all over a big one, in order."""
+    if rows <= _SAMPLE:
+        return np.arange(rows)
+    firsts = stream(0, "sample of rows").integers(rows - 1, size=_SAMPLE // 2)
+    return np.union1d(firsts, firsts + 1)
+
+
+def without_outliers(values: Floats) -> Floats:
+    """With the highest and lowest hundredth drawn in, unless nothing else varies."""
+    sample = np.sort(values[sample_rows(values.size)])
+    low, high = sample[sample.size // 100], sample[-1 - sample.size // 100]
+    return values.clip(low, high) if low < high else values
+
+
+def _centred(values: Floats, codes: Ints) -> tuple[Floats, Ints]:
+    """The usable rows' values, about their mean and with outliers drawn in, and their codes."""
+    usable = np.isfinite(values) & (codes >= 0)
+    if not usable.all():
+        values, codes = values[usable], codes[usable]
+    if not values.size or values.min() == values.max():
+        return np.zeros(values.size), codes
+    values = without_outliers(values.astype(float, copy=False))
+    values = values - values.mean()
+    return values / np.abs(values).max(), codes
