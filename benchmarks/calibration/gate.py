@@ -80,6 +80,16 @@ def _panel(random: Random, n: int) -> Columns:
     return {"date": np.datetime64("2020-01-01") + day, "y": np.zeros(n), "a": a, "b": b}
 
 
+def _crossed(items: int, random: Random, n: int, *, labels: bool = False) -> Columns:
+    """Every user answers every item, and a model's errors depend on both."""
+    user, item = np.divmod(np.arange(n), items)
+    a, b = random.normal(size=(2, n // items))[:, user] + random.normal(size=(2, items))[:, item]
+    a, b = np.array([a, b]) + random.normal(size=(2, n))
+    y = random.random(n) < 0.5
+    a, b = (y ^ (each > 1.5) if labels else y + 5 + each for each in (a, b))
+    return {"user_id": user, "item_id": item, "y": y if labels else 1.0 * y, "a": a, "b": b}
+
+
 NORMAL, CLUSTERED = Population("normal"), Population("normal", "clustered")
 SERIAL, SMALL = Population("normal", "autocorrelated"), (10, 30, 200)
 TIES = [
@@ -114,6 +124,9 @@ TIES = [
     Tie("normal, clustered, not declared", "rmse", partial(_values, CLUSTERED), SMALL),
     Tie("ten series on shared dates, not declared", "rmse", _panel, (500, 3000)),
     Tie("the same, under `stationary`", "rmse", _panel, (500, 3000), {"scheme": "stationary"}),
+    Tie("users crossed with 10 items, not declared", "mae", partial(_crossed, 10), (100, 1000)),
+    Tie("users crossed with 30 items, not declared", "mae", partial(_crossed, 30), (900,)),
+    Tie("the same", "accuracy", partial(_crossed, 30, labels=True), (900,)),
 ]
 
 

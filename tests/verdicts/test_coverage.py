@@ -22,6 +22,7 @@ TABLES = 250
         ("AUC, 12 positives", "jackknife", 2100, 0.2794),
         ("Means, 4 against the rest, sd 3 : 1", "bootstrap", 100, 12.76),
         ("Mean, lognormal(0, 2) weights", "bootstrap", 100, 1.464),
+        ("Rate, the same weights", "jackknife", 100, 0.4822),
     ],
 )
 def test_default_intervals_cover_and_keep_their_width(name, kind, rows, width):

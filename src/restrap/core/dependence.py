@@ -1,5 +1,6 @@
 """Measures how alike rows are within groups and along time, and how far a series remembers."""
 
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -48,6 +49,22 @@ def persistence(values: Floats, ranks: Ints) -> tuple[float, float]:
     # The first lag shows a short memory best, and all of them together a long and faint one.
     z = max(products[0] / noises[0] ** 0.5, weights @ products / (weights**2 @ noises) ** 0.5)
     return float(z), float(1 + 2 * weights @ products / total)
+
+
+def crossed_variances(
+    variance_by: Callable[[Ints], float], units: Ints, others: Iterable[Ints]
+) -> Iterator[tuple[float, float]]:
+    """What each other grouping adds to a variance by `units`, with its degrees of freedom.
+
+    That is the variance by its own groups, less the variance by the cells that it shares with the
+    units, which both have counted (Cameron, Gelbach and Miller, 2011).
+    """
+    for groups in others:
+        sizes = np.bincount(groups)
+        df = float(sizes.sum() ** 2 / (sizes @ sizes)) - 1
+        cells = np.unique_inverse(units * sizes.size + groups).inverse_indices
+        if df >= 1 and (added := variance_by(groups) * (1 + 1 / df) - variance_by(cells)) > 0:
+            yield added, df
 
 
 def wanders(values: Floats) -> bool:

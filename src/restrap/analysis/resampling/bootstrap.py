@@ -208,7 +208,7 @@ def estimated(replicated: Bootstrapped, name: str, asked: str, level: float) -> 
     method = choose(asked, evidence, level)
     interval = interval_of(method, level)
     estimate = Estimate(
-        name=name, value=evidence.value, std_error=evidence.std_error, interval=interval
+        name=name, value=evidence.value, std_error=evidence.total_error, interval=interval
     )
     notices = [*replicated.notices(name), *_caveats(name, asked, method, interval)]
     return Estimated(estimate, method, notices)
@@ -252,7 +252,7 @@ def _caveats(name: str, asked: str, method: Method, interval: Interval) -> Itera
     if asked not in ("auto", method.name):
         message = f"The {asked} interval is undefined for {name}, so {method.name} is used."
         yield Notice(code="interval_fallback", message=message)
-    if not method.evidence.varies:
+    if not (method.evidence.varies or method.evidence.crossed):
         message = (
             f"{name} is the same in every resample, so its standard error of 0 proves nothing."
         )

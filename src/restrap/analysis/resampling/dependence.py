@@ -1,8 +1,9 @@
 """Finds the dependence between rows that a table shows, and that a spec leaves unsaid."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,7 @@ from restrap.analysis.resampling.design import (
     with_column,
 )
 from restrap.analysis.resampling.sample import arrange
+from restrap.analysis.resampling.schemes import BlockScheme, RowScheme
 from restrap.analysis.structure import (
     LEAST_UNDATED_ROWS,
     date_columns,
@@ -38,6 +40,13 @@ _HEAD = 2000
 _MATTERS = 1.1  # A variance that is larger by a tenth makes a 5% test reject 6% of the time.
 _MATTERS_MUCH = 1.3
 _FEWEST_TIMES = 8
+_RUNS = 10
+
+# Allowing for dependence that is not there costs little, and missing it costs a false verdict. So
+# the evidence need not be strong, and with this many units none is needed.
+_MANY_UNITS = 20
+_FEWEST_RESAMPLED_TIMES = 5
+_Z_FOR_GROUPS, _Z_FOR_TIME = 1.5, 2.0
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,8 @@ class RowDependence:
     """The evidence against independence, in standard errors."""
     inflation: float
     """The factor by which it raises a statistic's variance."""
+    crossed: tuple["RowDependence", ...] = ()
+    """Others that hold as well, such as the items' where these are the users."""
 
     def resampled(
         self, table: pl.DataFrame, design: SamplingDesign
@@ -61,6 +72,9 @@ class RowDependence:
         """The table and design in which these are the units, in time order if `serial`."""
         table, name = with_column(table, pl.Series(self.units))
         design = replace(design, strata=(), cluster=name if self.has_ties else None)
+        for each in self.crossed:
+            table, name = with_column(table, pl.Series(each.runs))
+            design = replace(design, crossed=(*design.crossed, name))
         return table[np.argsort(self.units, kind="stable")] if self.serial else table, design
 
     def is_shown(self, z: float = SURE) -> bool:
@@ -69,6 +83,11 @@ class RowDependence:
     @cached_property
     def sizes(self) -> Ints:
         return np.bincount(self.units)
+
+    @property
+    def runs(self) -> Ints:
+        """Units that are all but independent: long runs of times, if neighbours are alike."""
+        return self.units * _RUNS // self.sizes.size if self.serial else self.units
 
     @property
     def has_ties(self) -> bool:
@@ -91,6 +110,56 @@ class RowDependence:
         order = [] if self.in_order else [f"`prepare.order_by` to {self.column!r}"]
         blocks = ['`scheme` to "stationary"', *order]
         return " and ".join(cluster + blocks * self.serial)
+
+
+def combined(found: Sequence[RowDependence]) -> RowDependence:
+    """The strongest, with those of other columns as `crossed`."""
+    serial = {each.column for each in found if each.serial}
+    by_column = {each.column: each for each in sorted(found, key=lambda each: each.inflation)}
+    marked = (replace(each, serial=name in serial) for name, each in by_column.items())
+    strongest, *others = sorted(marked, key=lambda each: -each.inflation)
+    return replace(strongest, crossed=tuple(others))
+
+
+@dataclass(frozen=True)
+class ResamplingPlan:
+    """What a comparison of models resamples: rows, clusters or runs in time."""
+
+    table: pl.DataFrame
+    design: SamplingDesign
+    scheme: RowScheme | None
+    """None if the spec leaves it open, and the table shows no dependence in time."""
+    notice: Notice | None = None
+
+    def respecting(self, found: Iterable[RowDependence], *, sorted_by_spec: bool) -> Self:
+        """The spec's own plan, changed to allow for what the table shows."""
+        if not (applying := [each for each in found if self._applies(each, sorted_by_spec)]):
+            return self
+        chosen, scheme = combined(applying), self.scheme
+        if chosen.serial and not isinstance(scheme, BlockScheme):
+            scheme = BlockScheme(method="stationary")
+        alike = "at the same or neighbouring values" if chosen.serial else "that share a value"
+        names = " and ".join(repr(each.column) for each in chosen.crossed)
+        message = (
+            f"Rows {alike} of {chosen.column!r} are resampled together"
+            f"{f', and the intervals allow for {names} too' if names else ''}. To choose "
+            "otherwise, set `cluster` or `independent`."
+        )
+        notice = Notice(code="dependent_rows", message=message)
+        return type(self)(*chosen.resampled(self.table, self.design), scheme, notice)
+
+    def _applies(self, found: RowDependence, sorted_by_spec: bool) -> bool:
+        many, scheme = found.effective_units >= _MANY_UNITS, self.scheme
+        if isinstance(scheme, BlockScheme):
+            # Blocks are runs in time, whatever order the rows come in.
+            fits = (scheme.block_length or 1) <= found.sizes.size // 2
+            if found.has_ties:
+                return found.serial and fits and (many or not found.in_order)
+            return found.serial and not found.in_order and not sorted_by_spec
+        if found.is_time:
+            allowed = found.sizes.size >= _FEWEST_RESAMPLED_TIMES and not (found.serial and scheme)
+            return allowed and found.is_shown(_Z_FOR_TIME if many else SURE)
+        return many or found.is_shown(_Z_FOR_GROUPS)
 
 
 def times_of(

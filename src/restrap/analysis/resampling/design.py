@@ -47,6 +47,8 @@ class SamplingDesign:
     by: Sequence[str] = ()
     others: Sequence[str] = ()
     """Further columns in which a missing value drops the row."""
+    crossed: Sequence[str] = ()
+    """Columns of codes for further groups, which are not resampled but widen the intervals."""
 
     @property
     def groupings(self) -> list[str]:
@@ -54,7 +56,7 @@ class SamplingDesign:
 
     @property
     def columns(self) -> list[str]:
-        return [*self.groupings, *listed(self.counts), *self.others]
+        return [*self.groupings, *listed(self.counts), *self.others, *self.crossed]
 
     def check(self, outline: Outline) -> None:
         for role, names in (("strata", self.strata), ("by", self.by)):

@@ -1,7 +1,8 @@
 """Gives each scheme in a spec its way of drawing replicates from a sample."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -21,6 +22,7 @@ from restrap.analysis.specs import listed
 from restrap.core.aggregates.leaves import observe
 from restrap.core.aggregates.matrices import LeastSquares, Term
 from restrap.core.arrays import Floats, Ints
+from restrap.core.dependence import crossed_variances
 from restrap.core.draws.bits import Word, generator_for
 from restrap.core.draws.blocks import Blocks
 from restrap.core.draws.multinomial import Cells, Dirichlet, Multinomial
@@ -97,8 +99,23 @@ class Resampler:
     def evidence(self, found: Replicates) -> list[Evidence]:
         gather, lines = partial(self.diagnostics.evidence, blocking=self.blocking), found.values
         if found.errors is None:
-            return [gather(line, values) for line, values in enumerate(lines)]
-        return list(map(gather, range(len(lines)), lines, found.errors, self.own_errors()))
+            gathered = [gather(line, values) for line, values in enumerate(lines)]
+        else:
+            gathered = list(map(gather, range(len(lines)), lines, found.errors, self.own_errors()))
+        return list(self._with_crossed(gathered)) if self.sample.crossed else gathered
+
+    def _with_crossed(self, gathered: list[Evidence]) -> Iterator[Evidence]:
+        sample, quantities = self.sample, self.reducer.quantities
+        by_row, units = Reducer(quantities, sample.table.height), np.arange(sample.units)
+        units = units if sample.starts is None else units.repeat(np.diff(sample.starts))
+        for quantity, evidence in zip(quantities, gathered, strict=True):
+            influence = np.nan_to_num(by_row.contributions(quantity)[0])
+            variance_by = partial(_variance_by, influence - influence.mean())
+            # With no derivative, contributions show only the variances' proportions.
+            exact = by_row.has_influence(quantity)
+            scale = 1.0 if exact else evidence.std_error**2 / (variance_by(units) or math.inf)
+            added = crossed_variances(variance_by, units, sample.crossed)
+            yield replace(evidence, crossed=[(math.sqrt(scale * it), df) for it, df in added])
 
 
 class _WeightResampler(Resampler):
@@ -233,6 +250,10 @@ class _NoResampler(Resampler):
 
     def seconds_per_replicate(self) -> float:
         return 1e-9
+
+
+def _variance_by(influence: Floats, groups: Ints) -> float:
+    return float((np.bincount(groups, influence) ** 2).sum())
 
 
 def share_clusters(resamplers: Sequence[Resampler], design: SamplingDesign, key: Word) -> None:

@@ -54,6 +54,8 @@ class Sample:
     """The first row of each cluster, then the number of rows; None if rows are the units."""
     frequency: Floats | None = None
     """How many identical rows each row stands for; None for one."""
+    crossed: Sequence[Ints] = ()
+    """Each row's group in each of the design's `crossed` columns."""
 
     @property
     def units(self) -> int:
@@ -134,7 +136,8 @@ def arrange(
     if order is not None:
         table = table[order]
         frequency = None if frequency is None else frequency[order]
-    return Sample(formulas, table, formulas.arguments(table), strata, starts, frequency)
+    crossed = [table.get_column(name).to_numpy() for name in design.crossed]
+    return Sample(formulas, table, formulas.arguments(table), strata, starts, frequency, crossed)
 
 
 def sorted_rows(usable: CompleteCases) -> Ints:

@@ -1,6 +1,6 @@
 """What may raise a textbook p-value: rows that hang together, and the bootstrap interval."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ import polars as pl
 from restrap.analysis.resampling.bootstrap import Part, SegmentedBootstrap, estimated
 from restrap.analysis.resampling.dependence import (
     RowDependence,
+    combined,
     measured,
     of_units,
     times_of,
@@ -67,29 +68,28 @@ class WholeTable:
     rows: Callable[[], Ints]
     """Where each row of the test stands in `table`."""
 
-    def dependences(self, influences: Callable[[], Sequence[Floats]]) -> Iterator[RowDependence]:
+    def dependences(self, influences: Callable[[], Sequence[Floats]]) -> list[RowDependence]:
         """Those that raise the variance of a statistic to which the rows add `influences`.
 
         Allowing for one needlessly costs a little power, and missing one gives a wrong verdict, so
         it takes only weak evidence. A spec that says what the units are is taken at its word.
         """
         if self.spec.independent or self.spec.cluster is not None or self.spec.counts is not None:
-            return
+            return []
         orders = [name for name in listed(self.spec.prepare.order_by) if name not in self.used]
         dates = times_of(self.table, self.used, ())[:1] or [
             *map(self.table.get_column, orders[-1:])
         ]
         units = unit_columns(self.table, {*self.used, *(each.name for each in dates)})
         if not units and not dates:
-            return
+            return []
         series, rows = influences(), self.rows()
 
         def column(name: str) -> pl.Series:
             return self.table.get_column(name)[rows]
 
         groups = of_units(units, column, series)
-        if shown := [it for it in groups if it.is_shown(1 if it.sizes.size > _MANY else 2)]:
-            yield max(shown, key=lambda each: each.inflation)
+        shown = [it for it in groups if it.is_shown(1 if it.sizes.size > _MANY else 2)]
         for time in dates:
             # A statistic that reads the time tests a trend, so only what a trend leaves counts.
             others = [column(each) for each in self.used if each != time.name]
@@ -97,7 +97,8 @@ class WholeTable:
             ties, *neighbours = measured(time[rows], rest or series, is_time=True)
             # A few years with many rows in each are categories.
             if ties.sizes.size >= (_MANY if ties.has_ties else _FEWEST_TIMES):
-                yield from [it for it in neighbours if it.is_shown(2)] or [ties] * ties.is_shown()
+                shown += [it for it in neighbours if it.is_shown(2)] or [ties] * ties.is_shown()
+        return [combined(shown)] if shown else []
 
 
 def _detrended(columns: Sequence[pl.Series], time: pl.Series) -> list[Floats]:
@@ -111,8 +112,9 @@ def _detrended(columns: Sequence[pl.Series], time: pl.Series) -> list[Floats]:
 
 def dependence_notice(found: RowDependence) -> Notice:
     alike = "are close in" if found.serial else "share a value of"
+    names = " or ".join(repr(each.column) for each in (found, *found.crossed))
     message = (
-        f"Rows that {alike} {found.column!r} are alike, so `p_value` allows for that. "
+        f"Rows that {alike} {names} are alike, so `p_value` allows for that. "
         "`textbook_p_value` takes them as independent. To choose otherwise, set `cluster` or "
         "`independent`."
     )

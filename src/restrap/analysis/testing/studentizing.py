@@ -115,7 +115,8 @@ class _Contrast:
         sample, reducer = self._plan.sample, self._plan.reducer
         units = dependence.units if dependence else matched_sets(sample)
         smooth = reducer.has_influence(reducer.quantities[0])
-        if not smooth or (dependence and dependence.serial) or _has_tiny_group(self._plan, units):
+        one_way = not dependence or not (dependence.serial or dependence.crossed)
+        if not smooth or not one_way or _has_tiny_group(self._plan, units):
             return None
         influence = _centred(self._influences[0] - null_influence, sample.frequency)
         if units is not None:
@@ -275,7 +276,8 @@ class _Omnibus:
             yield Safeguard(0.0, self._test.tail(units[kept]))
         for found in whole.dependences(lambda: [self._influence]):
             units = _batches(found.units, self._influence) if found.serial else found.units
-            yield Safeguard(0.0, self._test.tail(units[kept]), dependence_notice(found))
+            tail = self._test.tail(units[kept], [each.runs[kept] for each in found.crossed])
+            yield Safeguard(0.0, tail, dependence_notice(found))
 
     def _exchangeable(self) -> bool:
         """Equal proportions make rows exchangeable, but not clusters or weighted rows."""

@@ -89,7 +89,7 @@ def named(name: str, evidence: Evidence, level: float) -> Method | None:
     if curve is None:
         return None
     if name not in _EXACT:
-        curve = methods.with_unseen_outcomes(evidence, curve)
+        curve = methods.with_unresampled_doubt(evidence, curve)
     method = Method(name, curve, evidence)
     if name in (*_EXACT, "no_variation"):
         return method

@@ -111,6 +111,7 @@ class Diagnostics:
             jackknife_error=jackknife_error,
             model_error=self._value(model()) if model else math.nan,
             trials=self._fewest_trials(quantity, cap),
+            most_trials=self._most_trials(quantity),
             binomial=quantity.traits.binomial and independent,
             order=self._order(quantity) if independent else None,
             unseen=partial(self._unseen, quantity, cap) if self._rates(quantity) else None,
@@ -175,6 +176,12 @@ class Diagnostics:
 
     def _fewest_trials(self, quantity: Quantity, cap: float) -> float:
         return min(self.trials(quantity)[0][0], cap) if self._rates(quantity) else math.nan
+
+    def _most_trials(self, quantity: Quantity) -> float:
+        weights = (leaf.weight for leaf in leaves_of([quantity]) if leaf.weight is not None)
+        if self._rates(quantity) and any(each.dtype != bool for each in weights):
+            return sum(count for count, _ in self.trials(quantity))
+        return math.inf
 
     def _order(self, quantity: Quantity) -> tuple[Floats, Floats, float] | None:
         for each in self.reducer.scans:

@@ -1,7 +1,7 @@
 """All that an interval for one statistic is made from, and the scale that it is made on."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -53,6 +53,14 @@ class Evidence:
     """For a quantile of independent rows: the sorted values, the rows up to each, and q."""
     unseen: Callable[[Floats, bool], tuple[Floats, Floats] | None] | None = None
     """How far down and up the statistic could move through outcomes that the rows never show."""
+    crossed: Sequence[tuple[float, float]] = ()
+    """For each grouping that was not resampled, the standard error that it adds, and its df."""
+    most_trials: float = math.inf
+    """For a weighted rate: as many equal trials as its weights are worth."""
+
+    @property
+    def total_error(self) -> float:
+        return math.hypot(self.std_error, *(error for error, _ in self.crossed))
 
     @property
     def least_error(self) -> float:

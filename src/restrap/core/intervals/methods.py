@@ -169,7 +169,10 @@ def studentized_envelope(evidence: Evidence) -> Curve | None:
 
 
 def effective_binomial(evidence: Evidence) -> Curve | None:
-    """Korn and Graubard (1998): a rate as a share of as many trials as its variance implies."""
+    """Korn and Graubard (1998): a rate as a share of as many trials as its variance implies.
+
+    If the heaviest rows happen to agree, the variance implies more than the weights are worth.
+    """
     low, high = evidence.traits.bounds
     if not evidence.traits.trials or not Scale(low, high).holds(evidence.value):
         return None
@@ -178,23 +181,28 @@ def effective_binomial(evidence: Evidence) -> Curve | None:
     def curve(p: Floats) -> Floats:
         tail = np.minimum(p, 1 - p).clip(max=0.499)
         widening = stdtrit(evidence.precision().df, tail) / ndtri(tail)
-        trials = share * (1 - share) / (error * widening) ** 2
+        trials = np.minimum(share * (1 - share) / (error * widening) ** 2, evidence.most_trials)
         return low + (high - low) * clopper_pearson(share * trials, trials, p)
 
     return curve
 
 
-def with_unseen_outcomes(evidence: Evidence, curve: Curve) -> Curve:
-    """Adds the doubt that resampling cannot show, in quadrature (Zou and Donner, 2008)."""
+def with_unresampled_doubt(evidence: Evidence, curve: Curve) -> Curve:
+    """Adds the doubt that the resamples cannot show, in quadrature (Zou and Donner, 2008).
+
+    It comes from outcomes that no row has, and from groupings that were not resampled.
+    """
     unseen = evidence.unseen
-    if unseen is None:
+    if unseen is None and not evidence.crossed:
         return curve
 
     def widened(p: Floats) -> Floats:
-        if (moves := unseen(np.minimum(p, 1 - p), evidence.varies)) is None:
+        extras = [np.abs(stdtrit(df, p)) * error for error, df in evidence.crossed]
+        if unseen and (moves := unseen(np.minimum(p, 1 - p), evidence.varies)):
+            extras.append(np.where(p > 0.5, moves[1], moves[0]))
+        if not extras:
             return curve(p)
-        down, up = moves
-        ends, extra = curve(p), np.where(p > 0.5, up, down)
+        ends, extra = curve(p), np.hypot.reduce(extras)
         reach = np.copysign(np.hypot(ends - evidence.value, extra), p - 0.5)
         return np.where(extra > 0, evidence.value + reach, ends)
 

@@ -1,6 +1,7 @@
 """Tests that take one pass over the rows, and do not assume that units are exchangeable."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,6 +10,7 @@ from scipy.sparse import csr_array
 from scipy.special import fdtrc, stdtr
 
 from restrap.core.arrays import Floats, Ints
+from restrap.core.dependence import crossed_variances
 
 _MANY_UNITS = 300  # With this many carrying a sum, its skew moves a 2.5% tail by 0.5 at most.
 _FAR = 3.0  # Beyond so many standard errors, Hall's term would turn back on itself.
@@ -67,8 +69,8 @@ class BetweenGroups:
         """What each row adds to the sum of squares, to first order."""
         return np.asarray((self._gaps[:, self._groups] * self._terms).sum(axis=0))
 
-    def tail(self, units: Ints) -> float:
-        """The p-value, where rows of different units are independent."""
+    def tail(self, units: Ints, crossed: Sequence[Ints] = ()) -> float:
+        """The p-value, where rows are independent unless they share a unit or a `crossed` group."""
         width, count = self._gaps.shape
         cells, cell = np.unique(units * count + self._groups, return_inverse=True)
         unit, group = np.divmod(cells, count)
@@ -99,8 +101,18 @@ class BetweenGroups:
         size = (times @ influence**2) ** 1.5
         skew = float(times @ influence**3 / size) if size > 0 else 0.0
         t = _unskewed(math.sqrt((self._gaps**2).sum() / expected), _SKEW_ALLOWANCE * skew)
-        degrees = trace**2 / (covariance**2).sum(), min(within, times[np.unique(unit)].sum() - 1)
-        return float(fdtrc(*degrees, max(t, 0) ** 2))
+        own = trace, min(within, times[np.unique(unit)].sum() - 1)
+        traces, dfs = np.transpose([own, *crossed_variances(self._trace, units, crossed)])
+        degrees = trace**2 / (covariance**2).sum(), traces.sum() ** 2 / (traces**2 / dfs).sum()
+        return float(fdtrc(*degrees, max(t, 0) ** 2 * trace / traces.sum()))
+
+    def _trace(self, units: Ints) -> float:
+        """The covariance's trace, with no allowance for leverage."""
+        cells = np.unique_inverse(units * self._shares.size + self._groups).inverse_indices
+        roots = np.sqrt(self._shares)[self._groups]
+        whole = sum((np.bincount(cells, each) ** 2).sum() for each in self._terms)
+        shared = sum((np.bincount(units, each * roots) ** 2).sum() for each in self._terms)
+        return float(whole - shared)
 
 
 def _unskewed(t: float, skew: float) -> float:

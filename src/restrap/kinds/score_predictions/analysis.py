@@ -23,19 +23,16 @@ from restrap.analysis.resampling.bootstrap import (
     replicates_table,
     unknown,
 )
-from restrap.analysis.resampling.dependence import RowDependence, dependences
+from restrap.analysis.resampling.dependence import ResamplingPlan, dependences
 from restrap.analysis.resampling.design import (
     MAX_WORK,
     AvailableCases,
-    SamplingDesign,
     Segment,
     missing_values,
     segment_rows,
 )
-from restrap.analysis.resampling.schemes import BlockScheme, IidScheme, RowScheme
+from restrap.analysis.resampling.schemes import IidScheme
 from restrap.core.arrays import Ints
-from restrap.core.dependence import SURE
-from restrap.formula.statistics import Formulas
 from restrap.kinds.score_predictions.scoring import Entry, Scoring
 from restrap.kinds.score_predictions.spec import (
     PredictionComparison,
@@ -50,62 +47,6 @@ from restrap.tables.outline import Outline
 _POWER = 0.8
 
 _Key = tuple[object, ...]
-
-# Allowing for dependence that is not there costs little, and missing it costs a false verdict. So
-# the evidence need not be strong, and with this many units none is needed.
-_MANY_UNITS = 20
-_FEWEST_TIMES = 5
-_Z_FOR_GROUPS, _Z_FOR_TIME = 1.5, 2.0
-
-
-@dataclass(frozen=True)
-class _ResamplingPlan:
-    """What a gate resamples: rows, clusters or runs in time, as the spec or the table says."""
-
-    table: pl.DataFrame
-    design: SamplingDesign
-    scheme: RowScheme
-    notice: Notice | None = None
-
-
-def _resampling_plan(
-    spec: ScorePredictionsSpec, table: pl.DataFrame, formulas: Formulas
-) -> _ResamplingPlan:
-    """`formulas` are those that the verdicts rest on."""
-    stated = _ResamplingPlan(table, spec.design(), spec.scheme or IidScheme())
-    if spec.cluster is not None or spec.independent:
-        return stated
-    cases = AvailableCases(table, formulas, stated.design)
-    exclude = {spec.truth, *formulas.columns, *spec.prediction_columns}
-    found = [each for each in dependences(cases, exclude) if _applies(each, spec)]
-    if not found:
-        return stated
-    chosen = max(found, key=lambda each: each.inflation)
-    serial = any(each.serial for each in found if each.column == chosen.column)
-    scheme = stated.scheme
-    if serial and not isinstance(scheme, BlockScheme):
-        scheme = BlockScheme(method="stationary")
-    message = (
-        f"Rows {'at the same or neighbouring values' if serial else 'that share a value'} of "
-        f"{chosen.column!r} are resampled together. To choose otherwise, set `cluster` or "
-        "`independent`."
-    )
-    resampled = replace(chosen, serial=serial).resampled(table, stated.design)
-    return _ResamplingPlan(*resampled, scheme, Notice(code="dependent_rows", message=message))
-
-
-def _applies(found: RowDependence, spec: ScorePredictionsSpec) -> bool:
-    many = found.effective_units >= _MANY_UNITS
-    if isinstance(spec.scheme, BlockScheme):
-        # Blocks are runs in time, whatever order the rows come in.
-        fits = (spec.scheme.block_length or 1) <= found.sizes.size // 2
-        if found.has_ties:
-            return found.serial and fits and (many or not found.in_order)
-        return found.serial and not found.in_order and spec.prepare.order_by is None
-    if found.is_time:
-        allowed = found.sizes.size >= _FEWEST_TIMES and not (found.serial and spec.scheme)
-        return allowed and found.is_shown(_Z_FOR_TIME if many else SURE)
-    return many or found.is_shown(_Z_FOR_GROUPS)
 
 
 @dataclass(frozen=True)
@@ -164,18 +105,23 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, Chunk, Part]):
         return self.spec.scoring(replace(Outline.of(self.table), origin=self.outline.origin))
 
     @cached_property
-    def _plan(self) -> _ResamplingPlan:
-        outline, formulas = self._scoring.scored
+    def _plan(self) -> ResamplingPlan:
+        spec, (outline, formulas) = self.spec, self._scoring.scored
         assert outline.table is not None
+        stated = ResamplingPlan(outline.table, spec.design(), spec.scheme)
+        if spec.cluster is not None or spec.independent:
+            return stated
         compared = [at for at, each in enumerate(self._scoring.entries) if each.compared]
         deciding = formulas.only(compared or formulas.places)
-        return _resampling_plan(self.spec, outline.table, deciding)
+        cases = AvailableCases(outline.table, deciding, stated.design)
+        found = dependences(cases, {spec.truth, *deciding.columns, *spec.prediction_columns})
+        return stated.respecting(found, sorted_by_spec=spec.prepare.order_by is not None)
 
     @cached_property
     def _bootstrap(self) -> SegmentedBootstrap:
         plan, (_, formulas) = self._plan, self._scoring.scored
         cases = AvailableCases(plan.table, formulas, plan.design)
-        return SegmentedBootstrap(cases, plan.scheme, self.spec.seed)
+        return SegmentedBootstrap(cases, plan.scheme or IidScheme(), self.spec.seed)
 
     @cached_property
     def _segments(self) -> list[tuple[Segment | None, Ints]]:
