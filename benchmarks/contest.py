@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -9,14 +10,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
-import polars as pl
+import pandas as pd
 
 from benchmarks.harness import Answer, Case, Peer, RPeer, cases_of
 
 ROOT = Path(__file__).parent.parent
 PEER_PYTHON = ROOT / ".tools/peers/bin/python"
-RSCRIPT = ROOT / ".tools/r/bin/Rscript"
+RSCRIPT = shutil.which("Rscript") or "Rscript"
 
 # After a first call to warm up, a contestant repeats for this many seconds, and its best counts.
 _BUDGET = 1.5
@@ -65,19 +65,19 @@ def contest(family: str, place: int, *, cpu_time: bool) -> Standing:
 
 
 def _save(case: Case, folder: Path) -> None:
-    columns = case.data()
-    np.savez(folder / "data.npz", allow_pickle=False, **columns)
+    frame = pd.DataFrame(case.data())
+    frame.to_parquet(folder / "data.parquet", index=False)
     if any(isinstance(peer, RPeer) for peer in case.peers):
-        pl.DataFrame(columns).write_csv(folder / "data.csv")
+        frame.to_csv(folder / "data.csv", index=False)
 
 
 def _time(peer: Peer | None, order: dict[str, Any], folder: Path) -> tuple[float, Answer]:
     if isinstance(peer, RPeer):
-        command = [str(RSCRIPT), "benchmarks/stopwatch.R"]
+        command = [RSCRIPT, "benchmarks/stopwatch.R"]
         order |= {"data": str(folder / "data.csv"), "prepare": peer.prepare, "run": peer.run}
     else:
         command = [str(PEER_PYTHON) if peer else sys.executable, "-m", "benchmarks.stopwatch"]
-        order |= {"data": str(folder / "data.npz")}
+        order |= {"data": str(folder / "data.parquet")}
     output = folder / "timing.json"
     _call(peer.name if peer else "Restrap", command, order | {"output": str(output)})
     timing = json.loads(output.read_text())
@@ -85,7 +85,7 @@ def _time(peer: Peer | None, order: dict[str, Any], folder: Path) -> tuple[float
 
 
 def _call(name: str, command: list[str], order: dict[str, Any]) -> None:
-    if not Path(command[0]).exists():
+    if not shutil.which(command[0]):
         raise NotTimedError(f"{name} is not installed. `make benchmark` sets it up.")
     ended = subprocess.run(
         command,

@@ -1,8 +1,8 @@
 """What a benchmark case is.
 
 A module under `cases/` lists its cases in `CASES`. Each contestant's process imports that module,
-and the peers' environment has no Restrap, so a module imports only NumPy and this file at the top.
-A peer imports its library inside its function.
+and the peers' environment has no Restrap, so a module imports at the top only what both have:
+NumPy, pandas and scikit-learn. Any other peer imports its library inside its function.
 """
 
 import pkgutil

@@ -9,17 +9,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from benchmarks.harness import Answer, Case, Columns, PythonPeer, cases_of
+from benchmarks.harness import Answer, Case, PythonPeer, cases_of
+
+_LONG = 10.0  # In so many seconds, warming up is lost in the noise.
 
 
 def main(order: dict[str, Any]) -> None:
     case = cases_of(order["family"])[order["case"]]
-    columns = dict(np.load(order["data"]))
-    work = _ours(case, columns) if order["peer"] is None else _theirs(case, order["peer"], columns)
+    path = order["data"]
+    work = _ours(case, path) if order["peer"] is None else _theirs(case, order["peer"], path)
     clock = time.process_time if order["cpu_time"] else time.perf_counter
-    answer = work()
-    times: list[float] = []
+    started, answer = clock(), work()
+    first = clock() - started
+    times = [first] if first > _LONG else []
     while sum(times) < order["budget"]:
         started = clock()
         work()
@@ -28,18 +32,19 @@ def main(order: dict[str, Any]) -> None:
     Path(order["output"]).write_text(json.dumps({"seconds": min(times), "answer": plain}))
 
 
-def _ours(case: Case, columns: Columns) -> Callable[[], Answer]:
+def _ours(case: Case, path: str) -> Callable[[], Answer]:
     import polars as pl
 
     import restrap
 
-    table = pl.DataFrame(columns)
+    table = pl.read_parquet(path).rechunk()
     return lambda: case.answer(restrap.run(case.spec, table))
 
 
-def _theirs(case: Case, place: int, columns: Columns) -> Callable[[], Answer]:
+def _theirs(case: Case, place: int, path: str) -> Callable[[], Answer]:
     peer = case.peers[place]
     assert isinstance(peer, PythonPeer)
+    columns = {name: np.array(each) for name, each in pd.read_parquet(path).items()}
     return partial(peer.run, peer.prepare(columns))
 
 

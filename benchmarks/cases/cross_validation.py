@@ -1,18 +1,20 @@
-"""Cross-validation, against scikit-learn, cvmatrix and mlxtend.
+"""Cross-validation on generated numbers, against scikit-learn, cvmatrix and mlxtend.
 
-Ridge is unscaled here because the peers' is. Where the folds are random, each side draws its own.
+Where the folds are random, each side draws its own.
 """
 
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any
 
 import numpy as np
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeCV
+from sklearn.model_selection import PredefinedSplit, cross_val_score, permutation_test_score
+from sklearn.preprocessing import scale
 
 from benchmarks.harness import Answer, Case, Columns, PythonPeer, close
 
 ALPHAS = np.logspace(-2, 5, 20).tolist()
-RIDGE = {"type": "ridge", "alpha": ALPHAS, "scale": False}
+RIDGE = {"type": "ridge", "alpha": ALPHAS}
 GIVEN_FOLDS = {"method": "predefined", "column": "fold"}
 
 Arrays = tuple[Any, Any, Any]
@@ -46,9 +48,7 @@ def scores(result: Any) -> Answer:
 
 
 def ridge_cv(given: Arrays) -> Answer:
-    from sklearn.linear_model import RidgeCV
-
-    fitted = RidgeCV(ALPHAS, store_cv_results=True).fit(*given[:2])
+    fitted = RidgeCV(ALPHAS, store_cv_results=True).fit(scale(given[0]), given[1])
     return {"scores": fitted.cv_results_.mean(axis=0)}
 
 
@@ -56,13 +56,13 @@ def cvmatrix(given: Arrays) -> Answer:
     from cvmatrix.cvmatrix import CVMatrix
 
     (x, y, _), random, errors = given, np.random.default_rng(0), []
-    products = CVMatrix(center_X=True, center_Y=True, scale_X=False, scale_Y=False, copy=False)
+    products = CVMatrix(center_X=True, center_Y=True, scale_X=True, scale_Y=False, copy=False)
     products.fit(x, y[:, None])
     for _ in range(10):
         for test in np.array_split(random.permutation(y.size), 10):
-            (xx, xy), (x_mean, _, y_mean, _) = products.training_XTX_XTY(test)
+            (xx, xy), (x_mean, x_sd, y_mean, _) = products.training_XTX_XTY(test)
             values, vectors = np.linalg.eigh(xx)
-            slopes = vectors @ (vectors.T @ xy / (values[:, None] + ALPHAS))
+            slopes = vectors @ (vectors.T @ xy / (values[:, None] + ALPHAS)) / x_sd.T
             errors.append(
                 (((x[test] - x_mean) @ slopes + y_mean - y[test, None]) ** 2).mean(axis=0)
             )
@@ -71,13 +71,10 @@ def cvmatrix(given: Arrays) -> Answer:
 
 def permutation_test(permutations: int) -> Callable[[Arrays], Answer]:
     def run(given: Arrays) -> Answer:
-        from sklearn.linear_model import Ridge
-        from sklearn.model_selection import PredefinedSplit, permutation_test_score
-
         x, y, folds = given
         score, null, _ = permutation_test_score(
             Ridge(),
-            x,
+            scale(x),
             y,
             groups=folds,
             cv=PredefinedSplit(folds),
@@ -98,39 +95,15 @@ def score_and_null(result: Any) -> Answer:
 
 def mlxtend(given: Arrays) -> Answer:
     from mlxtend.evaluate import bootstrap_point632_score
-    from sklearn.linear_model import LinearRegression
 
     found = bootstrap_point632_score(LinearRegression(), *given[:2], 200, ".632", random_seed=0)
     return {"scores": [found.mean()]}
 
 
-def own_loop(path: str, *, scale: bool = False, train: bool = False, **params: Any) -> PythonPeer:
-    """`cross_val_score`. With `train`, also the fit to all rows that gives our training score."""
-
-    def run(given: Arrays) -> Answer:
-        from sklearn.model_selection import PredefinedSplit, cross_val_score
-        from sklearn.pipeline import make_pipeline
-        from sklearn.preprocessing import StandardScaler
-
-        (x, y, folds), (module, name) = given, path.split(".")
-        model = getattr(import_module(f"sklearn.{module}"), name)(**params)
-        model = make_pipeline(StandardScaler(), model) if scale else model
-        if train:
-            model.fit(x, y).score(x, y)
-        return {"scores": [cross_val_score(model, x, y, cv=PredefinedSplit(folds)).mean()]}
-
-    return PythonPeer("scikit-learn", run, prepare=arrays)
-
-
-def slow_model(name: str, model: str, peer: PythonPeer) -> Case:
-    return Case(
-        name=f"{name}, 5-fold, 2,000 × 20",
-        data=table(2_000, 20, classes=True, folds=5),
-        spec=spec({"type": model}, split=GIVEN_FOLDS, metrics=["accuracy"]),
-        answer=scores,
-        peers=[peer],
-        target=1,
-    )
+def logistic(given: Arrays) -> Answer:
+    x, y, folds = given
+    model, split = LogisticRegression(C=np.inf), PredefinedSplit(folds)
+    return {"scores": [-cross_val_score(model, x, y, cv=split, scoring="neg_brier_score").mean()]}
 
 
 CASES = [
@@ -141,6 +114,7 @@ CASES = [
         answer=scores,
         peers=[PythonPeer("RidgeCV", ridge_cv, prepare=arrays)],
         target=8,
+        agree=close(rtol=1e-6),
     ),
     Case(
         name="Ridge, 10 × 10-fold, 100,000 × 50, 20 penalties",
@@ -154,16 +128,16 @@ CASES = [
     Case(
         name="Logistic, 10-fold, 20,000 × 20",
         data=table(20_000, 20, classes=True, folds=10),
-        spec=spec({"type": "logistic"}, split=GIVEN_FOLDS, metrics=["accuracy"]),
+        spec=spec({"type": "logistic"}, split=GIVEN_FOLDS),
         answer=scores,
-        peers=[own_loop("linear_model.LogisticRegression", C=np.inf)],
+        peers=[PythonPeer("scikit-learn", logistic, prepare=arrays)],
         target=4,
         agree=close(rtol=1e-3),
     ),
     Case(
         name="Ridge permutation test, 1,000 × 20, B = 999",
         data=table(1_000, 20, signal=0.15, folds=5),
-        spec=spec({"type": "ridge", "scale": False}, split=GIVEN_FOLDS, permutations=999),
+        spec=spec({"type": "ridge"}, split=GIVEN_FOLDS, permutations=999),
         answer=score_and_null,
         peers=[PythonPeer("scikit-learn", permutation_test(99), prepare=arrays, scale=10)],
         target=100,
@@ -179,15 +153,4 @@ CASES = [
         # mlxtend's training score is that of each resample's model, which is a little worse.
         agree=close(rtol=0.02),
     ),
-    slow_model(
-        "Random forest",
-        "random_forest",
-        own_loop("ensemble.RandomForestClassifier", train=True, random_state=0),
-    ),
-    slow_model(
-        "Gradient boosting",
-        "gradient_boosting",
-        own_loop("ensemble.HistGradientBoostingClassifier", train=True, random_state=0),
-    ),
-    slow_model("SVM", "svm", own_loop("svm.SVC", scale=True, train=True)),
 ]

@@ -3,14 +3,16 @@
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
-from benchmarks.field import summary, tables
+from benchmarks.field import summary, tables, timing
 from benchmarks.field.trial import Tried, try_table
+from benchmarks.scripts import ESTIMATORS
 from restrap.kinds.catalog import KINDS
 
 
@@ -23,16 +25,31 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     parser.add_argument("--keep", type=Path, help="a folder to leave the files in")
     parser.add_argument("--verbose", action="store_true", help="list each refusal and finding")
+    parser.add_argument(
+        "--timing",
+        nargs="*",
+        choices=ESTIMATORS,
+        metavar="TYPE",
+        help="instead, time these model types, or all, beside the obvious scikit-learn script",
+    )
     given = parser.parse_args(arguments)
+    if given.timing is not None:
+        cells = timing.cells(given.timing or list(ESTIMATORS))
+        timed = _each(partial(timing.time_cell, seed=given.seed), cells, given.workers)
+        print(*timing.summary(timed, verbose=given.verbose), sep="\n")
+        return int(any(each.is_slower for each in timed))
     if given.keep:
         given.keep.mkdir(parents=True, exist_ok=True)
     names = [given.table] if given.table else tables.draw_names(given.seed, given.count)
     work = partial(try_table, seed=given.seed, kinds=given.kinds, keep=given.keep)
-    if min(given.workers, len(names)) == 1:
-        return _report(list(map(work, names)), verbose=given.verbose)
-    # polars does not survive a fork.
-    with ProcessPoolExecutor(given.workers, get_context("spawn")) as pool:
-        return _report(list(pool.map(work, names)), verbose=given.verbose)
+    return _report(_each(work, names, given.workers), verbose=given.verbose)
+
+
+def _each(work: Callable[[Any], Any], items: Sequence[Any], workers: int) -> list[Any]:
+    if min(workers, len(items)) == 1:
+        return list(map(work, items))
+    with ProcessPoolExecutor(workers, get_context("spawn")) as pool:  # polars dies in a fork.
+        return list(pool.map(work, items))
 
 
 def _report(tried: Sequence[Tried], *, verbose: bool) -> int:
