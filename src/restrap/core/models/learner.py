@@ -56,6 +56,8 @@ class Learner(ABC):
     ignores_features: ClassVar[bool] = False
     gives_squared_errors: ClassVar[bool] = False
     """Whether it overrides `squared_errors`."""
+    fits_together: ClassVar[bool] = False
+    """Whether it overrides `fit_together`."""
 
     params: Mapping[str, Any] = field(default_factory=dict)
     """The estimator's arguments."""
@@ -77,6 +79,12 @@ class Learner(ABC):
         estimator = self.clone(seed)
         estimator.fit(x, training.target)
         return estimator
+
+    def fit_together(
+        self, learners: Sequence[Any], x: Any, training: LearningProblem, seed: int
+    ) -> list[Any]:
+        """A fitted estimator for each of these learners, which are all of this one's class."""
+        return [each.fit(x, training, seed) for each in learners]
 
     def predict(self, estimator: Any, x: Any, classes: int) -> Prediction:
         if not classes:
