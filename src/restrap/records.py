@@ -17,6 +17,8 @@ def _defined(value: float | None) -> float | None:
 # JSON has no NaN or infinity, so these become null. Whoever makes one adds a warning to say why.
 Number = Annotated[float | None, AfterValidator(_defined)]
 Verdict = Literal["better", "worse", "non_inferior", "inconclusive"]
+Requirement = Literal["better", "non_inferior"]
+Segment = dict[str, bool | int | float | str]
 _MOST_NOTICES_OF_A_CODE = 20
 
 
@@ -94,6 +96,43 @@ class Comparison(Record):
     """Two-sided, against no difference, adjusted for the number of comparisons."""
     verdict: Verdict
     """What the data show, given which way is better for the metric."""
+    segment: Segment | None = None
+    """The values of the `by` columns."""
+    margin: float | None = None
+    """The loss that counts as no loss."""
+
+
+class Gate(Record):
+    """Whether every comparison meets the spec's `require`."""
+
+    require: Requirement
+    """The verdict that each comparison needs, or better."""
+    passed: bool
+    """Whether all of them have it."""
+    failures: list[Comparison]
+    """Those that do not, worst first."""
+
+
+class Ranked(Record):
+    """A model's place on the first metric, within its segment. One with no score has none."""
+
+    rank: int | None = None
+    """1 is the best. Equal scores share a rank."""
+    rank_low: int | None = None
+    """The best rank that it could truly have. These intervals hold for all models at once."""
+    rank_high: int | None = None
+    """The worst rank that it could truly have."""
+    tied_for_best: bool | None = None
+    """Whether the data leave it open that this model is the best."""
+
+
+class ComparedModels(Record):
+    """What every comparison of models concludes."""
+
+    tied_for_best: list[str] = []
+    """The models that the data cannot rule out as the best; with `by`, in some segment."""
+    gate: Gate | None = None
+    """Whether the comparisons meet the spec's `require`, if it has one."""
 
 
 class Histogram(Record):

@@ -1,18 +1,43 @@
-"""Compares models: from paired differences to adjusted p-values, verdicts and the gate."""
+"""Compares models: from paired differences to verdicts, ranks, the tied set and the gate.
+
+A kind brings each difference's own p-value. Here they are adjusted for one another, once, so that
+a result has one answer for each pair of models.
+"""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property, partial
+from typing import Annotated, Any, Protocol
 
 import numpy as np
+import polars as pl
 from numpy.typing import ArrayLike
+from pydantic import Field
 
-from restrap.core.aggregates.definition import Metric
-from restrap.core.arrays import Floats
-from restrap.records import Comparison, Estimate, Verdict
+from restrap.core.arrays import Array, Bools, Floats, Ints
+from restrap.errors import InputError
+from restrap.records import Comparison, Estimate, Gate, Interval, Requirement, Segment
 
-Requirement = Literal["better", "non_inferior"]
+Margin = Annotated[float, Field(ge=0)]
+Margins = float | Mapping[str, float] | None
+"""One for every metric, or one for each."""
+Adjust = Callable[[Ints, Ints, Floats], Floats]
+"""Given each pair's two models and its p-value, the p-values adjusted within that family."""
+
+# The comparisons with the baseline keep the whole error rate, as if they were asked alone. Until
+# all of them are decided, the other pairs have this much of it again.
+_SHARE_FOR_OTHER_PAIRS = 0.2
+
+
+class Criterion(Protocol):
+    """A metric, or any other score that models are compared on."""
+
+    @property
+    def key(self) -> str: ...
+    @property
+    def higher_is_better(self) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -21,52 +46,66 @@ class Difference:
 
     model: str
     baseline: str
-    metric: Metric
+    metric: Criterion
     estimate: Estimate
     p_value: float
     """Against no difference."""
     p_past_margin: float = math.nan
-    """Against losing the whole of a margin."""
+    """Against losing the whole of the margin."""
     skipped_by_model: int = 0
-    """The rows left out because only the baseline answered them."""
+    """The rows that only the baseline answered."""
     skipped_by_baseline: int = 0
+    margin: float | None = None
+    segment: Segment | None = None
 
     @property
     def gain(self) -> float:
-        return (self.estimate.value or 0.0) * (1 if self.metric.higher_is_better else -1)
+        return _sign(self.metric) * (self.estimate.value or 0.0)
 
 
-def compare(
-    differences: Sequence[Difference], confidence: float, *, unseen: int = 0
-) -> list[Comparison]:
-    """Verdicts on a family of differences, of which any is false at most 1 − `confidence`.
+@dataclass(frozen=True)
+class Pairs:
+    """Many differences on one metric, in one segment. The arrays have a place for each pair."""
 
-    Where the data picked which to show, `unseen` counts the others that might have been.
-    """
-    p_values = holm([*(each.p_value for each in differences), *[1.0] * unseen])
-    past_margins = holm([each.p_past_margin for each in differences])
-    found = []
-    for each, p_value, past_margin in zip(differences, p_values, past_margins, strict=False):
-        # The rows that a model passed over could undo whatever is in its favour.
-        if each.skipped_by_model if each.gain > 0 else each.skipped_by_baseline:
-            p_value = math.nan
-        past_margin = math.nan if each.skipped_by_model else past_margin
-        found.append(
-            Comparison(
-                model=each.model,
-                baseline=each.baseline,
-                metric=each.metric.key,
-                difference=each.estimate,
-                p_value=p_value,
-                verdict=_verdict(each.gain, p_value, past_margin, 1 - confidence),
+    names: Sequence[str]
+    metric: Criterion
+    method: str
+    level: float
+    model: Ints
+    """A place among `names`, as is `baseline`."""
+    baseline: Ints
+    value: Floats
+    std_error: Floats
+    low: Floats
+    high: Floats
+    p_value: Floats
+    margin: float | None = None
+    p_past_margin: Floats | None = None
+    segment: Segment | None = None
+    skipped: Ints | None = None
+    """(models, models): the rows that the first left out, and the second answered."""
+
+    def __iter__(self) -> Iterator[Difference]:
+        for at, (model, baseline) in enumerate(zip(self.model, self.baseline, strict=True)):
+            ends = {"low": self.low[at], "high": self.high[at]}
+            estimate = Estimate(
+                name=self.metric.key,
+                value=self.value[at],
+                std_error=self.std_error[at],
+                interval=Interval(method=self.method, level=self.level, **ends),
             )
-        )
-    return found
-
-
-def failures(comparisons: Iterable[Comparison], require: Requirement) -> list[Comparison]:
-    """Those that stop a gate."""
-    return [each for each in comparisons if each.verdict not in ("better", require)]
+            yield Difference(
+                self.names[model],
+                self.names[baseline],
+                self.metric,
+                estimate,
+                self.p_value[at],
+                math.nan if self.p_past_margin is None else self.p_past_margin[at],
+                0 if self.skipped is None else int(self.skipped[model, baseline]),
+                0 if self.skipped is None else int(self.skipped[baseline, model]),
+                self.margin,
+                self.segment,
+            )
 
 
 def holm(p_values: ArrayLike) -> Floats:
@@ -76,16 +115,321 @@ def holm(p_values: ArrayLike) -> Floats:
     [0.03, 0.06, 0.06]
     """
     raw = np.asarray(p_values, dtype=float)
-    order = np.argsort(raw, kind="stable")[: np.count_nonzero(~np.isnan(raw))]
+    order = np.argsort(raw)[: np.count_nonzero(~np.isnan(raw))]
     adjusted = np.full(raw.size, np.nan)
     adjusted[order] = np.maximum.accumulate(raw[order] * np.arange(order.size, 0, -1))
     return adjusted.clip(max=1.0)
 
 
-def _verdict(gain: float, p_value: float, past_margin: float, alpha: float) -> Verdict:
+@dataclass(frozen=True)
+class ScoredModels:
+    """The models of one segment, on one metric. One with no score has NaN."""
+
+    scores: Floats
+    pairs: Pairs
+    """Every pair, once."""
+    adjust: Adjust = lambda model, baseline, p_values: holm(p_values)
+    resolution: float = 0.0
+    """A difference that is only rounding error."""
+
+
+def compare(
+    differences: Sequence[Difference],
+    confidence: float,
+    require: Requirement | None = None,
+    adjusted: ArrayLike | None = None,
+) -> list[Comparison]:
+    """Verdicts on a family of differences, of which any is false at most 1 − `confidence`.
+
+    `adjusted` has their p-values, if Holm's adjustment over all of them is not the one wanted.
+    """
+    gains = np.array([each.gain for each in differences])
+    # The rows that a model passed over could undo whatever is in its favour.
+    blocked = np.array([bool(_skipped_by_leader(each)) for each in differences], dtype=bool)
+    raw = np.array([each.p_value for each in differences])
+    p_values = np.where(blocked, np.nan, holm(raw) if adjusted is None else adjusted)
+    raw_past = np.array(
+        [math.nan if it.skipped_by_model else it.p_past_margin for it in differences]
+    )
+    past_margins = holm(raw_past)
+    if require is not None and differences:
+        by_margin = ~np.isnan(raw_past) & (require == "non_inferior")
+        to_pass = np.where(by_margin, raw_past, np.where((gains > 0) & ~blocked, raw, 1.0))
+        joint = _all_must_pass([each.model for each in differences], to_pass)
+        past_margins = np.where(by_margin, np.minimum(past_margins, joint), past_margins)
+        p_values = np.where(by_margin, p_values, np.minimum(p_values, joint))
+    verdicts = _verdicts(gains, p_values, past_margins, 1 - confidence)
+    return [
+        Comparison(
+            model=each.model,
+            baseline=each.baseline,
+            metric=each.metric.key,
+            difference=each.estimate,
+            p_value=p_value,
+            verdict=verdict,
+            segment=each.segment,
+            margin=each.margin,
+        )
+        for each, p_value, verdict in zip(differences, p_values, verdicts.tolist(), strict=True)
+    ]
+
+
+def _all_must_pass(models: Sequence[str], p_values: Floats) -> Floats:
+    """For each comparison, the p-value of the claim that its model passes all of its own.
+
+    That claim is as sure as its weakest part (Berger's intersection–union test, 1982). Whichever
+    model passes may be the one released, so they allow for one another, unless all of them pass.
+    """
+    names, places = np.unique(np.array(models, dtype=object), return_inverse=True)
+    weakest = np.zeros(names.size)
+    np.maximum.at(weakest, places, np.nan_to_num(p_values, nan=1.0))
+    return holm(weakest).clip(max=weakest.max())[places]
+
+
+def gate(comparisons: Iterable[Comparison], require: Requirement) -> Gate:
+    """Its failures come worst first."""
+    short = [each for each in comparisons if each.verdict not in ("better", require)]
+    short.sort(key=lambda it: (it.verdict != "worse", -(2 if it.p_value is None else it.p_value)))
+    return Gate(require=require, passed=not short, failures=short)
+
+
+class Ranking:
+    """One segment's models in order. Matrices are (models, models), and vectors are by model.
+
+    `settled` are the comparisons already made among them, whose p-values stand. The error rate is
+    split among the `segments`. `gatekeeper` is the largest settled p-value in any of them.
+    """
+
+    def __init__(
+        self,
+        models: ScoredModels,
+        confidence: float,
+        settled: Sequence[Comparison],
+        segments: int,
+        gatekeeper: float,
+    ) -> None:
+        self.models, self.pairs = models, models.pairs
+        self._alpha, self._segments = 1 - confidence, segments
+        self._places = {name: place for place, name in enumerate(self.pairs.names)}
+        pairs, count = self.pairs, len(self._places)
+        self._gains = np.zeros((count, count))
+        self._gains[pairs.model, pairs.baseline] = _sign(pairs.metric) * pairs.value
+        self._gains -= self._gains.T.copy()
+        self._open = _symmetric(pairs, pairs.p_value)
+        if pairs.skipped is not None:
+            blocked = (self._gains > 0) & (pairs.skipped > 0)
+            self._open[blocked | blocked.T] = np.nan
+        ends = [(self._places[each.model], self._places[each.baseline]) for each in settled]
+        for model, baseline in ends:
+            self._open[model, baseline] = self._open[baseline, model] = np.nan
+        own = segments * models.adjust(
+            pairs.model, pairs.baseline, self._open[pairs.model, pairs.baseline]
+        )
+        own = np.minimum(own / _SHARE_FOR_OTHER_PAIRS, np.maximum(own, gatekeeper))
+        self.p_values = _symmetric(pairs, own.clip(max=1.0))
+        for (model, baseline), each in zip(ends, settled, strict=True):
+            gain = _sign(pairs.metric) * (each.difference.value or 0.0)
+            self._gains[model, baseline], self._gains[baseline, model] = gain, -gain
+            p_value = math.nan if each.p_value is None else each.p_value
+            self.p_values[model, baseline] = self.p_values[baseline, model] = p_value
+
+    @cached_property
+    def beats(self) -> Bools:
+        """Whether the first is shown to be better than the second."""
+        return (self.p_values <= self._alpha) & (self._gains > 0)
+
+    @cached_property
+    def tied(self) -> Bools:
+        """Hsu's (1984) comparisons with the best: a model faces only its own pairs.
+
+        Just one model's test has to be right, the best one's, so this rules out more than `beats`.
+        """
+        tied = np.isfinite(self.models.scores) & ~self.beats.any(axis=0)
+        alpha, everyone = self._alpha / self._segments, np.arange(tied.size)
+        in_doubt = tied & ((self._open <= alpha) & (self._gains < 0)).any(axis=1)
+        for model in np.flatnonzero(in_doubt):
+            p_values = self.models.adjust(np.full(tied.size, model), everyone, self._open[model])
+            tied[model] = not ((p_values <= alpha) & (self._gains[model] < 0)).any()
+        return tied
+
+    @cached_property
+    def places(self) -> list[dict[str, Any]]:
+        """The fields of `Ranked`. The intervals are those of Mogstad and others (2024)."""
+        scores = _sign(self.pairs.metric) * self.models.scores
+        scored = np.isfinite(scores)
+        rounding = self.models.resolution + 1e-12 * np.abs(scores)
+        ranks = 1 + np.count_nonzero(scores > (scores + rounding)[:, None], axis=1)
+        lows = np.minimum(1 + self.beats.sum(axis=0), ranks)
+        highs = np.maximum(scored.sum() - self.beats.sum(axis=1), ranks)
+        rows = zip(
+            *(each.tolist() for each in (scored, ranks, lows, highs, self.tied)), strict=True
+        )
+        return [
+            {"rank": rank, "rank_low": low, "rank_high": high, "tied_for_best": tied} if has else {}
+            for has, rank, low, high, tied in rows
+        ]
+
+    @property
+    def order(self) -> list[int]:
+        """Best first. Those with no score come last."""
+        ranks = [each.get("rank", math.inf) for each in self.places]
+        return sorted(range(len(ranks)), key=ranks.__getitem__)
+
+    def p_value(self, pair: Difference) -> float:
+        return float(self.p_values[self._places[pair.model], self._places[pair.baseline]])
+
+    def table(self, without: str | None) -> pl.DataFrame:
+        """Every pair but those of one model, with the leader of each first."""
+        pairs, left_out = self.pairs, -1 if without is None else self._places[without]
+        gains, p_values = (
+            _sign(pairs.metric) * pairs.value,
+            self.p_values[pairs.model, pairs.baseline],
+        )
+        turned, names = gains < 0, pl.Series(pairs.names, dtype=pl.String)
+        first = np.where(turned, pairs.baseline, pairs.model)
+        second = np.where(turned, pairs.model, pairs.baseline)
+        columns = {
+            "model": names.gather(first),
+            "baseline": names.gather(second),
+            "metric": pl.repeat(pairs.metric.key, first.size, eager=True),
+            "difference": np.where(turned, -pairs.value, pairs.value),
+            "std_error": pairs.std_error,
+            "low": np.where(turned, -pairs.high, pairs.low),
+            "high": np.where(turned, -pairs.low, pairs.high),
+            "p_value": p_values,
+            "verdict": _verdicts(np.abs(gains), p_values, np.array(np.nan), self._alpha),
+        }
+        positions = np.argsort(self.order)
+        rows = np.lexsort([positions[second], positions[first]])
+        rows = rows[((first != left_out) & (second != left_out))[rows]]
+        table = pl.DataFrame(columns, _COLUMNS, nan_to_null=True)[rows]
+        return _with_segments(table, [pairs.segment] * rows.size)
+
+
+def rank(
+    segments: Sequence[ScoredModels], confidence: float, settled: Sequence[Comparison] = ()
+) -> list[Ranking]:
+    """A ranking of each segment, on one metric, that agrees with any comparisons already made."""
+    own = [each for each in settled if each.metric == segments[0].pairs.metric.key]
+    by_segment = defaultdict[Hashable, list[Comparison]](list)
+    for each in own:
+        by_segment[segment_key(each.segment)].append(each)
+    # Once the last of those comparisons is decided, its error rate passes to the other pairs.
+    last = max((each.p_value for each in own if each.p_value is not None), default=0.0)
+    return [
+        Ranking(each, confidence, by_segment[segment_key(each.pairs.segment)], len(segments), last)
+        for each in segments
+    ]
+
+
+def summary(
+    rankings: Sequence[Ranking], comparisons: Sequence[Comparison], require: Requirement | None
+) -> dict[str, Any]:
+    """The fields of `ComparedModels`."""
+    tied = (it.pairs.names[at] for it in rankings for at in it.order if it.tied[at])
+    return {
+        "tied_for_best": list(dict.fromkeys(tied)),
+        "gate": None if require is None else gate(comparisons, require),
+    }
+
+
+def tables(
+    rankings: Sequence[Ranking], comparisons: Sequence[Comparison]
+) -> dict[str, Callable[[], pl.DataFrame]]:
+    return {
+        "comparisons": partial(_comparisons_table, comparisons),
+        "pairs": partial(_pairs_table, rankings, comparisons),
+    }
+
+
+def segment_key(segment: Segment | None) -> tuple[object, ...]:
+    return tuple((segment or {}).values())
+
+
+def margin_for(margins: Margins, metric: str) -> float | None:
+    return margins.get(metric) if isinstance(margins, Mapping) else margins
+
+
+def check_margins(margins: Margins, metrics: Iterable[str]) -> None:
+    if isinstance(margins, Mapping) and (stray := set(margins) - set(metrics)):
+        raise InputError(f"{min(stray)!r} is not among the metrics.", field="margin")
+
+
+def check_requirement(require: Requirement | None, models: int) -> None:
+    """A gate with nothing to judge would let everything through."""
+    if require is not None and models < 2:
+        raise InputError("one model makes no comparisons to judge. Add another.", field="require")
+
+
+def every_pair(models: int) -> tuple[Ints, Ints]:
+    first, second = np.triu_indices(models, 1)
+    return first, second
+
+
+def against(baseline: int, models: int) -> tuple[Ints, Ints]:
+    """The pairs of each other model with this one."""
+    return np.delete(np.arange(models), baseline), np.full(models - 1, baseline)
+
+
+_COLUMNS = {
+    **dict.fromkeys(("model", "baseline", "metric"), pl.String),
+    **dict.fromkeys(("difference", "std_error", "low", "high", "p_value"), pl.Float64),
+    "verdict": pl.String,
+}
+
+
+def _comparisons_table(comparisons: Sequence[Comparison]) -> pl.DataFrame:
+    rows = [
+        (
+            *(each.model, each.baseline, each.metric),
+            *(each.difference.value, each.difference.std_error),
+            *(each.difference.interval.low, each.difference.interval.high),
+            *(each.p_value, each.verdict),
+        )
+        for each in comparisons
+    ]
+    table = pl.DataFrame(rows, _COLUMNS, orient="row")
+    return _with_segments(table, [each.segment for each in comparisons])
+
+
+def _pairs_table(rankings: Sequence[Ranking], comparisons: Sequence[Comparison]) -> pl.DataFrame:
+    """A pair with the baseline has the very row that it has among the comparisons."""
+    metrics = {each.pairs.metric.key for each in rankings}
+    own = [each for each in comparisons if each.metric in metrics]
+    others = (each.table(own[0].baseline if own else None) for each in rankings)
+    return pl.concat([_comparisons_table(own), *others], how="diagonal_relaxed")
+
+
+def _with_segments(table: pl.DataFrame, segments: Sequence[Segment | None]) -> pl.DataFrame:
+    """With a column for each of the `by` columns."""
+    names = (segments[0] if segments else None) or ()
+    return table.hstack(
+        [
+            pl.Series(
+                f"{name} (segment)" if name in _COLUMNS else name,
+                [each and each[name] for each in segments],
+            )
+            for name in names
+        ]
+    )
+
+
+def _sign(metric: Criterion) -> int:
+    return 1 if metric.higher_is_better else -1
+
+
+def _skipped_by_leader(pair: Difference) -> int:
+    return pair.skipped_by_model if pair.gain > 0 else pair.skipped_by_baseline
+
+
+def _symmetric(pairs: Pairs, values: Floats) -> Floats:
+    matrix = np.full((len(pairs.names),) * 2, np.nan)
+    matrix[pairs.model, pairs.baseline] = matrix[pairs.baseline, pairs.model] = values
+    return matrix
+
+
+def _verdicts(gains: Floats, p_values: Floats, past_margins: Floats, alpha: float) -> Array:
     """`non_inferior` comes before `worse`, since a margin says that so small a loss is no loss."""
-    if p_value <= alpha and gain > 0:
-        return "better"
-    if past_margin <= alpha:
-        return "non_inferior"
-    return "worse" if p_value <= alpha and gain < 0 else "inconclusive"
+    shown = p_values <= alpha
+    holds = [shown & (gains > 0), past_margins <= alpha, shown & (gains < 0)]
+    return np.select(holds, ["better", "non_inferior", "worse"], "inconclusive")

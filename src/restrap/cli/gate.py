@@ -1,14 +1,15 @@
 """`--require`: lets a CI step pass or fail on a result's verdicts."""
 
 import argparse
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from restrap.cli.status import Exit, tell
 from restrap.errors import InputError, suggestion
 
 if TYPE_CHECKING:
     from restrap.analysis.results import Result
-    from restrap.records import Comparison
+    from restrap.analysis.specs import Spec
+    from restrap.records import Comparison, Gate
 
 _FILTERS = ("model", "metric")
 
@@ -31,21 +32,31 @@ def check_options(given: argparse.Namespace) -> None:
             raise InputError("this narrows `--require`, so give that too.", field=f"--{name}")
 
 
-def judge(result: "Result", given: argparse.Namespace) -> Exit:
-    if given.require is None:
-        return Exit.DONE
-    from restrap.analysis.comparing import failures  # `--help` loads no NumPy.
+def required_of(spec: "Spec[Any]", given: argparse.Namespace) -> "Spec[Any]":
+    """`--require` on every comparison is the spec's own `require`, and earns the same allowance."""
+    narrowed = any(getattr(given, name) is not None for name in _FILTERS)
+    if given.require is None or narrowed or "require" not in type(spec).model_fields:
+        return spec
+    return spec.model_copy(update={"require": given.require})
 
-    short = failures(_judged(result, given), given.require)
-    for each in short:
-        tell(f"{_subject(each)} is {each.verdict}, and {given.require} is required.")
-    return Exit.REQUIREMENT_NOT_MET if short else Exit.DONE
+
+def judge(result: "Result", given: argparse.Namespace) -> Exit:
+    """By the command line's requirement, or else by the spec's."""
+    from restrap.analysis.comparing import gate  # `--help` loads no NumPy.
+
+    found: Gate | None = getattr(result, "gate", None)
+    if given.require is not None:
+        found = gate(_judged(result, given), given.require)
+    if found is None or found.passed:
+        return Exit.DONE
+    for each in found.failures:
+        tell(f"{_subject(each)} is {each.verdict}, and {found.require} is required.")
+    return Exit.REQUIREMENT_NOT_MET
 
 
 def _subject(comparison: "Comparison") -> str:
     subject = f"{comparison.model!r} against {comparison.baseline!r} on {comparison.metric}"
-    segment = getattr(comparison, "segment", None)
-    return f"{subject}, in {segment}," if segment else subject
+    return f"{subject}, in {comparison.segment}," if comparison.segment else subject
 
 
 def _judged(result: "Result", given: argparse.Namespace) -> "list[Comparison]":
@@ -53,7 +64,7 @@ def _judged(result: "Result", given: argparse.Namespace) -> "list[Comparison]":
     if not comparisons:
         raise InputError(
             "this result has no comparisons to judge. "
-            "Use score_predictions or cross_validation, with two models or more.",
+            "Use a kind that compares models, with two or more.",
             field="--require",
         )
     for name in _FILTERS:

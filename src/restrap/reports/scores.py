@@ -5,10 +5,10 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
 from restrap.core.aggregates.catalog import metric_named
-from restrap.records import Comparison, Estimate, Verdict
+from restrap.records import Comparison, Estimate, Gate, Ranked, Segment, Verdict
 from restrap.reports import by_name, vega, wording
 from restrap.reports.by_name import Named
-from restrap.reports.shapes import Cells, Chart, Words, words
+from restrap.reports.shapes import Cells, Chart, ReportTable, Words, words
 from restrap.reports.text import shown
 from restrap.reports.vega import Heading
 
@@ -17,6 +17,11 @@ K = TypeVar("K", bound=Hashable)
 
 _INCONCLUSIVE = "Inconclusive means that these data cannot tell, not that the models are equal."
 _ADJUSTED = "P-values and verdicts allow for the number of comparisons; intervals do not."
+
+_RANKS = (
+    "The ranges of ranks hold for all models at once. Ruling a model out as the best takes less "
+    "evidence than naming one that beats it, so a range may reach 1 for a model that is not tied."
+)
 
 _RELATIONS: dict[Verdict, str] = {
     "better": "better than {}",
@@ -75,12 +80,57 @@ def comparison_cells(comparison: Comparison) -> Cells:
     cells = dict(estimate_cells(comparison.difference, "Difference"))
     del cells["Std. error"]
     return {
+        "Segment": words(segment_name(comparison.segment)),
         "Model": words(comparison.model),
         "Metric": words(comparison.metric),
         **cells,
         "p": wording.p_value(comparison.p_value),
         "Verdict": Words(comparison.verdict),
+        "Margin": wording.number(comparison.margin),
     }
+
+
+def segment_name(segment: Segment | None) -> str:
+    return ", ".join(f"{column}={value}" for column, value in (segment or {}).items())
+
+
+def in_segment(model: str, segment: Segment | None) -> str:
+    return f"{model} [{shown(segment_name(segment), 60)}]" if segment else model
+
+
+def rank_cells(model: Ranked) -> Cells:
+    if model.rank is None:
+        return {}
+    low, high = model.rank_low, model.rank_high
+    return {
+        "Rank": str(model.rank),
+        "Could rank": str(low) if low == high else f"{low} to {high}",
+        "Tied for best": Words("yes" if model.tied_for_best else ""),
+    }
+
+
+def rank_note(models: Sequence[Ranked]) -> str:
+    puzzling = any(each.rank_low == 1 and not each.tied_for_best for each in models)
+    return _RANKS if puzzling else ""
+
+
+def gate_sentence(gate: Gate | None) -> str:
+    """To go before the rest of the answer."""
+    if gate is None:
+        return ""
+    if gate.passed:
+        return "The gate passes. "
+    first, more = gate.failures[0], len(gate.failures) - 1
+    return (
+        f"The gate fails: on {shown(first.metric, 40)}, "
+        f"{in_segment(shown(first.model, 40), first.segment)} is "
+        f"{relation(first.verdict, shown(first.baseline, 40))}"
+        f"{f', and {more:,} more fall short' if more > 1 else ', and 1 more falls short' * more}. "
+    )
+
+
+def failures_table(gate: Gate | None) -> ReportTable:
+    return ReportTable.of("What stops the gate", gate.failures if gate else [], comparison_cells)
 
 
 def interval_note(intervals_for: str) -> str:

@@ -3,7 +3,7 @@
 from pydantic import JsonValue
 
 from restrap.analysis.specs import Cell
-from restrap.records import Estimate, Histogram, Number, Record
+from restrap.records import Estimate, Histogram, Number, Ranked, Record
 
 
 class ValidatedScore(Estimate):
@@ -24,7 +24,7 @@ class LearningPoint(Record):
     """The held-out score. Its `train` is on the rows that each fold trained on."""
 
 
-class ValidatedModel(Record):
+class ValidatedModel(Ranked):
     """One candidate, and how it did."""
 
     name: str

@@ -3,12 +3,21 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from math import comb
 
 import numpy as np
 import polars as pl
 
-from restrap.analysis.comparing import compare
+from restrap.analysis import comparing
+from restrap.analysis.comparing import (
+    Margins,
+    Ranking,
+    ScoredModels,
+    compare,
+    every_pair,
+    holm,
+    margin_for,
+    rank,
+)
 from restrap.analysis.modelling.dependence import dependence_notice, described
 from restrap.analysis.modelling.features import feature_notices
 from restrap.analysis.modelling.splits import PredefinedSplit
@@ -22,7 +31,7 @@ from restrap.core.arrays import Ints
 from restrap.core.models.fitting import FitLog
 from restrap.core.models.problem import as_loss
 from restrap.core.validation.no_signal import permutation_p_value
-from restrap.records import Comparison, Histogram, Notice, trimmed
+from restrap.records import Comparison, Histogram, Notice, Requirement, trimmed
 
 _SHOWN_FOLDS = 200
 
@@ -52,17 +61,32 @@ class ModelRanking:
         error = self.models[self.best].scores[self._first.metric.key].std_error
         return self._simplest_within(error or 0.0)
 
-    def against(self, baseline: int) -> list[Comparison]:
-        """Every other model against this one, on each metric."""
-        by_metric = [self._compared(scores, baseline) for scores in self.scores]
-        return [each for by_model in zip(*by_metric, strict=True) for each in by_model]
+    def against(
+        self, baseline: int, margins: Margins = None, require: Requirement | None = None
+    ) -> list[Comparison]:
+        """Every other model against this one, on each metric. Each metric is a family of tests."""
+        pairs = comparing.against(baseline, len(self._candidates))
+        by_metric = [
+            it.differences(*pairs, margin_for(margins, it.metric.key)) for it in self.scores
+        ]
+        differences = [each for by_model in zip(*by_metric, strict=True) for each in by_model]
+        adjusted = np.ravel([holm(each.p_value) for each in by_metric], order="F")
+        return compare(differences, self._setup.spec.confidence, require, adjusted)
 
-    def against_best(self) -> list[Comparison]:
-        """The data picked the best, so any pair of models might have been compared."""
+    def ranked(self, comparisons: list[Comparison]) -> Ranking:
+        first = self._first
+        pairs = first.differences(*every_pair(len(self._candidates)))
+        models = ScoredModels(first.values, pairs, resolution=first.resolution)
+        return rank([models], self._setup.spec.confidence, comparisons)[0]
+
+    def against_best(self, ranking: Ranking, comparisons: list[Comparison]) -> list[Comparison]:
+        """The ranking's own answers for the pairs of the best model."""
         if self.best is None:
             return []
-        scored = np.count_nonzero(np.isfinite(self._losses))
-        return self._compared(self._first, self.best, unseen=comb(scored - 1, 2))
+        if comparisons and comparisons[0].baseline == self._candidates[self.best].name:
+            return [each for each in comparisons if each.metric == self._first.metric.key]
+        found = list(self._first.differences(*comparing.against(self.best, len(self._candidates))))
+        return compare(found, self._setup.spec.confidence, None, list(map(ranking.p_value, found)))
 
     @property
     def intervals_for(self) -> str:
@@ -78,11 +102,6 @@ class ModelRanking:
             f"The mean score that this way of modelling gets on {scored}, when it is trained on "
             f"about {rows:,.0f} rows like these. It is not the score of any one fitted model."
         )
-
-    def _compared(self, scores: MetricScores, baseline: int, unseen: int = 0) -> list[Comparison]:
-        others = (model for model in range(len(self._candidates)) if model != baseline)
-        differences = [scores.difference(model, baseline) for model in others]
-        return compare(differences, self._setup.spec.confidence, unseen=unseen)
 
     def _simplest_within(self, margin: float) -> int | None:
         least = self._losses.min()

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from math import exp, isnan, lgamma, log, sqrt
+from math import exp, lgamma, log
 from typing import TypeVar
 
 import numpy as np
 
-from restrap.analysis.comparing import Difference
+from restrap.analysis.comparing import Pairs
 from restrap.analysis.validation.measuring import (
     CrossValidator,
     CurvePoint,
@@ -41,12 +41,13 @@ from restrap.core.validation.uncertainty import (
     in_blocks,
     score_interval,
 )
-from restrap.records import Estimate, Interval
+from restrap.records import Interval
 
 T = TypeVar("T")
 
 _MANY_FOLDS = 12
 _SAMPLED_FOLDS = 20
+_NUMBERS_AT_ONCE = 2**19
 
 
 class Measurements:
@@ -221,7 +222,7 @@ class MetricScores:
         return ValidatedScore(
             name=self.metric.key,
             value=value,
-            std_error=uncertainty.std_error,
+            std_error=float(uncertainty.std_error),
             interval=self._interval(self._method, ends.min(), ends.max()),
             train=self.train[model],
         )
@@ -233,36 +234,60 @@ class MetricScores:
         score = ValidatedScore(
             name=self.metric.key,
             value=point.held_out,
-            std_error=uncertainty.std_error,
+            std_error=float(uncertainty.std_error),
             interval=self._interval("corrected_t", *self._ends(model, point.held_out, one_round)),
             train=point.train,
         )
         return LearningPoint(fraction=point.fraction, rows=point.rows, score=score)
 
-    def difference(self, model: int, baseline: int) -> Difference:
-        value = self.values[model] - self.values[baseline]
-        rounding = max(self.resolution, 1e-10 * abs(self.values[model]))
-        least = max(self._least_error(model, baseline), rounding)
-        found = self._uncertainty(model, baseline)
+    def differences(self, model: Ints, baseline: Ints, margin: float | None = None) -> Pairs:
+        """Each model's score less its baseline's."""
+        setup, values = self._setup, self.values
+        value, size = (
+            values[model] - values[baseline],
+            np.abs(values[[model, baseline]]).max(axis=0),
+        )
+        rounding = np.maximum(self.resolution, 1e-10 * size)
+        found = self._pair_uncertainty(model, baseline)
+        least = np.maximum(self._least_error(model, baseline), rounding)
         found = found.of_difference(self.metric, least, self._found.class_counts)
         found = found.no_surer_than(self._found.least_p_value, value)
-        # The test and the interval must hold whether or not the bias is taken out.
-        unbiased = value - self._bias_between(model, baseline)
-        low, high = min(value, unbiased), max(value, unbiased)
-        half = found.quantile(self._setup.spec.confidence) * found.std_error
-        span = self._bounds[1] - self._bounds[0]
-        interval = self._interval(self._method, *np.clip([low - half, high + half], -span, span))
-        estimate = Estimate(
-            name=self.metric.key, value=value, std_error=found.std_error, interval=interval
+        # The tests and the interval must hold whether or not the bias is taken out.
+        unbiased = value - (self._fold_biases[model] - self._fold_biases[baseline])
+        low, high = np.minimum(value, unbiased), np.maximum(value, unbiased)
+        half = found.quantile(setup.spec.confidence) * found.std_error
+        span, past_margin = self._bounds[1] - self._bounds[0], None
+        if margin:
+            least_gain = low if self.metric.higher_is_better else -high
+            past_margin = found.p_value(np.maximum(least_gain + margin, 0))
+        return Pairs(
+            names=[each.name for each in setup.candidates],
+            metric=self.metric,
+            method=self._method,
+            level=setup.spec.confidence,
+            model=model,
+            baseline=baseline,
+            value=value,
+            std_error=found.std_error,
+            low=np.clip(low - half, -span, span),
+            high=np.clip(high + half, -span, span),
+            p_value=found.p_value(np.clip(0, low, high)),
+            margin=margin,
+            p_past_margin=past_margin,
         )
-        name, other = (self._setup.candidates[each].name for each in (model, baseline))
-        p_value = found.p_value(float(min(max(low, 0), high)))
-        return Difference(name, other, self.metric, estimate, p_value)
+
+    def _pair_uncertainty(self, model: Ints, baseline: Ints) -> Uncertainty:
+        pieces = 1 + model.size * max(self.by_fold.shape[1], 50) // _NUMBERS_AT_ONCE
+        pairs = zip(np.array_split(model, pieces), np.array_split(baseline, pieces), strict=True)
+        found = [self._uncertainty(*each) for each in pairs]
+        return Uncertainty(
+            np.hstack([it.std_error for it in found]), np.hstack([it.df for it in found])
+        )
 
     def _uncertainty(
-        self, model: int, baseline: int | None = None, *, one_round: bool = False
+        self, model: int | Ints, baseline: Ints | None = None, *, one_round: bool = False
     ) -> Uncertainty:
-        """Of a model's score, or of its difference from another's.
+        """Of a model's score, or of some models' differences from others'.
 
         With `one_round`, repeats of the split add no certainty.
         """
@@ -270,19 +295,23 @@ class MetricScores:
         def own(values: Floats) -> Floats:
             return np.asarray(values[model] - (0 if baseline is None else values[baseline]))
 
-        if np.isnan(own(self.values)):
-            return Uncertainty(np.nan, np.nan)
+        unscored = np.where(np.isnan(own(self.values)), np.nan, 0.0)
+        if np.isnan(unscored).all():
+            return Uncertainty(unscored, unscored)
         if self._setup.halvings:
-            gaps = self._found.joined(HalfGaps, lambda part: part.gaps[:, self._place])
-            found = Uncertainty.conservative(own(gaps))
+            found = Uncertainty.conservative(own(self._half_gaps))
         else:
             found = Uncertainty.corrected(own(self._replicates), self._overlap)
             found = found.unshrunk(self._overlap) if one_round else found
-            found = found.plus(self._refitting_error(float(own(self.held_out - self.train))))
-        return found.plus(*own(self._share_effects))
+            found = found.plus(self._refitting_error(own(self.held_out - self.train)))
+        return found.plus(unscored, *own(self._share_effects).T)
+
+    @cached_property
+    def _half_gaps(self) -> Floats:
+        return self._found.joined(HalfGaps, lambda part: part.gaps[:, self._place])
 
     def _ends(self, model: int, value: float, uncertainty: Uncertainty) -> tuple[float, float]:
-        level, trials = self._setup.spec.confidence, self._trials(model)
+        level, trials = self._setup.spec.confidence, self._all_trials[model]
         return score_interval(self.metric, self._bounds, value, uncertainty, level, trials)
 
     def _interval(self, method: str, low: float, high: float) -> Interval:
@@ -319,7 +348,7 @@ class MetricScores:
         shares = found.class_shares
         return np.vstack([shares.effects(self.metric, made) for made in found.predictions_by_run])
 
-    def _refitting_error(self, gap: float) -> float:
+    def _refitting_error(self, gap: Floats) -> Floats | float:
         """The error in a loss, or a difference of losses, that two folds or very many hide.
 
         A model with p more parameters gains σ²χ²(p)/n by chance, which has a variance of 2pσ⁴/n².
@@ -329,7 +358,7 @@ class MetricScores:
         units = self._problem.units
         if self.metric.scale != "log" or units.times is not None or not self._found.folds_agree:
             return 0.0
-        return 0.0 if isnan(gap) else sqrt(abs(gap) * self._least_loss / units.count)
+        return np.sqrt(np.abs(np.where(np.isnan(gap), 0, gap)) * self._least_loss / units.count)
 
     @cached_property
     def _least_loss(self) -> float:
@@ -351,14 +380,24 @@ class MetricScores:
         counted = binomial_trials(problem, metric, found.truth, found.predictions[model])
         return float(min(most, max(counted * share * units.size / found.truth.size, 1)))
 
-    def _least_error(self, *pair: int) -> float:
-        """Of a difference. Two rates cannot be told apart more finely than by one row."""
+    def _least_error(self, model: Ints, baseline: Ints) -> Floats | float:
+        """Of differences. Two rates cannot be told apart more finely than by one row."""
         if self.metric.scale != "binomial":
             return 0.0
-        trials = min(map(self._trials, pair))
-        better, worse = sorted(pair, key=lambda model: self.losses[model])
-        by_chance = self._setup.candidates[better].learner.ignores_features
-        return max(1 / trials, by_chance * chance_error(self.metric, self.values[worse], trials))
+        trials = np.minimum(self._all_trials[model], self._all_trials[baseline])
+        ahead = self.losses[model] <= self.losses[baseline]
+        better, worse = np.where(ahead, model, baseline), np.where(ahead, baseline, model)
+        featureless = np.array([each.learner.ignores_features for each in self._setup.candidates])
+        least = 1 / trials
+        for at in np.flatnonzero(featureless[better]):
+            least[at] = max(
+                least[at], chance_error(self.metric, self.values[worse[at]], trials[at])
+            )
+        return np.asarray(least)
+
+    @cached_property
+    def _all_trials(self) -> Floats:
+        return np.array([self._trials(model) for model in range(self.train.size)], dtype=float)
 
     def _leave_out_bias(self, model: int) -> float:
         """How much better a featureless model's labels score if no rows are left out.
@@ -372,11 +411,12 @@ class MetricScores:
         change = np.nan_to_num(self.train[model] - self.values[model])
         return float(max(change, 0) if self.metric.higher_is_better else min(change, 0))
 
-    def _bias_between(self, model: int, baseline: int) -> float:
-        """How much of the model's score less the baseline's may come from the folds alone."""
+    @cached_property
+    def _fold_biases(self) -> Floats:
+        """How much of each candidate's score may come from the folds alone."""
         if self.metric.averages_precision:
-            return float(self._chance_precisions[model] - self._chance_precisions[baseline])
-        return self._leave_out_bias(baseline) - self._leave_out_bias(model)
+            return self._chance_precisions
+        return -np.array([self._leave_out_bias(model) for model in range(self.train.size)])
 
     @cached_property
     def _chance_precisions(self) -> Floats:

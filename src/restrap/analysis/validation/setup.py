@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
+from restrap.analysis.comparing import Margin
 from restrap.analysis.modelling.dataset import Copies, Target, Task, UsedRows, used_rows
 from restrap.analysis.modelling.dependence import RowStructure, TargetRows
 from restrap.analysis.modelling.model_types import Model
@@ -29,6 +30,7 @@ from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Ints
 from restrap.core.models.learner import Candidate
 from restrap.core.splits.folds import Forward, Holdout, KFold, LeaveOut, Predefined, Units
+from restrap.records import Requirement
 from restrap.tables.outline import Outline
 
 Fractions = Annotated[list[Annotated[float, Field(gt=0, le=1)]], Field(min_length=1, max_length=20)]
@@ -63,6 +65,10 @@ class ValidationFields(Spec[ResultT]):
     false says that it showed groups, a time or copies, which were then respected."""
     baseline: str | None = Field(default=None, max_length=1000)
     """The name of the model that the others are compared with. By default, the first."""
+    margin: Margin | dict[MetricName, Margin] | None = None
+    """A model that surely loses less than this is `non_inferior`. One number, or one per metric."""
+    require: Requirement | None = None
+    """The verdict that every comparison needs, for the result's `gate` to pass."""
     interval: Literal["auto", "corrected_t", "conservative_z"] = "auto"
     """`auto` is `corrected_t` at every size. `conservative_z` repeats the analysis on 20 halves."""
     permutations: int = Field(default=0, ge=0, le=99_999)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
@@ -35,61 +35,66 @@ _STEP = 1e-3
 
 @dataclass(frozen=True)
 class Uncertainty:
-    """A standard error, and its degrees of freedom."""
+    """Standard errors and their degrees of freedom: of one score, or of many pairs' differences."""
 
-    std_error: float
-    df: float
+    std_error: Floats
+    df: Floats
 
     @classmethod
     def corrected(cls, scores: Floats, overlap: float) -> Self:
-        """Nadeau and Bengio's (2003) corrected resampled t, from the scores of J folds.
+        """Nadeau and Bengio's (2003) corrected resampled t, from J folds along the last axis.
 
         Folds share training rows, so their mean has the variance (1/J + overlap)·s², where
         `overlap` is the test rows over the training rows.
         """
-        scores = scores[~np.isnan(scores)]
-        if scores.size < 2:
-            return cls(math.nan, math.nan)
-        return cls(math.sqrt((1 / scores.size + overlap) * scores.var(ddof=1)), scores.size - 1)
+        folds = (~np.isnan(scores)).sum(axis=-1)
+        folds = np.where(folds > 1, folds, np.nan)
+        centred = scores - (np.nansum(scores, axis=-1) / folds)[..., None]
+        variance = np.nansum(centred**2, axis=-1) / (folds - 1)
+        return cls(np.sqrt((1 / folds + overlap) * variance), folds - 1)
 
     def unshrunk(self, overlap: float) -> "Uncertainty":
         """As if J were one round of folds: repeats add no rows, so they cannot add certainty."""
         folds, one_round = self.df + 1, max(1 / overlap + 1, 10)
-        growth = (1 / min(folds, one_round) + overlap) / (1 / folds + overlap)
-        return Uncertainty(self.std_error * math.sqrt(growth), self.df)
+        growth = (1 / np.minimum(folds, one_round) + overlap) / (1 / folds + overlap)
+        return Uncertainty(self.std_error * np.sqrt(growth), self.df)
 
     @classmethod
     def conservative(cls, gaps: Floats) -> Self:
         """Their conservative Z, from the gaps between the same score on disjoint halves."""
-        gaps = gaps[~np.isnan(gaps)]
-        return cls(math.sqrt((gaps**2).mean() / 2) if gaps.size else math.nan, gaps.size)
+        return cls(np.sqrt(mean_defined(gaps**2) / 2), (~np.isnan(gaps)).sum(axis=-1, dtype=float))
 
-    def plus(self, *errors: float) -> "Uncertainty":
+    def plus(self, *errors: Floats | float) -> "Uncertainty":
         """With further independent errors."""
-        return Uncertainty(math.hypot(self.std_error, *errors), self.df)
+        return Uncertainty(reduce(np.hypot, errors, self.std_error), self.df)
 
-    def of_difference(self, metric: Metric, least: float, class_counts: Ints) -> "Uncertainty":
+    def of_difference(self, metric: Metric, least: Floats, class_counts: Ints) -> "Uncertainty":
         error = self.std_error * _allowance(metric)
         if metric.reads == "probability":
             common = class_counts.max()
             error *= 1 + np.clip(_RARE / (class_counts.sum() - common) - _RARE / common, 0, 1)
-        return Uncertainty(float(np.maximum(error, least)), self.df)
+        return Uncertainty(np.maximum(error, least), self.df)
 
-    def no_surer_than(self, p_value: float, difference: float) -> "Uncertainty":
-        """Widened, if need be, so that this difference's p-value is at least the one given."""
-        if not self.p_value(difference) < p_value:
-            return self
-        quantile = -float(stdtrit(self.df, min(p_value, 0.5) / 2))
-        return Uncertainty(max(abs(difference) / quantile, self.std_error), self.df)
+    def no_surer_than(self, p_value: float, difference: Floats) -> "Uncertainty":
+        """Widened, if need be, so that each difference's p-value is at least the one given."""
+        too_sure = self.p_value(difference) < p_value
+        least = np.abs(difference / t_quantile(self.df, min(p_value, 0.5) / 2))
+        return Uncertainty(np.maximum(self.std_error, np.where(too_sure, least, 0)), self.df)
 
-    def quantile(self, level: float) -> float:
-        return float(stdtrit(self.df, (1 + level) / 2))
+    def quantile(self, level: float) -> Floats:
+        return t_quantile(self.df, (1 + level) / 2)
 
-    def p_value(self, difference: float) -> float:
+    def p_value(self, difference: Floats) -> Floats:
         """Two-sided. With no spread at all, it is the chance that every fold agrees in sign."""
-        if self.std_error == 0:
-            return 1.0 if difference == 0 else 0.5**self.df
-        return float(2 * stdtr(self.df, -abs(difference) / self.std_error))
+        flat = self.std_error == 0
+        by_t = 2 * stdtr(self.df, -np.abs(difference) / np.where(flat, 1, self.std_error))
+        return np.where(flat & (difference != 0), 0.5**self.df, by_t)
+
+
+def t_quantile(df: Floats, probability: float) -> Floats:
+    """Each takes microseconds, and half a million pairs may share a few degrees of freedom."""
+    distinct, places = np.unique_inverse(df)
+    return np.asarray(stdtrit(distinct, probability)[places])
 
 
 def chance_error(metric: Metric, value: float, trials: float) -> float:
@@ -120,7 +125,8 @@ def score_interval(
     number of trials that its standard error implies, but never more than `trials`. A score with no
     perfect value stays on its own scale.
     """
-    (low, high), error, quantile = bounds, uncertainty.std_error, uncertainty.quantile(level)
+    low, high = bounds
+    error, quantile = float(uncertainty.std_error), float(uncertainty.quantile(level))
     if math.isnan(value) or math.isnan(error):
         return math.nan, math.nan
     if metric.scale == "linear":

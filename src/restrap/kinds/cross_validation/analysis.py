@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 
+from restrap.analysis import comparing
 from restrap.analysis.chunks import Analysis, Outcome
 from restrap.analysis.modelling.splits import TimeSeriesSplit
 from restrap.analysis.validation.measuring import CrossValidator, Measurement, WorkItem
@@ -38,6 +39,10 @@ class CrossValidation(Analysis[CrossValidationSpec, list[WorkItem], list[Measure
         best, simplest, folds = ranking.best, ranking.simplest_within_one_se, None
         if isinstance(spec.split, TimeSeriesSplit):
             folds = periods(self._validator, spec.split.timeline(setup.rows))
+        baseline = names.index(spec.baseline or names[0])
+        comparisons = ranking.against(baseline, spec.margin, spec.require)
+        ranked = ranking.ranked(comparisons)
+        placed = zip(ranking.models, ranked.places, strict=True)
         result = CrossValidationResult(
             rows_used=setup.units.size,
             rows_dropped=self.table.height - setup.units.size,
@@ -51,11 +56,13 @@ class CrossValidation(Analysis[CrossValidationSpec, list[WorkItem], list[Measure
             fold_count=self._validator.fold_count,
             ranked_by=setup.metrics[0].key,
             intervals_for=ranking.intervals_for,
-            models=ranking.models,
+            models=[model.model_copy(update=place) for model, place in placed],
             best=None if best is None else names[best],
             simplest_within_one_se=None if simplest is None else names[simplest],
-            comparisons=ranking.against(names.index(spec.baseline or names[0])),
-            against_best=ranking.against_best(),
+            comparisons=comparisons,
+            against_best=ranking.against_best(ranked, comparisons),
             folds=folds,
+            **comparing.summary([ranked], comparisons, spec.require),
         )
-        return Outcome(result, long_tables(found, self.original_rows))
+        tables = long_tables(found, self.original_rows)
+        return Outcome(result, tables | comparing.tables([ranked], comparisons))

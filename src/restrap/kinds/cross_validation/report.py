@@ -28,6 +28,7 @@ def report(result: CrossValidationResult) -> Report:
     compared = result.comparisons
     baseline = shown(compared[0].baseline, 60) if compared else ""
     tables = [
+        scores.failures_table(result.gate),
         ReportTable.of("Models, best first", ranked, partial(_cells, result)),
         ReportTable.of(f"Against {baseline}", compared, scores.comparison_cells),
     ]
@@ -35,8 +36,10 @@ def report(result: CrossValidationResult) -> Report:
         f"{counted(result.fold_count, 'fold')} ({result.method}).",
         scores.interval_note(result.intervals_for),
         *scores.comparison_notes(compared),
+        scores.rank_note(result.models),
     ]
-    return Report.of(result, _sentence(result), tables, _charts(result, ranked), notes)
+    sentence = scores.gate_sentence(result.gate) + _sentence(result)
+    return Report.of(result, sentence, tables, _charts(result, ranked), notes)
 
 
 def _sentence(result: CrossValidationResult) -> str:
@@ -53,11 +56,17 @@ def _sentence(result: CrossValidationResult) -> str:
 
 def _rivals(result: CrossValidationResult) -> str:
     scored = [each for each in result.against_best if each.difference.value is not None]
-    close = [each.model for each in scored if each.verdict != "worse"]
+    unbeaten = [each.model for each in scored if each.verdict != "worse"]
+    # A result that an older release stored has no tied set.
+    close = [name for name in result.tied_for_best or unbeaten if name != result.best]
     if not scored:
         return "; no other model could be scored"
     if not close:
-        return ", and it clearly beats the rest"
+        return (
+            ", and the rest are ruled out as the best"
+            if unbeaten
+            else ", and it clearly beats the rest"
+        )
     said = f", but these data cannot tell it from {wording.listing(close, 3)}"
     if result.simplest_within_one_se not in (None, result.best):
         simplest = shown(result.simplest_within_one_se, 60)
@@ -71,6 +80,7 @@ def _cells(result: CrossValidationResult, model: ValidatedModel) -> Cells:
     choices = {"best": result.best, "simplest within 1 SE": result.simplest_within_one_se}
     return {
         "Model": words(model.name),
+        **scores.rank_cells(model),
         **scores.estimate_cells(first, result.ranked_by),
         "Training": number(first.train),
         **{name: wording.value(each) for name, each in others.items()},

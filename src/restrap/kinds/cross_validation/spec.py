@@ -1,17 +1,20 @@
 """The request to cross-validate models, and its answer."""
 
-from typing import Literal
+from typing import Literal, Self
 
+from restrap.analysis.comparing import check_margins, check_requirement
 from restrap.analysis.modelling.dataset import Task
 from restrap.analysis.results import Result
 from restrap.analysis.specs import Cell
 from restrap.analysis.validation.checks import ValidationSpec
 from restrap.analysis.validation.records import FoldPeriod, ValidatedModel
-from restrap.records import Comparison
+from restrap.analysis.validation.setup import Setup
+from restrap.records import ComparedModels, Comparison
+from restrap.tables.outline import Outline
 
 
-class CrossValidationResult(Result):
-    """Which model is best, and how sure that is."""
+class CrossValidationResult(ComparedModels, Result):
+    """Which model is best, and how sure that is. The table `pairs` has every pair of models."""
 
     kind: Literal["cross_validation"] = "cross_validation"
     """The analysis that was run."""
@@ -42,7 +45,7 @@ class CrossValidationResult(Result):
     comparisons: list[Comparison]
     """Every other model against `baseline`, on each metric, with Holm's adjustment."""
     against_best: list[Comparison]
-    """Every other model against the best, on the first metric, adjusted for all possible pairs."""
+    """Every other model against the best, on the first metric, as the table `pairs` has them."""
     folds: list[FoldPeriod] | None
     """For a split by time, each fold's periods."""
 
@@ -52,3 +55,11 @@ class CrossValidationSpec(ValidationSpec[CrossValidationResult]):
 
     kind: Literal["cross_validation"] = "cross_validation"
     """The analysis to run."""
+
+    def check(self, outline: Outline) -> Self:
+        spec = super().check(outline)
+        if spec.metrics is not None and spec.task is not None:
+            check_margins(spec.margin, spec.metrics)
+            if spec.require is not None:
+                check_requirement(spec.require, len(Setup(spec, outline).candidates))
+        return spec

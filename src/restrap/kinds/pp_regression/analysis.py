@@ -26,7 +26,8 @@ class PpRegression(ModelAnalysis[PpRegressionSpec]):
     def comparisons(self, ranking: ModelRanking) -> list[Comparison]:
         """Compares with the stronger plain model, since beating a line that overfits is no feat."""
         line, mean = 0, 1
-        stronger = mean if ranking.scores[0].difference(mean, line).gain > 0 else line
+        losses = ranking.scores[0].losses
+        stronger = mean if losses[mean] < losses[line] else line
         return [each for each in ranking.against(stronger) if each.model == ranking.models[-1].name]
 
     def _term(self, ridge: Ridge) -> dict[str, Any]:

@@ -1,21 +1,28 @@
 """Scores each model on the same resamples, and compares it with the baseline."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import groupby, product
 
 import numpy as np
-import polars as pl
-from scipy.special import ndtri
 
+from restrap.analysis import comparing
 from restrap.analysis.chunks import Analysis, Outcome
-from restrap.analysis.comparing import Difference, compare
+from restrap.analysis.comparing import (
+    Difference,
+    Ranking,
+    ScoredModels,
+    compare,
+    margin_for,
+    rank,
+    segment_key,
+)
 from restrap.analysis.resampling.bootstrap import (
     Bootstrapped,
     Chunk,
-    Estimated,
     Part,
     SegmentedBootstrap,
     estimated,
@@ -33,6 +40,7 @@ from restrap.analysis.resampling.design import (
 )
 from restrap.analysis.resampling.schemes import IidScheme
 from restrap.core.arrays import Ints
+from restrap.kinds.score_predictions.differences import Scored, scored_models
 from restrap.kinds.score_predictions.scoring import Entry, Scoring
 from restrap.kinds.score_predictions.spec import (
     PredictionComparison,
@@ -43,60 +51,6 @@ from restrap.kinds.score_predictions.spec import (
 from restrap.records import Notice, trimmed
 from restrap.tables.columns import is_complete, select
 from restrap.tables.outline import Outline
-
-_POWER = 0.8
-
-_Key = tuple[object, ...]
-
-
-@dataclass(frozen=True)
-class _Scored:
-    """A score or a difference in one segment, with its replicates and its interval."""
-
-    entry: Entry
-    replicated: Bootstrapped
-    judged: Estimated
-
-    def p_value(self) -> float:
-        """For any difference, on either side. Only the units on which the models differ can tell
-        them apart, as in McNemar's test."""
-        found = np.min([self._p_beyond(0, above=side) for side in (True, False)])
-        return float(np.maximum(found, 2 ** (1 - self._differing_units())))
-
-    def p_past(self, margin: float) -> float:
-        higher = self.entry.metric.higher_is_better
-        return self._p_beyond(-margin if higher else margin, above=higher)
-
-    def _p_beyond(self, null: float, *, above: bool) -> float:
-        """Twice the one-sided p-value, so that it agrees with the two-sided interval.
-
-        Even if all n units (or cases of a rate) favour one model, n coins would agree once in 2ⁿ⁻¹.
-        And a resample in which the difference is undefined does not show it.
-        """
-        if self.judged.method is None:
-            return math.nan
-        replicated = self.replicated
-        units = np.fmin(replicated.resampler.reducer.total, replicated.evidence.trials)
-        tail = self.judged.method.tail_probability(null, above=above)
-        return max(2 * tail, float(2 ** (1 - units)), 2 * replicated.undefined_share)
-
-    def _differing_units(self) -> float:
-        sample, rests_on = self.replicated.resampler.sample, self.entry.metric.rests_on
-        truth, *ours = map(sample.table.get_column, self.entry.columns)
-        theirs = list(map(sample.table.get_column, self.entry.baseline_columns[1:]))
-        if rests_on in ("hits", "positive_hits"):  # To be wrong in another way changes nothing.
-            ours, theirs = [ours[0] == truth], [theirs[0] == truth]
-        pairs = zip(ours, theirs, strict=False)
-        differs = np.any([a.to_numpy() != b.to_numpy() for a, b in pairs], axis=0)
-        if rests_on == "positive_hits" and truth.dtype == pl.Boolean:
-            differs &= truth.to_numpy()
-        return sample.units_with(differs)
-
-    def detectable(self, alpha: float) -> float:
-        if self.judged.method is None:
-            return math.nan
-        low, high = self.judged.method.ends(1 - alpha)
-        return float((high - low) / 2 * (1 + ndtri(_POWER) / ndtri(1 - alpha / 2)))
 
 
 class ScorePredictions(Analysis[ScorePredictionsSpec, Chunk, Part]):
@@ -157,30 +111,35 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, Chunk, Part]):
         scored = list(map(self._scored, results))
         scores = [each for each in scored if not each.entry.compared]
         notices = (notice for each in scored for notice in each.judged.notices)
+        comparisons = list(self._comparisons(scored))
+        segments = list(self._scored_models(scored))
+        rankings = rank(segments, self.spec.confidence, comparisons) if segments else []
         result = ScorePredictionsResult(
             rows_used=self._bootstrap.cases.used,
             rows_dropped=self._bootstrap.cases.dropped,
             warnings=trimmed([*self._notices(scores), *notices]),
             resamples=results[0].resamples,
-            models=list(_models(scores)),
-            comparisons=list(self._comparisons(scored)),
+            models=list(_models(scores, rankings)),
+            comparisons=comparisons,
+            **comparing.summary(rankings, comparisons, self.spec.require),
         )
         names = [each.judged.estimate.name for each in scored]
-        return Outcome(result, {"replicates": lambda: replicates_table(results, names)})
+        tables = comparing.tables(rankings, comparisons)
+        return Outcome(result, tables | {"replicates": lambda: replicates_table(results, names)})
 
-    def _scored(self, replicated: Bootstrapped) -> _Scored:
+    def _scored(self, replicated: Bootstrapped) -> Scored:
         entry = self._scoring.entries[replicated.statistic.place]
         judged = estimated(replicated, self._name(entry), "auto", self.spec.confidence)
-        return _Scored(entry, replicated, judged)
+        return Scored(entry, replicated, judged)
 
-    def _notices(self, scores: Sequence[_Scored]) -> Iterator[Notice]:
+    def _notices(self, scores: Sequence[Scored]) -> Iterator[Notice]:
         yield from self._scoring.notices()
         yield from missing_values(self.table, [self.spec.truth, *self.spec.design().columns])
         yield from filter(None, [self._plan.notice])
         yield from self._bootstrap.design_notices()
         yield from _worse_than_chance(scores)
-        scored = {_key(each.replicated.segment) for each in scores}
-        for segment in (each for each, _ in self._segments if _key(each) not in scored):
+        scored = {segment_key(each.replicated.segment) for each in scores}
+        for segment in (each for each, _ in self._segments if segment_key(each) not in scored):
             message = f"{in_segment('The segment', segment)} has no row with every prediction."
             yield Notice(code="unscored_segment", message=message)
         if self._resamples + 1 < self._fewest_resamples:
@@ -190,31 +149,29 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, Chunk, Part]):
             )
             yield Notice(code="p_floor", message=message)
 
-    def _comparisons(self, scored: Sequence[_Scored]) -> Iterator[PredictionComparison]:
+    def _comparisons(self, scored: Sequence[Scored]) -> Iterator[PredictionComparison]:
         """A segment with nothing to compare has one too, last, since it must still stop a gate."""
-        judged = {(_key(it.replicated.segment), it.entry): it for it in scored if it.entry.compared}
+        judged = {
+            (segment_key(it.replicated.segment), it.entry): it for it in scored if it.entry.compared
+        }
         entries = [each for each in self._scoring.entries if each.compared]
         cells = [
-            (segment, rows, entry, judged.get((_key(segment), entry)))
+            (segment, rows, entry, judged.get((segment_key(segment), entry)))
             for (segment, rows), entry in product(self._segments, entries)
         ]
         cells.sort(key=lambda cell: cell[-1] is None)
         differences = [self._difference(*cell) for cell in cells]
-        alpha = (1 - self.spec.confidence) / max(len(judged), 1)
-        compared = compare(differences, self.spec.confidence)
-        for (segment, *_, found), difference, each in zip(
-            cells, differences, compared, strict=True
-        ):
+        alpha = (1 - self.spec.confidence) / (1 if self.spec.require else max(len(judged), 1))
+        compared = compare(differences, self.spec.confidence, self.spec.require)
+        for (*_, found), difference, each in zip(cells, differences, compared, strict=True):
             yield PredictionComparison(
                 **dict(each),
-                segment=segment,
-                margin=self.spec.margin_for(each.metric),
                 detectable_difference=found.detectable(alpha) if found else None,
                 unanswered=difference.skipped_by_model,
             )
 
     def _difference(
-        self, segment: Segment | None, rows: Ints, entry: Entry, found: _Scored | None
+        self, segment: Segment | None, rows: Ints, entry: Entry, found: Scored | None
     ) -> Difference:
         scoring, metric = self._scoring, entry.metric
         ours, theirs = (
@@ -222,28 +179,47 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, Chunk, Part]):
         )
         skipped = int(np.sum(ours > theirs)), int(np.sum(theirs > ours))
         estimate = unknown(in_segment(self._name(entry), segment), None, self.spec.confidence)
-        p_values = (math.nan, math.nan)
+        p_values, margin = (math.nan, math.nan), margin_for(self.spec.margin, metric.key)
         if found:
-            estimate, margin = found.judged.estimate, self.spec.margin_for(metric.key)
+            estimate = found.judged.estimate
             p_values = found.p_value(), found.p_past(margin) if margin else math.nan
-        return Difference(entry.model, scoring.baseline, metric, estimate, *p_values, *skipped)
+        return Difference(
+            entry.model, scoring.baseline, metric, estimate, *p_values, *skipped, margin, segment
+        )
+
+    def _scored_models(self, scored: Sequence[Scored]) -> Iterator[ScoredModels]:
+        """For each segment that has scores on the first metric."""
+        scoring, metric = self._scoring, self._scoring.metrics[0]
+        found = defaultdict[tuple[object, bool], list[Scored]](list)
+        for each in scored:
+            if each.entry.metric == metric:
+                found[segment_key(each.replicated.segment), each.entry.compared].append(each)
+        for segment, rows in self._segments:
+            if scores := found[segment_key(segment), False]:
+                gaps = np.array([scoring.unanswered(it.entry.model, metric, rows) for it in scores])
+                gaps = gaps[:, gaps.any(axis=0)].astype(float)
+                skipped = (gaps @ (1 - gaps).T).astype(np.int64)
+                differences = found[segment_key(segment), True]
+                yield scored_models(scores, differences, skipped, self.spec.confidence)
 
     def _name(self, entry: Entry) -> str:
         minus = f" − {self._scoring.baseline}" if entry.compared else ""
         return f"{entry.metric.key} of {entry.model}{minus}"
 
 
-def _key(segment: Segment | None) -> _Key:
-    return tuple((segment or {}).values())
-
-
-def _models(scores: Sequence[_Scored]) -> Iterator[ScoredModel]:
+def _models(scores: Sequence[Scored], rankings: Sequence[Ranking]) -> Iterator[ScoredModel]:
+    places = {
+        (name, segment_key(each.pairs.segment)): place
+        for each in rankings
+        for name, place in zip(each.pairs.names, each.places, strict=True)
+    }
     for (name, segment), own in groupby(scores, lambda it: (it.entry.model, it.replicated.segment)):
         estimates = {each.entry.metric.key: each.judged.estimate for each in own}
-        yield ScoredModel(name=name, segment=segment, scores=estimates)
+        place = places.get((name, segment_key(segment)), {})
+        yield ScoredModel(name=name, segment=segment, scores=estimates, **place)
 
 
-def _worse_than_chance(scores: Sequence[_Scored]) -> Iterator[Notice]:
+def _worse_than_chance(scores: Sequence[Scored]) -> Iterator[Notice]:
     for each in scores:
         estimate, chance = each.judged.estimate, each.entry.metric.chance
         if chance is not None and (estimate.interval.high or math.inf) < chance:

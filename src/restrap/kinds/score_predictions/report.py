@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
-from restrap.analysis.resampling.design import Segment
 from restrap.kinds.score_predictions.spec import (
     PredictionComparison,
     ScoredModel,
@@ -32,16 +31,27 @@ def report(result: ScorePredictionsResult) -> Report:
     metrics = list(dict.fromkeys(metric for _, metric, _ in every))
     by_metric = list(scores.grouped(compared, lambda each: each.metric).values())
     baseline = shown(compared[0].baseline, 60) if compared else ""
+    several = len({model.name for model in result.models}) > 2
+    said = _verdicts(compared) if compared else f"{scores.estimates_sentence(estimates)}."
     return Report.of(
         result,
-        _verdicts(compared) if compared else f"{scores.estimates_sentence(estimates)}.",
+        scores.gate_sentence(result.gate) + said,
         [
+            scores.failures_table(result.gate),
             ReportTable.of(f"Against {baseline}", compared, _comparison_cells),
-            ReportTable.of("Scores", every, lambda each: _score_cells(*each)),
+            ReportTable.of(
+                "Scores",
+                every,
+                lambda it: _score_cells(*it, ranked=several and it[1] == metrics[0]),
+            ),
         ],
         numbered("differences", by_metric, _differences)
         | numbered("scores", metrics, partial(_scores, result.models)),
-        [f"{wording.counted(result.resamples, 'resample')}.", *scores.comparison_notes(compared)],
+        [
+            f"{wording.counted(result.resamples, 'resample')}.",
+            *scores.comparison_notes(compared),
+            scores.rank_note(result.models),
+        ],
     )
 
 
@@ -50,7 +60,7 @@ def _verdicts(compared: Sequence[PredictionComparison]) -> str:
     model, baseline = shown(first.model, 60), shown(first.baseline, 60)
     if len(compared) == 1:
         return (
-            f"On {first.metric}, {_in(model, first.segment)} is "
+            f"On {first.metric}, {scores.in_segment(model, first.segment)} is "
             f"{scores.relation(first.verdict, baseline)}: the difference is "
             f"{wording.with_interval(first.difference)}."
         )
@@ -72,39 +82,32 @@ def _verdicts(compared: Sequence[PredictionComparison]) -> str:
     return f"Of {len(compared):,} comparisons with {baseline}, {wording.listing(parts)}."
 
 
-def _segment(segment: Segment | None) -> str:
-    return ", ".join(f"{column}={value}" for column, value in (segment or {}).items())
-
-
-def _in(model: str, segment: Segment | None) -> str:
-    return f"{model} [{shown(_segment(segment), 60)}]" if segment else model
-
-
 def _comparison_cells(each: PredictionComparison) -> Cells:
     return {
-        "Segment": words(_segment(each.segment)),
         **scores.comparison_cells(each),
-        "Margin": wording.number(each.margin),
         "Detectable": wording.number(each.detectable_difference),
     }
 
 
-def _score_cells(model: ScoredModel, metric: str, score: Estimate) -> Cells:
+def _score_cells(model: ScoredModel, metric: str, score: Estimate, *, ranked: bool) -> Cells:
     return {
-        "Segment": words(_segment(model.segment)),
+        "Segment": words(scores.segment_name(model.segment)),
         "Model": words(model.name),
         "Metric": words(metric),
         **scores.estimate_cells(score, "Score"),
+        **(scores.rank_cells(model) if ranked else {}),
     }
 
 
 def _differences(compared: Sequence[PredictionComparison]) -> Chart | None:
-    names = [_in(each.model, each.segment) for each in compared]
+    names = [scores.in_segment(each.model, each.segment) for each in compared]
     return scores.differences(compared, names, compared[0].margin)
 
 
 def _scores(models: Sequence[ScoredModel], metric: str) -> Chart | None:
-    items = [Named.of(_in(each.name, each.segment), each.scores[metric]) for each in models]
+    items = [
+        Named.of(scores.in_segment(each.name, each.segment), each.scores[metric]) for each in models
+    ]
     caption = "Two intervals can overlap even when the paired difference is clear."
     heading = Heading(f"Scores: {metric}", caption)
     return by_name.intervals(heading, items, scores.metric_axis(metric))

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
+from restrap.analysis.comparing import Margin, check_margins, check_requirement
 from restrap.analysis.resampling.design import (
     MAX_RESAMPLES,
     Columns,
@@ -19,10 +20,8 @@ from restrap.core.aggregates.catalog import METRICS
 from restrap.errors import InputError, suggestion
 from restrap.kinds.score_predictions.columns import Predicted
 from restrap.kinds.score_predictions.scoring import Scoring
-from restrap.records import Comparison, Estimate, Number, Record
+from restrap.records import ComparedModels, Comparison, Estimate, Number, Ranked, Requirement
 from restrap.tables.outline import Outline
-
-Margin = Annotated[float, Field(ge=0)]
 
 
 class ClassProbabilities(Options):
@@ -34,7 +33,7 @@ class ClassProbabilities(Options):
     """The column for each class, as `{class: column}`."""
 
 
-class ScoredModel(Record):
+class ScoredModel(Ranked):
     """One model's scores, in one segment."""
 
     name: str
@@ -48,18 +47,14 @@ class ScoredModel(Record):
 class PredictionComparison(Comparison):
     """A model against the baseline, on the same resampled rows."""
 
-    segment: Segment | None
-    """The values of the `by` columns."""
-    margin: float | None
-    """The loss that counts as no loss."""
     detectable_difference: Number
     """The smallest true difference that these data would show four times in five."""
     unanswered: int = 0
     """The rows left out since only the baseline gave a value or score. Any rules out a pass."""
 
 
-class ScorePredictionsResult(Result):
-    """Scores and verdicts. The table `replicates` has every resample's scores and differences."""
+class ScorePredictionsResult(ComparedModels, Result):
+    """Scores, ranks and verdicts. Its tables are `comparisons`, `pairs` and `replicates`."""
 
     kind: Literal["score_predictions"] = "score_predictions"
     """The analysis that was run."""
@@ -88,6 +83,8 @@ class ScorePredictionsSpec(Spec[ScorePredictionsResult]):
     """The model that the others are compared with. By default, the first."""
     margin: Margin | dict[MetricName, Margin] | None = None
     """A model that surely loses less than this is `non_inferior`. One number, or one per metric."""
+    require: Requirement | None = None
+    """The verdict that every comparison needs, for the result's `gate` to pass."""
     threshold: float | None = None
     """A score of this or more predicts the positive class. By default 0.5, for probabilities."""
     missing: Literal["drop"] | None = None
@@ -117,9 +114,6 @@ class ScorePredictionsSpec(Spec[ScorePredictionsResult]):
             for each in self.predictions
         ]
 
-    def margin_for(self, metric: str) -> float | None:
-        return self.margin.get(metric) if isinstance(self.margin, dict) else self.margin
-
     def scoring(self, outline: Outline) -> Scoring:
         models = self._models
         names = [each.name for each in models]
@@ -143,13 +137,13 @@ class ScorePredictionsSpec(Spec[ScorePredictionsResult]):
     def check(self, outline: Outline) -> Self:
         scoring, design = self.scoring(outline), self.design()
         design.check(outline)
+        check_requirement(self.require, len(self.predictions))
         filled: dict[str, object] = {"baseline": scoring.baseline}
         if outline.table is not None:  # What the columns hold decides how they are read.
             (scored, formulas), keys = scoring.scored, [each.key for each in scoring.metrics]
             limit_work(self.resamples_for(outline.rows), outline.rows, formulas)
             check_rows(scored, formulas, design, self.scheme)
-            if isinstance(self.margin, dict) and (stray := set(self.margin) - set(keys)):
-                raise InputError(f"{min(stray)!r} is not among the metrics.", field="margin")
+            check_margins(self.margin, keys)
             filled["metrics"] = keys
         return self.model_copy(update=filled)
 

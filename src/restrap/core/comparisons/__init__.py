@@ -1,0 +1,1 @@
+"""The uncertainty of many models' scores together, and of the differences between them."""

@@ -1,0 +1,65 @@
+"""Intervals and p-values for many estimates at once, from the moments of their errors.
+
+They need no resamples, so they reach the tiny p-values that a thousand pairs call for.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtr
+
+from restrap.core.arrays import Floats, Ints, IntVector, Matrix
+from restrap.core.jit import summing_kernel
+from restrap.core.validation.uncertainty import t_quantile
+
+
+@summing_kernel
+def power_sums(lines: Matrix, first: IntVector, second: IntVector) -> Floats:
+    """(3, pairs): the sums of the squares, cubes and fourth powers of one line less another."""
+    sums = np.empty((3, first.size))
+    for pair in range(first.size):
+        ours, theirs = lines[first[pair]], lines[second[pair]]
+        squares = cubes = fourths = 0.0
+        for at in range(ours.size):
+            gap = ours[at] - theirs[at]
+            square = gap * gap
+            squares += square
+            cubes += square * gap
+            fourths += square * square
+        sums[0, pair], sums[1, pair], sums[2, pair] = squares, cubes, fourths
+    return sums
+
+
+@dataclass(frozen=True)
+class SkewedT:
+    """Student's t, lengthened on the side that each estimate skews towards.
+
+    That side gets Hall's (1992) first-order term twice, as the bootstrap's own t interval does.
+    """
+
+    value: Floats
+    error: Floats
+    skewness: Floats
+    """Of the estimate itself, not of one unit."""
+    df: Floats
+    least_p_value: Floats | float = 0.0
+
+    def ends(self, level: float) -> tuple[Floats, Floats]:
+        t = t_quantile(self.df, (1 + level) / 2)
+        down, up = (t + self._bend(side) * (2 * t**2 + 1) for side in (-1, 1))
+        return self.value - down * self.error, self.value + up * self.error
+
+    def p_value(self) -> Floats:
+        """Two-sided, against 0."""
+        return self.p_beyond(0.0, np.where(self.value > 0, 1, -1))
+
+    def p_beyond(self, null: float, side: Ints | int) -> Floats:
+        """One less the level at which the interval lies just above (1) or below (−1) `null`."""
+        gap, bend = side * (self.value - null), self._bend(-side)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            reach = np.clip(np.where(gap == 0, 0, gap / self.error) - bend, 0, 1e100)
+        t = 2 * reach / (1 + np.sqrt(1 + 8 * bend * reach))
+        return np.asarray(np.maximum(2 * stdtr(self.df, -t), self.least_p_value).clip(max=1))
+
+    def _bend(self, side: Ints | int) -> Floats:
+        return np.maximum(side * np.nan_to_num(self.skewness), 0) / 3

@@ -1,0 +1,163 @@
+"""How sure a difference between two models' predictions is: against the baseline, or any pair."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from scipy.special import ndtri
+
+from restrap.analysis.comparing import Pairs, ScoredModels, every_pair
+from restrap.analysis.resampling.bootstrap import Bootstrapped, Estimated
+from restrap.analysis.resampling.sample import Sample
+from restrap.core.aggregates.definition import Metric
+from restrap.core.arrays import Array, Bools, Floats, Ints
+from restrap.core.comparisons.skewed_t import SkewedT, power_sums
+from restrap.kinds.score_predictions.scoring import Entry
+
+_POWER = 0.8
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A score or a difference in one segment, with its replicates and its interval."""
+
+    entry: Entry
+    replicated: Bootstrapped
+    judged: Estimated
+
+    def p_value(self) -> float:
+        """For any difference, on either side. Only the units on which the models differ can tell
+        them apart, as in McNemar's test."""
+        found = np.min([self._p_beyond(0, above=side) for side in (True, False)])
+        return float(np.maximum(found, 2 ** (1 - self._differing_units())))
+
+    def p_past(self, margin: float) -> float:
+        higher = self.entry.metric.higher_is_better
+        return self._p_beyond(-margin if higher else margin, above=higher)
+
+    def _p_beyond(self, null: float, *, above: bool) -> float:
+        """Twice the one-sided p-value, so that it agrees with the two-sided interval.
+
+        Even if all n units (or cases of a rate) favour one model, n coins would agree once in 2ⁿ⁻¹.
+        And a resample in which the difference is undefined does not show it.
+        """
+        if self.judged.method is None:
+            return math.nan
+        replicated = self.replicated
+        units = np.fmin(replicated.resampler.reducer.total, replicated.evidence.trials)
+        tail = self.judged.method.tail_probability(null, above=above)
+        return max(2 * tail, float(2 ** (1 - units)), 2 * replicated.undefined_share)
+
+    def _differing_units(self) -> float:
+        sample, entry = self.replicated.resampler.sample, self.entry
+        sides = (entry.columns, (entry.columns[0], *entry.baseline_columns[1:]))
+        return sample.units_with(_differ(*(_outcomes(sample, entry.metric, it) for it in sides)))
+
+    def detectable(self, alpha: float) -> float:
+        if self.judged.method is None:
+            return math.nan
+        low, high = self.judged.method.ends(1 - alpha)
+        return float((high - low) / 2 * (1 + ndtri(_POWER) / ndtri(1 - alpha / 2)))
+
+
+def scored_models(
+    scores: Sequence[Scored], differences: Sequence[Scored], skipped: Ints, level: float
+) -> ScoredModels:
+    """Every pair of one segment's models, from the replicates of their `scores` on one metric.
+
+    Those `differences` from the baseline that exist say how far such replicates can be trusted.
+    """
+    model, baseline = every_pair(len(scores))
+    values = np.array([each.replicated.evidence.value for each in scores])
+    found = _unknown(model.size)
+    if len(scores) > 2:  # Or else the only pair is the comparison with the baseline.
+        found = _pair_errors(scores, differences, values)
+    low, high = found.ends(level)
+    metric = scores[0].entry.metric
+    span = metric.bounds[1] - metric.bounds[0]
+    pairs = Pairs(
+        names=[each.entry.model for each in scores],
+        metric=metric,
+        method="t",
+        level=level,
+        model=model,
+        baseline=baseline,
+        value=values[model] - values[baseline],
+        std_error=found.error,
+        low=low.clip(-span, span),
+        high=high.clip(-span, span),
+        p_value=found.p_value(),
+        segment=scores[0].replicated.segment,
+        skipped=skipped,
+    )
+    return ScoredModels(values, pairs)
+
+
+def _pair_errors(
+    scores: Sequence[Scored], differences: Sequence[Scored], values: Floats
+) -> SkewedT:
+    """To studentise each pair would cost as much again as a model does, so these take a t."""
+    model, baseline = every_pair(len(scores))
+    drawn = np.array([each.replicated.drawn.values[each.replicated.line] for each in scores])
+    known = np.array([each.judged.method is not None for each in scores])
+    defined = np.isfinite(drawn[known]).all(axis=0)
+    if (count := np.count_nonzero(defined)) < 2:
+        return _unknown(model.size)
+    drawn = np.where(known[:, None], drawn[:, defined], np.nan)
+    centred = np.ascontiguousarray(drawn - drawn.mean(axis=1, keepdims=True))
+    variance, third, _ = power_sums(centred, model, baseline) / count
+
+    guides = {each.entry.model: each for each in differences if each.judged.method}
+    # The baseline differs from itself by nothing, and its pairs are tested elsewhere.
+    shortfall, df, crossed = np.array(
+        [_trust(guides.get(each.entry.model, each)) for each in scores]
+    ).T
+    sample, metric = scores[0].replicated.resampler.sample, scores[0].entry.metric
+    outcomes = [_outcomes(sample, metric, each.entry.columns) for each in scores]
+    pairs = zip(model, baseline, strict=True)
+    differing = np.array([sample.units_with(_differ(outcomes[i], outcomes[j])) for i, j in pairs])
+    units = np.fmin(differing, np.fmin.reduce([each.replicated.evidence.trials for each in scores]))
+    # Two more disagreements than were seen keep a few lopsided ones from looking sure.
+    error = np.sqrt(variance * (1 + 2 / np.maximum(units, 1)))
+    error *= np.maximum(shortfall[model], shortfall[baseline])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        skewness = third / variance**1.5
+    noise = math.sqrt(6 / count)  # The skewness that this many normal replicates show by chance.
+    return SkewedT(
+        values[model] - values[baseline],
+        np.hypot(error, crossed[model] + crossed[baseline]),
+        skewness - skewness.clip(-noise, noise),
+        np.minimum(df[model], df[baseline]),
+        np.maximum(2 ** (1 - units), 2 * (1 - count / defined.size)),
+    )
+
+
+def _unknown(pairs: int) -> SkewedT:
+    missing = np.full(pairs, np.nan)
+    return SkewedT(missing, missing, missing, missing)
+
+
+def _trust(scored: Scored) -> tuple[float, float, float]:
+    """How far its replicates' spread falls short, their df, and the error that they leave out."""
+    if scored.judged.method is None:
+        return math.nan, math.nan, math.nan
+    evidence = scored.replicated.evidence
+    precision = evidence.precision()
+    df = min([precision.effective_df, *(df for _, df in evidence.crossed)])
+    return precision.shortfall, df, math.hypot(*(error for error, _ in evidence.crossed))
+
+
+def _outcomes(sample: Sample, metric: Metric, columns: Sequence[str]) -> list[Array]:
+    """What of a model's predictions its score rests on. To be wrong in another way is no change."""
+    truth, *predictions = map(sample.table.get_column, columns)
+    if metric.rests_on not in ("hits", "positive_hits"):
+        return [each.to_numpy() for each in predictions]
+    hits = predictions[0] == truth
+    by_positives = metric.rests_on == "positive_hits" and truth.dtype == pl.Boolean
+    return [(hits & truth if by_positives else hits).to_numpy()]
+
+
+def _differ(ours: Sequence[Array], theirs: Sequence[Array]) -> Bools:
+    return np.asarray(np.any([a != b for a, b in zip(ours, theirs, strict=False)], axis=0))
