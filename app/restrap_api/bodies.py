@@ -17,7 +17,7 @@ from restrap.errors import InputError, TooLargeError
 
 _BLOCK = 2**20
 _MOST_FIELDS, _LONGEST_FIELD = 2000, 4000
-_HOW = "Send one file, as the field `file`. Any other field is an option."
+_HOW = "Send each file as a field `file`. Any other field is an option."
 
 
 async def body_blocks(request: Request, limit: int, advice: str) -> AsyncIterator[bytes]:
@@ -38,14 +38,16 @@ async def body_blocks(request: Request, limit: int, advice: str) -> AsyncIterato
 
 
 class Form:
-    """Callbacks for python-multipart, which stream the field `file` and collect the others.
+    """Callbacks for python-multipart, which stream each field `file` and collect the others.
 
     The library's `FormParser` would hold a `file` that is sent without a file name in memory.
     """
 
-    def __init__(self, boundary: bytes, write_file: Callable[[bytes], None]) -> None:
-        self.filename = ""
-        self._write_file = write_file
+    def __init__(
+        self, boundary: bytes, start_file: Callable[[str], None], write: Callable[[bytes], None]
+    ) -> None:
+        self._start_file, self._write_file = start_file, write
+        self._name = ""
         self._parts: list[tuple[str, bytearray]] = []
         self._header = bytearray()
         self._disposition = b""
@@ -73,8 +75,7 @@ class Form:
             raise InputError(f"The multipart form has no file, or is cut short. {_HOW}")
         fields: dict[str, list[str]] = {}
         for name, value in self._parts:
-            if name != "file":
-                fields.setdefault(name, []).append(value.decode(errors="replace"))
+            fields.setdefault(name, []).append(value.decode(errors="replace"))
         return fields
 
     def _on_header_text(self, data: bytes, start: int, end: int) -> None:
@@ -90,20 +91,22 @@ class Form:
         _, parameters = parse_options_header(self._disposition)
         name = parameters.get(b"name", b"").decode(errors="replace")[:100]
         filename = parameters.get(b"filename", b"").decode(errors="replace")
-        if name == "file" and not self._has_file:
-            self._has_file, self.filename = True, PureWindowsPath(filename).name
-        elif name == "file" or filename or len(self._parts) > _MOST_FIELDS:
+        self._name = name
+        if name == "file":
+            self._has_file = True
+            self._start_file(PureWindowsPath(filename).as_posix() if filename else "")
+        elif filename or len(self._parts) > _MOST_FIELDS:
             raise InputError(f"The form has an unexpected field {name!r}. {_HOW}")
-        self._parts.append((name, bytearray()))
+        else:
+            self._parts.append((name, bytearray()))
 
     def _on_part_data(self, data: bytes, start: int, end: int) -> None:
-        name, value = self._parts[-1]
-        if name == "file":
+        if self._name == "file":
             self._write_file(data[start:end])
-        elif len(value) + end - start <= _LONGEST_FIELD:
+        elif len(value := self._parts[-1][1]) + end - start <= _LONGEST_FIELD:
             value += data[start:end]
         else:
-            raise InputError(f"The form's field {name!r} is too long for an option. {_HOW}")
+            raise InputError(f"The form's field {self._name!r} is too long for an option. {_HOW}")
 
     def _on_end(self) -> None:
         self._ended = True

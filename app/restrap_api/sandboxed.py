@@ -1,7 +1,6 @@
 """Work that the API hands to a sandbox, since it holds the GIL or may take too much memory."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from pydantic_core import from_json
 
@@ -9,28 +8,29 @@ from restrap.jobs.backend import Backend
 from restrap.jobs.models import Dataset
 from restrap.kinds.catalog import parse_result
 from restrap.reports.shapes import Report
+from restrap.tables.files import File
 from restrap.tables.options import ReadOptions
-from restrap.tables.reading import read_table
+from restrap.tables.reading import read_files
 from restrap.tables.scratch import Scratch
 
 
 @dataclass(frozen=True)
-class ReceivedFile:
-    """An upload that is on disk, whole."""
+class Upload:
+    """An upload whose files are on disk, whole."""
 
     owner: str
     id: str
     name: str | None
-    path: Path
+    files: list[File]
     options: ReadOptions
 
 
-def read_dataset(backend: Backend, file: ReceivedFile) -> Dataset:
+def read_dataset(backend: Backend, upload: Upload) -> Dataset:
     settings = backend.settings
     # Beside the upload, so that what is unpacked goes with it even if this process is killed.
-    scratch = Scratch(file.path.parent, settings.min_free_bytes)
-    reading = read_table(file.path, file.options, settings.table_limits, file.name, scratch)
-    return backend.datasets.add(file.owner, file.id, file.name, reading)
+    scratch = Scratch(upload.files[0].path.parent, settings.min_free_bytes)
+    reading = read_files(upload.files, upload.options, settings.table_limits, scratch)
+    return backend.datasets.add(upload.owner, upload.id, upload.name, reading)
 
 
 def build_report(_: Backend, result: bytes) -> Report:

@@ -1,6 +1,7 @@
 """Streams an upload to disk, and reads it as a dataset."""
 
 import hashlib
+import json
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import get_origin
@@ -15,14 +16,16 @@ from restrap.errors import FileError
 from restrap.jobs.models import Dataset
 from restrap.jobs.settings import Settings
 from restrap.jobs.storage import storage_errors
+from restrap.tables.files import File, check_count, title_of
+from restrap.tables.logs import RUN
 from restrap.tables.options import ReadOptions
 from restrap.tables.scratch import require_room
 from restrap_api.bodies import Form, body_blocks
 from restrap_api.queries import QueryOptions
-from restrap_api.sandboxed import ReceivedFile, read_dataset
+from restrap_api.sandboxed import Upload, read_dataset
 from restrap_api.service import Service
 
-_LONGEST_NAME = 255
+_LONGEST_NAME, _LONGEST_PATH = 255, 1000
 
 
 class UploadOptions(QueryOptions, ReadOptions):
@@ -35,38 +38,57 @@ async def accept(service: Service, owner: str, request: Request, given: UploadOp
     with storage_errors():
         scratch = TemporaryDirectory(prefix="restrap-", dir=backend.settings.scratch_dir)
     try:
-        path = Path(scratch.name, "upload")
-        digest, form = await _receive(request, path, backend.settings)
-        fields, filename = (form.finish(), form.filename[-_LONGEST_NAME:]) if form else ({}, "")
-        if not (size := path.stat().st_size):
+        spool = _Spool(Path(scratch.name), backend.settings)
+        given = _with_fields(given, await spool.receive(request))
+        files = spool.files
+        if not spool.size:
             raise FileError("The file is empty. Send it as the body, or as the form field `file`.")
-        given = _with_fields(given, fields)
+        name = given.name or title_of(files)[-_LONGEST_NAME:] or None
+        if len(files) == 1 and not files[0].name:
+            files = [File(files[0].path, name or "")]
         options = ReadOptions(**given.model_dump(exclude={"name"}))
-        id, name = _dataset_id(digest, options), given.name or filename or None
+        id = _dataset_id(spool.checksum.digest(), files, options)
         known = await to_thread.run_sync(backend.datasets.add_again, owner, id, name)
-        file = ReceivedFile(owner, id, name, path, options)
-        return known or await service.sandboxes.run(size, read_dataset, file)
+        upload = Upload(owner, id, name, files, options)
+        return known or await service.sandboxes.run(spool.size, read_dataset, upload)
     finally:
         await to_thread.run_sync(scratch.cleanup)
 
 
-async def _receive(request: Request, path: Path, settings: Settings) -> tuple[bytes, Form | None]:
-    """Write the file to `path`. Returns its SHA-256, and the form if it came in one."""
-    media_type, parameters = parse_options_header(request.headers.get("content-type"))
-    advice = "Compress it, send it as Parquet, or raise RESTRAP_MAX_UPLOAD_BYTES on the server."
-    checksum = hashlib.sha256()
-    with storage_errors(), path.open("wb") as file:
+class _Spool:
+    """Writes a request's files into a folder. The limit on size is for all of them together."""
 
-        def write(content: bytes) -> None:
-            require_room(path, settings.min_free_bytes)
-            checksum.update(content)
+    def __init__(self, folder: Path, settings: Settings) -> None:
+        self.files: list[File] = []
+        self.size = 0
+        self.checksum = hashlib.sha256()
+        self._folder, self._settings = folder, settings
+
+    async def receive(self, request: Request) -> dict[str, list[str]]:
+        """Takes the body, and returns the other fields of its form."""
+        media_type, parameters = parse_options_header(request.headers.get("content-type"))
+        advice = "Compress it, send it as Parquet, or raise RESTRAP_MAX_UPLOAD_BYTES on the server."
+        form = None
+        with storage_errors():
+            if media_type.lower() == b"multipart/form-data":
+                form = Form(parameters.get(b"boundary", b""), self._start, self._write)
+            else:
+                self._start("")
+            async for block in body_blocks(request, self._settings.max_upload_bytes, advice):
+                await to_thread.run_sync(form.write if form else self._write, block)
+        return form.finish() if form else {}
+
+    def _start(self, name: str) -> None:
+        check_count(len(self.files) + 1)
+        self.files.append(File(self._folder / str(len(self.files)), name[-_LONGEST_PATH:]))
+        self.files[-1].path.touch()
+
+    def _write(self, content: bytes) -> None:
+        require_room(self._folder, self._settings.min_free_bytes)
+        self.checksum.update(content)
+        self.size += len(content)
+        with self.files[-1].path.open("ab") as file:
             file.write(content)
-
-        is_form = media_type.lower() == b"multipart/form-data"
-        form = Form(parameters.get(b"boundary", b""), write) if is_form else None
-        async for block in body_blocks(request, settings.max_upload_bytes, advice):
-            await to_thread.run_sync(form.write if form else write, block)
-    return checksum.digest(), form
 
 
 def _with_fields(given: UploadOptions, fields: dict[str, list[str]]) -> UploadOptions:
@@ -81,6 +103,8 @@ def _with_fields(given: UploadOptions, fields: dict[str, list[str]]) -> UploadOp
         raise explain(error, options) from None
 
 
-def _dataset_id(digest: bytes, options: ReadOptions) -> str:
-    settled = options.model_dump_json(exclude_defaults=True).encode()
-    return f"ds_{hashlib.sha256(digest + settled).hexdigest()[:32]}"
+def _dataset_id(digest: bytes, files: list[File], options: ReadOptions) -> str:
+    settled = options.model_dump_json(exclude_defaults=True)
+    if len(files) > 1 or RUN.search(files[0].name):  # Then the names are part of the table.
+        settled += json.dumps([(file.name, file.path.stat().st_size) for file in files])
+    return f"ds_{hashlib.sha256(digest + settled.encode()).hexdigest()[:32]}"

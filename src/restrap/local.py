@@ -28,7 +28,7 @@ def run(
     *,
     progress: Progress | None = None,
 ) -> Any:
-    """The result of `spec` on `data`: a path, a data frame or a dict of columns.
+    """The result of `spec` on `data`: a path or a list of them, a data frame or a dict of columns.
 
     >>> spec = {"kind": "jackknife", "statistics": ["mean(x)"]}
     >>> run(spec, {"x": [1, 2, 6]}).estimates[0].value

@@ -37,6 +37,18 @@ def test_json_is_the_result(run):
     assert json.loads(ended.out) == restrap.run(MEAN, MOUSE).model_dump()
 
 
+def test_several_files_are_stacked_or_joined(run, tmp_path):
+    for name, rows in {"old": "1,1\n2,2\n3,6\n", "new": "3,9\n1,2\n2,4\n"}.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "run.csv").write_text(f"id,days\n{rows}")
+    files = [tmp_path / "old" / "run.csv", tmp_path / "new" / "run.csv"]
+    spec = {"kind": "jackknife", "statistics": ['mean(days, where=file == "new/run")']}
+    assert json.loads(run(*files, spec, "--json").out)["estimates"][0]["value"] == 5
+    spec["statistics"] = ['mean(col("new/run.days") * col("old/run.days"))']
+    found = json.loads(run(*files, "--join", "id", spec, "--json").out)
+    assert found["estimates"][0]["value"] == pytest.approx(64 / 3)
+
+
 def test_the_table_shows_the_estimate(run):
     (line,) = (line for line in run(MOUSE, MEAN).out.splitlines() if line.startswith("mean(days)"))
     assert "69.6" in line

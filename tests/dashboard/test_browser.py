@@ -21,7 +21,7 @@ HOSTILE = "<img src=x onerror=alert(1)>'$(echo no)`.[0]"
 def choose_file(page, text, name="table.csv"):
     expect(page.locator("#examples button")).to_have_count(len(KINDS))
     file = {"name": name, "mimeType": "text/csv", "buffer": text.encode()}
-    page.get_by_label("Drop a file").set_input_files(file)
+    page.get_by_label("Drop files").set_input_files(file)
 
 
 def field(page, label):
@@ -86,6 +86,14 @@ def test_upload_run_watch_and_read_a_chart(visit, service):
     assert len(downloaded(page, "replicates as CSV").splitlines()) == 100_001
     page.get_by_role("link", name="Restrap").click()
     expect(page.locator("#jobs li").first).to_contain_text("succeeded")
+
+
+def test_several_files_become_one_table(visit, service):
+    page = visit(service)
+    expect(page.locator("#examples button")).to_have_count(len(KINDS))
+    files = [{"name": f"{n}.csv", "mimeType": "text/csv", "buffer": b"x\n1\n2\n"} for n in "ab"]
+    page.get_by_label("Drop files").set_input_files(files)
+    expect(page.locator("#columns")).to_contain_text("a.csv and 1 more4 rows, 2 columns")
 
 
 def test_an_example_starts_from_the_keyboard_and_fits_a_phone(visit, service):

@@ -30,6 +30,23 @@ def test_a_form_and_a_raw_body_give_the_same_dataset(api):
     assert renamed == form.json() | {"name": "trial"}
 
 
+def test_several_files_make_one_dataset(api):
+    def upload(*files, **options):
+        return api.post("/v1/datasets", files=[("file", f) for f in files], params=options).json()
+
+    old, new = ("old.csv", b"id,p\n1,0.5\n2,0.25\n"), ("new.jsonl", b'{"id": 2, "p": 1}')
+    stacked, joined = upload(old, new), upload(old, new, join="id")
+    assert (stacked["name"], stacked["rows"]) == ("old.csv and 1 more", 3)
+    assert api.get(f"/v1/datasets/{joined['id']}/rows").json() == [
+        {"id": 1, "old.p": 0.5, "new.p": None},
+        {"id": 2, "old.p": 0.25, "new.p": 1},
+    ]
+    assert upload(old, new)["id"] == stacked["id"] != upload(old, ("next.jsonl", new[1]))["id"]
+    twins = api.get(f"/v1/datasets/{upload(old, old)['id']}/rows").json()
+    assert [row["file"] for row in twins] == ["old", "old", "old_2", "old_2"]
+    assert upload(*[old] * 10_001)["code"] == "too_large"
+
+
 def test_a_file_needs_no_file_name_however_long_it_is(api):
     content = b"x\n" + b"1\n2\n" * 400_000
     assert api.post("/v1/datasets", files={"file": (None, content)}).json()["rows"] == 800_000
@@ -142,7 +159,7 @@ PART = b'--b\r\nContent-Disposition: form-data; name="file"\r\n\r\nx\n1\n2'
     [
         ({"content": b""}, "empty"),
         ({"files": {"upload": ("a.csv", b"x\n1\n")}}, "'upload'"),
-        ({"files": [("file", b"x\n1\n"), ("file", b"x\n2\n")]}, "one file"),
+        ({"files": [("file", b"x\n1\n"), ("file", b"")]}, "upload_2: The file is empty"),
         ({"files": {"file": b"x\n1\n"}, "data": {"decimals": ","}}, "Did you mean 'decimal'?"),
         ({"files": {"file": b"x\n1\n"}, "data": {"data": "1" * 10**5}}, "'data'"),
         ({"content": PART, "headers": FORM}, "cut short"),

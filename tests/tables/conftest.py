@@ -18,6 +18,19 @@ def read(tmp_path_factory):
     return read
 
 
+@pytest.fixture
+def saved(tmp_path):
+    """Writes files by name, and gives their paths."""
+
+    def saved(files):
+        for name, content in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return [tmp_path / name for name in files]
+
+    return saved
+
+
 @pytest.fixture(scope="session")
 def columns(read):
     return lambda content, **options: read(content, **options).table.to_dict(as_series=False)

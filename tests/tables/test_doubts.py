@@ -43,8 +43,9 @@ def source(request, tmp_path):
     """The same columns, through each way in."""
 
     def uploaded(columns):
-        with upload_of(columns) as upload:
-            (path := tmp_path / upload.name).write_bytes(b"".join(upload))
+        with upload_of(columns) as [(name, file)]:
+            file.seek(0)
+            (path := tmp_path / name).write_bytes(file.read())
         return path
 
     def table(columns):

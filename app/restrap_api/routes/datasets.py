@@ -42,8 +42,8 @@ async def upload_dataset(
 ) -> Dataset:
     """Send CSV, TSV, Parquet, xlsx, JSON or JSON Lines, gzipped or not, as `file` or as the body.
 
-    Most files need no options. One that could be read in two ways is refused, and the problem
-    names the option that settles it.
+    Several `file` parts are stacked into one table, or matched on the key `join`. Most files need
+    no options. One that could be read in two ways is refused, with the option that settles it.
     """
     dataset = await uploads.accept(service_of(request), owner_of(request), request, options)
     response.headers["Location"] = f"{router.prefix}/{dataset.id}"

@@ -12,7 +12,7 @@ from restrap.errors import InputError, RestrapError
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
-    given = _parser().parse_args(arguments)
+    given = _parse(arguments)
     try:
         code = int(given.run(given))
         sys.stdout.flush()
@@ -28,11 +28,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return code
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="restrap", description="Model evaluation with honest intervals."
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in (run, jobs, serve):
         module.register(commands)
-    return parser
+    # argparse leaves over the paths that come after an option: run A B --join id SPEC.json
+    given, rest = parser.parse_known_args(arguments)
+    if "paths" not in given or any(each.startswith("-") and each != "-" for each in rest):
+        return parser.parse_args(arguments)
+    given.paths += rest
+    return given

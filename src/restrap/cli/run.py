@@ -27,14 +27,20 @@ READ_OPTIONS: dict[str, dict[str, Any]] = {
     "sheet": {"metavar": "NAME", "help": "the workbook's sheet, or the JSON document's key"},
     "missing": {"metavar": "WORD", "action": "append", "help": "a value that means missing"},
     "text": {"metavar": "COLUMN", "action": "append", "help": "a column to keep as text"},
+    "join": {"metavar": "COLUMN", "action": "append", "help": "a key to match several files on"},
 }
 
 
 def register(commands: "argparse._SubParsersAction[Any]") -> None:
     summary = "Run one job, here or on a server, and print its result."
-    parser = commands.add_parser("run", help=summary, description=summary)
-    parser.add_argument("data", metavar="DATA", nargs="?", help="a table, unless the spec has one")
-    parser.add_argument("spec", metavar="SPEC.json", help="the spec, or - for standard input")
+    usage = "%(prog)s [options] [DATA ...] SPEC.json"
+    parser = commands.add_parser("run", help=summary, description=summary, usage=usage)
+    parser.add_argument(
+        "paths",
+        metavar="[DATA ...] SPEC.json",
+        nargs="+",
+        help="the table's files, unless the spec has data; then the spec, or - for standard input",
+    )
     parser.add_argument("--json", action="store_true", help="print the whole result as JSON")
     parser.add_argument("--url", help="run it on this server, with any key in RESTRAP_API_KEY")
     gate.add_options(parser)
@@ -49,21 +55,23 @@ def _run(given: argparse.Namespace) -> Exit:
     from restrap.kinds import catalog
 
     gate.check_options(given)
-    spec, options = catalog.parse_spec(_read_spec(given.spec)), _read_options(given)
+    *data, spec_path = given.paths
+    spec, options = catalog.parse_spec(_read_spec(spec_path)), _read_options(given)
+    spec = gate.required_of(spec, given)
     if given.url is None:
-        result = _run_here(spec, given.data, options)
+        result = _run_here(spec, data, options)
     else:
-        result = _run_on(given.url, spec, given.data, options)
+        result = _run_on(given.url, spec, data, options)
     (display.show_json if given.json else display.show_result)(result)
     return gate.judge(result, given)
 
 
-def _run_here(spec: "Spec[Any]", path: str | None, options: "ReadOptions") -> "Result":
+def _run_here(spec: "Spec[Any]", paths: list[str], options: "ReadOptions") -> "Result":
     from restrap.client.progress import reporting
     from restrap.local import run
     from restrap.tables.reading import read_table
 
-    reading = None if path is None else read_table(path, options)
+    reading = read_table(paths, options) if paths else None
     for warning in reading.warnings if reading else ():
         tell(f"warning: {warning.message}")
     with reporting(True) as report:
@@ -73,11 +81,11 @@ def _run_here(spec: "Spec[Any]", path: str | None, options: "ReadOptions") -> "R
     return result
 
 
-def _run_on(url: str, spec: "Spec[Any]", path: str | None, options: "ReadOptions") -> "Result":
+def _run_on(url: str, spec: "Spec[Any]", paths: list[str], options: "ReadOptions") -> "Result":
     from restrap.client import Client
 
     with Client(url) as client:
-        dataset = None if path is None else client.upload(path, options)
+        dataset = client.upload(paths, options) if paths else None
         for warning in dataset.warnings if dataset else ():
             tell(f"warning: {warning.message}")
         result: Result = client.run(spec, dataset)
@@ -100,7 +108,7 @@ def _read_options(given: argparse.Namespace) -> "ReadOptions":
     from restrap.tables.options import ReadOptions
 
     chosen = {name: value for name in READ_OPTIONS if (value := getattr(given, name)) is not None}
-    if chosen and given.data is None:
+    if chosen and len(given.paths) == 1:
         raise InputError("this is for reading DATA, and there is none.", field=next(iter(chosen)))
     try:
         return ReadOptions.model_validate(chosen)

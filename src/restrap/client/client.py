@@ -74,19 +74,15 @@ class Client:
     def upload(
         self, data: Source, options: ReadOptions | None = None, *, name: str | None = None
     ) -> Dataset:
-        """Store a file, a data frame or a dict of columns, for any number of jobs to use."""
+        """Store a file or a list of them, a data frame or a dict of columns, for jobs to use."""
         reading = options.model_dump(exclude_defaults=True) if options else {}
-        with upload_of(data) as upload:
+        with upload_of(data) as files:
             return self._server.fetch(
                 Dataset,
                 "POST",
                 "/v1/datasets",
-                params={"name": name or upload.name, **reading},
-                headers={
-                    "Content-Type": "application/octet-stream",
-                    "Content-Length": str(upload.size),
-                },
-                content=upload,
+                params=reading | ({"name": name} if name else {}),
+                files=[("file", file) for file in files],
                 timeout=_UPLOAD_SECONDS,
             )
 

@@ -1,55 +1,60 @@
-"""Turns whatever a caller passes as data into a request's body."""
+"""Turns whatever a caller passes as data into the files of a form."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
-from os import SEEK_END, PathLike
+from os import SEEK_END, SEEK_SET
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import IO
+from typing import IO, cast
 
 from restrap.errors import FileError
-from restrap.tables.sources import Source, as_table
+from restrap.tables.files import File, files_at
+from restrap.tables.sources import Source, are_paths, as_table
 
 _BLOCK = 2**20
 _IN_MEMORY = 64 * _BLOCK
 
 
-@dataclass(frozen=True)
-class Upload:
-    """A file that is streamed, from its start each time, so that a request can be repeated."""
-
-    name: str
-    file: IO[bytes]
-
-    def __iter__(self) -> Iterator[bytes]:
-        self.file.seek(0)
-        return iter(partial(self.file.read, _BLOCK), b"")
-
-    @property
-    def size(self) -> int:
-        return self.file.seek(0, SEEK_END)
-
-
 @contextmanager
-def upload_of(data: Source) -> Iterator[Upload]:
-    """A file goes as it is. A frame goes as Parquet, which keeps every type and digit."""
-    if isinstance(data, str | PathLike):
-        with _opened(Path(data)) as file:
-            yield Upload(Path(data).name, file)
+def upload_of(data: Source) -> Iterator[list[tuple[str, IO[bytes]]]]:
+    """Names and contents. Files go as they are; a frame as Parquet, which keeps every digit."""
+    if are_paths(data):
+        yield [(file.name, cast(IO[bytes], _Part.of(file))) for file in files_at(data)]
     else:
         with SpooledTemporaryFile(_IN_MEMORY) as spool:
             as_table(data).write_parquet(spool, compression="lz4", statistics=False)
-            yield Upload("table.parquet", spool)
+            yield [("table.parquet", spool)]
 
 
-def _opened(path: Path) -> IO[bytes]:
-    try:
-        file = path.open("rb")
-    except OSError as error:
-        raise FileError(f"The file {path.name!r} cannot be opened: {error.strerror}.") from None
-    if not file.seekable():
-        file.close()
-        raise FileError(f"The file {path.name!r} is a pipe. Save the table to a file.")
-    return file
+@dataclass
+class _Part:
+    """A file that is open only during a read, since a process may hold only a few hundred."""
+
+    path: Path
+    size: int
+    place: int = 0
+
+    @classmethod
+    def of(cls, file: File) -> "_Part":
+        try:
+            with file.path.open("rb") as opened:
+                if not opened.seekable():
+                    raise FileError(f"The file {file.name!r} is a pipe. Save the table to a file.")
+                return cls(file.path, opened.seek(0, SEEK_END))
+        except OSError as error:
+            raise FileError(f"The file {file.name!r} cannot be opened: {error.strerror}.") from None
+
+    def tell(self) -> int:
+        return self.place
+
+    def seek(self, offset: int, whence: int = SEEK_SET) -> int:
+        self.place = offset + (self.size if whence == SEEK_END else 0)
+        return self.place
+
+    def read(self, _: int) -> bytes:
+        with self.path.open("rb") as file:
+            file.seek(self.place)
+            block = file.read(min(_BLOCK, self.size - self.place))
+        self.place += len(block)
+        return block

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from restrap.errors import TooLargeError
+from restrap.tables.files import File
 from restrap.tables.options import DecimalMark, ReadOptions, TableLimits
 from restrap.tables.scratch import Scratch
 
@@ -24,6 +25,12 @@ class ReadContext:
     options: ReadOptions
     limits: TableLimits
     scratch: Scratch
+    file: File
+    cells_before: int = 0
+    unpacked_before: int = 0
+    """What the files before this one have taken of the limits."""
+    unpacked: int = 0
+    is_log: bool = False
     warnings: list[ReadWarning] = field(default_factory=list)
     row_noun: str = "line"
     """What the file's own program calls a row, for messages."""
@@ -54,16 +61,17 @@ class ReadContext:
                 f"The table has more than {self.limits.max_columns:,} columns, which is the "
                 "limit. Leave out those that you do not need."
             )
-        if rows * columns > self.limits.max_cells:
+        if self.cells_before + rows * columns > self.limits.max_cells:
             raise TooLargeError(
                 f"The table has more than {self.limits.max_cells:,} cells, which is the limit. "
                 "Leave out the rows or columns that you do not need."
             )
 
     def check_unpacked(self, size: int) -> None:
-        if size > self.limits.max_unpacked_bytes:
+        self.unpacked = max(self.unpacked, size)
+        if self.unpacked_before + size > self.limits.max_unpacked_bytes:
             raise TooLargeError(
-                f"The file unpacks to more than {self.limits.max_unpacked_bytes:,} bytes, which "
+                f"The data unpacks to more than {self.limits.max_unpacked_bytes:,} bytes, which "
                 "is the limit. Leave out the rows or columns that you do not need."
             )
 

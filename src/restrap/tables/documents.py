@@ -3,12 +3,13 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from itertools import zip_longest
+from itertools import chain, islice, zip_longest
 from typing import Any, TextIO
 
 import polars as pl
 
-from restrap.errors import FileError, TooLargeError, suggestion
+from restrap.errors import FileError, InputError, TooLargeError, suggestion
+from restrap.tables import logs
 from restrap.tables.context import ReadContext, shown
 from restrap.tables.grids import LINE, read_whole_grid
 from restrap.tables.headers import column_names
@@ -30,8 +31,8 @@ _GROWTH = 4
 """A document is parsed whole, into objects several times its size; so its limit is lower."""
 
 
-def is_json(text: TextIO) -> bool:
-    return bool(_OPENING.match(text.read(4096)))
+def is_json(opening: str) -> bool:
+    return bool(_OPENING.match(opening[:4096]))
 
 
 def read_json(text: TextIO, size: int, context: ReadContext) -> pl.DataFrame:
@@ -40,18 +41,38 @@ def read_json(text: TextIO, size: int, context: ReadContext) -> pl.DataFrame:
     has_lines = _LINE_OF_LINES.match(text.read(_PEEK))
     text.seek(start)
     if has_lines:
-        return _from_list((_parse(line, n) for n, line in enumerate(text) if line.strip()), context)
+        return _from_list((parse(line, n) for n, line in enumerate(text) if line.strip()), context)
+    check_document(size, context)
+    return from_document(parse(text.read()), context)
+
+
+def check_document(size: int, context: ReadContext) -> None:
     if size > (limit := context.limits.max_unpacked_bytes // _GROWTH):
         raise TooLargeError(
             f"A JSON document may have up to {limit:,} bytes. Save it as JSON Lines or CSV."
         )
-    document = _parse(text.read(), 0)
+
+
+def from_document(document: Any, context: ReadContext) -> pl.DataFrame:
     if isinstance(document, list):
         return _from_list(document, context)
+    if context.options.sheet is None and (log := logs.in_document(document, context)):
+        return from_log(log, context)
     return _from_object(document, context)
 
 
-def _parse(text: str, lines_before: int) -> Any:
+def from_log(answers: Iterable[logs.Record], context: ReadContext) -> pl.DataFrame:
+    context.is_log = True
+    try:
+        columns = _columns_of(answers, context)
+    except InputError:
+        raise
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
+        raise FileError(f"The log is damaged, or its tool's format is new ({error!r}).") from None
+    return _from_columns({name: columns.get(name, []) for name in logs.COLUMNS} | columns, context)
+
+
+def parse(text: str, lines_before: int = 0) -> Any:
     try:
         return _DECODER.decode(text.rstrip(PADDING))
     except json.JSONDecodeError as error:
@@ -128,12 +149,20 @@ def _from_member(member: list[Any] | dict[str, Any], context: ReadContext) -> pl
 
 
 def _from_list(items: Iterable[Any], context: ReadContext) -> pl.DataFrame:
+    rest = iter(items)
+    first = list(islice(rest, 1))
+    records = chain(first, rest)
+    if first and isinstance(first[0], list):
+        return _from_arrays(list(records), context)
+    if first and (log := logs.in_lines(first[0], records, context)):
+        return from_log(log, context)
+    return _from_columns(_columns_of(records, context), context)
+
+
+def _columns_of(records: Iterable[Any], context: ReadContext) -> Columns:
     columns: Columns = {}
-    records = iter(items)
     rows = 0
     for record in records:
-        if isinstance(record, list) and not rows:
-            return _from_arrays([record, *records], context)
         for key, value in _fields(record) if isinstance(record, dict) else [("value", record)]:
             column = columns.setdefault(key, [])
             if len(column) > rows:
@@ -145,7 +174,7 @@ def _from_list(items: Iterable[Any], context: ReadContext) -> pl.DataFrame:
         context.check_shape(rows, len(columns))
     for column in columns.values():
         column.extend([None] * (rows - len(column)))
-    return _from_columns(columns, context)
+    return columns
 
 
 def _fields(record: dict[str, Any]) -> Iterable[tuple[str, Any]]:
@@ -189,6 +218,8 @@ def _from_columns(columns: Columns, context: ReadContext) -> pl.DataFrame:
             from_values(values) if stored and name not in context.options.text else _as_text(values)
         )
         typed[name] = without_declared_missing(column, context)
+    if context.is_log:  # Its text is questions and answers, whatever they look like.
+        return pl.DataFrame(typed)
     return finish(typed, pl.Series(range(1, rows + 1)), context)
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import polars as pl
 
-from restrap.errors import FileError, suggestion
 from restrap.tables import dates
 from restrap.tables.categories import categories
 from restrap.tables.context import ColumnText, ReadContext, shown
@@ -32,7 +31,6 @@ def finish(
     columns: Mapping[str, pl.Series], lines: pl.Series, context: ReadContext
 ) -> pl.DataFrame:
     """The table, with a type for each column that is still text."""
-    check_text_option(list(columns), context)
     drafts = {
         name: _Draft(ColumnText(name, column, lines, context))
         for name, column in columns.items()
@@ -44,13 +42,6 @@ def finish(
         _warn_of_date_serials(name, values, context)
         typed.append(values.alias(name))
     return pl.DataFrame(typed)
-
-
-def check_text_option(names: list[str], context: ReadContext) -> None:
-    for name in set(context.options.text).difference(names):
-        raise FileError(
-            f"there is no column {shown(name)}. {suggestion(name, names)}", field="text"
-        )
 
 
 def without_declared_missing(column: pl.Series, context: ReadContext) -> pl.Series:

@@ -36,6 +36,8 @@ class ReadOptions(BaseModel):
     """More words or numbers that stand for a missing value, such as `-999`."""
     text: list[_Word] = Field(default_factory=list, max_length=1000)
     """Columns to keep as text, as they are written."""
+    join: list[_Word] = Field(default_factory=list, max_length=100)
+    """Key columns, on which several files are matched. Without them, the files are stacked."""
 
     @field_validator("separator")
     @classmethod
@@ -58,7 +60,7 @@ class ReadOptions(BaseModel):
 
 
 class TableLimits(BaseModel):
-    """The largest table that is read."""
+    """The largest table that is read. Several files count together."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 

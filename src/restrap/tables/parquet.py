@@ -9,7 +9,7 @@ import polars as pl
 from restrap.errors import FileError, InputError
 from restrap.tables.context import ReadContext, shown
 from restrap.tables.headers import column_names
-from restrap.tables.inference import check_text_option, without_declared_missing
+from restrap.tables.inference import without_declared_missing
 from restrap.tables.normal import from_series, is_supported
 
 _DAMAGED = "The Parquet file is damaged or cut short. Write it again."
@@ -23,7 +23,6 @@ def read_parquet(path: Path, context: ReadContext) -> pl.DataFrame:
     if stored.is_empty():
         raise FileError("The table has no rows, or no column of plain values.")
     names = column_names(stored.columns, context)
-    check_text_option(names, context)
     columns, size = [], 0
     for name, column in zip(names, stored, strict=True):
         if column.dtype in (pl.String, pl.Categorical, pl.Enum):

@@ -5,14 +5,14 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
 from os import PathLike
-from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, TypeGuard
 
 import numpy as np
 import polars as pl
 
 from restrap.errors import InputError
 from restrap.tables.doubts import Doubt, doubt_in, marked
+from restrap.tables.files import Paths, files_at, title_of
 from restrap.tables.normal import from_array, from_series, from_values
 
 
@@ -23,19 +23,22 @@ class PandasFrame(Protocol):
     def iloc(self) -> Any: ...
 
 
-Source: TypeAlias = (
-    str | PathLike[str] | pl.DataFrame | pl.LazyFrame | PandasFrame | Mapping[str, Any]
-)
+Source: TypeAlias = Paths | pl.DataFrame | pl.LazyFrame | PandasFrame | Mapping[str, Any]
+
+
+def are_paths(source: object) -> TypeGuard[Paths]:
+    listed = source if isinstance(source, list | tuple) else [source]
+    return all(isinstance(each, str | PathLike) for each in listed)
 
 
 def as_table(source: Source) -> pl.DataFrame:
-    """The table in a file, a data frame or a dict of columns. NaN becomes null.
+    """The table in files, a data frame or a dict of columns. NaN becomes null.
 
     >>> as_table({"x": [1, 2.5, float("nan")]})["x"].to_list()
     [1.0, 2.5, None]
     """
-    if isinstance(source, str | PathLike):
-        return _from_file(Path(source))
+    if are_paths(source):
+        return _from_files(source)
     columns: dict[str, pl.Series] = {}
     for place, (label, values) in enumerate(_labelled_columns(source), 1):
         name = _name(label, place)
@@ -51,12 +54,12 @@ def as_table(source: Source) -> pl.DataFrame:
     return pl.DataFrame(list(columns.values()))
 
 
-def _from_file(path: Path) -> pl.DataFrame:
+def _from_files(paths: Paths) -> pl.DataFrame:
     from restrap.tables.reading import read_table
 
-    reading = read_table(path, name=path.name)
+    reading = read_table(paths)
     for warning in reading.warnings:
-        warnings.warn(f"{path.name}: {warning.message}", stacklevel=3)
+        warnings.warn(f"{title_of(files_at(paths))}: {warning.message}", stacklevel=3)
     return reading.table
 
 
@@ -70,7 +73,7 @@ def _labelled_columns(source: object) -> Iterable[tuple[object, object]]:
     if _is_pandas(source, "DataFrame"):
         return _pandas_columns(source)
     raise InputError(
-        "The data must be a path, a polars or pandas data frame, or a dict of columns, "
+        "The data must be a path or a list of them, a data frame, or a dict of columns, "
         f"not a {type(source).__name__}."
     )
 

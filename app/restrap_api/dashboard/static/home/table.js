@@ -1,4 +1,4 @@
-// Takes a file, and shows its columns.
+// Takes files, and shows their columns.
 
 import { getJson } from "../api.js";
 import { byId, fill, h, notice } from "../dom.js";
@@ -9,20 +9,20 @@ import { counted } from "../words.js";
 import { forgetTable } from "./question.js";
 
 const MOST_COLUMNS = 200;
-let file;
+let files;
 let options;
 let latest;
 
 export function takeFiles(use) {
   const take = (chosen) => {
-    if (!chosen) return;
-    [file, options] = [chosen, {}];
+    if (!chosen.length) return;
+    [files, options] = [[...chosen], {}];
     const set = (value) => (options = value ?? {});
     fill(byId("reading-fields"), fields(uploadSchema, { set }));
     upload(use);
   };
   byId("file").addEventListener("change", ({ target }) => {
-    take(target.files[0]);
+    take(target.files);
     target.value = ""; // So that the same file, once mended, can be chosen again.
   });
   byId("reading-form").addEventListener("submit", (event) => {
@@ -35,20 +35,22 @@ export function takeFiles(use) {
       if (!event.dataTransfer.types.includes("Files")) return;
       event.preventDefault();
       byId("drop").classList.toggle("over", type === "dragover");
-      if (type === "drop") take(event.dataTransfer.files[0]);
+      if (type === "drop") take(event.dataTransfer.files);
     });
   }
 }
 
 async function upload(use) {
-  const query = new URLSearchParams({ name: file.name });
+  const [query, body] = [new URLSearchParams(), new FormData()];
+  for (const file of files) body.append("file", file);
   for (const [name, value] of Object.entries(options)) {
     for (const each of [value].flat()) query.append(name, each);
   }
   forgetTable();
   fill(byId("columns"));
-  fill(byId("upload-status"), h("p", { class: "hint" }, `Reading ${file.name}…`), h("progress"));
-  const own = (latest = getJson(`/v1/datasets?${query}`, { method: "POST", body: file }));
+  const what = files.length > 1 ? counted(files.length, "file") : files[0].name;
+  fill(byId("upload-status"), h("p", { class: "hint" }, `Reading ${what}…`), h("progress"));
+  const own = (latest = getJson(`/v1/datasets?${query}`, { method: "POST", body }));
   const outcome = await own.catch((problem) => problem);
   if (own !== latest) return;
   const refused = outcome instanceof Error;

@@ -1,0 +1,163 @@
+"""Makes one table of several files' tables, by stacking them or by joining them on a key."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+
+import polars as pl
+
+from restrap.errors import FileError, suggestion
+from restrap.tables.context import ReadContext, shown
+from restrap.tables.doubts import (
+    DATE_FORMAT,
+    NUMBER_FORMAT,
+    STRAY_WORDS,
+    Doubt,
+    doubt_in,
+    marked,
+)
+from restrap.tables.headers import column_names
+from restrap.tables.spellings import without
+
+Tables = dict[str, dict[str, pl.Series]]
+"""Each file's columns, by the file's label. The series themselves have no names."""
+
+# Where files differ within one of these runs, the later type holds the earlier ones exactly.
+_WIDENING: list[list[pl.DataType]] = [
+    [pl.Boolean(), pl.Int64(), pl.Float64()],
+    [pl.Date(), pl.Datetime("us")],
+]
+
+
+def agree_on_types(tables: Tables, as_written: Callable[[str, list[str]], pl.DataFrame]) -> None:
+    """Gives each column one type in all files. If none fits, it is text as the files spell it."""
+    clashes: dict[str, dict[str, pl.Series]] = {}
+    for name, parts in _by_column(tables).items():
+        types = {part.dtype for part in parts.values() if part.count()} or {pl.Float64()}
+        run = next((run for run in _WIDENING if types <= set(run)), [*types][: len(types) == 1])
+        if not run:
+            clashes[name] = parts
+            continue
+        for label, part in parts.items():
+            tables[label][name] = part.cast(max(types, key=run.index))
+    for label, table in tables.items():
+        typed = [name for name in clashes if name in table and table[name].dtype != pl.String]
+        written = as_written(label, typed) if typed else pl.DataFrame()
+        for name in typed:
+            text = written.get_column(name).alias("").cast(pl.String)
+            table[name] = without(text, table[name].is_null())
+    for name, parts in clashes.items():
+        doubt = _doubt(name, parts, {label: tables[label][name] for label in parts})
+        for label in parts:
+            tables[label][name] = marked(tables[label][name], doubt)
+
+
+def _doubt(name: str, parts: dict[str, pl.Series], written: dict[str, pl.Series]) -> Doubt:
+    doubts = {label: doubt for label, part in parts.items() if (doubt := doubt_in(part.dtype))}
+    codes = {doubt.code for doubt in doubts.values()}
+    for label, part in parts.items():
+        plain = written[label].cast(pl.Float64, strict=False)
+        if part.dtype.is_temporal():
+            codes.add(DATE_FORMAT)
+        elif part.dtype.is_numeric() and not plain.equals(part.cast(pl.Float64)):
+            codes.add(NUMBER_FORMAT)
+    code = next((code for code in (DATE_FORMAT, NUMBER_FORMAT) if code in codes), STRAY_WORDS)
+    for label, doubt in doubts.items():
+        return Doubt.of(code, f"{label}: {doubt.message}")
+    examples = {
+        part.dtype.is_numeric() or part.dtype: f"{shown(written[label].drop_nulls()[0])} in {label}"
+        for label, part in parts.items()
+        if part.count()
+    }
+    return Doubt.of(
+        code,
+        f"The files disagree on the type of column {shown(name)}: it holds "
+        f"{' and '.join(examples.values())}. Correct one, or set the option `missing` or `text`.",
+    )
+
+
+def stacked(tables: Tables, context: ReadContext) -> pl.DataFrame:
+    columns = _by_column(tables)
+    heights = {label: len(next(iter(table.values()))) for label, table in tables.items()}
+    context.check_shape(sum(heights.values()), len(columns) + 1)
+    for label, table in tables.items():
+        if all(len(columns[name]) == 1 for name in table):
+            raise FileError(f"{label} shares no column name with the other files. Name them alike.")
+    if context.is_log:
+        _warn_of_repeated_runs(tables, context)
+    elif partial := [name for name, parts in columns.items() if len(parts) < len(tables)]:
+        listed = ", ".join(map(shown, partial[:5])) + ", …" * (len(partial) > 5)
+        context.warn("columns_differ", f"Some files lack {listed}. Their rows are missing there.")
+    file, *names = column_names(["file", *columns], context)
+    whole = []
+    for name, parts in zip(names, columns.values(), strict=True):
+        empty = next(iter(parts.values())).clear
+        filled = [parts[label] if label in parts else empty(n) for label, n in heights.items()]
+        whole.append(pl.concat(filled, rechunk=True).alias(name))
+    labels = [pl.repeat(label, rows, eager=True) for label, rows in heights.items()]
+    return pl.DataFrame([*whole, pl.concat(labels, rechunk=True).alias(file)])
+
+
+def joined(tables: Tables, key: Sequence[str], context: ReadContext) -> pl.DataFrame:
+    """Rows come in the order in which their keys first appear."""
+    keys = {label: _keys(label, table, key) for label, table in tables.items()}
+    every = pl.concat(keys.values()).unique(maintain_order=True)
+    columns = _by_column(tables)
+    context.check_shape(every.height, sum(map(len, tables.values())) - len(key) * (len(tables) - 1))
+    rows = {
+        label: every.join(own.with_row_index(), own.columns, "left", maintain_order="left")["index"]
+        for label, own in keys.items()
+    }
+    shared = sum(places.is_not_null().cast(pl.Int32) for places in rows.values()) > 1
+    for label, places in rows.items():
+        if len(tables) > 1 and not (places.is_not_null() & shared).any():
+            raise FileError(f"{label} shares no key with the other files.", field="join")
+        if lacking := places.null_count():
+            message = f"{label} lacks {lacking:,} of the {every.height:,} keys."
+            context.warn("keys_differ", f"{message} Its values are missing there.")
+    whole = []
+    for name, parts in columns.items():
+        aligned = {label: part.gather(rows[label]) for label, part in parts.items()}
+        once = next(iter(aligned.values()))
+        for part in aligned.values():
+            once = once.zip_with(once.is_not_null(), part)
+        if all((part.eq_missing(once) | rows[at].is_null()).all() for at, part in aligned.items()):
+            whole.append((name, once))
+        else:
+            whole += [(f"{label}.{name}", part) for label, part in aligned.items()]
+    names = column_names([name for name, _ in whole], context)
+    return pl.DataFrame([part.alias(name) for name, (_, part) in zip(names, whole, strict=True)])
+
+
+def _keys(label: str, table: dict[str, pl.Series], key: Sequence[str]) -> pl.DataFrame:
+    for name in key:
+        if name not in table:
+            hint = suggestion(name, table)
+            raise FileError(f"{label} has no column {shown(name)}. {hint}", field="join")
+        if table[name].has_nulls():
+            raise FileError(f"{label} has a row with no {shown(name)}. Fill it in.", field="join")
+    keys = pl.DataFrame({str(place): table[name] for place, name in enumerate(key)})
+    if (repeated := keys.is_duplicated()).any():
+        values = shown(", ".join(map(str, keys.row(repeated.arg_true()[0]))))
+        advice = "Add the column that tells those rows apart."
+        raise FileError(f"{label} has the key {values} more than once. {advice}", field="join")
+    return keys
+
+
+def _warn_of_repeated_runs(tables: Tables, context: ReadContext) -> None:
+    """Two logs of one model on one task may be meant as two models."""
+    runs = (set(zip(each["model"], each["task"], strict=True)) for each in tables.values())
+    for (model, task), logs in Counter(run for each in runs for run in sorted(each)).items():
+        if logs > 1:
+            context.warn(
+                "repeated_runs",
+                f"{logs} files hold {shown(model)} on {shown(task)}, and count as repeated "
+                "samples of one model. To compare them, take the column 'file' as the model.",
+            )
+
+
+def _by_column(tables: Tables) -> dict[str, dict[str, pl.Series]]:
+    columns: dict[str, dict[str, pl.Series]] = defaultdict(dict)
+    for label, table in tables.items():
+        for name, column in table.items():
+            columns[name][label] = column
+    return columns
