@@ -4,7 +4,7 @@ These are plain values. They load an estimator's library only when they are aske
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from inspect import signature
@@ -57,7 +57,7 @@ class Learner(ABC):
     gives_squared_errors: ClassVar[bool] = False
     """Whether it overrides `squared_errors`."""
     fits_together: ClassVar[bool] = False
-    """Whether it overrides `fit_together`."""
+    """Whether it overrides `fit_together` or `predict_together`."""
 
     params: Mapping[str, Any] = field(default_factory=dict)
     """The estimator's arguments."""
@@ -85,6 +85,18 @@ class Learner(ABC):
     ) -> list[Any]:
         """A fitted estimator for each of these learners, which are all of this one's class."""
         return [each.fit(x, training, seed) for each in learners]
+
+    def predict_together(
+        self, learners: Sequence[Any], x: Any, training: LearningProblem, tested: Any, seed: int
+    ) -> list[Prediction]:
+        """What each learner would predict for `tested`. Only called if it `fits_together`."""
+        fitted = zip(learners, self.fit_together(learners, x, training, seed), strict=True)
+        return [each.predict(estimator, tested, training.classes) for each, estimator in fitted]
+
+    @property
+    def family(self) -> Hashable:
+        """Equal among learners of one class that one fit can serve. Plans keep them together."""
+        return None
 
     def predict(self, estimator: Any, x: Any, classes: int) -> Prediction:
         if not classes:
