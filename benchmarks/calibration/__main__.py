@@ -4,12 +4,13 @@ import argparse
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
-from benchmarks.calibration import carriers, cross_validation, gate, intervals, sizes
+from benchmarks.calibration import carriers, cross_validation, gate, intervals, ranks, sizes
 
 TABLES = [
     intervals.TABLE,
     carriers.TABLE,
     gate.TABLE,
+    ranks.TABLE,
     sizes.TABLE,
     cross_validation.COVERAGE,
     cross_validation.SIZE,

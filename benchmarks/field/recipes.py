@@ -132,6 +132,41 @@ def _score_predictions(drawn: Drawn, random: np.random.Generator) -> Job | None:
     return Job(fields, "truth", {"brier": (0, 1)}, frame)
 
 
+def _beside(drawn: Drawn, made: dict[str, Any]) -> pd.DataFrame:
+    """Made columns after the table's own, which may name groups or tell the time."""
+    return drawn.frame.drop(columns=list(made), errors="ignore").assign(**made)
+
+
+def _leaderboard(drawn: Drawn, random: np.random.Generator) -> Job | None:
+    """Each row is an item. Three models rearrange a column's values, and the first gains a bit."""
+    if drawn.number is None:
+        return None
+    values = drawn.frame[drawn.number].dropna().to_numpy(dtype=float)
+    if random.random() < 0.5:
+        values = 1.0 * (values > np.median(values))
+    scores = random.choice(values, (3, len(drawn.frame)))
+    scores[0] = np.where(random.random(len(drawn.frame)) < 0.2, scores.max(axis=0), scores[0])
+    item = np.arange(len(drawn.frame))
+    logs = (
+        _beside(drawn, {"item": item, "model": it, "score": own})
+        for it, own in zip("abc", scores, strict=True)
+    )
+    ranges = {"mean": (0 if values.min() >= 0 else -math.inf, math.inf)}
+    return Job({}, "score", ranges, pd.concat(logs, ignore_index=True))
+
+
+def _ratings(drawn: Drawn, random: np.random.Generator) -> Job | None:
+    """Each row meets another in a game between their labels, and the larger number wins."""
+    if drawn.number is None or drawn.label is None:
+        return None
+    labels, numbers = (drawn.frame[name].to_numpy() for name in (drawn.label, drawn.number))
+    other = random.permutation(labels.size)
+    won = [numbers > numbers[other], numbers < numbers[other]]
+    winner = np.select(won, ["model_a", "model_b"], "tie")
+    made = {"model_a": labels, "model_b": labels[other], "winner": winner}
+    return Job({}, "winner", frame=_beside(drawn, made))
+
+
 def _predicting(role: str) -> Callable[[Drawn, np.random.Generator], Job | None]:
     def job(drawn: Drawn, random: np.random.Generator) -> Job | None:
         target = getattr(drawn, role)
@@ -186,6 +221,7 @@ RECIPES = {
     "bootstrap_test": Recipe(_bootstrap_test, _significance),
     "cross_validation": Recipe(_predicting("target"), _verdicts("better")),
     "jackknife": Recipe(_statistics, _correlations),
+    "leaderboard": Recipe(_leaderboard, _verdicts("better", "worse")),
     "permutation_test": Recipe(_permutation_test, _significance),
     "pp_clustering": Recipe(_ranking),
     "pp_components": Recipe(_ranking),
@@ -193,6 +229,7 @@ RECIPES = {
     "pp_discriminant": Recipe(_predicting("label"), _verdicts("better")),
     "pp_dynamic_clustering": Recipe(_ranking),
     "pp_regression": Recipe(_predicting("number"), _verdicts("better")),
+    "ratings": Recipe(_ratings, _verdicts("better", "worse")),
     # A model that fits noise is truly worse than the baseline, but these two models are equal.
     "score_predictions": Recipe(_score_predictions, _verdicts("better", "worse")),
     "stability": Recipe(_stability, _stable_features),

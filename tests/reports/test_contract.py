@@ -27,6 +27,7 @@ CHARTS = {
     "bootstrap_test": {"null_distribution"},
     "cross_validation": {"scores", "differences", "complexity", "learning_curve"},
     "jackknife": {"influence"},
+    "leaderboard": {"scores", "pairs", "ranks", "differences"},
     "permutation_test": {"null_distribution"},
     "pp_clustering": {"weights", "scores", "clusters"},
     "pp_components": {"weights", "scores", "variance", "projection"},
@@ -34,6 +35,7 @@ CHARTS = {
     "pp_discriminant": {"weights", "projection"},
     "pp_dynamic_clustering": {"weights", "scores", "clusters"},
     "pp_regression": {"weights", "ridge", "fit"},
+    "ratings": {"scores", "pairs", "ranks"},
     "score_predictions": {"scores", "differences"},
     "stability": {"stability", "sources"},
 }

@@ -131,6 +131,12 @@ class ScoredModels:
     adjust: Adjust = lambda model, baseline, p_values: holm(p_values)
     resolution: float = 0.0
     """A difference that is only rounding error."""
+    contenders: Bools | None = None
+    """Those that have no score, and yet could hold any rank."""
+
+    @property
+    def in_the_running(self) -> Bools:
+        return np.isfinite(self.scores) | (False if self.contenders is None else self.contenders)
 
 
 def compare(
@@ -244,7 +250,7 @@ class Ranking:
 
         Just one model's test has to be right, the best one's, so this rules out more than `beats`.
         """
-        tied = np.isfinite(self.models.scores) & ~self.beats.any(axis=0)
+        tied = self.models.in_the_running & ~self.beats.any(axis=0)
         alpha, everyone = self._alpha / self._segments, np.arange(tied.size)
         in_doubt = tied & ((self._open <= alpha) & (self._gains < 0)).any(axis=1)
         for model in np.flatnonzero(in_doubt):
@@ -256,23 +262,27 @@ class Ranking:
     def places(self) -> list[dict[str, Any]]:
         """The fields of `Ranked`. The intervals are those of Mogstad and others (2024)."""
         scores = _sign(self.pairs.metric) * self.models.scores
-        scored = np.isfinite(scores)
+        running = self.models.in_the_running
         rounding = self.models.resolution + 1e-12 * np.abs(scores)
         ranks = 1 + np.count_nonzero(scores > (scores + rounding)[:, None], axis=1)
         lows = np.minimum(1 + self.beats.sum(axis=0), ranks)
-        highs = np.maximum(scored.sum() - self.beats.sum(axis=1), ranks)
-        rows = zip(
-            *(each.tolist() for each in (scored, ranks, lows, highs, self.tied)), strict=True
-        )
+        highs = np.maximum(running.sum() - self.beats.sum(axis=1), ranks)
         return [
-            {"rank": rank, "rank_low": low, "rank_high": high, "tied_for_best": tied} if has else {}
-            for has, rank, low, high, tied in rows
+            {
+                "rank": int(ranks[model]) if np.isfinite(scores[model]) else None,
+                "rank_low": int(lows[model]),
+                "rank_high": int(highs[model]),
+                "tied_for_best": bool(self.tied[model]),
+            }
+            if running[model]
+            else {}
+            for model in range(scores.size)
         ]
 
     @property
     def order(self) -> list[int]:
         """Best first. Those with no score come last."""
-        ranks = [each.get("rank", math.inf) for each in self.places]
+        ranks = [each.get("rank") or math.inf for each in self.places]
         return sorted(range(len(ranks)), key=ranks.__getitem__)
 
     def p_value(self, pair: Difference) -> float:

@@ -38,12 +38,17 @@ def intervals(
     *,
     references: Sequence[float] = (),
     palette: Sequence[str] = (vega.BLUE, vega.ORANGE),
+    whole: bool = False,
 ) -> Chart | None:
-    """A dot on a line for each item, with a dashed line across at each reference."""
+    """A dot on a line for each item, with a dashed line across at each reference.
+
+    With `whole`, the axis has only whole numbers.
+    """
     rows, y = _rows(items, grid=all(item.low is None for item in items))
     numbers = [row[field] for row in rows for field in ("value", "low", "high", "beside")]
     scale = vega.fitting_scale([*numbers, *references]) | {"padding": 10, "nice": False}
-    x = {field: quantity(field, axis, scale) for field in ("value", "low", "beside")}
+    ticks = {"tickMinStep": 1, "format": "d"} if whole else {}
+    x = {field: quantity(field, axis, scale, **ticks) for field in ("value", "low", "beside")}
     colour = _group_colours(palette)
     span = {"type": "rule", "strokeWidth": 2.5, "strokeCap": "round", "opacity": 0.55}
     layers = [

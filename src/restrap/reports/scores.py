@@ -68,8 +68,13 @@ def estimates_sentence(estimates: Sequence[Estimate]) -> str:
     return f"The estimate of {', and that of '.join(said)}"
 
 
-def metric_axis(metric: str) -> str:
-    return f"{metric} ({'higher' if metric_named(metric).higher_is_better else 'lower'} is better)"
+def metric_axis(metric: str, *, higher: bool | None = None) -> str:
+    return f"{metric} ({'higher' if _sign(metric, higher) > 0 else 'lower'} is better)"
+
+
+def _sign(metric: str, higher: bool | None) -> int:
+    """`higher` says which way is better, for a score that the catalog of metrics does not have."""
+    return 1 if (metric_named(metric).higher_is_better if higher is None else higher) else -1
 
 
 def relation(verdict: Verdict, baseline: str) -> str:
@@ -99,11 +104,11 @@ def in_segment(model: str, segment: Segment | None) -> str:
 
 
 def rank_cells(model: Ranked) -> Cells:
-    if model.rank is None:
+    if model.rank_low is None:
         return {}
     low, high = model.rank_low, model.rank_high
     return {
-        "Rank": str(model.rank),
+        "Rank": str(model.rank or wording.UNDEFINED),
         "Could rank": str(low) if low == high else f"{low} to {high}",
         "Tied for best": Words("yes" if model.tied_for_best else ""),
     }
@@ -143,7 +148,11 @@ def comparison_notes(comparisons: Sequence[Comparison]) -> list[str]:
 
 
 def differences(
-    comparisons: Sequence[Comparison], names: Sequence[str], margin: float | None = None
+    comparisons: Sequence[Comparison],
+    names: Sequence[str],
+    margin: float | None = None,
+    *,
+    higher: bool | None = None,
 ) -> Chart | None:
     """Comparisons on one metric, against one baseline."""
     metric, baseline = comparisons[0].metric, shown(comparisons[0].baseline, 40)
@@ -155,16 +164,22 @@ def differences(
     found = {each.verdict for each in comparisons}
     caption = " ".join(key for verdict, key in _KEYS.items() if verdict in found)
     if margin:
-        references.append(-margin if metric_named(metric).higher_is_better else margin)
+        references.append(-margin * _sign(metric, higher))
         caption += " The dashed lines are no difference, and the margin."
     heading = Heading(f"Difference from {baseline} in {metric}", caption)
-    axis = f"Difference in {metric_axis(metric)}"
+    axis = f"Difference in {metric_axis(metric, higher=higher)}"
     return by_name.intervals(
         heading, items, axis, references=references, palette=list(_COLOURS.values())
     )
 
 
-def best_first(items: Iterable[T], metric: str, score: Callable[[T], float | None]) -> list[T]:
+def best_first(
+    items: Iterable[T],
+    metric: str,
+    score: Callable[[T], float | None],
+    *,
+    higher: bool | None = None,
+) -> list[T]:
     """Those with no score come last."""
-    sign = -1 if metric_named(metric).higher_is_better else 1
+    sign = -_sign(metric, higher)
     return sorted(items, key=lambda item: (score(item) is None, sign * (score(item) or 0)))

@@ -104,6 +104,18 @@ class RowDependence:
         return float(self.sizes.sum() ** 2 / (self.sizes @ self.sizes))
 
     @property
+    def notice(self) -> Notice:
+        """That a comparison of models allows for it."""
+        alike = "at the same or neighbouring values" if self.serial else "that share a value"
+        names = " and ".join(repr(each.column) for each in self.crossed)
+        message = (
+            f"Rows {alike} of {self.column!r} are resampled together"
+            f"{f', and the intervals allow for {names} too' if names else ''}. To choose "
+            "otherwise, set `cluster` or `independent`."
+        )
+        return Notice(code="dependent_rows", message=message)
+
+    @property
     def remedy(self) -> str:
         """The fields that allow for it."""
         cluster = [f"`cluster` to {self.column!r}"] if self.has_ties else []
@@ -133,20 +145,18 @@ class ResamplingPlan:
 
     def respecting(self, found: Iterable[RowDependence], *, sorted_by_spec: bool) -> Self:
         """The spec's own plan, changed to allow for what the table shows."""
-        if not (applying := [each for each in found if self._applies(each, sorted_by_spec)]):
+        if (chosen := self.to_respect(found, sorted_by_spec=sorted_by_spec)) is None:
             return self
-        chosen, scheme = combined(applying), self.scheme
+        scheme = self.scheme
         if chosen.serial and not isinstance(scheme, BlockScheme):
             scheme = BlockScheme(method="stationary")
-        alike = "at the same or neighbouring values" if chosen.serial else "that share a value"
-        names = " and ".join(repr(each.column) for each in chosen.crossed)
-        message = (
-            f"Rows {alike} of {chosen.column!r} are resampled together"
-            f"{f', and the intervals allow for {names} too' if names else ''}. To choose "
-            "otherwise, set `cluster` or `independent`."
-        )
-        notice = Notice(code="dependent_rows", message=message)
-        return type(self)(*chosen.resampled(self.table, self.design), scheme, notice)
+        return type(self)(*chosen.resampled(self.table, self.design), scheme, chosen.notice)
+
+    def to_respect(
+        self, found: Iterable[RowDependence], *, sorted_by_spec: bool
+    ) -> RowDependence | None:
+        applying = [each for each in found if self._applies(each, sorted_by_spec)]
+        return combined(applying) if applying else None
 
     def _applies(self, found: RowDependence, sorted_by_spec: bool) -> bool:
         many, scheme = found.effective_units >= _MANY_UNITS, self.scheme

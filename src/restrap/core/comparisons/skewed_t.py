@@ -44,6 +44,12 @@ class SkewedT:
     df: Floats
     least_p_value: Floats | float = 0.0
 
+    def take(self, places: Ints, signs: Ints | int = 1) -> "SkewedT":
+        """Some of the estimates, each negated if its sign says so."""
+        value, skewness = signs * self.value[places] + 0.0, signs * self.skewness[places]
+        least = np.broadcast_to(self.least_p_value, self.value.shape)[places]
+        return SkewedT(value, self.error[places], skewness, self.df[places], least)
+
     def ends(self, level: float) -> tuple[Floats, Floats]:
         t = t_quantile(self.df, (1 + level) / 2)
         down, up = (t + self._bend(side) * (2 * t**2 + 1) for side in (-1, 1))

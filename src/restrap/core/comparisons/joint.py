@@ -1,0 +1,113 @@
+"""Several models' scores on the same data, with the uncertainty of each and of every pair.
+
+A contrast is a pair of models or one model alone. Arrays of them have the pairs first, in the order
+of `np.triu_indices`, and then the models.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from restrap.core.arrays import Bools, Floats, Ints
+from restrap.core.comparisons.skewed_t import SkewedT
+
+
+@dataclass(frozen=True)
+class Units:
+    """What would be drawn anew in another sample: rows, or clusters of them."""
+
+    codes: Ints
+    """Each row's unit."""
+    serial: bool = False
+    """Whether the codes count along time, and neighbours may be alike."""
+    crossed: Sequence[Ints] = ()
+    """Each row's group in any other groupings whose rows are alike too."""
+
+    def of_rows(self, rows: Ints) -> "Units":
+        codes, *crossed = (_renumbered(each[rows]) for each in (self.codes, *self.crossed))
+        return Units(codes, self.serial, crossed)
+
+
+@dataclass(frozen=True)
+class JointEstimates:
+    """A model with no score has NaN, as have its pairs."""
+
+    contrasts: SkewedT
+    std_errors: Floats
+    """The textbook's, for each contrast. Those in `contrasts` allow for small samples."""
+    covariance: Floats
+    """(models, models), up to a factor."""
+    df: float
+    """The covariance's degrees of freedom."""
+
+    @classmethod
+    def unknown(cls, values: Floats) -> Self:
+        """Scores whose errors cannot be told."""
+        value = contrasts_of(values)
+        missing, covariance = np.full(value.size, np.nan), np.zeros((values.size,) * 2)
+        return cls(SkewedT(value, missing, missing, missing), missing, covariance, 1.0)
+
+    @property
+    def singles(self) -> Ints:
+        """The places of the models' own scores among the contrasts."""
+        return np.arange(self.std_errors.size - len(self.covariance), self.std_errors.size)
+
+    @property
+    def values(self) -> Floats:
+        return self.contrasts.value[self.singles]
+
+    def without(self, models: Bools) -> "JointEstimates":
+        """With no score for these."""
+        lost = contrasts_of(np.where(models, np.nan, 0.0))
+        found = self.contrasts
+        found = replace(found, value=found.value + lost, error=found.error + lost)
+        return replace(self, contrasts=found, std_errors=self.std_errors + lost)
+
+    def differences(self, model: Ints, baseline: Ints) -> tuple[SkewedT, Floats]:
+        """Each model less its baseline, and those differences' textbook standard errors."""
+        low, high = np.minimum(model, baseline), np.maximum(model, baseline)
+        places = low * (2 * len(self.covariance) - low - 3) // 2 + high - 1
+        return self.contrasts.take(places, np.sign(baseline - model)), self.std_errors[places]
+
+
+def contrast_ends(models: int) -> tuple[Ints, Ints]:
+    """Each contrast's two sides. A model alone is set against one more, which stands for zero."""
+    first, second = np.triu_indices(models, 1)
+    return np.r_[first, np.arange(models)], np.r_[second, np.full(models, models)]
+
+
+def contrasts_of(values: Floats) -> Floats:
+    first, second = contrast_ends(values.size)
+    return np.asarray(values[first] - np.append(values, 0)[second])
+
+
+def variances_of(covariance: Floats) -> Floats:
+    """Of each contrast."""
+    (first, second), padded = contrast_ends(len(covariance)), np.pad(covariance, (0, 1))
+    own = padded.diagonal()
+    return np.asarray(np.maximum(own[first] + own[second] - 2 * padded[first, second], 0))
+
+
+def crossed_additions(
+    covariance_by: Callable[[Ints], Floats], units: Units, variance: Floats, df: Floats
+) -> tuple[Floats, Floats]:
+    """What the crossed groupings add to each contrast's `variance`, and the df of the sum.
+
+    Each adds the variance by its own groups, less that by the cells which it shares with the units
+    (Cameron, Gelbach and Miller, 2011).
+    """
+    added, spread = np.zeros(variance.size), variance**2 / df
+    for groups in units.crossed:
+        sizes = np.bincount(groups)
+        if (own_df := sizes.sum() ** 2 / (sizes @ sizes) - 1) >= 1:
+            cells = _renumbered(units.codes * sizes.size + groups)
+            more = variances_of(covariance_by(groups) * (1 + 1 / own_df) - covariance_by(cells))
+            added, spread = added + more, spread + more**2 / own_df
+    both = np.divide((variance + added) ** 2, spread, out=df.copy(), where=added > 0)
+    return added, np.minimum(both, df)
+
+
+def _renumbered(codes: Ints) -> Ints:
+    return np.unique_inverse(codes).inverse_indices

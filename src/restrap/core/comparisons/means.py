@@ -1,0 +1,217 @@
+"""Models' mean scores on the same items, with their joint uncertainty.
+
+An item's influence on a mean is its weight times its residual, so nothing is resampled.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.fft import dct
+from scipy.special import stdtrit
+
+from restrap.core.arrays import Bools, Floats, Ints, IntVector, Matrix
+from restrap.core.comparisons.joint import (
+    JointEstimates,
+    Units,
+    contrast_ends,
+    contrasts_of,
+    crossed_additions,
+)
+from restrap.core.comparisons.skewed_t import SkewedT, power_sums
+from restrap.core.intervals.methods import clopper_pearson
+from restrap.core.jit import summing_kernel
+
+_ROUNDING = 1e-12
+_UNSEEN = 4.0  # With no disagreement in n items, as many as 3.7 are still plausible.
+
+
+@dataclass(frozen=True)
+class Items:
+    """How some items were sampled. The tasks themselves are fixed, and count the same."""
+
+    tasks: Ints
+    units: Units
+
+    @cached_property
+    def weights(self) -> Floats:
+        sizes = np.bincount(self.tasks)
+        return np.asarray(1 / (sizes.size * sizes[self.tasks]))
+
+    @property
+    def telling_weight(self) -> float:
+        """The weight of the items that hold most of the variance."""
+        return float(np.average(self.weights, weights=self.weights**2))
+
+    @cached_property
+    def unit_count(self) -> int:
+        return int(self.units.codes.max()) + 1
+
+    def influence(self, scores: Floats) -> Floats:
+        """(models, items). A task of one unit shows no spread, so it is set against the rest."""
+        means = totals(scores, self.tasks) / np.bincount(self.tasks)
+        centres = np.where(self._lone_tasks, means.mean(axis=1, keepdims=True), means)
+        return np.asarray((scores - centres[:, self.tasks]) * self.weights)
+
+    @cached_property
+    def leverages(self) -> Floats:
+        """Each unit's share of the mean that it is set against."""
+        cells = np.unique_inverse(self._cells).inverse_indices
+        shares = np.bincount(cells)[cells] / np.bincount(self.tasks)[self.tasks]
+        shares = np.where(self._lone_tasks[self.tasks], 1 / self._lone_tasks.size, shares)
+        codes = self.units.codes
+        return np.bincount(codes, shares * self.weights) / np.bincount(codes, self.weights)
+
+    @property
+    def df(self) -> float:
+        """Satterthwaite's, which is one less than the number of units if they are alike."""
+        shares = np.bincount(self.units.codes, self.weights**2)
+        return max(float(shares.sum() ** 2 / (shares**2 / (1 - self.leverages)).sum()), 1.0)
+
+    @property
+    def _cells(self) -> Ints:
+        return self.tasks * self.unit_count + self.units.codes
+
+    @cached_property
+    def _lone_tasks(self) -> Bools:
+        return np.asarray(np.bincount(np.unique(self._cells) // self.unit_count) == 1)
+
+
+def paired_means(
+    scores: Floats, items: Items, step: float = 0.0, labels: Ints | None = None
+) -> JointEstimates:
+    """`scores` is (models, items).
+
+    `step` is the range of the scores, if they are grades. `labels` counts each model's trusted
+    labels, if its scores rest on so few.
+    """
+    models, values = len(scores), scores @ items.weights
+    if items.unit_count < 2:
+        return JointEstimates.unknown(values)
+    scale = max(float(np.abs(scores).max()), step) or 1.0  # Fourth powers must not overflow.
+    influence, (first, second) = items.influence(scores / scale), contrast_ends(models)
+    lines = np.zeros((models + 1, items.unit_count))
+    lines[:-1] = totals(influence, items.units.codes) / np.sqrt(1 - items.leverages)
+    variance, cubes, fourths = power_sums(lines, first, second)
+    flat = variance <= _ROUNDING**2
+    variance, cubes = np.where(flat, 0, variance), np.where(flat, 0, cubes)
+    # For 0/1 scores this is up to two more disagreements. It fades as more units share the spread.
+    padding = np.maximum(
+        2 * fourths / np.where(flat, 1, variance) - 4 * variance / lines[0].size, 0
+    )
+    value, df = contrasts_of(values), np.full(first.size, items.df)
+    # Models that agree on every item may yet differ on others.
+    reach = step / scale or np.where(np.abs(value) <= _ROUNDING * scale, np.ptp(scores) / scale, 0)
+    padding += flat * _UNSEEN * (reach * items.telling_weight) ** 2
+    if labels is not None:
+        labels = labels.clip(3)
+        unseen = np.append((step / scale / labels) ** 2, 0)
+        padding = np.maximum(padding, unseen[first] + unseen[second])
+        fewest = np.append(labels, labels.max())
+        df = np.minimum(df, np.minimum(fewest[first], fewest[second]) - 2.0)
+    skewness = cubes / np.maximum(variance + padding, _ROUNDING**2) ** 1.5
+    joint_df = float(df.min())
+    if items.units.serial:
+        cosines = np.ascontiguousarray(dct(lines, norm="ortho")[:, 1 : 1 + _most_cosines(lines)])
+        long_run, counts = _long_run_variances(lines, cosines, first, second)
+        variance, df = np.maximum(variance, long_run), np.minimum(df, counts)
+        joint_df = float(np.median(df))
+        lines = cosines[:, : int(joint_df)]
+
+    def covariance_by(groups: Ints) -> Floats:
+        sums = totals(influence, groups)
+        return sums @ sums.T
+
+    added, df = crossed_additions(covariance_by, items.units, variance, df)
+    error = np.sqrt(variance + added + padding).clip(_ROUNDING)
+    # Even if every item favours one model, as many coins would agree now and then.
+    least_p_value = 2.0 ** (1 - np.where(flat, items.unit_count, items.weights.size))
+    return JointEstimates(
+        SkewedT(value, scale * error, skewness, df, least_p_value),
+        scale * np.sqrt(variance + added),
+        lines[:-1] @ lines[:-1].T,
+        joint_df,
+    )
+
+
+def graded_ends(
+    joint: JointEstimates,
+    items: Items,
+    bounds: tuple[float, float],
+    level: float,
+    labels: Ints | None = None,
+) -> tuple[Floats, Floats]:
+    """Intervals for mean grades, as for a share of as many trials as their variance implies.
+
+    That is Korn and Graubard's (1998) interval. For 0/1 scores on independent items, it is Clopper
+    and Pearson's.
+    """
+    (low, high), count = bounds, items.weights.size
+    graded = np.minimum(count if labels is None else labels.clip(3), count)
+    share = ((joint.values - low) / (high - low)).clip(0, 1)
+    binomial, each_item = share * (1 - share), items.weights @ items.weights * count / graded
+    variance = (joint.std_errors[joint.singles] / (high - low)) ** 2 * (1 - 1 / graded)
+    # Grades that vary less than coins do may lack their rare worst case, so one such is added.
+    # It may lie a whole range from its own task's mean.
+    distance = 1.0 if items.tasks.any() else np.maximum(share, 1 - share)
+    worst_case = distance * items.telling_weight * count / graded
+    variance = np.maximum(variance, np.minimum(variance + worst_case**2, binomial * each_item))
+    each_unit = np.sum(np.bincount(items.units.codes, items.weights) ** 2)
+    inside = binomial > _ROUNDING
+    trials = np.where(inside, binomial, 1) / np.where(
+        inside, variance, np.maximum(each_unit, each_item)
+    )
+    tail, df = (1 - level) / 2, joint.contrasts.df[joint.singles]
+    trials *= (stdtrit(graded - 1, tail) / stdtrit(df, tail)) ** 2
+    down, up = (clopper_pearson(share * trials, trials, np.array(p)) for p in (tail, 1 - tail))
+    span = np.where(np.isnan(trials + share), np.nan, high - low)
+    return low + span * down, low + span * up
+
+
+def plain_ends(joint: JointEstimates, least: float, level: float) -> tuple[Floats, Floats]:
+    """Intervals for other means. A few scores that cannot be negative may lack their long tail."""
+    values, (low, high) = joint.values, joint.contrasts.take(joint.singles).ends(level)
+    reach = high - values
+    # This is the second term of a step on the log scale.
+    stretch = reach / np.maximum(values - least, reach) / 2
+    return low, high + stretch * reach
+
+
+def totals(values: Floats, groups: Ints) -> Floats:
+    """Each line's sum within each group."""
+    if np.array_equal(groups, np.arange(groups.size)):
+        return values
+    return np.array([np.bincount(groups, line) for line in values])
+
+
+def _most_cosines(lines: Floats) -> int:
+    times = lines.shape[1]
+    return max(int(0.4 * times ** (2 / 3)), min(4, times - 1))
+
+
+@summing_kernel
+def _long_run_variances(
+    lines: Matrix, cosines: Matrix, first: IntVector, second: IntVector
+) -> Floats:
+    """(2, pairs): the variance of the sum of one line less another, and its df.
+
+    It is the yardstick of `long_run_correction`, for every pair: the mean square of the slowest
+    cosine components, with an AR(1) fit to say how many are slow and how the spectrum falls. It
+    takes fewer of them, since many pairs are judged far out in the tail.
+    """
+    n, most, found = lines.shape[1], cosines.shape[1], np.empty((2, first.size))
+    turns = np.cos(np.pi * np.arange(1, most + 1) / n)
+    for pair in range(first.size):
+        ours, theirs = lines[first[pair]], lines[second[pair]]
+        squares, products = (ours[0] - theirs[0]) ** 2 + 1e-300, 0.0
+        for at in range(1, n):
+            gap = ours[at] - theirs[at]
+            squares += gap * gap
+            products += gap * (ours[at - 1] - theirs[at - 1])
+        rho = min(max(products / squares * (1 + 3 / n) + 1 / n, 0.0), 1 - 2 / n)
+        count, power, fall = min(max(int(0.15 * n * (1 - rho)), 4), most), 0.0, 0.0
+        for at in range(count):
+            power += (cosines[first[pair], at] - cosines[second[pair], at]) ** 2
+            fall += (1 - rho) ** 2 / (1 - 2 * rho * turns[at] + rho**2)
+        found[0, pair], found[1, pair] = (n - 1) * power / fall, count
+    return found

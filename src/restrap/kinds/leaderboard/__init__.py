@@ -1,0 +1,1 @@
+"""Ranks models by their scores on the same items."""

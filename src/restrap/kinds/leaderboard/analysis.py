@@ -1,0 +1,242 @@
+"""Runs `leaderboard`: each model's mean over the same items, and how the models differ."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from scipy.special import gammaln, ndtri
+
+from restrap.analysis.chunks import Analysis, Outcome, packed
+from restrap.analysis.ranking.standings import Score, Standings
+from restrap.analysis.ranking.units import few_units, units_shown
+from restrap.analysis.resampling.bootstrap import in_segment
+from restrap.analysis.resampling.dependence import (
+    RowDependence,
+    measured,
+    of_units,
+    times_of,
+    unit_columns,
+)
+from restrap.analysis.resampling.design import distinct_names
+from restrap.analysis.resampling.schemes import BlockScheme
+from restrap.analysis.specs import listed
+from restrap.analysis.structure import date_columns, time_ranks
+from restrap.core.arrays import Floats, Ints
+from restrap.core.comparisons.joint import JointEstimates, Units
+from restrap.core.comparisons.judging import corrected_scores
+from restrap.core.comparisons.means import Items, graded_ends, paired_means, plain_ends
+from restrap.kinds.leaderboard.log import FEWEST_LABELS, Log, codes_as_seen
+from restrap.kinds.leaderboard.spec import LeaderboardModel, LeaderboardResult, LeaderboardSpec
+from restrap.records import Notice, Segment, trimmed
+from restrap.tables.columns import joint_codes, one_row_each, rows_of_each, unnamed
+
+_POWER = 0.8
+_SERIES_TRIED = 6
+
+
+@dataclass(frozen=True)
+class ScoredSegment:
+    """Arrays are by model."""
+
+    scores: list[Score]
+    items: int
+    unanswered: Ints
+    uncorrected: Floats
+    notices: list[Notice]
+
+
+class Leaderboard(Analysis[LeaderboardSpec, list[int], list[ScoredSegment]]):
+    def plan(self, parts: Sequence[list[ScoredSegment]]) -> list[list[int]]:
+        each_item = 3e-10 * len(self._log.names) ** 2 * (1 + len(self.spec.pass_at))
+        seconds = (2e-3 + each_item * items.size for _, items in self._log.segments)
+        return [] if parts else packed(enumerate(seconds))
+
+    def run(self, chunk: list[int]) -> list[ScoredSegment]:
+        return [self._scored(*self._log.segments[place]) for place in chunk]
+
+    def merge(self, parts: Sequence[list[ScoredSegment]]) -> Outcome:
+        spec, log, segments = self.spec, self._log, [each for part in parts for each in part]
+        scores = [each.scores for each in segments]
+        standings = Standings(spec, log.names, log.first_in_table, scores, spec.margin)
+        notices = [*log.notices(), *(it for each in segments for it in each.notices)]
+        result = LeaderboardResult(
+            rows_used=log.rows_used,
+            rows_dropped=self.table.height - log.rows_used,
+            warnings=trimmed(notices),
+            better=spec.better,
+            items=log.item_rows.size,
+            models=[
+                LeaderboardModel(
+                    **fields,
+                    unanswered=int(segments[at].unanswered[model]),
+                    uncorrected=segments[at].uncorrected[model],
+                )
+                for at, model, fields in standings.models()
+            ],
+            detect=spec.detect,
+            items_needed=self._items_needed(segments, standings),
+            **standings.fields(),
+        )
+        return Outcome(result, standings.tables())
+
+    @cached_property
+    def _log(self) -> Log:
+        return self.spec.log(self.outline)
+
+    @cached_property
+    def _means(self) -> Floats:
+        """(models, items), by the log's own scores."""
+        return self._averaged(self._log.samples.score)
+
+    def _averaged(self, values: Floats) -> Floats:
+        log = self._log
+        if not log.gaps.any():
+            return log.by_cell(values) / log.counts
+        sums = log.by_cell(np.where(np.isnan(values), log.worst, values))
+        return np.where(log.counts > 0, sums / np.maximum(log.counts, 1), log.worst)
+
+    def _scored(self, segment: Segment | None, places: Ints) -> ScoredSegment:
+        log, (units, notice), where = self._log, self._units, in_segment("The table", segment)
+        places, unknown = log.kept_among(places), np.full(len(log.names), np.nan)
+        if not places.size:
+            message = f"{where} has no item that every model answered."
+            keys = ["mean", *(f"pass@{k}" for k in self.spec.pass_at)]
+            joint, shown = JointEstimates.unknown(unknown), (unknown, unknown, unknown)
+            scores = [Score(it, log.higher, segment, joint, *shown, "none") for it in keys]
+            notices = [Notice(code="unscored_segment", message=message)]
+            return ScoredSegment(scores, 0, np.zeros(unknown.size, np.int64), unknown, notices)
+        tasks = joint_codes(
+            [log.of_items(it)[places] for it in listed(self.spec.task)], places.size
+        )
+        items, gaps = Items(tasks, units.of_rows(places)), log.gaps[:, places]
+        notices = [*filter(None, [notice]), *few_units(items.units, where)]
+        means, labels, uncorrected = self._means[:, places], None, unknown
+        if log.samples.human is not None:
+            uncorrected = means @ items.weights
+            means, labels = self._corrected(log.samples.human, places, items)
+            if labels.min() < FEWEST_LABELS:
+                message = f"{where} has too few trusted scores for some models, which get no score."
+                notices.append(Notice(code="undefined", message=message))
+        skipped = None
+        if gaps.any() and not log.has_floor:
+            lacking = gaps[:, gaps.any(axis=0)].astype(float)
+            skipped = (lacking @ (1 - lacking).T).astype(np.int64)
+        by_key = {"mean": means} | {
+            f"pass@{k}": _pass_at(k, log.counts[:, places], means) for k in self.spec.pass_at
+        }
+        scores = [self._score(*each, segment, items, labels, skipped) for each in by_key.items()]
+        return ScoredSegment(scores, places.size, gaps.sum(axis=1), uncorrected, notices)
+
+    def _score(
+        self,
+        key: str,
+        by_item: Floats,
+        segment: Segment | None,
+        items: Items,
+        labels: Ints | None,
+        skipped: Ints | None,
+    ) -> Score:
+        log, level = self._log, self.spec.confidence
+        least, most = log.grades or (log.least, math.inf)
+        joint = paired_means(by_item, items, most - least if log.grades else 0.0, labels)
+        if labels is not None:
+            joint = joint.without(labels < FEWEST_LABELS)
+        if log.grades:
+            method, ends = (
+                "effective_binomial",
+                graded_ends(joint, items, log.grades, level, labels),
+            )
+        else:
+            method, ends = "t", plain_ends(joint, least, level)
+        values, low, high = np.clip([joint.values, *ends], least, most)
+        span = most - least
+        return Score(key, log.higher, segment, joint, values, low, high, method, span, skipped)
+
+    def _corrected(self, human: Floats, places: Ints, items: Items) -> tuple[Floats, Ints]:
+        """These items' scores with the judge's bias taken out, and each model's count of labels."""
+        log, samples = self._log, self._log.samples
+        weights = np.zeros(log.item_rows.size)
+        weights[places] = items.weights
+        rows = np.flatnonzero((weights[samples.item] > 0) & ~np.isnan(samples.score))
+        values, labels = np.full(samples.score.size, np.nan), np.zeros(len(log.names), np.int64)
+        # A judge on a narrower scale than the labels' may need a weight above 1.
+        most = max(np.ptp(human[~np.isnan(human)]) / (np.ptp(samples.score[rows]) or 1), 1.0)
+        for model, own in enumerate(rows[each] for each in rows_of_each(samples.model[rows])):
+            labels[model] = np.count_nonzero(~np.isnan(human[own]))
+            if labels[model] >= FEWEST_LABELS:
+                shares = weights[samples.item[own]] / log.counts[model, samples.item[own]]
+                values[own] = corrected_scores(samples.score[own], human[own], shares, most)
+        return self._averaged(np.where(np.isnan(values), log.worst, values))[:, places], labels
+
+    @cached_property
+    def _units(self) -> tuple[Units, Notice | None]:
+        spec, log = self.spec, self._log
+        serial = isinstance(spec.scheme, BlockScheme)
+        if spec.cluster is not None:
+            return Units(_in_order(log.of_items(spec.cluster)), serial), None
+        found = () if spec.independent else self._dependences()
+        shown = units_shown(found, spec.scheme, sorted_by_spec=spec.prepare.order_by is not None)
+        return shown or (Units(np.arange(log.item_rows.size), serial), None)
+
+    def _dependences(self) -> Iterator[RowDependence]:
+        """How far the scores and their differences feel each column that describes the items."""
+        log, columns, means = self._log, self._log.columns, self._means[: _SERIES_TRIED + 1]
+        roles = {*columns.scores, *columns.by, *listed(columns.task)}
+        roles |= {*listed(columns.model), *listed(columns.human)}
+        others = [name for name in log.table.columns if name not in roles]
+        # With no date, the order of the items tells the time if the scores drift along it.
+        scores = distinct_names([*others, "scores"])[-1]
+        table = pl.DataFrame([*map(log.of_items, others), pl.Series(scores, means[0])])
+        times = times_of(table, [scores], [scores])
+        groups = unit_columns(table, {scores, *(each.name for each in times)})
+        times = [each for each in times if each.name not in others or self._is_of_items(each.name)]
+        groups = {name: marked for name, marked in groups.items() if self._is_of_items(name)}
+        if columns.item in groups:  # It repeats among tasks, as one question or as a mere number.
+            del groups[columns.item]
+            groups |= {columns.item: False} if columns.task else {}
+        if not times and not groups:
+            return
+        fixed = [log.of_items(name) for name in (*columns.by, *listed(columns.task))]
+        cells = joint_codes(fixed, means.shape[1])
+        series = [means.mean(axis=0), *np.diff(means, axis=0)]
+        series = [it - (np.bincount(cells, it) / np.bincount(cells))[cells] for it in series]
+        yield from of_units(groups, table.get_column, series)
+        yield from (each for time in times for each in measured(time, series, is_time=True))
+
+    def _is_of_items(self, name: str) -> bool:
+        """Whether a column has one value for each item, as a topic has and a run's time has not."""
+        column, items = unnamed(self._log.table, name), self._log.row_items
+        return column.equals(column[one_row_each(items)[items]], null_equal=True)
+
+    def _items_needed(self, segments: Sequence[ScoredSegment], standings: Standings) -> int | None:
+        """For one comparison alone, in the segment that needs most."""
+        if self.spec.detect is None:
+            return None
+        z, needed = ndtri((1 + self.spec.confidence) / 2) + ndtri(_POWER), []
+        for segment, ranking in zip(segments, standings.rankings, strict=True):
+            leaders = np.array(ranking.order[:2])
+            found, plain = segment.scores[0].joint.differences(leaders[:1], leaders[1:])
+            error = float(plain[0] or found.error[0])
+            needed.append(segment.items * min(z * error / self.spec.detect, 1e7) ** 2)
+        known = [each for each in needed if not math.isnan(each)]
+        return min(max(math.ceil(max(known)), 2), 10**15) if known else None
+
+
+def _in_order(clusters: pl.Series) -> Ints:
+    """Clusters numbered as their dates run, or else as they first appear."""
+    return time_ranks(clusters) if date_columns(clusters.to_frame()) else codes_as_seen([clusters])
+
+
+def _pass_at(k: int, samples: Floats, means: Floats) -> Floats:
+    """1 − C(n − c, k) / C(n, k) for each item (Chen and others, 2021). With no samples it is 0."""
+    if k == 1:
+        return means
+    drawn, failed = np.maximum(samples, k), np.rint(np.maximum(samples, k) * (1 - means))
+    fewer = np.maximum(failed, k)
+    log_share = (
+        gammaln(fewer + 1) - gammaln(fewer - k + 1) - (gammaln(drawn + 1) - gammaln(drawn - k + 1))
+    )
+    return np.where(failed < k, 1.0, -np.expm1(log_share) + 0.0)

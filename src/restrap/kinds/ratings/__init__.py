@@ -1,0 +1,1 @@
+"""Rates models from votes or games between pairs of them."""

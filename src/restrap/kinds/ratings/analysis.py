@@ -1,0 +1,187 @@
+"""Runs `ratings`: a Bradley–Terry fit to each segment's votes, on the Elo scale."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from restrap.analysis.chunks import Analysis, Outcome, packed
+from restrap.analysis.ranking.standings import Score, Standings
+from restrap.analysis.ranking.units import few_units, units_shown
+from restrap.analysis.resampling.bootstrap import in_segment
+from restrap.analysis.resampling.dependence import of_units, unit_columns
+from restrap.analysis.specs import listed
+from restrap.analysis.structure import unit_codes
+from restrap.core.arrays import Bools, Floats, Ints
+from restrap.core.comparisons.bradley_terry import (
+    BradleyTerry,
+    Comparable,
+    UnidentifiedControlError,
+    Votes,
+)
+from restrap.core.comparisons.joint import JointEstimates, Units
+from restrap.core.comparisons.skewed_t import SkewedT
+from restrap.core.streams import stream
+from restrap.errors import InputError
+from restrap.kinds.ratings.spec import ControlEffect, RatedModel, RatingsResult, RatingsSpec
+from restrap.kinds.ratings.votes import VoteTable
+from restrap.records import Interval, Notice, Segment, trimmed
+from restrap.reports.wording import counted, listing
+from restrap.tables.columns import matrix
+
+_CENTRE, _POINTS = 1000, 400 / math.log(10)
+_SERIES_TRIED = 2
+
+
+@dataclass(frozen=True)
+class RatedSegment:
+    score: Score
+    records: Floats
+    """(models, 3): the wins, ties and losses."""
+    controls: list[ControlEffect]
+    notices: list[Notice]
+
+
+class Ratings(Analysis[RatingsSpec, list[int], list[RatedSegment]]):
+    def plan(self, parts: Sequence[list[RatedSegment]]) -> list[list[int]]:
+        votes, each_vote = self._table, 2e-7 * (1 + len(self.spec.controls))
+        sizes = (votes.first.size if rows is None else rows.size for _, rows in votes.segments)
+        seconds = (3e-3 + 1e-9 * len(votes.names) ** 3 + each_vote * size for size in sizes)
+        return [] if parts else packed(enumerate(seconds))
+
+    def run(self, chunk: list[int]) -> list[RatedSegment]:
+        return [self._rated(*self._table.segments[place]) for place in chunk]
+
+    def merge(self, parts: Sequence[list[RatedSegment]]) -> Outcome:
+        votes, segments = self._table, [each for part in parts for each in part]
+        scores = [[each.score] for each in segments]
+        standings = Standings(self.spec, votes.names, int(votes.first[0]), scores, self.spec.margin)
+        models = []
+        for at, model, fields in standings.models():
+            wins, ties, losses = map(int, segments[at].records[model])
+            models.append(RatedModel(**fields, wins=wins, ties=ties, losses=losses))
+        result = RatingsResult(
+            rows_used=votes.table.height,
+            rows_dropped=self.table.height - votes.table.height,
+            warnings=trimmed([*votes.notices(), *(it for each in segments for it in each.notices)]),
+            models=models,
+            controls=[effect for each in segments for effect in each.controls],
+            **standings.fields(),
+        )
+        return Outcome(result, standings.tables())
+
+    @cached_property
+    def _table(self) -> VoteTable:
+        return self.spec.votes(self.outline)
+
+    @cached_property
+    def _votes(self) -> Votes:
+        table = self._table
+        controls = matrix(table.table, self.spec.controls).T
+        return Votes(len(table.names), table.first, table.second, table.outcomes, controls)
+
+    def _rated(self, segment: Segment | None, rows: Ints | None) -> RatedSegment:
+        votes, table = self._votes, self._table.table
+        if rows is not None:
+            votes, table = votes.take(rows), table[rows]
+        records, comparable = _records(votes), Comparable.of(votes)
+        notices = list(self._about_sweeps(comparable, records, segment))
+        votes, rated = comparable.votes, comparable.rated
+        joint, controls = JointEstimates.unknown(np.full(rated.size, np.nan)), []
+        if not rated.any() and segment is None:
+            raise InputError(f"No two models can be rated. {notices[0].message}")
+        if rated.any():
+            if not rated.all():
+                kept = rated[votes.first] & rated[votes.second]
+                votes, table = votes.take(kept), table.filter(kept)
+            fit = self._fit(votes, segment)
+            units, notice = self._units(fit, table, rated)
+            notices += filter(None, [notice])
+            notices += few_units(units, in_segment("The table", segment)) if units else ()
+            joint, effects = fit.estimates(units, _POINTS)
+            controls = list(self._effects(effects, segment))
+        low, high = joint.contrasts.take(joint.singles).ends(self.spec.confidence)
+        shown = _CENTRE + joint.values, _CENTRE + low, _CENTRE + high
+        contenders = ~rated & records.any(axis=1)
+        score = Score("rating", True, segment, joint, *shown, "t", contenders=contenders)
+        return RatedSegment(score, records, controls, notices)
+
+    def _fit(self, votes: Votes, segment: Segment | None) -> BradleyTerry:
+        try:
+            return BradleyTerry(votes)
+        except UnidentifiedControlError as error:
+            name = in_segment(repr(self.spec.controls[error.control]), segment)
+            raise InputError(
+                f"the effect of {name} cannot be told. It is always 0, or the two models and the "
+                "other controls fix it, or it foretells every winner.",
+                field="controls",
+            ) from None
+
+    def _units(
+        self, fit: BradleyTerry, table: pl.DataFrame, rated: Bools
+    ) -> tuple[Units | None, Notice | None]:
+        """No units means that each vote stands alone."""
+        spec = self.spec
+        if spec.cluster is not None:
+            return Units(unit_codes(table.get_column(spec.cluster))), None
+        roles = {spec.model_a, spec.model_b, spec.winner, *spec.controls, *listed(spec.by)}
+        if spec.independent or not (groups := unit_columns(table, roles)):
+            return None, None
+        # A few arbitrary mixtures of the ratings stand for them all.
+        mixtures = stream(0, "mixtures").standard_normal((_SERIES_TRIED, rated.size))
+        series = [fit.influences(each) for each in mixtures]
+        return units_shown(of_units(groups, table.get_column, series)) or (None, None)
+
+    def _effects(self, effects: SkewedT, segment: Segment | None) -> Iterator[ControlEffect]:
+        level = self.spec.confidence
+        columns = zip(
+            self.spec.controls, effects.value, effects.error, *effects.ends(level), strict=True
+        )
+        for name, value, error, low, high in columns:
+            interval = Interval(method="t", level=level, low=low, high=high)
+            yield ControlEffect(
+                name=name, value=value, std_error=error, interval=interval, segment=segment
+            )
+
+    def _about_sweeps(
+        self, comparable: Comparable, records: Floats, segment: Segment | None
+    ) -> Iterator[Notice]:
+        names, (wins, ties, losses) = self._table.names, records.T
+        outside = (~comparable.rated | comparable.softened) & records.any(axis=1)
+        alone = outside & ((ties + losses == 0) | (ties + wins == 0))
+        for model in np.flatnonzero(alone):
+            never = "lost" if wins[model] else "won"
+            said = (
+                f"{in_segment(repr(names[model][:100]), segment)} has never {never} in "
+                f"{counted(int(records[model].sum()), 'vote')}, so it has no finite rating."
+            )
+            yield _sweep_notice(said, rated=bool(comparable.rated[model]))
+        for rated in (False, True):
+            if (group := np.flatnonzero(outside & ~alone & (comparable.rated == rated))).size:
+                said = (
+                    f"{in_segment('The models', segment)} {listing([names[at] for at in group])} "
+                    "never met the rest, or never both won and lost against them, so they have no "
+                    "finite rating against them."
+                )
+                yield _sweep_notice(said, rated=rated)
+
+
+def _sweep_notice(said: str, *, rated: bool) -> Notice:
+    if rated:
+        message = (
+            f"{said} What is shown counts one more vote, as a tie, and so understates the gap."
+        )
+        return Notice(code="clean_sweep", message=message)
+    message = f"{said} The others are rated without those votes, and any rank is possible."
+    return Notice(code="unrated", message=message)
+
+
+def _records(votes: Votes) -> Floats:
+    """(models, 3): the wins, ties and losses."""
+    halves = np.rint(2 * votes.outcomes).astype(np.int64)
+    as_first = np.bincount(3 * votes.first + 2 - halves, minlength=3 * votes.models)
+    as_second = np.bincount(3 * votes.second + halves, minlength=3 * votes.models)
+    return (as_first + as_second).reshape(-1, 3).astype(float)

@@ -1,0 +1,27 @@
+"""How ratings read."""
+
+from restrap.analysis.ranking.reports import ranking_report
+from restrap.kinds.ratings.spec import ControlEffect, RatedModel, RatingsResult
+from restrap.reports import scores
+from restrap.reports.shapes import Cells, Report, ReportTable, words
+
+_SCALE = (
+    "The ratings average 1000, and a lead of 100 points wins 64% of votes. A tie is half a win."
+)
+
+
+def report(result: RatingsResult) -> Report:
+    controls = ReportTable.of("Points for each unit of a control", result.controls, _control_cells)
+    return ranking_report(result, result.models, _cells, [_SCALE], [controls])
+
+
+def _cells(model: RatedModel) -> Cells:
+    return {"Won": f"{model.wins:,}", "Tied": f"{model.ties:,}", "Lost": f"{model.losses:,}"}
+
+
+def _control_cells(effect: ControlEffect) -> Cells:
+    return {
+        "Segment": words(scores.segment_name(effect.segment)),
+        "Control": words(effect.name),
+        **scores.estimate_cells(effect, "Points"),
+    }

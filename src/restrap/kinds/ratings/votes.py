@@ -1,0 +1,102 @@
+"""Reads a table of votes: who met whom, and who won."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from restrap.analysis.resampling.design import missing_values, segment_rows
+from restrap.core.arrays import Floats, Ints
+from restrap.errors import InputError
+from restrap.records import Notice, Segment
+from restrap.tables.columns import codes, comparable, is_complete
+from restrap.tables.outline import Outline
+
+_TIES = ("tie", "tied", "draw", "drawn", "equal", "both", "neither", "1/2-1/2", "½-½")
+_BOTH = (
+    "tie (bothbad)",
+    "tie (both bad)",
+    "bothbad",
+    "both bad",
+    "both_bad",
+    "both good",
+    "both_good",
+)
+# The first model's share of the win, by a word that names no model.
+_OUTCOMES = {
+    **dict.fromkeys(("model_a", "a", "1-0"), 1.0),
+    **dict.fromkeys(("model_b", "b", "0-1"), 0.0),
+    **dict.fromkeys((*_TIES, *_BOTH), 0.5),
+}
+
+
+class VoteTable:
+    """The usable votes. Arrays are by the rows of `table`, and models in the order of names."""
+
+    def __init__(
+        self,
+        outline: Outline,
+        sides: tuple[str, str],
+        winner: str,
+        by: Sequence[str],
+        others: Sequence[str],
+    ) -> None:
+        assert outline.table is not None
+        self._whole, self._sides, self._by = outline.table, sides, by
+        self._required = [*sides, winner, *by, *others]
+        *named, won = comparable([outline.table.get_column(it) for it in (*sides, winner)])
+        complete = is_complete(outline.table, self._required)
+        self._against_itself = complete & (named[0] == named[1]).fill_null(False).to_numpy()
+        self.table, self._rows = outline.table, np.flatnonzero(complete & ~self._against_itself)
+        if not self._rows.size:
+            raise InputError(
+                " ".join(["No vote is left to use.", *(it.message for it in self.notices())])
+            )
+        if self._rows.size < complete.size:
+            self.table, won = outline.table[self._rows], won[self._rows]
+            named = [each[self._rows] for each in named]
+        self._rows = self._rows if outline.origin is None else outline.origin[self._rows]
+        places, levels = codes(pl.concat(named))
+        self.names, (self.first, self.second) = list(map(str, levels)), places.reshape(2, -1)
+        self.outcomes = self._outcomes(won)
+
+    @cached_property
+    def segments(self) -> list[tuple[Segment | None, Ints | None]]:
+        return segment_rows(self.table, self._by)
+
+    def notices(self) -> Iterator[Notice]:
+        yield from missing_values(self._whole, self._required)
+        if count := np.count_nonzero(self._against_itself):
+            message = (
+                f"Votes of a model against itself say nothing of its strength, so {count:,} "
+                f"{'is' if count == 1 else 'are'} left out."
+            )
+            yield Notice(code="against_itself", message=message)
+
+    def _outcomes(self, winners: pl.Series) -> Floats:
+        """A model's own name comes first, then the name of a column, and then the usual words."""
+        places, levels = codes(winners)
+        spelled, models = list(map(str, levels)), {it: at for at, it in enumerate(self.names)}
+        sides = dict(zip(self._sides, (1.0, 0.0), strict=True))
+        words = _OUTCOMES | {name.lower(): share for name, share in sides.items()}
+        by_word = [
+            sides.get(it, np.nan if it in models else words.get(it.strip().lower(), np.nan))
+            for it in spelled
+        ]
+        outcomes, named = (
+            np.array(by_word)[places],
+            np.array([models.get(it, -1) for it in spelled]),
+        )
+        if named.max() >= 0:
+            outcomes[named[places] == self.first], outcomes[named[places] == self.second] = 1, 0
+        if (unknown := np.isnan(outcomes)).any():
+            row = int(unknown.argmax())
+            first, second = (self.names[each[row]] for each in (self.first, self.second))
+            raise InputError(
+                f"row {self._rows[row]} (counting from 0) has the unknown winner "
+                f"{spelled[places[row]][:100]!r}. There it could be {first[:100]!r} or "
+                f"{second[:100]!r}, the column {self._sides[0]!r} or {self._sides[1]!r}, or 'tie'.",
+                field="winner",
+            )
+        return np.asarray(outcomes)
