@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sklearn.linear_model import lasso_path
+from sklearn.linear_model import enet_path, lasso_path
 
-from restrap.core.models.lasso_path import Lasso
+from restrap.core.models.lasso.path import Lasso
 
 
 def sparse_problem(rows, width, seed=0):
@@ -39,6 +39,24 @@ def test_matches_tightly_converged_coordinate_descent(rows, width):
     expected = lasso_path(x - x.mean(axis=0), y - y.mean(), **tight)[1].T
     assert np.array_equal(path != 0, expected != 0)
     np.testing.assert_allclose(path, expected, atol=1e-8)
+
+
+@pytest.mark.parametrize(("rows", "width"), [(200, 12), (40, 150), (15, 600)])
+@pytest.mark.parametrize("share", [0, 0.02, 0.5, 0.99])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_an_elastic_net_meets_its_optimality_conditions(rows, width, share):
+    x, y = sparse_problem(rows, width)
+    lasso = Lasso(x, y)
+    alphas = grid(lasso, count=8)
+    path, intercepts = lasso.solve(alphas, share)
+    pulls = (y - intercepts[:, None] - path @ x.T) @ x / rows - alphas[:, None] * (1 - share) * path
+    bounds = alphas[:, None] * share
+    assert (np.abs(pulls) < bounds + 1e-9).all()
+    np.testing.assert_allclose(pulls * (path != 0), bounds * np.sign(path), atol=1e-9)
+    if share == 0.5:
+        tight = {"alphas": alphas, "tol": 1e-14, "max_iter": 10**5}
+        expected = enet_path(x - x.mean(axis=0), y - y.mean(), l1_ratio=share, **tight)[1].T
+        np.testing.assert_allclose(path, expected, atol=1e-8)
 
 
 def test_weights_act_as_repeated_rows():

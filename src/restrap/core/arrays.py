@@ -23,6 +23,7 @@ class Layout:
 
 Vector = Annotated[Floats, Layout("float64", 1)]
 Matrix = Annotated[Floats, Layout("float64", 2)]
+Stack = Annotated[Floats, Layout("float64", 3)]
 IntVector = Annotated[Ints, Layout("int64", 1)]
 OutVector = Annotated[Floats, Layout("float64", 1, writable=True)]
 OutMatrix = Annotated[Floats, Layout("float64", 2, writable=True)]

@@ -1,7 +1,7 @@
 """The linear and projection model types, and the union of all. A new type is named in `Model`."""
 
 from collections.abc import Sequence
-from math import inf
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -25,14 +25,13 @@ from restrap.analysis.modelling.models import (
     Share,
 )
 from restrap.core.aggregates.definition import Metric
-from restrap.core.models.learner import (
-    MEAN,
-    PRIOR,
-    BuiltIn,
-    Cost,
-    Learner,
+from restrap.core.models.learner import MEAN, PRIOR, BuiltIn, Cost, Learner
+from restrap.core.models.linear import (
+    DiscriminantLearner,
+    ElasticNetLearner,
     LogisticLearner,
     RidgeLearner,
+    SparseLogisticLearner,
 )
 
 # ruff: noqa: RUF012
@@ -73,27 +72,32 @@ class RidgeModel(ModelSpec):
     alpha: Penalty | Several[Penalty] = 1.0
     """The penalty's weight."""
 
+    def cost_of(self, settings: Settings) -> Cost:
+        return _on_one_path(self.cost, self.alpha)
+
 
 class _SparseModel(ModelSpec):
-    cost = Cost(2e-3, 2e-7)
+    regressor = ElasticNetLearner()
+    cost = Cost(1e-3, 5e-8)
     rank = 1
     flexibility = {"alpha": -1}
 
     alpha: Positive | Several[Positive] | None = None
     """The penalty's weight. With none it is 1, but `stability` tries a whole path of them."""
     max_iter: Count = 10_000
-    """The most passes of coordinate descent."""
+    """Accepted as in scikit-learn. The solution is exact, so this has no effect."""
     tol: Positive = 1e-4
-    """The duality gap at which to stop."""
+    """Accepted as in scikit-learn. The solution is exact, so this has no effect."""
 
     def arguments(self, settings: Settings, classify: bool) -> Settings:
-        return {**settings, "alpha": settings["alpha"] or 1.0}
+        return {"alpha": settings["alpha"] or 1.0, "l1_ratio": settings.get("l1_ratio", 1.0)}
+
+    def cost_of(self, settings: Settings) -> Cost:
+        return _on_one_path(self.cost, self.alpha)
 
 
 class LassoModel(_SparseModel):
     """Least squares with a penalty on the absolute coefficients, which sets some to 0."""
-
-    regressor = BuiltIn("sklearn.linear_model.Lasso")
 
     type: Literal["lasso"] = "lasso"
     """The kind of model."""
@@ -101,8 +105,6 @@ class LassoModel(_SparseModel):
 
 class ElasticNetModel(_SparseModel):
     """Least squares with both penalties."""
-
-    regressor = BuiltIn("sklearn.linear_model.ElasticNet")
 
     type: Literal["elastic_net"] = "elastic_net"
     """The kind of model."""
@@ -127,16 +129,14 @@ class LogisticModel(ModelSpec):
     class_weight: Literal["balanced"] | None = None
     """Weight the rows so that every class counts alike."""
     max_iter: Count = 2000
-    """The most passes, with `l1_ratio` or `class_weight`. Other fits run until they converge."""
+    """Accepted as in scikit-learn. Fits run until they converge, so this has no effect."""
 
     def learner(self, settings: Settings, classify: bool, metrics: Sequence[Metric]) -> Learner:
-        strength = settings["C"]
-        if not (settings["class_weight"] or (settings["l1_ratio"] and strength)):
-            penalty = 1 / strength if strength else 0.0
-            return LogisticLearner(params={"penalty": penalty}, cost=self.cost)
-        solver = "saga" if settings["l1_ratio"] else "lbfgs"
-        params = {**self.arguments(settings, classify), "C": strength or inf, "solver": solver}
-        return BuiltIn("sklearn.linear_model.LogisticRegression", params=params, cost=self.cost)
+        penalty, share = 1 / settings["C"] if settings["C"] else 0.0, settings["l1_ratio"]
+        params = {"penalty": penalty, "balanced": settings["class_weight"] is not None}
+        if penalty and share:
+            return SparseLogisticLearner(params=params | {"l1_ratio": share}, cost=self.cost)
+        return LogisticLearner(params=params, cost=self.cost)
 
     def unusable(self, classify: bool) -> dict[str, str]:
         choices = self.choices()
@@ -148,7 +148,7 @@ class LogisticModel(ModelSpec):
 class LdaModel(ModelSpec):
     """Linear discriminant analysis."""
 
-    classifier = BuiltIn("sklearn.discriminant_analysis.LinearDiscriminantAnalysis")
+    classifier = DiscriminantLearner()
     cost = Cost(2e-3, 1e-7)
     rank = 2
 
@@ -189,6 +189,10 @@ class PursuitDiscriminantModel(ModelSpec):
     """The projection's dimensions. With none, one fewer than the classes."""
     penalty: Share | Several[Share] | None = None
     """How far to pull the scatter towards its diagonal. With none, it is set from the data."""
+
+
+def _on_one_path(cost: Cost, alphas: float | list[float] | None) -> Cost:
+    return replace(cost, sharers=len(alphas)) if isinstance(alphas, list) else cost
 
 
 Model = Annotated[

@@ -4,8 +4,8 @@ The linear ones stay accurate on badly scaled or collinear columns.
 """
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +23,11 @@ SEPARATION = (
     "best value and some probabilities are extreme. Give `C` to add a penalty."
 )
 _STEPS = 100
+_STRIDE = 3
+# With a penalty, this ratio is enough: the digits lost are in directions that the rows hardly have.
+_SAFE_WITH_PENALTY = 1e-9
+# An eigendecomposition costs about as much as this many solves.
+_FEW_PENALTIES = 4
 
 
 @dataclass(frozen=True)
@@ -65,74 +70,146 @@ def whitening(columns: Floats) -> Floats:
     return np.asarray(vectors[real] * scales / sizes[real, None])
 
 
+@dataclass(eq=False)
 class RidgeRegression:
     """Minimises the squared error plus `alpha` times the squared coefficients.
 
     With no penalty and too little data to fix them, it takes the smallest standardised ones.
     """
 
-    def __init__(self, alpha: float = 0.0) -> None:
-        self.alpha = alpha
+    alpha: float = 0.0
 
     def fit(self, x: Floats, y: Floats) -> Self:
-        centred = Centred.of(x.T)
-        self._means, self._level = centred.means, y.mean()
-        if self.alpha:
-            self.coef_ = _ridge(centred.columns, y - self._level, self.alpha)
-            return self
-        transform = whitening(centred.columns)
-        self.coef_ = transform.T @ (transform @ (centred.columns @ (y - self._level)))
-        # One step of refinement wins back the digits that products with T lose.
-        residuals = y - self._level - self.coef_ @ centred.columns
-        self.coef_ += transform.T @ (transform @ (centred.columns @ residuals))
+        self.fit_all([self], x, y)
         return self
+
+    @staticmethod
+    def fit_all(models: Sequence["RidgeRegression"], x: Floats, y: Floats) -> None:
+        centred, level = Centred.of(x.T), y.mean()
+        alphas = np.array([each.alpha for each in models], dtype=float)
+        path = np.empty((alphas.size, len(centred.columns)))
+        if alphas.any():
+            path[alphas > 0] = _ridge_path(centred.columns, y - level, alphas[alphas > 0])
+        if not alphas.all():
+            path[alphas == 0] = _least_squares(centred.columns, y - level)
+        for model, slopes in zip(models, path, strict=True):
+            model._keep(centred.means, level, slopes)
+
+    def _keep(self, means: Floats, level: float, slopes: Floats) -> None:
+        self._means, self._level, self.coef_ = means, level, slopes
 
     def predict(self, x: Floats) -> Floats:
         return np.asarray((x - self._means) @ self.coef_ + self._level)
 
 
-def _ridge(columns: Floats, y: Floats, penalty: float) -> Floats:
+def _least_squares(columns: Floats, y: Floats) -> Floats:
+    transform = whitening(columns)
+    slopes = transform.T @ (transform @ (columns @ y))
+    # One step of refinement wins back the digits that products with T lose.
+    return np.asarray(slopes + transform.T @ (transform @ (columns @ (y - slopes @ columns))))
+
+
+def _ridge_path(columns: Floats, y: Floats, alphas: Floats) -> Floats:
+    """From the products of the columns, or of the rows if they are fewer."""
+    wide = len(columns) > y.size
+    gram, side = (columns.T @ columns, y) if wide else (columns @ columns.T, columns @ y)
+    safe = alphas > _SAFE_WITH_PENALTY * gram.trace()
+    if alphas.size <= _FEW_PENALTIES and safe.all():
+        path = np.array([np.linalg.solve(gram + each * np.eye(side.size), side) for each in alphas])
+    else:
+        values, vectors = np.linalg.eigh(gram)
+        # Centred rows always have one null direction, in which y has nothing.
+        safe = alphas + values[int(wide)] > _SAFE_WITH_PENALTY * values[-1]
+        path = side @ vectors / (np.abs(values) + alphas[:, None]) @ vectors.T
+    path = path @ columns.T if wide else path
+    if not safe.all():
+        path[~safe] = _careful_ridge(columns, y, alphas[~safe])
+    return np.asarray(path)
+
+
+def _careful_ridge(columns: Floats, y: Floats, alphas: Floats) -> Floats:
+    """From orthogonal factors, which keep the digits that products of the columns lose."""
     width, rows = columns.shape
     if width > 2 * rows:
         left, sizes, right = np.linalg.svd(columns, full_matrices=False)
-        shrunk = np.where(sizes > 1e-15 * sizes[0], sizes / (sizes**2 + penalty), 0)
-        return np.asarray(left @ (shrunk * (right @ y)))
-    gram = columns @ columns.T + penalty * np.eye(width)
-    scales = 1 / np.sqrt(gram.diagonal())
-    values, vectors = np.linalg.eigh(gram * scales * scales[:, None])
-    if width == 0 or values[0] > _SAFE:
-        return np.asarray(scales * (vectors @ (vectors.T @ (scales * (columns @ y)) / values)))
-    stacked = np.vstack([columns.T, np.sqrt(penalty) * np.eye(width)]) * scales
-    padded = np.concatenate([y, np.zeros(width)])
-    return np.asarray(scales * np.linalg.lstsq(stacked, padded, rcond=_NULL)[0])
+        shrunk = np.where(sizes > 1e-15 * sizes[0], sizes / (sizes**2 + alphas[:, None]), 0)
+        return np.asarray(shrunk * (right @ y) @ left.T)
+    reduced, path = np.linalg.qr(np.vstack([columns, y]).T, mode="r"), []
+    padded, squares = np.append(reduced[:, -1], np.zeros(width)), np.vecdot(columns, columns)
+    for alpha in alphas:
+        scales = 1 / np.sqrt(squares + alpha)
+        stacked = np.vstack([reduced[:, :-1], np.sqrt(alpha) * np.eye(width)]) * scales
+        path.append(scales * np.linalg.lstsq(stacked, padded, rcond=_NULL)[0])
+    return np.array(path)
 
 
+@dataclass(frozen=True)
+class Outcomes:
+    """The classes that a logistic model is fitted to."""
+
+    members: Bools
+    """(classes, rows)."""
+    contrasts: Floats
+    """Maps a model's lines of weights to each class's logit."""
+    weights: Floats
+    """What each row's loss counts for."""
+
+    @classmethod
+    def of(cls, codes: Ints, contrasts: Floats | None = None, *, balanced: bool = False) -> Self:
+        """Every class must have a row. With `balanced`, each class counts alike."""
+        sizes = np.bincount(codes)
+        weights = (sizes.mean() / sizes)[codes] if balanced else np.ones(codes.size)
+        contrasts = _contrasts(sizes.size) if contrasts is None else contrasts
+        return cls(codes == np.arange(sizes.size)[:, None], contrasts, weights)
+
+    def measure(self, lines: Floats) -> tuple[Floats, float]:
+        """The probabilities and the log loss, from each line of weights times the columns."""
+        probabilities = softmax(self.contrasts @ lines)
+        given = np.maximum((probabilities * self.members).sum(axis=0), 1e-300)
+        return probabilities, float(-np.log(given) @ self.weights)
+
+    def residuals(self, probabilities: Floats) -> Floats:
+        """(lines, rows): how fast the loss falls as each line rises."""
+        return np.asarray(self.contrasts.T @ (self.members - probabilities) * self.weights)
+
+
+@dataclass(eq=False)
 class Logistic:
     """Minimises the log loss plus `penalty`/2 times the squared coefficients: `penalty` is 1/C.
 
-    With more than two classes it is multinomial.
+    With more than two classes it is multinomial. With `balanced`, each class counts alike.
     """
 
-    def __init__(self, penalty: float = 0.0) -> None:
-        self.penalty = penalty
+    penalty: float = 0.0
+    balanced: bool = False
 
     def fit(self, x: Floats, y: Ints) -> Self:
-        self.classes_, codes = np.unique_inverse(y)
-        centred = Centred.of(x.T)
-        transform = _reduction(centred.columns) if self.penalty else whitening(centred.columns)
+        self.fit_all([self], x, y)
+        return self
+
+    @staticmethod
+    def fit_all(models: Sequence["Logistic"], x: Floats, y: Ints) -> None:
+        """From the strongest penalty down, each fit starts at the last. All have one, or none."""
+        centred, (classes, codes) = Centred.of(x.T), np.unique_inverse(y)
+        transform = (_reduction if models[0].penalty else whitening)(centred.columns)
         reduced = centred.columns if transform is None else transform @ centred.columns
         basis = np.vstack([np.ones(y.size), reduced])
-        contrasts = contrasts_for(self.classes_.size)
-        penalty = np.diag([0.0, *[self.penalty] * len(reduced)])
-        solver = newton if suits_newton(self.classes_.size, len(basis)) else _quasi_newton
-        weights, separated = solver(basis, codes, self.classes_.size, penalty)
-        if separated:
-            warnings.warn(SEPARATION, stacklevel=1)
-        slopes = weights[:, 1:] if transform is None else weights[:, 1:] @ transform
-        self._means, self._levels = centred.means, contrasts @ weights[:, :1]
-        self._slopes = contrasts @ slopes
-        self.coef_ = slopes if self.classes_.size == 2 else self._slopes
-        return self
+        solver = newton if suits_newton(classes.size, len(basis)) else _quasi_newton
+        weights = np.zeros((classes.size - 1, len(basis)))
+        for model in sorted(models, key=lambda each: -each.penalty):
+            outcomes = Outcomes.of(codes, balanced=model.balanced)
+            penalty = np.append(0, np.full(len(reduced), model.penalty))
+            weights, separated = solver(basis, outcomes, penalty, weights * bool(model.penalty))
+            if separated:
+                warnings.warn(SEPARATION, stacklevel=1)
+            slopes = weights[:, 1:] if transform is None else weights[:, 1:] @ transform
+            levels = outcomes.contrasts @ weights[:, :1]
+            model.keep(classes, centred.means, levels, outcomes.contrasts @ slopes)
+
+    def keep(self, classes: Ints, means: Floats, levels: Floats, slopes: Floats) -> None:
+        """Stores a fit: each class's logit at the columns' means, and its slopes."""
+        self.classes_, self._means, self._levels, self._slopes = classes, means, levels, slopes
+        self.coef_ = slopes[1:] if classes.size == 2 else slopes
 
     def predict_proba(self, x: Floats) -> Floats:
         return softmax(self._slopes @ (x - self._means).T + self._levels).T
@@ -153,60 +230,58 @@ def suits_newton(classes: int, width: int) -> bool:
 
 
 def newton(
-    basis: Floats, codes: Ints, classes: int, penalty: Floats, start: Floats | None = None
+    basis: Floats, outcomes: Outcomes, penalty: Floats, start: Floats
 ) -> tuple[Floats, bool]:
     """The weights, one line per contrast, and whether the classes proved separable.
 
-    `basis` has a line per column, the intercept's too. Each line of weights w costs wᵀ·penalty·w/2.
+    `basis` has a line per column, the intercept's too. A weight w costs its column's penalty·w²/2.
     """
-    contrasts, members = contrasts_for(classes), codes == np.arange(classes)[:, None]
-    measure = partial(_measure, basis, members, contrasts, penalty)
-    weights = np.zeros((classes - 1, len(basis))) if start is None else start
-    probabilities, loss = measure(weights)
+
+    def measure(weights: Floats) -> tuple[Floats, float]:
+        probabilities, loss = outcomes.measure(weights @ basis)
+        return probabilities, loss + float((weights**2 @ penalty).sum()) / 2
+
+    weights, (probabilities, loss), last = start, measure(start), np.inf
     for _ in range(_STEPS):
-        gradient = contrasts.T @ (members - probabilities) @ basis.T - weights @ penalty
-        step = _solve(_hessian(basis, probabilities, contrasts, penalty), gradient)
-        if (step * gradient).sum() < 1e-10:
+        gradient = outcomes.residuals(probabilities) @ basis.T - weights * penalty
+        step = _solve(_hessian(basis, probabilities, outcomes, penalty), gradient)
+        if (decrement := (step * gradient).sum()) < 1e-10:
             # At a true optimum the last step is tiny. Under separation, logits keep growing by 1.
             return weights + step, not penalty.any() and bool(np.abs(step @ basis).max() > 0.1)
         while (tried := measure(weights + step))[1] > loss * (1 + 1e-12) + 1e-12:
             step /= 2
-        weights, (probabilities, loss) = weights + step, tried
+        # Logits that grow by only 1 a step would need some 25 steps, so longer ones are tried.
+        slow = decrement > max(last / 100, 1e-8)
+        if slow and (longer := measure(weights + _STRIDE * step))[1] < tried[1]:
+            step, tried = _STRIDE * step, longer
+        weights, (probabilities, loss), last = weights + step, tried, decrement
     return weights, not penalty.any()
 
 
-def _quasi_newton(basis: Floats, codes: Ints, classes: int, penalty: Floats) -> tuple[Floats, bool]:
+def _quasi_newton(
+    basis: Floats, outcomes: Outcomes, penalty: Floats, start: Floats
+) -> tuple[Floats, bool]:
     """As `newton`, by L-BFGS."""
     from scipy.optimize import minimize
 
-    contrasts, members = contrasts_for(classes), codes == np.arange(classes)[:, None]
-    scales = 1 / np.sqrt((np.vecdot(basis, basis) + 4 * penalty.diagonal()) / codes.size)
+    rows = basis.shape[1]
+    scales = 1 / np.sqrt((np.vecdot(basis, basis) + 4 * penalty) / rows)
 
     def objective(flat: Floats) -> tuple[float, Floats]:
-        weights = flat.reshape(classes - 1, -1) * scales
-        probabilities, loss = _measure(basis, members, contrasts, penalty, weights)
-        gradient = contrasts.T @ (probabilities - members) @ basis.T + weights @ penalty
-        return loss / codes.size, (gradient * scales).ravel() / codes.size
+        weights = flat.reshape(start.shape) * scales
+        probabilities, loss = outcomes.measure(weights @ basis)
+        gradient = weights * penalty - outcomes.residuals(probabilities) @ basis.T
+        return (loss + (weights**2 @ penalty).sum() / 2) / rows, (gradient * scales).ravel() / rows
 
-    start = np.zeros((classes - 1) * len(basis))
     stopping: Any = {"gtol": 1e-5, "ftol": 1e-12, "maxiter": 1000}
-    found = minimize(objective, start, jac=True, method="L-BFGS-B", options=stopping)
+    first = (start / scales).ravel()
+    found = minimize(objective, first, jac=True, method="L-BFGS-B", options=stopping)
     if found.status == 1:
         warnings.warn("The fit had not converged after 1,000 steps.", stacklevel=1)
-    weights = found.x.reshape(classes - 1, -1) * scales
-    return weights, not penalty.any() and found.fun * codes.size < 0.5
+    return found.x.reshape(start.shape) * scales, not penalty.any() and found.fun * rows < 0.5
 
 
-def _measure(
-    basis: Floats, members: Bools, contrasts: Floats, penalty: Floats, weights: Floats
-) -> tuple[Floats, float]:
-    """The probabilities, and the penalised loss."""
-    probabilities = softmax(contrasts @ (weights @ basis))
-    given = np.maximum((probabilities * members).sum(axis=0), 1e-300)
-    return probabilities, float((weights @ penalty * weights).sum() / 2 - np.log(given).sum())
-
-
-def contrasts_for(classes: int) -> Floats:
+def _contrasts(classes: int) -> Floats:
     """Maps free weights to logits so that the penalty is scikit-learn's."""
     if classes == 2:
         return np.array([[0.0], [1.0]])
@@ -218,17 +293,17 @@ def _reduction(columns: Floats) -> Floats | None:
     return np.linalg.qr(columns)[0].T if len(columns) > columns.shape[1] else None
 
 
-def _hessian(basis: Floats, probabilities: Floats, contrasts: Floats, penalty: Floats) -> Floats:
-    free, width = contrasts.shape[1], len(basis)
-    means = contrasts.T @ probabilities
+def _hessian(basis: Floats, probabilities: Floats, outcomes: Outcomes, penalty: Floats) -> Floats:
+    contrasts, width = outcomes.contrasts, len(basis)
+    free, means = contrasts.shape[1], contrasts.T @ probabilities
     hessian = np.empty((free, width, free, width))
     for a in range(free):
-        spread = np.sqrt((probabilities * (contrasts[:, a, None] - means[a]) ** 2).sum(axis=0))
-        scaled = basis * spread
-        hessian[a, :, a] = scaled @ scaled.T + penalty
+        variance = (probabilities * (contrasts[:, a, None] - means[a]) ** 2).sum(axis=0)
+        scaled = basis * np.sqrt(variance * outcomes.weights)
+        hessian[a, :, a] = scaled @ scaled.T + np.diag(penalty)
         for b in range(a):
             covariance = (contrasts[:, a] * contrasts[:, b]) @ probabilities - means[a] * means[b]
-            hessian[a, :, b] = hessian[b, :, a] = (basis * covariance) @ basis.T
+            hessian[a, :, b] = hessian[b, :, a] = basis * (covariance * outcomes.weights) @ basis.T
     return hessian.reshape(free * width, -1)
 
 

@@ -1,11 +1,11 @@
-"""The contract that every model keeps, the built-in learners, and the candidates made of them.
+"""The contract that every model keeps, the simplest learners, and the candidates made of them.
 
 These are plain values. They load an estimator's library only when they are asked to fit.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from inspect import signature
 from pkgutil import resolve_name
@@ -33,6 +33,15 @@ class Cost:
     per_cell: float = 5e-8
     per_pair: float = 0.0
     """For each pair of rows, and each column."""
+    sharers: int = 1
+    """How many candidates of a list one fit serves."""
+
+    def seconds(self, shape: Shape, width: int) -> float:
+        """Each candidate's part of preparing `width` columns, and fitting them."""
+        rows, width = shape.rows, width + 3
+        fit = self.fixed + rows * width * (self.per_cell + rows * self.per_pair)
+        fit += rows * shape.features * 2e-8 + rows * width * min(rows, width) * 1e-10
+        return fit / self.sharers
 
 
 class FoldBatch(NamedTuple):
@@ -165,7 +174,7 @@ class BuiltIn(Learner):
             return super().predict(estimator, x, classes)
         # Asking the estimator for its labels as well would take as long again.
         probabilities = self._by_class(estimator, x, classes)
-        return Prediction(_likeliest(probabilities), probabilities)
+        return Prediction(likeliest(probabilities), probabilities)
 
 
 @dataclass(frozen=True)
@@ -193,7 +202,7 @@ class BaselineLearner(BuiltIn):
         return True
 
     def fast_fold_seconds(self, recipe: Recipe, shape: Shape, tested: int) -> float:
-        return _gram_seconds(1, tested)
+        return tested * 5e-9
 
     def predict_folds(self, batch: FoldBatch, targets: Array, into: Prediction) -> Bools:
         if into.probabilities is None:
@@ -202,87 +211,8 @@ class BaselineLearner(BuiltIn):
         else:
             members = 1.0 * (targets[:, None] == np.arange(batch.problem.classes)[:, None])
             into.probabilities[:] = batch.folds.training_means(members).mT[..., None]
-            into.values[:] = _likeliest(into.probabilities)
+            into.values[:] = likeliest(into.probabilities)
         return np.ones(into.values.shape[:3], dtype=bool)
-
-
-class LinearLearner(BuiltIn):
-    """A linear model, whose folds follow exactly from sums over all the rows.
-
-    The shortcuts are compiled, and the API must not load numba, so they are imported on use.
-    """
-
-    @property
-    @abstractmethod
-    def penalty(self) -> float:
-        """The weight of the squared coefficients."""
-
-    @property
-    def any_basis(self) -> bool:
-        return self.penalty == 0
-
-    def free_columns(self, recipe: Recipe, problem: LearningProblem) -> int:
-        from restrap.core.models.shortcuts.basis import penalties_of
-
-        selects = (recipe.select or np.inf) < problem.features.levels.size
-        return 0 if selects or self.penalty else penalties_of(problem, recipe).basis.width
-
-    def has_fast_route(self, recipe: Recipe, shape: Shape) -> bool:
-        """Selection differs from fold to fold, and so does a product with a filled-in value."""
-        selects = recipe.select is not None and recipe.select < shape.features
-        varies = selects or shape.pooled or (recipe.degree > 1 and shape.incomplete)
-        return not varies and recipe.width(shape) < max(shape.rows, 200)
-
-
-@dataclass(frozen=True)
-class RidgeLearner(LinearLearner):
-    gives_squared_errors = True
-
-    path: str = "restrap.core.models.estimators.RidgeRegression"
-
-    @property
-    def penalty(self) -> float:
-        return float(self.params.get("alpha", 0))
-
-    def fast_fold_seconds(self, recipe: Recipe, shape: Shape, tested: int) -> float:
-        return _gram_seconds(recipe.width(shape) + 1, tested)
-
-    def predict_folds(self, batch: FoldBatch, targets: Array, into: Prediction) -> Bools:
-        from restrap.core.models.shortcuts.ridge import ridge_folds
-
-        alphas = np.array([each.penalty for each in batch.learners])
-        return ridge_folds(batch.problem, batch.recipe, alphas, targets, batch.folds, into.values)
-
-    def squared_errors(self, batch: FoldBatch) -> Floats | None:
-        from restrap.core.models.shortcuts.ridge import squared_errors
-
-        alphas = np.array([each.penalty for each in batch.learners])
-        return squared_errors(batch.problem, batch.recipe, alphas, batch.folds)
-
-
-@dataclass(frozen=True)
-class LogisticLearner(LinearLearner):
-    path: str = "restrap.core.models.estimators.Logistic"
-
-    @property
-    def penalty(self) -> float:
-        return float(self.params["penalty"])
-
-    def fast_fold_seconds(self, recipe: Recipe, shape: Shape, tested: int) -> float:
-        width = recipe.width(shape) + 1
-        return 2e-5 + shape.rows * (2e-8 + width * 2e-9) + width**3 * 5e-10
-
-    def predict_folds(self, batch: FoldBatch, targets: Array, into: Prediction) -> Bools:
-        from restrap.core.models.shortcuts.logistic import full_fit
-
-        assert into.probabilities is not None
-        served = np.empty(into.values.shape[:3], dtype=bool)
-        for place, line in np.ndindex(served.shape[:2]):
-            penalty = batch.learners[place].penalty
-            start = full_fit(batch.problem, batch.recipe, penalty, targets[line])
-            served[place, line] = start.predict(batch.folds, into.probabilities[place, line])
-        into.values[:] = _likeliest(into.probabilities)
-        return served
 
 
 MEAN = BaselineLearner("restrap.core.models.estimators.Mean")
@@ -331,11 +261,9 @@ class Candidate:
 
     def seconds(self, shape: Shape) -> float:
         """A guess at one fit's time, tuning included."""
-        rows, cost, width = shape.rows, self.learner.cost, self.width(shape) + 3
-        own = cost.fixed + rows * width * (cost.per_cell + rows * cost.per_pair)
-        own += rows * shape.features * 2e-8 + rows * width * min(rows, width) * 1e-10
-        inner = (each.seconds(shape) / (20 if each.is_fast(shape) else 1) for each in self.options)
-        return own + INNER_FOLDS * sum(inner)
+        cost = replace(self.learner.cost, sharers=1) if self.options else self.learner.cost
+        inner = (each.fold_seconds(shape, shape.rows // INNER_FOLDS + 2) for each in self.options)
+        return cost.seconds(shape, self.width(shape)) + INNER_FOLDS * sum(inner)
 
     def fold_seconds(self, shape: Shape, tested: int) -> float:
         """A guess at the time for one fold, by the quicker route."""
@@ -344,11 +272,7 @@ class Candidate:
         return self.seconds(shape)
 
 
-def _gram_seconds(width: int, tested: int) -> float:
-    return tested * (5e-9 + width * 1e-10 + width**2 * 4e-12) + (tested > 1) * width**3 * 1e-10
-
-
-def _likeliest(probabilities: Floats) -> Ints:
+def likeliest(probabilities: Floats) -> Ints:
     """As `argmax` over the classes, which is slow across two long lines."""
     if probabilities.shape[-2] == 2:
         return (probabilities[..., 1, :] > probabilities[..., 0, :]).astype(np.int64)

@@ -8,8 +8,9 @@ import numpy as np
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Bools, Floats, Ints
 from restrap.core.models.fitting import FitError, Fitted, Training
-from restrap.core.models.lasso_path import Lasso
+from restrap.core.models.lasso.path import ElasticNet, Lasso
 from restrap.core.models.learner import Candidate
+from restrap.core.models.linear import ElasticNetLearner
 from restrap.core.models.preparation import ColumnDesign, Encoding, Preparation, Recipe
 from restrap.core.models.problem import Features, LearningProblem, Prediction, score_rows
 
@@ -22,17 +23,6 @@ class TrainingSample:
 
     problem: LearningProblem
     rows: Ints
-
-
-@dataclass(frozen=True)
-class PathSolution:
-    """One solution on a path, with the part of scikit-learn's interface that `Fitted` reads."""
-
-    coef_: Floats
-    intercept_: float
-
-    def predict(self, x: Floats) -> Floats:
-        return x @ self.coef_ + self.intercept_
 
 
 class SingleFit:
@@ -52,22 +42,27 @@ class SingleFit:
 
 
 class PathFit:
-    """Lassos that were solved on one path. The first axis of what it returns is the models."""
+    """Elastic nets solved on one path. The first axis of what it returns is the models."""
 
     notes: tuple[str, ...] = ()
 
     def __init__(self, candidates: Sequence[Candidate], design: ColumnDesign, lasso: Lasso) -> None:
         penalties = np.array([candidate.learner.params["alpha"] for candidate in candidates])
+        share = candidates[0].learner.params["l1_ratio"]
         try:
-            self._path, self._intercepts = lasso.solve(penalties)
+            self._path, self._intercepts = lasso.solve(penalties, share)
         except ArithmeticError as error:
             raise FitError(str(error)) from error
         self._candidates, self._design = candidates, design
 
     @property
     def members(self) -> Sequence[Fitted]:
-        pairs = zip(self._candidates, map(PathSolution, self._path, self._intercepts), strict=True)
-        return [Fitted(candidate, self._design, solution, 0) for candidate, solution in pairs]
+        fitted = []
+        for place, candidate in enumerate(self._candidates):
+            estimator = ElasticNet(**candidate.learner.params)
+            estimator.coef_, estimator.intercept_ = self._path[place], self._intercepts[place]
+            fitted.append(Fitted(candidate, self._design, estimator, 0))
+        return fitted
 
     def predict(self, features: Features) -> Prediction:
         return self._predicted(self._design.apply(features), slice(None))
@@ -107,7 +102,7 @@ def fit_jointly(
 ) -> JointFit:
     """Raises `FitError`."""
     first = candidates[0]
-    if first.type == "lasso" and not first.options:
+    if isinstance(first.learner, ElasticNetLearner) and not first.options:
         return PathFit(candidates, *lasso_of(sample, first.recipe, preparation))
     return SingleFit(Training(sample.problem, sample.rows, preparation).fit(first, seed))
 

@@ -8,7 +8,8 @@ import numpy as np
 from restrap.analysis.modelling.features import shape_of
 from restrap.analysis.modelling.model_types import ElasticNetModel, LassoModel
 from restrap.analysis.modelling.models import ModelSpec, candidates_of
-from restrap.core.models.learner import Candidate, LinearLearner
+from restrap.core.models.learner import Candidate
+from restrap.core.models.linear import ElasticNetLearner, LinearLearner, PathLearner
 from restrap.core.models.problem import Shape
 from restrap.errors import LimitError
 from restrap.kinds.stability.fields import AnyFields, named_preparations
@@ -51,9 +52,9 @@ def _on_path(model: ModelSpec, largest_penalty: Callable[[Candidate], float]) ->
 
 def shares_path(candidate: Candidate) -> tuple[object, ...] | None:
     """What lassos must have in common to be solved on one path. None for other candidates."""
-    if candidate.type != "lasso" or candidate.options:
+    if not isinstance(candidate.learner, ElasticNetLearner) or candidate.options:
         return None
-    return candidate.degree, candidate.select, candidate.scale
+    return candidate.degree, candidate.select, candidate.scale, candidate.learner.params["l1_ratio"]
 
 
 def selects_by_fit(candidate: Candidate, features: int) -> bool:
@@ -72,8 +73,9 @@ def fit_seconds(together: Sequence[Candidate], shape: Shape, *, shuffles: bool) 
     if shares_path(first):
         fit = 5e-4 + shape.rows * width * (1e-8 + 2e-11 * min(shape.rows, width))
         return fit + len(together) * (shuffles * 5e-4 + shuffled_rows * width * 1e-8)
-    fit = first.seconds(shape)
-    additive = isinstance(first.learner, LinearLearner) and not first.options and first.degree == 1
+    fit = first.seconds(shape) * (1 if first.options else first.learner.cost.sharers)
+    linear = isinstance(first.learner, LinearLearner | PathLearner)
+    additive = linear and not first.options and first.degree == 1
     per_row = 3e-8 if additive else 1e-8 * width + 0.02 * fit / shape.rows
     return fit + shuffled_rows * shape.features * per_row
 

@@ -1,7 +1,8 @@
 """The columns of a linear model on all rows, in a form that serves every fold.
 
 A fold fills gaps with its own medians, centres its polynomials on its own means and scales by its
-own standard deviations. Its columns are then a linear map of the basis, so only the penalty moves.
+own standard deviations. Its columns are then a linear map of the basis, so sums over the basis are
+enough to fit it.
 """
 
 from dataclasses import dataclass
@@ -11,54 +12,88 @@ from typing import Self
 import numpy as np
 from scipy.special import comb
 
-from restrap.core.arrays import Array, Bools, Floats, Ints
+from restrap.core.arrays import Array, Bools, Floats, Ints, IntVector, Matrix, OutMatrix, Vector
+from restrap.core.jit import helper, kernel, summing_kernel
 from restrap.core.models.estimators import whitening
-from restrap.core.models.preparation import TINY, ColumnDesign, Preparation, Recipe
+from restrap.core.models.preparation import NEGLIGIBLE, TINY, ColumnDesign, Preparation, Recipe
 from restrap.core.models.problem import Features, LearningProblem
-from restrap.core.models.shortcuts import kernels
 from restrap.core.splits.folds import Folds
 
-# A column with less than this share of its variance left in a fold is constant there.
-VANISHED = 1e-7
+# With less than this share of its variance left in a fold, a column has too few digits there.
+_VANISHED = 1e-7
 _WELL_APART = 0.05
-_MANY_FOLDS = 32
-LONG_FOLD = 500  # Gathered one at a time, these stay in the cache.
-_CACHED_CELLS = 2**19
+_TILE = 256
 KEPT_CELLS = 2**25
 
 
 @dataclass(frozen=True)
 class Basis:
-    """A recipe's columns on all rows. With no penalty, correlated ones are made orthogonal."""
+    """A recipe's columns on all rows. With no penalty, correlated ones are made orthogonal.
+
+    Arrays by column leave out the intercept, and do not apply to orthogonal ones.
+    """
 
     rows: Floats
-    """(rows, columns): a 1 for the intercept, then centred columns of mean square 1."""
-    gram: Floats
+    """(rows, 1 + columns): a 1 for the intercept, then centred columns of mean square 1."""
     recipe: Recipe
     features: Features
     target: Array
     design: ColumnDesign
+    places: Ints
+    """Each column's place in the design. Those that are constant are left out."""
+    means: Floats
     spreads: Floats
-    """The standard deviation of each of the design's columns."""
+    peaks: Floats
+    """No one row holds more than this share of a column's variance."""
 
     @classmethod
-    def of(cls, problem: LearningProblem, recipe: Recipe) -> Self:
+    def of(cls, problem: LearningProblem, recipe: Recipe) -> "Basis":
+        """It is kept with the problem for as long as there is room."""
+        known: dict[Recipe, Basis] = problem.cache.setdefault("bases", {})
+        if recipe not in known:
+            if sum(each.rows.size for each in known.values()) > KEPT_CELLS:
+                known.clear()
+            known[recipe] = cls._learn(problem, recipe)
+        return known[recipe]
+
+    @classmethod
+    def _learn(cls, problem: LearningProblem, recipe: Recipe) -> Self:
         features, unscaled = problem.features, Recipe(recipe.degree, None, False, recipe.any_basis)
         design, columns = ColumnDesign.learn(problem, unscaled, Preparation(), features.incomplete)
         columns = np.ascontiguousarray(columns)
-        means, spreads = kernels.moments(columns)
-        varying = np.flatnonzero(spreads)
-        rows = np.empty((columns.shape[1], varying.size + 1))
-        kernels.standardise(rows, columns, varying, means, spreads)
-        gram = rows.T @ rows
-        if recipe.any_basis and np.linalg.eigvalsh(gram)[0] < _WELL_APART * len(rows):
-            rows = _orthogonal(rows)
-            gram = rows.T @ rows
-        return cls(rows, gram, recipe, features, problem.target, design, spreads)
+        moments = _moments(columns)
+        places = np.flatnonzero(moments[1])
+        rows = np.empty((columns.shape[1], places.size + 1))
+        _standardise(rows, columns, places, moments[0], moments[1])
+        rest = recipe, features, problem.target, design, places, *moments[:, places]
+        basis = cls(rows, *rest)
+        tall = basis.width <= len(rows)
+        if not recipe.any_basis or (tall and basis.eigenvalues[0] > _WELL_APART):
+            return basis
+        return cls(orthogonal(rows, rows[:, 1:].T), *rest)
 
     @property
     def width(self) -> int:
         return int(self.rows.shape[1])
+
+    @cached_property
+    def gram(self) -> Floats:
+        return self.rows.T @ self.rows
+
+    @cached_property
+    def eigenvalues(self) -> Floats:
+        """Those of the columns' correlations, from the least."""
+        return np.linalg.eigvalsh(self.gram / len(self.rows))
+
+    @cached_property
+    def null_space(self) -> Floats | None:
+        """(1 + columns, directions) that no row has any of, such as the sum of a category's levels.
+
+        None if a direction is real, but too faint for a Gram matrix to tell it from those.
+        """
+        values, vectors = np.linalg.eigh(self.gram / len(self.rows))
+        faint = vectors[:, values < _VANISHED]
+        return faint if np.square(self.rows @ faint).sum() < 1e-20 * len(self.rows) else None
 
     def sides(self, targets: Floats) -> Floats:
         """Each line of `targets`, less its mean, times the rows. The problem's own is kept."""
@@ -71,219 +106,223 @@ class Basis:
         return np.asarray((self.target - self.target.mean())[None] @ self.rows)
 
     @cached_property
-    def varying(self) -> Ints:
-        """Which of the design's columns are in a penalised basis, after the intercept."""
-        return np.flatnonzero(self.spreads)
+    def terms(self) -> list[tuple[int, ...]]:
+        """The features multiplied in each numeric column. Those come before the 0/1 columns."""
+        products = self.design.products
+        return [products[place] for place in self.places.tolist() if place < len(products)]
 
     @cached_property
-    def lone_rows(self) -> Ints:
-        """The rows without which some column would be constant."""
-        size, found = len(self.rows), [np.empty(0, dtype=np.int64)]
-        limit = (size - 1) * (1 - VANISHED)
-        # In such a column, every other row has the same small value.
-        smallest = (self.rows[:3, 1:] ** 2).min(axis=0, initial=1)
-        for column in np.flatnonzero(smallest < 4 / size + 1e-5):
-            found.append(np.flatnonzero(self.rows[:, column + 1] ** 2 >= limit))
-        return np.concatenate(found)
+    def categories(self) -> Floats:
+        """(columns, categories): 1 where the column is one of the category's levels."""
+        sources = np.append(np.full(len(self.design.products), -1), self.design.indicator_sources)
+        return 1.0 * (sources[self.places, None] == np.flatnonzero(self.features.levels))
 
-    def batches(self, folds: Folds) -> list[slice]:
-        """Runs of folds whose arrays stay in the cache."""
-        tested = folds.tests.shape[1] * self.width if folds.weights is None else folds.rows // 4
-        size = max(1, _CACHED_CELLS // (tested + 2 * self.width**2))
-        if folds.weights is not None:
-            size = max(size, 2 * _MANY_FOLDS)
-        return [slice(start, start + size) for start in range(0, len(folds), size)]
+    def scales(self, variances: Floats) -> Floats:
+        """What brings columns with these variances to the units in which a model sees them."""
+        if self.recipe.any_basis:
+            return np.ones_like(variances)
+        scaled = np.arange(self.places.size) < len(self.terms) * self.recipe.scale
+        return np.where(scaled, variances**-0.5, np.maximum(self.spreads, TINY))
+
+    def is_constant(self, column: int, rows: Ints) -> bool:
+        """Whether a numeric column is exactly constant on these rows, however they fill gaps."""
+        values = self.features.columns[np.ix_(self.terms[column], rows)]
+        return not (np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)).all()
+
+    def mixing(self, folds: Folds, means: Floats, variances: Floats) -> Floats | None:
+        """(folds, columns, columns): each fold's columns in terms of these, if they differ."""
+        if self.recipe.any_basis or not (self.recipe.degree > 1 or self._gaps):
+            return None
+        maps, terms = np.tile(np.eye(self.width - 1), (len(folds), 1, 1)), len(self.terms)
+        if self.recipe.degree > 1:
+            maps[:, :terms, :terms] = self._recentring(means, np.maximum(variances, _VANISHED))
+        # A fold's own median adds a multiple of the gaps' flag to a column.
+        for number, flag, order in self._gaps:
+            (feature,) = self.terms[number]
+            moved = _medians(self.features.columns[feature], order, folds)
+            moved -= self.design.encoding.fills[feature]
+            maps[:, number, flag] = moved * self.spreads[flag] / self.spreads[number]
+        return maps
+
+    @cached_property
+    def spans_folds(self) -> bool:
+        """Not if a product of varying features is constant, since it varies once they are moved."""
+        varying = {term[0] for term in self.terms if len(term) == 1}
+        wanted = sum(varying.issuperset(each) for each in self.design.products)
+        return self.recipe.any_basis or wanted == len(self.terms)
+
+    def _recentring(self, means: Floats, variances: Floats) -> Floats:
+        """Expands each product of (x − mean)/sd by the binomial theorem."""
+        spreads = self.spreads[: len(self.terms)]
+        block = np.tile(spreads / spreads[:, None], (len(means), 1, 1))
+        for place, (feature,) in enumerate(term for term in self.terms if len(term) == 1):
+            powers = np.array([term.count(feature) for term in self.terms])
+            mean, variance = means[:, place, None, None], variances[:, place, None, None]
+            block *= comb(powers[:, None], powers) * variance ** (-powers[:, None] / 2)
+            block *= (-mean) ** np.maximum(powers[:, None] - powers, 0)
+        return block
+
+    @cached_property
+    def _gaps(self) -> list[tuple[int, int, Ints]]:
+        """For each varying number with gaps: its column, its flag's, and its rows in order."""
+        columns, first = {term: at for at, term in enumerate(self.terms)}, len(self.design.products)
+        return [
+            (
+                columns[feature,],
+                int(np.searchsorted(self.places, first + count)),
+                np.argsort(self.features.columns[feature]),
+            )
+            for count, feature in enumerate(self.design.encoding.flagged.tolist())
+            if (feature,) in columns
+        ]
 
 
-def tested_rows(rows: Floats, folds: Folds) -> Floats:
-    """Each fold's test rows, padded with zeros."""
-    tested = rows.take(folds.tests, axis=0)
-    if not folds.real.all():
-        tested[~folds.real] = 0
-    return tested
-
-
-def training_grams(
-    rows: Floats, gram: Floats, folds: Folds, tested: Floats | None = None
-) -> Floats:
-    """The Gram matrix of each fold's training rows, given that of all rows."""
-    if folds.weights is None and tested is None and folds.sizes.min() > LONG_FOLD:
-        each = (rows.take(folds.test(fold), axis=0) for fold in range(len(folds)))
-        return np.stack([gram - own.T @ own for own in each])
-    if folds.weights is None:
-        tested = tested_rows(rows, folds) if tested is None else tested
-        return np.asarray(gram - tested.mT @ tested)
-    if len(folds) < _MANY_FOLDS:
-        return np.stack([_weighted_gram(rows, gram, weights) for weights in folds.weights])
-    return _grams_by_products(rows, folds.weights)
-
-
-def at_tests(coefficients: Floats, rows: Floats, folds: Folds) -> Floats:
-    """Each fold's lines of coefficients, times its test rows."""
-    if folds.is_whole:
-        return coefficients @ rows.T
-    if coefficients.shape[1] > 2 or folds.tests.shape[1] * 8 < len(rows):
-        pairs = zip(coefficients, folds.tests, strict=True)
-        return np.stack([lines @ rows.take(test, axis=0).T for lines, test in pairs])
-    # Predicting every row in one product is quicker than gathering each fold's.
-    everywhere = coefficients.reshape(-1, rows.shape[1]) @ rows.T
-    starts = np.arange(0, everywhere.size, len(rows)).reshape(len(folds), -1, 1)
-    return everywhere.take(starts + folds.tests[:, None])
-
-
-def solve(grams: Floats, penalties: Floats, weights: Floats, sides: Floats) -> tuple[Floats, Array]:
-    """Solutions by fold, weight and side; and by fold and weight, whether they can be trusted."""
-    folds, width = len(grams), grams.shape[-1]
-    flat = (np.ascontiguousarray(each).reshape(folds, -1) for each in (grams, penalties, sides))
-    grams, penalties, sides = flat
-    return kernels.solve_penalised(grams, penalties, weights, sides, width)
-
-
-def _orthogonal(rows: Floats) -> Floats:
-    transform = whitening(rows[:, 1:].T) * np.sqrt(len(rows))
+def orthogonal(rows: Floats, columns: Floats) -> Floats:
+    """The rows, on axes along which these centred columns are uncorrelated, with variance 1."""
+    transform = whitening(columns) * np.sqrt(columns.shape[1])
     mapping = np.zeros((rows.shape[1], len(transform) + 1))
     mapping[0, 0], mapping[1:, 1:] = 1, transform.T
     return rows @ mapping
 
 
-def _weighted_gram(rows: Floats, gram: Floats, weights: Array) -> Floats:
-    if (weights == 1).all():
-        return gram
-    used = np.flatnonzero(weights)
-    scaled = rows.take(used, axis=0)
-    if weights.dtype != bool:
-        scaled *= np.sqrt(weights[used, None], dtype=float)
-    return scaled.T @ scaled
-
-
-def _grams_by_products(rows: Floats, weights: Array) -> Floats:
-    """With many folds, it pays to multiply each pair of columns once."""
-    width = rows.shape[1]
-    first, second = np.triu_indices(width)
-    step = max(32, 2**16 // first.size)
-    triangles = np.zeros((len(weights), first.size))
-    for tile in (slice(start, start + step) for start in range(0, len(rows), step)):
-        triangles += weights[:, tile].astype(float) @ kernels.pair_products(rows[tile])
-    places = np.empty((width, width), dtype=np.int64)
-    places[first, second] = places[second, first] = np.arange(first.size)
-    return triangles.take(places, axis=1)
-
-
-@dataclass(frozen=True)
-class Penalties:
-    """Each fold's own penalty, written in the basis of all rows."""
-
-    basis: Basis
-
-    @cached_property
-    def scaled(self) -> Bools:
-        """The columns that a fold scales by its own standard deviation."""
-        basis = self.basis
-        if basis.recipe.any_basis:
-            return np.zeros(basis.width, dtype=bool)
-        return np.append(False, basis.recipe.scale & (basis.varying < len(basis.design.products)))
-
-    @cached_property
-    def fixed(self) -> Floats:
-        """For each other column, the weight that is 1 in its own units."""
-        basis = self.basis
-        if basis.recipe.any_basis:
-            return np.zeros(basis.width)
-        spreads = np.maximum(basis.spreads[basis.varying], TINY)
-        return np.where(self.scaled, 0, np.append(0, spreads**-2.0))
-
-    @property
-    def diagonal(self) -> bool:
-        """Whether the folds' columns differ from the basis in their scales alone."""
-        recipe = self.basis.recipe
-        gaps = self.basis.features.incomplete.any()
-        return recipe.any_basis or not (recipe.degree > 1 or gaps)
-
-    def of(self, folds: Folds, grams: Floats) -> tuple[Floats, Bools]:
-        """Each fold's penalty matrix, and whether it holds.
-
-        It does not where a column is constant: a level that a fold never sees is coded otherwise.
-        """
-        means = grams[:, 0] / grams[:, :1, 0]
-        covariances = grams / grams[:, :1, :1] - means[:, None] * means[..., None]
-        variances = np.diagonal(covariances, axis1=1, axis2=2)
-        usable = np.asarray((variances[:, 1:] > VANISHED).all(axis=1) & self._complete)
-        if self.diagonal:
-            weights = np.where(self.scaled, variances, self.fixed)
-            return weights[:, None] * np.eye(self.basis.width), usable
-        if self.basis.recipe.degree > 1:
-            maps = self._recentring(means, np.maximum(variances, VANISHED))
-        else:
-            maps = self._refilling(folds)
-        own = ((maps @ covariances) * maps).sum(axis=2)
-        usable &= (own[:, 1:] > VANISHED).all(axis=1)
-        inverses = np.linalg.inv(np.where(usable[:, None, None], maps, np.eye(self.basis.width)))
-        return inverses * np.where(self.scaled, own, self.fixed)[:, None] @ inverses.mT, usable
-
-    @cached_property
-    def _complete(self) -> bool:
-        """A term that is constant on all rows may vary once a fold has moved it."""
-        return self.diagonal or bool(self.basis.spreads[: len(self.basis.design.products)].all())
-
-    def _identities(self, folds: int) -> Floats:
-        return np.tile(np.eye(self.basis.width), (folds, 1, 1))
-
-    def _recentring(self, means: Floats, variances: Floats) -> Floats:
-        """Expands each product of (x − mean)/sd by the binomial theorem."""
-        maps, design = self._identities(len(means)), self.basis.design
-        if not self._complete:
-            return maps
-        terms = slice(1, len(design.products) + 1)
-        spreads = self.basis.spreads[: len(design.products)]
-        block = np.tile(spreads / spreads[:, None], (len(means), 1, 1))
-        for place, feature in enumerate(design.encoding.numeric, start=1):
-            powers = np.array([factors.count(feature) for factors in design.products])
-            mean, variance = means[:, place, None, None], variances[:, place, None, None]
-            block *= comb(powers[:, None], powers) * variance ** (-powers[:, None] / 2)
-            block *= (-mean) ** np.maximum(powers[:, None] - powers, 0)
-        maps[:, terms, terms] = block
-        return maps
-
-    def _refilling(self, folds: Folds) -> Floats:
-        """A fold's own median adds a multiple of the gaps' flag to a column."""
-        maps, basis, encoding = self._identities(len(folds)), self.basis, self.basis.design.encoding
-        for count, feature in enumerate(encoding.flagged if self._complete else ()):
-            number, flag = np.searchsorted(encoding.numeric, feature), encoding.numeric.size + count
-            moved = _medians(*self._sorted[count], folds) - encoding.fills[feature]
-            maps[:, number + 1, flag + 1] = moved * basis.spreads[flag] / basis.spreads[number]
-        return maps
-
-    @cached_property
-    def _sorted(self) -> list[tuple[Floats, Ints, Ints]]:
-        """For each feature with gaps: its values in order, their rows, and each row's rank."""
-        found = []
-        for column in self.basis.features.columns[self.basis.design.encoding.flagged]:
-            order, known = np.argsort(column), np.count_nonzero(~np.isnan(column))
-            found.append((column[order[:known]], order[:known], np.argsort(order)))
-        return found
-
-
-def _medians(values: Floats, rows: Ints, ranks: Ints, folds: Folds) -> Floats:
-    """The median of each fold's training rows."""
+def _medians(column: Floats, order: Ints, folds: Folds) -> Floats:
+    """The median of each fold's training rows. `order` sorts the column, with its gaps last."""
+    known = np.count_nonzero(~np.isnan(column))
     if folds.weights is None:
-        gone = np.sort(np.where(folds.real, ranks[folds.tests], ranks.size), axis=1)
-        counts = values.size - (gone < values.size).sum(axis=1, keepdims=True)
-        kept_below = np.where(gone < values.size, gone - np.arange(gone.shape[1]), ranks.size)
+        ranks = np.empty_like(order)
+        ranks[order] = np.arange(order.size)
+        gone = np.sort(np.where(folds.real, ranks[folds.tests], order.size), axis=1)
+        counts = known - (gone < known).sum(axis=1, keepdims=True)
+        kept_below = np.where(gone < known, gone - np.arange(gone.shape[1]), order.size)
         middles = [
             k[:, 0] + (kept_below <= k).sum(axis=1) for k in ((counts - 1) // 2, counts // 2)
         ]
     else:
-        passed = np.cumsum(folds.weights[:, rows], axis=1, dtype=np.int64)
+        passed = np.cumsum(folds.weights[:, order[:known]], axis=1, dtype=np.int64)
         counts = passed[:, -1:]
         middles = [(passed <= k).sum(axis=1) for k in ((counts - 1) // 2, counts // 2)]
-    return np.asarray(values.take(middles, mode="clip").mean(axis=0))
+    return np.asarray(column[order[:known].take(middles, mode="clip")].mean(axis=0))
 
 
-def penalties_of(problem: LearningProblem, recipe: Recipe) -> Penalties:
-    """The basis and its penalties, kept with the problem for as long as there is room."""
-    known: dict[Recipe, Penalties] = problem.cache.setdefault("bases", {})
-    if recipe not in known:
-        if sum(each.basis.rows.size for each in known.values()) > KEPT_CELLS:
-            known.clear()
-        known[recipe] = Penalties(Basis.of(problem, recipe))
-    return known[recipe]
+@dataclass(frozen=True)
+class FoldColumns:
+    """Some folds' own columns, each in the units of its column of the basis. Folds come first."""
+
+    basis: Basis
+    counts: Floats
+    """The training rows, with their repeats."""
+    means: Floats
+    """Those of the basis, over the training rows."""
+    mixing: Floats | None
+    covariances: Floats
+    """A column that is not `present` is given variance 1, and no covariances."""
+    present: Bools
+    """Whether the column varies in training. A level or a gap may be in test rows alone."""
+    usable: Bools
+    """Whether the fold's sums can stand for its rows."""
+
+    @classmethod
+    def of(cls, basis: Basis, folds: Folds, grams: Floats) -> Self:
+        """`grams` are those of each fold's training rows."""
+        counts, own = grams[:, 0, 0], np.arange(basis.width - 1)
+        means = grams[:, 0, 1:] / counts[:, None]
+        covariances = grams[:, 1:, 1:] / counts[:, None, None]
+        covariances -= means[:, None] * means[..., None]
+        mixing = basis.mixing(folds, means, covariances[:, own, own])
+        if mixing is not None:
+            covariances = mixing @ covariances @ mixing.mT
+        present, usable = covariances[:, own, own] > _VANISHED, np.full(len(folds), True)
+        lacking = np.nonzero(~present)
+        for fold, column in zip(*lacking, strict=True):
+            number = column < len(basis.terms)
+            if basis.recipe.any_basis or (
+                number and not basis.is_constant(column, folds.train(fold))
+            ):
+                usable[fold] = False
+        covariances[lacking] = covariances.mT[lacking] = 0
+        covariances[*lacking, lacking[1]] = 1
+        return cls(basis, counts, means, mixing, covariances, present, usable & basis.spans_folds)
+
+    @cached_property
+    def variances(self) -> Floats:
+        return np.diagonal(self.covariances, axis1=1, axis2=2)
+
+    @cached_property
+    def scales(self) -> Floats:
+        """What brings each column to the units in which the model sees it."""
+        return self.basis.scales(self.variances)
+
+    def centred(self, sums: Floats) -> tuple[Floats, Floats]:
+        """From (folds, targets, 1 + columns) training sums of each target times the basis:
+
+        the targets' means, and their covariances with the folds' columns.
+        """
+        products = sums / self.counts[:, None, None]
+        levels, sides = (
+            products[..., 0],
+            products[..., 1:] - products[..., :1] * self.means[:, None],
+        )
+        sides = sides if self.mixing is None else sides @ self.mixing.mT
+        return levels, sides * self.present[:, None]
+
+    def unmixed(self, slopes: Floats) -> Floats:
+        """(folds, lines, columns) slopes on the folds' columns, as slopes on the basis."""
+        return slopes if self.mixing is None else slopes @ self.mixing
+
+    def weights(self, levels: Floats, slopes: Floats) -> Floats:
+        """Lines to multiply rows of the basis by, from their values at the training means.
+
+        A level that a fold never saw gets the mean effect of those that it did, as in `OneHot`.
+        """
+        if not (self.present.all() or self.basis.recipe.any_basis):
+            basis, unseen = self.basis, ~self.present[:, None] & self.basis.categories.any(axis=1)
+            shares = (basis.means / basis.spreads + self.means) * self.present
+            effects = slopes * shares[:, None] @ basis.categories @ basis.categories.T
+            slopes = np.where(unseen, effects * basis.spreads, slopes)
+        return np.dstack([levels - np.matvec(slopes, self.means), slopes])
+
+
+@summing_kernel
+def _moments(columns: Matrix) -> Floats:
+    """The lines' means, standard deviations (exactly 0 if constant), and bounds on their peaks."""
+    found = np.empty((3, len(columns)))
+    for line in range(len(columns)):
+        column, total, size, squares, fourths = columns[line], 0.0, 0.0, 0.0, 0.0
+        for row in range(column.size):
+            total += column[row] - column[0]
+            size += abs(column[row] - column[0])
+        mean = column[0] + total / column.size
+        # In these units, squares neither overflow nor round to 0.
+        unit = size / column.size
+        scale = 1 / unit if unit > NEGLIGIBLE else 0.0
+        for row in range(column.size):
+            square = _rescaled(column[row], mean, scale) ** 2
+            squares, fourths = squares + square, fourths + square * square
+        found[0, line], found[1, line] = mean, np.sqrt(squares / column.size) * unit
+        found[2, line] = np.sqrt(fourths) / squares
+    return found
+
+
+@helper
+def _rescaled(value: float, mean: float, scale: float) -> float:
+    """Apart from its caller, which is free to reorder products."""
+    return (value - mean) * scale
+
+
+@kernel
+def _standardise(
+    rows: OutMatrix, columns: Matrix, kept: IntVector, means: Vector, spreads: Vector
+) -> None:
+    """Fills each of `rows` with a 1, then its standardised values in the `kept` columns."""
+    for start in range(0, len(rows), _TILE):
+        tile = rows[start : start + _TILE]
+        tile[:, 0] = 1.0
+        for place in range(kept.size):
+            line = kept[place]
+            values, mean, scale = (
+                columns[line, start : start + _TILE],
+                means[line],
+                1 / spreads[line],
+            )
+            for row in range(len(tile)):
+                tile[row, place + 1] = (values[row] - mean) * scale

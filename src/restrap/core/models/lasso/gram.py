@@ -1,0 +1,199 @@
+"""Minimises βᵀGβ/2 − sᵀβ + penalty·‖β‖₁ + ridge·‖β‖²/2 exactly, at falling penalties.
+
+With no ridge, one homotopy passes through every solution. A ridge changes the system at each
+penalty, so there each solution is corrected from the last by the active-set method (Osborne,
+Presnell and Turlach, 2000), and the homotopy takes over where that meets a singular system.
+"""
+
+import math
+
+import numpy as np
+
+from restrap.core.arrays import Floats, Ints, Matrix, OutMatrix, OutVector, Vector
+from restrap.core.jit import helper, kernel
+from restrap.core.models.cholesky import add_scaled, factorise, finish_row, remove_row, substitute
+from restrap.core.models.lasso.homotopy import KNOTS_PER_COLUMN, next_exit, walk
+
+KKT_TOLERANCE = 1e-6
+ROUNDING = 1e-11
+# Sweeps of coordinate descent settle most signs far more cheaply than updates of a factor do.
+_SWEEPS = 4
+
+
+def solve_gram(
+    gram: Floats,
+    side: Floats,
+    penalties: Floats,
+    ridges: Floats,
+    rank: int,
+    start: Floats | None = None,
+) -> Floats:
+    """(penalties, columns). `rank` bounds that of `gram`, and `start` is a guess at the first."""
+    if not side.any():
+        return np.zeros((penalties.size, side.size))
+    norms = np.sqrt(np.maximum(gram.diagonal(), 0))
+    least = ROUNDING * np.divide(np.abs(side), norms, np.zeros(side.size), where=norms > 0).max()
+    if start is None and not ridges.any():
+        path = walk(gram, side, penalties, min(rank, side.size))
+        path[np.abs(path) * norms <= least] = 0
+        return path
+    path, factor = np.empty((penalties.size, side.size)), np.empty_like(gram)
+    values, slack = np.zeros(side.size) if start is None else start.copy(), least * norms
+    for line, (penalty, ridge) in enumerate(zip(penalties.tolist(), ridges.tolist(), strict=True)):
+        if not _correct(gram, side, penalty, ridge, slack, values, factor):
+            system = gram + ridge * np.eye(side.size)
+            (values,) = walk(system, side, penalties[line : line + 1], side.size)
+        path[line] = values
+    return path
+
+
+def solve_checked(gram: Floats, side: Floats, alphas: Floats, share: float) -> tuple[Floats, bool]:
+    """What `Lasso.solve` finds on the rows behind these sums, and whether it can be trusted."""
+    order, path = np.argsort(-alphas), np.empty((alphas.size, side.size))
+    penalties, ridges = alphas[order] * share, alphas[order] * (1 - share)
+    found = solve_gram(gram, side, penalties, ridges, side.size)
+    fitted = found @ gram
+    scale = np.sqrt(np.abs(gram.diagonal() * max(found[-1] @ side, 0)))
+    excess = kkt_excess(side - fitted, found, penalties, ridges)
+    tied = (excess > -ROUNDING * scale) & (found == 0)
+    path[order] = share_among_copies(gram, found) if tied.any() else found
+    return path, bool((excess <= KKT_TOLERANCE * scale + ROUNDING * np.abs(side)).all())
+
+
+def share_among_copies(columns: Floats, path: Floats) -> Floats:
+    """Columns that are copies, up to sign, split their coefficient equally.
+
+    Copies have the same projection on any vector, so a sort puts them side by side. They also have
+    the same lines in a Gram matrix, which may stand for the columns.
+    """
+    projections = columns @ np.sin(np.arange(1.0, columns.shape[1] + 1) ** 2)
+    order = np.argsort(np.abs(projections), kind="stable")
+    originals, signs = np.arange(order.size), np.ones(order.size)
+    slack = ROUNDING * np.sqrt(np.vecdot(columns, columns))[order[1:]]
+    for place in np.flatnonzero(np.diff(np.abs(projections[order])) < slack):
+        first, copy = originals[order[place]], order[place + 1]
+        sign = np.copysign(1, columns[first] @ columns[copy])
+        if np.linalg.norm(columns[first] - sign * columns[copy]) < slack[place]:
+            originals[copy], signs[copy] = first, sign
+    totals, copies = path.copy(), np.flatnonzero(originals != np.arange(order.size))
+    np.add.at(totals.T, originals[copies], (path[:, copies] * signs[copies]).T)
+    return np.asarray(totals[:, originals] * signs / np.bincount(originals)[originals] + 0.0)
+
+
+@kernel
+def kkt_excess(correlations: OutMatrix, path: Matrix, penalties: Vector, ridges: Vector) -> Floats:
+    """Overwrites each correlation with the residual by how far it is from the KKT conditions.
+
+    They are that none passes the penalty, and that those of active columns equal it.
+    """
+    for line, penalty in enumerate(penalties):
+        for place in range(path.shape[1]):
+            value, pull = path[line, place], correlations[line, place]
+            gap = abs(pull - ridges[line] * value - math.copysign(penalty, value))
+            correlations[line, place] = abs(pull) - penalty if value == 0 else gap
+    return correlations
+
+
+@kernel
+def _correct(
+    gram: Matrix,
+    side: Vector,
+    penalty: float,
+    ridge: float,
+    slack: Vector,
+    values: OutVector,
+    factor: OutMatrix,
+) -> bool:
+    """Moves `values` to the solution, unless the active columns become dependent."""
+    pulls, active = np.empty(side.size), np.empty(side.size, dtype=np.int64)
+    signs, own, step = np.empty(side.size), np.empty(side.size), np.empty(side.size)
+    if ridge > 0:
+        _sweep(gram, side, penalty, ridge, values, pulls)
+    size = _list_active(gram, ridge, values, active, signs, factor)
+    if not factorise(factor, size):
+        return False
+    for _ in range(KNOTS_PER_COLUMN * side.size):
+        for place in range(size):
+            step[place] = side[active[place]] - penalty * signs[place]
+            own[place] = values[active[place]]
+        substitute(factor, step[:size])
+        add_scaled(step[:size], own, -1.0)
+        leaving, length = next_exit(own[:size], signs, step)
+        for place in range(size):
+            values[active[place]] += min(length, 1.0) * step[place]
+        if length <= 1:
+            values[active[leaving]] = 0.0
+            remove_row(factor, leaving, own[:size], step[:size])
+            size -= 1
+            for place in range(leaving, size):
+                active[place], signs[place] = active[place + 1], signs[place + 1]
+            continue
+        entering = _most_pulled(gram, side, penalty, slack, values, pulls)
+        if entering < 0:
+            return True
+        active[size], signs[size] = entering, math.copysign(1.0, pulls[entering])
+        _write_row(factor[size], gram[entering], active[: size + 1], ridge)
+        if not finish_row(factor, size, 0):
+            return False
+        size += 1
+    return False
+
+
+@helper
+def _list_active(
+    gram: Floats, ridge: float, values: Floats, active: Ints, signs: Floats, system: Floats
+) -> int:
+    """Writes the active columns, their signs and their system, and counts them."""
+    size = 0
+    for column in range(values.size):
+        if values[column] != 0:
+            active[size], signs[size] = column, math.copysign(1.0, values[column])
+            _write_row(system[size], gram[column], active[: size + 1], ridge)
+            size += 1
+    return size
+
+
+@helper
+def _write_row(row: Floats, products: Floats, active: Ints, ridge: float) -> None:
+    for place in range(active.size):
+        row[place] = products[np.uint64(active[place])]
+    row[active.size - 1] += ridge
+
+
+@helper
+def _sweep(
+    gram: Floats, side: Floats, penalty: float, ridge: float, values: Floats, pulls: Floats
+) -> None:
+    _pull(gram, side, values, pulls)
+    for _ in range(_SWEEPS):
+        for column in range(side.size):
+            pull = pulls[column] + gram[column, column] * values[column]
+            excess = max(abs(pull) - penalty, 0.0)
+            value = math.copysign(excess, pull) / (gram[column, column] + ridge)
+            if value != values[column]:
+                add_scaled(pulls, gram[column], values[column] - value)
+                values[column] = value
+
+
+@helper
+def _most_pulled(
+    gram: Floats, side: Floats, penalty: float, slack: Floats, values: Floats, pulls: Floats
+) -> int:
+    """The inactive column whose correlation is furthest past the penalty, or -1."""
+    _pull(gram, side, values, pulls)
+    worst, furthest = -1, 0.0
+    for column in range(side.size):
+        excess = abs(pulls[column]) - penalty - slack[column]
+        if values[column] == 0 and excess > furthest:
+            worst, furthest = column, excess
+    return worst
+
+
+@helper
+def _pull(gram: Floats, side: Floats, values: Floats, pulls: Floats) -> None:
+    """Writes each column's correlation with the residual."""
+    for column in range(side.size):
+        pulls[column] = side[column]
+    for column in range(side.size):
+        if values[column] != 0:
+            add_scaled(pulls, gram[column], -values[column])

@@ -1,0 +1,313 @@
+"""Least squares, ridge and the lasso on every fold, from the Gram matrix of all rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from restrap.core.arrays import Array, Bools, Floats, Ints, Matrix, Stack, Vector
+from restrap.core.jit import kernel
+from restrap.core.models.cholesky import copy, factorise, substitute
+from restrap.core.models.problem import LearningProblem
+from restrap.core.models.shortcuts.basis import KEPT_CELLS, Basis, FoldColumns
+from restrap.core.splits.folds import Folds
+
+# With a smaller eigenvalue than this, a system with a unit diagonal loses too many digits;
+_SMALLEST = 1e-6
+# or than this, if they are lost only in directions that no row has.
+_SMALLEST_IF_NULL = 1e-11
+# An error this far below the terms that it is the difference of has too few digits left.
+_LEAST_SHARE = 1e-5
+_LEAST_CELL = 300
+_LONG_FOLD = 500  # Gathered one at a time, these stay in the cache.
+_CACHED_CELLS = 2**19
+_MANY_FOLDS = 32
+_FEW_COLUMNS = 64
+
+
+class Solver(Protocol):
+    def __call__(self, columns: FoldColumns, sides: Floats) -> tuple[Floats, Bools]:
+        """Slopes by fold, model, target and column; and by fold and model, whether they are exact.
+
+        `sides` holds the columns' covariances with the targets, by fold, target and column.
+        """
+
+
+@dataclass(frozen=True)
+class Ridge:
+    alphas: Floats
+
+    def __call__(self, columns: FoldColumns, sides: Floats) -> tuple[Floats, Bools]:
+        penalties = columns.scales**-2 / columns.counts[:, None]
+        slopes, least = _solve_penalised(columns.covariances, penalties, self.alphas, sides)
+        exact, faint = least > _SMALLEST, (least > _SMALLEST_IF_NULL) & (self.alphas > 0)
+        if (faint & ~exact).any() and columns.basis.null_space is not None:
+            exact |= faint
+        return slopes, exact
+
+
+def smallest_slopes(columns: FoldColumns, sides: Floats) -> tuple[Floats, Bools]:
+    """Least squares where the columns are dependent, with the smallest standardised slopes."""
+    units = columns.variances[:, None] ** -0.5
+    values, vectors = np.linalg.eigh(columns.covariances * units * units.mT)
+    real = values > _SMALLEST / 10
+    slopes = (sides * units @ vectors / np.where(real, values, np.inf)[:, None]) @ vectors.mT
+    clear = (real | (values < _SMALLEST_IF_NULL)).all(axis=1)
+    return (slopes * units)[:, None], clear[:, None] & (columns.basis.null_space is not None)
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """The elastic net. Models with the same share of the lasso's penalty are on one path."""
+
+    alphas: Floats
+    shares: Floats
+
+    def __call__(self, columns: FoldColumns, sides: Floats) -> tuple[Floats, Bools]:
+        from restrap.core.models.lasso.gram import solve_checked
+
+        folds, targets, width = sides.shape
+        slopes = np.zeros((folds, self.alphas.size, targets, width))
+        exact = np.ones(slopes.shape[:2], dtype=bool)
+        paths = {share: self.shares == share for share in self.shares.tolist()}
+        for fold in np.flatnonzero(columns.usable).tolist():
+            scales = columns.scales[fold]
+            gram = columns.covariances[fold] * scales * scales[:, None]
+            for line, side in enumerate(sides[fold] * scales):
+                for share, own in paths.items():
+                    path, optimal = solve_checked(gram, side, self.alphas[own], share)
+                    slopes[fold, own, line] = path * scales
+                    exact[fold, own] &= optimal
+        return slopes, exact
+
+
+def predict_folds(
+    basis: Basis, solver: Solver, targets: Floats, folds: Folds, into: Floats, served: Bools
+) -> None:
+    """Predicts `into` (models, targets, folds, rows) where not yet `served`, and marks those."""
+    rest = np.flatnonzero(~served.all(axis=0))
+    levels, sides = targets.mean(axis=1, keepdims=True), basis.sides(targets)
+    centred = targets - levels
+    for batch in batches(basis, folds, rest):
+        own = folds[batch]
+        grams, sums, tested = training_sums(basis, own, centred, sides)
+        weights, exact = _weights(FoldColumns.of(basis, own, grams), solver, sums)
+        lines = weights.reshape(len(own), -1, basis.width)
+        made = at_tests(lines, basis.rows, own) if tested is None else lines @ tested.mT
+        made = np.moveaxis(made.reshape(*weights.shape[:3], -1), 0, 2) + levels[..., None]
+        if (known := served[:, batch]).any():
+            made = np.where(known[:, None, :, None], into[:, :, batch], made)
+        into[:, :, batch], served[:, batch] = made, known | exact.T
+
+
+def predict_dependent_folds(
+    problem: LearningProblem,
+    basis: Basis,
+    targets: Floats,
+    folds: Folds,
+    into: Floats,
+    served: Bools,
+) -> None:
+    """The same for least squares, in the folds that lack a level or some other direction."""
+    if basis.recipe.degree == 1 and not served.all():
+        plain = Basis.of(problem, replace(basis.recipe, any_basis=False))
+        predict_folds(plain, smallest_slopes, targets, folds, into, served)
+
+
+def _weights(columns: FoldColumns, solver: Solver, sums: Floats) -> tuple[Floats, Bools]:
+    """By fold, model, target and column of the basis; and by fold and model, which are exact."""
+    levels, sides = columns.centred(sums)
+    slopes, exact = solver(columns, sides)
+    folds, models, targets, width = slopes.shape
+    lines = columns.unmixed(slopes.reshape(folds, models * targets, width))
+    weights = columns.weights(np.tile(levels, models), lines)
+    return weights.reshape(folds, models, targets, -1), exact & columns.usable[:, None]
+
+
+def batches(basis: Basis, folds: Folds, wanted: Ints) -> Sequence[Ints]:
+    """The wanted folds, in runs whose arrays stay in the cache."""
+    tested = folds.tests.shape[1] * basis.width if folds.weights is None else folds.rows // 4
+    size = max(1, _CACHED_CELLS // (tested + 2 * basis.width**2))
+    if folds.weights is not None and basis.width <= _FEW_COLUMNS:
+        size = max(size, 2 * _MANY_FOLDS)
+    return [wanted[start : start + size] for start in range(0, wanted.size, size)]
+
+
+def training_sums(
+    basis: Basis, folds: Folds, targets: Floats, sides: Floats
+) -> tuple[Floats, Floats, Floats | None]:
+    """Each fold's Gram matrix and `sides`, given those of all rows; and any test rows gathered."""
+    if folds.weights is None:
+        tested = _tested_rows(basis.rows, folds)
+        sums = sides - targets.take(folds.tests, axis=1).swapaxes(0, 1) @ tested
+        return basis.gram - tested.mT @ tested, sums, tested
+    sums = np.stack([(folds.weights * target) @ basis.rows for target in targets], axis=1)
+    return training_grams(basis.rows, basis.gram, folds), sums, None
+
+
+def training_grams(rows: Floats, gram: Floats, folds: Folds) -> Floats:
+    """The Gram matrix of each fold's training rows, given that of all rows."""
+    if folds.weights is None and folds.sizes.min() > _LONG_FOLD:
+        each = (rows.take(folds.test(fold), axis=0) for fold in range(len(folds)))
+        return np.stack([gram - own.T @ own for own in each])
+    if folds.weights is None:
+        tested = _tested_rows(rows, folds)
+        return np.asarray(gram - tested.mT @ tested)
+    if len(folds) < _MANY_FOLDS or rows.shape[1] > _FEW_COLUMNS:
+        return np.stack([_weighted_gram(rows, gram, weights) for weights in folds.weights])
+    return _grams_by_products(rows, folds.weights)
+
+
+def at_tests(coefficients: Floats, rows: Floats, folds: Folds) -> Floats:
+    """Each fold's lines of coefficients, times its test rows."""
+    if folds.is_whole:
+        return coefficients @ rows.T
+    if coefficients.shape[1] > 2 or folds.tests.shape[1] * 8 < len(rows):
+        pairs = zip(coefficients, folds.tests, strict=True)
+        return np.stack([lines @ rows.take(test, axis=0).T for lines, test in pairs])
+    # Predicting every row in one product is quicker than gathering each fold's.
+    everywhere = coefficients.reshape(-1, rows.shape[1]) @ rows.T
+    starts = np.arange(0, everywhere.size, len(rows)).reshape(len(folds), -1, 1)
+    return everywhere.take(starts + folds.tests[:, None])
+
+
+def _tested_rows(rows: Floats, folds: Folds) -> Floats:
+    """Each fold's test rows, padded with zeros."""
+    tested = rows.take(folds.tests, axis=0)
+    if not folds.real.all():
+        tested[~folds.real] = 0
+    return tested
+
+
+def _weighted_gram(rows: Floats, gram: Floats, weights: Array) -> Floats:
+    if (weights == 1).all():
+        return gram
+    used = np.flatnonzero(weights)
+    scaled = rows.take(used, axis=0)
+    if weights.dtype != bool:
+        scaled *= np.sqrt(weights[used, None], dtype=float)
+    return scaled.T @ scaled
+
+
+def _grams_by_products(rows: Floats, weights: Array) -> Floats:
+    """With many folds, it pays to multiply each pair of columns once."""
+    width = rows.shape[1]
+    first, second = np.triu_indices(width)
+    step = max(32, 2**16 // first.size)
+    triangles = np.zeros((len(weights), first.size))
+    for tile in (slice(start, start + step) for start in range(0, len(rows), step)):
+        triangles += weights[:, tile].astype(float) @ _pair_products(rows[tile])
+    places = np.empty((width, width), dtype=np.int64)
+    places[first, second] = places[second, first] = np.arange(first.size)
+    return triangles.take(places, axis=1)
+
+
+def squared_errors(basis: Basis, solver: Solver, folds: Folds) -> Floats | None:
+    """Mean squared errors as (models, folds), from Gram matrices alone, if quick and exact."""
+    if not (folds.weights is None or folds.is_whole) or folds.sizes.min() < _LONG_FOLD:
+        return None
+    if len(folds) * basis.width**2 > KEPT_CELLS // 8:
+        return None
+    centred, (sides,) = basis.target - basis.target.mean(), basis.sides(basis.target[None])
+    if folds.is_whole:
+        grams, rest = test_grams, test_sides = basis.gram[None], sides[None]
+    else:
+        test_grams, test_sides = _test_sums(basis, centred, folds)
+        grams, rest = basis.gram - test_grams, sides - test_sides
+    solved, exact = _weights(FoldColumns.of(basis, folds, grams), solver, rest[:, None])
+    weights, own = solved[:, :, 0], centred.take(folds.tests) * folds.real
+    terms = np.vecdot(own, own)[:, None] + np.vecdot(weights @ test_grams, weights)
+    errors = terms - 2 * np.matvec(weights, test_sides)
+    size = terms + np.vecdot(weights, weights) * folds.sizes[:, None]
+    return errors.T / folds.sizes if (exact & (errors > _LEAST_SHARE * size)).all() else None
+
+
+def _test_sums(basis: Basis, target: Floats, folds: Folds) -> tuple[Floats, Floats]:
+    """The test rows' Gram matrices, and their products with the target."""
+    grams = np.zeros((len(folds), basis.width, basis.width))
+    sides = np.zeros((len(folds), basis.width))
+    for owners, rows in _cells(folds):
+        cell = basis.rows.take(rows, axis=0)
+        gram, side = cell.T @ cell, target.take(rows) @ cell
+        for fold in owners:
+            grams[fold] += gram
+            sides[fold] += side
+    return grams, sides
+
+
+def _cells(folds: Folds) -> Iterator[tuple[list[int], Ints]]:
+    """Sets of rows, each with the folds that test it.
+
+    Two repeats of k-fold cross into k² cells, so one pass over the rows serves them both.
+    """
+    count = int(np.searchsorted(np.cumsum(folds.sizes), folds.rows)) + 1
+    first, labels = 0, np.empty(folds.rows, dtype=np.int16)
+    while folds.rows >= _LEAST_CELL * count**2 and _two_partitions(folds[first:], count):
+        for fold in range(count):
+            labels[folds.test(first + count + fold)] = fold
+        for fold in range(first, first + count):
+            rows = folds.test(fold)
+            others = labels.take(rows)
+            for other in range(count):
+                yield [fold, first + count + other], rows[others == other]
+        first += 2 * count
+    yield from (([fold], folds.test(fold)) for fold in range(first, len(folds)))
+
+
+def _two_partitions(folds: Folds, count: int) -> bool:
+    """Whether the first `count` folds test every row once, and so do the next."""
+    for run in (folds[:count], folds[count : 2 * count]):
+        covered = np.zeros(folds.rows, dtype=bool)
+        covered[run.tests[run.real]] = True
+        if run.sizes.sum() != folds.rows or not covered.all():
+            return False
+    return True
+
+
+@kernel
+def _pair_products(rows: Matrix) -> Floats:
+    """For each row, the upper triangle of its outer product."""
+    width = rows.shape[1]
+    products = np.empty((len(rows), width * (width + 1) // 2))
+    for row in range(len(rows)):
+        place = 0
+        for first in range(width):
+            rest, into = rows[row, first:], products[row, place:]
+            for second in range(rest.size):
+                into[second] = rest[0] * rest[second]
+            place += rest.size
+    return products
+
+
+@kernel
+def _solve_penalised(
+    covariances: Stack, penalties: Matrix, alphas: Vector, sides: Stack
+) -> tuple[Floats, Floats]:
+    """Solves (covariances + alpha·diag(penalties)) x = side, for each fold, alpha and side.
+
+    Also estimates each system's least eigenvalue, once its diagonal is scaled to 1.
+    """
+    folds, count, width = sides.shape
+    solved, least = np.zeros((folds, alphas.size, count, width)), np.zeros((folds, alphas.size))
+    system, probe, sizes = np.empty((width, width)), np.empty(width), np.empty(width)
+    signs = np.cos(np.arange(width) ** 2.0)
+    for fold in range(folds):
+        for place in range(alphas.size):
+            for row in range(width):
+                copy(covariances[fold, row, : row + 1], system[row])
+                system[row, row] += alphas[place] * penalties[fold, row]
+                # A column that the fold all but lacks is judged by its size in the whole table.
+                sizes[row] = np.sqrt(max(system[row, row], 1.0))
+                probe[row] = signs[row] * sizes[row]
+            if not factorise(system, width):
+                continue
+            # One step of inverse iteration shows up a small eigenvalue.
+            substitute(system, probe)
+            least[fold, place] = 1.0
+            for row in range(width):
+                least[fold, place] = min(least[fold, place], 1 / abs(probe[row] * sizes[row]))
+            for side in range(count):
+                copy(sides[fold, side], solved[fold, place, side])
+                substitute(system, solved[fold, place, side])
+    return solved, least

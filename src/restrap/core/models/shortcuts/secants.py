@@ -1,0 +1,130 @@
+"""Many convex fits at once, by L-BFGS (Nocedal, 1980), from gradients alone.
+
+A fit is some lines of weights, and starts from a Hessian for each line.
+"""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import numpy as np
+
+from restrap.core.arrays import Bools, Floats, Ints, IntVector, Layout, Matrix, OutMatrix, OutVector
+from restrap.core.jit import helper, kernel
+from restrap.core.models.cholesky import add_scaled, copy, dot, factorise, substitute
+
+Blocks = Annotated[Floats, Layout("float64", 4, writable=True)]
+Pulls = Callable[[slice | Ints, bool], Floats]
+"""How fast these fits' losses fall as each weight rises; roughly, if the flag is set."""
+
+_REMEMBERED = 16
+# Until steps are this small, rough gradients are enough to take them.
+_ROUGH = 2e-6
+
+
+def descend(
+    weights: Floats, pulls: Pulls, hessians: Floats, least: float, tolerance: float, most: int
+) -> Bools:
+    """Moves (fits, lines, columns) `weights` to their optima, and says which arrived.
+
+    `hessians` is overwritten. A fit is given up if one of its own has a pivot below `least` times
+    the first, or after `most` steps.
+    """
+    fits, flat = len(weights), weights.reshape(len(weights), -1)
+    active, arrived = np.flatnonzero(_factorise_all(hessians, least)), np.zeros(fits, dtype=bool)
+    history, errors = np.zeros((fits, _REMEMBERED, 2, flat.shape[1])), np.full(fits, np.inf)
+    for count in range(most):
+        if not active.size:
+            break
+        rough = bool(2 * np.count_nonzero(errors[active] > _ROUGH) > active.size)
+        found = pulls(slice(None) if active.size == fits else active, rough)
+        _step(flat, found.reshape(active.size, -1), active, hessians, history, count, errors)
+        arrived[active] = (errors[active] < tolerance) & (not rough or tolerance > _ROUGH)
+        active = active[~arrived[active] & np.isfinite(errors[active])]
+    return arrived
+
+
+@kernel
+def _factorise_all(hessians: Blocks, least: float) -> Bools:
+    fits, lines, width, _ = hessians.shape
+    regular = np.ones(fits, dtype=np.bool_)
+    for fit in range(fits):
+        for line in range(lines):
+            block = hessians[fit, line]
+            regular[fit] &= factorise(block, width)
+            for row in range(width):
+                regular[fit] &= block[row, row] ** 2 >= least * block[0, 0] ** 2
+    return regular
+
+
+@kernel
+def _step(
+    weights: OutMatrix,
+    pulls: Matrix,
+    active: IntVector,
+    factors: Blocks,
+    history: Blocks,
+    count: int,
+    errors: OutVector,
+) -> None:
+    """Takes each active fit's next step, and estimates the error that it leaves.
+
+    `history` is a ring of steps, each with the fall in pull across it. The latest has the pull at
+    its start instead, until the pull at its end is known.
+    """
+    size = weights.shape[1]
+    step = np.empty(size)
+    for place, fit in enumerate(active):
+        latest, coming = history[fit, count % _REMEMBERED], history[fit, (count + 1) % _REMEMBERED]
+        pull, last, start = pulls[place], latest[0], latest[1]
+        before, after = dot(last, start, size), dot(last, pull, size)
+        previous = np.sqrt(dot(last, last, size))
+        if after < -before:
+            # That step went far past the least loss, so most of it is taken back.
+            kept = max(before / (before - after), 0.1)
+            add_scaled(weights[fit], last, kept - 1)
+            for cell in range(size):
+                coming[0, cell], coming[1, cell], last[cell] = kept * last[cell], start[cell], 0.0
+            errors[fit] = previous
+            continue
+        add_scaled(start, pull, -1.0)
+        copy(pull, step)
+        _turn_to_newton(step, factors[fit], history[fit], count)
+        add_scaled(weights[fit], step, 1.0)
+        copy(step, coming[0])
+        copy(pull, coming[1])
+        # Steps shrink by a steady ratio, so the error left is about the next one.
+        length = np.sqrt(dot(step, step, size))
+        errors[fit] = length * (max(length / previous, 0.1) if length < previous else 1.0)
+
+
+@helper
+def _turn_to_newton(step: Floats, factors: Floats, history: Floats, count: int) -> None:
+    """The two-loop recursion. Several lines add up to 0, and are kept so."""
+    (lines, width, _), size, known = factors.shape, step.size, min(count, _REMEMBERED)
+    shares, curvatures = np.zeros(known), np.zeros(known)
+    for age in range(known):
+        slot = (count - age) % _REMEMBERED
+        moved, fall = history[slot, 0], history[slot, 1]
+        curvatures[age] = dot(moved, fall, size)
+        if curvatures[age] > 0:
+            shares[age] = dot(moved, step, size) / curvatures[age]
+            add_scaled(step, fall, -shares[age])
+    _centre(step, lines, width)
+    for line in range(lines):
+        substitute(factors[line], step[line * width : (line + 1) * width])
+    _centre(step, lines, width)
+    for age in range(known - 1, -1, -1):
+        slot = (count - age) % _REMEMBERED
+        moved, fall = history[slot, 0], history[slot, 1]
+        if curvatures[age] > 0:
+            add_scaled(step, moved, shares[age] - dot(fall, step, size) / curvatures[age])
+
+
+@helper
+def _centre(step: Floats, lines: int, width: int) -> None:
+    for column in range(width if lines > 1 else 0):
+        total = 0.0
+        for line in range(lines):
+            total += step[line * width + column]
+        for line in range(lines):
+            step[line * width + column] -= total / lines
