@@ -134,7 +134,7 @@ def _careful_ridge(columns: Floats, y: Floats, alphas: Floats) -> Floats:
         left, sizes, right = np.linalg.svd(columns, full_matrices=False)
         shrunk = np.where(sizes > 1e-15 * sizes[0], sizes / (sizes**2 + alphas[:, None]), 0)
         return np.asarray(shrunk * (right @ y) @ left.T)
-    reduced, path = np.linalg.qr(np.vstack([columns, y]).T, mode="r"), []
+    reduced, path = np.asarray(np.linalg.qr(np.vstack([columns, y]).T, mode="r")), []
     padded, squares = np.append(reduced[:, -1], np.zeros(width)), np.vecdot(columns, columns)
     for alpha in alphas:
         scales = 1 / np.sqrt(squares + alpha)

@@ -5,7 +5,7 @@ own standard deviations. Its columns are then a linear map of the basis, so sums
 enough to fit it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -65,12 +65,13 @@ class Basis:
         places = np.flatnonzero(moments[1])
         rows = np.empty((columns.shape[1], places.size + 1))
         _standardise(rows, columns, places, moments[0], moments[1])
-        rest = recipe, features, problem.target, design, places, *moments[:, places]
-        basis = cls(rows, *rest)
+        basis = cls(rows, recipe, features, problem.target, design, places, *moments[:, places])
         tall = basis.width <= len(rows)
-        if not recipe.any_basis or (tall and basis.eigenvalues[0] > _WELL_APART):
+        if not recipe.any_basis or (
+            tall and np.linalg.eigvalsh(basis.gram)[0] > _WELL_APART * len(rows)
+        ):
             return basis
-        return cls(orthogonal(rows, rows[:, 1:].T), *rest)
+        return replace(basis, rows=orthogonal(rows, rows[:, 1:].T))
 
     @property
     def width(self) -> int:
@@ -79,11 +80,6 @@ class Basis:
     @cached_property
     def gram(self) -> Floats:
         return self.rows.T @ self.rows
-
-    @cached_property
-    def eigenvalues(self) -> Floats:
-        """Those of the columns' correlations, from the least."""
-        return np.linalg.eigvalsh(self.gram / len(self.rows))
 
     @cached_property
     def null_space(self) -> Floats | None:
@@ -115,7 +111,7 @@ class Basis:
     def categories(self) -> Floats:
         """(columns, categories): 1 where the column is one of the category's levels."""
         sources = np.append(np.full(len(self.design.products), -1), self.design.indicator_sources)
-        return 1.0 * (sources[self.places, None] == np.flatnonzero(self.features.levels))
+        return np.asarray(sources[self.places, None] == np.flatnonzero(self.features.levels), float)
 
     def scales(self, variances: Floats) -> Floats:
         """What brings columns with these variances to the units in which a model sees them."""
@@ -126,7 +122,7 @@ class Basis:
 
     def is_constant(self, column: int, rows: Ints) -> bool:
         """Whether a numeric column is exactly constant on these rows, however they fill gaps."""
-        values = self.features.columns[np.ix_(self.terms[column], rows)]
+        values = self.features.columns[list(self.terms[column])].take(rows, axis=1)
         return not (np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)).all()
 
     def mixing(self, folds: Folds, means: Floats, variances: Floats) -> Floats | None:

@@ -59,12 +59,11 @@ class _Scatter:
 
     def whitener(self) -> tuple[Floats, Bools]:
         """W with Wᵀ·within·W = I, but for a column of zeros for each direction ignored."""
-        exact = (self.variances > _LEAST_SHARE).all(axis=1)
+        exact = self.variances.min(axis=1, initial=1) > _LEAST_SHARE
         units = np.maximum(self.variances, _LEAST_SHARE)[..., None] ** -0.5
         values, vectors = np.linalg.eigh(self.within * units * units.mT)
-        return units * vectors / np.sqrt(np.where(values > _IGNORED, values, np.inf))[
-            :, None
-        ], exact
+        kept = np.where(values > _IGNORED, values, np.inf)
+        return units * vectors / np.sqrt(kept)[:, None], exact
 
     def _shrunk(self, shrinkage: float) -> tuple[Floats, Bools]:
         """Towards the mean variance of the fold's columns, in the model's units."""
@@ -72,16 +71,16 @@ class _Scatter:
         absent = (~columns.present[:, len(basis.terms) :]).sum(axis=1)
         width = len(basis.design.products) + basis.design.indicator_sources.size - absent
         sphere = (self.variances * columns.scales**2 * columns.present).sum(axis=1) / width
-        exact = (self.variances * columns.present > _LEAST_SHARE).any(axis=1)
+        exact = (self.variances * columns.present).max(axis=1, initial=0) > _LEAST_SHARE
         added = np.where(exact[:, None], shrinkage * sphere[:, None] / columns.scales**2, 1)
         system = (1 - shrinkage) * self.within + added[:, None] * np.eye(basis.width - 1)
         exact &= np.isfinite(added).all(axis=1) & (shrinkage > _IGNORED)
         system[~exact] = np.eye(basis.width - 1)
-        return np.linalg.solve(system, self.means.mT).mT, exact
+        return np.asarray(np.linalg.solve(system, self.means.mT).mT), exact
 
 
 def _leave_one_out(basis: Basis, codes: Ints, sides: Floats, tests: Ints, into: Floats) -> Bools:
-    """Leaving a row out changes the scatter by one outer product (Ripley, 1996, section 2.7).
+    """Leaving a row out changes the scatter by one outer product.
 
     That needs the fit to be the same in any basis. It is, unless an ignored direction has something
     in it.

@@ -40,7 +40,8 @@ def predict_rows(basis: Basis, alphas: Floats, targets: Floats, tests: Ints, int
                 fits.slopes @ moved.T - residuals * (fits.inverses @ through.T)[:, None]
             )
         exact[:, np.isin(tests, _dominant_rows(basis))] = False
-    return exact & fits.sound[:, None]
+    exact[~fits.sound] = False
+    return exact
 
 
 class _ByColumns:

@@ -53,8 +53,8 @@ def smallest_slopes(columns: FoldColumns, sides: Floats) -> tuple[Floats, Bools]
     values, vectors = np.linalg.eigh(columns.covariances * units * units.mT)
     real = values > _SMALLEST / 10
     slopes = (sides * units @ vectors / np.where(real, values, np.inf)[:, None]) @ vectors.mT
-    clear = (real | (values < _SMALLEST_IF_NULL)).all(axis=1)
-    return (slopes * units)[:, None], clear[:, None] & (columns.basis.null_space is not None)
+    clear = (real | (values < _SMALLEST_IF_NULL)).all(axis=1, keepdims=True)
+    return (slopes * units)[:, None], np.asarray(clear & (columns.basis.null_space is not None))
 
 
 @dataclass(frozen=True)
