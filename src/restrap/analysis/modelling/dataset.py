@@ -224,23 +224,38 @@ def _past_warm_up(table: pl.DataFrame, prepare: Prepare, features: Sequence[str]
 def read_features(table: pl.DataFrame, names: Sequence[str]) -> Features:
     """Text is a category, with "missing" as one more level. Dates are days since 1970."""
     columns, levels = np.empty((len(names), table.height)), np.zeros(len(names), dtype=np.int64)
-    for place, column in enumerate(map(table.get_column, names)):
-        columns[place], levels[place] = _as_numbers(column)
+    given = [table.get_column(name) for name in names]
+    if texts := [place for place, column in enumerate(given) if column.dtype == pl.String]:
+        columns[texts], levels[texts] = _level_codes([given[place] for place in texts])
+    for place, column in enumerate(given):
+        if column.dtype != pl.String:
+            columns[place] = _as_numbers(column)
     features = Features(columns, levels, lambda rows: select(table, names)[rows])
     for name in compress(names, features.incomplete):
         modest_numbers(table.get_column(name))
     return features
 
 
-def _as_numbers(column: pl.Series) -> tuple[Array, int]:
-    """The column's numbers or codes, and its count of levels."""
+def _level_codes(texts: list[pl.Series]) -> tuple[list[Array], list[int]]:
+    """Each row's place among its column's sorted levels, with "missing" last; and their counts.
+
+    One query for all the columns takes a quarter of the time of one for each.
+    """
+    frame = pl.DataFrame({str(place): column for place, column in enumerate(texts)})
+    found = frame.select(pl.all().unique().drop_nulls().sort().implode()).row(0)
+    coded = frame.select(
+        pl.nth(place).cast(pl.Enum(own)).to_physical().cast(pl.UInt32).fill_null(len(own))
+        for place, own in enumerate(found)
+    )
+    counts = [len(own) + column.has_nulls() for own, column in zip(found, texts, strict=True)]
+    return [column.to_numpy() for column in coded], counts
+
+
+def _as_numbers(column: pl.Series) -> Array:
     if column.dtype.is_numeric():
-        return column.to_numpy(), 0
+        return column.to_numpy()
     column = column.alias("values")  # Polars would read a name such as `^a$` as a pattern.
-    if column.dtype == pl.String:
-        places, found = codes(column)
-        return np.where(places < 0, len(found), places), len(found) + column.has_nulls()
-    return numbers(column.dt.epoch("ms") / 86_400_000 if column.dtype.is_temporal() else column), 0
+    return numbers(column.dt.epoch("ms") / 86_400_000 if column.dtype.is_temporal() else column)
 
 
 @dataclass(frozen=True)
@@ -257,7 +272,7 @@ class Copies:
         """None if chance could explain whatever rows repeat."""
         if not _may_repeat(table, features):
             return None
-        if not (surplus := _surplus_copies(problem_of(table, features, target))):
+        if not (surplus := _surplus_copies(select(table, features), target.values)):
             return None
         columns = [table.get_column(name) for name in features]
         groups = joint_codes(columns, table.height)
@@ -288,15 +303,12 @@ def _may_repeat(table: pl.DataFrame, features: Sequence[str]) -> bool:
     return select(table, features[:20])[rows].hash_rows().n_unique() < rows.size
 
 
-def _surplus_copies(problem: LearningProblem) -> int:
+def _surplus_copies(features: pl.DataFrame, target: Array) -> int:
     """The rows that repeat an earlier one, or 0 if chance could explain them.
 
     Rows that share their features by chance often differ in their target. Copies never do.
     """
-    columns, target = problem.features.columns, problem.target
-    hashes = np.zeros(target.size, dtype=np.uint64)
-    for column in columns:
-        hashes = _mixed(hashes, column)
+    hashes = features.hash_rows().to_numpy()
     alike, copies = _surplus(hashes), _mixed(hashes, target.astype(float))
     surplus = _surplus(copies)
     if surplus < max(3, target.size // 100) or target.size - alike < 8:

@@ -294,16 +294,20 @@ def _reduction(columns: Floats) -> Floats | None:
 
 
 def _hessian(basis: Floats, probabilities: Floats, outcomes: Outcomes, penalty: Floats) -> Floats:
-    contrasts, width = outcomes.contrasts, len(basis)
-    free, means = contrasts.shape[1], contrasts.T @ probabilities
-    hessian = np.empty((free, width, free, width))
+    contrasts, weights = outcomes.contrasts, outcomes.weights
+    free, width = contrasts.shape[1], len(basis)
+    # Rows whose class is all but certain add nothing, and near separation they are most rows.
+    doubts = 1 - probabilities.max(axis=0)
+    if 4 * (rows := np.flatnonzero(doubts > 1e-13)).size < 3 * doubts.size:
+        basis, probabilities, weights = basis[:, rows], probabilities[:, rows], weights[rows]
+    means, hessian = contrasts.T @ probabilities, np.empty((free, width, free, width))
     for a in range(free):
         variance = (probabilities * (contrasts[:, a, None] - means[a]) ** 2).sum(axis=0)
-        scaled = basis * np.sqrt(variance * outcomes.weights)
+        scaled = basis * np.sqrt(variance * weights)
         hessian[a, :, a] = scaled @ scaled.T + np.diag(penalty)
         for b in range(a):
             covariance = (contrasts[:, a] * contrasts[:, b]) @ probabilities - means[a] * means[b]
-            hessian[a, :, b] = hessian[b, :, a] = basis * (covariance * outcomes.weights) @ basis.T
+            hessian[a, :, b] = hessian[b, :, a] = basis * (covariance * weights) @ basis.T
     return hessian.reshape(free * width, -1)
 
 

@@ -19,6 +19,7 @@ Pulls = Callable[[slice | Ints, bool], Floats]
 _REMEMBERED = 16
 # Until steps are this small, rough gradients are enough to take them.
 _ROUGH = 2e-6
+_SMALL = 1e-3
 
 
 def descend(
@@ -32,10 +33,13 @@ def descend(
     fits, flat = len(weights), weights.reshape(len(weights), -1)
     active, arrived = np.flatnonzero(_factorise_all(hessians, least)), np.zeros(fits, dtype=bool)
     history, errors = np.zeros((fits, _REMEMBERED, 2, flat.shape[1])), np.full(fits, np.inf)
+    rough, typical = True, np.inf
     for count in range(most):
         if not active.size:
             break
-        rough = bool(2 * np.count_nonzero(errors[active] > _ROUGH) > active.size)
+        before, typical = typical, np.sort(errors[active])[active.size // 2]
+        # Small steps that have stopped shrinking are the rough gradients' own error.
+        rough = rough and typical > _ROUGH and not before <= typical < _SMALL
         found = pulls(slice(None) if active.size == fits else active, rough)
         _step(flat, found.reshape(active.size, -1), active, hessians, history, count, errors)
         arrived[active] = (errors[active] < tolerance) & (not rough or tolerance > _ROUGH)
