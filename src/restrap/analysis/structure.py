@@ -6,12 +6,15 @@ a column matters is then for `core.dependence` to say.
 
 import re
 from collections.abc import Collection, Iterator
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import product
+from math import comb
 
 import numpy as np
 import polars as pl
 
-from restrap.core.arrays import Ints
+from restrap.core.arrays import Array, Ints
 from restrap.core.dependence import sample_rows
 from restrap.errors import InputError
 from restrap.tables.columns import joint_codes, unnamed
@@ -48,6 +51,7 @@ _ATTRIBUTE = re.compile(
     r"|death|died|graduat|\bblt\b"
 )
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
+_TWO_DIGITS = re.compile(r"\d\d")
 
 _HEAD = 2_000
 _COLUMNS_SEARCHED = 40
@@ -78,7 +82,8 @@ def date_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> list[str
     """Columns of dates, periods or years, likeliest first. Birth dates and the like are not."""
     skipped, found = set(exclude), []
     types = dict(zip(table.columns, table.dtypes, strict=True))
-    searched = set(_searched([name for name, of in types.items() if isinstance(of, pl.String)]))
+    texts = _searched([name for name, of in types.items() if isinstance(of, pl.String)])
+    searched = {name for name in texts if _may_be_dated(table.get_column(name))}
     for name, dtype in types.items():
         if dtype.is_temporal() or name in searched or is_time_name(name):
             if name in skipped or _ATTRIBUTE.search(" ".join(words_of(name))):
@@ -96,7 +101,8 @@ def label_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> list[st
     found = []
     for name in _searched([name for name in table.columns if name not in exclude]):
         column = unnamed(table, name)
-        if _may_be_units(name, column) and _holds_labels(column.head(_HEAD)):
+        labels = column.dtype == pl.String or is_code(column.head(_HEAD))
+        if labels and _may_be_units(name):
             sizes = column.drop_nulls().unique_counts().cast(pl.Float64).to_numpy()
             many = sizes.size and sizes.sum() ** 2 / (sizes @ sizes) >= _LEAST_UNNAMED
             found += [name] if many and sizes.mean() >= 1.5 else []
@@ -211,67 +217,81 @@ def count_distinct(column: pl.Series, rows: Ints) -> int:
     return 1 + int(np.count_nonzero(values[1:] != values[:-1]))
 
 
-def _sample(table: pl.DataFrame, names: list[str]) -> dict[str, pl.Series]:
-    rows = sample_rows(table.height)
-    columns = {name: unnamed(table, name) for name in names}
-    whole = rows.size == table.height
-    return columns if whole else {name: column.gather(rows) for name, column in columns.items()}
+@dataclass(frozen=True)
+class _Sampled:
+    """A column's sampled rows, as ranks from 1, with 0 where a value is missing."""
+
+    name: str
+    dtype: pl.DataType
+    ranks: Ints
+    is_whole: bool
+
+    @cached_property
+    def count(self) -> int:
+        return int(np.count_nonzero(np.bincount(self.ranks)))
+
+    @property
+    def tied_pairs(self) -> float:
+        sizes = np.bincount(self.ranks)[1:]
+        return float(sizes @ (sizes - 1) / 2)
+
+    @property
+    def may_be_units(self) -> bool:
+        return (self.dtype == pl.String or self.dtype.is_numeric()) and _may_be_units(self.name)
+
+    @property
+    def holds_labels(self) -> bool:
+        coded = self.is_whole and _is_even_or_in_runs(self.ranks[self.ranks > 0])
+        return self.dtype == pl.String or coded
 
 
-def _is_text_or_numbers(column: pl.Series) -> bool:
-    return column.dtype == pl.String or column.dtype.is_numeric()
-
-
-def _may_be_units(name: str, column: pl.Series) -> bool:
-    category = not _CATEGORIES.isdisjoint(words_of(name)[-1:])
-    return _is_text_or_numbers(column) and not (category or is_time_name(name))
-
-
-def _of_a_panel(sample: dict[str, pl.Series]) -> Iterator[str]:
-    """Labels that never repeat within a time, though by chance they often would."""
-    times = [
-        each for name, each in sample.items() if each.dtype.is_temporal() or is_time_name(name)
-    ]
-    for time in times[:2]:
-        if not (pairs := _tied_pairs(time)):
+def _sample(table: pl.DataFrame, names: list[str]) -> list[_Sampled]:
+    """The columns that tell a time, or that have values enough to be units or their traits."""
+    rows, found = sample_rows(table.height), []
+    sample = pl.DataFrame([table.get_column(name).alias(str(at)) for at, name in enumerate(names)])
+    sample = sample if rows.size == table.height else sample[rows]
+    for name, column in zip(names, sample, strict=True):
+        is_time = column.dtype.is_temporal() or is_time_name(name)
+        if column.dtype.is_float() or (column.dtype.is_integer() and not column.has_nulls()):
+            values = column.to_numpy()
+            known = ~np.isnan(values)
+            ranks = (np.unique(values, return_inverse=True)[1] + 1) * known
+            whole = bool(known.any() and (np.floor(values) == values)[known].all())
+        elif is_time or column.n_unique() >= _LEAST_COLLECTIVES:
+            ranks = column.rank("dense").fill_null(0).to_numpy().astype(np.int64)
+            whole = column.dtype.is_integer()
+        else:
             continue
-        for name, key in sample.items():
-            least = _LEAST_COLLECTIVES if key.dtype == pl.String else _LEAST_UNNAMED
-            if not _may_be_units(name, key) or key.n_unique() < least:
-                continue
-            by_chance = pairs * _tied_pairs(key) / (len(key) * (len(key) - 1) / 2)
-            is_label = by_chance > 7 and _holds_labels(key)
-            if is_label and pl.DataFrame({"key": key, "time": time}).n_unique() == len(key):
-                yield name
+        found.append(_Sampled(name, column.dtype, ranks, whole))
+    return found
 
 
-def _tied_pairs(column: pl.Series) -> float:
-    sizes = column.drop_nulls().to_physical().unique_counts().cast(pl.Float64)
-    return float((sizes * (sizes - 1)).sum() / 2)
+def _may_be_units(name: str) -> bool:
+    return _CATEGORIES.isdisjoint(words_of(name)[-1:]) and not is_time_name(name)
 
 
-def _with_traits(sample: dict[str, pl.Series]) -> Iterator[str]:
+def _of_a_panel(sample: list[_Sampled]) -> Iterator[str]:
+    """Labels that never repeat within a time, though by chance they often would."""
+    times = [each for each in sample if each.dtype.is_temporal() or is_time_name(each.name)]
+    for time, key in product(times[:2], (each for each in sample if each.may_be_units)):
+        rows = key.ranks.size
+        least = _LEAST_COLLECTIVES if key.dtype == pl.String else _LEAST_UNNAMED
+        if key.count >= least and time.tied_pairs * key.tied_pairs > 7 * comb(rows, 2):
+            cells = key.ranks * (rows + 1) + time.ranks
+            if key.holds_labels and np.diff(np.sort(cells)).all():
+                yield key.name
+
+
+def _with_traits(sample: list[_Sampled]) -> Iterator[str]:
     """Columns whose values each come with their own values of the other measurements."""
-    sample = {name: each for name, each in sample.items() if _is_text_or_numbers(each)}
-    counts = {name: column.n_unique() for name, column in sample.items()}
-    rows = max(map(len, sample.values()), default=0)
-    most = min(rows - 10, 0.9 * rows)
-    repeating = (name for name, count in counts.items() if _LEAST_UNNAMED <= count < most)
-    keys = [name for name in repeating if _may_be_units(name, sample[name])]
-    if not keys:
-        return
-    ranks = {
-        name: column.rank("dense").fill_null(0).cast(pl.Int64).to_numpy()
-        for name, column in sample.items()
-        if counts[name] >= _LEAST_UNNAMED / 2
-    }
-    measured = [name for name in ranks if sample[name].dtype != pl.String]
-    values = np.array([ranks[name] for name in measured]).reshape(-1, rows)
-    for name in sorted(keys, key=lambda name: (name in measured, not is_whole(sample[name]))):
-        others = np.array([other != name for other in measured], dtype=bool)
-        is_label = _holds_labels(sample[name])
-        if others.any() and _has_traits(ranks[name], values[others], is_label=is_label):
-            yield name
+    measured = [it for it in sample if it.dtype.is_numeric() and it.count >= _LEAST_UNNAMED / 2]
+    values = np.array([each.ranks for each in measured])
+    for key in sorted(sample, key=lambda each: (each.dtype.is_numeric(), not each.is_whole)):
+        rows, others = key.ranks.size, [each is not key for each in measured]
+        repeats = _LEAST_UNNAMED <= key.count < min(rows - 10, 0.9 * rows)
+        possible = repeats and key.may_be_units and any(others)
+        if possible and _has_traits(key.ranks, values[others], is_label=key.holds_labels):
+            yield key.name
 
 
 def _has_traits(key: Ints, values: Ints, *, is_label: bool) -> bool:
@@ -279,7 +299,8 @@ def _has_traits(key: Ints, values: Ints, *, is_label: bool) -> bool:
 
     `values` has a line of ranks for each measurement, and the key is 0 where it is missing.
     """
-    order = np.argsort(key, kind="stable")[np.count_nonzero(key == 0) :]
+    # A sample's ranks fit in 16 bits, which NumPy sorts in linear time.
+    order = np.argsort(key.astype(np.int16), kind="stable")[np.count_nonzero(key == 0) :]
     starts = np.flatnonzero(np.diff(key[order], prepend=0))
     sizes, repeats = np.diff(starts, append=order.size), order.size - starts.size
     # The commonest value may stand for "none", in this column and in another alike.
@@ -303,14 +324,18 @@ def _has_traits(key: Ints, values: Ints, *, is_label: bool) -> bool:
 def is_code(column: pl.Series) -> bool:
     """Whether numbers look like labels: whole ones, which come in runs or about equally often."""
     column = column.alias("").drop_nulls()
-    if column.is_empty() or not is_whole(column):
-        return False
-    sizes = column.unique_counts().to_numpy()
-    return len(column.rle()) <= 1.5 * sizes.size or bool(sizes.max() <= 2 * sizes.min())
+    return not column.is_empty() and is_whole(column) and _is_even_or_in_runs(column.to_numpy())
 
 
-def _holds_labels(column: pl.Series) -> bool:
-    return column.dtype == pl.String or is_code(column)
+def _is_even_or_in_runs(values: Array) -> bool:
+    sizes, runs = np.unique_counts(values).counts, 1 + np.count_nonzero(np.diff(values))
+    return bool(runs <= 1.5 * sizes.size or sizes.max() <= 2 * sizes.min())
+
+
+def _may_be_dated(texts: pl.Series) -> bool:
+    """One value rules out most text, which keeps a wide table quick."""
+    first = texts[0] if len(texts) else None
+    return first is None or bool(_TWO_DIGITS.search(first))
 
 
 def is_time_name(name: str) -> bool:
@@ -321,7 +346,7 @@ def _tells_time(column: pl.Series, sample: pl.Series) -> bool:
     if column.dtype.is_temporal():
         return column.dtype in (pl.Date, pl.Datetime)
     if column.dtype == pl.String:
-        if not sample.head(20).str.contains(r"\d\d").all():
+        if not sample.head(20).str.contains(_TWO_DIGITS.pattern).all():
             return False
         try:
             found = periods(sample) and periods(column)
