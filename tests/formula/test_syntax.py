@@ -82,7 +82,7 @@ def test_any_name_or_text_can_be_quoted(name, text):
         ("f1(group, group)", "which class is positive", 1),
         ("log_loss(y, x)", "takes probabilities", 13),
         ("mean(x, weight=-x)", "negative", 16),
-        ("coef(x, y, 2 * y)", "combination of the terms before it", 1),
+        ("coef(x, y, 2 * y)", "combination of the other terms", 1),
         ("coef(x, y) + 1", "Pick one", 1),
         ("__import__('os').system('true')", "expected an operator", 17),
     ],

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics
+from sklearn.linear_model import LogisticRegression
 
 from restrap.analysis.resampling.design import compile_formulas
 from restrap.core.aggregates.catalog import AGGREGATES, METRICS
@@ -61,6 +62,11 @@ PLAIN = {
         np.column_stack([t["x"] * 0 + 1, t["x"], t["w"]]), t["y"]
     )[0][0],
     'coef(y, x, weight=w)["x"]': lambda t: np.polyfit(t["x"], t["y"], 1, w=t["w"] ** 0.5)[0],
+    'logit_coef(a, x, y, weight=w)["y"]': lambda t: (
+        LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-14)
+        .fit(np.column_stack([t["x"], t["y"]]), t["a"], t["w"])
+        .coef_[0, 1]
+    ),
     "roc_auc(a, x, weight=w)": lambda t: metrics.roc_auc_score(
         t["a"], t["x"], sample_weight=t["w"]
     ),

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import polars as pl
 
-from restrap.core.aggregates.rows import Groups
+from restrap.core.aggregates.rows import Groups, Predictor
 from restrap.core.arrays import Array, Bools, Floats
 from restrap.formula.syntax import Name, Node
 from restrap.tables.columns import codes, comparable
@@ -62,15 +62,18 @@ class Arguments:
         places, levels = self._codes(nodes, most)
         return [Groups(each, len(levels)) for each in map(self._shaped, nodes, places)]
 
-    def predictors(self, node: Node, covered: Bools | None) -> dict[str, Floats]:
-        """A number as it is; text as an indicator for each level after the first."""
+    def predictor(self, node: Node, covered: Bools | None) -> Predictor:
+        """A number as it is; text by the levels that the `covered` rows hold."""
         name = node.name if isinstance(node, Name) else node.text
         if self.series[node].dtype != pl.String:
-            return {name: self.numbers(node, covered)}
+            return Predictor([name], self.numbers(node, covered))
         (places,), levels = self._codes((node,), MAX_GROUPS)
         places = self._shaped(node, places)
         seen = np.unique(places if covered is None else np.where(covered, places, -1))
-        return {f"{name}[{levels[at]}]": 1.0 * (places == at) for at in seen[seen >= 0][1:]}
+        seen = seen[seen >= 0]
+        recoded = np.zeros(len(levels) + 1, dtype=np.int64)
+        recoded[seen] = np.arange(seen.size)
+        return Predictor([f"{name}[{levels[at]}]" for at in seen[1:]], recoded[places])
 
     def _values(self, nodes: tuple[Node, ...]) -> list[pl.Series]:
         known = [self.classes[node] for node in nodes if node in self.classes]

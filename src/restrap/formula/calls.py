@@ -54,7 +54,9 @@ def _aggregates(node: Node, compiler: RowCompiler) -> Iterator[Call]:
             node.refuse(f"a column must be inside an aggregate, as in `mean({node.text})`.")
         case Call(name=name) if name in AGGREGATES:
             yield node
-        case Call(name="[]", arguments=(Call(name="coef") as fit, Constant(value=str()))):
+        case Call(name="[]", arguments=(Call(name=name) as fit, Constant(value=str()))) if (
+            name in AGGREGATES and AGGREGATES[name].has_terms
+        ):
             yield fit
         case Call(name=name, arguments=arguments, keywords=()) if name in OPERATORS or (
             name in FUNCTIONS and len(arguments) == 1
@@ -67,7 +69,7 @@ def _aggregates(node: Node, compiler: RowCompiler) -> Iterator[Call]:
 
 def _why_not(name: str) -> str:
     if name == "[]":
-        return 'only `coef` has terms to pick, as in `coef(y, x)["x"]`.'
+        return 'only an aggregate of several terms has one to pick, as in `coef(y, x)["x"]`.'
     if name in FUNCTIONS:
         return f"`{name}` takes one argument."
     if name in SHIFTS:

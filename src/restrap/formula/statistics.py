@@ -217,7 +217,7 @@ class _Builder:
             elif takes == "labels":
                 yield arguments.groups(node)[0]
             elif takes == "predictors":
-                yield arguments.predictors(node, covered)
+                yield arguments.predictor(node, covered)
             else:
                 yield arguments.numbers(node, covered)
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -19,8 +20,9 @@ from restrap.analysis.resampling.schemes import (
     ParametricScheme,
 )
 from restrap.analysis.specs import listed
+from restrap.core.aggregates.design import Term
 from restrap.core.aggregates.leaves import observe
-from restrap.core.aggregates.matrices import LeastSquares, Term
+from restrap.core.aggregates.matrices import LeastSquares
 from restrap.core.arrays import Floats, Ints
 from restrap.core.dependence import crossed_variances
 from restrap.core.draws.bits import Word, generator_for
@@ -176,7 +178,7 @@ class _ResidualResampler(Resampler):
         super().__init__(sample, key, interval)
         wild = options.method == "wild"
         terms = (each for each in self.reducer.quantities if isinstance(each, Term))
-        self._terms = [(term.fit, term.place) for term in terms]
+        self._terms = [(cast(LeastSquares, term.fit), term.place) for term in terms]
         self._fits = {
             fit: ErrorBootstrap(fit, key, sample.strata, sample.starts, wild=wild)
             for fit in dict.fromkeys(fit for fit, _ in self._terms)

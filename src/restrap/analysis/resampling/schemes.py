@@ -89,7 +89,8 @@ def check_scheme(
         raise InputError(problem, field="scheme")
     if isinstance(scheme, ErrorScheme):
         for node in formulas.formulas:
-            if not (isinstance(node, Call) and node.name in ("coef", "[]")):
+            fit = node.arguments[0] if isinstance(node, Call) and node.name == "[]" else node
+            if not (isinstance(fit, Call) and fit.name == "coef"):
                 node.refuse(f"the `{scheme.method}` scheme applies only to `coef(y, x, …)`.")
     if not isinstance(scheme, ParametricScheme):
         return scheme

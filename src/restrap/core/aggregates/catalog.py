@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from restrap.core.aggregates import matrices, metrics, statistics  # noqa: F401
+from restrap.core.aggregates import logistic, matrices, metrics, statistics  # noqa: F401
 from restrap.core.aggregates.definition import AGGREGATES, CONSTANTS, METRICS, Aggregate, Metric
 from restrap.errors import suggestion
 

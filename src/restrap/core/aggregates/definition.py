@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, TypeVar, cast, get_args
+from typing import Any, Literal, TypeVar, cast, get_args, get_origin
 
 import numpy as np
 
@@ -41,6 +41,11 @@ class Aggregate:
             Parameter(each.name, get_args(each.annotation)[1], each.kind == each.VAR_POSITIONAL)
             for each in given
         ]
+
+    @property
+    def has_terms(self) -> bool:
+        """Whether it gives several named numbers."""
+        return get_origin(inspect.signature(self.define).return_annotation) is dict
 
     def apply(self, *arguments: object) -> Quantity | dict[str, Quantity]:
         with np.errstate(all="ignore"):

@@ -8,15 +8,13 @@ many sets of weights.
 import math
 from collections.abc import Sequence
 from functools import reduce
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
 from restrap.core.aggregates.quantity import Quantity, Values
+from restrap.core.aggregates.scan import Scan
 from restrap.core.arrays import Array, Floats
-
-if TYPE_CHECKING:
-    from restrap.core.aggregates.scans import Scan
 
 
 class Leaf(Quantity):
@@ -77,8 +75,15 @@ class Tally(Linear):
         self.codes = codes
         self.factors = tuple(factors) if weight is None else (weight, *factors)
 
+    @property
+    def values(self) -> Floats:
+        """What each row adds to its group."""
+        return np.broadcast_arrays(self.codes, _product(self.factors))[1]
+
     def observed(self) -> Floats:
-        codes, values = np.broadcast_arrays(self.codes, _product(self.factors))
+        codes, values = np.broadcast_arrays(self.codes, self.values)
+        if self.shape == (1,):
+            return np.asarray(values.sum(axis=-1))[None]
         tables = codes.shape[:-1]
         count = math.prod(tables)
         cells = codes * count + np.arange(count).reshape(*tables, 1)
@@ -124,41 +129,50 @@ class Gram(Linear):
 
 
 class Ordered(Leaf):
-    """A reduction that needs the rows sorted: the one named `method` in `scans.SCANS`."""
+    """A reduction that is no sum, and mostly needs the rows sorted: `method` in `scans.SCANS`.
+
+    With a `width`, it is a vector.
+    """
 
     def __init__(
-        self, method: str, columns: Sequence[Array], weight: Array | None, *options: float
+        self,
+        method: str,
+        columns: Sequence[Array],
+        weight: Array | None,
+        *options: float,
+        width: int = 0,
     ) -> None:
         super().__init__(weight)
+        self.shape = (width,) if width else ()
         self.method = method
         self.columns = tuple(columns)
         self.options = options
 
-    def scan(self, *columns: Array) -> "Scan":
+    def scan(self, *columns: Array) -> Scan:
         from restrap.core.aggregates.scans import SCANS  # The API must not load numba.
 
-        return SCANS[self.method](*columns, *self.options)
+        return SCANS[self.method](*self.options, *columns)
 
     def observed(self) -> Floats:
         weight = np.ones(self.columns[0].shape[-1]) if self.weight is None else self.weight
         if all(column.ndim == 1 for column in self.columns):
             return self._reduce(weight, *self.columns)
         weight, *columns = np.broadcast_arrays(weight, *self.columns)
-        values = np.empty(weight.shape[:-1])
-        for table in np.ndindex(values.shape):
-            values[table] = self._reduce(weight[table], *(column[table] for column in columns))
+        values = np.empty(self.shape + weight.shape[:-1])
+        for table in np.ndindex(weight.shape[:-1]):
+            values[..., *table] = self._reduce(weight[table], *(each[table] for each in columns))
         return values
 
     def _reduce(self, weight: Array, *columns: Array) -> Floats:
         scan = self.scan(*columns)
         weights = weight.reshape(-1, weight.shape[-1]).take(scan.order, axis=1).astype(float)
         sizes = np.count_nonzero(weights, axis=1).astype(float)
-        return scan.reduce(weights, sizes).reshape(weight.shape[:-1])
+        return scan.reduce(weights, sizes).T.reshape(self.shape + weight.shape[:-1])
 
 
 def leaves_of(quantities: Sequence[Quantity]) -> list[Leaf]:
-    seen: set[Quantity] = set()
-    return [node for each in quantities for node in each.walk(seen) if isinstance(node, Leaf)]
+    nodes = dict.fromkeys(node for each in quantities for node in each.walk())
+    return [node for node in nodes if isinstance(node, Leaf)]
 
 
 def observe(quantities: Sequence[Quantity], tables: tuple[int, ...] = ()) -> Values:

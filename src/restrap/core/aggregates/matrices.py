@@ -5,97 +5,102 @@ from functools import cached_property
 import numpy as np
 
 from restrap.core.aggregates.definition import aggregate
-from restrap.core.aggregates.leaves import Gram
-from restrap.core.aggregates.quantity import Quantity, Traits
-from restrap.core.aggregates.rows import Numbers, Predictors, Rows
-from restrap.core.arrays import Floats
+from restrap.core.aggregates.design import (
+    MAX_COLUMNS,
+    Design,
+    Fit,
+    NormalEquations,
+    lines_first,
+    lines_last,
+)
+from restrap.core.aggregates.quantity import Quantity, Values, ratio
+from restrap.core.aggregates.rows import Groups, Numbers, Predictors, Rows
+from restrap.core.arrays import Floats, Ints
 from restrap.errors import InputError
 
-MAX_COLUMNS = 200
 
-# In an orthonormal basis a pivot is the share of a direction that the resample still spans.
-_SINGULAR = 1e-10
+class LeastSquares(Fit):
+    """The fit to all rows, plus each resample's fit to its residuals.
 
-
-class LeastSquares(Quantity):
-    """A vector of coefficients: the full fit, plus each resample's fit to its residuals.
-
-    Working in the full fit's orthonormal basis keeps badly scaled columns accurate.
+    Its leaves are the Gram matrix of the basis and the residuals, each level's weight, and each
+    level's total of those columns.
     """
 
-    def __init__(self, rows: Rows, y: Floats, predictors: list[Floats]) -> None:
-        design = rows.scaled(1.0, *map(rows.centred, predictors)).mT
-        basis, triangle = np.linalg.qr(design)
-        pivots = np.abs(np.diagonal(triangle, axis1=-2, axis2=-1))
-        self.dependent = pivots <= 1e-9 * np.linalg.norm(design, axis=-2)
-        singular = self.dependent.any(axis=-1)[..., None, None]
-        # `unmix` maps coefficients on the basis to those on the user's uncentred columns.
-        unmix = np.linalg.inv(np.where(singular, np.eye(pivots.shape[-1]), triangle))
-        for place, x in enumerate(predictors, 1):
-            unmix[..., 0, :] -= rows.centre(x) * unmix[..., place, :]
-        self.unmix = np.where(singular, np.nan, unmix)
-        self.basis = basis.mT
-        target = rows.scaled(rows.centred(y))[..., 0, :]
-        projection = np.matvec(self.basis, target)
-        self.residuals = target - np.vecmat(projection, self.basis)
-        self.fit = np.matvec(self.unmix, projection)
+    def __init__(self, design: Design, y: Floats) -> None:
+        self.design, rows = design, design.rows
+        heights = design.means(rows.centred(y))
+        within = rows.centred(y) - design.by_row(heights)
+        slopes = np.matvec(design.basis, within if rows.weight is None else within * rows.weight)
+        self.residuals = within - np.vecmat(slopes, design.basis)
+        self.fit = design.coefficients(heights, slopes)
         self.fit[..., :1] += rows.centre(y)
-        columns = np.broadcast_arrays(*np.moveaxis(self.basis, -2, 0), self.residuals)
-        self._gram = Gram(np.stack(columns, axis=-2), rows.weight)
-        self._count = rows.count()
-        super().__init__(self._solve, [self._gram], self._differentiate)
+        columns = [*np.moveaxis(design.basis, -2, 0), self.residuals]
+        self._gram, levels = rows.gram(*columns), Groups(design.codes, design.levels)
+        totals = [rows.sums(levels), *(rows.sums(levels, each) for each in columns)]
+        super().__init__(self._solve, [self._gram, *totals], self._differentiate)
 
     @cached_property
     def classical_errors(self) -> Quantity:
         """A vector: each coefficient's standard error if the errors' spread were constant."""
 
-        def errors(triangle: Floats, count: Floats) -> Floats:
-            gram = self._gram.square(triangle)[..., 0]
-            inverse = np.linalg.pinv(gram[:-1, :-1], hermitian=True)
-            unexplained = gram[-1, -1] - gram[-1, :-1] @ inverse @ gram[:-1, -1]
-            factors = np.vecdot(self.unmix @ inverse, self.unmix)[:, None]
-            return np.asarray(np.sqrt(factors * unexplained / (count - len(inverse))))
+        def errors(count: Floats, *leaves: Floats) -> Floats:
+            design, (equations, sides, squares) = self.design, self._equations(*leaves)
+            explained = sum(map(np.vecdot, equations.solve(*sides), sides))
+            variance = (squares - explained) / (count - len(design.names))
+            loadings, shares = design.loadings(equations), 1 / equations.sizes
+            factors = np.vecdot(loadings @ equations.inverse, loadings)
+            factors[..., : design.levels] += shares[..., :1]
+            factors[..., 1 : design.levels] += shares[..., 1:]
+            return np.asarray(np.sqrt(lines_last(factors)[np.argsort(design.places)] * variance))
 
-        return Quantity(errors, [self._gram, self._count])
+        return Quantity(errors, [self.design.rows.count(), *self.inputs])
 
-    def _solve(self, triangle: Floats) -> Floats:
-        gram = self._gram.square(triangle)
-        step = np.moveaxis(_solve_positive(gram[:-1, :-1], gram[:-1, -1]), 0, -1)
-        return np.asarray(np.moveaxis(self.fit + np.matvec(self.unmix, step), -1, 0))
+    def linearised(
+        self, known: Values, rows: Ints, counts: Floats
+    ) -> tuple[NormalEquations, Floats]:
+        equations, sides, _ = self._equations(*(known[leaf] for leaf in self.inputs))
+        by_level, by_column = equations.solve(*sides)
+        residuals = self.residuals[rows] - by_column @ self.design.basis.take(rows, axis=1)
+        residuals -= by_level.take(self.design.codes[rows], axis=1)
+        return equations, residuals
 
-    def _differentiate(self, adjoint: Floats, _: Floats, triangle: Floats) -> tuple[Floats]:
-        gram = self._gram.square(triangle)
-        step = _solve_positive(gram[:-1, :-1], gram[:-1, -1])
-        pull = _solve_positive(gram[:-1, :-1], np.tensordot(self.unmix.T, adjoint, 1))
-        gram[:] = 0
-        gram[:-1, :-1], gram[:-1, -1] = -pull[:, None] * step, pull
-        return (self._gram.triangle(gram),)
+    @cached_property
+    def leverage(self) -> Floats:
+        design = self.design
+        distances = ratio(np.ones(1), design.sizes)[design.codes] + (design.basis**2).sum(axis=0)
+        return np.asarray(distances * design.rows.scaled(1.0)[0] ** 2)
 
+    def _equations(
+        self, triangle: Floats, sizes: Floats, *totals: Floats
+    ) -> tuple[NormalEquations, tuple[Floats, Floats], Floats]:
+        """The equations, their right-hand sides, and the residuals' sum of squares."""
+        gram = np.moveaxis(self._gram.square(triangle), (0, 1), (-2, -1))
+        sums = np.moveaxis(np.stack(totals), (0, 1), (-1, -2))
+        equations = NormalEquations(lines_first(sizes), sums[..., :-1], gram[..., :-1, :-1])
+        return equations, (sums[..., -1], gram[..., :-1, -1]), gram[..., -1, -1]
 
-class Term(Quantity):
-    """One coefficient, which remembers its fit for the schemes that redraw residuals."""
+    def _solve(self, *leaves: Floats) -> Floats:
+        equations, sides, _ = self._equations(*leaves)
+        by_level, by_column = equations.solve(*sides)
+        by_level = np.where(equations.sizes > 0, by_level, np.nan)
+        return lines_last(self.fit + self.design.coefficients(by_level, by_column))
 
-    def __init__(self, fit: LeastSquares, place: int) -> None:
-        super().__init__(lambda value: value, [fit[place]], lambda adjoint, *_: (adjoint,))
-        self.fit, self.place = fit, place
-        self.traits = Traits(model_error=lambda: fit.classical_errors[place])
+    def _differentiate(self, adjoint: Floats, _: Floats, *leaves: Floats) -> list[Floats]:
+        """A row's influence is its pull times its residual, and both are linear in its columns."""
+        equations, sides, _ = self._equations(*leaves)
+        level_step, step = (each.T for each in equations.solve(*sides))
+        level_pull, pull = (each.T for each in equations.solve(*self.design.pullback(adjoint.T)))
+        square = np.zeros((len(step) + 1, len(step) + 1, adjoint.shape[1]))
+        square[:-1, :-1], square[:-1, -1] = -pull[:, None] * step, pull
+        by_total = -level_pull * step[:, None] - level_step * pull[:, None]
+        return [self._gram.triangle(square), -level_pull * level_step, *by_total, level_pull]
 
 
 @aggregate
 def coef(rows: Rows, y: Numbers, *predictors: Predictors) -> dict[str, Quantity]:
     """Least squares with an intercept: one estimate per term."""
-    terms = [term for predictor in predictors for term in predictor.items()]
-    names = ["intercept", *(name for name, _ in terms)]
-    if "intercept" in names[1:]:
-        raise InputError("it adds its own `intercept`, so leave out or rename that column.")
-    if len(names) > min(rows.size, MAX_COLUMNS):
-        limit = f"{rows.size} rows" if rows.size < MAX_COLUMNS else f"a limit of {MAX_COLUMNS}"
-        raise InputError(f"{len(names)} terms are too many for {limit}.")
-    fit = LeastSquares(rows, y, [column for _, column in terms])
-    if fit.dependent.ndim == 1 and fit.dependent.any():
-        name = names[int(fit.dependent.argmax())]
-        raise InputError(f"{name!r} is constant, or a combination of the terms before it.")
-    return {name: Term(fit, place) for place, name in enumerate(names)}
+    fit = LeastSquares(Design(rows, predictors), y)
+    return fit.terms(lambda: fit.classical_errors)
 
 
 @aggregate
@@ -125,18 +130,3 @@ def variance_share(rows: Rows, a: Numbers, b: Numbers, *more: Numbers) -> Quanti
         return (gram.triangle(by_sums * adjoint / eigenvalues.sum(-1)),)
 
     return Quantity(share, [gram], pullback).having(bounds=(1 / (len(more) + 2), 1.0))
-
-
-def _solve_positive(matrices: Floats, sides: Floats) -> Floats:
-    """Gaussian elimination on a stack of systems (the last axes), giving NaN for singular ones."""
-    matrices, sides = matrices.copy(), sides.copy()
-    for place in range(len(sides)):
-        pivot = matrices[place, place]
-        matrices[place, place] = pivot = np.where(pivot > _SINGULAR, pivot, np.nan)
-        factors = matrices[place, place + 1 :] / pivot
-        matrices[place + 1 :, place + 1 :] -= factors[:, None] * matrices[place, place + 1 :]
-        sides[place + 1 :] -= factors * sides[place]
-    for place in reversed(range(len(sides))):
-        sides[place] -= (matrices[place, place + 1 :] * sides[place + 1 :]).sum(axis=0)
-        sides[place] /= matrices[place, place]
-    return sides

@@ -150,8 +150,9 @@ def brier(rows: Rows, truth: Classes, probability: Probabilities, *more: Probabi
 
 def _confusion(rows: Rows, truth: Groups, prediction: Groups) -> tuple[Quantity, ...]:
     """For each class: the rows rightly called so, the rows in it, and the rows called so."""
-    hits = rows.sums(truth, truth.codes == prediction.codes)
-    return hits, rows.sums(truth), rows.sums(prediction)
+    right = truth.codes == prediction.codes
+    hits = rows.sums(truth, right)  # Only the wrong rows are then added up twice.
+    return hits, hits + rows.sums(truth, ~right), hits + rows.sums(prediction, ~right)
 
 
 def _macro(

@@ -7,7 +7,7 @@ A quantity that is a vector keeps that axis first, so it broadcasts with those t
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
@@ -50,39 +50,42 @@ class Quantity:
         pullback: Pullback | None = None,
     ) -> None:
         self.function = function
-        self._pullback = pullback
+        self.pullback = pullback
         self.inputs = tuple(map(constant, inputs))
         self.traits = Traits()
+        self._below: list[Quantity] | None = None
 
     def value(self, known: Values) -> Array:
         """The value, given those of the leaves. `known` also keeps every step for reuse."""
         if self not in known:
             with np.errstate(all="ignore"):
-                known[self] = self.function(*(each.value(known) for each in self.inputs))
+                return self._value(known)
+        return known[self]
+
+    def _value(self, known: Values) -> Array:
+        if self not in known:
+            known[self] = self.function(*[each._value(known) for each in self.inputs])
         return known[self]
 
     def adjoints(self, known: Values) -> Values:
         """The derivative by each quantity below this one, in reverse mode."""
         found: Values = {self: np.ones_like(self.value(known))}
-        for node in reversed(list(self.walk())):
-            if node._pullback is None or node not in found:
+        for node in reversed(self.walk()):
+            if node.pullback is None or node not in found:
                 continue
             inputs = [each.value(known) for each in node.inputs]
             with np.errstate(all="ignore"):
-                shares = node._pullback(found[node], known[node], *inputs)
+                shares = node.pullback(found[node], known[node], *inputs)
                 for each, value, share in zip(node.inputs, inputs, shares, strict=True):
                     spread = np.ndim(share) > np.ndim(value) > 0
                     found[each] = found.get(each, 0) + (share.sum(axis=0) if spread else share)
         return found
 
-    def walk(self, seen: set[Quantity] | None = None) -> Iterator[Quantity]:
+    def walk(self) -> list[Quantity]:
         """Every quantity that this one is made of, once, inputs first."""
-        seen = set() if seen is None else seen
-        if self not in seen:
-            seen.add(self)
-            for each in self.inputs:
-                yield from each.walk(seen)
-            yield self
+        if self._below is None:
+            self._below = list(dict.fromkeys(node for each in self.inputs for node in each.walk()))
+        return [*self._below, self]
 
     def having(self, **traits: Any) -> Quantity:
         same = copy(self) if self.inputs else Quantity(lambda a: a, [self], lambda d, *_: (d,))
@@ -151,7 +154,12 @@ class Quantity:
 
     def over(self, divisor: Quantity) -> Quantity:
         """A ratio that is 0 where the divisor is."""
-        return self * divisor.present() / (divisor + (1 - divisor.present()))
+
+        def pullback(adjoint: Array, value: Array, _: Array, by: Array) -> tuple[Array, Array]:
+            share = ratio(adjoint, by)
+            return share, -share * value
+
+        return Quantity(ratio, [self, divisor], pullback)
 
     def excess_over(self, other: Quantity) -> Quantity:
         """A difference that cannot be negative, and is 0 where it is only rounding error."""
@@ -170,3 +178,8 @@ def constant(value: Operand) -> Quantity:
         return value
     fixed = np.asarray(value, dtype=float)
     return Quantity(lambda: fixed)
+
+
+def ratio(values: Array, divisor: Array) -> Array:
+    """0 where the divisor is."""
+    return np.asarray(values / np.where(divisor > 0, divisor, np.inf))

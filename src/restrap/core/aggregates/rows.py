@@ -39,7 +39,27 @@ class Groups:
 Labels = Annotated[Groups, "labels"]
 Classes = Annotated[Groups, "classes"]  # Labels that share their codes with the call's others.
 Answers = Annotated[Groups, "answers"]  # Classes that are only matched, so they may be any number.
-Predictors = Annotated[dict[str, Floats], "predictors"]  # Text becomes indicator columns.
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Numbers, with one name; or the codes of text, with a name for each level after the first."""
+
+    names: list[str]
+    values: Array
+
+    @property
+    def is_text(self) -> bool:
+        return bool(self.values.dtype != float)
+
+    @property
+    def columns(self) -> list[Floats]:
+        """The numbers, or an indicator for each name."""
+        codes = range(1, len(self.names) + 1)
+        return [1.0 * (self.values == code) for code in codes] if self.is_text else [self.values]
+
+
+Predictors = Annotated[Predictor, "predictors"]
 
 
 class Rows:
@@ -116,8 +136,10 @@ class Rows:
     def gram(self, *columns: Array | float) -> Gram:
         return Gram(self.scaled(*columns), self.weight)
 
-    def ordered(self, method: str, columns: tuple[Array, ...], *options: float) -> Quantity:
-        return Ordered(method, columns, self.weight, *options)
+    def ordered(
+        self, method: str, columns: tuple[Array, ...], *options: float, width: int = 0
+    ) -> Quantity:
+        return Ordered(method, columns, self.weight, *options, width=width)
 
     def middle(self, method: str, x: Floats, option: float) -> Quantity:
         """An ordered reduction that lies among the values, as a quantile does."""

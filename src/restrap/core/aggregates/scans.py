@@ -1,7 +1,6 @@
 """Reductions of rows that are sorted once, and then scanned under each set of weights.
 
-Each of `SCANS` takes its columns, and returns the order that it needs and the scan. A scan takes
-weights in that order, one line per resample, and the number of rows that each line stands for.
+Each of `SCANS` takes its options and its columns, and returns a `Scan`.
 
 Statistics of ranks take ties together. Quantiles average the values over a window of cumulative
 weight: with weights scaled to sum to n, row ranks fill [0, n], and the type 7 quantile is the mean
@@ -9,33 +8,22 @@ over [h, h + 1] with h = q(n − 1), which holds for repeated rows and fractiona
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
+from restrap.core.aggregates.scan import Scan
 from restrap.core.arrays import Bools, Floats, Ints, IntVector, Matrix, Places, Vector, Weights
 from restrap.core.jit import helper, kernel, summing_helper, summing_kernel
 
 _STRIDE = 64
 
 
-@dataclass(frozen=True)
-class Scan:
-    order: Ints
-    reduce: Callable[[Floats, Floats], Floats]
-    smooth: bool = True
-    """Whether deleting one row at a time measures its variance."""
-    influence: Callable[[Floats], Floats] | None = None
-    """Its derivative by each weight, if it is linear in each."""
-    takes_bytes: bool = False
-
-
-def quantile(x: Floats, q: float) -> Scan:
+def quantile(q: float, x: Floats) -> Scan:
     order, values = _sorted(x)
     return Scan(order, lambda w, sizes: _quantiles(w, sizes, values, q), smooth=False)
 
 
-def trimmed_mean(x: Floats, cut: float) -> Scan:
+def trimmed_mean(cut: float, x: Floats) -> Scan:
     order, values = _sorted(x)
     return Scan(order, lambda w, sizes: _trimmed_means(w, sizes, values, cut))
 

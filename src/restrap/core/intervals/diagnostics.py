@@ -13,10 +13,8 @@ from restrap.core.aggregates.quantity import Quantity, Values
 from restrap.core.arrays import Floats, Ints
 from restrap.core.intervals.evidence import Evidence, Precision, Scale
 from restrap.core.reducers.reducer import Reducer
-from restrap.core.resampling.deletion import centred_influence, leave_one_out, rescanned_rows
+from restrap.core.resampling.deletion import LeftOut, centred_influence
 from restrap.core.resampling.long_run import best_block_length, long_run_correction
-
-_MOST_RESCANNED = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -118,9 +116,8 @@ class Diagnostics:
         )
 
     @cached_property
-    def _left_out(self) -> Floats:
-        rescan = rescanned_rows(self.reducer) * self.reducer.units <= _MOST_RESCANNED
-        return leave_one_out(self.reducer, range(self.reducer.units), rescan=rescan)
+    def _left_out(self) -> Floats | LeftOut:
+        return LeftOut(self.reducer)
 
     def _jackknife(self, line: int, replicates: Floats, *, serial: bool) -> tuple[float, float]:
         """BCa's acceleration (Efron, 1987), and the jackknife's standard error."""

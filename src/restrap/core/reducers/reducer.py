@@ -1,5 +1,6 @@
 """Gives statistics their values, and their derivatives, under any weights on the units."""
 
+import math
 from collections.abc import Iterator, Sequence
 from copy import copy
 from functools import cache, cached_property
@@ -31,6 +32,7 @@ class Reducer:
         self.units = units
         self.starts = starts
         self.clustered = starts is not None
+        self._kept: Ints | None = None
         self.frequency = frequency
         self.total = float(units if frequency is None else frequency.sum())
         leaves = leaves_of(quantities)
@@ -47,7 +49,7 @@ class Reducer:
     def seconds_per_replicate(self) -> float:
         """A rough cost, for cutting chunks."""
         scanned = sum(each.rows.size for each in self.scans)
-        return 5e-11 * self.units * self.sums.width + 2e-9 * scanned + 2e-8 * self.sums.width
+        return self.sums.seconds_per_replicate + 2e-9 * scanned
 
     @cached_property
     def own_weights(self) -> Array:
@@ -76,8 +78,7 @@ class Reducer:
         numbers = np.empty_like(whole[0])
         numbers[whole[0]] = np.arange(self.units)
         twin = copy(self)
-        twin.sums = copy(self.sums)
-        twin.sums.kept_terms = self.sums.kept_terms.take(whole[0], axis=1)
+        twin.sums = self.sums.reordered(whole[0])
         twin.scans = [each.renumbered(numbers) for each in self.scans]
         return twin
 
@@ -86,7 +87,17 @@ class Reducer:
         twin, leaves = copy(self), set(leaves_of(quantities))
         twin.quantities, twin.units, twin.sums = quantities, units.size, self.sums.restricted(units)
         twin.scans = [each.restricted(units) for each in self.scans if each.leaf in leaves]
+        twin._kept = units
         return twin
+
+    def unit_rows(self) -> tuple[Ints, Ints]:
+        """The rows of the units that weights are given for, and where each unit's begin in that."""
+        units = np.arange(self.units) if self._kept is None else self._kept
+        if self.starts is None:
+            return units, np.arange(units.size + 1)
+        sizes = np.diff(self.starts)[units]
+        starts = np.cumulative_sum(sizes, include_initial=True)
+        return np.arange(starts[-1]) + (self.starts[units] - starts[:-1]).repeat(sizes), starts
 
     def reduce(self, weights: Array) -> Floats:
         """The sums and then the scans, one line each, with a column for each line of weights."""
@@ -96,7 +107,13 @@ class Reducer:
     def known(self, lines: Floats, total: float | Floats) -> Values:
         """The leaves' values, from what `reduce` gave for weights that add up to `total`."""
         known = self.sums.split(lines)
-        known |= zip((each.leaf for each in self.scans), lines[self.sums.width :], strict=True)
+        first = self.sums.width
+        for leaf in (each.leaf for each in self.scans):
+            width = math.prod(leaf.shape)
+            known[leaf], first = (
+                lines[first : first + width].reshape(*leaf.shape, -1),
+                first + width,
+            )
         known |= dict.fromkeys(self._counts, np.full(lines.shape[1], total))
         upscale = np.full(lines.shape[1], self.total / np.maximum(total, 1))
         return known | dict.fromkeys(self._upscales, upscale)
@@ -107,18 +124,21 @@ class Reducer:
         return np.where(np.isfinite(values), values, np.nan)
 
     def scans_of(self, quantity: Quantity) -> list[SortedRows]:
-        leaves = set(quantity.walk())
+        leaves = set(quantity.walk() if self.scans else ())
         return [each for each in self.scans if each.leaf in leaves]
 
     def is_smooth(self, quantity: Quantity) -> bool:
         return all(each.scan.smooth for each in self.scans_of(quantity))
 
     def has_influence(self, quantity: Quantity) -> bool:
-        return all(each.scan.influence for each in self.scans_of(quantity))
+        return self.is_smooth(quantity) and self._has_derivative(quantity)
+
+    def _has_derivative(self, quantity: Quantity) -> bool:
+        return all(each.scan.influence or each.scan.pullback for each in self.scans_of(quantity))
 
     def contributions(self, quantity: Quantity) -> list[Floats]:
         """What each unit adds to a statistic; with no derivative, to the ranks that it reads."""
-        if self.has_influence(quantity):
+        if self._has_derivative(quantity):
             return list(next(self.influence([quantity], self.own, self.own_weights)))
         return [each.centred_ranks() for each in self.scans_of(quantity)]
 
@@ -132,5 +152,10 @@ class Reducer:
             with np.errstate(all="ignore"):
                 influence = self.sums.influence(adjoints, len(weights))
                 for each in self.scans_of(quantity):
-                    influence += np.asarray(adjoints.get(each.leaf, 0.0))[..., None] * of_scan(each)
+                    if (adjoint := adjoints.get(each.leaf)) is None:
+                        continue
+                    if each.scan.pullback:
+                        influence += each.pullback(weights, known[each.leaf], adjoint)
+                    else:
+                        influence += np.asarray(adjoint)[..., None] * of_scan(each)
             yield influence

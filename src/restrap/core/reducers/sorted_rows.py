@@ -72,6 +72,7 @@ class SortedRows:
         return twin
 
     def reduce(self, weights: Array) -> Floats:
+        """The leaf's value under each line of weights, which are on the last axis."""
         gathered, sizes = self._gathered(weights)
         if self.scan.takes_bytes and not self.weighted:
             return self.scan.reduce(gathered, sizes)
@@ -79,13 +80,19 @@ class SortedRows:
         parts = (slice(first, first + step) for first in range(0, len(weights), step))
         return np.concatenate(
             [self.scan.reduce(self._floats(gathered[at]), sizes[at]) for at in parts]
-        )
+        ).T
 
     def influence(self, weights: Array) -> Floats:
         """The leaf's derivative by each unit's weight."""
         assert self.scan.influence is not None
         by_row = self._floats(self.scan.influence(self._floats(self._gathered(weights)[0])))
         return _scatter(by_row, self._units, self._unit_count)
+
+    def pullback(self, weights: Array, value: Floats, adjoint: Floats) -> Floats:
+        """For a vector: the derivative of its product with `adjoint` by each unit's weight."""
+        assert self.scan.pullback is not None
+        by_row = self.scan.pullback(self._floats(self._gathered(weights)[0]), value.T, adjoint.T)
+        return _scatter(np.ascontiguousarray(self._floats(by_row)), self._units, self._unit_count)
 
     def _gathered(self, weights: Array) -> tuple[Array, Floats]:
         """Each row's weight in sorted order, and the number of rows that each line stands for."""

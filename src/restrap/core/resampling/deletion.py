@@ -1,11 +1,14 @@
 """The jackknife: statistics with one unit, or several, left out."""
 
 import math
+from functools import lru_cache
 from itertools import combinations, islice
 
 import numpy as np
 
-from restrap.core.aggregates.quantity import Quantity
+from restrap.core.aggregates.design import Term
+from restrap.core.aggregates.leaves import leaves_of
+from restrap.core.aggregates.quantity import Quantity, ratio
 from restrap.core.arrays import Array, Floats, Ints
 from restrap.core.draws.bits import Word
 from restrap.core.draws.scheme import Scheme
@@ -15,6 +18,8 @@ from restrap.core.reducers.sorted_rows import SortedRows
 from restrap.core.resampling.replicates import batch_size, batches
 
 _SHEET_NUMBERS = 2**18
+_MOST_STEPS = 5_000_000
+_FEW_SUMS = 100
 
 
 def leave_one_out(reducer: Reducer, units: range, *, rescan: bool = True) -> Floats:
@@ -23,18 +28,56 @@ def leave_one_out(reducer: Reducer, units: range, *, rescan: bool = True) -> Flo
     Most scans have to be run again for every unit. Without `rescan`, their statistics are NaN.
     """
     own = reducer.own_lines
-    sums, scans = own[: reducer.sums.width], own[reducer.sums.width :]
-    scanned = [
-        _scan_without(reducer, each, float(value[0]), units, rescan=rescan)
-        for each, value in zip(reducer.scans, scans, strict=True)
-    ]
+    sums = own[: reducer.sums.width]
+    scanned = [_scan_without(reducer, each, units, rescan=rescan) for each in reducer.scans]
     values = np.empty((len(reducer.quantities), len(units)))
     for sheet in batches(range(len(units)), _SHEET_NUMBERS // max(len(own), 1)):
         part = slice(sheet.start, sheet.stop)
         terms = reducer.sums.terms(slice(units.start + sheet.start, units.start + sheet.stop))
-        lines = np.vstack([_difference(sums, terms), *(each[part] for each in scanned)])
+        lines = np.vstack([_difference(sums, terms), *(each[..., part] for each in scanned)])
         values[:, part] = reducer.values(reducer.known(lines, reducer.total - 1))
     return values
+
+
+class LeftOut:
+    """`leave_one_out` by statistic, as `left_out[line]`, at a cost in step with the table's size.
+
+    A statistic of many sums, or one that is refitted for each unit, would cost that many times
+    more. On a large table it is moved by each unit's influence instead; with none, it is NaN.
+    """
+
+    def __init__(self, reducer: Reducer) -> None:
+        self._reducer = reducer
+        self._rescan = rescanned_rows(reducer) * reducer.units <= _MOST_STEPS
+        lines = [at for at, each in enumerate(reducer.quantities) if self._is_exact(each)]
+        self._exact: dict[int, Floats] = {}
+        if lines:
+            if len(lines) < len(reducer.quantities):
+                quantities = [reducer.quantities[at] for at in lines]
+                reducer = Reducer(quantities, reducer.units, reducer.starts, reducer.frequency)
+            found = leave_one_out(reducer, range(reducer.units), rescan=self._rescan)
+            self._exact = dict(zip(lines, found, strict=True))
+        self._approximate = lru_cache(1)(self._by_influence)
+
+    def __getitem__(self, line: int) -> Floats:
+        return self._exact[line] if line in self._exact else self._approximate(line)
+
+    def _is_exact(self, quantity: Quantity) -> bool:
+        reducer = self._reducer
+        if not reducer.is_smooth(quantity) or not (self._rescan or subtracts(reducer, quantity)):
+            return False
+        width = sum(math.prod(leaf.shape) for leaf in leaves_of([quantity]))
+        return width <= _FEW_SUMS or width * reducer.units <= _MOST_STEPS
+
+    def _by_influence(self, line: int) -> Floats:
+        reducer, quantity = self._reducer, self._reducer.quantities[line]
+        if not reducer.has_influence(quantity):
+            return np.full(reducer.units, np.nan)
+        (influence,) = reducer.contributions(quantity)
+        if isinstance(quantity, Term) and not reducer.clustered and reducer.frequency is None:
+            # A row of high leverage pulls the fit onto itself. For least squares this is exact.
+            influence = ratio(influence, (1 - quantity.fit.leverage).round(9))
+        return np.asarray(quantity.value(reducer.own) - influence)
 
 
 def rescanned_rows(reducer: Reducer) -> int:
@@ -99,16 +142,15 @@ def _subtracts(reducer: Reducer, rows: SortedRows) -> bool:
     return rows.scan.influence is not None and not reducer.clustered
 
 
-def _scan_without(
-    reducer: Reducer, rows: SortedRows, value: float, units: range, *, rescan: bool
-) -> Floats:
+def _scan_without(reducer: Reducer, rows: SortedRows, units: range, *, rescan: bool) -> Floats:
     if _subtracts(reducer, rows):
-        return np.asarray(value - rows.influence(reducer.own_weights)[0, units.start : units.stop])
+        influence = rows.influence(reducer.own_weights)[0, units.start : units.stop]
+        return np.asarray(reducer.own[rows.leaf] - influence)
     if not rescan:
-        return np.full(len(units), np.nan)
+        return np.broadcast_to(np.nan, (*rows.leaf.shape, len(units)))
     values = []
     for batch in batches(units, batch_size(reducer.units)):
         weights = np.repeat(reducer.own_weights, len(batch), axis=0)
         weights[np.arange(len(batch)), batch] -= 1
         values.append(rows.reduce(weights))
-    return np.concatenate(values)
+    return np.concatenate(values, axis=-1)

@@ -1,23 +1,27 @@
 """Bootstrap replicates, and their own standard errors, in batches that stay in the cache."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from restrap.core.aggregates.quantity import Values
+from restrap.core.aggregates.design import Fit, Term
+from restrap.core.aggregates.quantity import Quantity, Values
 from restrap.core.arrays import Array, Floats, Ints, IntVector, Matrix, Weights
 from restrap.core.draws.blocks import Blocks
 from restrap.core.draws.multinomial import Multinomial
 from restrap.core.draws.scheme import Scheme
 from restrap.core.jit import summing_kernel
 from restrap.core.reducers.reducer import Reducer
+from restrap.core.reducers.sandwich import sandwich_errors
 
 # A unit with more than 1/500 of a variance is sure to be kept, so an error is off by 2% at most.
 _BY_INFLUENCE = 500
 _BY_SIZE = 250
 _FROM_EACH_STRATUM = 20
+
+_MANY_TERMS = 6  # From here, one sandwich for all is quicker than an influence for each.
 
 _CACHED_WEIGHTS = 2**19
 _MOST_WEIGHTS = 2**25
@@ -28,11 +32,26 @@ def delta_errors(reducer: Reducer, known: Values, weights: Array, strata: Ints) 
     """Standard errors by the delta method, or NaN for a statistic with no derivative."""
     errors = np.full((len(reducer.quantities), len(weights)), np.nan)
     smooth = {at: each for at, each in enumerate(reducer.quantities) if reducer.has_influence(each)}
+    for fit, places in _terms_of_fits(smooth).items():
+        if len(places) >= _MANY_TERMS or reducer.scans_of(fit):
+            with np.errstate(all="ignore"):
+                found = sandwich_errors(fit, known, weights, *reducer.unit_rows(), strata)
+            errors[[*places]] = found[[*places.values()]]
+            smooth = {line: each for line, each in smooth.items() if line not in places}
     for line, influence in zip(
         smooth, reducer.influence([*smooth.values()], known, weights), strict=True
     ):
         errors[line] = _spread(influence, weights, strata)
     return errors
+
+
+def _terms_of_fits(quantities: Mapping[int, Quantity]) -> dict[Fit, dict[int, int]]:
+    """For each regression, the lines that are its terms, with their places in it."""
+    found: dict[Fit, dict[int, int]] = {}
+    for line, each in quantities.items():
+        if isinstance(each, Term):
+            found.setdefault(each.fit, {})[line] = each.place
+    return found
 
 
 class Subsample:
@@ -54,6 +73,10 @@ class Subsample:
         for each in shares:
             np.maximum(inclusion, _BY_INFLUENCE * each, out=inclusion)
         np.minimum(inclusion, 1, out=inclusion)
+        self.is_whole = bool(
+            inclusion.mean() > 0.5
+        )  # Then reducing again costs more than it saves.
+        inclusion = np.ones(reducer.units) if self.is_whole else inclusion
         passed = np.floor(np.cumsum(inclusion) + 0.5)
         self.units = np.flatnonzero((np.diff(passed, prepend=0) > 0) | (inclusion == 1))
         self._expansion = 1 / inclusion[self.units]
@@ -61,12 +84,16 @@ class Subsample:
         self._lines, self._line_count = lines, len(reducer.quantities)
         self._reducer = reducer.restricted([reducer.quantities[at] for at in lines], self.units)
 
-    def errors(self, weights: Array) -> Floats:
-        """From weights on the kept units. The other statistics' errors are NaN."""
-        reducer, expanded = self._reducer, weights * self._expansion
-        known = reducer.known(reducer.reduce(expanded), expanded.sum(axis=1))
-        errors = np.full((self._line_count, len(weights)), np.nan)
-        errors[self._lines] = delta_errors(reducer, known, expanded, self._strata)
+    def errors(self, weights: Array, known: Values | None = None) -> Floats:
+        """From weights on the kept units. The other statistics' errors are NaN.
+
+        If it `is_whole`, what is `known` under these weights can be given.
+        """
+        reducer, errors = self._reducer, np.full((self._line_count, len(weights)), np.nan)
+        if known is None:
+            weights = weights * self._expansion
+            known = reducer.known(reducer.reduce(weights), weights.sum(axis=1))
+        errors[self._lines] = delta_errors(reducer, known, weights, self._strata)
         return errors
 
 
@@ -117,7 +144,10 @@ def batch_size(units: int, *, for_blas: bool = False) -> int:
 
 
 def replicate(reducer: Reducer, scheme: Scheme, replicates: range) -> Replicates:
-    sheets = batches(replicates, _SHEET_NUMBERS // max(reducer.sums.width, 1))
+    # The arithmetic on a sheet of sums is quickest in the cache, but BLAS wants many lines.
+    width = max(reducer.sums.width, 1)
+    least = min(256, _SHEET_NUMBERS // width) if reducer.sums.uses_blas else 8
+    sheets = batches(replicates, max(_SHEET_NUMBERS // 4 // width, least))
     known = (reducer.known(_lines(reducer, scheme, sheet), scheme.total) for sheet in sheets)
     return Replicates(np.hstack([reducer.values(each) for each in known]))
 
@@ -131,6 +161,8 @@ def replicate_with_errors(
         weights = scheme.weights(batch)
         known = reducer.known(reducer.reduce(weights), scheme.total)
         values = reducer.values(known)
+        if subsample:
+            return Replicates(values, subsample.errors(weights, known))
         return Replicates(values, delta_errors(reducer, known, weights, scheme.strata))
 
     def estimated(sheet: range) -> Replicates:
@@ -143,8 +175,9 @@ def replicate_with_errors(
         values = reducer.values(reducer.known(np.hstack(lines), scheme.total))
         return Replicates(values, subsample.errors(np.vstack(kept)))
 
-    one, units = (estimated, subsample.units.size) if subsample else (exact, reducer.units)
-    size = _SHEET_NUMBERS // 4 // max(units, reducer.sums.width)
+    one = estimated if subsample and not subsample.is_whole else exact
+    units = max(subsample.units.size if subsample else reducer.units, reducer.sums.width)
+    size = max(_SHEET_NUMBERS // 4 // units, min(2 * _SHEET_NUMBERS // units, 16))
     return Replicates.joined([one(batch) for batch in batches(replicates, size)])
 
 
@@ -153,7 +186,9 @@ def seconds_per_replicate(reducer: Reducer, scheme: Scheme, *, error_units: int)
     if _has_quantile_shortcut(reducer, scheme) and not error_units:
         return 3e-7
     plain = reducer.seconds_per_replicate + scheme.seconds_per_unit * scheme.units
-    return plain * (1 + (1 + len(reducer.quantities)) * error_units / reducer.units)
+    fits = _terms_of_fits(dict(enumerate(reducer.quantities))).values()
+    passes = len(reducer.quantities) - sum(max(len(each) - _MANY_TERMS, 0) for each in fits)
+    return plain * (1 + (1 + passes) * error_units / reducer.units)
 
 
 def _lines(reducer: Reducer, scheme: Scheme, replicates: range) -> Floats:

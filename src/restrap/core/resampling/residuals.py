@@ -2,11 +2,14 @@
 
 import numpy as np
 
+from restrap.core.aggregates.design import MAX_COLUMNS
 from restrap.core.aggregates.matrices import LeastSquares
+from restrap.core.aggregates.quantity import ratio
 from restrap.core.arrays import Floats, Ints
 from restrap.core.draws.bits import Word
 from restrap.core.draws.subsets import coin_flips, shuffled
 from restrap.core.resampling.replicates import Replicates, batches
+from restrap.errors import InputError
 
 _BATCH_NUMBERS = 2**18
 
@@ -20,15 +23,22 @@ class ErrorBootstrap:
     def __init__(
         self, fit: LeastSquares, key: Word, strata: Ints, starts: Ints | None, *, wild: bool
     ) -> None:
-        covered = np.flatnonzero(fit.basis[0])  # The intercept's column is 0 outside `where=`.
+        design, root = fit.design, fit.design.rows.scaled(1.0)[0]
+        if len(design.names) > MAX_COLUMNS:
+            raise InputError(f"This scheme takes {MAX_COLUMNS} terms at most. Use `iid`.")
+        covered = np.flatnonzero(root)
         units = covered if starts is None else starts.searchsorted(covered, "right") - 1
         self._fit, self._key, self._wild = fit, key, wild
         self._units, self._unit_count = units, int(strata[-1])
         self._firsts = None if starts is None else np.flatnonzero(np.diff(units, prepend=-1))
         self._strata = np.unique(units.searchsorted(strata))
-        self._basis = np.ascontiguousarray(fit.basis[:, covered])
-        self._loadings = fit.unmix @ self._basis
-        self._residuals = fit.residuals[covered]
+        scales = ratio(np.ones(1), np.sqrt(design.sizes))
+        indicators = (design.codes[covered] == np.arange(design.levels)[:, None]) * scales[:, None]
+        self._basis = np.vstack([indicators, design.basis[:, covered]]) * root[covered]
+        moves = np.diag(np.r_[scales, np.ones(len(design.basis))])
+        unmix = design.coefficients(*np.split(moves, [design.levels], axis=1)).T
+        self._loadings = unmix @ self._basis
+        self._residuals = (fit.residuals * root)[covered]
         if not wild:  # Centred residuals keep the replicates centred on the fit.
             sizes = np.diff(self._strata)
             means = np.add.reduceat(self._residuals, self._strata[:-1]) / sizes
