@@ -15,6 +15,13 @@ from restrap.core.reducers import sums
 from restrap.core.reducers.reducer import Reducer
 from restrap.core.resampling.deletion import leave_one_out
 from restrap.tables.outline import Outline
+from tests.statistics.test_metrics import (
+    calibration_error,
+    plain_bins,
+    precision_at_recall,
+    recall_at_precision,
+    tpr_at_fpr,
+)
 
 
 def top_share(*columns):
@@ -25,6 +32,11 @@ def top_share(*columns):
 def least_variance(x, y):
     (xx, xy), (_, yy) = np.cov(x, y)
     return (yy - xy) / (xx + yy - 2 * xy)
+
+
+def drawdown(returns):
+    wealth = np.cumprod(np.r_[1, 1 + returns])
+    return (1 - wealth / np.maximum.accumulate(wealth)).max()
 
 
 PLAIN = {
@@ -73,6 +85,25 @@ PLAIN = {
     "average_precision(a, x)": lambda t: metrics.average_precision_score(t["a"], t["x"]),
     "mcc(g, h)": lambda t: metrics.matthews_corrcoef(t["g"], t["h"]),
     "f1(g, h)": lambda t: metrics.f1_score(t["g"], t["h"], average="macro"),
+    "tpr_at_fpr(a, x, 0.25, weight=w)": lambda t: tpr_at_fpr(t["a"], t["x"], t["w"]),
+    "precision_at_recall(a, y, r=0.8)": lambda t: precision_at_recall(t["a"], t["y"]),
+    "recall_at_precision(a, y, 0.45)": lambda t: recall_at_precision(t["a"], t["y"]),
+    "calibration_error(a, x / 3)": lambda t: calibration_error(t["a"], t["x"] / 3),
+    "top_k_accuracy(g, x, y, w, 2)": lambda t: metrics.top_k_accuracy_score(
+        t["g"], np.column_stack([t["x"], t["y"], t["w"]])
+    ),
+    'roc_curve(a, x)["0.2"]': lambda t: max(
+        tpr
+        for fpr, tpr, _ in zip(
+            *metrics.roc_curve(t["a"], t["x"], drop_intermediate=False), strict=True
+        )
+        if fpr <= 0.2
+    ),
+    'precision_recall_curve(a, x)["0.8"]': lambda t: precision_at_recall(t["a"], t["x"]),
+    'reliability_curve(a, x / 3)["observed[1]"]': lambda t: t["a"][
+        plain_bins(t["x"], t["x"] ** 0) == 0
+    ].mean(),
+    "max_drawdown(y / 9, where=a)": lambda t: drawdown(t["y"][t["a"]] / 9),
     "r2(y, x)": lambda t: metrics.r2_score(t["y"], t["x"]),
 }
 ROWS = 90
@@ -107,7 +138,7 @@ def plainly(table, repeats, texts=PLAIN):
 
 def test_every_aggregate_has_a_reference():
     covered = {text.partition("(")[0] for text in PLAIN} | set(METRICS)
-    assert covered == set(AGGREGATES)
+    assert covered == set(AGGREGATES) | set(METRICS)
 
 
 @settings(derandomize=True, deadline=None, max_examples=15)

@@ -31,7 +31,11 @@ class _MetricSchema:
     def __get_pydantic_json_schema__(
         self, schema: CoreSchema, handler: GetJsonSchemaHandler
     ) -> JsonSchemaValue:
-        called = [name for name, each in METRICS.items() if each.parameters[-1].takes in CONSTANTS]
+        called = [
+            name
+            for name, metric in METRICS.items()
+            if any(each.takes in CONSTANTS for each in metric.parameters)
+        ]
         plain = {"enum": [name for name in METRICS if name not in called], "type": "string"}
         pattern = {"pattern": rf"^({'|'.join(called)})\(.+\)$", "type": "string"}
         return {"anyOf": [plain, pattern]} if called else plain

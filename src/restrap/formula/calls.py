@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from restrap.core.aggregates.catalog import AGGREGATES, Aggregate
+from restrap.core.aggregates.catalog import AGGREGATES, METRICS, Aggregate
 from restrap.core.aggregates.definition import CONSTANTS
 from restrap.errors import suggestion
 from restrap.formula.rows import ROW_FUNCTIONS, SHIFTS, RowCompiler, refuse_doubt
@@ -74,6 +74,8 @@ def _why_not(name: str) -> str:
         return f"`{name}` takes one argument."
     if name in SHIFTS:
         return f"`{name}` depends on the order of rows: use it in `prepare.derive`."
+    if name in METRICS:
+        return f"`{name}` scores whole queries: ask `score_predictions` for it, with `query`."
     if not name.isidentifier() or name in ("and", "or", "not", "if", "in", *ROW_FUNCTIONS):
         return f"`{name}` works on rows, so it belongs inside an aggregate, as in `mean(x > 0)`."
     return f"there is no aggregate {name[:100]!r}. {suggestion(name, (*AGGREGATES, *FUNCTIONS))}"
@@ -81,16 +83,17 @@ def _why_not(name: str) -> str:
 
 def _bind(node: Call) -> AggregateCall:
     aggregate = AGGREGATES[node.name]
-    fixed = [each for each in aggregate.parameters if not each.repeats]
+    last = [each for each in aggregate.parameters if each.follows_repeats]
+    fixed = [each for each in aggregate.parameters if not each.repeats and each not in last]
     repeating = [each for each in aggregate.parameters if each.repeats]
     keywords = dict(node.keywords)
-    unfilled = [each.name for each in fixed[len(node.arguments) :]]
+    unfilled = [each.name for each in (*fixed[len(node.arguments) :], *last)]
     for key, value in node.keywords:
         if key not in (*unfilled, *_KEYWORDS):
             hint = suggestion(key, (*unfilled, *_KEYWORDS))
             value.refuse(f"`{node.name}` takes no `{key[:100]}=` here. {hint}")
     given = [*node.arguments, *(keywords[name] for name in unfilled if name in keywords)]
-    parameters = fixed + repeating * (len(given) - len(fixed))
+    parameters = fixed + repeating * (len(given) - len(fixed) - len(last)) + last
     if len(given) != len(parameters):
         node.refuse(f"write `{aggregate.usage}`, with `where=` and `weight=` if you need them.")
     arguments = tuple((each, one.takes) for each, one in zip(given, parameters, strict=True))
@@ -99,9 +102,9 @@ def _bind(node: Call) -> AggregateCall:
 
 def _check_type(node: Node, takes: str, compiler: RowCompiler) -> None:
     if takes in CONSTANTS:
-        (low, high), value = CONSTANTS[takes], node.value if isinstance(node, Constant) else None
-        if not isinstance(value, int | float) or not low <= value <= high:
-            node.refuse(f"a number from {low} to {high} is needed here.")
+        allowed, value = CONSTANTS[takes], node.value if isinstance(node, Constant) else None
+        if not isinstance(value, int | float) or not allowed.holds(value):
+            node.refuse(f"{allowed.wording} is needed here.")
         return
     found = compiler.compile(node).type
     if isinstance(node, Constant) and found == "text":

@@ -90,6 +90,15 @@ class Formulas:
     def required_columns(self) -> list[str]:
         return list(dict.fromkeys(name for each in self.formulas for name in required_by(each)))
 
+    @property
+    def in_order(self) -> list[Call]:
+        """The aggregates that depend on the order of the rows."""
+        return [node for node, call in self.calls.items() if call.aggregate.in_order]
+
+    def refuse_disorder(self, cause: str) -> None:
+        for node in self.in_order:
+            node.refuse(f"`{node.name}` needs one series with its rows in order, {cause}")
+
     def only(self, places: Sequence[int]) -> "Formulas":
         return Formulas([self.formulas[at] for at in places], self.types, self.classes, places)
 

@@ -163,6 +163,7 @@ class _WeightResampler(Resampler):
             assert self.blocking is not None
             return Blocks(key, strata, options.method, self.blocking.length)
         if isinstance(options, BayesianScheme):
+            self.sample.formulas.refuse_disorder("and the `bayesian` scheme draws no order.")
             return Dirichlet(key, strata, np.ones(strata[-1]) if frequency is None else frequency)
         return Multinomial(key, strata) if frequency is None else Cells(key, strata, frequency)
 

@@ -105,6 +105,8 @@ class Sample:
         columns = [each.alias(str(at)) for at, each in enumerate(self.arguments.series.values())]
         if self.starts is not None or self.frequency is not None or most < 2 or not columns:
             return self
+        if self.formulas.in_order:
+            return self
         probe = min(most, _PROBE_ROWS // 2)
         if any(each.head(_PROBE_ROWS).n_unique() > probe for each in columns):
             return self
@@ -126,6 +128,8 @@ def arrange(
     table: pl.DataFrame, formulas: Formulas, design: SamplingDesign, *, cells: bool
 ) -> Sample:
     """With `cells`, rows that have counts may stay single rows, instead of being repeated."""
+    if design.strata or design.cluster is not None or design.counts is not None:
+        formulas.refuse_disorder("so no strata, clusters or counts. For many series, use `by`.")
     frequency = None
     if design.counts is not None:
         frequency = frequencies(table.get_column(design.counts))

@@ -103,7 +103,9 @@ class HypothesisSpec(Spec[HypothesisResultT]):
 
 
 def statistic_formulas(statistic: str, outline: Outline) -> Formulas:
-    return compile_formulas([("statistic", statistic)], outline)
+    formulas = compile_formulas([("statistic", statistic)], outline)
+    formulas.refuse_disorder("which a test does not keep. Use a `bootstrap`.")
+    return formulas
 
 
 def pick_term(statistics: Sequence[Statistic], shuffled: str | None) -> Statistic:

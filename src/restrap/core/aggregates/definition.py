@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeVar, cast, get_args, get_origin
 import numpy as np
 
 from restrap.core.aggregates.quantity import UNBOUNDED, Bounds, Quantity
+from restrap.core.arrays import Floats
 
 Define = TypeVar("Define", bound=Callable[..., Any])
 
@@ -19,26 +20,46 @@ class Parameter:
     name: str
     takes: str
     repeats: bool
+    follows_repeats: bool
 
 
-# What a parameter takes, if it is one number and not a column; with that number's range.
-CONSTANTS: dict[str, Bounds] = {"fraction": (0, 1), "constant": UNBOUNDED}
+@dataclass(frozen=True)
+class Allowed:
+    wording: str
+    holds: Callable[[float], bool]
+
+
+# What a parameter takes, if it is one number and not a column.
+CONSTANTS = {
+    "fraction": Allowed("a number from 0 to 1", lambda value: 0 <= value <= 1),
+    "share": Allowed("a number above 0 and at most 1", lambda value: 0 < value <= 1),
+    "whole": Allowed("a whole number of 1 or more", lambda value: value >= 1 and value % 1 == 0),
+    "constant": Allowed("a number", math.isfinite),
+}
+Reads = Literal["value", "label", "score", "probability", "ranking"]
 
 
 @dataclass(frozen=True)
 class Aggregate:
     name: str
-    define: Callable[..., Quantity | dict[str, Quantity]]
+    define: Callable[..., Any]
     one_sided: bool = field(default=False, kw_only=True)
     """Whether only large values are evidence against a null hypothesis."""
     of_ranks: bool = field(default=False, kw_only=True)
     """Whether only the order of its numbers matters."""
+    in_order: bool = field(default=False, kw_only=True)
+    """Whether the order of the rows matters."""
 
     @cached_property
     def parameters(self) -> list[Parameter]:
         _rows, *given = inspect.signature(self.define).parameters.values()
         return [
-            Parameter(each.name, get_args(each.annotation)[1], each.kind == each.VAR_POSITIONAL)
+            Parameter(
+                each.name,
+                get_args(each.annotation)[1],
+                each.kind == each.VAR_POSITIONAL,
+                each.kind == each.KEYWORD_ONLY,
+            )
             for each in given
         ]
 
@@ -48,8 +69,12 @@ class Aggregate:
         return get_origin(inspect.signature(self.define).return_annotation) is dict
 
     def apply(self, *arguments: object) -> Quantity | dict[str, Quantity]:
+        names = [each.name for each in self.parameters if each.follows_repeats]
+        count = len(arguments) - len(names)
+        last = arguments[count:]
         with np.errstate(all="ignore"):
-            return self.define(*arguments)
+            made = self.define(*arguments[:count], **dict(zip(names, last, strict=True)))
+        return cast(Quantity | dict[str, Quantity], made)
 
     @property
     def usage(self) -> str:
@@ -64,8 +89,8 @@ class Metric(Aggregate):
     Its own parameters, such as a quantile, follow the columns in its definition.
     """
 
-    reads: Literal["value", "label", "score", "probability"]
-    """What a prediction is to it."""
+    reads: Reads
+    """What a prediction is to it. A `ranking` is scored within queries, by `by_query`."""
     higher_is_better: bool
     bounds: Bounds
     needs_positive: bool = False
@@ -73,9 +98,11 @@ class Metric(Aggregate):
     least_rows: int = 0
     """The fewest rows, or rows of each class, on which its value is steady enough to be averaged
     with others. 0 for a plain mean over rows, which suits any number."""
-    rests_on: Literal["predictions", "squared_error", "hits", "positive_hits"] = "predictions"
+    rests_on: Literal["predictions", "squared_error", "hits", "positive_hits", "negative_hits"] = (
+        "predictions"
+    )
     """What fixes its value, given the truth: only the mean squared error, only which rows are
-    right, or with two classes only which positive rows are."""
+    right, or with two classes only which rows of one class are."""
     squared: bool = False
     """Whether it grows as the square of the errors."""
     relative: bool = False
@@ -85,6 +112,8 @@ class Metric(Aggregate):
     averages_precision: bool = False
     """Whether it averages precisions down a ranking, so that on few rows even a random order
     scores above a tie."""
+    graded: bool = False
+    """Whether a ranking gains as much as each truth says, so that none may be negative."""
     constants: tuple[float, ...] = ()
     """The values given to its parameters."""
     text: str = ""
@@ -96,6 +125,9 @@ class Metric(Aggregate):
         return score.having(bounds=self.bounds) if score.traits.bounds == UNBOUNDED else score
 
     apply = __call__
+
+    def by_query(self, ranking: object) -> Floats:
+        return cast(Floats, super().apply(ranking, *self.constants))
 
     @property
     def key(self) -> str:
@@ -137,7 +169,7 @@ def aggregate_with(**properties: bool) -> Callable[[Define], Define]:
 
 
 def metric(
-    reads: Literal["value", "label", "score", "probability"],
+    reads: Reads,
     better: Literal["higher", "lower"],
     bounds: Bounds = (0.0, math.inf),
     **properties: Any,
@@ -145,11 +177,20 @@ def metric(
     """Registers a metric for every kind of job. `properties` are the other fields of `Metric`."""
 
     def register(define: Callable[..., Quantity]) -> Metric:
-        name, of_ranks = define.__name__, reads == "score"
-        made = Metric(
-            name, define, reads, better == "higher", bounds, of_ranks=of_ranks, **properties
-        )
+        name, given = define.__name__, {"of_ranks": reads == "score", **properties}
+        made = Metric(name, define, reads, better == "higher", bounds, **given)
         AGGREGATES[name] = METRICS[name] = made
         return made
+
+    return register
+
+
+def ranking_metric(**properties: Any) -> Callable[[Callable[..., Floats]], Metric]:
+    """Registers a score from 0 to 1 for each query. It is no aggregate of rows, so no formula's."""
+
+    def register(define: Callable[..., Floats]) -> Metric:
+        name = define.__name__.rstrip("_")
+        METRICS[name] = Metric(name, define, "ranking", True, (0.0, 1.0), **properties)
+        return METRICS[name]
 
     return register

@@ -8,7 +8,7 @@ many sets of weights.
 import math
 from collections.abc import Sequence
 from functools import reduce
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -139,7 +139,7 @@ class Ordered(Leaf):
         method: str,
         columns: Sequence[Array],
         weight: Array | None,
-        *options: float,
+        *options: Any,
         width: int = 0,
     ) -> None:
         super().__init__(weight)

@@ -11,11 +11,23 @@ import numpy as np
 
 from restrap.core.aggregates.definition import metric
 from restrap.core.aggregates.quantity import Quantity, constant
-from restrap.core.aggregates.rows import Answers, Classes, Groups, Numbers, Probabilities, Rows
+from restrap.core.aggregates.rows import (
+    Answers,
+    Classes,
+    Fraction,
+    Groups,
+    Numbers,
+    Probabilities,
+    Rows,
+    Share,
+    Whole,
+)
+from restrap.core.aggregates.scan import PRECISION, RECALL, SPECIFICITY
 from restrap.core.arrays import Bools, Floats
 from restrap.errors import InputError
 
 UNIT = (0.0, 1.0)
+BINS = 15
 _LEAST_PROBABILITY = float(np.finfo(float).eps)
 
 
@@ -41,6 +53,19 @@ def mape(rows: Rows, truth: Numbers, prediction: Numbers) -> Quantity:
     zero = truth == 0
     total = rows.sum(np.abs((truth - prediction) / np.where(zero, 1, truth)))
     return total / (rows.sum() * (1 - rows.sum(zero).present()) if zero.any() else rows.sum())
+
+
+@metric("value", "lower", least_rows=10)
+def wape(rows: Rows, truth: Numbers, prediction: Numbers) -> Quantity:
+    """The total absolute error, as a fraction of the total absolute truth."""
+    return rows.sum(np.abs(truth - prediction)) / rows.sum(np.abs(truth))
+
+
+@metric("value", "lower")
+def pinball(rows: Rows, truth: Numbers, prediction: Numbers, q: Fraction) -> Quantity:
+    """The loss that the q quantile minimises."""
+    error = truth - prediction
+    return rows.sum(np.maximum(q * error, (q - 1) * error)) / rows.sum()
 
 
 @metric(
@@ -80,6 +105,16 @@ def recall(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
     return _macro(rows, truth, prediction, lambda actual, _: actual)
 
 
+@metric("label", "higher", UNIT, needs_positive=True, least_rows=1, rests_on="negative_hits")
+def specificity(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
+    if truth.binary:
+        return rows.where(~truth.codes).share(~prediction.codes, "negative rows")
+    _require_positive(truth)
+    hits, actual, called = _confusion(rows, truth, prediction)
+    alarms = (called - hits).over(rows.sum().excess_over(actual))
+    return _rate(1 - alarms.sum() / (actual + called).present().sum(), rows, truth)
+
+
 @metric("label", "higher", UNIT, needs_positive=True, least_rows=5)
 def f1(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
     if not truth.binary:
@@ -103,6 +138,33 @@ def mcc(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
     scale = square.excess_over((actual**2).sum()) * square.excess_over((called**2).sum())
     agreement = hits.sum() * rows.sum() - (actual * called).sum()
     return _rate(agreement.over(scale.sqrt()), rows, truth)
+
+
+@metric("label", "higher", (-1.0, 1.0), least_rows=5)
+def kappa(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
+    """Cohen's (1960): the share of the disagreement by chance that is avoided."""
+    hits, actual, called = _confusion(rows, truth, prediction)
+    by_chance = (rows.sum() ** 2).excess_over((actual * called).sum())
+    return _rate(1 - rows.sum() * rows.sum().excess_over(hits.sum()) / by_chance, rows, truth)
+
+
+@metric("score", "higher", UNIT, of_ranks=False)
+def top_k_accuracy(
+    rows: Rows, truth: Classes, score: Numbers, *more: Numbers, k: Whole
+) -> Quantity:
+    """Of classes that tie, the later in sorted order ranks higher, as in scikit-learn."""
+    if len(more) + 1 != truth.count or k >= truth.count:
+        raise InputError(
+            f"it needs more than {k:g} classes, and a column of scores for each. There are "
+            f"{truth.count}; for the single likeliest class, use `{accuracy.name}`."
+        )
+    columns = _by_class(truth, (score, *more))
+    own = sum(member * column for member, column in columns)
+    ahead = sum(
+        np.where(place > truth.codes, column >= own, column > own)
+        for place, (_, column) in enumerate(columns)
+    )
+    return rows.share(np.asarray(ahead) < k)
 
 
 @metric("score", "higher", UNIT, least_rows=1, chance=0.5)
@@ -131,6 +193,28 @@ def average_precision(rows: Rows, truth: Classes, score: Numbers, *more: Numbers
     return _each_against_rest(rows, truth, (score, *more), area)
 
 
+@metric("score", "higher", UNIT, needs_positive=True, least_rows=1, averages_precision=True)
+def precision_at_recall(
+    rows: Rows, truth: Classes, score: Numbers, *more: Numbers, r: Share
+) -> Quantity:
+    """The best precision of any threshold whose recall is r or more."""
+    return _operating_point(rows, truth, (score, *more), PRECISION, RECALL, r)
+
+
+@metric("score", "higher", UNIT, needs_positive=True, least_rows=1)
+def recall_at_precision(
+    rows: Rows, truth: Classes, score: Numbers, *more: Numbers, p: Share
+) -> Quantity:
+    """The best recall of any threshold whose precision is p or more; 0 if there is none."""
+    return _operating_point(rows, truth, (score, *more), RECALL, PRECISION, p)
+
+
+@metric("score", "higher", UNIT, needs_positive=True, least_rows=1)
+def tpr_at_fpr(rows: Rows, truth: Classes, score: Numbers, *more: Numbers, f: Fraction) -> Quantity:
+    """The best recall of any threshold that calls at most the share f of the negatives."""
+    return _operating_point(rows, truth, (score, *more), RECALL, SPECIFICITY, 1 - f)
+
+
 @metric("probability", "lower")
 def log_loss(
     rows: Rows, truth: Classes, probability: Probabilities, *more: Probabilities
@@ -148,6 +232,65 @@ def brier(rows: Rows, truth: Classes, probability: Probabilities, *more: Probabi
     return score if more else score.having(bounds=UNIT)
 
 
+@metric("probability", "lower", UNIT, least_rows=100)
+def calibration_error(
+    rows: Rows, truth: Classes, probability: Probabilities, *more: Probabilities
+) -> Quantity:
+    """The root mean square gap between probability and frequency, in bins of equal weight.
+
+    Each bin's own variance is taken out (Kumar, Liang and Ma, 2019), so a bin needs two rows. With
+    more than two classes, it is of the likeliest class's probability.
+    """
+    columns = _by_class(truth, (probability, *more))
+    happened = truth.codes
+    if more:
+        stacked = np.array(np.broadcast_arrays(*(column for _, column in columns)))
+        happened, probability = stacked.argmax(axis=0) == truth.codes, stacked.max(axis=0)
+    weight, predicted, observed, count = calibration_bins(rows, happened, probability)
+    usable = weight * (count - 1.5).present()
+    shares, predicted, observed = (
+        usable / usable.sum(),
+        predicted.over(weight),
+        observed.over(weight),
+    )
+    gaps = shares.sqrt() * (observed - predicted)
+    noise = (shares * observed * (1 - observed)).over(count - 1).sum()
+    if_calibrated = (shares * predicted * (1 - predicted)).over(count)
+    error = (gaps**2).sum().excess_over(noise).sqrt()
+    return error.having(kinked=True, length_of=(gaps, if_calibrated))
+
+
+def calibration_bins(rows: Rows, happened: Bools, probability: Floats) -> tuple[Quantity, ...]:
+    """For each bin: its weight, its totals of probability and of outcomes, and Kish's count."""
+    own = np.ones(rows.size) if rows.weight is None else 1.0 * rows.weight
+    columns = (probability, probability, 1.0 * happened, own)
+    sums = rows.ordered("binned", columns, BINS, width=4 * BINS)
+    weight, predicted, observed, squares = (sums[at : at + BINS] for at in range(0, 4 * BINS, BINS))
+    return weight, predicted, observed, (weight**2).over(squares)
+
+
+def best_rates(
+    rows: Rows, positive: Bools, score: Floats, gain: int, held: int, floors: Floats
+) -> list[Quantity]:
+    """The most of the rate `gain`, with `held` at each floor or above. The threshold is chosen
+    again in every resample."""
+    found = rows.ordered("best_rate", (score, positive), gain, held, floors, width=floors.size)
+    trials = _trials(rows, Groups(positive, 2))
+    return [found[place].having(bounds=UNIT, trials=trials) for place in range(floors.size)]
+
+
+def _operating_point(
+    rows: Rows, truth: Groups, scores: tuple[Floats, ...], gain: int, held: int, floor: float
+) -> Quantity:
+    def point(positive: Bools, score: Floats) -> Quantity:
+        (found,) = best_rates(rows, positive, score, gain, held, np.array([floor]))
+        return found
+
+    if truth.binary and len(scores) == 1:
+        return point(truth.codes, scores[0])
+    return _each_against_rest(rows, truth, scores, point)
+
+
 def _confusion(rows: Rows, truth: Groups, prediction: Groups) -> tuple[Quantity, ...]:
     """For each class: the rows rightly called so, the rows in it, and the rows called so."""
     right = truth.codes == prediction.codes
@@ -158,11 +301,15 @@ def _confusion(rows: Rows, truth: Groups, prediction: Groups) -> tuple[Quantity,
 def _macro(
     rows: Rows, truth: Groups, prediction: Groups, base: Callable[[Quantity, Quantity], Quantity]
 ) -> Quantity:
-    if truth.count <= 2:
-        raise InputError('say which class is positive, as in `f1(truth == "a", called == "a")`.')
+    _require_positive(truth)
     hits, actual, called = _confusion(rows, truth, prediction)
     average = hits.over(base(actual, called)).sum() / (actual + called).present().sum()
     return _rate(average, rows, truth)
+
+
+def _require_positive(truth: Groups) -> None:
+    if truth.count <= 2:
+        raise InputError('say which class is positive, as in `f1(truth == "a", called == "a")`.')
 
 
 def _each_against_rest(
@@ -187,7 +334,11 @@ def _by_class(truth: Groups, columns: tuple[Floats, ...]) -> list[tuple[Bools, F
 
 
 def _rate(score: Quantity, rows: Rows, truth: Groups) -> Quantity:
+    return score.having(trials=_trials(rows, truth))
+
+
+def _trials(rows: Rows, truth: Groups) -> tuple[tuple[Quantity, str], ...]:
     if not truth.binary:
-        return score.having(trials=((rows.count(), "rows"),))
+        return ((rows.count(), "rows"),)
     sides = ((truth.codes, "positive rows"), (~truth.codes, "negative rows"))
-    return score.having(trials=tuple((rows.where(side).count(), name) for side, name in sides))
+    return tuple((rows.where(side).count(), name) for side, name in sides)

@@ -38,6 +38,10 @@ class Traits:
     two columns' rare large values meeting in one row, if they never do."""
     binomial: bool = False
     """Whether it is simply the successes over its one count of trials."""
+    kinked: bool = False
+    """Whether it folds at 0, where its true value may well lie, as the size of a gap does."""
+    length_of: tuple[Quantity, Quantity] | None = None
+    """If it estimates the length of a vector: that, and each element's variance were it all 0."""
 
 
 class Quantity:
@@ -120,7 +124,7 @@ class Quantity:
     def __rtruediv__(self, other: Operand) -> Quantity:
         return constant(other) / self
 
-    def __getitem__(self, place: int) -> Quantity:
+    def __getitem__(self, place: int | slice) -> Quantity:
         def pullback(adjoint: Array, _: Array, vector: Array) -> tuple[Array]:
             share = np.zeros_like(vector)
             share[place] = adjoint
@@ -129,7 +133,8 @@ class Quantity:
         return Quantity(lambda vector: vector[place], [self], pullback)
 
     def abs(self) -> Quantity:
-        return Quantity(np.abs, [self], lambda d, _, a: (d * np.sign(a),))
+        size = Quantity(np.abs, [self], lambda d, _, a: (d * np.where(a < 0, -1, 1),))
+        return size.having(kinked=True)
 
     def exp(self) -> Quantity:
         return Quantity(np.exp, [self], lambda d, out, _: (d * out,))

@@ -21,6 +21,8 @@ Probabilities = Annotated[Floats, "probabilities"]
 Condition = Annotated[Bools, "condition"]
 Counted = Annotated[Bools, "counted"]  # A condition; of anything else, that it has a value.
 Fraction = Annotated[float, "fraction"]
+Share = Annotated[float, "share"]  # A fraction above 0.
+Whole = Annotated[float, "whole"]
 Constant = Annotated[float, "constant"]
 
 
@@ -137,7 +139,7 @@ class Rows:
         return Gram(self.scaled(*columns), self.weight)
 
     def ordered(
-        self, method: str, columns: tuple[Array, ...], *options: float, width: int = 0
+        self, method: str, columns: tuple[Array, ...], *options: object, width: int = 0
     ) -> Quantity:
         return Ordered(method, columns, self.weight, *options, width=width)
 

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from restrap.core.arrays import Floats, Ints
 
+RECALL, PRECISION, SPECIFICITY = range(3)
+"""The rates of a threshold, as `thresholds.best_rate` is told of them."""
+
 
 @dataclass(frozen=True)
 class Scan:
@@ -19,4 +22,6 @@ class Scan:
     """Its derivative by each weight, if it is linear in each."""
     pullback: Callable[[Floats, Floats, Floats], Floats] | None = None
     """For a vector: from the weights, its value and an adjoint, the derivative by each weight."""
+    in_sequence: Callable[[Floats], Floats] | None = None
+    """If the order of the rows matters: its value on each line of its column, as that was drawn."""
     takes_bytes: bool = False

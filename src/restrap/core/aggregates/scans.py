@@ -12,6 +12,7 @@ from collections.abc import Callable
 import numpy as np
 
 from restrap.core.aggregates.scan import Scan
+from restrap.core.aggregates.thresholds import best_rate, binned
 from restrap.core.arrays import Bools, Floats, Ints, IntVector, Matrix, Places, Vector, Weights
 from restrap.core.jit import helper, kernel, summing_helper, summing_kernel
 
@@ -66,9 +67,23 @@ def pairs_won(score: Floats, positive: Bools) -> Scan:
     )
 
 
+def drawdown(growth: Floats) -> Scan:
+    """The deepest fall of the running total. A row of weight 2 is two rows running."""
+    return Scan(
+        np.arange(growth.size),
+        lambda w, _: _deepest_falls(w * growth),
+        smooth=False,
+        in_sequence=_deepest_falls,
+    )
+
+
 SCANS: dict[str, Callable[..., Scan]] = {
     each.__name__: each
-    for each in (quantile, trimmed_mean, mad, ks, spearman, precision_sum, pairs_won)
+    for some in (
+        (quantile, trimmed_mean, mad, ks, spearman, drawdown),
+        (precision_sum, pairs_won, best_rate, binned),
+    )
+    for each in some
 }
 
 
@@ -145,6 +160,24 @@ def _precision_sums(weights: Matrix, values: Vector, positive: Vector) -> Floats
                 counted = hits
         found[line] = total
     return found
+
+
+@kernel
+def _deepest_falls(steps: Matrix) -> Floats:
+    """Each step waits for the last, so four lines go side by side."""
+    found, last = np.empty(len(steps) + 3), len(steps) - 1
+    for line in range(0, len(steps), 4):
+        w, x = steps[line], steps[min(line + 1, last)]
+        y, z = steps[min(line + 2, last)], steps[min(line + 3, last)]
+        a = b = c = d = most_a = most_b = most_c = most_d = 0.0
+        for row in range(w.size):
+            a, b = max(a - w[row], 0.0), max(b - x[row], 0.0)
+            c, d = max(c - y[row], 0.0), max(d - z[row], 0.0)
+            most_a, most_b = max(most_a, a), max(most_b, b)
+            most_c, most_d = max(most_c, c), max(most_d, d)
+        found[line], found[line + 1] = most_a, most_b
+        found[line + 2], found[line + 3] = most_c, most_d
+    return found[: len(steps)]
 
 
 @kernel

@@ -100,6 +100,22 @@ def min_variance_weight(rows: Rows, x: Numbers, y: Numbers) -> Quantity:
     return (rows.spread(y) - shared) / (rows.spread(x) + rows.spread(y)).excess_over(2 * shared)
 
 
+@aggregate_with(in_order=True)
+def max_drawdown(rows: Rows, returns: Numbers) -> Quantity:
+    """The largest fall of compounded wealth from its peak, as a share of that peak."""
+    if rows.weighted:
+        raise InputError("it takes no weights. Multiply the returns by the position held instead.")
+    returns = returns if rows.weight is None else returns * rows.weight
+    if returns.ndim == 1 and returns.min() < -1:
+        raise InputError(
+            f"a return of {returns.min():g} loses more than everything. Give returns as fractions, "
+            "so that a fall of 5% is -0.05."
+        )
+    growth = np.log1p(np.maximum(returns, -1 + 1e-16))
+    fall = Rows(rows.size).ordered("drawdown", (growth,))
+    return (1 - (0 - fall).exp()).having(bounds=(0.0, 1.0))
+
+
 @aggregate
 def quantile(rows: Rows, x: Numbers, q: Fraction) -> Quantity:
     """Linear interpolation between order statistics: type 7 of Hyndman and Fan (1996)."""

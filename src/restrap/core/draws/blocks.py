@@ -30,6 +30,10 @@ class Blocks(Scheme):
         _counts(counts, self.key, replicates.start, self.strata, *self._rule)
         return counts
 
+    def drawn(self, replicates: range, values: Array) -> Array:
+        units = _in_turn(self.key, replicates.start, len(replicates), self.strata, *self._rule)
+        return values.take(units)
+
     def sums(self, terms: Floats, replicates: range) -> Floats:
         """`terms @ weights.T`, at a cost per block instead of per unit."""
         running = np.cumulative_sum(terms, axis=1, include_initial=True)
@@ -50,6 +54,20 @@ def _counts(
         for unit in range(strata[-1]):
             covering += steps[unit]
             counts[line, unit], steps[unit] = covering, 0
+
+
+@kernel
+def _in_turn(
+    key: Word, first: int, lines: int, strata: IntVector, length: int, wrap: bool, vary: bool
+) -> Ints:
+    runs = np.empty((2, 2 * strata[-1]), dtype=np.uint32)
+    units = np.empty((lines, strata[-1]), dtype=np.int64)
+    for line in range(lines):
+        place = 0
+        for run in range(_draw_runs(runs, word(key, first + line), strata, length, wrap, vary)):
+            for unit in range(runs[0, run], runs[1, run]):
+                units[line, place], place = unit, place + 1
+    return units
 
 
 @kernel

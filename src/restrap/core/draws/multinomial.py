@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from restrap.core.arrays import Array, Floats, Ints, IntVector, Matrix, OutBytes
 from restrap.core.draws.bits import Word, below, fill, uniform, word
 from restrap.core.draws.scheme import Scheme
+from restrap.core.draws.subsets import shuffled
 from restrap.core.jit import helper, kernel
 
 _POISSON_FROM = 400
@@ -35,6 +36,9 @@ class Multinomial(Scheme):
         counts = np.empty((len(replicates), self.units), dtype=np.uint8)
         _draw(counts, self.key, replicates.start, self.strata, self._tables)
         return counts
+
+    def drawn(self, replicates: range, values: Array) -> Array:
+        return shuffled(self.key, self.strata, replicates, values, replace=True)
 
     @cached_property
     def _tables(self) -> Floats:

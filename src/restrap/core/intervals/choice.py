@@ -29,11 +29,21 @@ _METHODS: dict[str, Callable[[Evidence], Curve | None]] = {
     "expanded_bca": methods.expanded_bca,
     "expanded_percentile": methods.expanded_percentile,
     "t": methods.student,
+    "plain_t": methods.plain_t,
+    "inverted_test": methods.inverted_test,
     "jackknife_t": lambda evidence: methods.skewed_t(evidence, evidence.least_error),
     "no_variation": lambda evidence: lambda p: np.full(p.shape, evidence.value),
 }
 _EXACT = ("binomial", "order_statistics")
-_SMOOTH_IN_REPLICATES = (*_EXACT, "no_variation", "effective_binomial", "normal", "t")
+_SMOOTH_IN_REPLICATES = (
+    *_EXACT,
+    "no_variation",
+    "effective_binomial",
+    "normal",
+    "t",
+    "plain_t",
+    "inverted_test",
+)
 
 
 @dataclass(frozen=True)
@@ -115,6 +125,8 @@ def _first_defined(names: Iterable[str], evidence: Evidence, level: float) -> Me
 
 def _preferences(evidence: Evidence) -> Iterator[str]:
     yield from _EXACT
+    if evidence.kinked:
+        yield from ("inverted_test", "plain_t")
     precision = evidence.precision()
     if evidence.model_error > 3 * evidence.std_error:
         yield "t"

@@ -12,6 +12,7 @@ from restrap.core.aggregates.leaves import leaves_of, observe
 from restrap.core.aggregates.quantity import Quantity, Values
 from restrap.core.arrays import Floats, Ints
 from restrap.core.intervals.evidence import Evidence, Precision, Scale
+from restrap.core.intervals.norms import noisy_vector
 from restrap.core.reducers.reducer import Reducer
 from restrap.core.resampling.deletion import LeftOut, centred_influence
 from restrap.core.resampling.long_run import best_block_length, long_run_correction
@@ -113,6 +114,8 @@ class Diagnostics:
             binomial=quantity.traits.binomial and independent,
             order=self._order(quantity) if independent else None,
             unseen=partial(self._unseen, quantity, cap) if self._rates(quantity) else None,
+            kinked=any(node.traits.kinked for node in quantity.walk()),
+            vector=noisy_vector(reducer, quantity, blocking.length if blocking else 0),
         )
 
     @cached_property

@@ -10,6 +10,7 @@ import numpy as np
 
 from restrap.core.aggregates.quantity import Bounds, Traits
 from restrap.core.arrays import Floats, Vector
+from restrap.core.intervals.norms import NoisyVector
 from restrap.core.jit import kernel
 
 # Maps a probability p to the end that the true value is below with confidence p.
@@ -57,6 +58,10 @@ class Evidence:
     """For each grouping that was not resampled, the standard error that it adds, and its df."""
     most_trials: float = math.inf
     """For a weighted rate: as many equal trials as its weights are worth."""
+    kinked: bool = False
+    """Whether any part of it folds at 0, which misleads the methods that follow skew."""
+    vector: NoisyVector | None = None
+    """The vector whose length it estimates, if it does."""
 
     @property
     def total_error(self) -> float:

@@ -125,6 +125,23 @@ def skewed_t(evidence: Evidence, error: float) -> Curve:
     return lambda p: _inside(evidence, scale.step(evidence.value, _t_reach(evidence, p) * error))
 
 
+def plain_t(evidence: Evidence) -> Curve:
+    """On no other scale, so that an end can reach a limit at which the true value may lie."""
+    return lambda p: evidence.value + _t_reach(evidence, p) * _error(evidence)
+
+
+def inverted_test(evidence: Evidence) -> Curve | None:
+    """For the length of a vector. It always holds the estimate."""
+    if (vector := evidence.vector) is None:
+        return None
+
+    def curve(p: Floats) -> Floats:
+        ends = vector.ends(_expanded(evidence, p))
+        return np.where(p > 0.5, np.fmax(ends, evidence.value), np.fmin(ends, evidence.value))
+
+    return curve
+
+
 def expanded_percentile(evidence: Evidence) -> Curve:
     """Hesterberg's (2015) percentile interval, read further out as Student's t would be."""
     return lambda p: quantiles(evidence.sorted, _expanded(evidence, p))

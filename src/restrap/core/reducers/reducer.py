@@ -1,7 +1,7 @@
 """Gives statistics their values, and their derivatives, under any weights on the units."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from functools import cache, cached_property
 
@@ -73,7 +73,7 @@ class Reducer:
         That scan then reads the weights as they are drawn, with no gather.
         """
         whole = [each.rows for each in self.scans if each.rows.size == self.units]
-        if self.clustered or not whole or self.sums.kept_terms is None:
+        if self.clustered or self.in_sequence or not whole or self.sums.kept_terms is None:
             return self
         numbers = np.empty_like(whole[0])
         numbers[whole[0]] = np.arange(self.units)
@@ -99,9 +99,22 @@ class Reducer:
         starts = np.cumulative_sum(sizes, include_initial=True)
         return np.arange(starts[-1]) + (self.starts[units] - starts[:-1]).repeat(sizes), starts
 
-    def reduce(self, weights: Array) -> Floats:
-        """The sums and then the scans, one line each, with a column for each line of weights."""
-        scanned = (each.reduce(weights) for each in self.scans)
+    @property
+    def in_sequence(self) -> bool:
+        """Whether any statistic depends on the order in which the rows are drawn."""
+        return any(each.scan.in_sequence for each in self.scans)
+
+    def reduce(self, weights: Array, drawn: Callable[[Floats], Floats] | None = None) -> Floats:
+        """The sums and then the scans, a line for each number, and a column for each of `weights`.
+
+        `drawn` gives a column in the order that each resample drew it. By default, rows stay put.
+        """
+        scanned = (
+            each.scan.in_sequence(drawn(each.sorted_values))
+            if drawn and each.scan.in_sequence
+            else each.reduce(weights)
+            for each in self.scans
+        )
         return np.vstack([self.sums.reduce(weights), *scanned])
 
     def known(self, lines: Floats, total: float | Floats) -> Values:

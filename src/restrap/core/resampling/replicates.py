@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -158,8 +159,8 @@ def replicate_with_errors(
     """With a `subsample`, the errors are estimated from it."""
 
     def exact(batch: range) -> Replicates:
-        weights = scheme.weights(batch)
-        known = reducer.known(reducer.reduce(weights), scheme.total)
+        weights, lines = _draw(reducer, scheme, batch)
+        known = reducer.known(lines, scheme.total)
         values = reducer.values(known)
         if subsample:
             return Replicates(values, subsample.errors(weights, known))
@@ -169,8 +170,8 @@ def replicate_with_errors(
         assert subsample is not None
         lines, kept = [], []
         for batch in batches(sheet, batch_size(reducer.units, for_blas=reducer.sums.uses_blas)):
-            weights = scheme.weights(batch)
-            lines.append(reducer.reduce(weights))
+            weights, reduced = _draw(reducer, scheme, batch)
+            lines.append(reduced)
             kept.append(weights.take(subsample.units, axis=1))
         values = reducer.values(reducer.known(np.hstack(lines), scheme.total))
         return Replicates(values, subsample.errors(np.vstack(kept)))
@@ -201,7 +202,21 @@ def _lines(reducer: Reducer, scheme: Scheme, replicates: range) -> Floats:
         return scheme.sums(terms, replicates)
     reducer = reducer.presorted if _is_plain(scheme) else reducer
     size = batch_size(reducer.units, for_blas=reducer.sums.uses_blas)
-    return np.hstack([reducer.reduce(scheme.weights(each)) for each in batches(replicates, size)])
+    size = max(size // 8, 4) if reducer.in_sequence else size  # Its lines are floats, not bytes.
+    return np.hstack([_draw(reducer, scheme, each)[1] for each in batches(replicates, size)])
+
+
+def _draw(reducer: Reducer, scheme: Scheme, replicates: range) -> tuple[Array, Floats]:
+    """Each resample's weights, and what they reduce to."""
+    if not reducer.in_sequence:
+        weights = scheme.weights(replicates)
+        return weights, reducer.reduce(weights)
+    drawn = partial(scheme.drawn, replicates)
+    weights = np.zeros((len(replicates), scheme.units), dtype=np.uint8)
+    if reducer.sums.width or not all(each.scan.in_sequence for each in reducer.scans):
+        for counts, units in zip(weights, drawn(np.arange(scheme.units)), strict=True):
+            counts[:] = np.bincount(units, minlength=scheme.units)
+    return weights, reducer.reduce(weights, drawn)
 
 
 def _is_plain(scheme: Scheme) -> bool:

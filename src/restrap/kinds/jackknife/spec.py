@@ -72,6 +72,7 @@ class JackknifeSpec(Spec[JackknifeResult]):
     def check(self, outline: Outline) -> Self:
         formulas, design = compile_statistics(self.statistics, outline), self.design()
         design.check(outline)
+        formulas.refuse_disorder("and none left out. Use a `bootstrap`.")
         limit_work(MOST_DELETIONS, outline.rows, formulas)
         sample = check_rows(outline, formulas, design)
         self.check_delete(outline.rows if sample is None else sample.units)

@@ -1,0 +1,43 @@
+"""Curves of scores against the truth, as aggregates with a term for each point."""
+
+from typing import Any
+
+import numpy as np
+
+from restrap.core.aggregates.definition import aggregate_with
+from restrap.core.aggregates.metrics import BINS, UNIT, best_rates, calibration_bins
+from restrap.core.aggregates.quantity import Quantity
+from restrap.core.aggregates.rows import Condition, Numbers, Probabilities, Rows
+from restrap.core.aggregates.scan import PRECISION, RECALL, SPECIFICITY
+
+# A threshold is most often set at a low rate of false positives, so the grid is finer there.
+FALSE_POSITIVE_RATES = np.r_[0, 0.001, 0.002, 0.005, 0.01, np.arange(1, 51) / 50]
+RECALLS = np.r_[0.01, np.arange(1, 51) / 50]
+
+
+@aggregate_with(of_ranks=True)
+def roc_curve(rows: Rows, truth: Condition, score: Numbers) -> dict[str, Quantity]:
+    """The true positive rate at each false positive rate, which names its term."""
+    found = best_rates(rows, truth, score, RECALL, SPECIFICITY, 1 - FALSE_POSITIVE_RATES[::-1])
+    return {f"{at:g}": each for at, each in zip(FALSE_POSITIVE_RATES, found[::-1], strict=True)}
+
+
+@aggregate_with(of_ranks=True)
+def precision_recall_curve(rows: Rows, truth: Condition, score: Numbers) -> dict[str, Quantity]:
+    """The precision at each recall, which names its term."""
+    found = best_rates(rows, truth, score, PRECISION, RECALL, RECALLS)
+    return {f"{at:g}": each for at, each in zip(RECALLS, found, strict=True)}
+
+
+@aggregate_with()
+def reliability_curve(
+    rows: Rows, truth: Condition, probability: Probabilities
+) -> dict[str, Quantity]:
+    """For each of the bins of `calibration_error`: the mean probability, and the share positive."""
+    weight, predicted, observed, count = calibration_bins(rows, truth, probability)
+    terms = {}
+    for place in range(BINS):
+        traits: dict[str, Any] = {"bounds": UNIT, "trials": ((count[place], "rows in its bin"),)}
+        terms[f"predicted[{place + 1}]"] = predicted[place] / weight[place]
+        terms[f"observed[{place + 1}]"] = (observed[place] / weight[place]).having(**traits)
+    return terms

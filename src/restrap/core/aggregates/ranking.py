@@ -1,0 +1,118 @@
+"""Scores of a ranking within each query. Tied scores count as every order of them, on average.
+
+A query is scored whole, so these give a number for each query, whose mean is then resampled. A
+query with nothing relevant scores 0, as in trec_eval and scikit-learn.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from restrap.core.aggregates.definition import ranking_metric
+from restrap.core.aggregates.rows import Whole
+from restrap.core.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The relevant rows of `count` queries, by query and then from the top down."""
+
+    count: int
+    query: Ints
+    gain: Floats
+    above: Ints
+    """The rows of its query, relevant or not, that score higher."""
+    tied: Ints
+    """Those that score the same, itself included."""
+    all_queries: Ints
+    all_gains: Floats
+    """These two also have the relevant rows that have no score, and so are never reached."""
+
+    @classmethod
+    def of(cls, query: Ints, count: int, truth: Floats, score: Floats) -> Self:
+        """`query` holds codes below `count`. A truth above 0 is relevant. A score may be NaN."""
+        relevant, size = truth > 0, score.size
+        order = np.argsort(-score)[: size - np.count_nonzero(np.isnan(score))]
+        ordered = score[order]
+        ranks = np.cumsum(np.r_[False, ordered[1:] != ordered[:-1]][: order.size])
+        keys = query[order] * size + ranks  # Equal for rows that tie within a query.
+        found = np.flatnonzero(relevant[order])
+        found = found[np.argsort(keys[found])]
+        own, rows = keys[found], order[found]
+        keys.sort()
+        first, tops = keys.searchsorted(own), keys.searchsorted(np.arange(count) * size)
+        places = (first - tops[query[rows]], keys.searchsorted(own, "right") - first)
+        return cls(count, query[rows], truth[rows], *places, query[relevant], truth[relevant])
+
+    def total(self, values: Floats) -> Floats:
+        return np.bincount(self.query, values, self.count).astype(float)
+
+    def per_relevant(self, values: Floats) -> Floats:
+        counts = np.bincount(self.all_queries, minlength=self.count)
+        return np.asarray(self.total(values) / counts.clip(min=1))
+
+    def over_ties(self, by_place: Floats) -> Floats:
+        """For each row, the mean of `by_place` over the places of its tie, counting from 0."""
+        running = np.cumulative_sum(by_place, include_initial=True)
+        return np.asarray((running[self.above + self.tied] - running[self.above]) / self.tied)
+
+    @cached_property
+    def positions(self) -> Floats:
+        """1, 2, … for as far as any of the rows can fall."""
+        return np.arange(1.0, (self.above + self.tied).max(initial=0) + 1)
+
+    @cached_property
+    def relevant(self) -> tuple[Ints, Ints]:
+        """`above` and `tied`, of only the relevant rows."""
+        keys = self.query * (self.positions.size + 1) + self.above
+        first = keys.searchsorted(keys)
+        return first - self.query.searchsorted(self.query), keys.searchsorted(keys, "right") - first
+
+
+@ranking_metric(graded=True)
+def ndcg(ranking: Ranking, k: Whole) -> Floats:
+    """With linear gains."""
+
+    def discounts(positions: Floats) -> Floats:
+        return np.asarray((positions <= k) / np.log2(positions + 1))
+
+    order = np.lexsort([-ranking.all_gains, ranking.all_queries])
+    query, gains = ranking.all_queries[order], ranking.all_gains[order]
+    ideal = gains * discounts(np.arange(1.0, order.size + 1) - query.searchsorted(query))
+    best = np.bincount(query, ideal, ranking.count)
+    found = ranking.total(ranking.gain * ranking.over_ties(discounts(ranking.positions)))
+    return np.asarray(found / np.where(best > 0, best, 1))
+
+
+@ranking_metric()
+def recall_at(ranking: Ranking, k: Whole) -> Floats:
+    return ranking.per_relevant(ranking.over_ties((ranking.positions <= k).astype(float)))
+
+
+@ranking_metric()
+def map_(ranking: Ranking) -> Floats:
+    """McSherry and Najork (2008). In a tie, each place ahead is relevant with the same chance."""
+    before, alike = ranking.relevant
+    chance = (alike - 1) / np.maximum(ranking.tied - 1, 1)
+    reciprocal = ranking.over_ties(1 / ranking.positions)
+    return ranking.per_relevant(chance + (before + 1 - chance * (ranking.above + 1)) * reciprocal)
+
+
+@ranking_metric()
+def mrr(ranking: Ranking) -> Floats:
+    """Of r relevant rows among t tied, the first has j ahead in C(t − j − 1, r − 1) of C(t, r)."""
+    tops = np.flatnonzero(np.diff(ranking.query, prepend=-1))
+    places = ranking.tied[tops] - ranking.relevant[1][tops] + 1
+    top = tops.repeat(places)
+    ahead = np.arange(top.size) - (np.cumsum(places) - places).repeat(places)
+    tied, alike = ranking.tied[top], ranking.relevant[1][top]
+    factorials = np.cumulative_sum(np.log(ranking.positions), include_initial=True)
+
+    def log_choose(n: Ints, r: Ints) -> Floats:
+        return np.asarray(factorials[n] - factorials[r] - factorials[n - r])
+
+    chances = np.exp(log_choose(tied - ahead - 1, alike - 1) - log_choose(tied, alike))
+    reciprocals = chances / (ranking.above[top] + ahead + 1)
+    return np.bincount(ranking.query[top], reciprocals, ranking.count).astype(float)

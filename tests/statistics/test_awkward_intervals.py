@@ -1,0 +1,97 @@
+"""Statistics whose true value may sit on a limit, or that depend on the order of the rows."""
+
+import numpy as np
+import pytest
+from pytest import approx  # noqa: PT013
+
+import restrap
+from restrap.errors import InputError
+from tests.statistics.test_aggregates import drawdown
+
+
+def estimates(table, *statistics, **fields):
+    spec = {"kind": "bootstrap", "statistics": statistics, "resamples": 199, **fields}
+    return restrap.run(spec, table).estimates
+
+
+def calibrated(seed, rows=600, copies=1):
+    rng = np.random.default_rng(seed)
+    p = rng.beta(2, 3, rows)
+    table = {"p": p, "y": rng.random(rows) < p, "id": np.arange(rows), "a": rng.random(rows) < 0.5}
+    return {name: values.repeat(copies) for name, values in table.items()}
+
+
+@pytest.mark.parametrize(
+    ("statistic", "copies"),
+    [
+        ("calibration_error(y, p)", 1),
+        ("calibration_error(y, p)", 5),
+        ("abs(mean(p, where=a) - mean(p, where=not a))", 1),
+    ],
+)
+def test_the_interval_of_a_true_zero_reaches_it(statistic, copies):
+    tables = (calibrated(seed, copies=copies) for seed in range(30))
+    found = [estimates(each, statistic, cluster="id")[0] for each in tables]
+    assert sum(each.interval.low == 0 for each in found) >= 27
+    assert all(each.interval.low <= each.value < each.interval.high for each in found)
+
+
+def test_a_clear_miscalibration_is_shown():
+    (found,) = estimates(calibrated(0, 5000), "calibration_error(y, 0.9 * p + 0.1)")
+    assert 0.04 < found.interval.low < 0.063 < found.interval.high < 0.09
+
+
+RETURNS = np.random.default_rng(0).normal(0.002, 0.02, 300)
+
+
+def test_a_drawdown_is_resampled_in_a_new_order():
+    rng, losses_first = np.random.default_rng(1), {"r": np.sort(RETURNS)}
+    plain = [drawdown(rng.choice(RETURNS, RETURNS.size)) for _ in range(2000)]
+    (found,) = estimates(losses_first, "max_drawdown(r)", resamples=1999, interval="percentile")
+    assert found.value == approx(drawdown(losses_first["r"]))
+    assert found.value + found.bias == approx(np.mean(plain), rel=0.03)
+    assert found.std_error == approx(np.std(plain), rel=0.1)
+
+
+def test_blocks_keep_runs_of_losses_together():
+    table = {"r": np.tile(np.repeat([-0.01, 0.02], 10), 15)}
+    scheme = {"method": "moving_block", "block_length": 20}
+    (found,) = estimates(table, "max_drawdown(r)", scheme=scheme, interval="percentile")
+    assert found.value == approx(1 - 0.99**10)
+    assert found.interval.low > 0.999 * found.value
+
+
+@pytest.mark.parametrize("scheme", ["iid", "stationary"])
+def test_a_drawdown_and_a_sum_see_the_same_resample(scheme):
+    """With only losses, the drawdown is the whole loss."""
+    table = {"r": -np.abs(RETURNS) / 10}
+    gap, _ = estimates(
+        table, "1 - max_drawdown(r) - exp(sum(log(1 + r)))", "mean(r)", scheme=scheme
+    )
+    assert gap.std_error < 1e-12
+
+
+def test_few_distinct_returns_keep_their_order():
+    returns = np.random.default_rng(2).choice([-0.01, 0.011], 2000)
+    assert estimates({"r": returns}, "max_drawdown(r)")[0].value == approx(drawdown(returns))
+
+
+@pytest.mark.parametrize(
+    ("spec", "says"),
+    [
+        ({"statistics": ["max_drawdown(100 * r)"]}, "as fractions"),
+        ({"statistics": ["max_drawdown(r, weight=g + 1)"]}, "takes no weights"),
+        ({"strata": "g"}, "use `by`"),
+        ({"scheme": "bayesian"}, "draws no order"),
+        ({"kind": "jackknife"}, "none left out"),
+        ({"statistics": ["pinball(r, g, 1.5)"]}, "from 0 to 1"),
+        ({"statistics": ["precision_at_recall(g, r, 0)"]}, "above 0"),
+        ({"statistics": ["top_k_accuracy(g, r, 1)"]}, "a column of scores for each"),
+        ({"statistics": ["ndcg(g, r, 10)"]}, "whole queries"),
+        ({"statistics": ['logit_coef(g, r)["r"]'], "scheme": "wild"}, "applies only to `coef"),
+    ],
+)
+def test_what_cannot_work_is_refused(spec, says):
+    spec = {"kind": "bootstrap", "statistics": ["max_drawdown(r)"], **spec}
+    with pytest.raises(InputError, match=says):
+        restrap.run(spec, {"r": RETURNS, "g": np.arange(300) % 2})
