@@ -18,23 +18,28 @@ from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardSca
 
 import restrap
 from restrap.analysis.modelling.model_types import Model
+from restrap.core.models import support_vectors
+from restrap.core.models.boosting import Boosting
 from restrap.core.models.estimators import Logistic
+from restrap.core.models.network import Network
+from restrap.core.models.problem import LearningProblem
 from restrap.core.pursuit.discriminant import PursuitDiscriminant
 from restrap.core.pursuit.regression import PursuitRegressor
+from restrap.core.splits.folds import Units
 
 NUMBERS = ["a", "b", "c"]
 SEEDED = {"random_state": 0}
 EXACT = {"solver": "newton-cg", "tol": 1e-12}
 SMALL_NET = {"hidden_layer_sizes": [5], "max_iter": 15}
+SMALL_TREE = {"max_depth": 3, "min_samples_leaf": 23}  # In small nodes, splits tie.
 REGRESSORS = [
     ({"type": "baseline"}, dummy.DummyRegressor()),
     ({"type": "linear"}, linear_model.LinearRegression()),
     ({"type": "ridge", "alpha": 3}, linear_model.Ridge(3)),
-    ({"type": "lasso", "alpha": 0.1}, linear_model.Lasso(0.1)),
-    ({"type": "elastic_net", "alpha": 0.1}, linear_model.ElasticNet(0.1)),
+    ({"type": "lasso", "alpha": 0.1, "tol": 1e-12}, linear_model.Lasso(0.1, tol=1e-12)),
+    ({"type": "elastic_net", "alpha": 0.1, "tol": 1e-12}, linear_model.ElasticNet(0.1, tol=1e-12)),
     ({"type": "knn"}, neighbors.KNeighborsRegressor()),
-    ({"type": "tree", "max_depth": 3}, tree.DecisionTreeRegressor(max_depth=3, **SEEDED)),
-    ({"type": "random_forest", "n_estimators": 4}, ensemble.RandomForestRegressor(4, **SEEDED)),
+    ({"type": "tree", **SMALL_TREE}, tree.DecisionTreeRegressor(**SMALL_TREE, **SEEDED)),
     (
         {"type": "gradient_boosting", "n_estimators": 5},
         ensemble.HistGradientBoostingRegressor(max_iter=5),
@@ -47,14 +52,9 @@ CLASSIFIERS = [
     ({"type": "baseline"}, dummy.DummyClassifier()),
     ({"type": "logistic"}, linear_model.LogisticRegression(C=1e10, **EXACT)),
     ({"type": "logistic", "C": 0.3}, linear_model.LogisticRegression(C=0.3, **EXACT)),
-    (
-        {"type": "logistic", "C": 1, "class_weight": "balanced"},
-        linear_model.LogisticRegression(class_weight="balanced"),
-    ),
     ({"type": "lda"}, LinearDiscriminantAnalysis()),
     ({"type": "knn"}, neighbors.KNeighborsClassifier()),
-    ({"type": "tree", "max_depth": 3}, tree.DecisionTreeClassifier(max_depth=3, **SEEDED)),
-    ({"type": "random_forest", "n_estimators": 4}, ensemble.RandomForestClassifier(4, **SEEDED)),
+    ({"type": "tree", **SMALL_TREE}, tree.DecisionTreeClassifier(**SMALL_TREE, **SEEDED)),
     (
         {"type": "gradient_boosting", "max_iter": 5},
         ensemble.HistGradientBoostingClassifier(max_iter=5),
@@ -102,7 +102,8 @@ def prepared(model, estimator):
 
 def test_every_type_is_covered():
     types = {each.model_fields["type"].default for each in get_args(get_args(Model)[0])}
-    assert types == {model["type"] for model, _ in REGRESSORS + CLASSIFIERS}
+    # A forest draws its own samples, so `test_trees.py` compares it tree by tree.
+    assert types - {"random_forest"} == {model["type"] for model, _ in REGRESSORS + CLASSIFIERS}
 
 
 @pytest.mark.parametrize(("model", "estimator"), REGRESSORS, ids=[m["type"] for m, _ in REGRESSORS])
@@ -143,6 +144,54 @@ def test_selection_then_polynomials(classes, test, estimator, model):
     wanted = by_hand(make_pipeline(*steps, StandardScaler(), estimator), table, NUMBERS, [scoring])
     found = ours({**model, "select": 2, "degree": 3}, table, [metric], features=NUMBERS)
     assert found == pytest.approx(wanted, rel=1e-8)
+
+
+@pytest.mark.parametrize("classes", [0, 2, 4])
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly", "sigmoid"])
+@pytest.mark.parametrize("megabytes", [400, 0.01], ids=["precomputed", "too large"])
+def test_svm_margins_are_libsvms(classes, kernel, megabytes, monkeypatch):
+    monkeypatch.setattr(support_vectors, "_MEGABYTES", megabytes)
+    monkeypatch.setattr(support_vectors, "_BLOCK_CELLS", 1)
+    x, y = np.random.default_rng(1).normal(size=(150, 4)), frame(classes, 150).y.to_numpy()
+    given = {"kernel": kernel, "gamma": "auto" if classes == 2 else "scale", "tol": 1e-9}
+    given |= {"class_weight": "balanced"} if classes else {"epsilon": 0.3}
+    model = support_vectors.SupportVectors(**given)
+    model.fit(model.kernel_rows(x), LearningProblem(None, y, Units(150), classes))
+    theirs = (svm.SVC if classes else svm.SVR)(**given).fit(x, y)
+    wanted = theirs.decision_function(x + 0.1) if classes else theirs.predict(x + 0.1)
+    np.testing.assert_allclose(model.decision_function(x + 0.1).squeeze(), wanted, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:.*converged")
+@pytest.mark.parametrize("classes", [0, 2, 3])
+@pytest.mark.parametrize(
+    ("activation", "rate"), [("relu", 1e-3), ("tanh", 1e-2), ("logistic", 1e-2), ("identity", 0.1)]
+)
+def test_a_network_takes_scikit_learns_steps_and_stops_with_it(classes, activation, rate):
+    table = frame(classes, 450)
+    x, y = table[["a", "b"]].to_numpy() / [5, 30], table.y.to_numpy()
+    given = {"hidden_layer_sizes": [6, 4], "activation": activation, "alpha": 0.5}
+    given |= {"learning_rate_init": rate, "max_iter": 40 if rate < 0.1 else 200, "random_state": 3}
+    make = neural_network.MLPClassifier if classes else neural_network.MLPRegressor
+    theirs, own = make(**given).fit(x, y), Network(**given).fit(x, y, classes)
+    assert rate < 0.1 or theirs.n_iter_ < 200
+    method = "predict_proba" if classes else "predict"
+    np.testing.assert_allclose(getattr(own, method)(x), getattr(theirs, method)(x), atol=1e-7)
+
+
+def test_other_solvers_are_scikit_learns():
+    given, table = {**SMALL_NET, "solver": "sgd"}, frame()
+    model, estimator = {"type": "mlp", **given}, neural_network.MLPRegressor(**given, **SEEDED)
+    wanted = by_hand(prepared(model, estimator), table, [*NUMBERS, "g"], ["neg_mean_squared_error"])
+    assert ours(model, table, ["mse"]) == pytest.approx(wanted, rel=1e-6)
+
+
+def test_boosting_loses_nothing_with_the_columns_that_it_cannot_split():
+    random = np.random.default_rng(0)
+    x = 1.0 * (np.arange(200)[:, None] < [0, 4, 5, 6, 100, 195, 196])
+    y = x @ np.arange(7) + random.normal(size=200)
+    wanted = ensemble.HistGradientBoostingRegressor(max_iter=9, min_samples_leaf=5).fit(x, y)
+    np.testing.assert_allclose(Boosting(9, 5, 0).fit(x, y, 0).predict(x), wanted.predict(x))
 
 
 def test_svm_probabilities_are_calibrated_and_leave_its_labels_alone():

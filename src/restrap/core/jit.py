@@ -61,6 +61,11 @@ def summing_helper(function: Callable[P, R]) -> Callable[P, R]:
     return _compile(function, None, reorder=True)
 
 
+def inner_helper(function: Callable[P, R]) -> Callable[P, R]:
+    """A helper for inner loops. It is inlined and counts no references, so it cannot allocate."""
+    return _compile(function, None, reorder=False, inner=True)
+
+
 def load_kernels() -> None:
     """Compile every kernel, or load it from disk. Nothing is run, so it is safe before a fork."""
     core = import_module("restrap.core")
@@ -70,9 +75,11 @@ def load_kernels() -> None:
         _ = each.compiled
 
 
-def _compile(function: Callable[P, R], signature: object, *, reorder: bool) -> Callable[P, R]:
-    fastmath = _REORDER if reorder else False
-    jit = numba.njit(signature, cache=True, nogil=True, error_model="numpy", fastmath=fastmath)
+def _compile(
+    function: Callable[P, R], signature: object, *, reorder: bool, inner: bool = False
+) -> Callable[P, R]:
+    options = {"fastmath": _REORDER if reorder else False, "forceinline": inner, "_nrt": not inner}
+    jit = numba.njit(signature, cache=True, nogil=True, error_model="numpy", **options)
     return cast(Callable[P, R], jit(function))
 
 

@@ -20,7 +20,14 @@ from restrap.analysis.modelling.models import (
     Several,
 )
 from restrap.core.aggregates.definition import Metric
-from restrap.core.models.learner import INNER_FOLDS, BuiltIn, Candidate, Cost, Learner, SvmLearner
+from restrap.core.models.flexible import (
+    BoostingLearner,
+    ForestLearner,
+    NeighboursLearner,
+    NetworkLearner,
+    SvmLearner,
+)
+from restrap.core.models.learner import INNER_FOLDS, BuiltIn, Candidate, Cost, Learner
 
 # ruff: noqa: RUF012
 
@@ -40,9 +47,8 @@ _EPSILON = 0.1
 class KnnModel(ModelSpec):
     """The nearest training rows' mean, or their vote."""
 
-    regressor = BuiltIn("sklearn.neighbors.KNeighborsRegressor")
-    classifier = BuiltIn("sklearn.neighbors.KNeighborsClassifier")
-    cost = Cost(2e-3, 1e-7, 2e-11)
+    regressor = classifier = NeighboursLearner()
+    cost = Cost(1e-3, 3e-8, 4e-12)
     rank = 5
     flexibility = {"n_neighbors": -1}
 
@@ -69,6 +75,7 @@ class _TreesModel(ModelSpec):
 
 
 class _GrownModel(_TreesModel):
+    regressor = classifier = ForestLearner()
     flexibility = {"max_depth": 1, "max_leaf_nodes": 1, "min_samples_leaf": -1, "ccp_alpha": -1}
 
     criterion: Criterion | Several[Criterion] | None = None
@@ -87,7 +94,14 @@ class _GrownModel(_TreesModel):
     def arguments(self, settings: Settings, classify: bool) -> Settings:
         if settings["max_features"] == "auto":
             settings = {**settings, "max_features": "sqrt" if classify else None}
-        return super().arguments(settings, classify)
+        usual = {"criterion": "gini" if classify else "squared_error"}
+        return {**usual, **super().arguments(settings, classify)}
+
+    def cost_of(self, settings: Settings) -> Cost:
+        trees, depth = settings.get("n_estimators", 1), min(settings["max_depth"] or 16, 16)
+        per_level = 1e-9 if settings["max_features"] in ("sqrt", "log2") else 2e-9
+        per_level *= 20 if settings["criterion"] == "absolute_error" else 1
+        return Cost(5e-4 + 5e-5 * trees, 2e-8 + per_level * depth * trees)
 
     def unusable(self, classify: bool) -> dict[str, str]:
         criteria = filter(None, self.choices()["criterion"])
@@ -99,9 +113,6 @@ class _GrownModel(_TreesModel):
 class TreeModel(_GrownModel):
     """One decision tree."""
 
-    regressor = BuiltIn("sklearn.tree.DecisionTreeRegressor", single_precision=True)
-    classifier = BuiltIn("sklearn.tree.DecisionTreeClassifier", single_precision=True)
-    cost = Cost(2e-3, 1e-6)
     rank = 3
 
     type: Literal["tree"] = "tree"
@@ -111,8 +122,6 @@ class TreeModel(_GrownModel):
 class RandomForestModel(_GrownModel):
     """The average of many trees, each grown on a bootstrap sample."""
 
-    regressor = BuiltIn("sklearn.ensemble.RandomForestRegressor", single_precision=True)
-    classifier = BuiltIn("sklearn.ensemble.RandomForestClassifier", single_precision=True)
     rank = 7
     flexibility = {**_GrownModel.flexibility, "n_estimators": 1}
 
@@ -124,15 +133,11 @@ class RandomForestModel(_GrownModel):
     """How many columns, or what share, each split may choose from. With none, all of them. `auto`
     is `sqrt` for classes, and all for numbers."""
 
-    def cost_of(self, settings: Settings) -> Cost:
-        return Cost(1e-3 * settings["n_estimators"], 3e-7 * settings["n_estimators"])
-
 
 class GradientBoostingModel(_TreesModel):
     """Boosted trees, on binned features."""
 
-    regressor = BuiltIn("sklearn.ensemble.HistGradientBoostingRegressor")
-    classifier = BuiltIn("sklearn.ensemble.HistGradientBoostingClassifier")
+    regressor = classifier = BoostingLearner()
     rank = 8
     flexibility = {"max_depth": 1, "max_leaf_nodes": 1, "max_iter": 1}
 
@@ -159,19 +164,17 @@ class GradientBoostingModel(_TreesModel):
 
     def arguments(self, settings: Settings, classify: bool) -> Settings:
         renamed = {**settings, "max_iter": _rounds(settings), "n_estimators": None}
-        # Past 10,000 rows it would stop by a random holdout that splits up groups, time and copies.
-        return {**super().arguments(renamed, classify), "early_stopping": False}
+        return super().arguments(renamed, classify)
 
     def cost_of(self, settings: Settings) -> Cost:
-        return Cost(1e-3 * _rounds(settings), 1e-8 * _rounds(settings))
+        return Cost(2e-3 * _rounds(settings), 1e-8 * _rounds(settings))
 
 
 class SvmModel(ModelSpec):
     """A support vector machine."""
 
-    regressor = BuiltIn("sklearn.svm.SVR")
-    classifier = SvmLearner()
-    cost = Cost(2e-3, 1e-7, 2e-9)
+    regressor = classifier = SvmLearner()
+    cost = Cost(2e-3, 1e-7, 5e-10)
     rank = 6
     flexibility = {"C": 1}
 
@@ -219,8 +222,7 @@ class SvmModel(ModelSpec):
 class MlpModel(ModelSpec):
     """A neural network of dense layers."""
 
-    regressor = BuiltIn("sklearn.neural_network.MLPRegressor")
-    classifier = BuiltIn("sklearn.neural_network.MLPClassifier")
+    regressor = classifier = NetworkLearner()
     rank = 9
     flexibility = {"hidden_layer_sizes": 1, "alpha": -1}
 
@@ -239,6 +241,13 @@ class MlpModel(ModelSpec):
     max_iter: Rounds | Several[Rounds] = 200
     """The most passes over the training rows."""
 
+    def learner(self, settings: Settings, classify: bool, metrics: Sequence[Metric]) -> Learner:
+        if self.solver == "adam":
+            own = {name: value for name, value in settings.items() if name != "solver"}
+            return super().learner(own, classify, metrics)
+        path = "sklearn.neural_network." + ("MLPClassifier" if classify else "MLPRegressor")
+        return BuiltIn(path, params=settings, cost=self.cost_of(settings))
+
     def choices(self) -> dict[str, list[Any]]:
         layers = self.hidden_layer_sizes
         nested = layers if isinstance(layers[0], list) else [layers]
@@ -246,7 +255,7 @@ class MlpModel(ModelSpec):
 
     def cost_of(self, settings: Settings) -> Cost:
         work = settings["max_iter"] * sum(settings["hidden_layer_sizes"])
-        return Cost(5e-4 * settings["max_iter"], 2e-9 * work)
+        return Cost(1e-4 * settings["max_iter"], 3e-10 * work)
 
 
 def _misfit(classify: bool) -> str:

@@ -5,6 +5,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from restrap.analysis.comparing import check_margins, check_requirement
 from restrap.analysis.modelling.dataset import check_metrics, task_of
 from restrap.analysis.modelling.dependence import RowStructure, TargetRows, explaining, set_aside
 from restrap.analysis.modelling.features import features_of, shape_of
@@ -160,6 +161,8 @@ def _about_the_gap(setup: Setup) -> dict[str, Any]:
 
 def _with_baseline(spec: SpecT, setup: Setup) -> SpecT:
     names = [candidate.name for candidate in setup.candidates]
+    check_margins(spec.margin, spec.metrics or ())
+    check_requirement(spec.require, len(names))
     if spec.baseline is not None and spec.baseline not in names:
         hint = suggestion(spec.baseline, names)
         raise InputError(f"no model is named {spec.baseline!r}. {hint}", field="baseline")

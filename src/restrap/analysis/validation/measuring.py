@@ -20,6 +20,7 @@ from restrap.core.models.fitting import (
     end_to_end,
     may_skip_predicting,
     scores_without_predicting,
+    sharing_runs,
 )
 from restrap.core.models.learner import Candidate
 from restrap.core.models.problem import LearningProblem, mean_defined, score_rows
@@ -48,6 +49,7 @@ from restrap.core.validation.uncertainty import PooledBlocks, Uncertainty
 _CHUNK_SECONDS = 0.6
 _SET_UP_SECONDS = 1e-3
 _BATCH_CELLS = 2**22
+_FAMILY_CELLS = 2**27
 _PERMUTED_CELLS = 2**17
 _KEPT_PREDICTIONS = 1_000_000
 _MANY_ROWS = 2000
@@ -163,10 +165,11 @@ class CrossValidator:
         return max(room, 1) * self.folds_per_repeat
 
     def plan(self) -> list[list[WorkItem]]:
-        """Candidates that are quick enough share their folds, and so their work items."""
+        """Candidates that share a fit, or are quick enough, share their work items."""
         shape, tested = self.problem.features.shape, self.split.cells(self.problem.units)
         seconds = [each.fold_seconds(shape, tested) for each in self.setup.candidates]
-        runs = [slice(run[0], run[-1] + 1) for run in packed(enumerate(seconds), _CHUNK_SECONDS)]
+        families = ((each, sum(seconds[each])) for each in self._families())
+        runs = [slice(run[0].start, run[-1].stop) for run in packed(families, _CHUNK_SECONDS)]
         items = (item for run in runs for item in self._items(run, sum(seconds[run])))
         return packed(items, _CHUNK_SECONDS)
 
@@ -230,6 +233,22 @@ class CrossValidator:
     def score(self, run: HeldOut) -> Floats:
         """(candidates, metrics, folds)."""
         return np.stack([run.scores(self.problem, each) for each in self.setup.metrics], axis=1)
+
+    def _families(self) -> Iterator[slice]:
+        """The shortest runs of candidates that part no two served by one fit, if memory allows."""
+        problem, candidates = self.problem, self.setup.candidates
+        shape = problem.features.shape
+        most = max(_FAMILY_CELLS // (shape.rows * (problem.classes + 1)), 1)
+        for run in sharing_runs(
+            candidates, lambda it: it.learner.fits_together or it.is_fast(shape)
+        ):
+            last = {candidates[place].learner.family: place for place in run}
+            start = end = run.start
+            for place in run:
+                end = max(end, last[candidates[place].learner.family])
+                if place in (end, start + most - 1):
+                    yield slice(start, place + 1)
+                    start = place + 1
 
     def _items(self, run: slice, fold_seconds: float) -> Iterator[tuple[WorkItem, float]]:
         setup, units, folds = self.setup, self.problem.units, self.fold_count

@@ -2,10 +2,11 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -61,10 +62,7 @@ class Fitted:
                 found = self.candidate.learner.predict(self.estimator, x, self.classes)
         except (ValueError, ArithmeticError) as error:
             raise FitError(_reason(error)) from error
-        numbers = found.values if found.probabilities is None else found.probabilities
-        if not (np.abs(numbers) < _LARGEST).all():
-            raise FitError("Some predictions were undefined, or too large to score.")
-        return found
+        return _scorable(found)
 
     def selected(self) -> Bools:
         """Which features the model uses: kept by `select`, and not zeroed or never split on."""
@@ -103,6 +101,15 @@ class Fitted:
         return None if weights is None else np.atleast_2d(weights)
 
 
+class Predicted(NamedTuple):
+    """What one candidate made of one fold."""
+
+    prediction: Prediction
+    name: str
+    """Of the candidate, or of the option that tuning chose."""
+    notes: tuple[str, ...]
+
+
 class Training:
     """One set of training rows. Candidates that prepare them alike share that work.
 
@@ -119,23 +126,57 @@ class Training:
 
     def fit(self, candidate: Candidate, seed: int) -> Fitted:
         """Tunes the candidate if it has options, prepares the rows and fits. Raises `FitError`."""
-        problem = self.problem
-        if problem.target.size == 0:
+        candidate, problem = self._chosen(candidate, seed), self.problem
+        with _noting() as notes:
+            design, x = self._inputs(candidate)
+            if self._one_class:
+                note = "The training rows held one class, so it was predicted."
+                warnings.warn(note, stacklevel=1)
+                candidate = replace(candidate, learner=PRIOR)
+            estimator = candidate.learner.fit(x, problem, seed)
+        return Fitted(candidate, design, estimator, problem.classes, tuple(notes))
+
+    def predict(
+        self,
+        candidates: Sequence[Candidate],
+        tested: Features,
+        seed: int,
+        on_fit: Callable[[Fitted], None],
+    ) -> Sequence[Predicted | FitError]:
+        """For one of `sharing_runs`. If its shared fit fails, each candidate is tried alone."""
+        try:
+            chosen = [self._chosen(each, seed) for each in candidates]
+            if chosen[0].learner.fits_together and not self._one_class:
+                return self._predict_together(chosen, tested, seed)
+            if len(chosen) == 1:
+                fitted = self.fit(chosen[0], seed)
+                made = fitted.predict(tested)
+                on_fit(fitted)
+                return [Predicted(made, fitted.candidate.name, fitted.notes)]
+        except FitError as error:
+            if len(candidates) == 1:
+                return [error]
+        return [self.predict([each], tested, seed, on_fit)[0] for each in candidates]
+
+    def _predict_together(
+        self, candidates: list[Candidate], tested: Features, seed: int
+    ) -> list[Predicted]:
+        learners = [each.learner for each in candidates]
+        with _noting() as notes:
+            design, x = self._inputs(candidates[0])
+            given = design.apply(tested).T
+            made = learners[0].predict_together(learners, x, self.problem, given, seed)
+        pairs = zip(made, candidates, strict=True)
+        return [Predicted(_scorable(own), each.name, tuple(notes)) for own, each in pairs]
+
+    @property
+    def _one_class(self) -> bool:
+        return bool(self.problem.classes and np.ptp(self.problem.target) == 0)
+
+    def _chosen(self, candidate: Candidate, seed: int) -> Candidate:
+        if self.problem.target.size == 0:
             raise FitError("No rows were left to train on.")
-        if candidate.options:
-            candidate = _tuned(self, candidate, seed)
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            try:
-                design, x = self._inputs(candidate)
-                if problem.classes and problem.target.min() == problem.target.max():
-                    note = "The training rows held one class, so it was predicted."
-                    warnings.warn(note, stacklevel=1)
-                    candidate = replace(candidate, learner=PRIOR)
-                estimator = candidate.learner.fit(x, problem, seed)
-            except (ValueError, ArithmeticError, IndexError) as error:
-                raise FitError(_reason(error)) from error
-        notes = tuple(dict.fromkeys(_reason(each.message) for each in caught))
-        return Fitted(candidate, design, estimator, problem.classes, notes)
+        return _tuned(self, candidate, seed) if candidate.options else candidate
 
     def _inputs(self, candidate: Candidate) -> tuple[ColumnDesign, Any]:
         """The design, and the (rows, columns) that the learner is given."""
@@ -211,7 +252,7 @@ def cross_predict(
     """What `Training.fit` would predict for each fold's test rows. Failures are logged, not raised.
 
     With (targets, rows) in place of the problem's own, there is an axis after the candidates.
-    `on_fit` is shown each model that had to be refitted.
+    `on_fit` is shown each model that was refitted on its own.
     """
     lines = problem.target[None] if targets is None else targets
     shape = (len(candidates), len(lines), *folds.tests.shape)
@@ -225,19 +266,21 @@ def cross_predict(
             with np.errstate(all="ignore"):
                 done[run] |= batch.learners[0].predict_folds(batch, lines, made[run])
 
+    runs = list(sharing_runs(candidates, lambda each: each.learner.fits_together))
     for line, fold in np.argwhere(~done.all(axis=0)):
         training = Training(problem.with_target(lines[line]), folds.train(fold), preparation)
         tested = problem.features.take(folds.test(fold))
-        for place in np.flatnonzero(~done[:, line, fold]).tolist():
-            try:
-                fitted = training.fit(candidates[place], seed)
-                made.put((place, line, fold), fitted.predict(tested))
-                on_fit(fitted)
-                logs[place].notes += fitted.notes
-                logs[place].choices.append(fitted.candidate.name)
-            except FitError as error:
-                failed[place, line, fold] = True
-                logs[place].failures.append(str(error))
+        unserved = ([at for at in run if not done[at, line, fold]] for run in runs)
+        for places in filter(None, unserved):
+            found = training.predict([candidates[at] for at in places], tested, seed, on_fit)
+            for place, each in zip(places, found, strict=True):
+                if isinstance(each, FitError):
+                    failed[place, line, fold] = True
+                    logs[place].failures.append(str(each))
+                else:
+                    made.put((place, line, fold), each.prediction)
+                    logs[place].notes += each.notes
+                    logs[place].choices.append(each.name)
 
     truth = lines.take(folds.tests, axis=1)
     if targets is None:
@@ -273,17 +316,29 @@ def may_skip_predicting(candidates: Sequence[Candidate], metrics: Sequence[Metri
     return able and all(metric.rests_on == "squared_error" for metric in metrics)
 
 
+def sharing_runs(
+    candidates: Sequence[Candidate], shares: Callable[[Candidate], bool]
+) -> Iterator[range]:
+    """The places of neighbours with one class of learner and one recipe, if they can share work."""
+
+    def kind(place: int) -> object:
+        each = candidates[place]
+        return (type(each.learner), each.recipe) if shares(each) and not each.is_tuned else place
+
+    for _, run in groupby(range(len(candidates)), kind):
+        places = list(run)
+        yield range(places[0], places[-1] + 1)
+
+
 def _fast_batches(
     problem: LearningProblem, candidates: Sequence[Candidate], folds: Folds
 ) -> Iterator[tuple[slice, FoldBatch]]:
     """Neighbouring candidates that can share one fast route, with their places."""
-    shape, start = problem.features.shape, 0
-    runs = groupby(candidates, lambda each: (each.is_fast(shape), type(each.learner), each.recipe))
-    for (fast, _, recipe), run in runs:
-        learners = [each.learner for each in run]
-        if fast:
-            yield slice(start, start + len(learners)), FoldBatch(learners, recipe, problem, folds)
-        start += len(learners)
+    shape = problem.features.shape
+    for run in sharing_runs(candidates, lambda each: each.is_fast(shape)):
+        if (first := candidates[run.start]).is_fast(shape):
+            learners = [candidates[place].learner for place in run]
+            yield slice(run.start, run.stop), FoldBatch(learners, first.recipe, problem, folds)
 
 
 def _tuned(training: Training, candidate: Candidate, seed: int) -> Candidate:
@@ -311,6 +366,25 @@ def _inner_losses(problem: LearningProblem, inner: HeldOut, metric: Metric) -> F
     if metric.poolable and (np.isnan(scores).all() or inner.is_too_small(problem, metric)):
         scores = score_rows(problem, metric, *end_to_end([inner]))
     return np.where(inner.failed.any(axis=1), np.inf, as_loss(metric, scores))
+
+
+@contextmanager
+def _noting() -> Iterator[list[str]]:
+    """Gathers the warnings of a fit, once it has ended. Its failure becomes a `FitError`."""
+    notes: list[str] = []
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        try:
+            yield notes
+        except (ValueError, ArithmeticError, IndexError) as error:
+            raise FitError(_reason(error)) from error
+    notes += dict.fromkeys(_reason(each.message) for each in caught)
+
+
+def _scorable(made: Prediction) -> Prediction:
+    numbers = made.values if made.probabilities is None else made.probabilities
+    if not (np.abs(numbers) < _LARGEST).all():
+        raise FitError("Some predictions were undefined, or too large to score.")
+    return made
 
 
 def _reason(error: Exception | str) -> str:

@@ -20,10 +20,6 @@ OutlierRule = Literal["none", "winsorize", "drop"]
 TINY = 1e-120
 # The reciprocals of smaller numbers overflow, so such a spread is taken for none.
 NEGLIGIBLE = 1e-300
-# Single precision cuts a standard deviation this small, or this far below the mean, into only
-# about a thousand steps.
-_COARSE = 1e-4
-_LARGEST_SINGLE = 1e30
 
 
 @dataclass(frozen=True)
@@ -76,14 +72,6 @@ class Scaler:
         varies = (high > low) & (spread > NEGLIGIBLE)
         return cls(np.where(varies, centre, low), np.where(varies, spread, 1.0))
 
-    @classmethod
-    def for_single_precision(cls, columns: Floats) -> Self:
-        """Standardises only the columns that would lose their detail, such as Unix times."""
-        usual = cls.learn(columns, "standard")
-        coarse = usual.spread < _COARSE * np.maximum(np.abs(usual.centre), 1)
-        lost = coarse | (usual.spread > _LARGEST_SINGLE)
-        return cls(np.where(lost, usual.centre, 0.0), np.where(lost, usual.spread, 1.0))
-
     def apply(self, columns: Floats) -> Floats:
         centred = columns - self.centre[:, None]
         centred /= self.spread[:, None]
@@ -113,11 +101,11 @@ class OneHot:
         slots[common] = np.arange(common.size)
         return cls(feature, slots, np.bincount(slots[seen], counts[seen]) / codes.size)
 
-    def apply(self, features: Features) -> Floats:
+    def apply(self, features: Features) -> Array:
+        """Booleans, which are quicker to copy, unless a level is new."""
         slots = self.slots[features.columns[self.feature].astype(np.int64)]
-        columns: Floats = (slots == np.arange(self.shares.size)[:, None]).astype(float)
-        columns[:, slots < 0] = self.shares[:, None]
-        return columns
+        columns: Bools = slots == np.arange(self.shares.size)[:, None]
+        return np.where(slots < 0, self.shares[:, None], columns) if (slots < 0).any() else columns
 
 
 @dataclass(frozen=True)
@@ -161,8 +149,8 @@ class Encoding:
             numbers = np.where(np.isnan(numbers), self.fills[self.numeric, None], numbers)
         return numbers
 
-    def indicators(self, features: Features) -> Floats:
-        flags = np.isnan(features.columns[self.flagged]).astype(float)
+    def indicators(self, features: Features) -> Array:
+        flags = np.isnan(features.columns[self.flagged])
         return np.concatenate([flags, *(each.apply(features) for each in self.categories)])
 
 
@@ -197,8 +185,6 @@ class ColumnDesign:
         terms = design._expanded(numbers)
         if recipe.scale and preparation.scaling != "none":
             design = replace(design, after=Scaler.learn(terms, preparation.scaling))
-        elif recipe.single_precision:
-            design = replace(design, after=Scaler.for_single_precision(terms))
         return design, design._joined(terms, indicators)
 
     @classmethod

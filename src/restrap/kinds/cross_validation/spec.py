@@ -1,16 +1,13 @@
 """The request to cross-validate models, and its answer."""
 
-from typing import Literal, Self
+from typing import Literal
 
-from restrap.analysis.comparing import check_margins, check_requirement
 from restrap.analysis.modelling.dataset import Task
 from restrap.analysis.results import Result
 from restrap.analysis.specs import Cell
 from restrap.analysis.validation.checks import ValidationSpec
 from restrap.analysis.validation.records import FoldPeriod, ValidatedModel
-from restrap.analysis.validation.setup import Setup
 from restrap.records import ComparedModels, Comparison
-from restrap.tables.outline import Outline
 
 
 class CrossValidationResult(ComparedModels, Result):
@@ -55,11 +52,3 @@ class CrossValidationSpec(ValidationSpec[CrossValidationResult]):
 
     kind: Literal["cross_validation"] = "cross_validation"
     """The analysis to run."""
-
-    def check(self, outline: Outline) -> Self:
-        spec = super().check(outline)
-        if spec.metrics is not None and spec.task is not None:
-            check_margins(spec.margin, spec.metrics)
-            if spec.require is not None:
-                check_requirement(spec.require, len(Setup(spec, outline).candidates))
-        return spec

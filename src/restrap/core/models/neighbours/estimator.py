@@ -1,0 +1,125 @@
+"""The nearest training rows' mean, or their vote."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from restrap.core.arrays import Array, Floats, Ints
+from restrap.core.models.neighbours import search
+from restrap.core.streams import stream
+
+_BATCH_CELLS = 2**18
+_TREE_COLUMNS = 64
+_QUERIES, _POINTS = 256, 1024
+
+
+class RowIndex:
+    """Finds the rows nearest to others, exactly, by the Minkowski distance of this power."""
+
+    def __init__(self, x: Floats, power: int) -> None:
+        # Ties would otherwise go to the first rows, and many tables are sorted by their target.
+        self._rows = stream(0, "neighbours").permutation(len(x))
+        self._points, self._power = np.ascontiguousarray(x)[self._rows], power
+        self._tree: tuple[Ints, Ints, Ints, Floats, Floats] | None = None
+        # A tree needs about 2^d points to rule any out. A category is one dimension of d.
+        dimensions = np.count_nonzero(self._points[:100]) / min(len(x), 100)
+        if power != 2 or (x.shape[1] <= _TREE_COLUMNS and dimensions + 4 <= np.log2(len(x))):
+            origins, self._tree = search.build_tree(self._points)
+            self._rows = self._rows[origins]
+            return
+        self._centre = self._points.mean(axis=0)
+        self._unit = float(np.abs(self._points - self._centre).max()) or 1.0
+        self._singles, norms = self._in_singles(self._points)
+        self._singles *= -2
+        self._singles[:, -1] = norms
+
+    def __len__(self) -> int:
+        return self._rows.size
+
+    def nearest(self, queries: Floats, count: int) -> tuple[Floats, Ints]:
+        """The distances and the rows, each as (queries, count), nearest first."""
+        queries, shape = np.ascontiguousarray(queries), (len(queries), count)
+        distances, tags = np.full(shape, np.inf), np.zeros(shape, np.int64)
+        if self._tree is None:
+            for start in range(0, len(queries), _QUERIES):
+                own = slice(start, start + _QUERIES)
+                self._sift(queries[own], distances[own], tags[own])
+        else:
+            search.search_tree(self._points, *self._tree, self._power, queries, distances, tags)
+        search.sort_heaps(distances, tags)
+        return distances ** (1 / self._power), self._rows[tags % len(self)]
+
+    def _sift(self, queries: Floats, distances: Floats, tags: Ints) -> None:
+        """A product in single precision rules out most points, and the rest are measured."""
+        singles, norms = self._in_singles(queries)
+        for first in range(0, len(self), _POINTS):
+            bounds, unit = singles @ self._singles[first : first + _POINTS].T, self._unit**2
+            search.sift(bounds, norms, unit, self._points, first, queries, distances, tags)
+
+    def _in_singles(self, x: Floats) -> tuple[Array, Floats]:
+        """The rows with a 1 after each; and their squared lengths, less what rounding could add."""
+        scaled = (x - self._centre) / self._unit
+        singles = np.ones((len(x), x.shape[1] + 1), np.float32)
+        singles[:, :-1] = scaled
+        return singles, np.vecdot(scaled, scaled) * (1 - (x.shape[1] + 8) * 2.0**-22) - 1e-30
+
+
+@dataclass
+class Neighbours:
+    """With scikit-learn's parameters."""
+
+    n_neighbors: int
+    weights: str
+    p: int
+
+    def fit(self, x: Floats, y: Array, classes: int) -> Self:
+        self._index, self._target, self.classes_ = RowIndex(x, self.p), y, np.arange(classes)
+        return self
+
+    def predict(self, x: Floats) -> Array:
+        found = self.predict_proba(x)
+        return found.argmax(axis=1) if self.classes_.size else found[:, 0]
+
+    def predict_proba(self, x: Floats) -> Floats:
+        return poll([self], self._index, x, self._target, self.classes_.size)[0]
+
+    def vote(self, distances: Floats, answers: Array, classes: int) -> Floats:
+        """(queries, outputs), from at least as many neighbours as it asks. NaN if they are lost."""
+        distances, answers = distances[:, : self.n_neighbors], answers[:, : self.n_neighbors]
+        weights = np.ones(distances.shape)
+        if self.weights == "distance":  # Rows at no distance share the whole vote.
+            np.divide(distances[:, :1], distances, out=weights, where=distances > 0)
+        if classes:
+            cells = answers + classes * np.arange(len(answers))[:, None]
+            sums = np.bincount(cells.ravel(), weights.ravel(), len(answers) * classes)
+        else:
+            sums = (weights * answers).sum(axis=1)
+        totals = np.where(np.isinf(distances[:, -1]), np.nan, weights.sum(axis=1))
+        return np.asarray(sums.reshape(len(answers), -1) / totals[:, None])
+
+
+def poll(
+    models: Sequence[Neighbours],
+    index: RowIndex,
+    queries: Floats,
+    target: Array,
+    classes: int,
+    without: Ints | None = None,
+) -> list[Floats]:
+    """Each model's (queries, outputs), from one search. `without` is a row each query must skip."""
+    count, found = max(model.n_neighbors for model in models), []
+    if count > len(index):
+        raise ValueError(f"`n_neighbors` is {count:,}, but there are {len(index):,} training rows.")
+    size = max(_BATCH_CELLS // count, 1)
+    for start in range(0, len(queries), size):
+        own = slice(start, start + size)
+        distances, rows = index.nearest(queries[own], count + (without is not None))
+        if without is not None:
+            kept = rows != without[own, None]
+            kept &= kept.cumsum(axis=1) <= count
+            distances, rows = distances[kept].reshape(-1, count), rows[kept].reshape(-1, count)
+        answers = target[rows]
+        found.append([model.vote(distances, answers, classes) for model in models])
+    return [np.vstack(parts) for parts in zip(*found, strict=True)]
