@@ -145,7 +145,8 @@ class Forest:
             ccp_alpha=0.0,
         )
         # Pruning and the race for leaves depend on every branch, even those that `x` misses.
-        whole = any(costs) or first.max_leaf_nodes is not None
+        # And many rows miss too few branches to be worth following.
+        whole = any(costs) or first.max_leaf_nodes is not None or len(x) >= rows.target.size
         shape, loosest = (len(x), first._count_outputs(rows.target)), fullest._limits
         sums = {each._limits: np.zeros(shape) for each in forests}
         found = dict.fromkeys((each._limits, each._count) for each in forests)
@@ -180,13 +181,13 @@ class Forest:
         if weighted := bool(self.class_weight) and self.n_estimators is None:
             sizes = np.bincount(target.astype(np.int64))
             weights = target.size / np.count_nonzero(sizes) / np.maximum(sizes, 1)
-        tried = self._tried(width)
+        tried, ends = self._tried(width), np.searchsorted(target, np.arange(weights.size) + 1)
         # A median cannot be had from a bin's sums.
         table = rows.table(0 if criterion == splitting.ABSOLUTE_ERROR else tried / width)
         rules = criterion, weighted, self.min_samples_leaf, tried, *self._limits[:3]
-        shared = *table, rows.distinct, target, weights, *rules, wanted
+        shared = *table, rows.distinct, target, weights, ends, *rules, wanted
         for counts, key in self.samples(target):
-            yield Tree(*growing.grow(*shared, counts, key))
+            yield Tree(*growing.grow(*shared, counts.astype(np.uint32), key))
 
     def _tried(self, width: int) -> int:
         match self.max_features:

@@ -110,6 +110,7 @@ def grow(
     distinct: Matrix,
     target: Vector,
     class_weights: Vector,
+    class_ends: IntVector,
     criterion: int,
     weighted: bool,
     least_leaf: int,
@@ -118,7 +119,7 @@ def grow(
     least_split: int,
     most_leaves: int,
     wanted: Matrix,
-    counts: IntVector,
+    counts: Places,
     key: Word,
 ) -> tuple[Ints, Ints, Floats, Floats, Ints, Floats]:
     """The fields of a `Tree`, from rows that are each counted `counts` times.
@@ -132,12 +133,13 @@ def grow(
         rows[size] = row
         size, weight = size + (counts[row] > 0), weight + counts[row]
     outputs, lazy = max(class_weights.size, 1), wanted.shape[1] > 0
-    guests, spare = np.arange(wanted.shape[1]), np.empty(size, np.uint32)
+    guests, sides = np.arange(wanted.shape[1]), np.empty(wanted.shape[1], np.bool_)
     scratch = new_scratch(len(ranks), target.size, outputs + 1)
     node = Node(
         np.empty(size, np.int64),
         np.empty(size, np.int64),
         np.empty(size, np.uint32),
+        np.empty(outputs + 1, np.int64),
         np.empty(outputs + 1, np.int64),
         np.empty(outputs + 1, np.float64),
     )
@@ -158,7 +160,8 @@ def grow(
             own, sizes[at] = rows[start:stop], stop - start
             if first < last or not lazy:
                 if criterion >= GINI:
-                    stride = _count_classes(own, target, counts, class_weights, node, values[at])
+                    classes = class_weights, class_ends
+                    stride = _count_classes(own, target, counts, classes, node, values[at])
                     unit = 1.0
                     if stride == 3 and criterion == GINI and not weighted:
                         # Gini's index of two classes is twice the variance of one's indicator.
@@ -180,10 +183,10 @@ def grow(
         _, parent, rank = heappop(pending)
         (start, stop, first, last, depth), key = made[parent]
         column = columns[parent]
-        left, above = _part(rows[start:stop], ranks[column], rank, spare)
+        left, above = _part(rows[start:stop], ranks[column], rank, scratch.ranks, scratch.places)
         low, high = distinct[column, rank], distinct[column, above]
         threshold = thresholds[parent] = low / 2 + high / 2 if low / 2 + high / 2 < high else low
-        middle = first + _part_wanted(guests[first:last], wanted[column], threshold)
+        middle = first + _part_wanted(guests[first:last], wanted[column], threshold, sides)
         children[parent] = at
         made.append(((start, start + left, first, middle, depth + 1), word(key, 0)))
         made.append(((start + left, stop, middle, last, depth + 1), word(key, 1)))
@@ -192,21 +195,27 @@ def grow(
 
 @inner_helper
 def _count_classes(
-    rows: Array, target: Floats, counts: Ints, class_weights: Floats, node: Node, shares: Floats
+    rows: Array,
+    target: Floats,
+    counts: Array,
+    classes: tuple[Floats, Ints],
+    node: Node,
+    shares: Floats,
 ) -> int:
     """Fills in `node` and the classes' `shares`, and returns the stride of its bins."""
     for label in range(shares.size):
         shares[label] = 0.0
-    i, slot, tally, total = Word(0), 1, 0, 0.0
-    while i < rows.size:
-        label, own = target[rows[i]], 0
-        while i < rows.size and target[rows[i]] == label:
+    (weights, ends), i, slot, tally, total = classes, Word(0), 1, 0, 0.0
+    while i < Word(rows.size):
+        label, own = int(target[rows[i]]), 0
+        end = ends[label]
+        while i < Word(rows.size) and rows[i] < end:
             count = counts[rows[i]]
             node.tallies[i], node.amounts[i], node.slots[i] = ONE_ROW + count, count, slot
             own, tally, i = own + count, tally + ONE_ROW + count, i + Word(1)
-        node.totals[slot], node.class_weights[slot] = own, class_weights[int(label)]
-        shares[int(label)] = own * class_weights[int(label)]
-        slot, total = slot + 1, total + shares[int(label)]
+        node.totals[slot], node.ends[slot], node.class_weights[slot] = own, i, weights[label]
+        shares[label] = own * weights[label]
+        slot, total = slot + 1, total + shares[label]
     node.totals[0] = tally
     for label in range(shares.size):
         shares[label] /= total
@@ -216,14 +225,15 @@ def _count_classes(
 @inner_helper
 def _as_indicator(node: Node, size: int) -> int:
     """Leaves the second of two classes out of the sums, and returns the stride that is left."""
-    for i in range(size):
-        node.amounts[i], node.slots[i] = node.amounts[i] if node.slots[i] == 1 else 0, 1
+    for i in range(node.ends[1], size):
+        node.amounts[Word(i)], node.slots[Word(i)] = 0, 1
+    node.ends[1] = size
     return 2
 
 
 @inner_helper
 def _sum_numbers(
-    rows: Array, target: Floats, counts: Ints, most: int, criterion: int, node: Node, value: Floats
+    rows: Array, target: Floats, counts: Array, most: int, criterion: int, node: Node, value: Floats
 ) -> float:
     """Fills in `node` and its predicted `value`, and returns the unit of its gains.
 
@@ -238,6 +248,7 @@ def _sum_numbers(
         node.tallies[i], node.amounts[i], node.slots[i] = ONE_ROW + count, amount, 1
         tally, total, mean = tally + ONE_ROW + count, total + amount, mean + count * above
     node.totals[0], node.totals[1], value[0] = tally, total, low + mean / (tally & WEIGHT)
+    node.ends[1] = rows.size
     if criterion == ABSOLUTE_ERROR:
         i, excess = 0, 2 * counts[rows[0]] - (tally & WEIGHT)
         while excess < 0:
@@ -248,14 +259,16 @@ def _sum_numbers(
 
 
 @inner_helper
-def _part(rows: Array, ranks: Array, last: int, spare: Array) -> tuple[int, int]:
+def _part(rows: Array, ranks: Array, last: int, own: Array, spare: Array) -> tuple[int, int]:
     """Puts the rows up to rank `last` first, in their order. Gives their count and the next rank.
 
     Each row is written to both sides, since a branch here would be guessed wrong half the time.
     """
     left, right, beyond = Word(0), Word(0), np.uint32(0xFFFFFFFF)
-    for row in rows:
-        rank = ranks[row]
+    for i in range(rows.size):
+        own[i] = ranks[rows[i]]
+    for i in range(rows.size):
+        row, rank = rows[i], own[i]
         rows[left] = spare[right] = row
         left, right = left + Word(rank <= last), right + Word(rank > last)
         beyond = min(beyond, np.uint32(rank - last - 1))  # Those on the left wrap around.
@@ -265,12 +278,13 @@ def _part(rows: Array, ranks: Array, last: int, spare: Array) -> tuple[int, int]
 
 
 @inner_helper
-def _part_wanted(rows: Ints, column: Floats, threshold: float) -> int:
+def _part_wanted(rows: Ints, column: Floats, threshold: float, sides: Array) -> int:
     left = Word(0)
     for i in range(rows.size):
-        row = rows[i]
-        rows[i], rows[left] = rows[left], row
-        left += Word(column[Word(row)] <= threshold)
+        sides[i] = column[Word(rows[i])] <= threshold
+    for i in range(rows.size):
+        rows[i], rows[left] = rows[left], rows[i]
+        left += Word(sides[i])
     return int(np.int64(left))
 
 

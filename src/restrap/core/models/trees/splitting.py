@@ -51,6 +51,8 @@ class Node(NamedTuple):
     amounts: Ints
     slots: Array
     """Where in the bin its amount goes."""
+    ends: Ints
+    """Where the rows of each slot end. Those of the next slot start there."""
     totals: Ints
     """The bin of all the rows."""
     class_weights: Floats
@@ -147,21 +149,28 @@ def _bin_column(
     ranks: Array, span: int, direct: bool, rows: Array, node: Node, stride: int, scratch: Scratch
 ) -> int:
     """Fills a bin for each rank if `direct`, or else for each place. Returns 1 for a constant."""
-    if direct:
-        _fill_bins(ranks, rows, rows.size, node, stride, scratch.bins, span)
-        return 1 if scratch.bins[ranks[rows[0]] * stride] == node.totals[0] else span
-    span = _place(ranks, rows, scratch)
-    if span > 1:
-        _fill_bins(scratch.places, None, rows.size, node, stride, scratch.bins, span)
-    return span
+    bins, whole, size = scratch.bins, node.totals[0], rows.size
+    if direct and span == 2:
+        _fill_low_bin(ranks, rows, node, stride, bins)
+        return 2 if 0 < bins[0] < whole else 1
+    # On their own, these scattered reads overlap. Mixed with scattered writes, they would queue.
+    for i in range(size):
+        scratch.ranks[i] = ranks[rows[i]]
+    span = span if direct else _place(size, scratch)
+    places = scratch.ranks if direct else scratch.places
+    for at in range(span * stride):
+        bins[at] = 0
+    for i in range(size):
+        first = Word(places[i]) * Word(stride)
+        bins[first] += node.tallies[i]
+        bins[first + Word(1 if stride == 2 else node.slots[i])] += node.amounts[i]
+    return 1 if bins[Word(places[0]) * Word(stride)] == whole else span
 
 
 @inner_helper
-def _place(ranks: Array, rows: Array, scratch: Scratch) -> int:
+def _place(size: int, scratch: Scratch) -> int:
     """Gives the rows `places` in the order of their ranks, with few unused. Returns their span."""
-    own, places, size = scratch.ranks, scratch.places, rows.size
-    for i in range(size):
-        own[i] = ranks[rows[i]]
+    own, places = scratch.ranks, scratch.places
     low, high = np.uint32(0xFFFFFFFF), np.uint32(0)
     for i in range(size):
         low, high = min(low, own[i]), max(high, own[i])
@@ -216,16 +225,17 @@ def _rank_at(place: int, places: Array, ranks: Array) -> int:
 
 
 @inner_helper
-def _fill_bins(
-    places: Array, rows: Array | None, size: int, node: Node, stride: int, bins: Ints, count: int
-) -> None:
-    """`places` are the node's own, unless `rows` say where to find those."""
-    for at in range(count * stride):
-        bins[at] = 0
-    for i in range(size):
-        first = Word(places[i] if rows is None else places[rows[i]]) * Word(stride)
-        bins[first] += node.tallies[i]
-        bins[first + Word(1 if stride == 2 else node.slots[i])] += node.amounts[i]
+def _fill_low_bin(ranks: Array, rows: Array, node: Node, stride: int, bins: Ints) -> None:
+    """A column with two values needs only its first bin, which can be summed in registers."""
+    i, tally = Word(0), 0
+    for slot in range(1, stride):
+        amount, end = 0, Word(node.ends[slot])
+        while i < end:
+            low = np.int64(ranks[rows[i]]) - 1  # Every bit is set, or none.
+            tally, amount = tally + (node.tallies[i] & low), amount + (node.amounts[i] & low)
+            i += Word(1)
+        bins[slot] = amount
+    bins[0] = tally
 
 
 @inner_helper
