@@ -99,6 +99,8 @@ def test_each_task_counts_the_same_and_may_number_its_own_items():
     found, parts = scores(rank(table, task="task"))["a"], np.split(PASSES[0], [20])
     assert found.value == approx(np.mean([each.mean() for each in parts]))
     assert found.std_error == approx(np.hypot(*map(stats.sem, parts)) / 2)
+    assert scores(rank(table)) == scores(rank(long(PASSES)))
+    assert scores(rank(long(PASSES).with_columns(task_id="model"))) == scores(rank(long(PASSES)))
 
 
 def test_pass_at_k_is_the_share_of_subsets_with_a_pass():
@@ -162,6 +164,14 @@ def test_a_judge_is_corrected_as_the_control_variate_formula_says():
     assert found.interval.high - found.interval.low < 0.7 * 2 * 1.96 * stats.sem(y)
     assert {each.name: each.uncorrected for each in result.models}["b"] == approx(judge[1].mean())
     assert sorted(result.tied_for_best) == ["a", "b"]
+
+
+def test_each_segment_corrects_its_own_judge():
+    human = pl.Series(np.where(RNG.random(600) < 0.3, PASSES.ravel(), np.nan), nan_to_null=True)
+    table = long(PASSES + RNG.random((3, 200)), half=np.arange(200) % 2).with_columns(human=human)
+    together = rank(table, human="human", by="half").models[3:]
+    alone = rank(table.filter(half=1), human="human").models
+    assert [each.scores for each in together] == [each.scores for each in alone]
 
 
 def test_items_needed_is_the_sample_size_of_a_paired_test():

@@ -16,6 +16,7 @@ import polars as pl
 from numpy.typing import ArrayLike
 from pydantic import Field
 
+from restrap.analysis.comparison_tables import COLUMNS, comparisons_table, with_segments
 from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.errors import InputError
 from restrap.records import Comparison, Estimate, Gate, Interval, Requirement, Segment
@@ -312,8 +313,8 @@ class Ranking:
         positions = np.argsort(self.order)
         rows = np.lexsort([positions[second], positions[first]])
         rows = rows[((first != left_out) & (second != left_out))[rows]]
-        table = pl.DataFrame(columns, _COLUMNS, nan_to_null=True)[rows]
-        return _with_segments(table, [pairs.segment] * rows.size)
+        table = pl.DataFrame(columns, COLUMNS, nan_to_null=True)[rows]
+        return with_segments(table, [pairs.segment] * rows.size)
 
 
 def rank(
@@ -347,7 +348,7 @@ def tables(
     rankings: Sequence[Ranking], comparisons: Sequence[Comparison]
 ) -> dict[str, Callable[[], pl.DataFrame]]:
     return {
-        "comparisons": partial(_comparisons_table, comparisons),
+        "comparisons": partial(comparisons_table, comparisons),
         "pairs": partial(_pairs_table, rankings, comparisons),
     }
 
@@ -371,6 +372,12 @@ def check_requirement(require: Requirement | None, models: int) -> None:
         raise InputError("one model makes no comparisons to judge. Add another.", field="require")
 
 
+def skipped_rows(gaps: Bools) -> Ints:
+    """`Pairs.skipped`, from the (models, rows) that have no answer."""
+    lacking = gaps[:, gaps.any(axis=0)].astype(float)
+    return np.asarray(lacking @ (1 - lacking).T, dtype=np.int64)
+
+
 def every_pair(models: int) -> tuple[Ints, Ints]:
     first, second = np.triu_indices(models, 1)
     return first, second
@@ -381,47 +388,12 @@ def against(baseline: int, models: int) -> tuple[Ints, Ints]:
     return np.delete(np.arange(models), baseline), np.full(models - 1, baseline)
 
 
-_COLUMNS = {
-    **dict.fromkeys(("model", "baseline", "metric"), pl.String),
-    **dict.fromkeys(("difference", "std_error", "low", "high", "p_value"), pl.Float64),
-    "verdict": pl.String,
-}
-
-
-def _comparisons_table(comparisons: Sequence[Comparison]) -> pl.DataFrame:
-    rows = [
-        (
-            *(each.model, each.baseline, each.metric),
-            *(each.difference.value, each.difference.std_error),
-            *(each.difference.interval.low, each.difference.interval.high),
-            *(each.p_value, each.verdict),
-        )
-        for each in comparisons
-    ]
-    table = pl.DataFrame(rows, _COLUMNS, orient="row")
-    return _with_segments(table, [each.segment for each in comparisons])
-
-
 def _pairs_table(rankings: Sequence[Ranking], comparisons: Sequence[Comparison]) -> pl.DataFrame:
     """A pair with the baseline has the very row that it has among the comparisons."""
     metrics = {each.pairs.metric.key for each in rankings}
     own = [each for each in comparisons if each.metric in metrics]
     others = (each.table(own[0].baseline if own else None) for each in rankings)
-    return pl.concat([_comparisons_table(own), *others], how="diagonal_relaxed")
-
-
-def _with_segments(table: pl.DataFrame, segments: Sequence[Segment | None]) -> pl.DataFrame:
-    """With a column for each of the `by` columns."""
-    names = (segments[0] if segments else None) or ()
-    return table.hstack(
-        [
-            pl.Series(
-                f"{name} (segment)" if name in _COLUMNS else name,
-                [each and each[name] for each in segments],
-            )
-            for name in names
-        ]
-    )
+    return pl.concat([comparisons_table(own), *others], how="diagonal_relaxed")
 
 
 def _sign(metric: Criterion) -> int:

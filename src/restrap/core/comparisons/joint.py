@@ -26,7 +26,7 @@ class Units:
     """Each row's group in any other groupings whose rows are alike too."""
 
     def of_rows(self, rows: Ints) -> "Units":
-        codes, *crossed = (_renumbered(each[rows]) for each in (self.codes, *self.crossed))
+        codes, *crossed = (renumbered(each[rows]) for each in (self.codes, *self.crossed))
         return Units(codes, self.serial, crossed)
 
 
@@ -102,12 +102,13 @@ def crossed_additions(
     for groups in units.crossed:
         sizes = np.bincount(groups)
         if (own_df := sizes.sum() ** 2 / (sizes @ sizes) - 1) >= 1:
-            cells = _renumbered(units.codes * sizes.size + groups)
+            cells = renumbered(units.codes * sizes.size + groups)
             more = variances_of(covariance_by(groups) * (1 + 1 / own_df) - covariance_by(cells))
             added, spread = added + more, spread + more**2 / own_df
     both = np.divide((variance + added) ** 2, spread, out=df.copy(), where=added > 0)
     return added, np.minimum(both, df)
 
 
-def _renumbered(codes: Ints) -> Ints:
+def renumbered(codes: Ints) -> Ints:
+    """From 0 with no gaps, in the same order."""
     return np.unique_inverse(codes).inverse_indices

@@ -10,6 +10,7 @@ import polars as pl
 from scipy.special import gammaln, ndtri
 
 from restrap.analysis.chunks import Analysis, Outcome, packed
+from restrap.analysis.comparing import skipped_rows
 from restrap.analysis.ranking.standings import Score, Standings
 from restrap.analysis.ranking.units import few_units, units_shown
 from restrap.analysis.resampling.bootstrap import in_segment
@@ -25,7 +26,7 @@ from restrap.analysis.resampling.schemes import BlockScheme
 from restrap.analysis.specs import listed
 from restrap.analysis.structure import date_columns, time_ranks
 from restrap.core.arrays import Floats, Ints
-from restrap.core.comparisons.joint import JointEstimates, Units
+from restrap.core.comparisons.joint import JointEstimates, Units, renumbered
 from restrap.core.comparisons.judging import corrected_scores
 from restrap.core.comparisons.means import Items, graded_ends, paired_means, plain_ends
 from restrap.kinds.leaderboard.log import FEWEST_LABELS, Log, codes_as_seen
@@ -50,12 +51,12 @@ class ScoredSegment:
 
 class Leaderboard(Analysis[LeaderboardSpec, list[int], list[ScoredSegment]]):
     def plan(self, parts: Sequence[list[ScoredSegment]]) -> list[list[int]]:
-        each_item = 3e-10 * len(self._log.names) ** 2 * (1 + len(self.spec.pass_at))
+        each_item = 3e-10 * len(self._log.names) ** 2 * len(self.spec.score_names)
         seconds = (2e-3 + each_item * items.size for _, items in self._log.segments)
         return [] if parts else packed(enumerate(seconds))
 
     def run(self, chunk: list[int]) -> list[ScoredSegment]:
-        return [self._scored(*self._log.segments[place]) for place in chunk]
+        return list(map(self._scored, chunk))
 
     def merge(self, parts: Sequence[list[ScoredSegment]]) -> Outcome:
         spec, log, segments = self.spec, self._log, [each for part in parts for each in part]
@@ -89,45 +90,45 @@ class Leaderboard(Analysis[LeaderboardSpec, list[int], list[ScoredSegment]]):
     @cached_property
     def _means(self) -> Floats:
         """(models, items), by the log's own scores."""
-        return self._averaged(self._log.samples.score)
+        return self._log.averaged(self._log.samples.score)
 
-    def _averaged(self, values: Floats) -> Floats:
-        log = self._log
-        if not log.gaps.any():
-            return log.by_cell(values) / log.counts
-        sums = log.by_cell(np.where(np.isnan(values), log.worst, values))
-        return np.where(log.counts > 0, sums / np.maximum(log.counts, 1), log.worst)
+    @cached_property
+    def _items(self) -> list[Items | None]:
+        """For each segment that has any."""
+        log, (units, _) = self._log, self._units
+        tasks = joint_codes(map(log.of_items, listed(self.spec.task)), log.item_rows.size)
+        return [
+            Items(renumbered(tasks[places]), units.of_rows(places)) if places.size else None
+            for _, places in log.segments
+        ]
 
-    def _scored(self, segment: Segment | None, places: Ints) -> ScoredSegment:
-        log, (units, notice), where = self._log, self._units, in_segment("The table", segment)
-        places, unknown = log.kept_among(places), np.full(len(log.names), np.nan)
-        if not places.size:
-            message = f"{where} has no item that every model answered."
-            keys = ["mean", *(f"pass@{k}" for k in self.spec.pass_at)]
+    def _scored(self, at: int) -> ScoredSegment:
+        log, items, (segment, places) = self._log, self._items[at], self._log.segments[at]
+        where, unknown = in_segment("The table", segment), np.full(len(log.names), np.nan)
+        if items is None:
+            message = f"{where} has no item left to score."
             joint, shown = JointEstimates.unknown(unknown), (unknown, unknown, unknown)
-            scores = [Score(it, log.higher, segment, joint, *shown, "none") for it in keys]
+            scores = [
+                Score(it, log.higher, segment, joint, *shown, "none")
+                for it in self.spec.score_names
+            ]
             notices = [Notice(code="unscored_segment", message=message)]
             return ScoredSegment(scores, 0, np.zeros(unknown.size, np.int64), unknown, notices)
-        tasks = joint_codes(
-            [log.of_items(it)[places] for it in listed(self.spec.task)], places.size
-        )
-        items, gaps = Items(tasks, units.of_rows(places)), log.gaps[:, places]
-        notices = [*filter(None, [notice]), *few_units(items.units, where)]
+        notices = [*filter(None, [self._units[1]]), *few_units(items.units, where)]
         means, labels, uncorrected = self._means[:, places], None, unknown
-        if log.samples.human is not None:
+        if self.spec.human is not None:
             uncorrected = means @ items.weights
-            means, labels = self._corrected(log.samples.human, places, items)
+            means, labels = self._corrected[0][:, places], self._corrected[1][at]
             if labels.min() < FEWEST_LABELS:
                 message = f"{where} has too few trusted scores for some models, which get no score."
                 notices.append(Notice(code="undefined", message=message))
-        skipped = None
-        if gaps.any() and not log.has_floor:
-            lacking = gaps[:, gaps.any(axis=0)].astype(float)
-            skipped = (lacking @ (1 - lacking).T).astype(np.int64)
-        by_key = {"mean": means} | {
-            f"pass@{k}": _pass_at(k, log.counts[:, places], means) for k in self.spec.pass_at
-        }
-        scores = [self._score(*each, segment, items, labels, skipped) for each in by_key.items()]
+        gaps = log.gaps[:, places]
+        skipped = None if log.has_floor or not gaps.any() else skipped_rows(gaps)
+        by_item = [means, *(_pass_at(k, log.counts[:, places], means) for k in self.spec.pass_at)]
+        scores = [
+            self._score(key, each, segment, items, labels, skipped)
+            for key, each in zip(self.spec.score_names, by_item, strict=True)
+        ]
         return ScoredSegment(scores, places.size, gaps.sum(axis=1), uncorrected, notices)
 
     def _score(
@@ -144,32 +145,36 @@ class Leaderboard(Analysis[LeaderboardSpec, list[int], list[ScoredSegment]]):
         joint = paired_means(by_item, items, most - least if log.grades else 0.0, labels)
         if labels is not None:
             joint = joint.without(labels < FEWEST_LABELS)
+        method, ends = "t", plain_ends(joint, least, level)
         if log.grades:
-            method, ends = (
-                "effective_binomial",
-                graded_ends(joint, items, log.grades, level, labels),
-            )
-        else:
-            method, ends = "t", plain_ends(joint, least, level)
+            method = "effective_binomial"
+            ends = graded_ends(joint, items, log.grades, level, labels)
         values, low, high = np.clip([joint.values, *ends], least, most)
         span = most - least
         return Score(key, log.higher, segment, joint, values, low, high, method, span, skipped)
 
-    def _corrected(self, human: Floats, places: Ints, items: Items) -> tuple[Floats, Ints]:
-        """These items' scores with the judge's bias taken out, and each model's count of labels."""
-        log, samples = self._log, self._log.samples
-        weights = np.zeros(log.item_rows.size)
-        weights[places] = items.weights
-        rows = np.flatnonzero((weights[samples.item] > 0) & ~np.isnan(samples.score))
-        values, labels = np.full(samples.score.size, np.nan), np.zeros(len(log.names), np.int64)
+    @cached_property
+    def _corrected(self) -> tuple[Floats, Ints]:
+        """(models, items) without the judge's bias; and (segments, models), the labels' count."""
+        log, samples, human = self._log, self._log.samples, self._log.samples.human
+        assert human is not None
+        weights, segments = np.zeros(log.item_rows.size), np.zeros(log.item_rows.size, np.int64)
+        for at, ((_, places), items) in enumerate(zip(log.segments, self._items, strict=True)):
+            if items is not None:
+                weights[places], segments[places] = items.weights, at
+        shares = weights[samples.item] / log.counts[samples.model, samples.item]
+        rows = np.flatnonzero(~np.isnan(samples.score))
+        groups = (segments[samples.item] * len(log.names) + samples.model)[rows]
+        labels = np.bincount(
+            groups[~np.isnan(human[rows])], minlength=len(self._items) * len(log.names)
+        )
         # A judge on a narrower scale than the labels' may need a weight above 1.
         most = max(np.ptp(human[~np.isnan(human)]) / (np.ptp(samples.score[rows]) or 1), 1.0)
-        for model, own in enumerate(rows[each] for each in rows_of_each(samples.model[rows])):
-            labels[model] = np.count_nonzero(~np.isnan(human[own]))
-            if labels[model] >= FEWEST_LABELS:
-                shares = weights[samples.item[own]] / log.counts[model, samples.item[own]]
-                values[own] = corrected_scores(samples.score[own], human[own], shares, most)
-        return self._averaged(np.where(np.isnan(values), log.worst, values))[:, places], labels
+        values = np.full(samples.score.size, log.worst)
+        for count, own in zip(labels, (rows[each] for each in rows_of_each(groups)), strict=False):
+            if count >= FEWEST_LABELS:
+                values[own] = corrected_scores(samples.score[own], human[own], shares[own], most)
+        return log.averaged(values), labels.reshape(len(self._items), -1)
 
     @cached_property
     def _units(self) -> tuple[Units, Notice | None]:
@@ -196,7 +201,7 @@ class Leaderboard(Analysis[LeaderboardSpec, list[int], list[ScoredSegment]]):
         groups = {name: marked for name, marked in groups.items() if self._is_of_items(name)}
         if columns.item in groups:  # It repeats among tasks, as one question or as a mere number.
             del groups[columns.item]
-            groups |= {columns.item: False} if columns.task else {}
+            groups |= {columns.item: False} if columns.task or columns.within else {}
         if not times and not groups:
             return
         fixed = [log.of_items(name) for name in (*columns.by, *listed(columns.task))]

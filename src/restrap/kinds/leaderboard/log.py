@@ -1,7 +1,8 @@
 """Reads an evaluation log, long or wide, as samples of each model on each item."""
 
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -25,7 +26,7 @@ from restrap.tables.columns import (
 from restrap.tables.doubts import NUMBER_FORMAT, code_of
 from restrap.tables.outline import NUMERIC, Outline
 
-MAX_CELLS = 100_000_000
+MAX_CELLS = 30_000_000
 """Models times items."""
 FEWEST_LABELS = 5
 
@@ -36,6 +37,7 @@ _GRADES = {
     **dict.fromkeys(("i", "n", "incorrect", "no", "fail", "failed"), "0"),
 }
 _MOST_GRADES = 11
+_COLLECTION = re.compile(r"(?i)(task|benchmark|data_?set|subset|subject|suite)([ _]?(name|id))?")
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,14 @@ class LogColumns:
     cluster: str | None
     by: Sequence[str]
     human: str | None
+    within: Sequence[str] = ()
+    """Columns that the spec leaves out, and within whose values the items are numbered."""
 
     @property
     def of_items(self) -> list[str]:
         """Those that tell items apart. An item's number may start again in each task."""
-        return [*self.by, *listed(self.task), *listed(self.cluster), *listed(self.item)]
+        named = (self.task, self.cluster, self.item)
+        return [*self.by, *self.within, *(name for name in named if name is not None)]
 
 
 @dataclass(frozen=True)
@@ -88,6 +93,20 @@ class Log:
             self._models, levels = codes(self.table.get_column(columns.model))
             self.names = list(map(str, levels))
         self.first_in_table = int(self._models[0])
+        self.columns = replace(columns, within=list(self._collections()))
+
+    def _collections(self) -> Iterator[str]:
+        """Columns such as `benchmark` that part rows which would pass for one item's samples."""
+        table, taken = self.table, {*self._keys, *self.columns.scores}
+        for name in table.columns if self.columns.item is not None else ():
+            if name not in taken and _COLLECTION.fullmatch(name):
+                collection = joint_codes([table.get_column(name)], table.height)
+                items = joint_codes(map(table.get_column, self.columns.of_items), table.height)
+                # Some logs name each model's own run like this.
+                model = np.broadcast_to(self._models, collection.shape)
+                shared = self.columns.model is None or _varies_within(model, collection)
+                if shared and _varies_within(collection, items):
+                    yield name
 
     @cached_property
     def row_items(self) -> Ints:
@@ -153,16 +172,20 @@ class Log:
 
     @cached_property
     def segments(self) -> list[tuple[Segment | None, Ints]]:
-        """Each segment with its items. One that has none left must still stop a gate."""
-        by, rows = self.columns.by, one_row_each(self.row_items)
-        found = segment_rows(select(self.table, by)[rows] if by else self.table, by)
-        return [
-            (segment, np.arange(rows.size) if items is None else items) for segment, items in found
-        ]
+        """Each segment with the items that it keeps. One that keeps none must still stop a gate."""
+        by, kept = self.columns.by, self._kept_items
+        places = np.cumsum(kept) - 1
+        if not by:
+            return [(None, places[kept])]
+        found = segment_rows(select(self.table, by)[one_row_each(self.row_items)], by)
+        return [(segment, places[items][kept[items]]) for segment, items in found]
 
-    def kept_among(self, items: Ints) -> Ints:
-        """The new numbers of those of a segment's items that are kept."""
-        return (np.cumsum(self._kept_items) - 1)[items[self._kept_items[items]]]
+    def averaged(self, values: Floats) -> Floats:
+        """(models, items): the mean of each one's samples, with `worst` for what is missing."""
+        if not self.gaps.any():
+            return self.by_cell(values) / self.counts
+        sums = self.by_cell(np.where(np.isnan(values), self.worst, values))
+        return np.where(self.counts > 0, sums / np.maximum(self.counts, 1), self.worst)
 
     def by_cell(self, values: Floats | Bools | None = None) -> Floats:
         """(models, items): the sum over the samples of each, or with no values their number."""
@@ -242,7 +265,7 @@ class Log:
                 "every score is missing.", field="score" if columns.model else "models"
             )
         if columns.cluster is not None and columns.item is not None and not answered.all():
-            others = [*columns.by, *listed(columns.task), columns.item]
+            others = replace(columns, cluster=None).of_items
             whole = joint_codes(map(self.table.get_column, others), self.table.height)
             if whole.max() + 1 < 0.9 * answered.shape[1] and answered.mean() < 0.9:
                 raise InputError(
@@ -292,6 +315,12 @@ class Log:
 
     def notices(self) -> Iterator[Notice]:
         yield from missing_values(self._whole, self._keys)
+        for name in self.columns.within:
+            message = (
+                f"Items recur under several values of {name!r}, and count as different items "
+                "there. To give each value the same weight, set `task`."
+            )
+            yield Notice(code="items_within", message=message)
         if lost := np.count_nonzero(~self._kept_items):
             why = "some model has" if self._drop else "every model has"
             message = f"{lost:,} items are left out, since {why} no score for them."
@@ -320,6 +349,10 @@ class Log:
             f"Items with a missing score: {', '.join(named)}{more}. {policy}. To leave such items "
             'out for every model, set `missing: "drop"`.'
         )
+
+
+def _varies_within(values: Ints, groups: Ints) -> bool:
+    return bool((values != values[one_row_each(groups)][groups]).any())
 
 
 def codes_as_seen(columns: Sequence[pl.Series]) -> Ints:

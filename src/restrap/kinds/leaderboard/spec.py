@@ -80,6 +80,11 @@ class LeaderboardSpec(RankingSpec[LeaderboardResult]):
     scheme: RowScheme | None = None
     """A block scheme, such as `stationary`, says that the items are in time order."""
 
+    @property
+    def score_names(self) -> list[str]:
+        """The names of the scores."""
+        return ["mean", *(f"pass@{k}" for k in self.pass_at)]
+
     def log(self, outline: Outline) -> Log:
         """For a checked spec."""
         columns = LogColumns(
@@ -94,7 +99,7 @@ class LeaderboardSpec(RankingSpec[LeaderboardResult]):
         log = Log(outline, columns, higher=self.better == "higher", drop=self.missing == "drop")
         self.check_models(
             log.names,
-            len(log.segments) * (1 + len(self.pass_at)),
+            len(log.segments) * len(self.score_names),
             "models" if self.models else "model",
         )
         log.check(self.pass_at)
@@ -115,7 +120,7 @@ class LeaderboardSpec(RankingSpec[LeaderboardResult]):
         if spec.pass_at and (spec.human is not None or spec.better == "lower"):
             problem = "pass@k counts passes as they are, so it takes no `human` and no losses."
             raise InputError(problem, field="pass_at")
-        check_margins(spec.margin, ["mean", *(f"pass@{k}" for k in spec.pass_at)])
+        check_margins(spec.margin, spec.score_names)
         if outline.table is not None and outline.rows * len(scores) <= MOST_CHECKED:
             spec.log(outline)
         return spec

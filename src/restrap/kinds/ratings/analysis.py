@@ -17,6 +17,7 @@ from restrap.analysis.specs import listed
 from restrap.analysis.structure import unit_codes
 from restrap.core.arrays import Bools, Floats, Ints
 from restrap.core.comparisons.bradley_terry import (
+    FEWEST_IN_A_SWEEP,
     BradleyTerry,
     Comparable,
     UnidentifiedControlError,
@@ -92,7 +93,10 @@ class Ratings(Analysis[RatingsSpec, list[int], list[RatedSegment]]):
         votes, rated = comparable.votes, comparable.rated
         joint, controls = JointEstimates.unknown(np.full(rated.size, np.nan)), []
         if not rated.any() and segment is None:
-            raise InputError(f"No two models can be rated. {notices[0].message}")
+            raise InputError(
+                f"No two models can be rated. {notices[0].message} A clean sweep counts from "
+                f"{FEWEST_IN_A_SWEEP} votes."
+            )
         if rated.any():
             if not rated.all():
                 kept = rated[votes.first] & rated[votes.second]
@@ -175,8 +179,7 @@ def _sweep_notice(said: str, *, rated: bool) -> Notice:
             f"{said} What is shown counts one more vote, as a tie, and so understates the gap."
         )
         return Notice(code="clean_sweep", message=message)
-    message = f"{said} The others are rated without those votes, and any rank is possible."
-    return Notice(code="unrated", message=message)
+    return Notice(code="unrated", message=f"{said} Those votes are left out of the ratings.")
 
 
 def _records(votes: Votes) -> Floats:
