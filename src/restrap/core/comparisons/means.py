@@ -47,9 +47,13 @@ class Items:
     def unit_count(self) -> int:
         return int(self.units.codes.max()) + 1
 
+    def mean(self, scores: Floats) -> Floats:
+        """By model. Sums come first, so that equal counts of passes give equal means exactly."""
+        return np.asarray(self._task_means(scores).mean(axis=1))
+
     def influence(self, scores: Floats) -> Floats:
         """(models, items). A task of one unit shows no spread, so it is set against the rest."""
-        means = totals(scores, self.tasks) / np.bincount(self.tasks)
+        means = self._task_means(scores)
         centres = np.where(self._lone_tasks, means.mean(axis=1, keepdims=True), means)
         return np.asarray((scores - centres[:, self.tasks]) * self.weights)
 
@@ -68,6 +72,11 @@ class Items:
         shares = np.bincount(self.units.codes, self.weights**2)
         return max(float(shares.sum() ** 2 / (shares**2 / (1 - self.leverages)).sum()), 1.0)
 
+    def _task_means(self, scores: Floats) -> Floats:
+        if not self.tasks.any():
+            return np.asarray(scores.mean(axis=1, keepdims=True))
+        return totals(scores, self.tasks) / np.bincount(self.tasks)
+
     @property
     def _cells(self) -> Ints:
         return self.tasks * self.unit_count + self.units.codes
@@ -85,7 +94,7 @@ def paired_means(
     `step` is the range of the scores, if they are grades. `labels` counts each model's trusted
     labels, if its scores rest on so few.
     """
-    models, values = len(scores), scores @ items.weights
+    models, values = len(scores), items.mean(scores)
     if items.unit_count < 2:
         return JointEstimates.unknown(values)
     scale = max(float(np.abs(scores).max()), step) or 1.0  # Fourth powers must not overflow.

@@ -117,7 +117,7 @@ class Leaderboard(Analysis[LeaderboardSpec, list[int], list[ScoredSegment]]):
         notices = [*filter(None, [self._units[1]]), *few_units(items.units, where)]
         means, labels, uncorrected = self._means[:, places], None, unknown
         if self.spec.human is not None:
-            uncorrected = means @ items.weights
+            uncorrected = items.mean(means)
             means, labels = self._corrected[0][:, places], self._corrected[1][at]
             if labels.min() < FEWEST_LABELS:
                 message = f"{where} has too few trusted scores for some models, which get no score."
