@@ -6,8 +6,13 @@ import json
 import subprocess
 import sys
 from datetime import date, datetime
+from decimal import Decimal
+from zipfile import ZipFile
 
+import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
@@ -141,16 +146,86 @@ def test_refusals(refusal, content, part):
     assert part in refusal(content)
 
 
+def rezipped(content, change):
+    with ZipFile(io.BytesIO(content)) as old, ZipFile(file := io.BytesIO(), "w") as new:
+        for name in old.namelist():
+            new.writestr(change(name), change(old.read(name).decode()))
+    return file.getvalue()
+
+
+def test_a_new_kind_of_error_cell_is_missing(columns):
+    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+        for sheet in (book.add_worksheet(), book.add_worksheet()):
+            sheet.write_column(0, 0, ["a", 1, 2])
+            sheet.write_column(0, 1, ["b", 5])
+            sheet.write_formula(2, 1, "=1/0", value="#DIV/0!")
+    content = rezipped(file.getvalue(), lambda text: text.replace("#DIV/0!", "#SPILL!"))
+    assert columns(content) == {"a": [1, 2], "b": [5, None]}
+
+
+def test_a_workbooks_parts_may_lie_anywhere(columns):
+    assert columns(rezipped(FORMS["xlsx"], lambda text: text.replace("xl/", ""))) == TABLE
+
+
+def test_a_duration_is_seconds_and_a_time_of_day_is_no_date(columns):
+    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["worked", "start"])
+        for column, form in enumerate(["[h]:mm", "h:mm"]):
+            days = [[40.5 / 24, 1 / 24], [0.5, 0.75]][column]
+            sheet.write_column(1, column, days, book.add_format({"num_format": form}))
+    expected = {"worked": [145_800, 3600], "start": ["12:00:00", "18:00:00"]}
+    assert columns(file.getvalue()) == expected
+
+
+def test_notes_scattered_under_a_sheets_table(columns):
+    notes = [[], ["Notes"], [None, None, "* estimated from the survey"], ["a", "revised in May"]]
+    assert columns(workbook(data=[*ROWS, *notes])) == TABLE
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "expected"),
+    [
+        (
+            pa.array([datetime(9999, 12, 31)]),
+            {"use_deprecated_int96_timestamps": True, "store_schema": False},
+            [datetime(9999, 12, 31)],
+        ),
+        (pa.array([0], pa.timestamp("ms", "+05:30")), {}, [datetime(1970, 1, 1, 5, 30)]),
+        (
+            pa.array([Decimal("1.25")]),
+            {"use_dictionary": False, "column_encoding": "BYTE_STREAM_SPLIT"},
+            [1.25],
+        ),
+        (pa.array(["é".encode(), None]), {}, ["é", None]),
+        (pa.array(["u", None, "v"]), {"row_group_size": 1}, ["u", None, "v"]),
+    ],
+)
+def test_parquet_as_other_programs_write_it(columns, values, options, expected):
+    pq.write_table(pa.table({"x": values}), file := io.BytesIO(), **options)
+    assert columns(file.getvalue()) == {"x": expected}
+
+
+@pytest.mark.parametrize("unit", ["Y", "Q", "M", "W", "D", "h", "min"])
+def test_pandas_periods_and_intervals_in_parquet(read, unit):
+    periods = pd.PeriodIndex([pd.Period("2024-05-15 10:30", unit), None])
+    frame = pd.DataFrame({"p": periods, "i": pd.interval_range(0, 2, closed="left")})
+    table = read(frame.to_parquet()).table
+    assert table["p"].cast(pl.Datetime).to_list() == [periods[0].start_time, None]
+    assert table["i"].to_list() == ["[0, 1)", "[1, 2)"]
+
+
 def test_parquet_types_are_made_plain(read):
     table = {
         "*": pl.Series([1.5, float("nan")], dtype=pl.Float32),
         "^a$": pl.Series(["u", "v"], dtype=pl.Categorical),
-        "list": [[1], [2]],
+        "list": [["a"], ["b"]],
+        "bytes": [b"\xff", b""],
     }
     reading = read(parquet(table))
     assert reading.table.schema == {"*": pl.Float64, "^a$": pl.String}
     assert reading.table.rows() == [(1.5, "u"), (None, "v")]
-    assert [warning.code for warning in reading.warnings] == ["column_left_out"]
+    assert [warning.code for warning in reading.warnings] == ["column_left_out"] * 2
 
 
 def test_a_file_that_is_not_there(tmp_path):

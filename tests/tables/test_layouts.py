@@ -6,6 +6,7 @@ import io
 import zipfile
 from pathlib import Path
 
+import pandas as pd
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -64,6 +65,10 @@ FORMS = {
     "total without a label": CLEAN + ",345,\n",
     "note": CLEAN + "\nFigures are provisional\n",
     "long note": CLEAN + "Note: one, two, three, four, five\n",
+    "notes in Chinese": CLEAN + "注\uff1a本表为初步统计数。,,\n数据来源\uff1a国家统计局,,\n",
+    "notes in Russian": CLEAN + "Источник: Росстат,,\n",
+    "a note with no sign": CLEAN + "Daten sind vorläufig\n",
+    "scattered notes": CLEAN + ",,\nNotes,,\n,see the annex,\nUpdated:,2024-01-05,\n,,draft\n",
     "row count": CLEAN + "(4 rows)\n",
     "repeated header": CLEAN.replace("New York", HEADER + "New York"),
     "separate accents": CLEAN.replace("ü", "u\u0308"),
@@ -177,6 +182,19 @@ def test_one_column(columns, content, expected):
         ),
         ("a,1\nb,2\n", {"column_1": ["a", "b"], "column_2": [1, 2]}),
         ("land,2019,2020\nCH,5,6\n", {"land": ["CH"], "2019": [5], "2020": [6]}),
+        ("id,0,1\na,.5,.5\nb,0.25,0.75\n", {"id": ["a", "b"], "0": [0.5, 0.25], "1": [0.5, 0.75]}),
+        ("id,3,7\na,.1,.9\n", {"id": ["a"], "3": [0.1], "7": [0.9]}),
+        ("id,0.1,0.5,0.9\na,4,5,9\n", {"id": ["a"], "0.1": [4], "0.5": [5], "0.9": [9]}),
+        ("id,1/22/20,1/23/20\na,4,5\n", {"id": ["a"], "1/22/20": [4], "1/23/20": [5]}),
+        ("a,1,2\nb,3,5\n", {"column_1": ["a", "b"], "column_2": [1, 3], "column_3": [2, 5]}),
+        ("id,x\na,\nb,2\n", {"id": ["a", "b"], "x": [None, 2]}),
+        ("id,x\na,NA\nb,\nc,2\n", {"id": ["a", "b", "c"], "x": [None, None, 2]}),
+        (
+            "Land,2019,,2020,\n,m,f,m,f\nCH,1,2,4,8\n",
+            {"Land": ["CH"], "2019_m": [1], "2019_f": [2], "2020_m": [4], "2020_f": [8]},
+        ),
+        ('"a","b"\n"1",5,6\n"2",7,8\n', {"column_1": [1, 2], "a": [5, 7], "b": [6, 8]}),
+        ("a,b\nu,5.5,6\nv,7,\n", {"column_1": ["u", "v"], "a": [5.5, 7], "b": [6, None]}),
         ("0,1,2\n.5,.6,.7\n", {"0": [0.5], "1": [0.6], "2": [0.7]}),
         ('"a"\t"b"\n"1"\t5\t6\n"2"\t7\t8\n', {"column_1": [1, 2], "a": [5, 7], "b": [6, 8]}),
         ('"net\nsum",b\n1,2\n', {"net sum": [1], "b": [2]}),
@@ -210,7 +228,72 @@ def test_a_total_that_does_not_add_up_is_not_dropped(columns, refusal):
     assert columns(content, footer_rows=0)["sales"] == [10, 20, 17]
 
 
-@pytest.mark.parametrize("last", ["Rome,,", "San Remo,,", "Rome,345,", "#12,3,4", ",7,"])
+@pytest.mark.parametrize("last", ["mean,5,2.5", "Average,5,0.96", "mean,10,1.9"])
+def test_a_row_is_a_mean_only_if_every_number_is(columns, last):
+    content = "model,folds,rmse\nridge,5,1.0\nforest,5,0.9\n"
+    assert len(columns(f"{content}{last}\n")["model"]) == 3
+    assert len(columns(f"{content}mean,5,0.95\n")["model"]) == 2
+
+
+@pytest.mark.parametrize("label", ["Average", "Total"])
+def test_a_label_that_recurs_is_data(columns, label):
+    content = f"grade,n\n{label},2\n" + "Good,2\n" * 100 + f"{label},2\n"
+    assert columns(content)["n"] == [2] * 102
+
+
+@pytest.mark.parametrize(
+    ("levels", "names", "expected"),
+    [
+        ([["Close"], ["ABC"]], ["Price", "Ticker"], ["Close"]),
+        ([["Close", "Open"], ["ABC"]], ["Price", "Ticker"], ["Close", "Open"]),
+        ([["ABC"], ["Close", "Open"]], ["Ticker", "Price"], ["Close", "Open"]),
+        ([["a", "b"], ["mean", "sd"]], None, ["a_mean", "a_sd", "b_mean", "b_sd"]),
+        ([["a", "b"], ["u", "v"]], ["Price", "Ticker"], ["a_u", "a_v", "b_u", "b_v"]),
+    ],
+)
+def test_headers_of_several_lines_as_pandas_writes_them(read, levels, names, expected):
+    index = pd.date_range("2024-01-01", periods=5, name="Date")
+    frame = pd.DataFrame(1.5, index, pd.MultiIndex.from_product(levels, names=names))
+    table = read(frame.to_csv()).table
+    assert table.columns == ["Date", *expected]
+    assert table.rows() == [(day.date(), *[1.5] * len(expected)) for day in index]
+
+
+@pytest.mark.parametrize("block", [100, 2**23])
+@pytest.mark.parametrize(
+    "second", [" Annual Factors: January-December \n,Mkt,RF", "year,gain,loss"]
+)
+def test_a_second_table_is_never_mixed_in(columns, refusal, monkeypatch, block, second):
+    monkeypatch.setattr(delimited, "BLOCK", block)
+    months = [f"{2000 + n // 12}{n % 12 + 1:02},  1.25,  0.1\n" for n in range(120)]
+    years = [f"  {2000 + n}, 15.5,  1.2\n" for n in range(10)]
+    content = "".join(
+        [
+            "Made from a database.\n\n,Mkt,RF\n",
+            *months,
+            f"\n{second}\n",
+            *years,
+            "\nCopyright 2024 A. Author\n",
+        ]
+    )
+    line = 125 + second.count("\n")
+    assert f"starts in line 125 ({second.strip().splitlines()[0].strip()[:4]!r}"[:-1] in refusal(
+        content
+    )
+    assert f"`header_row` to 3 to read the first, or to {line}" in refusal(content)
+    assert columns(content, header_row=3)["Mkt"] == [1.25] * 120
+    assert list(columns(content, header_row=line).values())[1] == [15.5] * 10
+
+
+def test_a_gap_between_groups_does_not_end_the_table(columns):
+    content = "land,n\nChad,1\nMali,2\n\nAsia,\nLaos,3\nOman,4\n\nland,n\nPeru,5\nCuba,6\n"
+    assert columns(content)["n"] == [1, 2, None, 3, 4, 5, 6]
+
+
+@pytest.mark.parametrize(
+    "last",
+    ["llama3:8b,error,error", "Rome,NA,NA", "Rome,,", "San Remo,,", "Rome,345,", "#12,3,4", ",7,"],
+)
 def test_a_sparse_last_row_is_data(columns, last):
     assert len(columns(f"{CLEAN}{last}\n")["city"]) == 5
 

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+import restrap
 from restrap.errors import FileError, TooLargeError
 from restrap.tables.options import TableLimits
 from restrap.tables.reading import read_table
@@ -163,6 +164,15 @@ def test_a_log_gives_a_row_for_each_answer(saved, log):
         name_in(log, "big"): 30,
         name_in(log, "small"): 10,
     }
+
+
+@pytest.mark.parametrize("log", LOGS)
+def test_one_spec_ranks_the_models_of_any_log(saved, log):
+    spec = {"kind": "leaderboard", **{name: name for name in ("model", "task", "item", "score")}}
+    result = restrap.run(spec, read_table(saved(LOGS[log])).table)
+    ranked = [(model.name, round(model.scores["mean"].value, 9)) for model in result.models]
+    assert ranked == [(name_in(log, "big"), 0.75), (name_in(log, "small"), 0.25)]
+    assert result.tied_for_best == [name_in(log, "big")]
 
 
 def test_the_harness_keeps_its_other_scores_and_says_which_it_chose(saved):

@@ -1,9 +1,16 @@
 """Numbers, dates, booleans and missing values, as people write them."""
 
+import json
 from datetime import date, datetime
 from math import inf
 
+import pandas as pd
+import polars as pl
 import pytest
+
+import restrap
+from restrap.errors import InputError
+from restrap.tables.sources import as_table
 
 
 def file(cells, separator="\t"):
@@ -110,10 +117,103 @@ def test_a_stray_word_is_reported_by_line(columns, refusal, doubt):
     assert "Did you mean 'x'" in refusal(content, text=["X"])
 
 
-def test_many_words_among_numbers_are_text_with_a_warning(read):
-    reading = read(file(["1", "2", "3", "4+", "4+"]))
-    assert reading.table["x"].to_list() == ["1", "2", "3", "4+", "4+"]
-    assert "line 5" in reading.warnings[0].message
+@pytest.mark.parametrize("words", [3, 20, 90])
+def test_any_share_of_words_among_numbers_is_a_doubt(columns, doubt, words):
+    cells = [f"{n}.5" for n in range(100 - words)] + ["<LOD"] * words
+    assert f"'<LOD' in line {102 - words}" in doubt(file(cells))
+    assert columns(file(cells))["x"] == cells
+    assert columns(file(cells), numbers=["x"])["x"][-words - 1 :] == [99.5 - words] + [None] * words
+
+
+def test_numbers_in_several_units_are_a_doubt(doubt):
+    assert "'€6' in line 3, among numbers in another unit" in doubt(file(["$5", "€6"]))
+
+
+@pytest.mark.parametrize("pair", [("3.1", "3.10"), ("3.9", "3.10")])
+def test_versions_do_not_merge(read, columns, doubt, pair):
+    for content in (file(pair), json.dumps([{"x": each} for each in pair])):
+        assert columns(content)["x"] == list(pair)
+        assert "'3.10' in" in doubt(content)
+        assert columns(content, numbers=["x"])["x"] == [float(each) for each in pair]
+
+
+def test_quoted_numbers_merge_only_where_all_cells_are_text(columns):
+    assert columns('[{"x": "2.5"}, {"x": "2.50"}]')["x"] == ["2.5", "2.50"]
+    assert columns('[{"x": "2.25"}, {"x": "2.50"}]')["x"] == [2.25, 2.5]
+    assert columns(file(["2.5", "2.50"]))["x"] == [2.5, 2.5]
+    assert columns(file(["3.1", "3.10", "3.05"]))["x"] == [3.1, 3.1, 3.05]
+
+
+def test_months_after_a_point_keep_their_order_or_are_refused(read):
+    months = [f"{year}.{month}" for year in (2015, 2016) for month in range(1, 13)]
+    spec = {"kind": "jackknife", "statistics": ["mean(step * step)"]}
+    spec["prepare"] = {"order_by": "x", "derive": {"step": "n - lag(n)"}}
+
+    def step(cells):
+        rows = "".join(f"{n},{cell}\n" for n, cell in reversed(list(enumerate(cells))))
+        return restrap.run(spec, read(f"n,x\n{rows}").table).estimates[0].value
+
+    assert step(months) == step([f"{2015 + n // 12}.{n % 12 + 1:02}" for n in range(24)]) == 1
+    with pytest.raises(InputError, match="months as numbers"):
+        step(map(float, months))
+
+
+@pytest.mark.parametrize(
+    ("code", "others"),
+    [
+        ("-99.99", ["1.02", "-0.5", "2.31", "0.97"]),
+        ("-999", ["41000", "23000", "0", "8000"]),
+        ("999", ["18", "45", "90", "33"]),
+        ("99", ["1", "5", "3", "2"]),
+    ],
+)
+def test_a_code_for_missing_is_never_taken_for_a_number(columns, doubt, code, others):
+    content = file([*others, code, code] * 10)
+    assert all(part in doubt(content) for part in (f"'{code}' in line 6", "`missing`"))
+    assert columns(content, missing=[code])["x"][:6] == [*map(float, others), None, None]
+    assert columns(content, numbers=["x"])["x"][4] == float(code)
+
+
+@pytest.mark.parametrize("values", [[9, 19, 29, 99], [-99, -70, 12, 40], [99, 120, 121, 122]])
+def test_nines_among_their_like_are_numbers(columns, values):
+    assert columns(file(values))["x"] == values
+
+
+@pytest.mark.parametrize(
+    ("zone", "step"),
+    [
+        ("Asia/Kolkata", "B"),
+        ("America/New_York", "B"),
+        ("Europe/Berlin", "h"),
+        ("Europe/Berlin", "15min"),
+    ],
+)
+def test_a_time_keeps_its_own_day_and_hour_and_its_order(read, zone, step):
+    times = pd.date_range("2023-10-27", periods=300, freq=step, tz=zone)
+    frame = pd.DataFrame({"x": times})
+    sources = [frame, pl.from_pandas(frame), {"x": list(times.to_pydatetime())}]
+    files = [read(frame.to_csv(index=False)).table, read(frame.to_parquet()).table]
+    for table in [*files, *map(as_table, sources)]:
+        found = pd.DatetimeIndex(table["x"].to_list())
+        assert (found.is_monotonic_increasing, found.is_unique) == (True, True)
+        assert list(found.strftime("%F %H")) == list(times.strftime("%F %H"))
+
+
+def test_times_of_several_zones_become_utc(columns):
+    cells = ["2024-01-31T09:00+09:00", "2024-01-31T01:00Z", "2024-01-30T21:00-05:00"]
+    assert columns(file(cells))["x"] == [datetime(2024, 1, 31, hour) for hour in range(3)]
+
+
+@pytest.mark.parametrize("form", ["{month}/1/{year:02}", "1/{month}/{year:02}"])
+@pytest.mark.parametrize(("first", "years"), [(1959, 65), (1959, 5), (1947, 30), (2019, 3)])
+def test_months_in_a_row_settle_the_order_and_the_century(columns, form, first, years):
+    days = [date(first + n // 12, n % 12 + 1, 1) for n in range(12 * years)]
+    cells = [form.format(month=day.month, year=day.year % 100) for day in days]
+    assert columns(file(cells))["x"] == days
+
+
+def test_one_year_of_months_could_be_twelve_days(doubt):
+    assert "`date_order`" in doubt(file([f"{n}/1/59" for n in range(1, 13)]))
 
 
 @pytest.mark.parametrize(
@@ -165,8 +265,8 @@ def test_dates(columns, cells):
         ("2024-01-31T14:05:09", (14, 5, 9)),
         ("2024-01-31 14:05", (14, 5)),
         ("2024-01-31T14:05:09.25Z", (14, 5, 9, 250_000)),
-        ("2024-01-31T14:05:09+05:30", (8, 35, 9)),
-        ("2024-01-31 14:05:09-03", (17, 5, 9)),
+        ("2024-01-31T14:05:09+05:30", (14, 5, 9)),
+        ("2024-01-31 14:05:09-03", (14, 5, 9)),
         ("1/31/2024 2:05 PM", (14, 5)),
         ("1/31/2024 12:05:09 am", (0, 5, 9)),
     ],

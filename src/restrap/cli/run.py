@@ -27,6 +27,7 @@ READ_OPTIONS: dict[str, dict[str, Any]] = {
     "sheet": {"metavar": "NAME", "help": "the workbook's sheet, or the JSON document's key"},
     "missing": {"metavar": "WORD", "action": "append", "help": "a value that means missing"},
     "text": {"metavar": "COLUMN", "action": "append", "help": "a column to keep as text"},
+    "numbers": {"metavar": "COLUMN", "action": "append", "help": "a column to read as numbers"},
     "join": {"metavar": "COLUMN", "action": "append", "help": "a key to match several files on"},
 }
 

@@ -8,8 +8,7 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, cast
 
-from restrap.errors import FileError
-from restrap.tables.files import File, files_at
+from restrap.tables.files import files_at
 from restrap.tables.sources import Source, are_paths, as_table
 
 _BLOCK = 2**20
@@ -20,7 +19,9 @@ _IN_MEMORY = 64 * _BLOCK
 def upload_of(data: Source) -> Iterator[list[tuple[str, IO[bytes]]]]:
     """Names and contents. Files go as they are; a frame as Parquet, which keeps every digit."""
     if are_paths(data):
-        yield [(file.name, cast(IO[bytes], _Part.of(file))) for file in files_at(data)]
+        yield [
+            (file.name, cast(IO[bytes], _Part(file.path, file.size()))) for file in files_at(data)
+        ]
     else:
         with SpooledTemporaryFile(_IN_MEMORY) as spool:
             as_table(data).write_parquet(spool, compression="lz4", statistics=False)
@@ -34,16 +35,6 @@ class _Part:
     path: Path
     size: int
     place: int = 0
-
-    @classmethod
-    def of(cls, file: File) -> "_Part":
-        try:
-            with file.path.open("rb") as opened:
-                if not opened.seekable():
-                    raise FileError(f"The file {file.name!r} is a pipe. Save the table to a file.")
-                return cls(file.path, opened.seek(0, SEEK_END))
-        except OSError as error:
-            raise FileError(f"The file {file.name!r} cannot be opened: {error.strerror}.") from None
 
     def tell(self) -> int:
         return self.place

@@ -28,7 +28,9 @@ _WIDENING: list[list[pl.DataType]] = [
 ]
 
 
-def agree_on_types(tables: Tables, as_written: Callable[[str, list[str]], pl.DataFrame]) -> None:
+def agree_on_types(
+    tables: Tables, as_written: Callable[[str, list[str]], pl.DataFrame], context: ReadContext
+) -> None:
     """Gives each column one type in all files. If none fits, it is text as the files spell it."""
     clashes: dict[str, dict[str, pl.Series]] = {}
     for name, parts in _by_column(tables).items():
@@ -47,6 +49,8 @@ def agree_on_types(tables: Tables, as_written: Callable[[str, list[str]], pl.Dat
             table[name] = without(text, table[name].is_null())
     for name, parts in clashes.items():
         doubt = _doubt(name, parts, {label: tables[label][name] for label in parts})
+        if context.format != "log":
+            context.warn("type_in_doubt", f"{doubt.message} Until then it serves only as labels.")
         for label in parts:
             tables[label][name] = marked(tables[label][name], doubt)
 
@@ -82,7 +86,7 @@ def stacked(tables: Tables, context: ReadContext) -> pl.DataFrame:
     for label, table in tables.items():
         if all(len(columns[name]) == 1 for name in table):
             raise FileError(f"{label} shares no column name with the other files. Name them alike.")
-    if context.is_log:
+    if context.format == "log":
         _warn_of_repeated_runs(tables, context)
     elif partial := [name for name, parts in columns.items() if len(parts) < len(tables)]:
         listed = ", ".join(map(shown, partial[:5])) + ", …" * (len(partial) > 5)
@@ -97,8 +101,9 @@ def stacked(tables: Tables, context: ReadContext) -> pl.DataFrame:
     return pl.DataFrame([*whole, pl.concat(labels, rechunk=True).alias(file)])
 
 
-def joined(tables: Tables, key: Sequence[str], context: ReadContext) -> pl.DataFrame:
+def joined(tables: Tables, context: ReadContext) -> pl.DataFrame:
     """Rows come in the order in which their keys first appear."""
+    key = context.options.join
     keys = {label: _keys(label, table, key) for label, table in tables.items()}
     every = pl.concat(keys.values()).unique(maintain_order=True)
     columns = _by_column(tables)

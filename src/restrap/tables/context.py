@@ -1,6 +1,7 @@
-"""What every reader shares: the options, the limits and the warnings so far."""
+"""What the steps of reading one file share: the options, the limits and the warnings so far."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 import polars as pl
 
@@ -10,6 +11,7 @@ from restrap.tables.options import DecimalMark, ReadOptions, TableLimits
 from restrap.tables.scratch import Scratch
 
 _WARNINGS_PER_CODE = 20
+_ROW_NOUNS = {"text": "line", "json": "record", "log": "record"}
 
 
 @dataclass(frozen=True)
@@ -30,21 +32,15 @@ class ReadContext:
     unpacked_before: int = 0
     """What the files before this one have taken of the limits."""
     unpacked: int = 0
-    is_log: bool = False
     warnings: list[ReadWarning] = field(default_factory=list)
-    row_noun: str = "line"
-    """What the file's own program calls a row, for messages."""
+    format: Literal["text", "sheet", "json", "log", "parquet"] = "text"
     separator: str = ","
     decimal_marks: set[DecimalMark] = field(default_factory=set)
     """The decimal marks that some column has shown beyond doubt."""
     trusts_points: bool = False
     """Whether a column of values such as 1.234 needs no more proof that they are decimals."""
-    stores_numbers: bool = False
-    """Whether numbers were written out here, so that their points say nothing of the file's."""
     quotes_text: bool = False
     """Whether every word is in quotes but NA, which is then missing, as R writes it."""
-    short_line: int | None = None
-    """The first line with too few cells. It is reported only if it is not part of a footer."""
 
     def warn(self, code: str, message: str) -> None:
         warning = ReadWarning(code, message)
@@ -53,33 +49,35 @@ class ReadContext:
             self.warnings.append(warning)
 
     def at(self, line: int) -> str:
-        return f"{self.row_noun} {line}"
+        return f"{_ROW_NOUNS.get(self.format, 'row')} {line}"
 
     def check_shape(self, rows: int, columns: int) -> None:
-        if columns > self.limits.max_columns:
-            raise TooLargeError(
-                f"The table has more than {self.limits.max_columns:,} columns, which is the "
-                "limit. Leave out those that you do not need."
-            )
-        if self.cells_before + rows * columns > self.limits.max_cells:
-            raise TooLargeError(
-                f"The table has more than {self.limits.max_cells:,} cells, which is the limit. "
-                "Leave out the rows or columns that you do not need."
-            )
+        check_limit(columns, self.limits.max_columns, "The table has", "columns")
+        cells = self.cells_before + rows * columns
+        check_limit(cells, self.limits.max_cells, "The table has", "cells")
 
     def check_unpacked(self, size: int) -> None:
         self.unpacked = max(self.unpacked, size)
-        if self.unpacked_before + size > self.limits.max_unpacked_bytes:
-            raise TooLargeError(
-                f"The data unpacks to more than {self.limits.max_unpacked_bytes:,} bytes, which "
-                "is the limit. Leave out the rows or columns that you do not need."
-            )
+        size += self.unpacked_before
+        check_limit(size, self.limits.max_unpacked_bytes, "The data unpacks to", "bytes")
+
+
+def check_limit(amount: int, limit: int, subject: str, unit: str) -> None:
+    if amount > limit:
+        advice = "Leave out the rows or columns that you do not need."
+        raise TooLargeError(f"{subject} more than {limit:,} {unit}, which is the limit. {advice}")
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A table's columns, some of them still text, and the line that each row came from."""
+
+    columns: dict[str, pl.Series]
+    lines: pl.Series
 
 
 @dataclass(frozen=True)
 class ColumnText:
-    """One column's text, with the line that each cell came from."""
-
     name: str
     text: pl.Series
     lines: pl.Series
@@ -89,7 +87,7 @@ class ColumnText:
         """The start of a sentence about the first of these cells."""
         row = among.arg_true()[0]
         place = self.context.at(self.lines[row])
-        return f"Column {shown(self.name)} holds {shown(self.text[row])} in {place}"
+        return f"Column {shown(self.name)} holds {shown(str(self.text[row]))} in {place}"
 
 
 def shown(text: str) -> str:

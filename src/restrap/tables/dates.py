@@ -1,7 +1,9 @@
 """Reads dates and times as people write them."""
 
 import re
+from collections.abc import Iterable
 
+import numpy as np
 import polars as pl
 
 from restrap.tables.options import DateOrder
@@ -30,7 +32,7 @@ DATE = (
 _LOOKALIKE = r"^(?:\d{1,2}[-., ]+\d{1,2}[-., ]+\d{1,2}|\d\d?/\d\d?/\d)$"
 _PADDED = r"^\d\d[-.]\d\d[-.]\d\d$"
 _ISO = r"^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d(?::?\d\d)?)?)?$"
-_LAST_SHORT_YEAR = 68  # As in POSIX: 68 is 2068, and 69 is 1969.
+_HOUR = 3_600_000_000
 
 
 def is_date(text: pl.Series) -> pl.Series:
@@ -62,7 +64,7 @@ def date_parts(text: pl.Series) -> pl.DataFrame:
 
 
 def moments_in(parts: pl.DataFrame, order: DateOrder) -> pl.Series:
-    """Each cell's moment in UTC, or null. `order` counts only where a cell leaves it open."""
+    """Each cell's moment, or null. `order` counts only where a cell leaves it open."""
     first, middle, last = pl.col("first"), pl.col("middle"), pl.col("last")
     named = first.str.contains("^[a-z]")
     short = (first.str.len_bytes() < 4) & (last.str.len_bytes() < 4)
@@ -72,16 +74,54 @@ def moments_in(parts: pl.DataFrame, order: DateOrder) -> pl.Series:
     month = pl.when(month_first).then(first).otherwise(middle)
     day = pl.when(year_first).then(last).when(month_first).then(middle).otherwise(first)
     month = month.replace_strict(_MONTHS, default=None)
-    days = pl.concat_str(_full_year(year), month, day, separator="-")
-    midnight = days.str.to_datetime("%Y-%m-%d", time_unit="us", strict=False)
-    return parts.select(midnight + _time_of_day()).to_series().alias("")
+    years = _full_years(parts.select(year).to_series())
+    days = pl.concat_str(pl.lit(years), month, day, separator="-")
+    clock = days.str.to_datetime("%Y-%m-%d", time_unit="us", strict=False) + _time_of_day()
+    zone = pl.col("zone").str.replace(":", "").str.pad_end(5, "0").cast(pl.Int64).fill_null(0)
+    ahead = pl.duration(minutes=zone.sign() * (zone.abs() // 100 * 60 + zone.abs() % 100))
+    return own_clock(*parts.select(clock=clock, utc=clock - ahead)).alias("")
 
 
-def _full_year(year: pl.Expr) -> pl.Expr:
-    number = year.cast(pl.Int64, strict=False)
-    century = pl.when(number <= _LAST_SHORT_YEAR).then(2000).otherwise(1900)
-    digits = year.str.len_bytes()
-    return pl.when(digits == 4).then(number).when(digits == 2).then(number + century)
+def own_clock(clock: pl.Series, utc: pl.Series) -> pl.Series:
+    """Times as their own zone shows them, so that each keeps its day and hour, and their order.
+
+    When clocks go back, the repeated hour waits for the first. Times of several zones become UTC.
+    """
+    clock, utc = clock.cast(pl.Datetime("us")), utc.cast(pl.Datetime("us"))
+    if (clock - utc).drop_nulls().n_unique() <= 1:
+        return clock
+    shown, true = (each.drop_nulls().to_physical().to_numpy() for each in (clock, utc))
+    _, first, places = np.unique(true, return_index=True, return_inverse=True)
+    steps = np.arange(first.size)
+    rising = (np.maximum.accumulate(shown[first] - steps) + steps)[places]
+    if np.abs(rising - shown).max() >= _HOUR + first.size or np.mean(rising != shown) > 0.5:
+        return utc
+    return (
+        clock.to_physical()
+        .clone()
+        .scatter(clock.is_not_null().arg_true(), rising)
+        .cast(clock.dtype)
+    )
+
+
+def are_regular(moments: pl.Series) -> bool:
+    """Whether they run at even steps, as months do. With day and month swapped, they seldom do."""
+    steps = moments.drop_nulls().unique().sort().to_physical().diff().drop_nulls().to_numpy()
+    return steps.size >= 5 and bool(steps.max() <= steps.min() * 31 / 28)
+
+
+def first_short_year(years: Iterable[float]) -> float:
+    """Which two-digit year is the first of the 1900s: 69, unless the run starts before that."""
+    seen = np.unique(list(years) or [69])
+    start = float(seen[np.diff(seen, prepend=seen[-1] - 100).argmax()])
+    return start if start >= 50 or seen[0] < 69 <= seen[-1] else 69
+
+
+def _full_years(text: pl.Series) -> pl.Series:
+    years, is_short = text.cast(pl.Int64, strict=False), text.str.len_bytes() == 2
+    first = first_short_year(years.filter(is_short).drop_nulls().unique())
+    full = (years + 1900 + 100 * (years < first).cast(pl.Int64)).zip_with(is_short, years)
+    return full.set((text.str.len_bytes() == 1).fill_null(False), None)
 
 
 def _time_of_day() -> pl.Expr:
@@ -90,9 +130,5 @@ def _time_of_day() -> pl.Expr:
     half = pl.col("half")
     real = (hour <= pl.when(half.is_null()).then(24).otherwise(12)) & (minute < 60) & (second < 61)
     hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
-    zone = pl.col("zone").str.replace(":", "").str.pad_end(5, "0").cast(pl.Int64).fill_null(0)
-    ahead = zone.sign() * (zone.abs() // 100 * 60 + zone.abs() % 100)
     microseconds = (second * 1e6).round().cast(pl.Int64)
-    return pl.when(real).then(
-        pl.duration(minutes=hour * 60 + minute - ahead, microseconds=microseconds)
-    )
+    return pl.when(real).then(pl.duration(hours=hour, minutes=minute, microseconds=microseconds))

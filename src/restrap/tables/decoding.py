@@ -52,10 +52,10 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
             if text.read(1) != "\ufeff":
                 text.seek(0)
             yield text
-    except UnicodeEncodeError:
-        raise FileError("The file holds an escape that is not valid Unicode. Remove it.") from None
     except UnicodeDecodeError as error:
         near = error.object[max(error.start - 20, 0) : error.end + 20].decode("ascii", "replace")
         raise FileError(f"The file is not {encoding} text near {shown(near)}. {_ADVICE}") from None
+    except UnicodeEncodeError:
+        raise
     except UnicodeError:
         raise FileError(f"The file is not {encoding} text. {_ADVICE}") from None

@@ -18,8 +18,9 @@ import polars as pl
 from restrap.errors import TooLargeError
 from restrap.tables.context import ReadContext
 from restrap.tables.decoding import open_text
-from restrap.tables.grids import LINE, read_grid
-from restrap.tables.headers import HEAD_ROWS, Header, Row, find_header
+from restrap.tables.footers import TAIL_ROWS
+from restrap.tables.grids import Grid
+from restrap.tables.headers import HEAD_ROWS, LINE, Header, Row
 from restrap.tables.separators import LONGEST_LINE, check_quotes, find_separator, split
 from restrap.tables.spellings import PADDING
 
@@ -32,39 +33,40 @@ _CODE = re.compile("[A-Z]{2,5}")
 _SEPARATOR_LINE = re.compile(r'(?i)"?sep=([\t -!#-~])"?[,;\t]*\n')
 
 
-def read_delimited(path: Path, encoding: str, context: ReadContext) -> pl.DataFrame:
+def read_delimited(path: Path, encoding: str, context: ReadContext) -> Grid:
     with open_text(path, encoding) as text:
         head = _head(text, context.options.header_row or 0)
-    context.separator = _take_separator(head, context)
+    if declared := _SEPARATOR_LINE.fullmatch(head[0]) if head else None:  # Excel's own line.
+        head[0] = "\n"
+    separator = context.options.separator or (declared[1] if declared else find_separator(head))
     rows = [
         Row(start + 1, end, [cell.strip(PADDING) for cell in cells])
-        for start, end, cells in split(head, context.separator)
+        for start, end, cells in split(head, separator)
     ]
     context.check_shape(0, max((len(row.cells) for row in rows), default=0))
-    context.trusts_points = _trusts_points(rows, context)
+    has_commas = any(re.search(r",\d", "\n".join(row.cells)) for row in rows)
+    usual = "." if separator == "," and not has_commas else None
+    context.separator, context.trusts_points = separator, (context.options.decimal or usual) == "."
     context.quotes_text = _quotes_text(rows, "".join(head))
-    header = find_header(rows, context)
-    for row in rows:
-        if row.line < row.end <= header.end:
-            check_quotes(head[row.line - 1 : row.end], context.separator, row.line)
-    widths = [len(row.cells) for row in rows if row.line > header.end and row.filled]
-    reader = _BlockReader(header, max(len(header.labels), median_high(widths or [0])), context)
-    return read_grid(header, lambda: reader.batches(path, encoding), context)
+
+    def batches(header: Header) -> Iterator[pl.DataFrame]:
+        for row in rows:
+            if row.line < row.end <= header.end:
+                check_quotes(head[row.line - 1 : row.end], separator, row.line)
+        widths = [len(row.cells) for row in rows if row.line > header.end and row.filled]
+        width = max(len(header.labels), median_high(widths or [0]))
+        return _BlockReader(header, width, grid.short_lines, context).batches(path, encoding)
+
+    grid = Grid(rows, batches, separator != "," or not _splits_values(head))
+    return grid
 
 
-def _take_separator(head: list[str], context: ReadContext) -> str:
-    """The user's separator, or that of Excel's `sep=` line (which is blanked), or the likeliest."""
-    declared = _SEPARATOR_LINE.fullmatch(head[0]) if head else None
-    if declared:
-        head[0] = "\n"
-    return context.options.separator or (declared[1] if declared else find_separator(head))
-
-
-def _trusts_points(rows: list[Row], context: ReadContext) -> bool:
-    if context.options.decimal:
-        return context.options.decimal == "."
-    cells = "\n".join("\n".join(row.cells) for row in rows)
-    return context.separator == "," and not re.search(r",\d", cells)
+def _splits_values(head: list[str]) -> bool:
+    """Whether a comma in each line may be part of a value: Lee, Ann or 1,234 or 2,5."""
+    number = r"\d,\d{3}\b" if re.search(r"\d\.\d", "".join(head)) else r"\d,\d"
+    return all(
+        re.match(rf'(?!").*(?:, |{number})', line) for line in head[1:][-20:] if line.strip()
+    )
 
 
 def _quotes_text(rows: list[Row], text: str) -> bool:
@@ -110,6 +112,7 @@ class _BlockReader:
 
     header: Header
     width: int
+    short_lines: set[int]
     context: ReadContext
 
     def batches(self, path: Path, encoding: str) -> Iterator[pl.DataFrame]:
@@ -169,20 +172,14 @@ class _BlockReader:
                 records.append(cells)
                 numbers.append(line + start)
         self.context.check_shape(len(records), self.width)
-        self._note_short_rows(records, numbers)
+        named = max((n for n, name in enumerate(self.header.labels, 1) if name), default=self.width)
+        rows = zip(numbers, records, strict=True)
+        short = [n for n, cells in rows if len(cells) < named and any(map(str.strip, cells))]
+        self.short_lines.update(short[:1], short[-TAIL_ROWS:])
         columns = list(zip_longest(*records))
         columns += [(None,) * len(records)] * (self.width - len(columns))
         cells_by_place = {str(n): pl.Series(c, dtype=pl.String) for n, c in enumerate(columns)}
         return pl.DataFrame(cells_by_place | {LINE: pl.Series(numbers, dtype=pl.Int64)})
-
-    def _note_short_rows(self, records: list[list[str]], numbers: list[int]) -> None:
-        named = max(
-            (n for n, label in enumerate(self.header.labels, 1) if label), default=self.width
-        )
-        for cells, number in zip(records, numbers, strict=True):
-            if len(cells) < named and any(map(str.strip, cells)):
-                self.context.short_line = self.context.short_line or number
-                return
 
 
 def _has_loose_quotes(block: str, separator: str) -> bool:

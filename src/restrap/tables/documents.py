@@ -2,19 +2,18 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import chain, islice, zip_longest
 from typing import Any, TextIO
 
 import polars as pl
 
-from restrap.errors import FileError, InputError, TooLargeError, suggestion
+from restrap.errors import FileError, InputError, suggestion
 from restrap.tables import logs
-from restrap.tables.context import ReadContext, shown
-from restrap.tables.grids import LINE, read_whole_grid
+from restrap.tables.context import Cells, ReadContext, check_limit, shown
+from restrap.tables.grids import Grid
 from restrap.tables.headers import column_names
-from restrap.tables.inference import finish, without_declared_missing
-from restrap.tables.normal import families_of, from_values
+from restrap.tables.normal import as_text, families_of, from_values
 from restrap.tables.numerals import unmistakable
 from restrap.tables.spellings import PADDING
 
@@ -35,34 +34,30 @@ def is_json(opening: str) -> bool:
     return bool(_OPENING.match(opening[:4096]))
 
 
-def read_json(text: TextIO, size: int, context: ReadContext) -> pl.DataFrame:
-    context.row_noun, context.stores_numbers = "record", True
-    start = text.tell()
+def read_json(text: TextIO, size: int, context: ReadContext) -> Grid | Cells:
+    context.format, start = "json", text.tell()
     has_lines = _LINE_OF_LINES.match(text.read(_PEEK))
     text.seek(start)
     if has_lines:
         return _from_list((parse(line, n) for n, line in enumerate(text) if line.strip()), context)
-    check_document(size, context)
-    return from_document(parse(text.read()), context)
+    check_size(size, context)
+    document = parse(text.read())
+    if isinstance(document, dict):
+        if context.options.sheet is None and (log := logs.in_document(document, context)):
+            return from_log(log, context)
+        document = _table_in(document, context)
+    if isinstance(document, dict):
+        return _from_object(document, context)
+    return _from_list(document, context)
 
 
-def check_document(size: int, context: ReadContext) -> None:
-    if size > (limit := context.limits.max_unpacked_bytes // _GROWTH):
-        raise TooLargeError(
-            f"A JSON document may have up to {limit:,} bytes. Save it as JSON Lines or CSV."
-        )
+def check_size(size: int, context: ReadContext) -> None:
+    limit = context.limits.max_unpacked_bytes // _GROWTH
+    check_limit(size, limit, "A JSON document, unlike JSON Lines, cannot have", "bytes")
 
 
-def from_document(document: Any, context: ReadContext) -> pl.DataFrame:
-    if isinstance(document, list):
-        return _from_list(document, context)
-    if context.options.sheet is None and (log := logs.in_document(document, context)):
-        return from_log(log, context)
-    return _from_object(document, context)
-
-
-def from_log(answers: Iterable[logs.Record], context: ReadContext) -> pl.DataFrame:
-    context.is_log = True
+def from_log(answers: Iterable[logs.Record], context: ReadContext) -> Cells:
+    context.format = "log"
     try:
         columns = _columns_of(answers, context)
     except InputError:
@@ -77,9 +72,7 @@ def parse(text: str, lines_before: int = 0) -> Any:
         return _DECODER.decode(text.rstrip(PADDING))
     except json.JSONDecodeError as error:
         place = f"line {lines_before + error.lineno}, column {error.colno}"
-        raise FileError(
-            f"The JSON is not valid at {place}: {error.msg}. Correct it there."
-        ) from None
+        raise FileError(f"The JSON is not valid at {place}: {error.msg}. Correct it.") from None
     except FileError:
         raise
     except ValueError:
@@ -97,39 +90,30 @@ def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(object_pairs_hook=_distinct)
 
 
-def _from_object(document: dict[str, Any], context: ReadContext) -> pl.DataFrame:
+def _table_in(document: dict[str, Any], context: ReadContext) -> Any:
+    """The part of the document that holds the table, which may be all of it."""
     if (key := context.options.sheet) is not None:
         if not isinstance(document.get(key), list | dict):
             hint = suggestion(key, document)
             raise FileError(f"there is no table under {shown(key)}. {hint}", field="sheet")
-        return _from_member(document[key], context)
-    if isinstance(names := document.get("columns"), list) and _is_nested(document.get("data")):
-        return _from_arrays([names, *document["data"]], context)
-    if holders := [key for key, value in document.items() if _holds_table(value)]:
-        return _from_member(document[_only(holders)], context)
-    return _from_member(document, context)
-
-
-def _is_nested(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and isinstance(value[0], list | dict)
+        return document[key]
+    keys = [key for key, value in document.items() if _holds_table(value)]
+    if "data" in keys:
+        has_names = isinstance(document.get("columns"), list) and isinstance(document["data"], list)
+        return [document["columns"], *document["data"]] if has_names else document["data"]
+    if len(keys) > 1:
+        listed = ", ".join(map(shown, keys[:12]))
+        raise FileError(f"The JSON holds several tables: {listed}. Name one in the option `sheet`.")
+    return document[keys[0]] if keys else document
 
 
 def _holds_table(value: Any) -> bool:
     if isinstance(value, dict):
         return bool(value) and all(isinstance(column, list) for column in value.values())
-    return _is_nested(value)
+    return isinstance(value, list) and bool(value) and isinstance(value[0], list | dict)
 
 
-def _only(keys: list[str]) -> str:
-    if len(keys) > 1 and "data" not in keys:
-        listed = ", ".join(map(shown, keys[:12]))
-        raise FileError(f"The JSON holds several tables: {listed}. Name one in the option `sheet`.")
-    return keys[0] if len(keys) == 1 else "data"
-
-
-def _from_member(member: list[Any] | dict[str, Any], context: ReadContext) -> pl.DataFrame:
-    if isinstance(member, list):
-        return _from_list(member, context)
+def _from_object(member: dict[str, Any], context: ReadContext) -> Grid | Cells:
     values = list(member.values())
     if all(isinstance(value, list) for value in values):
         return _from_columns(member, context)
@@ -148,7 +132,7 @@ def _from_member(member: list[Any] | dict[str, Any], context: ReadContext) -> pl
     )
 
 
-def _from_list(items: Iterable[Any], context: ReadContext) -> pl.DataFrame:
+def _from_list(items: Iterable[Any], context: ReadContext) -> Grid | Cells:
     rest = iter(items)
     first = list(islice(rest, 1))
     records = chain(first, rest)
@@ -163,7 +147,7 @@ def _columns_of(records: Iterable[Any], context: ReadContext) -> Columns:
     columns: Columns = {}
     rows = 0
     for record in records:
-        for key, value in _fields(record) if isinstance(record, dict) else [("value", record)]:
+        for key, value in _fields(record, "") if isinstance(record, dict) else [("value", record)]:
             column = columns.setdefault(key, [])
             if len(column) > rows:
                 raise FileError(f"Record {rows + 1} has the key {shown(key)} twice. Rename one.")
@@ -177,61 +161,43 @@ def _columns_of(records: Iterable[Any], context: ReadContext) -> Columns:
     return columns
 
 
-def _fields(record: dict[str, Any]) -> Iterable[tuple[str, Any]]:
-    return _flattened(record, "") if dict in map(type, record.values()) else record.items()
-
-
-def _flattened(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+def _fields(record: dict[str, Any], prefix: str) -> Iterable[tuple[str, Any]]:
+    """A nested object gives fields such as `size.width`."""
+    if not prefix and dict not in map(type, record.values()):
+        return record.items()
+    fields: list[tuple[str, Any]] = []
     for key, value in record.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
+        fields += (
+            _fields(value, f"{prefix}{key}.") if type(value) is dict else [(prefix + key, value)]
+        )
+    return fields
 
 
-def _from_arrays(rows: list[Any], context: ReadContext) -> pl.DataFrame:
+def _from_arrays(rows: list[Any], context: ReadContext) -> Grid:
     """Rows as arrays, with or without a first one of names."""
     for number, row in enumerate(rows, 1):
         if not isinstance(row, list) or len(row) != len(rows[0]) or not row:
             raise FileError(f"Record {number} is not an array of values as long as the first.")
     context.check_shape(len(rows) - 1, len(rows[0]))
-    grid = {str(place): _as_text(cells) for place, cells in enumerate(zip(*rows, strict=True))}
-    return read_whole_grid(pl.DataFrame(grid | {LINE: pl.Series(range(1, len(rows) + 1))}), context)
+    return Grid.of(rows, context)
 
 
-def _from_columns(columns: Columns, context: ReadContext) -> pl.DataFrame:
-    rows = max(map(len, columns.values()), default=0)
-    if not rows:
+def _from_columns(columns: Columns, context: ReadContext) -> Cells:
+    if not (rows := max(map(len, columns.values()), default=0)):
         raise FileError("The JSON holds no rows.")
     context.check_shape(rows, len(columns))
-    typed = {}
     names = column_names([key.strip(PADDING) for key in columns], context)
-    for name, values in zip(names, columns.values(), strict=True):
+    stored, cells = list(columns.values()), []
+    for name, values in zip(names, stored, strict=True):
         if len(values) != rows:
-            raise FileError(
-                f"Column {shown(name)} has {len(values)} values, but another has {rows}. Write "
-                "null for a missing value."
-            )
+            found = f"Column {shown(name)} has {len(values)} values, but another has {rows}."
+            raise FileError(f"{found} Write null for a missing value.")
         families = families_of(values)
-        stored = families <= {"integer", "number"} or families == {"boolean"}
-        column = (
-            from_values(values) if stored and name not in context.options.text else _as_text(values)
-        )
-        typed[name] = without_declared_missing(column, context)
-    if context.is_log:  # Its text is questions and answers, whatever they look like.
-        return pl.DataFrame(typed)
-    return finish(typed, pl.Series(range(1, rows + 1)), context)
-
-
-def _as_text(values: Iterable[Any]) -> pl.Series:
-    """Cells for the same reading as a CSV file's. An array stays as its JSON."""
-    cells = list(values)
-    text = pl.Series(
-        [
-            c if c is None or isinstance(c, str) else json.dumps(c, ensure_ascii=False)
-            for c in cells
-        ],
-        dtype=pl.String,
-    )
-    stored = pl.Series([isinstance(cell, float) for cell in cells])
-    return unmistakable(text).zip_with(stored, text) if stored.any() else text
+        is_plain = families <= {"integer", "number"} or families == {"boolean"}
+        try:
+            is_typed = is_plain and name not in context.options.text
+            cells.append(from_values(values) if is_typed else as_text(values))
+        except InputError as error:
+            raise FileError(f"Column {shown(name)} {error}") from None
+    cells = unmistakable(cells, stored, context) if context.format == "json" else cells
+    return Cells(dict(zip(names, cells, strict=True)), pl.int_range(1, rows + 1, eager=True))

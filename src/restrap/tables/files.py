@@ -24,6 +24,14 @@ class File:
     label: str = ""
     """The shortest name that tells it from the other files."""
 
+    def size(self) -> int:
+        try:
+            with self.path.open("rb") as file:
+                return file.seek(0, os.SEEK_END)
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise FileError(f"The file {self.name!r} cannot be opened: {reason}.") from None
+
 
 def check_count(files: int) -> None:
     if files > _MOST_FILES:

@@ -1,138 +1,162 @@
-"""Takes notes and totals off the end of a table."""
+"""Finds where a table ends: above another table, notes or totals."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from itertools import pairwise, starmap, takewhile
 
 import polars as pl
 
 from restrap.errors import FileError
 from restrap.tables.context import ReadContext, shown
-from restrap.tables.doubts import doubt_in
-from restrap.tables.headers import Row
+from restrap.tables.headers import LINE, Header, Row, heads_values, rows_of
 from restrap.tables.numerals import Numerals
-from restrap.tables.spellings import kind_of
+from restrap.tables.spellings import PADDING, kind_of
 
 TAIL_ROWS = 30
-"""How many rows `find_footer` looks at, beyond those that `footer_rows` names."""
-_TOTAL = (
-    r"(?i)^(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|insgesamt|totale|totaal|somme"
-    r"|合计|总计|合計|average|mean):?$"
-)
-_NOTE = re.compile(
-    r"(?i)```|#|\*|©|\(?\d+ rows?\b|(?:sources?|notes?|quelle)\s?:|end of |copyright"
-    r"|(?:generated|exported|printed|downloaded|created)\b"
-)
-_ROUNDING = 0.005
+"""How many rows may be notes or totals, beyond those that `footer_rows` names."""
+_SUM = r"(?:grand |sub-?)?totals?|sum|summe|gesamt|insgesamt|totale|totaal|somme|合计|总计|合計"
+_TOTAL = re.compile(rf"(?i)(?:{_SUM}|average|mean):?")
+_NOTE = re.compile(r"```|[#*©※†]|\(\d+ \w+.*\)$|[^:]{1,30}(?::\s|:$|\uff1a)")
+"""How a note starts: with a sign, a count in brackets, or a word and a colon."""
+_MOST_GAPS = 100
+_ROUNDING = 0.005  # Of a sum whose terms were rounded.
 
 
-def find_footer(tail: Sequence[Row], context: ReadContext) -> list[Row]:
-    """The last rows, if they are notes or are labelled as totals."""
-    if (rows := context.options.footer_rows) is not None:
-        return list(tail[max(0, len(tail) - rows) :])
-    start = len(tail)
-    while start > 1 and (_total_label(tail[start - 1]) or _may_be_note(tail[start - 1])):
-        start -= 1
-    # A lone cell may be a row with missing values, so the footer must open with more than that.
-    while start < len(tail) and not _opens_footer(tail[start], tail[:start]):
-        start += 1
-    return list(tail[start:])
+def next_table(rows: pl.DataFrame, header: Header, context: ReadContext) -> int | None:
+    """Where another table starts: after a gap, with a title or with other names."""
+    starts = rows[LINE].diff() > 1
+    if context.options.footer_rows is not None or not header.values or not starts.any():
+        return None
+    for place in sorted(header.values)[:3]:
+        starts &= ~rows[str(place)].str.contains(r"^\s*[-+]?[\d.]").fill_null(False)
+    for start in starts.arg_true()[:_MOST_GAPS]:
+        last, *rest = rows_of(rows.slice(start - 1, 12), context.format == "text")
+        titles = len(list(takewhile(lambda row: row.filled == 1 and row.is_wordy, rest)))
+        if len(rest) < titles + 3 or rest[0].line <= last.end + 1:
+            continue
+        names, *below = rest[titles:]
+        is_repeat = names.cells[: len(header.labels)] == header.labels
+        has_data = names.end + 1 == below[0].line and below[1].filled > 1
+        if has_data and (titles if is_repeat else heads_values(names, below)):
+            found = f"Another table starts in {context.at(rest[0].line)} ({shown(rest[0].first)})"
+            if context.options.header_row is None:
+                raise FileError(
+                    f"{found}. Set the option `header_row` to {header.line} to read the first, or "
+                    f"to {names.line} to read this one."
+                )
+            context.warn("table_skipped", f"{found}, and is skipped.")
+            return int(start)
+    return None
 
 
-def _total_label(row: Row) -> str | None:
-    label = next((cell for cell in row.cells if kind_of(cell) == "word"), "")
-    return label if re.match(_TOTAL, label) and not row.is_wordy else None
-
-
-def _may_be_note(row: Row) -> bool:
-    if row.filled == 1:
-        return kind_of(row.cells[0]) == "word"
-    return bool(_NOTE.match(row.cells[0])) and (" " in row.cells[0] or row.cells[0][-1] == ":")
-
-
-def _opens_footer(row: Row, above: Sequence[Row]) -> bool:
-    first, recent = row.cells[0], above[-TAIL_ROWS:]
-    if label := _total_label(row):
-        return all(label not in other.cells for other in recent)
-    under_values = all(kind_of(other.cells[0]) != "word" for other in recent)
-    sparse = all(other.filled > row.filled for other in recent[-3:])
-    after_gap = row.line > above[-1].end + 1
-    if _NOTE.match(first):
-        alike = any(_NOTE.match(other.cells[0]) for other in recent)
-        stands_out = sparse or under_values or after_gap or (":" in first and row.is_wordy)
-        return first == "```" or (stands_out and not alike)
-    is_new = all(other.cells[0] != first for other in recent)
-    return sparse and is_new and " " in first and (after_gap or under_values)
-
-
-def settle_footer(
-    table: pl.DataFrame, footer: Sequence[Row], last_line: int, context: ReadContext
-) -> pl.DataFrame:
-    """Checks the footer against the numbers, which alone can show what is a total."""
+def count_notes(tail: Sequence[Row], header: Header, short: set[int], context: ReadContext) -> int:
+    """How many of the last rows are notes. Their shape tells, in any language."""
     if context.options.footer_rows is not None:
-        return table
-    totals = [row for row in footer if _total_label(row)]
-    if totals and not any(_adds_up(table, row) for row in totals):
+        return min(context.options.footer_rows, len(tail))
+    start, texts = len(tail), header.texts
+    for at in reversed(range(1, len(tail))):
+        row, above = tail[at], tail[:at]
+        place = row.cells.index(row.first)
+        labels = [other.cells[place] for other in above]
+        apart = row.line in short or row.line > above[-1].end + 1
+        apart &= not any(a.line in short or b.line > a.end + 1 for a, b in pairwise(above[:4]))
+        is_sparse = row.filled < min(other.filled for other in above[:3])
+        has_sign = _NOTE.match(row.first) and not any(map(_NOTE.match, labels[:3]))
+        kinds = [kind_of(cell) for n, cell in enumerate(row.cells) if cell and n not in texts]
+        is_misfit = 2 * kinds.count("word") >= max(len(kinds), 1)
+        is_lone = row.filled == 1 and kind_of(row.first) == "word"
+        if not (is_misfit or is_lone or (has_sign and (apart or row.first.endswith(":")))):
+            break
+        # A row with missing values is sparse too, so the notes must open with more than that.
+        is_prose = any(" " in each.first or len(each.first.encode()) > 15 for each in tail[at:])
+        is_odd = apart or is_misfit or len(row.first) > 2 * max(map(len, labels))
+        is_remark = is_sparse and is_prose and is_odd and row.first not in labels
+        if is_remark or (has_sign and (is_sparse or is_odd)):
+            start = at
+    return _skipped(tail, len(tail) - start, context)
+
+
+def count_totals(
+    tail: Sequence[Row], columns: Sequence[pl.Series], header: Header, context: ReadContext
+) -> int:
+    """How many of the last rows are totals: every number in them must add up."""
+    if context.options.footer_rows is not None or not tail:
+        return 0
+
+    def is_labelled(row: Row) -> bool:
+        column = columns[row.cells.index(row.first)]
+        is_total = _TOTAL.fullmatch(row.first) and column.dtype == pl.String and not row.is_wordy
+        return bool(is_total and (column.str.strip_chars(PADDING) == row.first).sum() == 1)
+
+    labelled = list(takewhile(is_labelled, reversed(tail[2:])))
+    for count in range(len(labelled), 0, -1):
+        above = [column.head(-count) for column in columns]
+        if all(_adds_up(row, above) for row in labelled[:count]):
+            return _skipped(tail, count, context)
+    for row in filter(_is_sum, labelled):
         raise FileError(
-            f"The label {shown(_total_label(totals[0]) or '')} is in {context.at(totals[0].line)}, "
-            "but the rows above do not add up to it. Set the option `footer_rows` to "
-            f"{len(footer)} to skip it, or to 0 to read it as data."
+            f"The label {shown(row.first)} is in {context.at(row.line)}, but the rows above do not "
+            "add up to it. Set the option `footer_rows` to the number of filled rows to skip at "
+            "the end, or to 0 to read it as data."
         )
-    _warn_of_subtotals(table, context)
-    if not totals and _ends_in_bare_totals(table):
-        _warn_of_footer(last_line, context)
-        return table.head(-1)
-    if footer:
-        _warn_of_footer(footer[0].line, context)
-    return table
+    labels = next((column for column in columns if column.dtype == pl.String), pl.Series([""]))
+    if labelled or labels.is_in(["Total", "TOTAL", "Subtotal"]).any():
+        message = "Some rows are labelled as totals or means, and are read as data."
+        context.warn("totals_kept", f"{message} If they are not, leave them out.")
+    return _skipped(tail, int(_is_bare_total(tail[-1], columns, header)), context)
 
 
-def _adds_up(table: pl.DataFrame, row: Row) -> bool:
-    """Whether a number in the row is, within rounding, the sum or the mean of some column."""
-    digits = Numerals(pl.Series(row.cells)).digits.str.replace_all(" ", "")
-    spellings = pl.concat([digits.str.replace_all(",", ""), _with_point(digits)])
-    stated = spellings.cast(pl.Float64, strict=False).drop_nulls()
-    columns = [column.alias("").cast(pl.Float64) for column in table if column.dtype.is_numeric()]
-    found = [float(column.sum()) / rows for column in columns for rows in (1, column.count() or 1)]
-    return any(((stated - value).abs() <= _ROUNDING * abs(value)).any() for value in found)
+def _is_sum(row: Row) -> bool:
+    return bool(re.match(f"(?i){_SUM}", row.first))
 
 
-def _with_point(digits: pl.Series) -> pl.Series:
-    return digits.str.replace_all(".", "", literal=True).str.replace(",", ".")
+def _adds_up(row: Row, columns: Sequence[pl.Series]) -> bool:
+    """Whether each number is its column's mean or, if the label allows, its sum."""
 
-
-def _ends_in_bare_totals(table: pl.DataFrame) -> bool:
-    """Whether the last row has no label, and only the exact sums of the columns above it."""
-    certain = [column for column in table if not doubt_in(column.dtype)]
-    filled = [column for column in certain if column[-1] is not None]
-    # In a full row of small counts, a sum or two can match by chance.
-    least = 2 if len(filled) < len(certain) else 5
-    enough = len(filled) > (len(filled) == len(certain))
-    return enough and all(_ends_in_its_sum(column.alias(""), least) for column in filled)
-
-
-def _ends_in_its_sum(column: pl.Series, least: int) -> bool:
-    if not column.dtype.is_numeric() or not column[-1]:
-        return False
-    above = column.head(-1).cast(pl.Float64)
-    if not abs(above.sum() - column[-1]) <= 1e-9 * float(above.abs().sum()) < float("inf"):
-        return False
-    # With mixed signs, the last value could be an ordinary one.
-    return (above != 0).sum() > least and bool((above.abs() < abs(column[-1])).all())
-
-
-def _warn_of_footer(line: int, context: ReadContext) -> None:
-    context.warn(
-        "footer_skipped",
-        f"Everything from {context.at(line)} on is skipped as totals or notes. If it is data, "
-        "set `footer_rows` to 0.",
-    )
-
-
-def _warn_of_subtotals(table: pl.DataFrame, context: ReadContext) -> None:
-    labels = next((column for column in table if column.dtype == pl.String), None)
-    if labels is not None and labels.alias("").is_in(["Total", "TOTAL", "Subtotal"]).any():
-        context.warn(
-            "totals_kept",
-            f"Column {shown(labels.name)} labels some rows as totals, and they are read as data. "
-            "Leave them out with `prepare.where`.",
+    def matches(stated: Decimal, above: pl.Series) -> bool:
+        last_digit = 0.5001 * 10.0 ** min(int(stated.as_tuple().exponent), 0)
+        total, value = float(above.sum()), float(stated)
+        is_sum = _is_sum(row) and abs(value - total) <= max(last_digit, _ROUNDING * abs(total))
+        return is_sum or abs(value - total / max(above.count(), 1)) <= last_digit + 1e-12 * abs(
+            value
         )
+
+    pairs = [pair for pair in zip(row.cells, columns, strict=False) if kind_of(pair[0]) == "value"]
+    return all(any(starmap(matches, _readings(*pair))) for pair in pairs)
+
+
+def _is_bare_total(row: Row, columns: Sequence[pl.Series], header: Header) -> bool:
+    """Whether a row with no known label holds only the exact sums of the columns above it."""
+    kinds = dict(enumerate(map(kind_of, row.cells[: len(columns)])))
+    places = [place for place, kind in kinds.items() if kind == "value"]
+    is_full = len(places) == len(columns)
+    if len(places) <= is_full or any(kinds[place] == "word" for place in header.texts):
+        return False
+
+    def matches(stated: Decimal, above: pl.Series) -> bool:
+        value, sizes = float(stated), above.abs()
+        # A few small counts, or values of mixed signs, can add up to an ordinary one by chance.
+        is_telling = (sizes > 0).sum() > (5 if is_full else 2) and (sizes < abs(value)).all()
+        return is_telling and abs(value - float(above.sum())) <= 1e-9 * float(sizes.sum())
+
+    places.sort(key=lambda place: columns[place].dtype == pl.String)  # The cheap ones first.
+    return all(any(starmap(matches, _readings(row.cells[n], columns[n].head(-1)))) for n in places)
+
+
+def _readings(cell: str, column: pl.Series) -> Iterator[tuple[Decimal, pl.Series]]:
+    """A cell and the column above it as numbers, under each decimal mark."""
+    for mark in (".", ","):
+        stated = Numerals(pl.Series([cell, "0"])).pointed(mark)[0]
+        if stated and Decimal(stated).is_finite():
+            is_text = column.dtype == pl.String
+            above = Numerals(column.str.strip_chars(PADDING)).pointed(mark) if is_text else column
+            yield Decimal(stated), above.cast(pl.Float64, strict=False)
+
+
+def _skipped(tail: Sequence[Row], count: int, context: ReadContext) -> int:
+    if count:
+        context.warnings[:] = [each for each in context.warnings if each.code != "footer_skipped"]
+        where = f"Everything from {context.at(tail[-count].line)} on is skipped as totals or notes."
+        context.warn("footer_skipped", f"{where} If it is data, set `footer_rows` to 0.")
+    return count

@@ -1,60 +1,63 @@
-"""Makes a table from a grid of text: the lines of a CSV file, or the cells of a sheet.
+"""Finds the table in a grid of text: the lines of a CSV file, or the cells of a sheet."""
 
-A grid arrives in batches. Each is a frame of text columns named "0", "1" and so on, and `LINE`.
-"""
-
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import polars as pl
 
 from restrap.errors import FileError
 from restrap.tables import footers
-from restrap.tables.context import ReadContext, shown
-from restrap.tables.headers import HEAD_ROWS, Header, Row, column_names, find_header
-from restrap.tables.inference import finish, without_declared_missing
-from restrap.tables.numerals import plain_numbers
+from restrap.tables.context import Cells, ReadContext, shown
+from restrap.tables.headers import HEAD_ROWS, LINE, Header, Row, column_names, find_header, rows_of
+from restrap.tables.normal import as_text
+from restrap.tables.numerals import plain_numbers, unmistakable
 from restrap.tables.spellings import PADDING
 
-LINE = "line"
+
+@dataclass(frozen=True)
+class Grid:
+    head: list[Row]
+    batches: Callable[[Header], Iterable[pl.DataFrame]]
+    """The rows under a header, in frames of text columns named "0", "1" and so on, and `LINE`."""
+    may_have_row_names: bool = False
+    short_lines: set[int] = field(default_factory=set)
+    """The first and last few lines of each batch so far that have too few cells."""
+
+    @classmethod
+    def of(cls, rows: Sequence[Sequence[Any]], context: ReadContext) -> Self:
+        """For cells that have types of their own. They are read again as if they were typed in."""
+        values = list(zip(*rows, strict=True))
+        columns = unmistakable(list(map(as_text, values)), values, context)
+        cells = pl.DataFrame({str(place): column for place, column in enumerate(columns)})
+        cells = cells.with_columns(pl.int_range(1, len(rows) + 1).alias(LINE))
+        head = rows_of(cells.head(HEAD_ROWS + (context.options.header_row or 0)))
+        return cls(head, lambda header: [cells.slice(header.end)])
 
 
-def read_whole_grid(grid: pl.DataFrame, context: ReadContext) -> pl.DataFrame:
-    """The table in a grid that is all in memory, header included."""
-    head = grid.head(HEAD_ROWS + (context.options.header_row or 0))
-    header = find_header(_rows(head), context)
-    return read_grid(header, lambda: [grid.filter(grid[LINE] > header.end)], context)
-
-
-def read_grid(
-    header: Header, batches: Callable[[], Iterable[pl.DataFrame]], context: ReadContext
-) -> pl.DataFrame:
-    """The table under `header`. `batches` is called again if a column turns out not to be plain."""
+def table_in(grid: Grid, context: ReadContext) -> Cells:
+    header = find_header(grid.head, grid.may_have_row_names, context)
     names = column_names(header.labels, context)
-    body = _Body(header, context)
-    columns, lines = _columns(lambda: body.batches(batches()), names, context)
-    for name, label in zip(names, header.labels, strict=True):
-        if not label and _is_blank(columns[name]) and len(columns) > 1:
-            del columns[name]
-    if context.short_line and context.short_line <= lines[-1]:
-        message = f"Some rows have too few cells, first in {context.at(context.short_line)}."
-        context.warn("short_rows", f"{message} Their last columns are read as missing.")
-    table = finish(columns, lines, context)
-    return footers.settle_footer(table, body.footer, lines[-1], context)
-
-
-def _columns(
-    batches: Callable[[], Iterable[pl.DataFrame]], names: list[str], context: ReadContext
-) -> tuple[dict[str, pl.Series], pl.Series]:
-    """Each column as plain numbers or else as text, and the line of each row."""
-    as_text = set(context.options.text)
-    columns, lines = _gather(batches(), names, as_text, context)
+    body, as_text = _Body(grid, header, context), set(context.options.text)
+    parts, lines = _gather(body.batches(), names, as_text, context)
     if lines.is_empty():
         raise FileError("The table has column names but no rows.")
-    if any(map(_is_mixed, columns.values())):
-        as_text = {name for name, parts in columns.items() if parts[-1].dtype == pl.String}
-        columns.clear()
-        columns, _ = _gather(batches(), names, as_text, context)
-    return {name: _joined(columns.pop(name)) for name in names}, lines
+    if any(pl.String == each[-1].dtype != each[0].dtype for each in parts.values()):
+        # A late cell has shown that a column's numbers are needed as they were written.
+        as_text = {name for name, each in parts.items() if each[-1].dtype == pl.String}
+        parts.clear()
+        parts, _ = _gather(body.batches(), names, as_text, context)
+    columns = {name: _joined(parts.pop(name)) for name in names}
+    rows = len(lines) - footers.count_totals(body.tail, [*columns.values()], header, context)
+    if rows < len(lines):
+        columns = {name: _whole_again(column.head(rows)) for name, column in columns.items()}
+    for name, label in zip(names, header.labels, strict=True):
+        if not label and not _filled(columns[name]).any() and len(columns) > 1:
+            del columns[name]
+    if short := [line for line in grid.short_lines if line <= lines[rows - 1]]:
+        message = f"Some rows have too few cells, first in {context.at(min(short))}."
+        context.warn("short_rows", f"{message} Their last columns are read as missing.")
+    return Cells(columns, lines.head(rows))
 
 
 def _gather(
@@ -62,27 +65,28 @@ def _gather(
 ) -> tuple[dict[str, list[pl.Series]], pl.Series]:
     """Each column's parts: numbers for as long as they are plain, and text from then on."""
     columns: dict[str, list[pl.Series]] = {name: [] for name in names}
-    lines, rows = [pl.Series(LINE, [], pl.Int64)], 0
+    lines = [pl.Series(LINE, [], pl.Int64)]
     for batch in batches:
-        rows += batch.height
-        context.check_shape(rows, len(names))
         lines.append(batch[LINE])
+        context.check_shape(sum(map(len, lines)), len(names))
         for place, (name, parts) in enumerate(columns.items()):
-            text = without_declared_missing(batch[str(place)].alias(""), context)
+            text = batch[str(place)].alias("")
             is_text = name in as_text or (parts and parts[-1].dtype == pl.String)
             numbers = None if is_text else plain_numbers(text, context)
             parts.append(text if numbers is None else numbers)
     return columns, pl.concat(lines)
 
 
-def _is_blank(column: pl.Series) -> bool:
-    if column.dtype == pl.String:
-        return not (column.str.strip_chars(PADDING) != "").any()
-    return not column.count()
+def _filled(column: pl.Series) -> pl.Series:
+    if column.dtype != pl.String:
+        return column.is_not_null()
+    return column.str.strip_chars(PADDING) != ""
 
 
-def _is_mixed(parts: list[pl.Series]) -> bool:
-    return parts[0].dtype != pl.String and parts[-1].dtype == pl.String
+def _whole_again(column: pl.Series) -> pl.Series:
+    """A mean under whole numbers has made floats of them."""
+    whole = column.cast(pl.Int64, strict=False) if column.dtype.is_float() else column
+    return whole if whole.count() and whole.equals(column) else column
 
 
 def _joined(parts: list[pl.Series]) -> pl.Series:
@@ -93,72 +97,67 @@ def _joined(parts: list[pl.Series]) -> pl.Series:
     return parts[0] if len(parts) == 1 else pl.concat(parts, rechunk=True)
 
 
+@dataclass
 class _Body:
-    """The rows of data, without blank rows, repeats of the header, or the footer."""
+    """The rows of data, without blank rows, repeats of the header, notes, or a table below."""
 
-    def __init__(self, header: Header, context: ReadContext) -> None:
-        self.labels = header.labels
-        self.context = context
-        self.footer: list[Row] = []
+    grid: Grid
+    header: Header
+    context: ReadContext
+    tail: list[Row] = field(default_factory=list)
 
-    def batches(self, batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    def batches(self) -> Iterator[pl.DataFrame]:
         reach = footers.TAIL_ROWS + (self.context.options.footer_rows or 0)
-        held = None  # Held back until it is known not to hold the footer.
-        for batch in map(self._without_filler, batches):
-            if held is None:
-                held = batch
-            elif batch.height < reach:
-                held = pl.concat([held, batch], how="diagonal")
-            else:
-                yield self._checked(held)
-                held = batch
-        if held is not None:
-            self.footer = footers.find_footer(_rows(held.tail(reach)), self.context)
-            yield self._checked(held.head(held.height - len(self.footer)))
+        held = pl.DataFrame(schema={LINE: pl.Int64})  # Its last rows may turn out to be notes.
+        for batch in self.grid.batches(self.header):
+            if held.height > 2 * reach:
+                yield self._checked(self._without_repeats(held.head(-2 * reach)))
+                held = held.tail(2 * reach)
+            batch = self._without(batch, self._rows_like(batch, [""] * batch.width))
+            held = pl.concat([held, batch], how="diagonal") if held.height else batch
+            if (end := footers.next_table(held, self.header, self.context)) is not None:
+                held = held.head(end)
+                break
+        if held.height:
+            held = self._without_repeats(held)
+            tail = rows_of(held.tail(reach), self.context.format == "text")
+            notes = footers.count_notes(tail, self.header, self.grid.short_lines, self.context)
+            self.tail = tail[: len(tail) - notes]
+            yield self._checked(held.head(held.height - notes))
 
-    def _without_filler(self, batch: pl.DataFrame) -> pl.DataFrame:
-        cells = batch.drop(LINE).get_columns()
-        cells[0] = cells[0].str.strip_chars(PADDING)
-        blank = _rows_of(cells, [""] * len(cells))
-        repeats = _rows_of(cells, self.labels) if sum(map(bool, self.labels)) > 1 else []
-        if len(repeats):
+    def _without_repeats(self, batch: pl.DataFrame) -> pl.DataFrame:
+        names = self.header.labels
+        repeats = self._rows_like(batch, names) if sum(map(bool, names)) > 1 else []
+        if repeats:
             where = self.context.at(batch[LINE][repeats[0]])
             self.context.warn("header_repeated", f"The header is repeated in {where}, and skipped.")
-        if len(blank) and len(self.labels) == 1 and blank[0] < batch.height - len(blank):
+        return self._without(batch, repeats)
+
+    def _without(self, batch: pl.DataFrame, rows: list[int]) -> pl.DataFrame:
+        if rows and len(self.header.labels) == 1 and rows[0] < batch.height - len(rows):
             message = "Empty cells of the only column are skipped. Write NA to keep such a row."
             self.context.warn("blank_rows", message)
-        if not len(blank) + len(repeats):
-            return batch
-        return batch.filter(~pl.int_range(pl.len()).is_in([*blank, *repeats]))
+        return batch.filter(~pl.int_range(pl.len()).is_in(rows)) if rows else batch
+
+    @staticmethod
+    def _rows_like(batch: pl.DataFrame, cells: list[str]) -> list[int]:
+        """The rows that hold just these cells. The first column rules out nearly all."""
+        rows = pl.int_range(batch.height, eager=True)
+        for place, cell in enumerate(cells[: batch.width - 1]):
+            column = batch[str(place)].gather(rows) if place else batch["0"]
+            rows = rows.filter((column.str.strip_chars(PADDING) == cell).fill_null(not cell))
+            if rows.is_empty():
+                break
+        return rows.to_list()
 
     def _checked(self, batch: pl.DataFrame) -> pl.DataFrame:
         """Refuses a value that no column is named for: the cells before it may have shifted."""
-        for column in batch.drop(LINE).get_columns()[len(self.labels) :]:
-            if (filled := column.str.strip_chars(PADDING) != "").any():
-                row = filled.arg_true()[0]
+        for place in range(width := len(self.header.labels), batch.width - 1):
+            for row in _filled(column := batch[str(place)]).arg_true()[:1]:
                 raise FileError(
                     f"There is a cell too many in {self.context.at(batch[LINE][row])}: "
-                    f"{shown(column[row])} comes after the last of {len(self.labels)} columns. Put "
-                    "quotes around a value that holds the separator, or set the option "
-                    "`separator`, `header_row` or `footer_rows`."
+                    f"{shown(column[row])} comes after the last of {width} columns. Put quotes "
+                    "around a value that holds the separator, or set the option `separator`, "
+                    "`header_row` or `footer_rows`."
                 )
         return batch
-
-
-def _rows_of(columns: list[pl.Series], cells: list[str]) -> list[int]:
-    """The rows that hold just these cells. The first column, unpadded, rules out nearly all."""
-    rows = (columns[0] == cells[0]).fill_null(not cells[0]).arg_true()
-    for column, cell in zip(columns[1:], cells[1:], strict=False):
-        if rows.is_empty():
-            break
-        rows = rows.filter(
-            (column.gather(rows).str.strip_chars(PADDING) == cell).fill_null(not cell)
-        )
-    return rows.to_list()
-
-
-def _rows(grid: pl.DataFrame) -> list[Row]:
-    return [
-        Row(line, line, [cell.strip(PADDING) if cell else "" for cell in cells])
-        for line, cells in zip(grid[LINE], grid.drop(LINE).iter_rows(), strict=True)
-    ]

@@ -5,13 +5,16 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, pairwise, takewhile, zip_longest
 from statistics import median_high
+
+import polars as pl
 
 from restrap.errors import FileError
 from restrap.tables.context import ReadContext, shown
-from restrap.tables.spellings import is_unit, kind_of
+from restrap.tables.spellings import PADDING, is_date, is_unit, kind_of
 
+LINE = "line"
 HEAD_ROWS = 200
 """How many rows a reader passes to `find_header`, beyond those that `header_row` skips."""
 _TYPED_ROWS = 12
@@ -31,30 +34,65 @@ class Row:
         return len(self.cells) - self.cells.count("")
 
     @property
+    def first(self) -> str:
+        return next(filter(None, self.cells), "")
+
+    @property
     def is_wordy(self) -> bool:
         return all(kind_of(cell) != "value" for cell in self.cells)
+
+
+def rows_of(batch: pl.DataFrame, spans_lines: bool = False) -> list[Row]:
+    rows = []
+    for line, row in zip(batch[LINE], batch.drop(LINE).iter_rows(), strict=True):
+        end = line + sum(cell.count("\n") for cell in row if cell) * spans_lines
+        rows.append(Row(line, end, [cell.strip(PADDING) if cell else "" for cell in row]))
+    return rows
 
 
 @dataclass(frozen=True)
 class Header:
     labels: list[str]
     """One for each column, blank where the file has none."""
+    line: int
     end: int
     """The last line before the data."""
+    values: set[int]
+    """The places of the columns that start with numbers or dates."""
+
+    @property
+    def texts(self) -> set[int]:
+        return set(range(min(len(self.labels), HEAD_ROWS))) - self.values
 
 
-def find_header(head: Sequence[Row], context: ReadContext) -> Header:
-    rows = [row for row in head if row.filled]
-    if not rows:
+def find_header(head: Sequence[Row], may_have_row_names: bool, context: ReadContext) -> Header:
+    if not (rows := [row for row in head if row.filled]):
         raise FileError("The file is empty.")
     place, is_header = _chosen(rows, context) or _guess(rows)
-    _warn_of_title(rows[:place], context)
+    start, stop = _extent(rows, place, context) if is_header else (place, place)
+    if start and context.options.header_row is None:
+        title = f"Everything up to {context.at(rows[start - 1].end)} ({shown(rows[0].first)})"
+        context.warn("title_skipped", f"{title} is skipped as a title. If not, set `header_row`.")
     if not is_header:
-        return _no_header(rows[place:], context)
-    header, below = rows[place], rows[place + 1 :]
-    units = _units_rows(below, context)
-    labels = _with_row_names(header, below[len(units) :], context)
-    return Header(labels, (units or [header])[-1].end)
+        if context.options.header_row is None:
+            context.warn(
+                "no_header",
+                f"The values in {context.at(rows[place].line)} look like data, so the columns are "
+                "named column_1, column_2 and so on. If they are names, set `header_row`.",
+            )
+        width = max(len(rows[place].cells), median_high(len(row.cells) for row in rows[place:]))
+        return Header([""] * width, 0, rows[place].line - 1, _value_columns(rows[place:]))
+    labels = _labels(rows[start:stop])
+    stop += _units_rows(rows[stop:], context)
+    below = rows[stop:]
+    one_more = all(len(row.cells) == len(labels) + 1 for row in below)
+    distinct = len({row.cells[0] for row in below}) == len(below) > 1
+    if may_have_row_names and one_more and distinct and any(row.cells[-1] for row in below):
+        # R's write.table gives its row names no cell in the header.
+        context.warn("row_names", "The header is one name short, so the first column is column_1.")
+        labels = ["", *labels]
+    values = _value_columns(below) & set(range(len(labels)))
+    return Header(labels, rows[place].line, rows[stop - 1].end, values)
 
 
 def _chosen(rows: list[Row], context: ReadContext) -> tuple[int, bool] | None:
@@ -74,18 +112,19 @@ def _guess(rows: list[Row]) -> tuple[int, bool]:
     while place + 2 < len(rows) and _is_preamble(rows[place], rows[place + 1 :], usual):
         place += 1
     first, above, below = rows[place], rows[:place], rows[place + 1 :]
-    if above and not _heads_values(first, below) and _lacks_one_name(above[-1], rows[place:]):
-        return place - 1, True
-    if _names_the_columns(first, below) and not _is_data_under_names(first, above, below):
-        return place, True
+    kinds = _kinds_over_values(first, below)
+    is_series = _is_series(first, below)
     # A header with blank names is less full than the data under it.
-    partial = [
-        n
-        for n, row in enumerate(above)
-        if (row.is_wordy and row.filled >= max(2, usual / 2)) or _lacks_corner(row, rows[place:])
-    ]
-    if partial:
-        return max(reversed(partial), key=lambda n: above[n].filled), True
+    partial = [n for n, row in enumerate(above) if _is_partial_header(row, rows[place:], usual)]
+    if partial and kinds["word"] <= kinds["value"] and not is_series:
+        last = above[-1]
+        lacks_one = (
+            last.filled + 1 == first.filled == len(last.cells) and last.end + 1 == first.line
+        )
+        if lacks_one or not first.is_wordy or kinds["blank"] + kinds["missing"]:
+            return max(reversed(partial), key=lambda n: above[n].filled), True
+    if first.is_wordy or kinds["word"] or is_series:
+        return place, True
     while (
         place
         and rows[place - 1].end + 1 == rows[place].line
@@ -115,18 +154,18 @@ def _is_preamble(row: Row, below: list[Row], usual: int) -> bool:
         return True
     following = below[0]
     if _COMMENT.match(row.cells[0]) and row.cells[0] != "#":
-        return bool(_COMMENT.match(following.cells[0])) or _heads_values(following, below[1:])
+        return bool(_COMMENT.match(following.cells[0])) or heads_values(following, below[1:])
     if following.line == row.end + 1 and usual > 2:
         return False
     # In a narrow table, a few lines of details can be told only by the gap under them.
     for above, candidate, place in zip([row, *below[:8]], below[:-1], count(1), strict=False):
         if candidate.line > above.end + 1:
-            tabular = place > 2 and _heads_values(row, below[: place - 1])
-            return not tabular and _heads_values(candidate, below[place:])
+            tabular = place > 2 and heads_values(row, below[: place - 1])
+            return not tabular and heads_values(candidate, below[place:])
     return False
 
 
-def _heads_values(row: Row, below: list[Row]) -> bool:
+def heads_values(row: Row, below: list[Row]) -> bool:
     """Whether the row is all words, with one over each column of numbers or dates."""
     columns = _value_columns(below)
     worded = {place for place, cell in enumerate(row.cells) if kind_of(cell) == "word"}
@@ -141,93 +180,103 @@ def _value_columns(rows: list[Row]) -> set[int]:
     return {place for place, balance in votes.items() if balance > 0}
 
 
-def _lacks_one_name(row: Row, below: list[Row]) -> bool:
-    first = below[0]
-    one_blank = row.filled == first.filled - 1 == len(row.cells) - 1
-    if first.is_wordy:
-        return one_blank and (row.filled > 1 or not row.cells[0]) and row.end + 1 == first.line
-    return one_blank and _lacks_corner(row, below)
+def _kinds_over_values(row: Row, below: list[Row]) -> Counter[str]:
+    return Counter(kind_of(row.cells[n]) for n in _value_columns(below) if n < len(row.cells))
 
 
-def _lacks_corner(row: Row, below: list[Row]) -> bool:
+def _is_partial_header(row: Row, below: list[Row], usual: int) -> bool:
     """pandas and R, for one, leave the name of the first column blank."""
-    others = not row.cells[0] and row.filled == len(row.cells) - 1 == len(below[0].cells) - 1
-    return others and (_names_the_columns(row, below) or _is_series(row))
+    if not row.cells[0] and row.filled + 1 == len(row.cells) == len(below[0].cells):
+        return row.is_wordy or _kinds_over_values(row, below)["word"] > 0 or _is_series(row, below)
+    return row.is_wordy and row.filled >= max(2, usual / 2)
 
 
-def _names_the_columns(row: Row, below: list[Row]) -> bool:
-    if row.is_wordy or not below:
-        return row.is_wordy
-    columns = _value_columns(below)
-    if any(place in columns and kind_of(cell) == "word" for place, cell in enumerate(row.cells)):
-        return True
-    return _is_series(row) and not any(map(_is_series, below[:_TYPED_ROWS]))
-
-
-def _is_data_under_names(row: Row, above: list[Row], below: list[Row]) -> bool:
-    """A stray word among numbers, such as 5+, counts for less than a row of names above it."""
-    columns = _value_columns(below)
-    kinds = Counter(kind_of(cell) for place, cell in enumerate(row.cells) if place in columns)
-    named = any(other.is_wordy and other.filled >= max(2, row.filled - 1) for other in above)
-    return named and kinds["value"] > kinds["word"] and not _is_series(row)
-
-
-def _is_series(row: Row) -> bool:
-    """Whether the row's numbers run as names do: 0, 1, 2, or rising years."""
-    values = [cell for cell in row.cells if kind_of(cell) == "value"]
-    if len(values) < 2 or not all(cell.isdecimal() for cell in values):
+def _is_series(row: Row, below: list[Row]) -> bool:
+    """Whether the row's values run as names do, unlike those under it: classes, years or dates."""
+    places = [n for n, cell in enumerate(row.cells[:HEAD_ROWS]) if kind_of(cell) == "value"]
+    own, *others = (
+        [each.cells[n] for n in places if n < len(each.cells)]
+        for each in [row, *below[:_TYPED_ROWS]]
+    )
+    if len(own) < 2 or not below:
         return False
-    numbers = list(map(int, values))
-    years = numbers[0] >= 1700 and numbers[-1] <= 2100 and numbers == sorted(set(numbers))
-    return years or (numbers == list(range(row.filled)) and row.filled > 2)
-
-
-def _no_header(rows: list[Row], context: ReadContext) -> Header:
-    if context.options.header_row is None:
-        context.warn(
-            "no_header",
-            f"The values in {context.at(rows[0].line)} look like data, so the columns are named "
-            "column_1, column_2 and so on. If they are names, set `header_row`.",
+    if all(map(is_date, own)):
+        return len(set(own)) == len(own) and not any(is_date(c) for cells in others for c in cells)
+    if not (steps := _steps(own)):
+        return False
+    are_whole, has_label = all(map(str.isdecimal, own)), len(own) < len(row.cells)
+    if are_whole and int(own[0]) >= 1700 and int(own[-1]) <= 2100:
+        return not any(
+            _steps(cells) and "1700" <= cells[0] <= "2100" and len(cells[0]) == 4
+            for cells in others
         )
-    width = max(len(rows[0].cells), median_high(len(row.cells) for row in rows))
-    return Header([""] * width, rows[0].line - 1)
+    if not (has_label or own == list(map(str, range(len(own))))):
+        return False
+    over_fractions = sum(not any(map(str.isdecimal, cells)) for cells in others) > len(others) / 2
+    is_even = len(own) > 2 and len(steps) == 1 and all(len(_steps(cells)) != 1 for cells in others)
+    return is_even or (are_whole and over_fractions)
 
 
-def _warn_of_title(rows: list[Row], context: ReadContext) -> None:
-    if rows and context.options.header_row is None:
-        start = next(filter(None, rows[0].cells))
-        context.warn(
-            "title_skipped",
-            f"Everything up to {context.at(rows[-1].end)} ({shown(start)}) is skipped as a title. "
-            "If it is not, set `header_row`.",
+def _steps(cells: list[str]) -> set[float]:
+    """The sizes of the steps between plain numbers, if they all rise."""
+    if not all(re.fullmatch(r"\d{1,9}(\.\d+)?", cell) for cell in cells):
+        return set()
+    steps = {round(float(high) - float(low), 9) for low, high in pairwise(cells)}
+    return steps if min(steps, default=0) > 0 else set()
+
+
+def _extent(rows: list[Row], place: int, context: ReadContext) -> tuple[int, int]:
+    """The rows of a header. There are several if names repeat, or as pandas writes its levels."""
+    start, stop = place, place + 1
+    if context.options.header_row is None and place and _repeats(rows[start:stop]):
+        start -= rows[place - 1].end + 1 == rows[place].line and not _repeats(
+            rows[place - 1 : stop]
         )
-
-
-def _units_rows(below: list[Row], context: ReadContext) -> list[Row]:
     if context.options.units_rows is not None:
-        return below[: context.options.units_rows]
+        return start, stop
+    wordy = list(takewhile(lambda row: row.is_wordy, rows[stop : stop + 3]))
+    values = _value_columns(rows[stop + len(wordy) :])
+    for at, row in enumerate(wordy if values else [], stop):
+        names_index = row.cells[0] and not any(row.cells[n:][:1] != [""] for n in values - {0})
+        has_levels = 0 in values or not rows[start].cells[0] or _repeats(rows[start:stop])
+        if names_index and at - start > 1 and has_levels:
+            return start, at + 1
+    for row in wordy:
+        if not _repeats(rows[start:stop]) or _repeats([*rows[start:stop], row]):
+            break
+        stop += heads_values(row, rows[stop + 1 :])
+    return start, stop
+
+
+def _repeats(levels: list[Row]) -> bool:
+    names = list(filter(None, _labels(levels)))
+    return len(set(names)) < len(names)
+
+
+def _labels(levels: list[Row]) -> list[str]:
+    """Joins the levels that tell columns apart. A blank in an upper one goes on from its left."""
+    *upper, last = (row.cells for row in levels)
+    if not upper:
+        return [last[0].removeprefix("# "), *last[1:]]
+    index = list(takewhile(bool, last)) if len(upper) > 1 and not last[-1] else []
+    spans = [pl.Series(cells).replace("", None).forward_fill().to_list() for cells in upper]
+    spans = [cells[len(index) :] for cells in (spans if index else [*spans, last])]
+    telling = [cells for cells in spans if len(set(cells)) > 1] or spans[:1]
+    return index + ["_".join(filter(None, parts)) for parts in zip_longest(*telling)]
+
+
+def _units_rows(below: list[Row], context: ReadContext) -> int:
+    if context.options.units_rows is not None:
+        return min(context.options.units_rows, len(below))
     if not below or not below[0].is_wordy:
-        return []
-    row, columns = below[0], _value_columns(below[1:])
-    cells = {place: cell for place, cell in enumerate(row.cells) if cell}
+        return 0
+    cells = {place: cell for place, cell in enumerate(below[0].cells) if cell}
     is_rule = all(re.fullmatch(r":?-{2,}:?", cell) for cell in cells.values())
-    if not (is_rule or (all(map(is_unit, cells.values())) and not columns.isdisjoint(cells))):
-        return []
-    message = f"The units in {context.at(row.line)} are skipped. If they are data, set `units_rows`"
-    context.warn("units_skipped", f"{message} to 0.")
-    return [row]
-
-
-def _with_row_names(header: Row, below: list[Row], context: ReadContext) -> list[str]:
-    """R's write.table gives its row names no cell in the header."""
-    labels = [header.cells[0].removeprefix("# "), *header.cells[1:]]
-    one_more = all(len(row.cells) == len(labels) + 1 and row.cells[-1] for row in below)
-    distinct = len({row.cells[0] for row in below}) == len(below) > 1
-    # Between commas, a cell too many is likelier a comma in a number or a name.
-    if not (one_more and distinct and context.separator in "\t "):
-        return labels
-    context.warn("row_names", "The header is one name short, so the first column is `column_1`.")
-    return ["", *labels]
+    if is_rule or (all(map(is_unit, cells.values())) and _value_columns(below[1:]) & set(cells)):
+        message = f"The units in {context.at(below[0].line)} are skipped."
+        context.warn("units_skipped", f"{message} If they are data, set `units_rows` to 0.")
+        return 1
+    return 0
 
 
 def column_names(labels: Sequence[str], context: ReadContext) -> list[str]:

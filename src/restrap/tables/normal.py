@@ -1,11 +1,12 @@
 """Brings columns that already have types to the six that a table may hold.
 
-Those are Float64, Int64, Boolean, String, Date and Datetime (microseconds, UTC if it had a zone).
+Those are Float64, Int64, Boolean, String, Date and Datetime (microseconds, with no zone).
 A column that mixes them becomes text, and is marked as in doubt.
 Columns here have no name, because polars reads a name such as `^a$` as a pattern.
 """
 
 import datetime as dt
+import json
 from collections.abc import Sequence
 from decimal import Decimal
 from numbers import Integral, Real
@@ -15,7 +16,7 @@ import numpy as np
 import polars as pl
 
 from restrap.errors import InputError
-from restrap.tables.dates import iso_dates
+from restrap.tables.dates import iso_dates, own_clock
 from restrap.tables.doubts import DATE_FORMAT, MIXED_TYPES, STRAY_WORDS, Doubt, doubt_in, marked
 
 _INT64 = range(-(2**63), 2**63)
@@ -88,14 +89,15 @@ def from_values(values: Sequence[Any]) -> pl.Series:
     if families <= {"integer", "number"}:
         return from_array(_floats(values))
     if families in ({"datetime"}, {"date", "datetime"}):
-        return pl.Series(list(map(_in_utc, values)), dtype=pl.Datetime("us"))
+        pairs = zip(*map(_clock_and_utc, values), strict=True)
+        return own_clock(*(pl.Series(each, dtype=pl.Datetime("us")) for each in pairs))
     if families == {"boolean"}:
         return pl.Series([None if value is None else bool(value) for value in values])
     if families == {"duration"}:
         return from_array(np.array(values, dtype="timedelta64[us]"))
     if len(families) > 1 or "other" in families:
         doubt = _mixture(values)
-        return marked(pl.Series(list(map(_written, values))), doubt)
+        return marked(as_text(values), doubt)
     return from_series(pl.Series(values))
 
 
@@ -116,7 +118,9 @@ def _on_the_calendar(column: pl.Series) -> pl.Series:
             f"holds a date outside the years 1 to 9999 in row {outside.arg_max()} (counting from "
             "0). Make it a missing value, or a real date."
         )
-    return column if column.dtype == pl.Date else column.cast(pl.Datetime("us"))
+    return (
+        column if column.dtype == pl.Date else own_clock(column.dt.replace_time_zone(None), column)
+    )
 
 
 def _integers(values: Sequence[Any]) -> pl.Series:
@@ -134,22 +138,29 @@ def _floats(values: Sequence[Any]) -> np.ndarray[Any, Any]:
         raise InputError("holds a number above 1e308. Rescale it.") from None
 
 
-def _in_utc(moment: dt.date | np.datetime64 | None) -> Any:
+def _clock_and_utc(moment: dt.date | np.datetime64 | None) -> tuple[Any, Any]:
     if isinstance(moment, np.datetime64):
-        return moment.astype("datetime64[us]").item()
+        moment = moment.astype("datetime64[us]").item()
     if not isinstance(moment, dt.datetime):
-        return moment and dt.datetime.combine(moment, dt.time())
-    return moment.astimezone(dt.UTC).replace(tzinfo=None) if moment.tzinfo else moment
+        return (moment and dt.datetime.combine(moment, dt.time()),) * 2
+    clock = moment.replace(tzinfo=None)
+    return clock, clock - (moment.utcoffset() or dt.timedelta())
 
 
-def _written(value: Any) -> str | None:
-    """Equal numbers are written alike, so that 1 and 1.0 are one label."""
-    family = _family(type(value))
-    if family == "number":
+def as_text(values: Sequence[Any]) -> pl.Series:
+    """Equal numbers are written alike, so that 1 and 1.0 are one label. An array stays as JSON."""
+    cells = [each if each is None or type(each) is str else _written(each) for each in values]
+    return pl.Series(cells, dtype=pl.String)
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, dt.timedelta):
+        value = value.total_seconds()
+    if isinstance(value, float | np.floating | Decimal):
         return str(value).removesuffix(".0")
-    if family == "boolean":
-        return str(value).lower()
-    return None if value is None else str(value)
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False)
+    return str(value).lower() if isinstance(value, _FAMILIES["boolean"]) else str(value)
 
 
 def _mixture(values: Sequence[Any]) -> Doubt:

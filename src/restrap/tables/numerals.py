@@ -1,7 +1,9 @@
 """Reads numbers as people write them: 1,234.5 and 1.234,5 and (12) and 5% and $3."""
 
 import re
+from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import polars as pl
 
@@ -18,6 +20,9 @@ _GROUPS_OF_THREE = r"^[^ .]*(?:[ .][0-9]{3})*(?:[,.][^ .]*)?$"
 _EITHER_WAY = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _DECIMALS = r"(?m)[0-9]{4}\.|^[^1-9\n]*\.[0-9]|\.(?:[0-9]{1,2}(?:[^0-9]|$)|[0-9]{4}|[0-9]{3}[eE])"
 """A point that cannot be a thousands separator."""
+_ONLY_DECIMAL = r"\.0\d|\.\d{3}|-\d"
+_YEAR_AND_PART = r"^(?:18|19|20)\d\d\.[1-5]?\d$"
+_DECIMAL_COMMA = r"^\D{0,4}[\d. ]*(?:[,\uff0c]\d|\.\d{3}\.\d{3})"
 _LEADING_ZERO = r"^[-+]?0[0-9]+$"
 _UNIT = rf"{CURRENCY}|%| (?:{MEASURE})$|°[CF]?$"
 _FULL_WIDTH = {chr(ord(plain) + 0xFEE0): plain for plain in "0123456789+-.,%$()"} | {"￥": "¥"}
@@ -29,6 +34,8 @@ def plain_numbers(text: pl.Series, context: ReadContext) -> pl.Series | None:
 
     This is the quick road, taken batch by batch, so that a large file's text is never all held.
     """
+    if words := [word for word in context.options.missing if word.strip("0123456789+-.")]:
+        text = without(text, text.is_in(words))
     head = (cell.strip(PADDING) for cell in text.head(_SAMPLE).to_list() if cell)
     sample = "\n".join(cell for cell in head if cell.lower() not in MISSING)
     if sample.strip("0123456789+-.,eE\n"):
@@ -41,17 +48,11 @@ def plain_numbers(text: pl.Series, context: ReadContext) -> pl.Series | None:
     if "." not in sample and (integers := _cast(text, pl.Int64())) is not None:
         only_words = text.count() and not integers.count()
         return None if only_words or _has_leading_zero(text) else integers
-    return _plain_floats(text, sample, mark, context)
-
-
-def _plain_floats(
-    text: pl.Series, sample: str, mark: DecimalMark, context: ReadContext
-) -> pl.Series | None:
     floats = _cast(text, pl.Float64())
-    if floats is None:
+    if floats is None or (not re.search(_ONLY_DECIMAL, sample) and are_two_counts(text).any()):
         return None
     if re.search(_DECIMALS, sample) or text.str.contains(_DECIMALS).any():
-        if mark == "," or not context.stores_numbers:
+        if mark == "," or context.format == "text":
             context.decimal_marks.add(mark)
     elif not (context.trusts_points and mark == "." and "." in sample):
         return None
@@ -78,6 +79,19 @@ def _has_leading_zero(text: pl.Series) -> bool:
     return not suspects.is_empty() and suspects.str.contains(r"^[^1-9]*0[0-9]").any()
 
 
+def are_two_counts(text: pl.Series, quoted: bool = False) -> pl.Series:
+    """The cells such as 3.10 beside 3.9, where the point parts two counts and the 0 matters.
+
+    Where text is `quoted` and numbers are not, so does the 0 of 2.50 beside 2.5.
+    """
+    tens = text.str.contains(r"\.[1-9]0$") if quoted else text.str.ends_with(".10")
+    if not tens.any() or (not quoted and text.str.contains(_ONLY_DECIMAL).any()):
+        return tens.clear()
+    ones = text.filter(text.str.contains(r"\.\d$")).unique()
+    are_counts = not text.str.contains(_ONLY_DECIMAL).any()
+    return tens & text.is_in([*(ones + "0"), *(ones.str.head(-1) + "10" if are_counts else [])])
+
+
 class Numerals:
     """A column's cells, taken apart into signed digits and a unit."""
 
@@ -99,11 +113,11 @@ class Numerals:
         """Which cells are numbers if the comma is the decimal mark; `with_point` is its twin."""
         return self.digits.str.contains(rf"^[-+]?{_WITH_COMMA}$")
 
-    def are_identifiers(self) -> bool:
-        """Whether reading them as numbers would lose leading zeros or digits."""
+    def are_names(self) -> bool:
+        """Whether numbers would lose leading zeros, digits, or the month of 2015.10."""
         digits = self.digits.filter(self.readable)
         if digits.str.contains(r"[.,]").any():
-            return False
+            return digits.str.contains(_YEAR_AND_PART).all() and are_two_counts(digits).any()
         whole = digits.filter(digits.str.contains(r"^[-+]?[0-9]+$"))
         too_long = whole.cast(pl.Int64, strict=False).has_nulls()
         return too_long or whole.str.contains(_LEADING_ZERO).any()
@@ -117,7 +131,9 @@ class Numerals:
 
     def marks(self, context: ReadContext) -> set[DecimalMark]:
         """The decimal marks that some cell shows beyond doubt."""
-        marked = self.readable & self.digits.str.contains("," if context.stores_numbers else "[.,]")
+        marked = self.readable & self.digits.str.contains(
+            "[.,]" if context.format == "text" else ","
+        )
         marks: set[DecimalMark] = set()
         if (marked & self.with_point & ~self.with_comma).any():
             marks.add(".")
@@ -130,20 +146,26 @@ class Numerals:
         floats = cells.text.filter(self.readable).cast(pl.Float64, strict=False)
         return self._mark(cells) == "." and not floats.has_nulls()
 
-    def values(self, cells: ColumnText) -> pl.Series:
-        by_comma = self.with_comma if self._mark(cells) == "," else ~self.with_point
+    def pointed(self, mark: str) -> pl.Series:
+        """The numbers as a program writes them, given the decimal mark of cells such as 1,234."""
+        by_comma = self.with_comma if mark == "," else ~self.with_point
         pointed = self.digits if self.is_bare else self.digits.str.replace_all(r"[, ]", "")
         if by_comma.any():
             swapped = self.digits.str.replace_all(r"[. ]", "").str.replace(",", ".", literal=True)
             pointed = swapped.zip_with(by_comma.fill_null(False), pointed)
-        pointed = without(pointed, ~self.readable)
-        unit = self.units.drop_nulls().first()
-        if unit is not None:
-            _warn_of_unit(cells, str(unit))
+        return without(pointed, ~self.readable)
+
+    def values(self, cells: ColumnText) -> pl.Series:
+        pointed = self.pointed(self._mark(cells))
+        if unit := self.units.filter(self.readable).drop_nulls().first():
+            done = "as fractions, so 5% is 0.05" if unit == "%" else f"without their {unit!r}"
+            message = f"The numbers in column {shown(cells.name)} are read {done}."
+            cells.context.warn("unit_removed", message)
         if unit == "%":
             # Moving the exponent rounds once, so 1.1% is the very float 0.011.
             moved = (pointed + "e-2").cast(pl.Float64, strict=False)
-            return moved.fill_null(pointed.cast(pl.Float64) / 100)
+            floats = pointed.cast(pl.Float64)
+            return moved.fill_null(floats / 100).zip_with(self.units.eq_missing("%"), floats)
         integers = pointed.cast(pl.Int64, strict=False)
         whole = integers.null_count() == pointed.null_count()
         return integers if whole else pointed.cast(pl.Float64)
@@ -193,13 +215,13 @@ def _taken_apart(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     return text if (signed != text).all() else signed, units
 
 
-def _warn_of_unit(cells: ColumnText, unit: str) -> None:
-    done = "as fractions, so 5% is 0.05" if unit == "%" else f"without their {shown(unit)}"
-    cells.context.warn(
-        "unit_removed", f"The numbers in column {shown(cells.name)} are read {done}."
-    )
-
-
-def unmistakable(text: pl.Series) -> pl.Series:
+def unmistakable(
+    columns: list[pl.Series], stored: Sequence[Sequence[Any]], context: ReadContext
+) -> list[pl.Series]:
     """Writes stored numbers so that no decimal comma nearby can turn 1.234 into 1234."""
-    return text.str.replace(_EITHER_WAY, "${0}0")
+    texts = {place: each for place, each in enumerate(columns) if each.dtype == pl.String}
+    has_commas = any(text.str.contains(_DECIMAL_COMMA).any() for text in texts.values())
+    for place, text in texts.items() if has_commas or context.options.decimal == "," else ():
+        is_stored = pl.Series([isinstance(cell, float) for cell in stored[place]])
+        columns[place] = text.str.replace(_EITHER_WAY, "${0}0").zip_with(is_stored, text)
+    return columns

@@ -24,7 +24,7 @@ class ReadOptions(BaseModel):
     """The order of day, month and year. It settles whether 03/04/2024 is in April or March."""
     encoding: str | None = Field(default=None, min_length=1, max_length=40)
     """The text encoding, such as `utf-8`, `cp1252` or `gb18030`."""
-    header_row: int | None = Field(default=None, ge=0, le=1000)
+    header_row: int | None = Field(default=None, ge=0, le=100_000)
     """The line that holds the column names, counting from 1, or 0 if there are no names."""
     units_rows: int | None = Field(default=None, ge=0, le=20)
     """How many filled rows under the header hold units or descriptions, and not data."""
@@ -36,6 +36,8 @@ class ReadOptions(BaseModel):
     """More words or numbers that stand for a missing value, such as `-999`."""
     text: list[_Word] = Field(default_factory=list, max_length=1000)
     """Columns to keep as text, as they are written."""
+    numbers: list[_Word] = Field(default_factory=list, max_length=1000)
+    """Columns to read as numbers, whatever the doubt. Any word in them is a missing value."""
     join: list[_Word] = Field(default_factory=list, max_length=100)
     """Key columns, on which several files are matched. Without them, the files are stacked."""
 

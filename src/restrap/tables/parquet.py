@@ -1,36 +1,95 @@
-"""Reads Parquet, whose columns already have types."""
+"""Reads Parquet, whose columns already have types.
 
-import io
+pyarrow reads it, since polars misreads or refuses some of what Spark and pandas write.
+"""
+
+import json
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from restrap.errors import FileError, InputError
-from restrap.tables.context import ReadContext, shown
+from restrap.tables.context import Cells, ReadContext, shown
 from restrap.tables.headers import column_names
-from restrap.tables.inference import without_declared_missing
-from restrap.tables.normal import from_series, is_supported
+from restrap.tables.normal import from_array, from_series, is_supported
 
-_DAMAGED = "The Parquet file is damaged or cut short. Write it again."
+# pandas counts periods from 1970. Each is a unit of NumPy's, times a step, plus an offset.
+_PERIODS = {"Y-DEC": ("Y", 1, 0), "Q-DEC": ("M", 3, 0), "W-SUN": ("D", 7, -10), "min": ("m", 1, 0)}
+_PERIODS |= {unit: (unit, 1, 0) for unit in "MDhs"}
+_BRACKETS = {"right": "(]", "left": "[)", "both": "[]", "neither": "()"}
 
 
-def read_parquet(path: Path, context: ReadContext) -> pl.DataFrame:
+def read_parquet(path: Path, context: ReadContext) -> Cells:
+    context.format = "parquet"
     try:
-        stored = _within_limits(path, context)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise FileError(_DAMAGED) from error
-    if stored.is_empty():
+        stored, columns, size = _within_limits(path, context), {}, 0
+        for place, name in enumerate(column_names(stored.column_names, context)):
+            column = _series(stored.select([place]).rename_columns(["x"]))
+            if not is_supported(column.dtype):
+                what = f"it holds {column.dtype.base_type()} values"
+                context.warn("column_left_out", f"Column {shown(name)} is left out: {what}.")
+                continue
+            if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+                # A dictionary stores once what a saved copy would repeat in every row.
+                size += int(column.cast(pl.String).str.len_bytes().cast(pl.Int64).sum())
+                context.check_unpacked(size)
+            columns[name] = _plain(name, column, context)
+    except (pa.ArrowException, pl.exceptions.PolarsError, OSError) as error:
+        reason = str(error).partition("\n")[0]
+        raise FileError(f"The Parquet file is damaged or cut short ({reason:.200}).") from error
+    if not columns or not stored.num_rows:
         raise FileError("The table has no rows, or no column of plain values.")
-    names = column_names(stored.columns, context)
-    columns, size = [], 0
-    for name, column in zip(names, stored, strict=True):
-        if column.dtype in (pl.String, pl.Categorical, pl.Enum):
-            # A dictionary stores once what a saved copy of the table would repeat in every row.
-            size += int(column.alias("").cast(pl.String).str.len_bytes().cast(pl.Int64).sum())
-            context.check_unpacked(size)
-        columns.append(without_declared_missing(_plain(name, column, context), context).alias(name))
-    return pl.DataFrame(columns)
+    return Cells(columns, pl.int_range(1, stored.num_rows + 1, eager=True))
+
+
+def _within_limits(path: Path, context: ReadContext) -> pa.Table:
+    with path.open("rb") as file:
+        footer = pq.read_metadata(file)
+        groups = [footer.row_group(n) for n in range(footer.num_row_groups)]
+        rows = sum(abs(group.num_rows) for group in groups)
+        context.check_shape(rows, footer.num_columns)
+        context.check_unpacked(sum(abs(group.total_byte_size) for group in groups))
+        context.check_unpacked(rows * footer.num_columns * 8)
+        texts = [each.path for each in footer.schema if each.physical_type == "BYTE_ARRAY"]
+        return pq.ParquetFile(file, read_dictionary=texts, coerce_int96_timestamp_unit="us").read()
+
+
+def _series(alone: pa.Table) -> pl.Series:
+    field, values = alone.field(0), alone.column(0)
+    if str(getattr(field.type, "tz", "")).startswith(("+", "-")):  # polars knows zones by name.
+        from pyarrow import compute
+
+        return pl.Series(compute.local_timestamp(values))
+    if pa.types.is_dictionary(field.type) and not field.metadata and values.num_chunks:
+        column = pl.concat(map(_looked_up, values.chunks))
+    else:
+        column = pl.DataFrame(alone).to_series().alias("")
+    if isinstance(column.dtype, pl.BaseExtension):
+        return _from_extension(column.ext.storage(), column.dtype)
+    if column.dtype == pl.Binary:  # Older writers do not mark their text.
+        with suppress(pl.exceptions.PolarsError):
+            return column.cast(pl.String)
+    return column
+
+
+def _looked_up(chunk: pa.DictionaryArray) -> pl.Series:
+    words = pl.Series(chunk.dictionary).extend_constant(None, 1)
+    return words.gather(pl.Series(chunk.indices).cast(pl.Int64).fill_null(-1))
+
+
+def _from_extension(column: pl.Series, kind: pl.BaseExtension) -> pl.Series:
+    about = json.loads(kind.ext_metadata() or "{}") if "pandas" in kind.ext_name() else {}
+    if brackets := _BRACKETS.get(about.get("closed", "")):
+        left, right = (end.cast(pl.String) for end in column.struct.unnest())
+        return brackets[0] + left + ", " + right + brackets[1]
+    if about.get("freq") in _PERIODS:
+        unit, step, offset = _PERIODS[about["freq"]]
+        counts = (column * step + offset).fill_null(-(2**63))  # NumPy's missing time.
+        return from_array(counts.to_numpy().astype(f"datetime64[{unit}]"))
+    return column
 
 
 def _plain(name: str, column: pl.Series, context: ReadContext) -> pl.Series:
@@ -38,76 +97,4 @@ def _plain(name: str, column: pl.Series, context: ReadContext) -> pl.Series:
         values = from_series(column)
     except InputError as error:
         raise FileError(f"Column {shown(name)} {error}") from None
-    return column.alias("").cast(pl.String) if name in context.options.text else values
-
-
-def _within_limits(path: Path, context: ReadContext) -> pl.DataFrame:
-    rows, unpacked = _declared_size(path)
-    context.check_unpacked(unpacked)
-    scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-    schema = scan.collect_schema()
-    context.check_shape(rows, len(schema))
-    context.check_unpacked(rows * len(schema) * 8)
-    kept = []
-    for place, (name, dtype) in enumerate(schema.items()):
-        if is_supported(dtype):
-            kept.append(place)
-        else:
-            message = f"Column {shown(name)} is left out: it holds {dtype.base_type()} values."
-            context.warn("column_left_out", message)
-    return scan.select(pl.nth(kept)).collect()
-
-
-def _declared_size(path: Path) -> tuple[int, int]:
-    """Rows and unpacked bytes, from the row groups in the footer, which polars does not expose.
-
-    The field numbers are those of FileMetaData and RowGroup in parquet.thrift.
-    """
-    with path.open("rb") as file:
-        file.seek(-8, io.SEEK_END)
-        length = int.from_bytes(file.read(4), "little")
-        file.seek(-8 - length, io.SEEK_END)
-        footer = _Thrift(file.read(length))
-    try:
-        groups = footer.struct()[4]
-        return sum(abs(group[3]) for group in groups), sum(abs(group[2]) for group in groups)
-    except (LookupError, TypeError):
-        raise FileError(_DAMAGED) from None
-
-
-class _Thrift(io.BytesIO):
-    """Thrift's compact protocol, as far as a Parquet footer uses it."""
-
-    def struct(self) -> dict[int, Any]:
-        fields, number = {}, 0
-        while lead := self.read(1)[0]:
-            number = number + (lead >> 4) if lead >> 4 else self.integer()
-            is_boolean = lead & 15 in (1, 2)
-            fields[number] = lead & 15 == 1 if is_boolean else self.value(lead & 15)
-        return fields
-
-    def value(self, kind: int) -> Any:
-        if kind in (4, 5, 6):
-            return self.integer()
-        if kind == 12:
-            return self.struct()
-        if kind in (9, 10):
-            lead = self.read(1)[0]
-            size = self.unsigned() if lead >> 4 == 15 else lead >> 4
-            return [self.value(lead & 15) for _ in range(size)]
-        if kind == 8:
-            return self.read(self.unsigned())
-        return self.read({1: 1, 2: 1, 3: 1, 7: 8}[kind])[0]
-
-    def integer(self) -> int:
-        zigzag = self.unsigned()
-        return (zigzag >> 1) ^ -(zigzag & 1)
-
-    def unsigned(self) -> int:
-        number = 0
-        for shift in range(0, 70, 7):
-            byte = self.read(1)[0]
-            number |= (byte & 127) << shift
-            if byte < 128:
-                break
-        return number % 2**63
+    return column.cast(pl.String) if name in context.options.text else values

@@ -16,6 +16,8 @@ import polars as pl
 from restrap.core.arrays import Floats, Ints
 from restrap.errors import InputError
 from restrap.tables.columns import joint_codes
+from restrap.tables.dates import first_short_year
+from restrap.tables.numerals import are_two_counts
 
 _MONTH_NAMES = (
     "january januar janvier janv enero ene gennaio gen janeiro januari",
@@ -94,7 +96,6 @@ _CLOCK = r"(?:^|[\s:t,])(\d{1,2})(?::(\d\d)(?::(\d\d(?:\.\d+)?))?\s*([ap]m)?|\s*
 _ONE_NUMBER = r"^(\D*?)((?:\B-)?\d+(?:\.\d+)?)(\D*)$"
 _MOST_SPELLINGS = 500
 _MOST_NUMBERS = 4
-_FIRST_SHORT_YEAR = 69
 _YEAR = r"(?:19|20)\d\d"
 _NUMERALS = {"十一": "11", "十二": "12", "十": "10"} | {
     numeral: str(number) for number, numeral in enumerate("一二三四五六七八九", 1)
@@ -133,9 +134,9 @@ def sort_key(column: pl.Series, field: str, *, leading: bool = True) -> pl.Serie
         found = periods(column) if column.dtype == pl.String else None
         if found and leading and not found.dated:
             _check_one_year(column.alias(""))
+        return _dotted_months(column.alias("")) if found is None else pl.Series(found.ranks)
     except InputError as error:
         raise InputError(f"column {column.name!r} {error.detail}", field=field) from None
-    return _month_dot_year(column.alias("")) if found is None else pl.Series(found.ranks)
 
 
 def _check_one_year(column: pl.Series) -> None:
@@ -153,9 +154,14 @@ def _check_one_year(column: pl.Series) -> None:
         )
 
 
-def _month_dot_year(column: pl.Series) -> pl.Series:
-    """A reader takes `01.2019` for the number 1.2019."""
+def _dotted_months(column: pl.Series) -> pl.Series:
+    """As numbers, 01.2019 becomes 1.2019, and October's 2015.10 becomes January's 2015.1."""
     first = column.first() if column.dtype.is_float() else None
+    if isinstance(first, float) and 1800 < first < 2100:
+        years, parts = np.divmod(np.round(column.drop_nulls().unique().to_numpy() * 100, 6), 100)
+        late, early = np.isin(parts, (11, 12)), np.isin(parts, range(20, 100, 10))
+        if (late | early | (parts == 10)).all() and set(years[late]) & set(years[early]):
+            raise InputError("holds months as numbers, where .1 may be .10. Write them as 2015-10.")
     if not isinstance(first, float) or not 1 < first < 13 or not 0.19 <= first % 1 < 0.21:
         return column
     months, years = np.divmod(np.round(column.clip(0, 13).to_numpy() * 10_000, 6), 10_000)
@@ -293,7 +299,7 @@ class _Spelling:
             digits, years = self.digits[units.index("year")], fields["year"]
             if not ((digits == 2) | ((digits == 4) & (years >= 1000) & (years < 2300))).all():
                 return None
-            century = np.where(years < _first_short_year(years[digits == 2]), 2000, 1900)
+            century = np.where(years < first_short_year(years[digits == 2]), 2000, 1900)
             fields["year"] = np.where(digits == 2, years + century, years)
         for unit, values in fields.items():
             most = 31 if unit == "day" and "month" in fields else _IN_A_YEAR.get(unit)
@@ -301,14 +307,6 @@ class _Spelling:
             if most and is_part and not (unit != "week") <= values.min() <= values.max() <= most:
                 return None
         return fields
-
-
-def _first_short_year(years: Floats) -> float:
-    """Two-digit years run from 1969, unless that would cut through the middle of them."""
-    seen = np.unique(years)
-    if not seen.size or not seen[0] < _FIRST_SHORT_YEAR <= seen[-1]:
-        return _FIRST_SHORT_YEAR
-    return float(seen[np.diff(seen, prepend=seen[-1] - 100).argmax()])
 
 
 def _calendars(known: list[str]) -> Iterator[tuple[str, ...]]:
@@ -363,7 +361,8 @@ def _counted(text: pl.Series, spellings: list[_Spelling]) -> list[Floats] | None
     """The numbers of text such as `visit 2`, from left to right, if its words never vary."""
     parts = text.str.extract_groups(_ONE_NUMBER).struct.unnest()
     before, number, after = parts.get_columns()
-    if not number.has_nulls() and before.n_unique() == after.n_unique() == 1:
+    are_alike = not number.has_nulls() and before.n_unique() == after.n_unique() == 1
+    if are_alike and not are_two_counts(number).any():
         return [number.cast(pl.Float64, strict=False).fill_null(0).to_numpy()]
     (only, *others) = spellings
     if others or not len(only.numbers):

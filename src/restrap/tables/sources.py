@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from restrap.errors import InputError
+from restrap.tables.dates import own_clock
 from restrap.tables.doubts import Doubt, doubt_in, marked
 from restrap.tables.files import Paths, files_at, title_of
 from restrap.tables.normal import from_array, from_series, from_values
@@ -128,11 +129,15 @@ def _from_pandas(column: Any) -> pl.Series:
     if column.dtype.name.startswith("period"):
         column = column.dt.to_timestamp()
     if getattr(column.dtype, "tz", None):
-        column = column.dt.tz_convert(None)
+        times = column.dt.tz_localize(None), column.dt.tz_convert(None)
+        return own_clock(*(from_array(each.to_numpy()) for each in times))
     if column.dtype.name == "category" and column.cat.categories.dtype.name.startswith("interval"):
         column = column.cat.rename_categories(str)
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
         return from_array(column.to_numpy())
+    if column.dtype.name in ("str", "string", "category"):  # Each distinct value is read once.
+        codes, distinct = column.factorize()
+        return from_values([*distinct.tolist(), None]).gather(codes)
     values = np.array(column.astype(object), dtype=object)
     values[column.isna().to_numpy()] = None
     return from_array(values)

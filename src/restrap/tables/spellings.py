@@ -47,6 +47,10 @@ def kind_of(cell: str) -> CellKind:
     return "value" if cell.lower() in ("true", "false", "inf", "-inf") else "word"
 
 
+def is_date(cell: str) -> bool:
+    return bool(_DATE.match(cell))
+
+
 def is_unit(cell: str) -> bool:
     return bool(_UNIT.fullmatch(cell))
 

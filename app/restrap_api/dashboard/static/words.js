@@ -3,6 +3,8 @@
 const KINDS = new Map([
   ["bootstrap", "Bootstrap"],
   ["score_predictions", "Score predictions"],
+  ["leaderboard", "Leaderboard"],
+  ["ratings", "Ratings"],
   ["cross_validation", "Cross-validation"],
   ["permutation_test", "Permutation test"],
   ["bootstrap_test", "Bootstrap test"],
