@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import astuple, replace
+from math import prod
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
@@ -48,7 +49,6 @@ class KnnModel(ModelSpec):
     """The nearest training rows' mean, or their vote."""
 
     regressor = classifier = NeighboursLearner()
-    cost = Cost(1e-3, 3e-8, 4e-12)
     rank = 5
     flexibility = {"n_neighbors": -1}
 
@@ -60,6 +60,10 @@ class KnnModel(ModelSpec):
     """Whether nearer rows count for more."""
     p: Few | Several[Few] = 2
     """The Minkowski power: 1 is the Manhattan distance and 2 the Euclidean."""
+
+    def cost_of(self, settings: Settings) -> Cost:
+        per_pair = {1: 2e-11, 2: 4e-12}.get(settings["p"], 2e-10)
+        return Cost(1e-3, 3e-8, per_pair, _count(self.n_neighbors, self.weights))
 
 
 class _TreesModel(ModelSpec):
@@ -99,9 +103,10 @@ class _GrownModel(_TreesModel):
 
     def cost_of(self, settings: Settings) -> Cost:
         trees, depth = settings.get("n_estimators", 1), min(settings["max_depth"] or 16, 16)
-        per_level = 1e-9 if settings["max_features"] in ("sqrt", "log2") else 2e-9
+        per_level = 5e-10 if settings["max_features"] in ("sqrt", "log2") else 1e-9
         per_level *= 20 if settings["criterion"] == "absolute_error" else 1
-        return Cost(5e-4 + 5e-5 * trees, 2e-8 + per_level * depth * trees)
+        sharers = _count(self.max_depth, self.ccp_alpha, getattr(self, "n_estimators", 1))
+        return Cost(5e-4 + 5e-5 * trees, 2e-8 + per_level * depth * trees, sharers=sharers)
 
     def unusable(self, classify: bool) -> dict[str, str]:
         criteria = filter(None, self.choices()["criterion"])
@@ -167,7 +172,8 @@ class GradientBoostingModel(_TreesModel):
         return super().arguments(renamed, classify)
 
     def cost_of(self, settings: Settings) -> Cost:
-        return Cost(2e-3 * _rounds(settings), 1e-8 * _rounds(settings))
+        rounds, sharers = _rounds(settings), _count(self.max_iter, self.n_estimators)
+        return Cost(2e-3 * rounds, 1e-8 * rounds, sharers=sharers)
 
 
 class SvmModel(ModelSpec):
@@ -201,7 +207,7 @@ class SvmModel(ModelSpec):
         del params["epsilon"]
         if not any(metric.reads == "probability" for metric in metrics):
             return SvmLearner(params=params, gives="scores", cost=self.cost)
-        calibrating = Cost(*(INNER_FOLDS * each for each in astuple(self.cost)))
+        calibrating = Cost(*(INNER_FOLDS * each for each in astuple(self.cost)[:3]))
         return SvmLearner(params={**params, "probability": True}, cost=calibrating)
 
     def unusable(self, classify: bool) -> dict[str, str]:
@@ -261,6 +267,11 @@ class MlpModel(ModelSpec):
 def _misfit(classify: bool) -> str:
     suits, taken = ("numbers", "classes") if classify else ("classes", "numbers")
     return f"this is for {suits}, and the target is taken as {taken}. Leave it out, or set `task`."
+
+
+def _count(*given: object) -> int:
+    """How many candidates these parameters make between them."""
+    return prod(len(each) for each in given if isinstance(each, list))
 
 
 def _rounds(settings: Settings) -> int:

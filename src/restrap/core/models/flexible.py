@@ -86,7 +86,8 @@ class NeighboursLearner(_ListLearner):
         cost, cells = self.cost, shape.rows * (recipe.width(shape) + 3)
         refit = cost.fixed + cells * cost.per_cell
         # `per_pair` is for a fit that tests on a tenth of the rows.
-        return (1e-6 if tested == 1 else refit) + cells * tested * 10 * cost.per_pair
+        search = cells * tested * 10 * cost.per_pair
+        return ((1e-6 if tested == 1 else refit) + search) / cost.sharers
 
     def predict_folds(self, batch: FoldBatch, targets: Array, into: Prediction) -> Bools:
         from restrap.core.models.neighbours.estimator import RowIndex, poll
