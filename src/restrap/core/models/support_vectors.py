@@ -134,10 +134,8 @@ class SupportVectors:
         self._machine = rows.solve(y, None, training.classes, **self._params)
         self.classes_ = np.unique(y) if training.classes else np.arange(0)
         self._last: tuple[Floats, Floats] | None = None
-        if self._kernel == "linear" and self.classes_.size <= 2:
-            self._slopes = self._machine.coefficients @ rows.x[self._machine.support]
-            if not training.classes:
-                self.coef_ = self._slopes
+        if self._kernel == "linear" and not training.classes:
+            self.coef_ = self._machine.coefficients @ rows.x[self._machine.support]
         if self._probability:
             margins, known = self._held_out_margins(rows, training)
             self._calibration = Logistic(0.1).fit(margins, y[known])
