@@ -126,6 +126,17 @@ class Ranked(Record):
     """Whether the data leave it open that this model is the best."""
 
 
+class Directed(Record):
+    """A result with scores, some of which may be the user's own formulas."""
+
+    better: dict[str, Literal["higher", "lower"]] = {}
+    """Which way is better, for each metric."""
+
+    def higher(self, metric: str) -> bool | None:
+        """None in a result from before formulas, whose metrics' names tell."""
+        return self.better[metric] == "higher" if metric in self.better else None
+
+
 class ComparedModels(Record):
     """What every comparison of models concludes."""
 

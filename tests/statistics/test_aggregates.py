@@ -100,9 +100,6 @@ PLAIN = {
         if fpr <= 0.2
     ),
     'precision_recall_curve(a, x)["0.8"]': lambda t: precision_at_recall(t["a"], t["x"]),
-    'reliability_curve(a, x / 3)["observed[1]"]': lambda t: t["a"][
-        plain_bins(t["x"], t["x"] ** 0) == 0
-    ].mean(),
     "max_drawdown(y / 9, where=a)": lambda t: drawdown(t["y"][t["a"]] / 9),
     "r2(y, x)": lambda t: metrics.r2_score(t["y"], t["x"]),
 }

@@ -1,7 +1,8 @@
 """The fields of every spec, and how a fault in one is explained."""
 
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Annotated, Any, Generic, Self, TypeVar
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -17,9 +18,10 @@ from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, ErrorDetails, PydanticCustomError
 
 from restrap.analysis.results import Result
-from restrap.core.aggregates.catalog import METRICS, metric_named
+from restrap.core.aggregates.catalog import METRICS, Metric, metric_named
 from restrap.core.aggregates.definition import CONSTANTS
 from restrap.errors import InputError, suggestion
+from restrap.formula.metrics import formula_metric
 from restrap.tables.outline import Outline
 
 ResultT = TypeVar("ResultT", bound=Result)
@@ -75,6 +77,42 @@ class Options(BaseModel):
                     "unknown_field", "{message}", {"message": f"unknown field {name!r}. {hint}"}
                 )
         return given
+
+
+class MetricFormula(Options):
+    """A metric of your own."""
+
+    name: str = Field(min_length=1, max_length=200)
+    """Its key in the scores."""
+    formula: Formula
+    """A statistic of `truth`, `prediction` and any column."""
+    better: Literal["higher", "lower"]
+    """Which way is better."""
+
+
+MetricSpec = MetricName | MetricFormula
+
+
+def metric_of(given: MetricSpec, field: str) -> Metric:
+    if isinstance(given, str):
+        return metric_named(given)
+    higher = given.better == "higher"
+    return formula_metric(given.name, given.formula, f"{field}.formula", higher=higher)
+
+
+def metrics_of(given: Sequence[MetricSpec]) -> list[Metric]:
+    """From the field `metrics`, without repeats."""
+    found: dict[str, Metric] = {}
+    for place, each in enumerate(given):
+        metric = metric_of(each, f"metrics[{place}]")
+        if found.setdefault(metric.key, metric) != metric:
+            raise InputError(f"two metrics are named {metric.key!r}.", field=f"metrics[{place}]")
+    return list(found.values())
+
+
+def directions(metrics: Iterable[Metric]) -> dict[str, Literal["higher", "lower"]]:
+    """A result's `better`."""
+    return {each.key: "higher" if each.higher_is_better else "lower" for each in metrics}
 
 
 class Prepare(Options):

@@ -58,6 +58,7 @@ def lines(
     axes: tuple[str, str],
     *,
     palette: Sequence[str] = vega.PALETTE,
+    diagonal: bool = False,
 ) -> Chart | None:
     """A line for each series, in a band where its points have intervals."""
     rows, colour = _rows(series, palette)
@@ -69,6 +70,7 @@ def lines(
     band = {"type": "area", "opacity": 0.12}
     dotted = rows if len(rows) <= 15 * len(series) else []
     layers = [
+        _diagonal(rows if diagonal else [], x, y),
         layer(rows, band, x=x, y=low, y2={"field": "high"}, color=colour),
         layer(rows, {"type": "line", "strokeWidth": 2}, x=x, y=y, color=colour),
         layer(dotted, {"type": "circle", "size": 40, "opacity": 1}, x=x, y=y, color=colour),
@@ -84,15 +86,19 @@ def scatter(
         return None
     scale = {"padding": 12, "nice": False}
     x, y = quantity("x", axes[0], scale), quantity("y", axes[1], scale)
-    across = [row["x"] for row in rows]
-    ends = [{"x": end, "y": end} for end in (min(across), max(across)) if diagonal]
     dot = {"type": "circle", "size": 60 if len(rows) < 200 else 22, "opacity": 0.75}
     layers = [
-        layer(ends, {"type": "line", "color": vega.GREY, "strokeDash": [4, 3]}, x=x, y=y),
+        _diagonal(rows if diagonal else [], x, y),
         layer(rows, dot, x=x, y=y, color=colour),
     ]
     drawn = min(len(series), len(vega.PALETTE))
     return vega.chart(heading.of_first(drawn, len(series)), layers, 260)
+
+
+def _diagonal(rows: Sequence[Json], x: Json, y: Json) -> Json:
+    across = sorted(row["x"] for row in rows)
+    ends = [{"x": end, "y": end} for end in across[:1] + across[-1:]]
+    return layer(ends, {"type": "line", "color": vega.GREY, "strokeDash": [4, 3]}, x=x, y=y)
 
 
 def _outline(edges: Sequence[float], mark: float | None) -> Json:

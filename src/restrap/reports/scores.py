@@ -1,5 +1,6 @@
 """Tables, phrases and charts for the shapes that many results share."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
@@ -14,6 +15,8 @@ from restrap.reports.vega import Heading
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
+
+_PLAIN_NAME = re.compile(r"[\w .,()@%+-]{1,50}")
 
 _INCONCLUSIVE = "Inconclusive means that these data cannot tell, not that the models are equal."
 _ADJUSTED = "P-values and verdicts allow for the number of comparisons; intervals do not."
@@ -69,7 +72,9 @@ def estimates_sentence(estimates: Sequence[Estimate]) -> str:
 
 
 def metric_axis(metric: str, *, higher: bool | None = None) -> str:
-    return f"{metric} ({'higher' if _sign(metric, higher) > 0 else 'lower'} is better)"
+    """Vega-Lite compiles an axis's title, so only a plain name may go in it."""
+    name = metric if _PLAIN_NAME.fullmatch(metric) else "score"
+    return f"{name} ({'higher' if _sign(metric, higher) > 0 else 'lower'} is better)"
 
 
 def _sign(metric: str, higher: bool | None) -> int:
@@ -166,7 +171,7 @@ def differences(
     if margin:
         references.append(-margin * _sign(metric, higher))
         caption += " The dashed lines are no difference, and the margin."
-    heading = Heading(f"Difference from {baseline} in {metric}", caption)
+    heading = Heading(f"Difference from {baseline} in {shown(metric)}", caption)
     axis = f"Difference in {metric_axis(metric, higher=higher)}"
     return by_name.intervals(
         heading, items, axis, references=references, palette=list(_COLOURS.values())

@@ -40,7 +40,7 @@ MAX_EXPANDED_ROWS = 20_000_000
 _ROWS_PER_CELL = 256
 _PROBE_ROWS = 1024
 
-_QUICK_ROWS = 50_000
+QUICK_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -199,7 +199,7 @@ def check_rows(
 
     A job on more rows meets the same checks as it starts. Returns the sample with fewest units.
     """
-    if outline.table is None or outline.rows > _QUICK_ROWS:
+    if outline.table is None or outline.rows > QUICK_ROWS:
         return None
     samples, cells = [], scheme is None or draws_cells(scheme)
     for usable in AvailableCases(outline.table, formulas, design, outline.origin).parts:

@@ -1,13 +1,11 @@
 """Curves of scores against the truth, as aggregates with a term for each point."""
 
-from typing import Any
-
 import numpy as np
 
 from restrap.core.aggregates.definition import aggregate_with
-from restrap.core.aggregates.metrics import BINS, UNIT, best_rates, calibration_bins
+from restrap.core.aggregates.metrics import best_rates
 from restrap.core.aggregates.quantity import Quantity
-from restrap.core.aggregates.rows import Condition, Numbers, Probabilities, Rows
+from restrap.core.aggregates.rows import Condition, Numbers, Rows
 from restrap.core.aggregates.scan import PRECISION, RECALL, SPECIFICITY
 
 # A threshold is most often set at a low rate of false positives, so the grid is finer there.
@@ -27,17 +25,3 @@ def precision_recall_curve(rows: Rows, truth: Condition, score: Numbers) -> dict
     """The precision at each recall, which names its term."""
     found = best_rates(rows, truth, score, PRECISION, RECALL, RECALLS)
     return {f"{at:g}": each for at, each in zip(RECALLS, found, strict=True)}
-
-
-@aggregate_with()
-def reliability_curve(
-    rows: Rows, truth: Condition, probability: Probabilities
-) -> dict[str, Quantity]:
-    """For each of the bins of `calibration_error`: the mean probability, and the share positive."""
-    weight, predicted, observed, count = calibration_bins(rows, truth, probability)
-    terms = {}
-    for place in range(BINS):
-        traits: dict[str, Any] = {"bounds": UNIT, "trials": ((count[place], "rows in its bin"),)}
-        terms[f"predicted[{place + 1}]"] = predicted[place] / weight[place]
-        terms[f"observed[{place + 1}]"] = (observed[place] / weight[place]).having(**traits)
-    return terms

@@ -246,7 +246,7 @@ def calibration_error(
     if more:
         stacked = np.array(np.broadcast_arrays(*(column for _, column in columns)))
         happened, probability = stacked.argmax(axis=0) == truth.codes, stacked.max(axis=0)
-    weight, predicted, observed, count = calibration_bins(rows, happened, probability)
+    weight, predicted, observed, count = _calibration_bins(rows, happened, probability)
     usable = weight * (count - 1.5).present()
     shares, predicted, observed = (
         usable / usable.sum(),
@@ -260,7 +260,7 @@ def calibration_error(
     return error.having(kinked=True, length_of=(gaps, if_calibrated))
 
 
-def calibration_bins(rows: Rows, happened: Bools, probability: Floats) -> tuple[Quantity, ...]:
+def _calibration_bins(rows: Rows, happened: Bools, probability: Floats) -> tuple[Quantity, ...]:
     """For each bin: its weight, its totals of probability and of outcomes, and Kish's count."""
     own = np.ones(rows.size) if rows.weight is None else 1.0 * rows.weight
     columns = (probability, probability, 1.0 * happened, own)

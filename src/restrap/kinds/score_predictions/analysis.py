@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 from itertools import groupby, product
 
@@ -35,11 +34,15 @@ from restrap.analysis.resampling.design import (
     MAX_WORK,
     AvailableCases,
     Segment,
+    limit_work,
     missing_values,
     segment_rows,
 )
 from restrap.analysis.resampling.schemes import IidScheme
+from restrap.analysis.specs import directions, listed
 from restrap.core.arrays import Ints
+from restrap.formula.values import unseen_values
+from restrap.kinds.score_predictions.curves import Curve, Curves, curve_tables
 from restrap.kinds.score_predictions.differences import Scored, scored_models
 from restrap.kinds.score_predictions.scoring import Entry, Scoring
 from restrap.kinds.score_predictions.spec import (
@@ -50,20 +53,25 @@ from restrap.kinds.score_predictions.spec import (
 )
 from restrap.records import Notice, trimmed
 from restrap.tables.columns import is_complete, select
-from restrap.tables.outline import Outline
+
+_CURVE_RESAMPLES = 499  # A band needs only each point's standard error.
+
+# Each says first whether it is for the curves.
+_Chunk = tuple[bool, Chunk]
+_Part = tuple[bool, Part]
 
 
-class ScorePredictions(Analysis[ScorePredictionsSpec, Chunk, Part]):
+class ScorePredictions(Analysis[ScorePredictionsSpec, _Chunk, _Part]):
     @cached_property
     def _scoring(self) -> Scoring:
-        return self.spec.scoring(replace(Outline.of(self.table), origin=self.outline.origin))
+        return self.spec.scoring(self.outline)
 
     @cached_property
     def _plan(self) -> ResamplingPlan:
         spec, (outline, formulas) = self.spec, self._scoring.scored
         assert outline.table is not None
-        stated = ResamplingPlan(outline.table, spec.design(), spec.scheme)
-        if spec.cluster is not None or spec.independent:
+        stated = ResamplingPlan(outline.table, self._scoring.design, spec.scheme)
+        if stated.design.cluster is not None or spec.independent:
             return stated
         compared = [at for at, each in enumerate(self._scoring.entries) if each.compared]
         deciding = formulas.only(compared or formulas.places)
@@ -78,6 +86,14 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, Chunk, Part]):
         return SegmentedBootstrap(cases, plan.scheme or IidScheme(), self.spec.seed)
 
     @cached_property
+    def _curves(self) -> tuple[Curves, SegmentedBootstrap]:
+        plan, curves = self._plan, Curves(self._scoring)
+        table, formulas = curves.on(plan.table)
+        cases = AvailableCases(table, formulas, plan.design)
+        scheme = plan.scheme or IidScheme()
+        return curves, SegmentedBootstrap(cases, scheme, self.spec.seed, "percentile")
+
+    @cached_property
     def _segments(self) -> list[tuple[Segment | None, Ints]]:
         """Each segment that has a truth, with those rows."""
         by = self.spec.design().by
@@ -85,8 +101,15 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, Chunk, Part]):
         found = segment_rows(select(self.table, by)[known] if by else self.table, by)
         return [(segment, known if rows is None else known[rows]) for segment, rows in found]
 
-    def plan(self, parts: Sequence[Part]) -> Sequence[Chunk]:
-        return [] if parts else self._bootstrap.chunks(range(self._resamples))
+    def plan(self, parts: Sequence[_Part]) -> Sequence[_Chunk]:
+        if parts:
+            return []
+        scored, formulas = self._scoring.scored
+        limit_work(self._resamples, scored.rows, formulas)
+        chunks = [(False, each) for each in self._bootstrap.chunks(range(self._resamples))]
+        if self.spec.curves:
+            chunks += [(True, each) for each in self._curves[1].chunks(range(_CURVE_RESAMPLES))]
+        return chunks
 
     @cached_property
     def _fewest_resamples(self) -> int:
@@ -96,36 +119,55 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, Chunk, Part]):
 
     @property
     def _resamples(self) -> int:
-        rows, bootstrap = self.table.height, self._bootstrap
+        rows, bootstrap = self._scoring.scored[0].rows, self._bootstrap
         usual = self.spec.resamples_for(rows)
         affordable = MAX_WORK // (rows * len(self._scoring.scored[1].calls))
         most = min(bootstrap.most_resamples, affordable)
         wanted = min(2 * self._fewest_resamples, most) if self.spec.resamples == "auto" else 0
         return max(usual, wanted)
 
-    def run(self, chunk: Chunk) -> Part:
-        return self._bootstrap.run(chunk)
+    def run(self, chunk: _Chunk) -> _Part:
+        for_curves, pieces = chunk
+        return for_curves, (self._curves[1] if for_curves else self._bootstrap).run(pieces)
 
-    def merge(self, parts: Sequence[Part]) -> Outcome:
-        results = self._bootstrap.results(parts)
+    def merge(self, parts: Sequence[_Part]) -> Outcome:
+        results = self._bootstrap.results([part for for_curves, part in parts if not for_curves])
         scored = list(map(self._scored, results))
         scores = [each for each in scored if not each.entry.compared]
         notices = (notice for each in scored for notice in each.judged.notices)
         comparisons = list(self._comparisons(scored))
         segments = list(self._scored_models(scored))
         rankings = rank(segments, self.spec.confidence, comparisons) if segments else []
+        curves = self._drawn_curves([part for for_curves, part in parts if for_curves])
+        used, dropped = self._rows_used()
         result = ScorePredictionsResult(
-            rows_used=self._bootstrap.cases.used,
-            rows_dropped=self._bootstrap.cases.dropped,
+            rows_used=used,
+            rows_dropped=dropped,
             warnings=trimmed([*self._notices(scores), *notices]),
             resamples=results[0].resamples,
             models=list(_models(scores, rankings)),
             comparisons=comparisons,
+            curves=curves,
+            better=directions(self._scoring.metrics),
             **comparing.summary(rankings, comparisons, self.spec.require),
         )
         names = [each.judged.estimate.name for each in scored]
-        tables = comparing.tables(rankings, comparisons)
+        tables = comparing.tables(rankings, comparisons) | curve_tables(curves)
         return Outcome(result, tables | {"replicates": lambda: replicates_table(results, names)})
+
+    def _rows_used(self) -> tuple[int, int]:
+        if not self._scoring.only_rankings:
+            return self._bootstrap.cases.used, self._bootstrap.cases.dropped
+        used = self._scoring.queries.rows_used(self._scoring.design.columns)
+        return used, self.table.height - used
+
+    def _drawn_curves(self, parts: Sequence[Part]) -> list[Curve]:
+        if not parts:
+            return []
+        (curves, bootstrap), level = self._curves, self.spec.confidence
+        results = bootstrap.results(parts)
+        points = (estimated(each, each.statistic.name, "auto", level).estimate for each in results)
+        return curves.joined(zip(results, points, strict=True))
 
     def _scored(self, replicated: Bootstrapped) -> Scored:
         entry = self._scoring.entries[replicated.statistic.place]
@@ -134,7 +176,14 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, Chunk, Part]):
 
     def _notices(self, scores: Sequence[Scored]) -> Iterator[Notice]:
         yield from self._scoring.notices()
-        yield from missing_values(self.table, [self.spec.truth, *self.spec.design().columns])
+        spec = self.spec
+        needed = [*([] if self._scoring.only_rankings else [spec.truth]), *spec.design().columns]
+        needed += [name for each in self._scoring.formulas for name in each.required_columns]
+        needed += [*listed(spec.weight), *listed(spec.query)]
+        yield from missing_values(self.table, [it for it in needed if it in self.outline.types])
+        for formula in self._scoring.scored[1].formulas:
+            unseen = unseen_values(formula, self._plan.table)
+            yield from (Notice(code="unseen_value", message=each) for each in unseen)
         yield from filter(None, [self._plan.notice])
         yield from self._bootstrap.design_notices()
         yield from _worse_than_chance(scores)

@@ -111,6 +111,7 @@ class Answers:
     truth: Truth
     name: str
     column: pl.Series
+    threshold: float | None = None
 
     @property
     def is_text(self) -> bool:
@@ -211,6 +212,7 @@ class Predicted:
     name: str
     source: str | Mapping[str, str]
     """One column, or a column for each class."""
+    threshold: float | None = None
 
     @property
     def columns(self) -> list[str]:

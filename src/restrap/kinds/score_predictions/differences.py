@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 from scipy.special import ndtri
 
 from restrap.analysis.comparing import Pairs, ScoredModels, every_pair
@@ -14,6 +13,7 @@ from restrap.analysis.resampling.sample import Sample
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.core.comparisons.skewed_t import SkewedT, power_sums
+from restrap.formula.syntax import Node, walk
 from restrap.kinds.score_predictions.scoring import Entry
 
 _POWER = 0.8
@@ -52,8 +52,10 @@ class Scored:
 
     def _differing_units(self) -> float:
         sample, entry = self.replicated.resampler.sample, self.entry
-        sides = (entry.columns, (entry.columns[0], *entry.baseline_columns[1:]))
-        return sample.units_with(_differ(*(_outcomes(sample, entry.metric, it) for it in sides)))
+        sides = (
+            _outcomes(sample, entry.metric, it) for it in (entry.score, entry.baseline_score) if it
+        )
+        return sample.units_with(_differ(*sides))
 
     def detectable(self, alpha: float) -> float:
         if self.judged.method is None:
@@ -115,7 +117,7 @@ def _pair_errors(
         [_trust(guides.get(each.entry.model, each)) for each in scores]
     ).T
     sample, metric = scores[0].replicated.resampler.sample, scores[0].entry.metric
-    outcomes = [_outcomes(sample, metric, each.entry.columns) for each in scores]
+    outcomes = [_outcomes(sample, metric, each.entry.score) for each in scores]
     pairs = zip(model, baseline, strict=True)
     differing = np.array([sample.units_with(_differ(outcomes[i], outcomes[j])) for i, j in pairs])
     units = np.fmin(differing, np.fmin.reduce([each.replicated.evidence.trials for each in scores]))
@@ -149,14 +151,19 @@ def _trust(scored: Scored) -> tuple[float, float, float]:
     return precision.shortfall, df, math.hypot(*(error for error, _ in evidence.crossed))
 
 
-def _outcomes(sample: Sample, metric: Metric, columns: Sequence[str]) -> list[Array]:
+def _outcomes(sample: Sample, metric: Metric, score: Node) -> list[Array]:
     """What of a model's predictions its score rests on. To be wrong in another way is no change."""
-    truth, *predictions = map(sample.table.get_column, columns)
-    if metric.rests_on not in ("hits", "positive_hits"):
-        return [each.to_numpy() for each in predictions]
-    hits = predictions[0] == truth
-    by_positives = metric.rests_on == "positive_hits" and truth.dtype == pl.Boolean
-    return [(hits & truth if by_positives else hits).to_numpy()]
+    calls = (sample.formulas.calls[it] for it in walk(score) if it in sample.formulas.calls)
+    read = [sample.arguments.series[node] for call in calls for node in call.row_expressions]
+    if metric.rests_on in ("predictions", "squared_error"):
+        return [each.to_numpy() for each in read]
+    truth, prediction = (each.to_numpy() for each in read[:2])
+    if metric.rests_on == "hits":
+        return [truth == prediction]
+    if truth.dtype == bool:
+        return [prediction & (truth == (metric.rests_on == "positive_hits"))]
+    # Among many classes, a wrong label costs another class a false alarm.
+    return [truth == prediction if metric.rests_on == "positive_hits" else prediction]
 
 
 def _differ(ours: Sequence[Array], theirs: Sequence[Array]) -> Bools:

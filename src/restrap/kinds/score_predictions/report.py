@@ -10,8 +10,9 @@ from restrap.kinds.score_predictions.spec import (
     ScorePredictionsResult,
 )
 from restrap.records import Estimate
-from restrap.reports import by_name, scores, wording
+from restrap.reports import by_name, plots, scores, wording
 from restrap.reports.by_name import Named
+from restrap.reports.plots import Point, Series
 from restrap.reports.shapes import Cells, Chart, Report, ReportTable, numbered, words
 from restrap.reports.text import shown
 from restrap.reports.vega import Heading
@@ -21,6 +22,23 @@ _TALLIES = {
     "better": "better",
     "non_inferior": "no worse within the margin",
     "inconclusive": "inconclusive",
+}
+_CURVES = {
+    "roc": (
+        "ROC curves",
+        "The dashed line is chance.",
+        ("False positive rate", "True positive rate"),
+    ),
+    "precision_recall": (
+        "Precision–recall curves",
+        "Each point is the best precision with that recall or more.",
+        ("Recall", "Precision"),
+    ),
+    "reliability": (
+        "Reliability",
+        "A calibrated model follows the dashed line.",
+        ("Mean probability", "Share positive"),
+    ),
 }
 
 
@@ -45,8 +63,9 @@ def report(result: ScorePredictionsResult) -> Report:
                 lambda it: _score_cells(*it, ranked=several and it[1] == metrics[0]),
             ),
         ],
-        numbered("differences", by_metric, _differences)
-        | numbered("scores", metrics, partial(_scores, result.models)),
+        numbered("differences", by_metric, partial(_differences, result))
+        | numbered("scores", metrics, partial(_scores, result))
+        | {kind: _curves(result, kind) for kind in _CURVES},
         [
             f"{wording.counted(result.resamples, 'resample')}.",
             *scores.comparison_notes(compared),
@@ -60,14 +79,14 @@ def _verdicts(compared: Sequence[PredictionComparison]) -> str:
     model, baseline = shown(first.model, 60), shown(first.baseline, 60)
     if len(compared) == 1:
         return (
-            f"On {first.metric}, {scores.in_segment(model, first.segment)} is "
+            f"On {shown(first.metric)}, {scores.in_segment(model, first.segment)} is "
             f"{scores.relation(first.verdict, baseline)}: the difference is "
             f"{wording.with_interval(first.difference)}."
         )
     if all(each.model == first.model and each.segment is None for each in compared):
         found = scores.grouped(compared, lambda each: each.verdict)
         clauses = (
-            f"{wording.listing([each.metric for each in found[verdict]])}, "
+            f"{wording.listing([shown(each.metric) for each in found[verdict]])}, "
             f"{model} is {scores.relation(verdict, baseline)}"
             for verdict in _TALLIES
             if verdict in found
@@ -99,15 +118,34 @@ def _score_cells(model: ScoredModel, metric: str, score: Estimate, *, ranked: bo
     }
 
 
-def _differences(compared: Sequence[PredictionComparison]) -> Chart | None:
-    names = [scores.in_segment(each.model, each.segment) for each in compared]
-    return scores.differences(compared, names, compared[0].margin)
+def _differences(
+    result: ScorePredictionsResult, compared: Sequence[PredictionComparison]
+) -> Chart | None:
+    names, first = [scores.in_segment(each.model, each.segment) for each in compared], compared[0]
+    return scores.differences(compared, names, first.margin, higher=result.higher(first.metric))
 
 
-def _scores(models: Sequence[ScoredModel], metric: str) -> Chart | None:
+def _scores(result: ScorePredictionsResult, metric: str) -> Chart | None:
     items = [
-        Named.of(scores.in_segment(each.name, each.segment), each.scores[metric]) for each in models
+        Named.of(scores.in_segment(each.name, each.segment), each.scores[metric])
+        for each in result.models
+        if metric in each.scores
     ]
     caption = "Two intervals can overlap even when the paired difference is clear."
-    heading = Heading(f"Scores: {metric}", caption)
-    return by_name.intervals(heading, items, scores.metric_axis(metric))
+    heading = Heading(f"Scores: {shown(metric)}", caption)
+    axis = scores.metric_axis(metric, higher=result.higher(metric))
+    return by_name.intervals(heading, items, axis)
+
+
+def _curves(result: ScorePredictionsResult, kind: str) -> Chart | None:
+    series = [
+        Series(
+            scores.in_segment(each.model, each.segment),
+            [Point(it.x, it.y, it.low, it.high) for it in each.points],
+        )
+        for each in result.curves
+        if each.kind == kind
+    ]
+    title, caption, axes = _CURVES[kind]
+    heading = Heading(title, f"{caption} A band holds at each point, not along the whole curve.")
+    return plots.lines(heading, series, axes, diagonal=kind != "precision_recall")

@@ -12,15 +12,23 @@ from restrap.analysis.resampling.design import (
     Segment,
     limit_work,
 )
-from restrap.analysis.resampling.sample import check_rows
+from restrap.analysis.resampling.sample import QUICK_ROWS, check_rows
 from restrap.analysis.resampling.schemes import RowScheme
 from restrap.analysis.results import Result
-from restrap.analysis.specs import Cell, Column, MetricName, Options, Spec, listed
-from restrap.core.aggregates.catalog import METRICS
+from restrap.analysis.specs import Cell, Column, MetricSpec, Options, Spec, listed, metrics_of
 from restrap.errors import InputError, suggestion
 from restrap.kinds.score_predictions.columns import Predicted
+from restrap.kinds.score_predictions.curves import Curve, check_curves
 from restrap.kinds.score_predictions.scoring import Scoring
-from restrap.records import ComparedModels, Comparison, Estimate, Number, Ranked, Requirement
+from restrap.records import (
+    ComparedModels,
+    Comparison,
+    Directed,
+    Estimate,
+    Number,
+    Ranked,
+    Requirement,
+)
 from restrap.tables.outline import Outline
 
 
@@ -53,8 +61,9 @@ class PredictionComparison(Comparison):
     """The rows left out since only the baseline gave a value or score. Any rules out a pass."""
 
 
-class ScorePredictionsResult(ComparedModels, Result):
-    """Scores, ranks and verdicts. Its tables are `comparisons`, `pairs` and `replicates`."""
+class ScorePredictionsResult(ComparedModels, Directed, Result):
+    """Scores, ranks and verdicts. Its tables are `comparisons`, `pairs` and `replicates`; and
+    with `curves`, also `roc`, `precision_recall` and `reliability`."""
 
     kind: Literal["score_predictions"] = "score_predictions"
     """The analysis that was run."""
@@ -64,6 +73,8 @@ class ScorePredictionsResult(ComparedModels, Result):
     """In the order asked, segment by segment."""
     comparisons: list[PredictionComparison]
     """Each other model against the baseline, on each metric."""
+    curves: list[Curve] = Field(default=[])
+    """If they were asked for."""
 
 
 class ScorePredictionsSpec(Spec[ScorePredictionsResult]):
@@ -77,16 +88,24 @@ class ScorePredictionsSpec(Spec[ScorePredictionsResult]):
     """The class that scores are for. Needed unless the truth is 0/1 or boolean; never guessed."""
     predictions: list[Column | ClassProbabilities] = Field(min_length=1, max_length=50)
     """One column per model: values, labels, or scores for the positive class."""
-    metrics: list[MetricName] | None = Field(default=None, min_length=1, max_length=len(METRICS))
-    """By default `rmse` for values, `accuracy` for labels or codes, and `roc_auc` for scores."""
+    metrics: list[MetricSpec] | None = Field(default=None, min_length=1, max_length=50)
+    """By default `rmse` for values, `accuracy` for labels or codes, and `roc_auc` for scores;
+    with `query`, `ndcg(10)`."""
+    weight: Column | None = None
+    """A column that says how much each row counts, in every metric."""
+    query: Column | None = None
+    """The column within each value of which rows are ranked. Queries are what is resampled."""
     baseline: str | None = None
     """The model that the others are compared with. By default, the first."""
-    margin: Margin | dict[MetricName, Margin] | None = None
+    margin: Margin | dict[str, Margin] | None = None
     """A model that surely loses less than this is `non_inferior`. One number, or one per metric."""
     require: Requirement | None = None
     """The verdict that every comparison needs, for the result's `gate` to pass."""
-    threshold: float | None = None
-    """A score of this or more predicts the positive class. By default 0.5, for probabilities."""
+    threshold: float | dict[str, float] | None = None
+    """A score of this or more predicts the positive class. One number, or one per model. By default
+    0.5, for probabilities."""
+    curves: bool = False
+    """Also give each model's ROC, precision–recall and reliability curves, with bands."""
     missing: Literal["drop"] | None = None
     """`drop` keeps only the rows that every model answered. By default, no model gains by a gap."""
     cluster: Column | None = None
@@ -109,9 +128,14 @@ class ScorePredictionsSpec(Spec[ScorePredictionsResult]):
 
     @property
     def _models(self) -> list[Predicted]:
-        return [
-            Predicted(each, each) if isinstance(each, str) else Predicted(each.name, each.columns)
+        found = (
+            (each, each) if isinstance(each, str) else (each.name, each.columns)
             for each in self.predictions
+        )
+        given = self.threshold
+        return [
+            Predicted(name, source, given.get(name) if isinstance(given, dict) else given)
+            for name, source in found
         ]
 
     def scoring(self, outline: Outline) -> Scoring:
@@ -119,32 +143,39 @@ class ScorePredictionsSpec(Spec[ScorePredictionsResult]):
         names = [each.name for each in models]
         if len(set(names)) < len(names):
             raise InputError("each model may be named only once.", field="predictions")
-        if self.baseline is not None and self.baseline not in names:
-            hint = suggestion(self.baseline, names)
-            raise InputError(f"{self.baseline!r} is not in `predictions`. {hint}", field="baseline")
-        baseline = names[0] if self.baseline is None else self.baseline
+        cut = self.threshold if isinstance(self.threshold, dict) else ()
+        for field, given in (("baseline", listed(self.baseline)), ("threshold", cut)):
+            for name in (each for each in given if each not in names):
+                hint = suggestion(name, names)
+                raise InputError(f"{name!r} is not in `predictions`. {hint}", field=field)
         return Scoring(
             outline,
             self.truth,
             self.positive,
-            self.threshold,
             models,
-            baseline,
-            self.metrics,
+            names[0] if self.baseline is None else self.baseline,
+            metrics_of(self.metrics or []),
             self.missing == "drop",
+            self.design(),
+            self.weight,
+            self.query,
         )
 
     def check(self, outline: Outline) -> Self:
-        scoring, design = self.scoring(outline), self.design()
-        design.check(outline)
+        scoring = self.scoring(outline)
+        self.design().check(outline)
         check_requirement(self.require, len(self.predictions))
         filled: dict[str, object] = {"baseline": scoring.baseline}
         if outline.table is not None:  # What the columns hold decides how they are read.
-            (scored, formulas), keys = scoring.scored, [each.key for each in scoring.metrics]
-            limit_work(self.resamples_for(outline.rows), outline.rows, formulas)
-            check_rows(scored, formulas, design, self.scheme)
+            keys = [each.key for each in scoring.metrics]
             check_margins(self.margin, keys)
-            filled["metrics"] = keys
+            filled["metrics"] = list(dict.fromkeys(self.metrics or keys))
+            if outline.rows <= QUICK_ROWS or not scoring.only_rankings:  # Ranking is the work.
+                scored, formulas = scoring.scored
+                limit_work(self.resamples_for(scored.rows), scored.rows, formulas)
+                check_rows(scored, formulas, scoring.design, self.scheme)
+            if self.curves:
+                check_curves(scoring)
         return self.model_copy(update=filled)
 
     def resamples_for(self, rows: int) -> int:

@@ -1,0 +1,104 @@
+"""Metrics that a spec writes as formulas of `truth`, `prediction` and any column."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from restrap.core.aggregates.catalog import AGGREGATES, Metric
+from restrap.core.aggregates.quantity import UNBOUNDED
+from restrap.formula.statistics import required_by
+from restrap.formula.syntax import Call, Constant, Name, Node, columns_in, parse
+
+TRUTH, PREDICTION = "truth", "prediction"
+
+Use = Literal["number", "label", "spelling"]
+"""What a formula needs a name to be. A `label` is matched with another column, or is a class to an
+aggregate such as `f1`. A `spelling` is matched with a class as the table writes it."""
+
+
+@dataclass(frozen=True)
+class FormulaMetric(Metric):
+    """Unless a kind says otherwise, it reads values."""
+
+    formula: Node = field(kw_only=True)
+
+    @property
+    def columns(self) -> list[str]:
+        """The other columns that it reads."""
+        return [name for name in columns_in(self.formula) if name not in (TRUTH, PREDICTION)]
+
+    @property
+    def required_columns(self) -> list[str]:
+        """Those in which a missing value drops the row."""
+        return [name for name in required_by(self.formula) if name in self.columns]
+
+    @property
+    def scores_gaps(self) -> bool:
+        """Whether it says itself what a missing prediction costs."""
+        return PREDICTION not in required_by(self.formula)
+
+    def reading(self, read: Callable[[Name, Use], Node], classes: Collection[object]) -> Node:
+        """The formula, with each name replaced by what `read` gives for it there."""
+
+        def replaced(node: Node, use: Use) -> Node:
+            if not isinstance(node, Call):
+                return read(node, use) if isinstance(node, Name) else node
+            arguments = tuple(map(replaced, node.arguments, _uses(node, classes)))
+            keywords = tuple(
+                (key, replaced(each, "number" if key == "weight" else "label"))
+                for key, each in node.keywords
+            )
+            return replace(node, arguments=arguments, keywords=keywords)
+
+        return replaced(self.formula, "number")
+
+
+def formula_metric(name: str, text: str, place: str, *, higher: bool) -> FormulaMetric:
+    """`place` is the field that holds the formula."""
+    formula = parse(text, place)
+    if PREDICTION not in columns_in(formula):
+        formula.refuse(
+            f"this never reads `{PREDICTION}`, so every model would get the same score. Write "
+            f"`{PREDICTION}` for each model's own, as in `mean(abs({TRUTH} - {PREDICTION}))`."
+        )
+    whole = AGGREGATES.get(formula.name) if isinstance(formula, Call) else None
+    if whole and whole.has_terms:
+        formula.refuse('this has several terms, and a metric is one number. Pick one with ["…"].')
+    return FormulaMetric(name, _undefined, "value", higher, UNBOUNDED, formula=formula)
+
+
+def with_keyword(formula: Node, key: Literal["where", "weight"], column: Node) -> Node:
+    """The formula with this condition or weight on every aggregate, besides any of its own."""
+    if not isinstance(formula, Call):
+        return formula
+    if formula.name not in AGGREGATES:
+        arguments = tuple(with_keyword(each, key, column) for each in formula.arguments)
+        return replace(formula, arguments=arguments)
+    keywords = dict(formula.keywords)
+    if (own := keywords.get(key)) is not None:
+        place = (own.source, own.start, own.end)
+        met = Call(*place, "==", (own, Constant(*place, 1)))  # A condition may be 0s and 1s.
+        column = Call(*place, *(("and", (met, column)) if key == "where" else ("*", (own, column))))
+    return replace(formula, keywords=tuple({**keywords, key: column}.items()))
+
+
+def _uses(call: Call, classes: Collection[object]) -> Iterator[Use]:
+    """For each argument."""
+    if call.name in AGGREGATES:
+        takes = [each.takes for each in AGGREGATES[call.name].parameters]
+        labels = ("classes", "answers", "labels", "condition")
+        padded = [*takes, *["numbers"] * len(call.arguments)]
+        return ("label" if each in labels else "number" for each in padded)
+    use: Use = "label" if call.name in ("and", "or", "not") else "number"
+    if call.name in ("==", "!=", "in"):
+        values = [each.value for each in call.arguments if isinstance(each, Constant)]
+        spelt = (
+            isinstance(it, str) or (it in classes and not isinstance(it, bool)) for it in values
+        )
+        use = "spelling" if any(spelt) else "label"
+    first: Use = "label" if call.name == "if" else use
+    return iter([first, *[use] * len(call.arguments)])
+
+
+def _undefined() -> None:
+    raise TypeError("A formula needs the table's columns: compile its `reading`.")
