@@ -17,7 +17,6 @@ from restrap.core.resampling.deletion import leave_one_out
 from restrap.tables.outline import Outline
 from tests.statistics.test_metrics import (
     calibration_error,
-    plain_bins,
     precision_at_recall,
     recall_at_precision,
     tpr_at_fpr,

@@ -12,7 +12,7 @@ from restrap.analysis.comparing import segment_key
 from restrap.analysis.resampling.design import distinct_names, segment_rows, with_column
 from restrap.core.aggregates.curves import precision_recall_curve, roc_curve
 from restrap.core.aggregates.metrics import BINS, roc_auc
-from restrap.core.arrays import Floats
+from restrap.core.arrays import Floats, Ints
 from restrap.errors import LimitError
 from restrap.formula.metrics import with_keyword
 from restrap.formula.statistics import Formulas
@@ -141,7 +141,7 @@ class Curves:
         ]
 
 
-def _binned(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+def _binned(values: Floats, weights: Floats) -> tuple[Ints, Floats]:
     """Each value's bin, and each bin's mean. Ties share a bin, so there may be fewer."""
     edges = np.quantile(values, np.arange(1, BINS) / BINS, weights=weights, method="inverted_cdf")
     bins = np.unique(edges).searchsorted(values)

@@ -101,8 +101,9 @@ class Queries:
             answers = self.readings.answers.get(model.name)
             if answers is None or answers.is_words:
                 refuse("predictions", f"a ranking needs one column of scores from {model.name!r}.")
-            columns = (self._codes, self._gains, answers.numbers.cast(pl.Float64).to_numpy())
-            query, gains, scores = (it if self._kept.all() else it[self._kept] for it in columns)
+            kept = slice(None) if self._kept.all() else self._kept
+            scores = answers.numbers.cast(pl.Float64).to_numpy()[kept]
+            query, gains = self._codes[kept], self._gains[kept]
             self._rankings[model.name] = Ranking.of(query, self._firsts.size, gains, scores)
         return self._rankings[model.name]
 
@@ -133,7 +134,7 @@ class Queries:
             return np.zeros(1, dtype=bool)
         column = unnamed(self._table, name)
         differs = column.ne_missing(column.gather(self._firsts[self._codes])).to_numpy()
-        return differs & is_complete(self._table, [self.name])
+        return np.asarray(differs & is_complete(self._table, [self.name]))
 
     @cached_property
     def _codes(self) -> Ints:
