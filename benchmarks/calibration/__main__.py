@@ -4,12 +4,21 @@ import argparse
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
-from benchmarks.calibration import carriers, cross_validation, gate, intervals, ranks, sizes
+from benchmarks.calibration import (
+    carriers,
+    cross_validation,
+    gate,
+    intervals,
+    metrics,
+    ranks,
+    sizes,
+)
 
 TABLES = [
     intervals.TABLE,
     carriers.TABLE,
     gate.TABLE,
+    metrics.TABLE,
     ranks.TABLE,
     sizes.TABLE,
     cross_validation.COVERAGE,

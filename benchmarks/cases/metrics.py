@@ -34,9 +34,16 @@ def predicted() -> Columns:
     truth, kind = generator.logistic(size=ROWS) < 2 * x - 1, generator.integers(0, 5, ROWS)
     by_class = np.eye(5)[kind].T + generator.normal(size=(5, ROWS))
     return {
-        **{"truth": truth, "p": 1 / (1 + np.exp(1 - x)), "label": x > 0.5, "x": x, "other": other},
-        **{"demand": np.exp(0.3 * (x + noise)), "forecast": np.exp(0.3 * x), "r": 0.01 * noise},
-        **{"kind": kind, **{f"s{place}": each for place, each in enumerate(by_class)}},
+        "truth": truth,
+        "p": 1 / (1 + np.exp(1 - x)),
+        "label": x > 0.5,
+        "x": x,
+        "other": other,
+        "demand": np.exp(0.3 * (x + noise)),
+        "forecast": np.exp(0.3 * x),
+        "r": 0.01 * noise,
+        "kind": kind,
+        **{f"s{place}": each for place, each in enumerate(by_class)},
     }
 
 

@@ -18,6 +18,7 @@ from restrap.analysis.comparing import (
     margin_for,
     rank,
     segment_key,
+    skipped_rows,
 )
 from restrap.analysis.resampling.bootstrap import (
     Bootstrapped,
@@ -246,8 +247,7 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, _Chunk, _Part]):
         for segment, rows in self._segments:
             if scores := found[segment_key(segment), False]:
                 gaps = np.array([scoring.unanswered(it.entry.model, metric, rows) for it in scores])
-                gaps = gaps[:, gaps.any(axis=0)].astype(float)
-                skipped = (gaps @ (1 - gaps).T).astype(np.int64)
+                skipped = skipped_rows(gaps)
                 differences = found[segment_key(segment), True]
                 yield scored_models(scores, differences, skipped, self.spec.confidence)
 
