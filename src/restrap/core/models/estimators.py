@@ -23,7 +23,8 @@ SEPARATION = (
     "best value and some probabilities are extreme. Give `C` to add a penalty."
 )
 _STEPS = 100
-_STRIDE = 3
+# A Newton step that promises less than this fall in the loss is the last.
+_DECREMENT = 1e-10
 # With a penalty, this ratio is enough: the digits lost are in directions that the rows hardly have.
 _SAFE_WITH_PENALTY = 1e-9
 # An eigendecomposition costs about as much as this many solves.
@@ -237,24 +238,28 @@ def newton(
     `basis` has a line per column, the intercept's too. A weight w costs its column's penalty·w²/2.
     """
 
-    def measure(weights: Floats) -> tuple[Floats, float]:
-        probabilities, loss = outcomes.measure(weights @ basis)
-        return probabilities, loss + float((weights**2 @ penalty).sum()) / 2
+    def measure(length: float) -> tuple[Floats, float]:
+        probabilities, loss = outcomes.measure(lines + length * shift)
+        return probabilities, loss + float(((weights + length * step) ** 2 @ penalty).sum()) / 2
 
-    weights, (probabilities, loss), last = start, measure(start), np.inf
+    weights, lines = start, start @ basis
+    step, shift, last = 0 * weights, 0 * lines, np.inf
+    probabilities, loss = measure(0)
     for _ in range(_STEPS):
         gradient = outcomes.residuals(probabilities) @ basis.T - weights * penalty
         step = _solve(_hessian(basis, probabilities, outcomes, penalty), gradient)
-        if (decrement := (step * gradient).sum()) < 1e-10:
+        shift, decrement, length = step @ basis, float((step * gradient).sum()), 1.0
+        if decrement < _DECREMENT:
             # At a true optimum the last step is tiny. Under separation, logits keep growing by 1.
-            return weights + step, not penalty.any() and bool(np.abs(step @ basis).max() > 0.1)
-        while (tried := measure(weights + step))[1] > loss * (1 + 1e-12) + 1e-12:
-            step /= 2
-        # Logits that grow by only 1 a step would need some 25 steps, so longer ones are tried.
-        slow = decrement > max(last / 100, 1e-8)
-        if slow and (longer := measure(weights + _STRIDE * step))[1] < tried[1]:
-            step, tried = _STRIDE * step, longer
-        weights, (probabilities, loss), last = weights + step, tried, decrement
+            return weights + step, not penalty.any() and bool(np.abs(shift).max() > 0.1)
+        while (tried := measure(length))[1] > loss * (1 + 1e-12) + 1e-12:
+            length /= 2
+        # There each step only divides the decrement by e, so longer ones are tried.
+        longest = np.log(decrement / _DECREMENT) + 2 if decrement > last / 100 else 0
+        while 2 <= 2 * length <= longest and (longer := measure(2 * length))[1] < tried[1]:
+            length, tried = 2 * length, longer
+        weights, lines = weights + length * step, lines + length * shift
+        (probabilities, loss), last = tried, decrement
     return weights, not penalty.any()
 
 
