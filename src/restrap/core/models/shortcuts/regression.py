@@ -93,9 +93,10 @@ def predict_folds(
         own = folds[batch]
         grams, sums, tested = training_sums(basis, own, centred, sides)
         weights, exact = _weights(FoldColumns.of(basis, own, grams), solver, sums)
+        weights[..., 0] += levels[:, 0]
         lines = weights.reshape(len(own), -1, basis.width)
         made = at_tests(lines, basis.rows, own) if tested is None else lines @ tested.mT
-        made = np.moveaxis(made.reshape(*weights.shape[:3], -1), 0, 2) + levels[..., None]
+        made = np.moveaxis(made.reshape(*weights.shape[:3], -1), 0, 2)
         if (known := served[:, batch]).any():
             made = np.where(known[:, None, :, None], into[:, :, batch], made)
         into[:, :, batch], served[:, batch] = made, known | exact.T
@@ -125,13 +126,14 @@ def _weights(columns: FoldColumns, solver: Solver, sums: Floats) -> tuple[Floats
     return weights.reshape(folds, models, targets, -1), exact & columns.usable[:, None]
 
 
-def batches(basis: Basis, folds: Folds, wanted: Ints) -> Sequence[Ints]:
+def batches(basis: Basis, folds: Folds, wanted: Ints) -> Sequence[slice | Ints]:
     """The wanted folds, in runs whose arrays stay in the cache."""
     tested = folds.tests.shape[1] * basis.width if folds.weights is None else folds.rows // 4
     size = max(1, _CACHED_CELLS // (tested + 2 * basis.width**2))
     if folds.weights is not None and basis.width <= _FEW_COLUMNS:
         size = max(size, 2 * _MANY_FOLDS)
-    return [wanted[start : start + size] for start in range(0, wanted.size, size)]
+    runs = [slice(start, start + size) for start in range(0, wanted.size, size)]
+    return runs if wanted.size == len(folds) else [wanted[run] for run in runs]
 
 
 def training_sums(
