@@ -23,6 +23,8 @@ SEPARATION = (
     "best value and some probabilities are extreme. Give `C` to add a penalty."
 )
 _STEPS = 100
+# A row with less doubt than this about its class is left out of a Hessian.
+_CERTAIN = 1e-13
 # A Newton step that promises less than this fall in the loss is the last.
 _DECREMENT = 1e-10
 # With a penalty, this ratio is enough: the digits lost are in directions that the rows hardly have.
@@ -301,15 +303,15 @@ def _reduction(columns: Floats) -> Floats | None:
 def _hessian(basis: Floats, probabilities: Floats, outcomes: Outcomes, penalty: Floats) -> Floats:
     contrasts, weights = outcomes.contrasts, outcomes.weights
     free, width = contrasts.shape[1], len(basis)
-    # Rows whose class is all but certain add nothing, and near separation they are most rows.
+    # Near separation, most rows are certain.
     doubts = 1 - probabilities.max(axis=0)
-    if 4 * (rows := np.flatnonzero(doubts > 1e-13)).size < 3 * doubts.size:
+    if 4 * (rows := np.flatnonzero(doubts > _CERTAIN)).size < 3 * doubts.size:
         basis, probabilities, weights = basis[:, rows], probabilities[:, rows], weights[rows]
     means, hessian = contrasts.T @ probabilities, np.empty((free, width, free, width))
     for a in range(free):
         variance = (probabilities * (contrasts[:, a, None] - means[a]) ** 2).sum(axis=0)
         scaled = basis * np.sqrt(variance * weights)
-        hessian[a, :, a] = scaled @ scaled.T + np.diag(penalty)
+        hessian[a, :, a] = scaled @ scaled.T + np.diag(penalty + _CERTAIN)
         for b in range(a):
             covariance = (contrasts[:, a] * contrasts[:, b]) @ probabilities - means[a] * means[b]
             hessian[a, :, b] = hessian[b, :, a] = basis * (covariance * weights) @ basis.T
@@ -317,7 +319,7 @@ def _hessian(basis: Floats, probabilities: Floats, outcomes: Outcomes, penalty: 
 
 
 def _solve(hessian: Floats, gradient: Floats) -> Floats:
-    scales = 1 / np.sqrt(hessian.diagonal() + 1e-300)
+    scales = 1 / np.sqrt(hessian.diagonal())
     even = hessian * scales * scales[:, None] + 1e-13 * np.eye(scales.size)
     return (scales * np.linalg.solve(even, scales * gradient.ravel())).reshape(gradient.shape)
 

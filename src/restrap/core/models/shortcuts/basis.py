@@ -248,6 +248,11 @@ class FoldColumns:
         """What brings each column to the units in which the model sees it."""
         return self.basis.scales(self.variances)
 
+    @property
+    def shares(self) -> Floats:
+        """For a 0/1 column, the share of the training rows that have a 1."""
+        return self.basis.means + self.means * self.basis.spreads
+
     def centred(self, sums: Floats) -> tuple[Floats, Floats]:
         """From (folds, targets, 1 + columns) training sums of each target times the basis:
 
@@ -272,7 +277,7 @@ class FoldColumns:
         """
         if not (self.present.all() or self.basis.recipe.any_basis):
             basis, unseen = self.basis, ~self.present[:, None] & self.basis.categories.any(axis=1)
-            shares = (basis.means / basis.spreads + self.means) * self.present
+            shares = self.shares / basis.spreads * self.present
             effects = slopes * shares[:, None] @ basis.categories @ basis.categories.T
             slopes = np.where(unseen, effects * basis.spreads, slopes)
         return np.dstack([levels - np.matvec(slopes, self.means), slopes])

@@ -12,6 +12,7 @@ from restrap.core.splits.folds import Folds
 _IGNORED = 1e-8
 # With less than this share of a variance left within the classes, too few digits are.
 _LEAST_SHARE = 1e-6
+_ROUNDING = 1e-12
 _TILE_CELLS = 2**17
 
 
@@ -59,8 +60,11 @@ class _Scatter:
 
     def whitener(self) -> tuple[Floats, Bools]:
         """W with Wᵀ·within·W = I, but for a column of zeros for each direction ignored."""
-        exact = self.variances.min(axis=1, initial=1) > _LEAST_SHARE
-        units = np.maximum(self.variances, _LEAST_SHARE)[..., None] ** -0.5
+        # So is a 0/1 column that varies within no class. Sums cannot show that of a number.
+        indicator = np.arange(self.variances.shape[1]) >= len(self.columns.basis.terms)
+        variances = np.where(indicator & (self.variances < _ROUNDING), np.inf, self.variances)
+        exact = variances.min(axis=1, initial=1) > _LEAST_SHARE
+        units = np.maximum(variances, _LEAST_SHARE)[..., None] ** -0.5
         values, vectors = np.linalg.eigh(self.within * units * units.mT)
         kept = np.where(values > _IGNORED, values, np.inf)
         return units * vectors / np.sqrt(kept)[:, None], exact
@@ -68,7 +72,7 @@ class _Scatter:
     def _shrunk(self, shrinkage: float) -> tuple[Floats, Bools]:
         """Towards the mean variance of the fold's columns, in the model's units."""
         columns, basis = self.columns, self.columns.basis
-        absent = (~columns.present[:, len(basis.terms) :]).sum(axis=1)
+        absent = (~columns.present & (columns.shares < 0.5))[:, len(basis.terms) :].sum(axis=1)
         width = len(basis.design.products) + basis.design.indicator_sources.size - absent
         sphere = (self.variances * columns.scales**2 * columns.present).sum(axis=1) / width
         exact = (self.variances * columns.present).max(axis=1, initial=0) > _LEAST_SHARE
