@@ -4,7 +4,7 @@ The linear ones stay accurate on badly scaled or collinear columns.
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -27,6 +27,9 @@ _STEPS = 100
 _CERTAIN = 1e-13
 # A Newton step that promises less than this fall in the loss is the last.
 _DECREMENT = 1e-10
+# A step with an old Hessian does not square the error, so it must start nearer.
+_KEPT_DECREMENT = 1e-17
+_SMALL = 100
 # With a penalty, this ratio is enough: the digits lost are in directions that the rows hardly have.
 _SAFE_WITH_PENALTY = 1e-9
 # An eigendecomposition costs about as much as this many solves.
@@ -245,19 +248,23 @@ def newton(
         return probabilities, loss + float(((weights + length * step) ** 2 @ penalty).sum()) / 2
 
     weights, lines = start, start @ basis
-    step, shift, last = 0 * weights, 0 * lines, np.inf
+    step, shift, last, solve = 0 * weights, 0 * lines, np.inf, None
     probabilities, loss = measure(0)
     for _ in range(_STEPS):
         gradient = outcomes.residuals(probabilities) @ basis.T - weights * penalty
-        step = _solve(_hessian(basis, probabilities, outcomes, penalty), gradient)
+        # A large Hessian is kept for as long as steps with it make quick progress.
+        step = solve(gradient) if solve and start.size > _SMALL else np.full_like(step, np.nan)
+        if not (kept := (step * gradient).sum() < last / 20):
+            solve = _solver(_hessian(basis, probabilities, outcomes, penalty))
+            step = solve(gradient)
         shift, decrement, length = step @ basis, float((step * gradient).sum()), 1.0
-        if decrement < _DECREMENT:
+        if decrement < (_KEPT_DECREMENT if kept else _DECREMENT):
             # At a true optimum the last step is tiny. Under separation, logits keep growing by 1.
             return weights + step, not penalty.any() and bool(np.abs(shift).max() > 0.1)
         while (tried := measure(length))[1] > loss * (1 + 1e-12) + 1e-12:
             length /= 2
         # There each step only divides the decrement by e, so longer ones are tried.
-        longest = np.log(decrement / _DECREMENT) + 2 if decrement > last / 100 else 0
+        longest = np.log(decrement / _DECREMENT) + 2 if decrement > last / 100 and not kept else 0
         while 2 <= 2 * length <= longest and (longer := measure(2 * length))[1] < tried[1]:
             length, tried = 2 * length, longer
         weights, lines = weights + length * step, lines + length * shift
@@ -318,10 +325,17 @@ def _hessian(basis: Floats, probabilities: Floats, outcomes: Outcomes, penalty: 
     return hessian.reshape(free * width, -1)
 
 
-def _solve(hessian: Floats, gradient: Floats) -> Floats:
+def _solver(hessian: Floats) -> Callable[[Floats], Floats]:
+    from scipy.linalg.lapack import dgetrf, dgetrs
+
     scales = 1 / np.sqrt(hessian.diagonal())
-    even = hessian * scales * scales[:, None] + 1e-13 * np.eye(scales.size)
-    return (scales * np.linalg.solve(even, scales * gradient.ravel())).reshape(gradient.shape)
+    factors, pivots, _ = dgetrf(hessian * scales * scales[:, None] + 1e-13 * np.eye(scales.size))
+
+    def solve(gradient: Floats) -> Floats:
+        step = scales * dgetrs(factors, pivots, scales * gradient.ravel())[0]
+        return np.asarray(step.reshape(gradient.shape))
+
+    return solve
 
 
 class Mean:
