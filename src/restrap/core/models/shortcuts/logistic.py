@@ -20,7 +20,7 @@ from restrap.core.models.shortcuts.secants import descend
 from restrap.core.splits.folds import Folds
 
 _STEPS = 60
-_TOLERANCE = 1e-9
+_TOLERANCE = 5e-9
 # For fits too large for Newton's method. It is still far closer than their refits come.
 _LARGE_TOLERANCE = 1e-5
 # From no weights, this many steps are taken before the Hessian is worked out again.

@@ -39,9 +39,12 @@ def descend(
             break
         before, typical = typical, np.sort(errors[active])[active.size // 2]
         # Small steps that have stopped shrinking are the rough gradients' own error.
-        rough = rough and typical > _ROUGH and not before <= typical < _SMALL
+        was_rough, rough = rough, rough and typical > _ROUGH and not before <= typical < _SMALL
         found = pulls(slice(None) if active.size == fits else active, rough)
-        _step(flat, found.reshape(active.size, -1), active, hessians, history, count, errors)
+        found = found.reshape(active.size, -1)
+        if was_rough and not rough:  # A rough pull less an exact one says nothing of the curvature.
+            history[active, count % _REMEMBERED, 1] = found
+        _step(flat, found, active, hessians, history, count, errors)
         arrived[active] = (errors[active] < tolerance) & (not rough or tolerance > _ROUGH)
         active = active[~arrived[active] & np.isfinite(errors[active])]
     return arrived
@@ -82,7 +85,7 @@ def _step(
         pull, last, start = pulls[place], latest[0], latest[1]
         before, after = dot(last, start, size), dot(last, pull, size)
         previous = np.sqrt(dot(last, last, size))
-        if after < -before:
+        if after < -before < 0:
             # That step went far past the least loss, so most of it is taken back.
             kept = max(before / (before - after), 0.1)
             add_scaled(weights[fit], last, kept - 1)
@@ -98,7 +101,7 @@ def _step(
         copy(pull, coming[1])
         # Steps shrink by a steady ratio, so the error left is about the next one.
         length = np.sqrt(dot(step, step, size))
-        errors[fit] = length * (max(length / previous, 0.1) if length < previous else 1.0)
+        errors[fit] = length * (max(length / previous, 0.01) if length < previous else 1.0)
 
 
 @helper
