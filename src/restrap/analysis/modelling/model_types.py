@@ -116,7 +116,7 @@ class LogisticModel(ModelSpec):
     """Logistic regression; multinomial for more than two classes."""
 
     classifier = LogisticLearner()
-    cost = Cost(2e-3, 2e-7)
+    cost = Cost(1e-3, 7e-8)
     rank = 2
     flexibility = {"C": 1}
 

@@ -29,6 +29,7 @@ _CERTAIN = 1e-13
 _DECREMENT = 1e-10
 # A step with an old Hessian does not square the error, so it must start nearer.
 _KEPT_DECREMENT = 1e-17
+# With no more unknowns than this, a new Hessian costs about as much as a step.
 _SMALL = 100
 # With a penalty, this ratio is enough: the digits lost are in directions that the rows hardly have.
 _SAFE_WITH_PENALTY = 1e-9

@@ -14,13 +14,13 @@ from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.core.models.estimators import Centred, Outcomes, newton, softmax, suits_newton
 from restrap.core.models.preparation import Recipe
 from restrap.core.models.problem import LearningProblem
-from restrap.core.models.shortcuts.basis import Basis, FoldColumns, orthogonal
+from restrap.core.models.shortcuts.basis import KEPT_CELLS, Basis, FoldColumns, orthogonal
 from restrap.core.models.shortcuts.regression import at_tests, training_grams
 from restrap.core.models.shortcuts.secants import descend
 from restrap.core.splits.folds import Folds
 
 _STEPS = 60
-_TOLERANCE = 5e-9
+_TOLERANCE = 1e-9
 # For fits too large for Newton's method. It is still far closer than their refits come.
 _LARGE_TOLERANCE = 1e-5
 # From no weights, this many steps are taken before the Hessian is worked out again.
@@ -32,7 +32,9 @@ _SEPARATED = 20
 _RUNAWAY = 10
 # With no penalty, a pivot this small is a direction that the training rows lack.
 _SMALLEST_PIVOT = 1e-6
+# With fewer folds than this, most of them test a separated row.
 _MANY_FOLDS = 24
+# With fewer cells than this, Newton's method is the quicker way to the full fit.
 _SMALL = 20_000
 _BATCH_CELLS = 2**21
 _MOST_CELLS = 2**24
@@ -76,19 +78,19 @@ class FullFit:
     def of(
         cls, problem: LearningProblem, recipe: Recipe, codes: Ints, penalty: float, balanced: bool
     ) -> "FullFit":
-        """The latest is kept with the problem, since the folds and the training score share it."""
+        """It is kept with the problem while there is room: folds and training scores share it."""
         basis = Basis.of(problem, recipe)
-        latest: FullFit | None = problem.cache.get("logistic")
-        alike = latest and latest.basis is basis and np.array_equal(latest.codes, codes)
-        if latest and alike and (latest.strength, latest.balanced) == (penalty, balanced):
-            return latest
-        fit = problem.cache["logistic"] = cls(basis, penalty, balanced, codes, problem.classes)
+        known: dict[object, FullFit] = problem.cache.setdefault("logistic", {})
+        fit = known.get(key := (recipe, penalty, balanced))
+        if fit is None or fit.basis is not basis or not np.array_equal(fit.codes, codes):
+            if sum(each.basis.rows.size + each._cells for each in known.values()) > KEPT_CELLS // 4:
+                known.clear()
+            fit = known[key] = cls(basis, penalty, balanced, codes, problem.classes)
         return fit
 
     def predict(self, folds: Folds, into: Floats) -> Bools:
         """Puts probabilities `into` an array by fold, class and row. Says which folds converged."""
-        converged, rows = np.zeros(len(folds), dtype=bool), self.basis.rows
-        cells = self._lines * self.basis.width**2
+        converged, rows, cells = np.zeros(len(folds), dtype=bool), self.basis.rows, self._cells
         if cells > _MOST_CELLS or not self._members.any(axis=1).all():
             return converged
         if self._optimum is None:
@@ -106,7 +108,10 @@ class FullFit:
 
         This spares leave-one-out a refit for every row when one rare level has a single class.
         """
-        converged, many = np.zeros(len(folds), dtype=bool), len(folds) > _MANY_FOLDS
+        converged, many = (
+            np.zeros(len(folds), dtype=bool),
+            folds.rows > _MANY_FOLDS * folds.sizes.max(),
+        )
         if many and (rest := self._without_separated) is not None:
             assert rest.kept is not None
             clear = np.flatnonzero((rest.kept[folds.tests] | ~folds.real).all(axis=1))
@@ -204,11 +209,9 @@ class FullFit:
         else:
             inverses = np.linalg.inv(columns.mixing)
             penalties[:, 1:, 1:] = inverses * sizes[:, None] @ inverses.mT
-        usable &= columns.usable & self._descend(
-            weights, counts, penalties, hessians, self._tolerance
-        )
+        usable &= self._descend(weights, counts, penalties, hessians, self._tolerance)
         levels = weights[..., 0] + np.matvec(weights[..., 1:], columns.means)
-        return columns.weights(levels, weights[..., 1:]), usable
+        return columns.weights(levels, weights[..., 1:]), usable & columns.usable
 
     def _descend(
         self,
@@ -270,6 +273,11 @@ class FullFit:
     @property
     def _lines(self) -> int:
         return 1 if self.classes == 2 else self.classes
+
+    @property
+    def _cells(self) -> int:
+        """In one fit's Hessians."""
+        return self._lines * self.basis.width**2
 
     @property
     def _zeros(self) -> Floats:
