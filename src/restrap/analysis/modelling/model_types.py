@@ -72,9 +72,6 @@ class RidgeModel(ModelSpec):
     alpha: Penalty | Several[Penalty] = 1.0
     """The penalty's weight."""
 
-    def cost_of(self, settings: Settings) -> Cost:
-        return _on_one_path(self.cost, self.alpha)
-
 
 class _SparseModel(ModelSpec):
     regressor = ElasticNetLearner()
@@ -93,7 +90,7 @@ class _SparseModel(ModelSpec):
         return {"alpha": settings["alpha"] or 1.0, "l1_ratio": settings.get("l1_ratio", 1.0)}
 
     def cost_of(self, settings: Settings) -> Cost:
-        return _on_one_path(self.cost, self.alpha)
+        return replace(self.cost, sharers=len(self.alpha) if isinstance(self.alpha, list) else 1)
 
 
 class LassoModel(_SparseModel):
@@ -189,10 +186,6 @@ class PursuitDiscriminantModel(ModelSpec):
     """The projection's dimensions. With none, one fewer than the classes."""
     penalty: Share | Several[Share] | None = None
     """How far to pull the scatter towards its diagonal. With none, it is set from the data."""
-
-
-def _on_one_path(cost: Cost, alphas: float | list[float] | None) -> Cost:
-    return replace(cost, sharers=len(alphas)) if isinstance(alphas, list) else cost
 
 
 Model = Annotated[

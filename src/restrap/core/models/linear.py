@@ -105,12 +105,13 @@ class RidgeLearner(RegressionLearner):
         return not _selects(recipe, shape)
 
     def fast_fold_seconds(self, recipe: Recipe, shape: Shape, tested: int) -> float:
+        """The sums are made once for a list of penalties, so each counts a fifth of them."""
         width = recipe.width(shape) + 1
         if tested == 1:
-            return 5e-9 + width * (1e-10 + min(width, shape.rows) * 1e-10 / self.cost.sharers)
+            return 5e-9 + width * (1e-10 + min(width, shape.rows) * 1e-11)
         if not self._shares_basis(recipe, shape):
-            return self.cost.seconds(shape, width)
-        return _gram_seconds(width, tested) / self.cost.sharers + tested * 5e-9 + width**3 * 2e-11
+            return self.cost.seconds(shape, width) / 5
+        return _gram_seconds(width, tested) / 5 + tested * 5e-9 + width**3 * 2e-11
 
     def _solver(self, learners: Sequence[Any]) -> "Solver":
         from restrap.core.models.shortcuts.regression import Ridge
