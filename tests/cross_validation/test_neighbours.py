@@ -15,8 +15,8 @@ from restrap.core.models.neighbours.estimator import Neighbours, RowIndex
 @settings(max_examples=80, deadline=None, derandomize=True)
 @given(
     seed=st.integers(0, 10**6),
-    rows=st.sampled_from([1, 7, 90, 1500]),
-    width=st.sampled_from([1, 3, 12, 70]),
+    rows=st.sampled_from([1, 7, 90, 1500, 5000]),
+    width=st.sampled_from([1, 2, 9, 70]),
     power=st.sampled_from([1, 2, 2, 3]),
     spoil=st.sampled_from(["no", "ties", "far", "outlier", "tiny"]),
 )

@@ -66,6 +66,11 @@ def inner_helper(function: Callable[P, R]) -> Callable[P, R]:
     return _compile(function, None, reorder=False, inner=True)
 
 
+def summing_inner_helper(function: Callable[P, R]) -> Callable[P, R]:
+    """An inner helper whose sums may be added up in any order."""
+    return _compile(function, None, reorder=True, inner=True)
+
+
 def load_kernels() -> None:
     """Compile every kernel, or load it from disk. Nothing is run, so it is safe before a fork."""
     core = import_module("restrap.core")

@@ -11,7 +11,9 @@ from restrap.core.models.neighbours import search
 from restrap.core.streams import stream
 
 _BATCH_CELLS = 2**18
-_TREE_COLUMNS = 64
+_TREE_COLUMNS, _TREE_ROWS = 64, 4000
+_TRIALS = 32
+_SIFTED_PER_LEAF = 500  # About so many points are sifted in the time that a leaf takes.
 _QUERIES, _POINTS = 256, 1024
 
 
@@ -23,17 +25,29 @@ class RowIndex:
         self._rows = stream(0, "neighbours").permutation(len(x))
         self._points, self._power = np.ascontiguousarray(x)[self._rows], power
         self._tree: tuple[Ints, Ints, Ints, Floats, Floats] | None = None
-        # A tree needs about 2^d points to rule any out. A category is one dimension of d.
-        dimensions = np.count_nonzero(self._points[:100]) / min(len(x), 100)
-        if power != 2 or (x.shape[1] <= _TREE_COLUMNS and dimensions + 4 <= np.log2(len(x))):
-            origins, self._tree = search.build_tree(self._points)
-            self._rows = self._rows[origins]
-            return
+        if power != 2 or self._may_suit_a_tree():
+            trials = self._points[:_TRIALS].copy()
+            origins, tree = search.build_tree(self._points)
+            distances, tags = (
+                np.full((len(trials), 6), np.inf),
+                np.zeros((len(trials), 6), np.int64),
+            )
+            leaves = search.search_tree(self._points, *tree, power, trials, distances, tags)
+            if power != 2 or leaves / _TRIALS * _SIFTED_PER_LEAF < len(x):
+                self._rows, self._tree = self._rows[origins], tree
+                return
+            # Sifting meets the nearest sooner in a shuffled order than in the tree's.
+            self._points = self._points[origins.argsort()]
         self._centre = self._points.mean(axis=0)
-        self._unit = float(np.abs(self._points - self._centre).max()) or 1.0
+        self._unit = float(self._points.max() - self._points.min()) or 1.0
         self._singles, norms = self._in_singles(self._points)
         self._singles *= -2
         self._singles[:, -1] = norms
+
+    def _may_suit_a_tree(self) -> bool:
+        """A tree needs over 2^d points to rule any out. A category is one of those d dimensions."""
+        (rows, columns), dimensions = self._points.shape, np.count_nonzero(self._points[:100]) / 100
+        return bool(rows >= _TREE_ROWS and columns <= _TREE_COLUMNS and dimensions < np.log2(rows))
 
     def __len__(self) -> int:
         return self._rows.size
@@ -60,9 +74,9 @@ class RowIndex:
 
     def _in_singles(self, x: Floats) -> tuple[Array, Floats]:
         """The rows with a 1 after each; and their squared lengths, less what rounding could add."""
-        scaled = (x - self._centre) / self._unit
-        singles = np.ones((len(x), x.shape[1] + 1), np.float32)
-        singles[:, :-1] = scaled
+        scaled, singles = x - self._centre, np.empty((len(x), x.shape[1] + 1), np.float32)
+        scaled /= self._unit
+        singles[:, :-1], singles[:, -1] = scaled, 1
         return singles, np.vecdot(scaled, scaled) * (1 - (x.shape[1] + 8) * 2.0**-22) - 1e-30
 
 

@@ -21,7 +21,7 @@ from restrap.core.arrays import (
     OutMatrix,
     Vector,
 )
-from restrap.core.jit import inner_helper, kernel, summing_helper
+from restrap.core.jit import inner_helper, kernel, summing_inner_helper
 
 _LEAF = 24
 _RUN = 64
@@ -83,9 +83,9 @@ def search_tree(
     queries: Matrix,
     distances: OutMatrix,
     tags: OutIntMatrix,
-) -> None:
-    """Fills the heaps. A tag's remainder by the number of points is its point."""
-    nodes, gaps = np.empty(starts.size, np.int64), np.empty(starts.size)
+) -> int:
+    """Fills the heaps, and counts the leaves visited. A tag modulo `len(points)` is its point."""
+    nodes, gaps, leaves = np.empty(starts.size, np.int64), np.empty(starts.size), 0
     for query in range(len(queries)):
         nodes[0], gaps[0], waiting, visit = 0, 0.0, 1, 0
         while waiting:
@@ -105,7 +105,8 @@ def search_tree(
                 distance = _distance(points, point, queries, query, power)
                 if distance < distances[query, 0]:
                     _replace_top(distances, tags, query, tags.shape[1], distance, visit + point)
-            visit += len(points)
+            visit, leaves = visit + len(points), leaves + 1
+    return leaves
 
 
 @kernel
@@ -166,7 +167,7 @@ def _replace_top(
     keys[at], own[at] = distance, tag
 
 
-@summing_helper
+@summing_inner_helper
 def _distance(points: Floats, point: int, queries: Floats, query: int, power: int) -> float:
     a, b, total = np.uint64(point), np.uint64(query), 0.0
     for column in range(points.shape[1]):
@@ -174,7 +175,7 @@ def _distance(points: Floats, point: int, queries: Floats, query: int, power: in
     return total
 
 
-@summing_helper
+@summing_inner_helper
 def _gap(lows: Floats, highs: Floats, node: int, queries: Floats, query: int, power: int) -> float:
     """The distance to a node's box."""
     a, b, total = np.uint64(node), np.uint64(query), 0.0
