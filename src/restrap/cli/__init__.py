@@ -1,6 +1,8 @@
 """The `restrap` command. Each command loads its libraries only when run, so `--help` is instant."""
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -9,10 +11,16 @@ from restrap.cli import jobs, run, serve
 from restrap.cli.status import Exit, tell
 from restrap.errors import InputError, RestrapError
 
+_YOUNG_OBJECTS = 20_000
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
     given = _parse(arguments)
+    if arguments is None:
+        # Imports make many objects and no garbage. Searching them, then and at exit, is wasted.
+        gc.set_threshold(_YOUNG_OBJECTS)
+        atexit.register(gc.freeze)
     try:
         code = int(given.run(given))
         sys.stdout.flush()

@@ -68,8 +68,8 @@ def _run(given: argparse.Namespace) -> Exit:
 
 
 def _run_here(spec: "Spec[Any]", paths: list[str], options: "ReadOptions") -> "Result":
-    from restrap.client.progress import reporting
     from restrap.local import run
+    from restrap.reports.progress import reporting
     from restrap.tables.reading import read_table
 
     reading = read_table(paths, options) if paths else None

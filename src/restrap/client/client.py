@@ -14,11 +14,11 @@ import polars as pl
 from restrap.analysis.specs import ResultT, Spec
 from restrap.client.connection import Connection
 from restrap.client.errors import JobCancelledError, error_of
-from restrap.client.progress import Progress, reporting
 from restrap.client.uploads import upload_of
 from restrap.errors import InputError
 from restrap.jobs.models import Dataset, DatasetPage, Job, JobPage, JobSummary, Status
 from restrap.kinds import catalog
+from restrap.reports.progress import Progress, reporting
 from restrap.tables.options import ReadOptions
 from restrap.tables.sources import Source
 

@@ -73,6 +73,7 @@ function control(schema, slot) {
   const records = options.filter((each) => each.properties);
   const singles = options.filter((each) => !["array", "object"].includes(each.type));
   if (array) return several(array.items, singles, slot) ?? inputs.rawJson(slot);
+  if (choicesOf(options, slot) && holds(slot.value, "string")) return single(options, slot);
   if (records.length) return record(records, slot) ?? inputs.rawJson(slot);
   if (singles.length) return holds(slot.value, ...SCALARS) ? single(singles, slot) : inputs.rawJson(slot);
   if (!holds(slot.value, "object")) return inputs.rawJson(slot);
@@ -84,7 +85,9 @@ const holds = (value, ...types) => value === undefined || types.includes(typeOf(
 /** A function that lists the columns or fixed words that a field takes, if it takes no others. */
 function choicesOf(options, slot) {
   if (options[0].format === "column") return slot.columns;
-  return options.every((each) => constants(each).length) && (() => options.flatMap(constants));
+  // A metric with parameters, or of one's own, is written in the JSON view.
+  const isListed = (each) => constants(each).length || each.pattern || each.properties;
+  return constants(options[0]).length > 0 && options.every(isListed) && (() => options.flatMap(constants));
 }
 
 function single(options, slot) {
