@@ -188,6 +188,9 @@ def test_one_column(columns, content, expected):
         ("id,1/22/20,1/23/20\na,4,5\n", {"id": ["a"], "1/22/20": [4], "1/23/20": [5]}),
         ("a,1,2\nb,3,5\n", {"column_1": ["a", "b"], "column_2": [1, 3], "column_3": [2, 5]}),
         ("id,x\na,\nb,2\n", {"id": ["a", "b"], "x": [None, 2]}),
+        (",v,v\n,min,max\ng,,\na,1,2\n", {"g": ["a"], "min": [1], "max": [2]}),
+        (",x\na,1\nb,\nc,2\n", {"column_1": ["a", "b", "c"], "x": [1, None, 2]}),
+        ("u,u\nmin,max\n1,2\n3,4\n", {"min": [1, 3], "max": [2, 4]}),
         ("id,x\na,NA\nb,\nc,2\n", {"id": ["a", "b", "c"], "x": [None, None, 2]}),
         (
             "Land,2019,,2020,\n,m,f,m,f\nCH,1,2,4,8\n",
@@ -246,6 +249,9 @@ def test_a_label_that_recurs_is_data(columns, label):
     [
         ([["Close"], ["ABC"]], ["Price", "Ticker"], ["Close"]),
         ([["Close", "Open"], ["ABC"]], ["Price", "Ticker"], ["Close", "Open"]),
+        ([["Close", "Open"], [600519]], ["Price", "Ticker"], ["Close", "Open"]),
+        ([["a"], ["mean", "sd"]], None, ["mean", "sd"]),
+        ([["a"], [2019, 2020]], [None, "year"], ["2019", "2020"]),
         ([["ABC"], ["Close", "Open"]], ["Ticker", "Price"], ["Close", "Open"]),
         ([["a", "b"], ["mean", "sd"]], None, ["a_mean", "a_sd", "b_mean", "b_sd"]),
         ([["a", "b"], ["u", "v"]], ["Price", "Ticker"], ["a_u", "a_v", "b_u", "b_v"]),
@@ -283,6 +289,11 @@ def test_a_second_table_is_never_mixed_in(columns, refusal, monkeypatch, block, 
     assert f"`header_row` to 3 to read the first, or to {line}" in refusal(content)
     assert columns(content, header_row=3)["Mkt"] == [1.25] * 120
     assert list(columns(content, header_row=line).values())[1] == [15.5] * 10
+
+
+def test_a_narrow_table_above_is_no_title(refusal):
+    content = "a,b\n1,2\n4,5\n7,9\n\nTable 2\nx,y,z\n" + "1,2,3\n" * 9
+    assert "Another table starts in line 6" in refusal(content)
 
 
 def test_a_gap_between_groups_does_not_end_the_table(columns):

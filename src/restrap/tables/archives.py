@@ -40,7 +40,7 @@ def unpacked(path: Path, is_zip: bool, context: ReadContext) -> Iterator[Path | 
                 found = stack.enter_context(gzip.open(path))
             if not isinstance(found, Grid | Cells):
                 found = _written_out(stack.enter_context(found), stack, context)
-        except (*_DAMAGE, UnicodeError, OSError) as error:
+        except (*_DAMAGE, UnicodeError, RecursionError, OSError) as error:
             if isinstance(error, OSError) and error.errno not in (errno.EINVAL, None):
                 raise  # A fault of this machine, such as a full disk, is not the file's.
             raise FileError("The packed file is damaged or cut short. Save it again.") from error

@@ -55,7 +55,9 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
     except UnicodeDecodeError as error:
         near = error.object[max(error.start - 20, 0) : error.end + 20].decode("ascii", "replace")
         raise FileError(f"The file is not {encoding} text near {shown(near)}. {_ADVICE}") from None
+    except RecursionError:
+        raise FileError("The file is nested too deeply to be a table.") from None
     except UnicodeEncodeError:
-        raise
+        raise FileError("The file holds an escape that is not valid Unicode. Remove it.") from None
     except UnicodeError:
         raise FileError(f"The file is not {encoding} text. {_ADVICE}") from None

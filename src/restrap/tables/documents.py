@@ -186,7 +186,8 @@ def _from_columns(columns: Columns, context: ReadContext) -> Cells:
     if not (rows := max(map(len, columns.values()), default=0)):
         raise FileError("The JSON holds no rows.")
     context.check_shape(rows, len(columns))
-    names = column_names([key.strip(PADDING) for key in columns], context)
+    # Encoding fails for a name with half of an escaped pair.
+    names = column_names([key.encode().decode().strip(PADDING) for key in columns], context)
     stored, cells = list(columns.values()), []
     for name, values in zip(names, stored, strict=True):
         if len(values) != rows:

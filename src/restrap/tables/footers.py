@@ -3,13 +3,15 @@
 import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from functools import partial
 from itertools import pairwise, starmap, takewhile
+from math import isclose
 
 import polars as pl
 
 from restrap.errors import FileError
 from restrap.tables.context import ReadContext, shown
-from restrap.tables.headers import LINE, Header, Row, heads_values, rows_of
+from restrap.tables.headers import LINE, Header, Row, heads_values, rows_of, touch
 from restrap.tables.numerals import Numerals
 from restrap.tables.spellings import PADDING, kind_of
 
@@ -19,7 +21,7 @@ _SUM = r"(?:grand |sub-?)?totals?|sum|summe|gesamt|insgesamt|totale|totaal|somme
 _TOTAL = re.compile(rf"(?i)(?:{_SUM}|average|mean):?")
 _NOTE = re.compile(r"```|[#*©※†]|\(\d+ \w+.*\)$|[^:]{1,30}(?::\s|:$|\uff1a)")
 """How a note starts: with a sign, a count in brackets, or a word and a colon."""
-_MOST_GAPS = 100
+_MOST_GAPS, _LONGEST_WORD = 100, 15
 _ROUNDING = 0.005  # Of a sum whose terms were rounded.
 
 
@@ -33,11 +35,11 @@ def next_table(rows: pl.DataFrame, header: Header, context: ReadContext) -> int 
     for start in starts.arg_true()[:_MOST_GAPS]:
         last, *rest = rows_of(rows.slice(start - 1, 12), context.format == "text")
         titles = len(list(takewhile(lambda row: row.filled == 1 and row.is_wordy, rest)))
-        if len(rest) < titles + 3 or rest[0].line <= last.end + 1:
+        if len(rest) < titles + 3 or touch(last, rest[0]):
             continue
         names, *below = rest[titles:]
         is_repeat = names.cells[: len(header.labels)] == header.labels
-        has_data = names.end + 1 == below[0].line and below[1].filled > 1
+        has_data = touch(names, below[0]) and below[1].filled > 1
         if has_data and (titles if is_repeat else heads_values(names, below)):
             found = f"Another table starts in {context.at(rest[0].line)} ({shown(rest[0].first)})"
             if context.options.header_row is None:
@@ -54,24 +56,24 @@ def count_notes(tail: Sequence[Row], header: Header, short: set[int], context: R
     """How many of the last rows are notes. Their shape tells, in any language."""
     if context.options.footer_rows is not None:
         return min(context.options.footer_rows, len(tail))
-    start, texts = len(tail), header.texts
+    start, texts, is_prose = len(tail), header.texts, False
+    # In a file with short lines or gaps all along, they set nothing apart.
+    apart = [row.line in short or not touch(above, row) for above, row in pairwise(tail)]
     for at in reversed(range(1, len(tail))):
-        row, above = tail[at], tail[:at]
-        place = row.cells.index(row.first)
-        labels = [other.cells[place] for other in above]
-        apart = row.line in short or row.line > above[-1].end + 1
-        apart &= not any(a.line in short or b.line > a.end + 1 for a, b in pairwise(above[:4]))
-        is_sparse = row.filled < min(other.filled for other in above[:3])
-        has_sign = _NOTE.match(row.first) and not any(map(_NOTE.match, labels[:3]))
+        row, data = tail[at], tail[: min(at, 3)]
+        labels = [other.cells[row.cells.index(row.first)] for other in tail[:at]]
+        is_apart = apart[at - 1] and not any(apart[: len(data) - 1])
+        has_sign = _NOTE.match(row.first) and not any(map(_NOTE.match, labels[: len(data)]))
         kinds = [kind_of(cell) for n, cell in enumerate(row.cells) if cell and n not in texts]
         is_misfit = 2 * kinds.count("word") >= max(len(kinds), 1)
         is_lone = row.filled == 1 and kind_of(row.first) == "word"
-        if not (is_misfit or is_lone or (has_sign and (apart or row.first.endswith(":")))):
+        if not (is_misfit or is_lone or (has_sign and (is_apart or row.first.endswith(":")))):
             break
         # A row with missing values is sparse too, so the notes must open with more than that.
-        is_prose = any(" " in each.first or len(each.first.encode()) > 15 for each in tail[at:])
-        is_odd = apart or is_misfit or len(row.first) > 2 * max(map(len, labels))
-        is_remark = is_sparse and is_prose and is_odd and row.first not in labels
+        is_sparse = row.filled < min(other.filled for other in data)
+        is_odd = is_apart or is_misfit or len(row.first) > 2 * max(map(len, labels))
+        is_prose |= " " in row.first or len(row.first.encode()) > _LONGEST_WORD
+        is_remark = is_sparse and is_odd and is_prose and row.first not in labels
         if is_remark or (has_sign and (is_sparse or is_odd)):
             start = at
     return _skipped(tail, len(tail) - start, context)
@@ -115,12 +117,10 @@ def _adds_up(row: Row, columns: Sequence[pl.Series]) -> bool:
     """Whether each number is its column's mean or, if the label allows, its sum."""
 
     def matches(stated: Decimal, above: pl.Series) -> bool:
-        last_digit = 0.5001 * 10.0 ** min(int(stated.as_tuple().exponent), 0)
-        total, value = float(above.sum()), float(stated)
-        is_sum = _is_sum(row) and abs(value - total) <= max(last_digit, _ROUNDING * abs(total))
-        return is_sum or abs(value - total / max(above.count(), 1)) <= last_digit + 1e-12 * abs(
-            value
-        )
+        last_digit = 10.0 ** min(int(stated.as_tuple().exponent), 0)
+        is_near = partial(isclose, stated, abs_tol=0.5001 * last_digit)
+        is_sum = _is_sum(row) and is_near(above.sum(), rel_tol=_ROUNDING)
+        return is_sum or is_near(float(above.sum()) / max(above.count(), 1))
 
     pairs = [pair for pair in zip(row.cells, columns, strict=False) if kind_of(pair[0]) == "value"]
     return all(any(starmap(matches, _readings(*pair))) for pair in pairs)

@@ -83,6 +83,9 @@ def find_header(head: Sequence[Row], may_have_row_names: bool, context: ReadCont
         width = max(len(rows[place].cells), median_high(len(row.cells) for row in rows[place:]))
         return Header([""] * width, 0, rows[place].line - 1, _value_columns(rows[place:]))
     labels = _labels(rows[start:stop])
+    if stop - start > 1:
+        message = f"The header runs to {context.at(rows[stop - 1].end)}."
+        context.warn("header_joined", f"{message} If not, set `header_row` and `units_rows`.")
     stop += _units_rows(rows[stop:], context)
     below = rows[stop:]
     one_more = all(len(row.cells) == len(labels) + 1 for row in below)
@@ -111,27 +114,30 @@ def _guess(rows: list[Row]) -> tuple[int, bool]:
     place = next(place for place, row in enumerate(rows) if row.filled >= usual)
     while place + 2 < len(rows) and _is_preamble(rows[place], rows[place + 1 :], usual):
         place += 1
+    for at in range(place - 3):  # What looks like a title may be a narrower table.
+        numbers = (
+            sum(kind_of(cell) == "value" for cell in row.cells) for row in rows[at + 1 : at + 4]
+        )
+        if min(numbers) > 1 and heads_values(rows[at], rows[at + 1 : at + 4]):
+            return at, True
     first, above, below = rows[place], rows[:place], rows[place + 1 :]
     kinds = _kinds_over_values(first, below)
     is_series = _is_series(first, below)
     # A header with blank names is less full than the data under it.
     partial = [n for n, row in enumerate(above) if _is_partial_header(row, rows[place:], usual)]
     if partial and kinds["word"] <= kinds["value"] and not is_series:
-        last = above[-1]
-        lacks_one = (
-            last.filled + 1 == first.filled == len(last.cells) and last.end + 1 == first.line
-        )
-        if lacks_one or not first.is_wordy or kinds["blank"] + kinds["missing"]:
+        lacks_one = above[-1].filled + 1 == first.filled == len(above[-1].cells)
+        if kinds or not first.is_wordy or (lacks_one and touch(above[-1], first)):
             return max(reversed(partial), key=lambda n: above[n].filled), True
     if first.is_wordy or kinds["word"] or is_series:
         return place, True
-    while (
-        place
-        and rows[place - 1].end + 1 == rows[place].line
-        and _is_sparse_data(rows[place - 1], first)
-    ):
+    while place and _is_sparse_data(rows[place - 1], first) and touch(*rows[place - 1 :][:2]):
         place -= 1
     return place, False
+
+
+def touch(upper: Row, lower: Row) -> bool:
+    return upper.end + 1 == lower.line
 
 
 def _usual_fill(rows: list[Row]) -> int:
@@ -155,11 +161,11 @@ def _is_preamble(row: Row, below: list[Row], usual: int) -> bool:
     following = below[0]
     if _COMMENT.match(row.cells[0]) and row.cells[0] != "#":
         return bool(_COMMENT.match(following.cells[0])) or heads_values(following, below[1:])
-    if following.line == row.end + 1 and usual > 2:
+    if touch(row, following) and usual > 2:
         return False
     # In a narrow table, a few lines of details can be told only by the gap under them.
     for above, candidate, place in zip([row, *below[:8]], below[:-1], count(1), strict=False):
-        if candidate.line > above.end + 1:
+        if not touch(above, candidate):
             tabular = place > 2 and heads_values(row, below[: place - 1])
             return not tabular and heads_values(candidate, below[place:])
     return False
@@ -194,58 +200,60 @@ def _is_partial_header(row: Row, below: list[Row], usual: int) -> bool:
 def _is_series(row: Row, below: list[Row]) -> bool:
     """Whether the row's values run as names do, unlike those under it: classes, years or dates."""
     places = [n for n, cell in enumerate(row.cells[:HEAD_ROWS]) if kind_of(cell) == "value"]
-    own, *others = (
-        [each.cells[n] for n in places if n < len(each.cells)]
-        for each in [row, *below[:_TYPED_ROWS]]
-    )
-    if len(own) < 2 or not below:
+    own = [row.cells[n] for n in places]
+    others = [[each.cells[n] for n in places if each.cells[n:]] for each in below[:_TYPED_ROWS]]
+    run, is_counted = _run(own), own == list(map(str, range(len(row.cells))))
+    if not (run in ("dates", "years") or (run and (is_counted or len(own) < len(row.cells)))):
         return False
-    if all(map(is_date, own)):
-        return len(set(own)) == len(own) and not any(is_date(c) for cells in others for c in cells)
-    if not (steps := _steps(own)):
-        return False
-    are_whole, has_label = all(map(str.isdecimal, own)), len(own) < len(row.cells)
-    if are_whole and int(own[0]) >= 1700 and int(own[-1]) <= 2100:
-        return not any(
-            _steps(cells) and "1700" <= cells[0] <= "2100" and len(cells[0]) == 4
-            for cells in others
-        )
-    if not (has_label or own == list(map(str, range(len(own))))):
-        return False
-    over_fractions = sum(not any(map(str.isdecimal, cells)) for cells in others) > len(others) / 2
-    is_even = len(own) > 2 and len(steps) == 1 and all(len(_steps(cells)) != 1 for cells in others)
-    return is_even or (are_whole and over_fractions)
+    fractional = sum(not any(map(str.isdecimal, cells)) for cells in others)
+    if "".join(own).isdecimal() and 2 * fractional > len(others):
+        return True
+    return run != "whole" and bool(others) and run not in map(_run, others)
 
 
-def _steps(cells: list[str]) -> set[float]:
-    """The sizes of the steps between plain numbers, if they all rise."""
-    if not all(re.fullmatch(r"\d{1,9}(\.\d+)?", cell) for cell in cells):
-        return set()
-    steps = {round(float(high) - float(low), 9) for low, high in pairwise(cells)}
-    return steps if min(steps, default=0) > 0 else set()
+def _run(cells: list[str]) -> str | None:
+    """What two or more values are, if they are distinct dates or rising numbers."""
+    if len(set(cells)) == len(cells) > 1 and all(map(is_date, cells)):
+        return "dates"
+    plain = [float(cell) for cell in cells if re.fullmatch(r"\d{1,9}(\.\d+)?", cell)]
+    steps = {round(high - low, 9) for low, high in pairwise(plain)}
+    if len(plain) < len(cells) or min(steps, default=0) <= 0:
+        return None
+    is_whole = "".join(cells).isdecimal()
+    if is_whole and plain[0] >= 1700 and plain[-1] <= 2100:
+        return "years"
+    return "even" if len(cells) > 2 and len(steps) == 1 else "whole" if is_whole else None
 
 
 def _extent(rows: list[Row], place: int, context: ReadContext) -> tuple[int, int]:
-    """The rows of a header. There are several if names repeat, or as pandas writes its levels."""
-    start, stop = place, place + 1
-    if context.options.header_row is None and place and _repeats(rows[start:stop]):
-        start -= rows[place - 1].end + 1 == rows[place].line and not _repeats(
-            rows[place - 1 : stop]
-        )
+    """The rows of a header. There are several as pandas writes its levels, or if names repeat."""
     if context.options.units_rows is not None:
-        return start, stop
-    wordy = list(takewhile(lambda row: row.is_wordy, rows[stop : stop + 3]))
-    values = _value_columns(rows[stop + len(wordy) :])
-    for at, row in enumerate(wordy if values else [], stop):
-        names_index = row.cells[0] and not any(row.cells[n:][:1] != [""] for n in values - {0})
-        has_levels = 0 in values or not rows[start].cells[0] or _repeats(rows[start:stop])
-        if names_index and at - start > 1 and has_levels:
-            return start, at + 1
-    for row in wordy:
-        if not _repeats(rows[start:stop]) or _repeats([*rows[start:stop], row]):
-            break
-        stop += heads_values(row, rows[stop + 1 :])
-    return start, stop
+        return place, place + 1
+    is_open = place and context.options.header_row is None
+    top = place - 1 if is_open and touch(rows[place - 1], rows[place]) else place
+    start = top if rows[top].filled + 1 >= len(rows[place].cells) > 1 else place
+    for stop in range(start + 3, min(start + 6, len(rows))):
+        if _are_levels(rows[start:stop], _value_columns(rows[stop:])):
+            return start, stop
+    if rows[place + 2 :] and heads_values(rows[place + 1], rows[place + 2 :]):
+        top = place
+    elif top == place:
+        return place, place + 1
+    is_needed = _repeats(rows[place : place + 1]) and not _repeats(rows[top : top + 2])
+    return (top, top + 2) if is_needed else (place, place + 1)
+
+
+def _are_levels(rows: list[Row], values: set[int]) -> bool:
+    """pandas ends its levels with a row that names only the index."""
+    *levels, index = rows
+    named = {place for place, cell in enumerate(index.cells) if cell}
+    corners = [row.cells[0] for row in levels]
+    # A row of data with nothing but its label has that shape too, so it takes one more sign.
+    are_words = 0 in values and all(kind_of(corner) != "value" for corner in corners)
+    is_sure = are_words or not any(corners) or _repeats(levels[:1])
+    return (
+        is_sure and index.is_wordy and 0 in named and bool(values - named) and values & named <= {0}
+    )
 
 
 def _repeats(levels: list[Row]) -> bool:

@@ -27,6 +27,7 @@ __all__ = ["ReadWarning", "Reading", "read_files", "read_table"]
 _GZIP, _ZIP, _PARQUET = b"\x1f\x8b", b"PK\x03\x04", b"PAR1\x15"
 _OTHER_FORMATS = {
     (b"\xd0\xcf\x11\xe0",): "an xls workbook, or one with a password",
+    (_GZIP, _ZIP.lower()): "packed twice",
     (b"%pdf-",): "a PDF document",
     (b"<!doctype", b"<html", b"<?xml"): "a web page, or an XML document",
     (b"arrow1\0",): "an Arrow file",
@@ -80,7 +81,7 @@ def _with_run_names(files: list[File], context: ReadContext) -> list[File]:
     results = {file for file, run in runs.items() if run in sampled and file.name.endswith(".json")}
     folders: dict[str | None, str] = {}
     for file in results:
-        with _naming(file), _text_errors(), open_text(file.path, "utf-8") as text:
+        with _naming(file), open_text(file.path, "utf-8") as text:
             documents.check_size(file.size(), context)
             match documents.parse(text.read()):
                 case {"model_name": str(model)} if model and "/" not in file.name:
@@ -122,26 +123,14 @@ def _naming(file: File) -> Iterator[None]:
         raise
 
 
-@contextmanager
-def _text_errors() -> Iterator[None]:
-    try:
-        yield
-    except UnicodeEncodeError:
-        raise FileError("The file holds an escape that is not valid Unicode. Remove it.") from None
-    except RecursionError:
-        raise FileError("The file is nested too deeply to be a table.") from None
-
-
 def _read(context: ReadContext) -> pl.DataFrame:
-    with _text_errors(), ExitStack() as stack:
+    with ExitStack() as stack:
         found: Path | Grid | Cells = context.file.path
-        for _ in range(2):  # A workbook is a zip, and may be packed again.
-            if isinstance(found, Path) and (start := _start(found)).startswith((_GZIP, _ZIP)):
+        for opening in (_GZIP, _ZIP, _ZIP):  # A workbook is a zip, and may be packed again.
+            if isinstance(found, Path) and _start(found).startswith(opening):
                 from restrap.tables.archives import unpacked
 
-                if found != context.file.path and start.startswith(_GZIP):
-                    raise FileError("The file is packed twice. Unpack it once.")
-                found = stack.enter_context(unpacked(found, start.startswith(_ZIP), context))
+                found = stack.enter_context(unpacked(found, opening == _ZIP, context))
         if isinstance(found, Path):
             found = _cells(found, context)
         return with_types(table_in(found, context) if isinstance(found, Grid) else found, context)
