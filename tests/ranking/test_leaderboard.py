@@ -253,6 +253,7 @@ TABLE = long(PASSES)
         (TABLE.with_columns(score=pl.lit("maybe")), {}, "'maybe', which is no score"),
         (TABLE.with_columns(score=pl.lit(None, pl.Float64)), {}, "every score is missing"),
         (TABLE.with_columns(score=np.inf), {}, "not a finite number"),
+        ({"a": [1, 0], "b": [None, None]}, {"models": ["a", "b"]}, "is missing for 'b'"),
         (TABLE, {"baseline": "A"}, "Did you mean 'a'"),
         (TABLE, {"item": "model"}, "given as `model` already"),
         (TABLE, {"models": ["score", "item"], "score": "score"}, "for a long table"),

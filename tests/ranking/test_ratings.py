@@ -128,6 +128,11 @@ def test_a_model_against_itself_is_left_out():
     assert result.warnings[0].code == "against_itself"
 
 
+def test_one_voter_gives_ratings_but_no_verdict():
+    result = rate(VOTES.with_columns(voter=1), cluster="voter")
+    assert (result.models[0].scores["rating"].interval.low, len(result.tied_for_best)) == (None, 4)
+
+
 def test_a_few_ties_prove_nothing():
     new = ratings(rate(pl.concat([VOTES, games("new", "dog", "tie", 2)])))["new"]
     assert new.interval.high - new.interval.low > 500

@@ -260,10 +260,10 @@ class Log:
 
     def _check_items(self) -> None:
         answered, columns = self._answered, self.columns
-        if not answered.any():
-            raise InputError(
-                "every score is missing.", field="score" if columns.model else "models"
-            )
+        if np.count_nonzero(has_scores := answered.any(axis=1)) < 2:
+            blank = f" for {self.names[has_scores.argmin()][:100]!r}" if has_scores.any() else ""
+            field = "models" if columns.model is None else "score"
+            raise InputError(f"every score is missing{blank}.", field=field)
         if columns.cluster is not None and columns.item is not None and not answered.all():
             others = replace(columns, cluster=None).of_items
             whole = joint_codes(map(self.table.get_column, others), self.table.height)
@@ -274,7 +274,7 @@ class Log:
                     field="cluster",
                 )
         shared = answered.sum(axis=0) > 1
-        if (apart := answered.any(axis=1) & ~answered[:, shared].any(axis=1)).any():
+        if (apart := has_scores & ~answered[:, shared].any(axis=1)).any():
             raise InputError(
                 f"{self.names[apart.argmax()][:100]!r} has no shared items with any other model, "
                 "so it cannot be compared. Do all the models spell their items alike?",

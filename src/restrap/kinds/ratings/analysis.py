@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -106,6 +106,9 @@ class Ratings(Analysis[RatingsSpec, list[int], list[RatedSegment]]):
             notices += filter(None, [notice])
             notices += few_units(units, in_segment("The table", segment)) if units else ()
             joint, effects = fit.estimates(units, _POINTS)
+            if units and not units.codes.any():
+                joint = JointEstimates.unknown(joint.values)
+                effects = replace(effects, error=effects.error * np.nan)
             controls = list(self._effects(effects, segment))
         low, high = joint.contrasts.take(joint.singles).ends(self.spec.confidence)
         shown = _CENTRE + joint.values, _CENTRE + low, _CENTRE + high
