@@ -27,11 +27,13 @@ def calibrated(seed, rows=600, copies=1):
         ("calibration_error(y, p)", 1),
         ("calibration_error(y, p)", 5),
         ("abs(mean(p, where=a) - mean(p, where=not a))", 1),
+        ("ks(p, a)", 1),
+        ("ks(p, a)", 5),
     ],
 )
 def test_the_interval_of_a_true_zero_reaches_it(statistic, copies):
     tables = (calibrated(seed, copies=copies) for seed in range(30))
-    found = [estimates(each, statistic, cluster="id")[0] for each in tables]
+    found = [estimates(each, statistic, cluster="id" if copies > 1 else None)[0] for each in tables]
     assert sum(each.interval.low == 0 for each in found) >= 27
     assert all(each.interval.low <= each.value < each.interval.high for each in found)
 

@@ -160,18 +160,18 @@ class Term(Quantity):
         self.traits = Traits(model_error=errors and (lambda: errors()[place]))
 
 
-def level_sums(codes: Array, levels: int, values: Floats) -> Floats:
-    """The sums over the last axis within each level, which become the last axis."""
-    return lines_first(Tally(codes, levels, [values]).observed())
+def level_sums(codes: Array, levels: int, *factors: Array) -> Floats:
+    """The sums of a product over the last axis within each level, which become that axis."""
+    return lines_first(Tally(codes, levels, factors).observed())
 
 
 def lines_first(vector: Floats) -> Floats:
-    return np.moveaxis(vector, 0, -1)
+    return vector.transpose(*range(1, vector.ndim), 0)
 
 
 def lines_last(vector: Floats) -> Floats:
     """As a quantity holds a vector."""
-    return np.moveaxis(vector, -1, 0)
+    return vector.transpose(-1, *range(vector.ndim - 1))
 
 
 def _stacked(columns: list[Floats], size: int) -> Floats:
@@ -183,7 +183,7 @@ def _solve_positive(matrices: Floats, sides: Floats) -> Floats:
     width = matrices.shape[-1]
     # With the stack last, each step is a long run of numbers however small the systems.
     both = np.empty((width, width + sides.shape[-1], *matrices.shape[:-2]))
-    np.concatenate([matrices, sides], axis=-1, out=np.moveaxis(both, (0, 1), (-2, -1)))
+    np.concatenate([matrices, sides], axis=-1, out=lines_first(lines_first(both)))
     for place in range(width):
         pivot, after = both[place, place], slice(place + 1, None)
         row = both[place, after] / np.where(pivot > _SINGULAR, pivot, np.nan)
@@ -192,4 +192,4 @@ def _solve_positive(matrices: Floats, sides: Floats) -> Floats:
     solved = both[:, width:]
     for place in reversed(range(width)):
         solved[:place] -= both[:place, place, None] * solved[place]
-    return np.moveaxis(solved, (0, 1), (-2, -1))
+    return lines_first(lines_first(solved))

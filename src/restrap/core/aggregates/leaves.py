@@ -81,9 +81,9 @@ class Tally(Linear):
         return np.broadcast_arrays(self.codes, _product(self.factors))[1]
 
     def observed(self) -> Floats:
-        codes, values = np.broadcast_arrays(self.codes, self.values)
         if self.shape == (1,):
-            return np.asarray(values.sum(axis=-1))[None]
+            return Sum(self.codes.shape[-1], self.factors).observed()[None]
+        codes, values = np.broadcast_arrays(self.codes, _product(self.factors))
         tables = codes.shape[:-1]
         count = math.prod(tables)
         cells = codes * count + np.arange(count).reshape(*tables, 1)

@@ -46,10 +46,14 @@ class Likelihood:
         mixed = self._mixed(weights)
         weights = weights if mixed.all() else weights * mixed.take(self.codes, axis=1)
         moves = np.zeros((len(weights), self.levels + len(self.basis)))
-        going = np.arange(len(weights))
+        going, observed = np.arange(len(weights)), self._sides(weights * self.outcome)
         for count in range(_MOST_STEPS):
-            fitted = self._probabilities(moves[going] if count else None)
-            by_level, by_column = self._step(weights, fitted)
+            fitted = self._probabilities(moves[going]) if count else self._at_start
+            curvature = weights * fitted
+            gradient = observed[going] - self._sides(curvature)
+            curvature -= curvature * fitted
+            sides = gradient[:, : self.levels], gradient[:, self.levels :]
+            by_level, by_column = self._equations(curvature).solve(*sides)
             lengths = np.linalg.norm(by_column, axis=1) / np.sqrt(self.total)
             lengths = np.maximum(lengths, np.abs(by_level).max(axis=1))
             damping = np.maximum(lengths / _LONGEST_STEP, 1)[:, None]
@@ -66,7 +70,8 @@ class Likelihood:
         """At the maximum: the equations, and each row's residual."""
         fitted = self._probabilities(np.nan_to_num(moves))
         counted = ~np.isnan(moves).take(self.codes, axis=1)
-        return self._equations(weights * counted, fitted), (self.outcome - fitted) * counted
+        curvature = weights * counted * fitted * (1 - fitted)
+        return self._equations(curvature), (self.outcome - fitted) * counted
 
     def pullback(self, weights: Floats, moves: Floats, adjoint: Floats) -> Floats:
         equations, residuals = self.linearised(weights, moves)
@@ -79,27 +84,36 @@ class Likelihood:
         found += moves[:, :1] if self.levels == 1 else moves.take(self.codes, axis=1)
         return found
 
-    def _probabilities(self, moves: Floats | None) -> Floats:
-        odds = -self.start[None] if moves is None else -self.log_odds(moves)
-        np.exp(np.minimum(odds, 700, out=odds), out=odds)
-        odds += 1
-        return np.reciprocal(odds, out=odds)
+    def _probabilities(self, moves: Floats) -> Floats:
+        return _expit(self.log_odds(moves))
 
-    def _step(self, weights: Floats, fitted: Floats) -> tuple[Floats, Floats]:
-        residuals = weights * (self.outcome - fitted)
-        sides = level_sums(self.codes, self.levels, residuals), residuals @ self.basis.T
-        return self._equations(weights, fitted).solve(*sides)
+    @cached_property
+    def _at_start(self) -> Floats:
+        return _expit(self.start[None].copy())
 
-    def _equations(self, weights: Floats, fitted: Floats) -> NormalEquations:
-        curvature = weights * (fitted * (1 - fitted))
+    def _sides(self, values: Floats) -> Floats:
+        """The totals in each level, and of the products with each column."""
+        return np.hstack([level_sums(self.codes, self.levels, values), values @ self.basis.T])
+
+    def _equations(self, curvature: Floats) -> NormalEquations:
         weighted = self.basis * curvature[:, None]
         sizes, totals = (level_sums(self.codes, self.levels, it) for it in (curvature, weighted))
         return NormalEquations(sizes, totals.mT, weighted @ self.basis.T)
 
     def _mixed(self, weights: Floats) -> Bools:
         """Which levels hold both outcomes."""
-        sides = (weights * each for each in (self.outcome, ~self.outcome))
-        return np.asarray(np.all([level_sums(self.codes, self.levels, it) > 0 for it in sides], 0))
+        sides = (self.outcome, ~self.outcome)
+        ones, zeros = (level_sums(self.codes, self.levels, weights, each) for each in sides)
+        return (ones > 0) & (zeros > 0)
+
+
+def _expit(log_odds: Floats) -> Floats:
+    """In place, since new arrays would cost as much as the arithmetic."""
+    found = np.negative(log_odds, out=log_odds)
+    with np.errstate(over="ignore"):
+        np.exp(found, out=found)
+    found += 1
+    return np.reciprocal(found, out=found)
 
 
 class _Moves(Ordered):

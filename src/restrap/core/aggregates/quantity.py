@@ -40,6 +40,8 @@ class Traits:
     """Whether it is simply the successes over its one count of trials."""
     kinked: bool = False
     """Whether it folds at 0, where its true value may well lie, as the size of a gap does."""
+    sample_sizes: tuple[Quantity, Quantity] | None = None
+    """If it is the largest gap between two samples' distribution functions: their sizes."""
     length_of: tuple[Quantity, Quantity] | None = None
     """If it estimates the length of a vector: that, and each element's variance were it all 0."""
 

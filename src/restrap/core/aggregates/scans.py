@@ -11,9 +11,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from restrap.core.aggregates.scan import Scan
+from restrap.core.aggregates.scan import Scan, Sequences
 from restrap.core.aggregates.thresholds import best_rate, binned
-from restrap.core.arrays import Bools, Floats, Ints, IntVector, Matrix, Places, Vector, Weights
+from restrap.core.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    IntVector,
+    Matrix,
+    Places,
+    Vector,
+    Weights,
+)
 from restrap.core.jit import helper, kernel, summing_helper, summing_kernel
 
 _STRIDE = 64
@@ -69,11 +78,12 @@ def pairs_won(score: Floats, positive: Bools) -> Scan:
 
 def drawdown(growth: Floats) -> Scan:
     """The deepest fall of the running total. A row of weight 2 is two rows running."""
+    in_turn = np.arange(growth.size, dtype=np.uint32)[None]
     return Scan(
         np.arange(growth.size),
-        lambda w, _: _deepest_falls(w * growth),
+        lambda w, _: np.concatenate([_deepest_falls(in_turn, each) for each in w * growth]),
         smooth=False,
-        in_sequence=_deepest_falls,
+        in_sequence=lambda sequences: _deepest_falls(sequences, growth),
     )
 
 
@@ -163,21 +173,21 @@ def _precision_sums(weights: Matrix, values: Vector, positive: Vector) -> Floats
 
 
 @kernel
-def _deepest_falls(steps: Matrix) -> Floats:
+def _deepest_falls(rows: Sequences, growth: Vector) -> Floats:
     """Each step waits for the last, so four lines go side by side."""
-    found, last = np.empty(len(steps) + 3), len(steps) - 1
-    for line in range(0, len(steps), 4):
-        w, x = steps[line], steps[min(line + 1, last)]
-        y, z = steps[min(line + 2, last)], steps[min(line + 3, last)]
+    found, last = np.empty(len(rows) + 3), len(rows) - 1
+    for line in range(0, len(rows), 4):
+        w, x = rows[line], rows[min(line + 1, last)]
+        y, z = rows[min(line + 2, last)], rows[min(line + 3, last)]
         a = b = c = d = most_a = most_b = most_c = most_d = 0.0
         for row in range(w.size):
-            a, b = max(a - w[row], 0.0), max(b - x[row], 0.0)
-            c, d = max(c - y[row], 0.0), max(d - z[row], 0.0)
+            a, b = max(a - growth[w[row]], 0.0), max(b - growth[x[row]], 0.0)
+            c, d = max(c - growth[y[row]], 0.0), max(d - growth[z[row]], 0.0)
             most_a, most_b = max(most_a, a), max(most_b, b)
             most_c, most_d = max(most_c, c), max(most_d, d)
         found[line], found[line + 1] = most_a, most_b
         found[line + 2], found[line + 3] = most_c, most_d
-    return found[: len(steps)]
+    return found[: len(rows)]
 
 
 @kernel

@@ -196,7 +196,8 @@ def chi2(rows: Rows, a: Labels, b: Labels) -> Quantity:
 @aggregate_with(one_sided=True, of_ranks=True)
 def ks(rows: Rows, x: Numbers, condition: Condition) -> Quantity:
     """The largest gap between two empirical distribution functions."""
-    return rows.ordered("ks", (x, condition)).having(bounds=(0.0, 1.0))
+    sizes = (rows.where(condition).count(), rows.where(~condition).count())
+    return rows.ordered("ks", (x, condition)).having(bounds=(0.0, 1.0), sample_sizes=sizes)
 
 
 def _outer(first: Quantity, second: Quantity) -> Quantity:

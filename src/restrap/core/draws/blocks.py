@@ -30,9 +30,8 @@ class Blocks(Scheme):
         _counts(counts, self.key, replicates.start, self.strata, *self._rule)
         return counts
 
-    def drawn(self, replicates: range, values: Array) -> Array:
-        units = _in_turn(self.key, replicates.start, len(replicates), self.strata, *self._rule)
-        return values.take(units)
+    def sequences(self, replicates: range) -> Array:
+        return _in_turn(self.key, replicates.start, len(replicates), self.strata, *self._rule)
 
     def sums(self, terms: Floats, replicates: range) -> Floats:
         """`terms @ weights.T`, at a cost per block instead of per unit."""
@@ -59,9 +58,9 @@ def _counts(
 @kernel
 def _in_turn(
     key: Word, first: int, lines: int, strata: IntVector, length: int, wrap: bool, vary: bool
-) -> Ints:
+) -> Array:
     runs = np.empty((2, 2 * strata[-1]), dtype=np.uint32)
-    units = np.empty((lines, strata[-1]), dtype=np.int64)
+    units = np.empty((lines, strata[-1]), dtype=np.uint32)
     for line in range(lines):
         place = 0
         for run in range(_draw_runs(runs, word(key, first + line), strata, length, wrap, vary)):

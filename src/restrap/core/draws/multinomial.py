@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from restrap.core.arrays import Array, Floats, Ints, IntVector, Matrix, OutBytes
 from restrap.core.draws.bits import Word, below, fill, uniform, word
 from restrap.core.draws.scheme import Scheme
-from restrap.core.draws.subsets import shuffled
+from restrap.core.draws.subsets import with_replacement
 from restrap.core.jit import helper, kernel
 
 _POISSON_FROM = 400
@@ -37,8 +37,8 @@ class Multinomial(Scheme):
         _draw(counts, self.key, replicates.start, self.strata, self._tables)
         return counts
 
-    def drawn(self, replicates: range, values: Array) -> Array:
-        return shuffled(self.key, self.strata, replicates, values, replace=True)
+    def sequences(self, replicates: range) -> Array:
+        return with_replacement(self.key, replicates.start, len(replicates), self.units)
 
     @cached_property
     def _tables(self) -> Floats:

@@ -30,9 +30,11 @@ class Scheme(ABC):
     def weights(self, replicates: range) -> Array:
         """One line per replicate, of bytes or floats."""
 
-    def drawn(self, replicates: range, values: Array) -> Array:
-        """For a scheme that draws units in turn: one line per replicate, of their 64-bit `values`
-        in the order drawn. These need not be the resamples that `weights` gives."""
+    def sequences(self, replicates: range) -> Array:
+        """For a scheme that draws units in turn: one line per replicate, in the order drawn.
+
+        These need not be the resamples that `weights` gives.
+        """
         raise NotImplementedError
 
     def generator(self, replicates: range) -> np.random.Generator:

@@ -109,6 +109,16 @@ def _shuffle(
                 target[place] = source[unit]
 
 
+@kernel
+def with_replacement(key: Word, first: int, lines: int, units: int) -> Array:
+    drawn, places = np.empty((lines, units), np.uint32), np.empty(units + 1, np.uint32)
+    for line in range(lines):
+        _draw_places(places, units, word(key, first + line), True)
+        for unit in range(units):
+            drawn[line, unit] = places[unit]
+    return drawn
+
+
 @helper
 def _draw_places(places: NDArray[np.uint32], size: int, key: Word, replace: bool) -> None:
     """For each unit, a place up to its own; or with `replace`, any place.

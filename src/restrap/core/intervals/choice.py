@@ -100,6 +100,8 @@ def named(name: str, evidence: Evidence, level: float) -> Method | None:
         return None
     if name not in _EXACT:
         curve = methods.with_unresampled_doubt(evidence, curve)
+    if name not in CLASSICS:
+        curve = methods.with_chance_gap(evidence, curve)
     method = Method(name, curve, evidence)
     if name in (*_EXACT, "no_variation"):
         return method

@@ -115,6 +115,7 @@ class Diagnostics:
             order=self._order(quantity) if independent else None,
             unseen=partial(self._unseen, quantity, cap) if self._rates(quantity) else None,
             kinked=any(node.traits.kinked for node in quantity.walk()),
+            gap_scale=self._gap_scale(quantity, replicates, independent=independent),
             vector=noisy_vector(reducer, quantity, blocking.length if blocking else 0),
         )
 
@@ -182,6 +183,16 @@ class Diagnostics:
         if self._rates(quantity) and any(each.dtype != bool for each in weights):
             return sum(count for count, _ in self.trials(quantity))
         return math.inf
+
+    def _gap_scale(self, quantity: Quantity, replicates: Floats, *, independent: bool) -> float:
+        """Dependent rows are worth fewer, which their replicates' spread shows.
+
+        With n and m independent rows, that spread is about 0.3 of this scale near a gap of 0.
+        """
+        if (sizes := quantity.traits.sample_sizes) is None or not replicates.size:
+            return 0.0
+        scale = math.sqrt(sum(1 / max(self._value(each), 1) for each in sizes))
+        return scale if independent else max(scale, float(replicates.std()) / 0.3)
 
     def _order(self, quantity: Quantity) -> tuple[Floats, Floats, float] | None:
         for each in self.reducer.scans:

@@ -60,6 +60,8 @@ class Evidence:
     """For a weighted rate: as many equal trials as its weights are worth."""
     kinked: bool = False
     """Whether any part of it folds at 0, which misleads the methods that follow skew."""
+    gap_scale: float = 0.0
+    """For the largest gap between two distribution functions: the scale of Kolmogorov's law."""
     vector: NoisyVector | None = None
     """The vector whose length it estimates, if it does."""
 

@@ -8,7 +8,7 @@ units, where the textbook's do not.
 import math
 
 import numpy as np
-from scipy.special import betainc, betaincinv, ndtr, ndtri, stdtrit
+from scipy.special import betainc, betaincinv, kolmogi, ndtr, ndtri, stdtrit
 
 from restrap.core.aggregates.rows import FEWEST_TO_SHOW_A_SIGN
 from restrap.core.arrays import Floats
@@ -202,6 +202,21 @@ def effective_binomial(evidence: Evidence) -> Curve | None:
         return low + (high - low) * clopper_pearson(share * trials, trials, p)
 
     return curve
+
+
+def with_chance_gap(evidence: Evidence, curve: Curve) -> Curve:
+    """The largest gap between two samples errs by no more than equal distributions would show.
+
+    Noise only widens such a gap, so resampling alone never brings its lower end to 0.
+    """
+
+    def lowered(p: Floats) -> Floats:
+        ends, chance = curve(p), kolmogi(np.minimum(2 * p, 1)) * evidence.gap_scale
+        return np.where(
+            p < 0.5, np.fmin(ends, evidence.value - chance), np.fmax(ends, evidence.value)
+        )
+
+    return lowered if evidence.gap_scale else curve
 
 
 def with_unresampled_doubt(evidence: Evidence, curve: Curve) -> Curve:

@@ -1,7 +1,7 @@
 """Gives statistics their values, and their derivatives, under any weights on the units."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from functools import cache, cached_property
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from restrap.core.aggregates.leaves import Linear, Ordered, Sum, Upscale, leaves_of
 from restrap.core.aggregates.quantity import Quantity, Values
+from restrap.core.aggregates.scan import Sequences
 from restrap.core.arrays import Array, Floats, Ints
 from restrap.core.reducers.sorted_rows import SortedRows
 from restrap.core.reducers.sums import Sums
@@ -104,14 +105,14 @@ class Reducer:
         """Whether any statistic depends on the order in which the rows are drawn."""
         return any(each.scan.in_sequence for each in self.scans)
 
-    def reduce(self, weights: Array, drawn: Callable[[Floats], Floats] | None = None) -> Floats:
+    def reduce(self, weights: Array, sequences: Sequences | None = None) -> Floats:
         """The sums and then the scans, a line for each number, and a column for each of `weights`.
 
-        `drawn` gives a column in the order that each resample drew it. By default, rows stay put.
+        `sequences` has the order in which each resample drew its rows. By default, rows stay put.
         """
         scanned = (
-            each.scan.in_sequence(drawn(each.sorted_values))
-            if drawn and each.scan.in_sequence
+            each.scan.in_sequence(sequences)
+            if sequences is not None and each.scan.in_sequence
             else each.reduce(weights)
             for each in self.scans
         )

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -202,7 +201,6 @@ def _lines(reducer: Reducer, scheme: Scheme, replicates: range) -> Floats:
         return scheme.sums(terms, replicates)
     reducer = reducer.presorted if _is_plain(scheme) else reducer
     size = batch_size(reducer.units, for_blas=reducer.sums.uses_blas)
-    size = max(size // 8, 4) if reducer.in_sequence else size  # Its lines are floats, not bytes.
     return np.hstack([_draw(reducer, scheme, each)[1] for each in batches(replicates, size)])
 
 
@@ -211,12 +209,12 @@ def _draw(reducer: Reducer, scheme: Scheme, replicates: range) -> tuple[Array, F
     if not reducer.in_sequence:
         weights = scheme.weights(replicates)
         return weights, reducer.reduce(weights)
-    drawn = partial(scheme.drawn, replicates)
+    sequences = scheme.sequences(replicates)
     weights = np.zeros((len(replicates), scheme.units), dtype=np.uint8)
     if reducer.sums.width or not all(each.scan.in_sequence for each in reducer.scans):
-        for counts, units in zip(weights, drawn(np.arange(scheme.units)), strict=True):
+        for counts, units in zip(weights, sequences, strict=True):
             counts[:] = np.bincount(units, minlength=scheme.units)
-    return weights, reducer.reduce(weights, drawn)
+    return weights, reducer.reduce(weights, sequences)
 
 
 def _is_plain(scheme: Scheme) -> bool:
