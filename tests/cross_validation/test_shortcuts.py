@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from restrap.analysis.modelling.model_types import Model
 from restrap.analysis.modelling.models import candidates_of
 from restrap.core.aggregates.metrics import mse, r2, rmse
-from restrap.core.models.estimators import RidgeRegression
+from restrap.core.models.estimators import Logistic, RidgeRegression
 from restrap.core.models.fitting import Training, cross_predict, scores_without_predicting
 from restrap.core.models.lasso.logistic import SparseLogistic
 from restrap.core.models.problem import Features, LearningProblem
@@ -179,6 +179,22 @@ def test_rare_levels_and_gaps_force_no_refit(split, classes):
     assert not any(assert_matches_refits(problem, candidates(*models, classify=classes > 0), folds))
 
 
+def test_discriminant_with_a_level_that_gives_the_class_or_fills_a_fold():
+    problem = problem_with([], 1, rows=60, classes=3)
+    telling = np.where(problem.target == 0, 2, np.arange(60) % 2)
+    problem = with_columns(problem, np.array([telling, np.arange(60) == 0], dtype=float), 3)
+    tried = candidates({"type": "lda"}, {"type": "lda", "shrinkage": 0.5}, classify=True)
+    assert not any(assert_matches_refits(problem, tried, KFold(4).all_folds(problem.units, 0)))
+
+
+@pytest.mark.parametrize("width", [3, 120])
+def test_a_separated_fit_says_so_and_stays_finite(width):
+    x = np.random.default_rng(0).normal(size=(300, width))
+    with pytest.warns(UserWarning, match="separated"):
+        fitted = Logistic().fit(x, 1 * (x[:, 0] > 0))
+    np.testing.assert_allclose(fitted.predict_proba(x)[:, 1], x[:, 0] > 0, atol=1e-8)
+
+
 def test_a_separated_level_forces_refits_of_its_own_rows_alone():
     problem = problem_with(["category"], 3, rows=80, classes=2)
     tried = candidates({"type": "logistic"}, classify=True)
@@ -192,7 +208,7 @@ def test_logistic_with_many_unknowns_needs_no_refit():
     assert not any(assert_matches_refits(problem, tried, folds.all_folds(problem.units, 0), 1e-3))
 
 
-@pytest.mark.parametrize(("classes", "width"), [(2, 6), (3, 6), (2, 70)])
+@pytest.mark.parametrize(("classes", "width"), [(2, 6), (3, 6), (2, 120)])
 @pytest.mark.parametrize("share", [0, 0.5, 1])
 @pytest.mark.parametrize("balanced", [False, True])
 def test_logistic_fits_have_scikit_learn_s_objective(classes, width, share, balanced):

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import polars as pl
 import pytest
-from sklearn.linear_model import LinearRegression, LogisticRegression, lasso_path
+from sklearn.linear_model import LinearRegression, LogisticRegression, enet_path
 
 import restrap
 from restrap.core.stability import joint_fits
@@ -47,24 +47,30 @@ def held_out(outcome, half):
     return outcome.tables["rows"]().filter(pl.col(f"half_{half}") == "held_out")["row"].to_numpy()
 
 
-def tight_path(rows, alphas):
+def tight_path(rows, alphas, share=1):
     x, y = rows.drop("y").to_numpy(), rows["y"].to_numpy()
     x = (x - x.mean(axis=0)) / x.std(axis=0)
-    return lasso_path(x, y - y.mean(), alphas=alphas, tol=1e-13, max_iter=10**6)[1].T
+    return enet_path(x, y - y.mean(), l1_ratio=share, alphas=alphas, tol=1e-13, max_iter=10**6)[1].T
 
 
-@pytest.mark.parametrize("variants", [{}, {"outliers": "drop"}], ids=["direct", "by design"])
-def test_lasso_selections_match_lasso_path_on_the_same_resamples(variants):
+@pytest.mark.parametrize(
+    ("variants", "share"),
+    [({}, 1), ({"outliers": "drop"}, 1), ({}, 0.5)],
+    ids=["direct", "by design", "elastic net"],
+)
+def test_lasso_selections_match_lasso_path_on_the_same_resamples(variants, share):
     rng = np.random.default_rng(1)
     x = rng.uniform(size=(90, 160)) * rng.uniform(0.1, 100, size=(90, 1))
     y = (x[:6] / x[:6].std(axis=1, keepdims=True)).sum(axis=0) + rng.normal(size=160)
     data = pl.DataFrame({**{f"x{place}": column for place, column in enumerate(x)}, "y": y})
-    outcome = compute(spec(LASSO, variants=variants), data)
+    models = LASSO if share == 1 else [{"type": "elastic_net", "l1_ratio": share}]
+    outcome = compute(spec(models, variants=variants), data)
     ours = outcome.tables["replicates"]().join(outcome.tables["fits"](), on="fit")
     expected = set()
     for half, number, rows in resamples(outcome, data):
         kept = [each for each in outcome.result.screened if half in each.kept_in]
-        models, columns = np.nonzero(tight_path(rows, [each.params["alpha"] for each in kept]))
+        alphas = [each.params["alpha"] for each in kept]
+        models, columns = np.nonzero(tight_path(rows, alphas, share))
         pairs = zip(models, columns, strict=True)
         expected |= {(half, number, kept[model].name, f"x{column}") for model, column in pairs}
     assert set(ours.select("half", "resample", "model", "name").rows()) == expected

@@ -314,7 +314,7 @@ def _hessian(basis: Floats, probabilities: Floats, outcomes: Outcomes, penalty: 
     # Near separation, most rows are certain.
     doubts = 1 - probabilities.max(axis=0)
     if 4 * (rows := np.flatnonzero(doubts > _CERTAIN)).size < 3 * doubts.size:
-        basis, probabilities, weights = basis[:, rows], probabilities[:, rows], weights[rows]
+        basis, probabilities, weights = basis.take(rows, 1), probabilities[:, rows], weights[rows]
     means, hessian = contrasts.T @ probabilities, np.empty((free, width, free, width))
     for a in range(free):
         variance = (probabilities * (contrasts[:, a, None] - means[a]) ** 2).sum(axis=0)

@@ -27,7 +27,7 @@ _LARGE_TOLERANCE = 1e-5
 _STEPS_PER_HESSIAN = 12
 _HESSIANS = 6
 # Under separation, Newton's method leaves the separated rows' margins beyond this.
-_SEPARATED = 20
+_SEPARATED = 18
 # With no penalty, a logit that has to move this far is on its way to infinity.
 _RUNAWAY = 10
 # With no penalty, a pivot this small is a direction that the training rows lack.
