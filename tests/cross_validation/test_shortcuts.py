@@ -195,6 +195,14 @@ def test_a_separated_fit_says_so_and_stays_finite(width):
     np.testing.assert_allclose(fitted.predict_proba(x)[:, 1], x[:, 0] > 0, atol=1e-8)
 
 
+def test_a_large_fit_says_that_a_level_lacks_a_class():
+    x, y = np.random.default_rng(0).normal(size=(600, 30)), np.arange(600) % 6
+    x[:, 0] = (np.arange(600) < 60) & (y > 0)
+    with pytest.warns(UserWarning, match="separated"):
+        fitted = Logistic().fit(x, y)
+    assert fitted.predict_proba(x)[x[:, 0] == 1, 0].max() < 1e-2
+
+
 def test_a_separated_level_forces_refits_of_its_own_rows_alone():
     problem = problem_with(["category"], 3, rows=80, classes=2)
     tried = candidates({"type": "logistic"}, classify=True)

@@ -6,6 +6,7 @@ The linear ones stay accurate on badly scaled or collinear columns.
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -171,9 +172,13 @@ class Outcomes:
 
     def measure(self, lines: Floats) -> tuple[Floats, float]:
         """The probabilities and the log loss, from each line of weights times the columns."""
-        probabilities = softmax(self.contrasts @ lines)
-        given = np.maximum((probabilities * self.members).sum(axis=0), 1e-300)
-        return probabilities, float(-np.log(given) @ self.weights)
+        logits = self.contrasts @ lines
+        logits -= logits.max(axis=0)
+        # Products of smaller probabilities would be subnormal numbers, which are slow.
+        odds = np.exp(np.maximum(logits, -80))
+        totals = odds.sum(axis=0)
+        losses = np.log(totals) - (logits * self.members).sum(axis=0)
+        return odds / totals, float(losses @ self.weights)
 
     def residuals(self, probabilities: Floats) -> Floats:
         """(lines, rows): how fast the loss falls as each line rises."""
@@ -201,7 +206,9 @@ class Logistic:
         transform = (_reduction if models[0].penalty else whitening)(centred.columns)
         reduced = centred.columns if transform is None else transform @ centred.columns
         basis = np.vstack([np.ones(y.size), reduced])
-        solver = newton if suits_newton(classes.size, len(basis)) else _quasi_newton
+        endless = not models[0].penalty and lacks_a_class(x.T, codes)
+        by_secants = partial(_quasi_newton, endless=endless)
+        solver = newton if suits_newton(classes.size, len(basis)) else by_secants
         weights = np.zeros((classes.size - 1, len(basis)))
         for model in sorted(models, key=lambda each: -each.penalty):
             outcomes = Outcomes.of(codes, balanced=model.balanced)
@@ -229,6 +236,15 @@ def softmax(logits: Floats) -> Floats:
     """Classes are on the first axis."""
     odds = np.exp(logits - logits.max(axis=0))
     return np.asarray(odds / odds.sum(axis=0))
+
+
+def lacks_a_class(columns: Array, codes: Ints) -> bool:
+    """Whether some class has no 1 in a 0/1 column: the commonest cause of separation."""
+    ones = columns == 1
+    ones = ones[(ones | (columns == 0)).all(axis=1) & ones.any(axis=1)]
+    return len(ones) > 0 and any(
+        not ones[:, codes == each].any(axis=1).all() for each in range(codes.max() + 1)
+    )
 
 
 def suits_newton(classes: int, width: int) -> bool:
@@ -274,9 +290,9 @@ def newton(
 
 
 def _quasi_newton(
-    basis: Floats, outcomes: Outcomes, penalty: Floats, start: Floats
+    basis: Floats, outcomes: Outcomes, penalty: Floats, start: Floats, *, endless: bool
 ) -> tuple[Floats, bool]:
-    """As `newton`, by L-BFGS."""
+    """As `newton`, by L-BFGS. An `endless` fit has no optimum, and gets scikit-learn's steps."""
     from scipy.optimize import minimize
 
     rows = basis.shape[1]
@@ -288,12 +304,13 @@ def _quasi_newton(
         gradient = weights * penalty - outcomes.residuals(probabilities) @ basis.T
         return (loss + (weights**2 @ penalty).sum() / 2) / rows, (gradient * scales).ravel() / rows
 
-    stopping: Any = {"gtol": 1e-5, "ftol": 1e-12, "maxiter": 1000}
+    stopping: Any = {"gtol": 1e-5, "ftol": 1e-12, "maxiter": 100 if endless else 1000}
     first = (start / scales).ravel()
     found = minimize(objective, first, jac=True, method="L-BFGS-B", options=stopping)
-    if found.status == 1:
+    if found.status == 1 and not endless:
         warnings.warn("The fit had not converged after 1,000 steps.", stacklevel=1)
-    return found.x.reshape(start.shape) * scales, not penalty.any() and found.fun * rows < 0.5
+    separated = endless or (not penalty.any() and found.fun * rows < 0.5)
+    return found.x.reshape(start.shape) * scales, separated
 
 
 def _contrasts(classes: int) -> Floats:

@@ -11,7 +11,14 @@ from typing import Self
 import numpy as np
 
 from restrap.core.arrays import Array, Bools, Floats, Ints
-from restrap.core.models.estimators import Centred, Outcomes, newton, softmax, suits_newton
+from restrap.core.models.estimators import (
+    Centred,
+    Outcomes,
+    lacks_a_class,
+    newton,
+    softmax,
+    suits_newton,
+)
 from restrap.core.models.preparation import Recipe
 from restrap.core.models.problem import LearningProblem
 from restrap.core.models.shortcuts.basis import KEPT_CELLS, Basis, FoldColumns, orthogonal
@@ -134,8 +141,10 @@ class FullFit:
     @cached_property
     def _optimum(self) -> _Optimum | None:
         """None under separation, where the result depends on the start."""
-        if not self.strength and self.kept is None and self._level_lacks_a_class():
-            return None
+        if not self.strength and self.kept is None:
+            indicators = self.basis.design.encoding.indicators(self.basis.features)
+            if lacks_a_class(indicators, self.codes):
+                return None
         rows, small = self.basis.rows, self.basis.rows.size * self._lines < _SMALL
         if not small or self.kept is not None or not self._suits_newton:
             found = self._from_nothing()
@@ -170,17 +179,6 @@ class FullFit:
             near = _Optimum.at(weights[0].copy(), rows, self._roots(weights[0]))
             hessians = near.hessians
         return None
-
-    def _level_lacks_a_class(self) -> bool:
-        """The commonest cause of separation, and far quicker to see than by fitting."""
-        features = self.basis.features
-        for feature in np.flatnonzero(features.levels):
-            cells = features.columns[feature].astype(np.int64) * self.classes + self.codes
-            counts = np.bincount(cells, minlength=features.levels[feature] * self.classes)
-            held = np.count_nonzero(counts.reshape(-1, self.classes), axis=1)
-            if (held % self.classes).any():
-                return True
-        return False
 
     def _separates(self, weights: Floats) -> bool:
         logits = weights @ self.basis.rows.T
