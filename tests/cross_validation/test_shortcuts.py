@@ -12,9 +12,10 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from restrap.analysis.modelling.model_types import Model
 from restrap.analysis.modelling.models import candidates_of
 from restrap.core.aggregates.metrics import mse, r2, rmse
-from restrap.core.models.estimators import Logistic, RidgeRegression
+from restrap.core.models.estimators import Logistic
 from restrap.core.models.fitting import Training, cross_predict, scores_without_predicting
 from restrap.core.models.lasso.logistic import SparseLogistic
+from restrap.core.models.least_squares import RidgeRegression
 from restrap.core.models.problem import Features, LearningProblem
 from restrap.core.splits.bootstrap import OutOfBag
 from restrap.core.splits.folds import Folds, Forward, Holdout, KFold, LeaveOut, Units

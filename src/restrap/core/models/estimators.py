@@ -1,7 +1,4 @@
-"""Our own estimators: linear models, the baselines, and support vectors with probabilities.
-
-The linear ones stay accurate on badly scaled or collinear columns.
-"""
+"""Our own simplest estimators: logistic regression, and the baselines."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -12,13 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from restrap.core.arrays import Array, Bools, Floats, Ints
-from restrap.core.models.preparation import TINY, Scaler
-from restrap.core.splits.folds import Units, inner_split
+from restrap.core.models.least_squares import Centred, whitening
 
-# A direction this much shorter than the longest is rounding error, not data.
-_NULL = 1e-11
-# Above this eigenvalue ratio, the Gram matrix gives at least ten good digits.
-_SAFE = 1e-6
 SEPARATION = (
     "Some rows' classes are separated perfectly, so the unpenalised coefficients have no finite "
     "best value and some probabilities are extreme. Give `C` to add a penalty."
@@ -30,125 +22,8 @@ _CERTAIN = 1e-13
 _DECREMENT = 1e-10
 # A step with an old Hessian does not square the error, so it must start nearer.
 _KEPT_DECREMENT = 1e-17
-# With no more unknowns than this, a new Hessian costs about as much as a step.
+# With two classes and no more unknowns than this, a new Hessian costs about a step.
 _SMALL = 100
-# With a penalty, this ratio is enough: the digits lost are in directions that the rows hardly have.
-_SAFE_WITH_PENALTY = 1e-9
-# An eigendecomposition costs about as much as this many solves.
-_FEW_PENALTIES = 4
-
-
-@dataclass(frozen=True)
-class Centred:
-    """(columns, rows), less their means. A constant one becomes exactly 0."""
-
-    columns: Floats
-    means: Floats
-
-    @classmethod
-    def of(cls, columns: Floats) -> Self:
-        # Taking off a value of the column first is exact, however large its offset.
-        shifted = columns - columns[:, :1]
-        means = shifted.mean(axis=1)
-        shifted -= means[:, None]
-        return cls(shifted, columns[:, 0] + means)
-
-
-def whitening(columns: Floats) -> Floats:
-    """T such that the lines of `T @ columns` are an orthonormal basis of the centred columns.
-
-    Columns are brought to one length first, so that no real direction is lost to its units.
-    """
-    width, rows = columns.shape
-    lengths = np.sqrt(np.vecdot(columns, columns))
-    if (lengths < TINY).any() and (spreads := Scaler.learn(columns, "range").spread).min() < TINY:
-        return np.asarray(whitening(columns / spreads[:, None]) / spreads)
-    scales = np.divide(1, lengths, out=np.zeros(width), where=lengths > 0)
-    if not scales.any():
-        return np.zeros((0, width))
-    if width <= rows:
-        values, vectors = np.linalg.eigh(columns @ columns.T * scales * scales[:, None])
-        clear, directions = values > _SAFE * values[-1], vectors.T * scales
-        if np.linalg.norm(directions[~clear] @ columns) < _NULL:
-            return np.asarray(directions[clear] / np.sqrt(values[clear, None]))
-    unit = columns.T * scales
-    reduced = np.linalg.qr(unit, mode="r") if width < rows else unit
-    _, sizes, vectors = np.linalg.svd(reduced, full_matrices=False)
-    real = sizes > _NULL * sizes[0]
-    return np.asarray(vectors[real] * scales / sizes[real, None])
-
-
-@dataclass(eq=False)
-class RidgeRegression:
-    """Minimises the squared error plus `alpha` times the squared coefficients.
-
-    With no penalty and too little data to fix them, it takes the smallest standardised ones.
-    """
-
-    alpha: float = 0.0
-
-    def fit(self, x: Floats, y: Floats) -> Self:
-        self.fit_all([self], x, y)
-        return self
-
-    @staticmethod
-    def fit_all(models: Sequence["RidgeRegression"], x: Floats, y: Floats) -> None:
-        centred, level = Centred.of(x.T), y.mean()
-        alphas = np.array([each.alpha for each in models], dtype=float)
-        path = np.empty((alphas.size, len(centred.columns)))
-        if alphas.any():
-            path[alphas > 0] = _ridge_path(centred.columns, y - level, alphas[alphas > 0])
-        if not alphas.all():
-            path[alphas == 0] = _least_squares(centred.columns, y - level)
-        for model, slopes in zip(models, path, strict=True):
-            model._keep(centred.means, level, slopes)
-
-    def _keep(self, means: Floats, level: float, slopes: Floats) -> None:
-        self._means, self._level, self.coef_ = means, level, slopes
-
-    def predict(self, x: Floats) -> Floats:
-        return np.asarray((x - self._means) @ self.coef_ + self._level)
-
-
-def _least_squares(columns: Floats, y: Floats) -> Floats:
-    transform = whitening(columns)
-    slopes = transform.T @ (transform @ (columns @ y))
-    # One step of refinement wins back the digits that products with T lose.
-    return np.asarray(slopes + transform.T @ (transform @ (columns @ (y - slopes @ columns))))
-
-
-def _ridge_path(columns: Floats, y: Floats, alphas: Floats) -> Floats:
-    """From the products of the columns, or of the rows if they are fewer."""
-    wide = len(columns) > y.size
-    gram, side = (columns.T @ columns, y) if wide else (columns @ columns.T, columns @ y)
-    safe = alphas > _SAFE_WITH_PENALTY * gram.trace()
-    if alphas.size <= _FEW_PENALTIES and safe.all():
-        path = np.array([np.linalg.solve(gram + each * np.eye(side.size), side) for each in alphas])
-    else:
-        values, vectors = np.linalg.eigh(gram)
-        # Centred rows always have one null direction, in which y has nothing.
-        safe = alphas + values[int(wide)] > _SAFE_WITH_PENALTY * values[-1]
-        path = side @ vectors / (np.abs(values) + alphas[:, None]) @ vectors.T
-    path = path @ columns.T if wide else path
-    if not safe.all():
-        path[~safe] = _careful_ridge(columns, y, alphas[~safe])
-    return np.asarray(path)
-
-
-def _careful_ridge(columns: Floats, y: Floats, alphas: Floats) -> Floats:
-    """From orthogonal factors, which keep the digits that products of the columns lose."""
-    width, rows = columns.shape
-    if width > 2 * rows:
-        left, sizes, right = np.linalg.svd(columns, full_matrices=False)
-        shrunk = np.where(sizes > 1e-15 * sizes[0], sizes / (sizes**2 + alphas[:, None]), 0)
-        return np.asarray(shrunk * (right @ y) @ left.T)
-    reduced, path = np.asarray(np.linalg.qr(np.vstack([columns, y]).T, mode="r")), []
-    padded, squares = np.append(reduced[:, -1], np.zeros(width)), np.vecdot(columns, columns)
-    for alpha in alphas:
-        scales = 1 / np.sqrt(squares + alpha)
-        stacked = np.vstack([reduced[:, :-1], np.sqrt(alpha) * np.eye(width)]) * scales
-        path.append(scales * np.linalg.lstsq(stacked, padded, rcond=_NULL)[0])
-    return np.array(path)
 
 
 @dataclass(frozen=True)
@@ -267,10 +142,12 @@ def newton(
     weights, lines = start, start @ basis
     step, shift, last, solve = 0 * weights, 0 * lines, np.inf, None
     probabilities, loss = measure(0)
+    # Separation shows only in steps with a new Hessian, and a penalty rules it out.
+    dear = penalty.any() and (len(start) > 1 or start.size > _SMALL)
     for _ in range(_STEPS):
         gradient = outcomes.residuals(probabilities) @ basis.T - weights * penalty
-        # A large Hessian is kept for as long as steps with it make quick progress.
-        step = solve(gradient) if solve and start.size > _SMALL else np.full_like(step, np.nan)
+        # A dear Hessian is kept for as long as steps with it make quick progress.
+        step = solve(gradient) if solve and dear else np.full_like(step, np.nan)
         if not (kept := (step * gradient).sum() < last / 20):
             solve = _solver(_hessian(basis, probabilities, outcomes, penalty))
             step = solve(gradient)
@@ -331,15 +208,17 @@ def _hessian(basis: Floats, probabilities: Floats, outcomes: Outcomes, penalty: 
     # Near separation, most rows are certain.
     doubts = 1 - probabilities.max(axis=0)
     if 4 * (rows := np.flatnonzero(doubts > _CERTAIN)).size < 3 * doubts.size:
-        basis, probabilities, weights = basis.take(rows, 1), probabilities[:, rows], weights[rows]
+        basis, probabilities = basis.take(rows, axis=1), probabilities.take(rows, axis=1)
+        weights = weights[rows]
     means, hessian = contrasts.T @ probabilities, np.empty((free, width, free, width))
     for a in range(free):
-        variance = (probabilities * (contrasts[:, a, None] - means[a]) ** 2).sum(axis=0)
-        scaled = basis * np.sqrt(variance * weights)
+        products = (contrasts[:, : a + 1].T * contrasts[:, a]) @ probabilities
+        covariances = (products - means[: a + 1] * means[a]) * weights
+        scaled = basis * np.sqrt(np.maximum(covariances[a], 0))
         hessian[a, :, a] = scaled @ scaled.T + np.diag(penalty + _CERTAIN)
-        for b in range(a):
-            covariance = (contrasts[:, a] * contrasts[:, b]) @ probabilities - means[a] * means[b]
-            hessian[a, :, b] = hessian[b, :, a] = basis * (covariance * weights) @ basis.T
+        scaled = (basis * covariances[:a, None]).reshape(a * width, weights.size)
+        hessian[:a, :, a] = blocks = (scaled @ basis.T).reshape(a, width, width)
+        hessian[a, :, :a] = blocks.swapaxes(0, 1)
     return hessian.reshape(free * width, -1)
 
 
@@ -381,58 +260,3 @@ class Prior:
 
     def predict(self, x: Floats) -> Ints:
         return np.full(len(x), self.classes_[self._shares.argmax()])
-
-
-class SupportVectors:
-    """scikit-learn's `SVC`. Its margins give the labels and rank the rows.
-
-    With `probability`, they are mapped to probabilities by a logistic fit to margins from an inner
-    cross-validation (Platt, 1999), which costs five more fits.
-    """
-
-    def __init__(self, probability: bool = False, random_state: int = 0, **params: Any) -> None:
-        self._probability, self._seed, self._params = probability, random_state, params
-
-    def fit(self, x: Floats, y: Ints, units: Units) -> Self:
-        self._machine = self._fitted(x, y)
-        self.classes_ = self._machine.classes_
-        self._last: tuple[Floats, Floats] | None = None
-        if self._probability:
-            margins, rows = self._held_out_margins(x, y, units)
-            self._calibration = Logistic(penalty=0.1).fit(margins, y[rows])
-        return self
-
-    def predict(self, x: Floats) -> Ints:
-        margins = self.decision_function(x)
-        best = margins[:, 0] > 0 if margins.shape[1] == 1 else margins.argmax(axis=1)
-        return np.asarray(self.classes_[best.astype(np.int64)])
-
-    def predict_proba(self, x: Floats) -> Floats:
-        return self._calibration.predict_proba(self.decision_function(x))
-
-    def decision_function(self, x: Floats) -> Floats:
-        if self._last is None or self._last[0] is not x:
-            self._last = x, self._machine.decision_function(x).reshape(len(x), -1)
-        return self._last[1]
-
-    def _fitted(self, x: Floats, y: Ints) -> Any:
-        from sklearn.svm import SVC
-
-        return SVC(**self._params).fit(x, y)
-
-    def _held_out_margins(self, x: Floats, y: Ints, units: Units) -> tuple[Floats, Ints]:
-        split, width = inner_split(units), 1 if self.classes_.size == 2 else self.classes_.size
-        margins, known = np.zeros((y.size, width)), np.zeros(y.size, dtype=bool)
-        for fold in range(split.count(units)):
-            folds = split.draw(units, range(fold, fold + 1), self._seed)
-            train, test = folds.train(0), folds.test(0)
-            if np.unique(y[train]).size == self.classes_.size:
-                machine = self._fitted(x[train], y[train])
-                margins[test] = machine.decision_function(x[test]).reshape(test.size, -1)
-                known[test] = True
-        # A class that could never be held out keeps its own margins, so that it has a probability.
-        unseen = ~np.isin(y, y[known])
-        if unseen.any():
-            margins[unseen] = self._machine.decision_function(x[unseen]).reshape(-1, width)
-        rows = np.flatnonzero(known | unseen)
-        return margins[rows], rows

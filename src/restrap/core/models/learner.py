@@ -75,8 +75,6 @@ class Learner(ABC):
     `predict_proba`."""
     prepared: bool = True
     """Whether it gets encoded, filled and scaled columns, or else the features as they are."""
-    single_precision: bool = False
-    """Whether the estimator rounds its columns to about seven digits, and seven decimals."""
     cost: Cost = Cost()
 
     @abstractmethod
@@ -177,19 +175,6 @@ class BuiltIn(Learner):
         return Prediction(likeliest(probabilities), probabilities)
 
 
-@dataclass(frozen=True)
-class SvmLearner(BuiltIn):
-    """Its labels come from its margins, and its calibration keeps groups and time apart."""
-
-    path: str = "restrap.core.models.estimators.SupportVectors"
-
-    def fit(self, x: Any, training: LearningProblem, seed: int) -> Any:
-        return self.clone(seed).fit(x, training.target, training.units)
-
-    def predict(self, estimator: Any, x: Any, classes: int) -> Prediction:
-        return Learner.predict(self, estimator, x, classes)
-
-
 class BaselineLearner(BuiltIn):
     """The training rows' mean, or their classes' shares."""
 
@@ -240,8 +225,8 @@ class Candidate:
 
     @cached_property
     def recipe(self) -> Recipe:
-        any_basis, single = self.learner.any_basis, self.learner.single_precision
-        return Recipe(self.degree, self.select, self.scale and not any_basis, any_basis, single)
+        any_basis = self.learner.any_basis
+        return Recipe(self.degree, self.select, self.scale and not any_basis, any_basis)
 
     @property
     def is_tuned(self) -> bool:

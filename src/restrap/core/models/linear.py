@@ -89,7 +89,7 @@ class RegressionLearner(PathLearner, LinearLearner):
 class RidgeLearner(RegressionLearner):
     """Leaving out single rows has a route of its own, which suits any table."""
 
-    path: str = "restrap.core.models.estimators.RidgeRegression"
+    path: str = "restrap.core.models.least_squares.RidgeRegression"
 
     @property
     def alpha(self) -> float:

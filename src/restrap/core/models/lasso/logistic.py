@@ -11,8 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from restrap.core.arrays import Floats, Ints
-from restrap.core.models.estimators import Centred, Logistic, Outcomes
+from restrap.core.models.estimators import Logistic, Outcomes
 from restrap.core.models.lasso.gram import share_among_copies, solve_gram
+from restrap.core.models.least_squares import Centred
 
 _STEPS = 200
 _LEAST_ENTERING = 32

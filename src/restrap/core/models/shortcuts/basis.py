@@ -14,7 +14,7 @@ from scipy.special import comb
 
 from restrap.core.arrays import Array, Bools, Floats, Ints, IntVector, Matrix, OutMatrix, Vector
 from restrap.core.jit import helper, kernel, summing_kernel
-from restrap.core.models.estimators import whitening
+from restrap.core.models.least_squares import whitening
 from restrap.core.models.preparation import NEGLIGIBLE, TINY, ColumnDesign, Preparation, Recipe
 from restrap.core.models.problem import Features, LearningProblem
 from restrap.core.splits.folds import Folds

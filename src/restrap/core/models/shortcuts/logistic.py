@@ -12,13 +12,13 @@ import numpy as np
 
 from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.core.models.estimators import (
-    Centred,
     Outcomes,
     lacks_a_class,
     newton,
     softmax,
     suits_newton,
 )
+from restrap.core.models.least_squares import Centred
 from restrap.core.models.preparation import Recipe
 from restrap.core.models.problem import LearningProblem
 from restrap.core.models.shortcuts.basis import KEPT_CELLS, Basis, FoldColumns, orthogonal
