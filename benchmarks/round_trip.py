@@ -36,7 +36,7 @@ def round_trip(frame: pd.DataFrame, saver: Format, path: Path) -> tuple[list[str
     for name in doubts:
         is_numeric = name in written and written[name].dtype.kind in "if"
         column = table[name].cast(pl.String)
-        table = table.with_columns(column.cast(pl.Float64) if is_numeric else column)
+        table = table.with_columns(column.cast(pl.Float64, strict=False) if is_numeric else column)
     # Comparing cell by cell is slow, so columns that are plainly equal are left out of it.
     same = [name for name in written if name in table and _are_equal(written[name], table[name])]
     if same[1:]:

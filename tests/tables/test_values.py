@@ -125,6 +125,11 @@ def test_any_share_of_words_among_numbers_is_a_doubt(columns, doubt, words):
     assert columns(file(cells), numbers=["x"])["x"][-words - 1 :] == [99.5 - words] + [None] * words
 
 
+def test_a_column_in_doubt_keeps_its_labels(columns):
+    cells = ["1", "2", "5", "some", "none"]
+    assert columns(file([*cells, "NA", "?"]))["x"] == [*cells, None, None]
+
+
 def test_numbers_in_several_units_are_a_doubt(doubt):
     assert "'€6' in line 3, among numbers in another unit" in doubt(file(["$5", "€6"]))
 

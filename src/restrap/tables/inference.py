@@ -114,7 +114,9 @@ def _typed(cells: ColumnText, numerals: Numerals | None) -> pl.Series:
         return _other(cells) if cells.text.dtype == pl.String else _checked(cells.text, cells)
     except DoubtError as error:
         cells.context.warn("type_in_doubt", f"{error} Until then it serves only as labels.")
-        return marked(_present(cells.text.cast(pl.String)), error.doubt)
+        text = cells.text.cast(pl.String)
+        is_label = text.str.contains(r"(?i)^(?:none|unknown)$")  # As they are in other text.
+        return marked(without(text, is_missing(text) & ~is_label), error.doubt)
 
 
 def _other(cells: ColumnText) -> pl.Series:
