@@ -104,6 +104,11 @@ def own_clock(clock: pl.Series, utc: pl.Series) -> pl.Series:
     )
 
 
+def offsets(text: pl.Series) -> pl.Series:
+    zones = text.str.extract(r":\d\d(?:\.\d+)? ?(Z|[-+]\d\d:?\d\d)$").drop_nulls().unique()
+    return zones.str.replace("Z", "+0000").str.replace(":", "")
+
+
 def are_regular(moments: pl.Series) -> bool:
     """Whether they run at even steps, as months do. With day and month swapped, they seldom do."""
     steps = moments.drop_nulls().unique().sort().to_physical().diff().drop_nulls().to_numpy()

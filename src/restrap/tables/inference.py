@@ -120,6 +120,8 @@ def _typed(cells: ColumnText, numerals: Numerals | None) -> pl.Series:
 
 
 def _other(cells: ColumnText) -> pl.Series:
+    if cells.name in cells.context.options.join:
+        cells.context.key_offsets.update(dates.offsets(cells.text))
     if (moments := dates.iso_dates(cells.text)) is not None:
         return moments
     sample = _sample(cells.text)
