@@ -60,6 +60,8 @@ def scores(
     prefix = "model__"
     if kind == "svm" and classes:
         estimator, prefix = CalibratedClassifierCV(estimator, ensemble=False), "model__estimator__"
+    elif kind == "logistic" and "C" not in given:
+        estimator.set_params(C=np.inf)  # The same model as ours, which has no penalty.
     elif kind == "lda" and lists:
         estimator.set_params(solver="lsqr")
     whole = Pipeline(

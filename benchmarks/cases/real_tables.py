@@ -169,7 +169,8 @@ CASES = [
             "leave_one_out",
             PythonPeer("RidgeCV", ridge_cv, prepare=frames),
             target=3,
-            agree=close(rtol=0.01),
+            # For a level that no other row has, we predict the mean effect, and RidgeCV none.
+            agree=close(rtol=0.02),
         )
         for name, (data, _) in NUMBERS.items()
     ),
