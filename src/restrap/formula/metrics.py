@@ -1,11 +1,13 @@
 """Metrics that a spec writes as formulas of `truth`, `prediction` and any column."""
 
+import math
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from restrap.core.aggregates.catalog import AGGREGATES, Metric
-from restrap.core.aggregates.quantity import UNBOUNDED
+from restrap.core.aggregates.quantity import UNBOUNDED, Quantity
+from restrap.core.aggregates.rows import Numbers, Rows
 from restrap.formula.statistics import required_by
 from restrap.formula.syntax import Call, Constant, Name, Node, columns_in, parse
 
@@ -37,6 +39,17 @@ class FormulaMetric(Metric):
         """Whether it says itself what a missing prediction costs."""
         return PREDICTION not in required_by(self.formula)
 
+    def uses(self) -> set[tuple[str, Use]]:
+        """Each name, with each thing that it is needed as. Only text counts as a spelling here."""
+        found: set[tuple[str, Use]] = set()
+
+        def note(node: Name, use: Use) -> Node:
+            found.add((node.name, use))
+            return node
+
+        self.reading(note, ())
+        return found
+
     def reading(self, read: Callable[[Name, Use], Node], classes: Collection[object]) -> Node:
         """The formula, with each name replaced by what `read` gives for it there."""
 
@@ -64,7 +77,7 @@ def formula_metric(name: str, text: str, place: str, *, higher: bool) -> Formula
     whole = AGGREGATES.get(formula.name) if isinstance(formula, Call) else None
     if whole and whole.has_terms:
         formula.refuse('this has several terms, and a metric is one number. Pick one with ["…"].')
-    return FormulaMetric(name, _undefined, "value", higher, UNBOUNDED, formula=formula)
+    return FormulaMetric(name, _unknown, "value", higher, UNBOUNDED, formula=formula)
 
 
 def with_keyword(formula: Node, key: Literal["where", "weight"], column: Node) -> Node:
@@ -100,5 +113,6 @@ def _uses(call: Call, classes: Collection[object]) -> Iterator[Use]:
     return iter([first, *[use] * len(call.arguments)])
 
 
-def _undefined() -> None:
-    raise TypeError("A formula needs the table's columns: compile its `reading`.")
+def _unknown(rows: Rows, *columns: Numbers) -> Quantity:
+    """Without the table's columns, nothing is known of a formula's value or range."""
+    return rows.sum() * math.nan

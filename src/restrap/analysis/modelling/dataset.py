@@ -15,10 +15,11 @@ from restrap.analysis.structure import count_distinct
 from restrap.core.aggregates.catalog import METRICS
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Array, Bools, Floats, Ints
-from restrap.core.models.problem import Features, LearningProblem
+from restrap.core.models.problem import Features, LearningProblem, bounds_of
 from restrap.core.splits.folds import Units
 from restrap.core.streams import stream
 from restrap.errors import InputError, LimitError
+from restrap.formula.metrics import FormulaMetric
 from restrap.records import Notice
 from restrap.tables.columns import (
     Level,
@@ -62,8 +63,8 @@ def task_of(
         raise InputError(f"column {target!r} is text, so it can only be classes.", field="task")
     if task or kind == "text":
         return task or "classification"
-    if metrics:
-        return _task_for(metrics[0])
+    if implied := [*filter(None, map(_task_for, metrics))]:
+        return implied[0]
     if positive is not None:
         return "classification"
     for model in models:
@@ -78,7 +79,10 @@ def task_of(
 
 def check_metrics(metrics: Sequence[Metric], task: Task | None, *, field: str = "metrics") -> None:
     for metric in metrics:
-        if task and _task_for(metric) != task:
+        if metric.reads == "ranking":
+            problem = f"{metric.key!r} needs queries, which only `score_predictions` takes."
+            raise InputError(problem, field=field)
+        if task and _task_for(metric) not in (task, None):
             fitting = [name for name, each in METRICS.items() if _task_for(each) == task]
             raise InputError(
                 f"{metric.key!r} does not score a {task}. Choose from {', '.join(fitting)}; or if "
@@ -87,7 +91,10 @@ def check_metrics(metrics: Sequence[Metric], task: Task | None, *, field: str = 
             )
 
 
-def _task_for(metric: Metric) -> Task:
+def _task_for(metric: Metric) -> Task | None:
+    """A formula suits either."""
+    if isinstance(metric, FormulaMetric) or metric.reads == "ranking":
+        return None
     return "regression" if metric.reads == "value" else "classification"
 
 
@@ -113,6 +120,11 @@ class Target:
             return cls(modest_numbers(column), [])
         values, classes = codes(column)
         _check_classes(column, classes)
+        for metric in (each for each in metrics if each.constants):
+            try:
+                bounds_of(len(classes), metric)
+            except InputError as error:
+                raise InputError(f"{metric.key}: {error.detail}", field="metrics") from error
         return cls(values, classes, _positive_place(classes, positive, metrics))
 
 

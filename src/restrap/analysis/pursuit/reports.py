@@ -12,7 +12,7 @@ from restrap.analysis.pursuit.specs import (
 )
 from restrap.analysis.results import Result
 from restrap.analysis.validation.records import ValidatedScore
-from restrap.core.aggregates.catalog import metric_named
+from restrap.core.aggregates.catalog import METRICS
 from restrap.records import Estimate
 from restrap.reports import by_name, plots, scores, vega
 from restrap.reports.by_name import Named
@@ -165,7 +165,7 @@ def report_model(
 ) -> Report:
     """`model` and `rival` are phrases for the fitted model and the plain one."""
     sentence = (
-        f"With {model}, the held-out {result.score.name} for {shown(result.target, 60)} is "
+        f"With {model}, the held-out {shown(result.score.name)} for {shown(result.target, 60)} is "
         f"{with_interval(result.score)}"
     )
     if result.comparisons and result.score.value is not None:
@@ -174,7 +174,9 @@ def report_model(
         proper = (
             each
             for each in result.comparisons
-            if metric_named(each.metric).reads == "probability" and each.verdict != "inconclusive"
+            if each.metric in METRICS
+            and METRICS[each.metric].reads == "probability"
+            and each.verdict != "inconclusive"
         )
         telling = next(proper, first) if first.verdict == "inconclusive" else first
         link = ", which is" if telling is first else f"; by {telling.metric} it is"

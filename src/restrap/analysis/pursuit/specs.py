@@ -16,7 +16,7 @@ from restrap.analysis.modelling.features import identifiers, refuse_default_doub
 from restrap.analysis.modelling.models import ModelSpec
 from restrap.analysis.modelling.splits import SplitField
 from restrap.analysis.results import Result
-from restrap.analysis.specs import Cell, Column, MetricName, Options, ResultT, Spec
+from restrap.analysis.specs import Cell, Column, MetricSpec, Options, ResultT, Spec
 from restrap.analysis.validation.checks import ValidationSpec
 from restrap.analysis.validation.records import ValidatedScore
 from restrap.core.aggregates.definition import Metric
@@ -316,7 +316,7 @@ class ModelFields(Spec[ResultT]):
     """The column to predict. Rows where it is missing are dropped."""
     features: list[Column] | None = Field(default=None, min_length=1, max_length=100_000)
     """By default, every column with no other role, but for identifiers and any that leak."""
-    metrics: list[MetricName] | None = Field(default=None, min_length=1, max_length=20)
+    metrics: list[MetricSpec] | None = Field(default=None, min_length=1, max_length=20)
     """By default `rmse` and `mae`, or for classes `accuracy` and `brier`."""
     split: SplitField = None
     """The folds for the score, as in `cross_validation`."""

@@ -9,6 +9,7 @@ from restrap.analysis.comparing import check_margins, check_requirement
 from restrap.analysis.modelling.dataset import check_metrics, task_of
 from restrap.analysis.modelling.dependence import RowStructure, TargetRows, explaining, set_aside
 from restrap.analysis.modelling.features import features_of, shape_of
+from restrap.analysis.modelling.metrics import check_reads, refuse_shuffling, try_out
 from restrap.analysis.modelling.model_types import BaselineModel, LinearModel, LogisticModel
 from restrap.analysis.modelling.splits import (
     AutoSplit,
@@ -19,7 +20,7 @@ from restrap.analysis.modelling.splits import (
 )
 from restrap.analysis.modelling.timeline import Timeline, refuse_doubted_dates
 from restrap.analysis.prepare import reads_other_rows, shifts_target
-from restrap.analysis.specs import ResultT
+from restrap.analysis.specs import ResultT, listed, metrics_of
 from restrap.analysis.structure import least_units
 from restrap.analysis.validation.setup import (
     CURVE_FOLDS,
@@ -28,7 +29,6 @@ from restrap.analysis.validation.setup import (
     shown_by,
     to_pool,
 )
-from restrap.core.aggregates.catalog import metric_named
 from restrap.core.aggregates.metrics import accuracy, brier, mse
 from restrap.core.models.learner import Candidate
 from restrap.core.models.problem import Shape
@@ -51,6 +51,8 @@ class ValidationSpec(ValidationFields[ResultT]):
         """Without the rows at hand, the defaults that depend on them are left for the worker."""
         spec, found = _with_columns(_with_task(self, outline), outline)
         setup = Setup(spec, outline)
+        if setup.reads_table:
+            _check_reads(setup)
         if outline.table is None:
             _check_split(setup)
             if spec.prepare.where is None:  # Or else the rows that it keeps may be few.
@@ -65,6 +67,15 @@ class ValidationSpec(ValidationFields[ResultT]):
         with explaining(found):
             spec = spec.model_copy(update={"split": _fitted_split(setup)})
             return _with_baseline(spec, setup)
+
+
+def _check_reads(setup: Setup) -> None:
+    spec = setup.spec
+    check_reads(setup.metrics, setup.outline, spec.weight)
+    if setup.outline.table is not None:
+        try_out(setup.metrics, setup.scored_table)
+        if spec.permutations and not isinstance(setup.split, TimeSeriesSplit):
+            refuse_shuffling(setup.metrics[:1], spec.weight, "permutations")
 
 
 def _fitted_split(setup: Setup) -> SplitSpec:
@@ -82,7 +93,7 @@ def _fitted_split(setup: Setup) -> SplitSpec:
 
 
 def _with_task(spec: SpecT, outline: Outline) -> SpecT:
-    metrics = [metric_named(name) for name in dict.fromkeys(spec.metrics or ())]
+    metrics = metrics_of(spec.metrics or ())
     task = task_of(
         outline,
         spec.target,
@@ -94,7 +105,8 @@ def _with_task(spec: SpecT, outline: Outline) -> SpecT:
     check_metrics(metrics, task)
     classify = task == "classification"
     models = spec.models or [BaselineModel(), LogisticModel() if classify else LinearModel()]
-    names = [each.key for each in metrics or ([brier, accuracy] if classify else [mse])]
+    usual = [each.key for each in ([brier, accuracy] if classify else [mse])]
+    names = list(dict.fromkeys(spec.metrics or usual))
     return spec.model_copy(update={"task": task, "models": models, "metrics": names})
 
 
@@ -111,7 +123,9 @@ def _with_columns(spec: SpecT, outline: Outline) -> tuple[SpecT, RowStructure | 
         raise InputError(
             f"{spec.target!r} is the target, so it cannot set the folds.", field="split"
         )
-    features = features_of(outline, spec.prepare, spec.target, spec.features, roles)
+    features = features_of(
+        outline, spec.prepare, spec.target, spec.features, [*roles, *listed(spec.weight)]
+    )
     if outline.table is None or features is None:
         return spec.model_copy(update={"split": split, "features": features}), None
     found = shown_by(outline.table, spec, split, features)
@@ -161,7 +175,7 @@ def _about_the_gap(setup: Setup) -> dict[str, Any]:
 
 def _with_baseline(spec: SpecT, setup: Setup) -> SpecT:
     names = [candidate.name for candidate in setup.candidates]
-    check_margins(spec.margin, spec.metrics or ())
+    check_margins(spec.margin, [each.key for each in setup.metrics])
     check_requirement(spec.require, len(names))
     if spec.baseline is not None and spec.baseline not in names:
         hint = suggestion(spec.baseline, names)

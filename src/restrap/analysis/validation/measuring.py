@@ -142,7 +142,7 @@ class CrossValidator:
     @classmethod
     def of(cls, setup: Setup) -> Self:
         problem = problem_of(setup.rows.table, setup.features, setup.rows.target, setup.units)
-        return cls(setup, problem, setup.split.scheme(setup.rows))
+        return cls(setup, problem.scored_by(setup.metrics), setup.split.scheme(setup.rows))
 
     @property
     def seed(self) -> int:

@@ -22,6 +22,8 @@ from restrap.analysis.modelling.dependence import dependence_notice, described
 from restrap.analysis.modelling.features import feature_notices
 from restrap.analysis.modelling.splits import PredefinedSplit
 from restrap.analysis.modelling.timeline import Timeline
+from restrap.analysis.resampling.design import distinct_names
+from restrap.analysis.specs import listed
 from restrap.analysis.validation.measuring import CrossValidator, NullScores, RealAssociation
 from restrap.analysis.validation.records import FoldPeriod, ValidatedModel
 from restrap.analysis.validation.scores import Measurements, MetricScores
@@ -159,10 +161,12 @@ class ModelRanking:
 
 def validation_notices(found: Measurements, ranking: ModelRanking) -> list[Notice]:
     setup, spec = found.setup, found.setup.spec
+    roles = [*setup.roles, *listed(spec.weight)]
     notices = [
         *_about_fits(found),
         *_about_leaks(setup),
-        *feature_notices(setup.outline, spec.prepare, spec.target, setup.features, setup.roles),
+        *feature_notices(setup.outline, spec.prepare, spec.target, setup.features, roles),
+        *(setup.scored_table.notices(setup.metrics) if setup.reads_table else ()),
         *_about_the_target(setup),
         *_about_models(found, ranking),
     ]
@@ -289,8 +293,9 @@ def _folds_table(found: Measurements) -> pl.DataFrame:
         "repeat": _repeats(found, folds),
         "train_rows": found.train_sizes[folds],
         "test_rows": tested[folds],
-        **{metric.key: scores[:, place].ravel() for place, metric in enumerate(setup.metrics)},
     }
+    names = distinct_names([*columns, *(each.key for each in setup.metrics)])[len(columns) :]
+    columns |= {name: scores[:, place].ravel() for place, name in enumerate(names)}
     return pl.DataFrame(columns, nan_to_null=True)
 
 

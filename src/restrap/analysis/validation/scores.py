@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from restrap.analysis.comparing import Pairs
+from restrap.analysis.modelling.metrics import with_range
 from restrap.analysis.validation.measuring import (
     CrossValidator,
     CurvePoint,
@@ -28,6 +29,7 @@ from restrap.core.models.problem import (
     binomial_trials,
     bounds_of,
     mean_defined,
+    model_error,
     score_rows,
 )
 from restrap.core.splits.folds import Predefined
@@ -41,6 +43,7 @@ from restrap.core.validation.uncertainty import (
     in_blocks,
     score_interval,
 )
+from restrap.formula.metrics import FormulaMetric
 from restrap.records import Interval
 
 T = TypeVar("T")
@@ -140,6 +143,12 @@ class Measurements:
         return max(float(design_effects(self.problem).mean()), 1) if self.grouped else 1
 
     @cached_property
+    def weights_worth(self) -> float:
+        """Kish's effective number of rows, as a share of them all."""
+        weights = self.setup.scored_table.weights if self.setup.spec.weight else None
+        return 1.0 if weights is None else float(weights.mean() ** 2 / np.mean(weights**2))
+
+    @cached_property
     def folds_agree(self) -> bool:
         """Whether there are so few folds, or so many, that their scores hide the fit's error."""
         trained, tested = self.train_sizes.sum(), self.test_sizes.sum()
@@ -169,9 +178,11 @@ class MetricScores:
         self._setup, self._problem = found.setup, found.problem
         self._place = found.setup.metrics.index(metric)
         self._method = "conservative_z" if found.setup.halvings else "corrected_t"
-        self._bounds = bounds_of(found.problem, metric)
         self.pooled = metric in found.setup.pooled
         self.train = found.joined(TrainingScores, lambda part: part.scores[:, self._place])
+        if isinstance(metric, FormulaMetric):
+            self.metric = with_range(metric, found.problem, found.truth, found.predictions)
+        self._bounds = bounds_of(found.problem.classes, self.metric)
 
     @property
     def by_fold(self) -> Floats:
@@ -208,9 +219,10 @@ class MetricScores:
         """A difference that is only rounding error."""
         if self._problem.classes:
             return 1e-12
-        truth = self._problem.target[:: max(self._problem.target.size // 100, 1)]
+        rows = np.arange(0, self._problem.target.size, max(self._problem.target.size // 100, 1))
+        truth = self._problem.target[rows]
         nudged = truth + np.array([[0], [1e-9 * truth.std() + 1e-14 * np.abs(truth).max()]])
-        exact, near = score_rows(self._problem, self.metric, truth, Prediction(nudged))
+        exact, near = score_rows(self._problem, self.metric, truth, Prediction(nudged, None, rows))
         return float(np.nan_to_num(abs(near - exact)))
 
     def score(self, model: int) -> ValidatedScore:
@@ -304,7 +316,22 @@ class MetricScores:
             found = Uncertainty.corrected(own(self._replicates), self._overlap)
             found = found.unshrunk(self._overlap) if one_round else found
             found = found.plus(self._refitting_error(own(self.held_out - self.train)))
-        return found.plus(unscored, *own(self._share_effects).T)
+        found = found.plus(unscored, *own(self._share_effects).T)
+        if not self.metric.kinked:
+            return found
+        least = np.maximum(
+            self._model_errors[model], self._model_errors[model if baseline is None else baseline]
+        )
+        return Uncertainty(np.maximum(found.std_error, least), found.df)
+
+    @cached_property
+    def _model_errors(self) -> Floats:
+        """On the first prediction of each row, since repeats add no rows."""
+        found, problem = self._found, self._problem
+        firsts = np.unique(found.tested, return_index=True)[1]
+        truth, made = found.truth[firsts], (each.take(firsts) for each in found.predictions)
+        errors = np.array([model_error(problem, self.metric, truth, each) for each in made])
+        return np.asarray(errors * np.sqrt(found.design_effect / found.weights_worth))
 
     @cached_property
     def _half_gaps(self) -> Floats:
@@ -367,13 +394,15 @@ class MetricScores:
     def _trials(self, model: int) -> float:
         """The most independent observations that a model's score can rest on."""
         found, metric, problem, units = self._found, self.metric, self._problem, self._problem.units
-        share = found.share_tested
+        share = found.share_tested * found.weights_worth
         if metric.scale != "binomial":
             return share * (units.count if found.grouped else units.size)
         share /= found.design_effect
         if not metric.least_rows:
             return share * units.size
         counts = found.class_counts
+        if metric.rests_on == "negative_hits" and problem.classes == 2:
+            return float(share * counts[1 - problem.positive])
         if not (metric.needs_positive and problem.classes == 2):
             return float(share * counts.size**2 / (1 / counts).sum())
         most = 2 * share * counts[problem.positive]

@@ -11,6 +11,7 @@ from pydantic import Field
 from restrap.analysis.comparing import Margin
 from restrap.analysis.modelling.dataset import Copies, Target, Task, UsedRows, used_rows
 from restrap.analysis.modelling.dependence import RowStructure, TargetRows
+from restrap.analysis.modelling.metrics import ScoredTable, for_task, on_table
 from restrap.analysis.modelling.model_types import Model
 from restrap.analysis.modelling.models import candidates_of
 from restrap.analysis.modelling.splits import (
@@ -23,13 +24,13 @@ from restrap.analysis.modelling.splits import (
     TimeSeriesSplit,
 )
 from restrap.analysis.prepare import Reach, reach_of
-from restrap.analysis.specs import Cell, Column, MetricName, ResultT, Spec, listed
+from restrap.analysis.specs import Cell, Column, MetricSpec, ResultT, Spec, listed, metrics_of
 from restrap.analysis.structure import unit_codes
-from restrap.core.aggregates.catalog import metric_named
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Ints
 from restrap.core.models.learner import Candidate
 from restrap.core.splits.folds import Forward, Holdout, KFold, LeaveOut, Predefined, Units
+from restrap.formula.metrics import FormulaMetric
 from restrap.records import Requirement
 from restrap.tables.outline import Outline
 
@@ -55,8 +56,10 @@ class ValidationFields(Spec[ResultT]):
     """With two classes, the one to detect. Metrics such as recall need it, unless they are 0/1."""
     models: list[Model] | None = Field(default=None, min_length=1, max_length=100)
     """By default `baseline`, then `linear` or `logistic`."""
-    metrics: list[MetricName] | None = Field(default=None, min_length=1, max_length=20)
+    metrics: list[MetricSpec] | None = Field(default=None, min_length=1, max_length=20)
     """The first ranks the models. By default `mse`, or for classes `brier` and `accuracy`."""
+    weight: Column | None = None
+    """A column that says how much each row counts in every metric. Fits are not weighted."""
     split: SplitField = None
     """By default `kfold`, by any groups that the table shows; or `time_series`, if a column has a
     lag or a lead, or the target depends on its neighbours in time."""
@@ -65,7 +68,7 @@ class ValidationFields(Spec[ResultT]):
     false says that it showed groups, a time or copies, which were then respected."""
     baseline: str | None = Field(default=None, max_length=1000)
     """The name of the model that the others are compared with. By default, the first."""
-    margin: Margin | dict[MetricName, Margin] | None = None
+    margin: Margin | dict[str, Margin] | None = None
     """A model that surely loses less than this is `non_inferior`. One number, or one per metric."""
     require: Requirement | None = None
     """The verdict that every comparison needs, for the result's `gate` to pass."""
@@ -89,7 +92,20 @@ class Setup:
 
     @cached_property
     def metrics(self) -> list[Metric]:
-        return [metric_named(name) for name in self.spec.metrics or ()]
+        metrics, weighted = metrics_of(self.spec.metrics or ()), self.spec.weight is not None
+        if not weighted and not any(isinstance(each, FormulaMetric) for each in metrics):
+            return metrics
+        metrics = [for_task(each, self.spec.task) for each in metrics]
+        return [on_table(each, lambda: self.scored_table, weighted=weighted) for each in metrics]
+
+    @cached_property
+    def scored_table(self) -> ScoredTable:
+        return ScoredTable(self.outline, self.used.places, self._target, self.spec.weight)
+
+    @property
+    def reads_table(self) -> bool:
+        """Whether any metric reads more than the truth and the prediction."""
+        return any(each.scorer for each in self.metrics)
 
     @property
     def features(self) -> list[str]:

@@ -36,6 +36,8 @@ CONSTANTS = {
     "whole": Allowed("a whole number of 1 or more", lambda value: value >= 1 and value % 1 == 0),
     "constant": Allowed("a number", math.isfinite),
 }
+ALWAYS_POOLED = 10**18
+"""As a metric's `least_rows`."""
 Reads = Literal["value", "label", "score", "probability", "ranking"]
 
 
@@ -112,12 +114,16 @@ class Metric(Aggregate):
     averages_precision: bool = False
     """Whether it averages precisions down a ranking, so that on few rows even a random order
     scores above a tie."""
+    kinked: bool = False
+    """Whether its true value may well be perfect, though noise keeps its estimate from that."""
     graded: bool = False
     """Whether a ranking gains as much as each truth says, so that none may be negative."""
     constants: tuple[float, ...] = ()
     """The values given to its parameters."""
     text: str = ""
     """How a spec wrote it, if with parameters."""
+    scorer: Callable[..., Floats] | None = field(default=None, compare=False)
+    """What `score_rows` calls in its place, if it reads more than the truth and the prediction."""
 
     def __call__(self, *arguments: object) -> Quantity:
         """The score on some `Rows`. A definition may narrow `bounds` for the columns at hand."""
@@ -143,7 +149,7 @@ class Metric(Aggregate):
         """Where its error least depends on its size: as a rate, a loss, or a plain number."""
         if self.reads in ("label", "score") and all(map(math.isfinite, self.bounds)):
             return "binomial"
-        return "log" if math.isfinite(self.perfect) else "linear"
+        return "log" if math.isfinite(self.perfect) and not self.kinked else "linear"
 
     @property
     def poolable(self) -> bool:

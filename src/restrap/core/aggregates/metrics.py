@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from restrap.core.aggregates.definition import metric
+from restrap.core.aggregates.definition import ALWAYS_POOLED, metric
 from restrap.core.aggregates.quantity import Quantity, constant
 from restrap.core.aggregates.rows import (
     Answers,
@@ -28,6 +28,8 @@ from restrap.errors import InputError
 
 UNIT = (0.0, 1.0)
 BINS = 15
+# A calibrated model's error is rarely above the root of the bins' noise: twice this share of it.
+_NOISE_SHARE = 0.55
 _LEAST_PROBABILITY = float(np.finfo(float).eps)
 
 
@@ -232,7 +234,7 @@ def brier(rows: Rows, truth: Classes, probability: Probabilities, *more: Probabi
     return score if more else score.having(bounds=UNIT)
 
 
-@metric("probability", "lower", UNIT, least_rows=100)
+@metric("probability", "lower", UNIT, least_rows=ALWAYS_POOLED, kinked=True)
 def calibration_error(
     rows: Rows, truth: Classes, probability: Probabilities, *more: Probabilities
 ) -> Quantity:
@@ -257,7 +259,13 @@ def calibration_error(
     noise = (shares * observed * (1 - observed)).over(count - 1).sum()
     if_calibrated = (shares * predicted * (1 - predicted)).over(count)
     error = (gaps**2).sum().excess_over(noise).sqrt()
-    return error.having(kinked=True, length_of=(gaps, if_calibrated))
+
+    def model_error() -> Quantity:
+        """Near 0 it is a root of noise, whose spread neither resamples nor deletions show."""
+        variance = if_calibrated.sum()
+        return variance / (variance + error**2).sqrt() * _NOISE_SHARE
+
+    return error.having(kinked=True, length_of=(gaps, if_calibrated), model_error=model_error)
 
 
 def _calibration_bins(rows: Rows, happened: Bools, probability: Floats) -> tuple[Quantity, ...]:

@@ -257,7 +257,8 @@ def cross_predict(
     lines = problem.target[None] if targets is None else targets
     shape = (len(candidates), len(lines), *folds.tests.shape)
     probabilities = np.zeros((*shape[:3], problem.classes, shape[3])) if problem.classes else None
-    made = Prediction(np.zeros(shape, lines.dtype), probabilities)
+    rows = None if problem.origin is None else np.broadcast_to(problem.origin[folds.tests], shape)
+    made = Prediction(np.zeros(shape, lines.dtype), probabilities, rows)
     failed, logs = np.zeros(shape[:3], dtype=bool), [FitLog() for _ in candidates]
 
     done = np.broadcast_to(folds.sizes == 0, shape[:3]).copy()
@@ -402,7 +403,8 @@ def end_to_end(runs: Sequence[HeldOut]) -> tuple[Array, Prediction]:
     probabilities = (run.prediction.probabilities for run in runs)
     by_class = [each.swapaxes(-2, -3) for each in probabilities if each is not None]
     values = joined([run.prediction.values for run in runs])
-    made = Prediction(values, joined(by_class) if by_class else None)
+    rows = [run.prediction.rows for run in runs if run.prediction.rows is not None]
+    made = Prediction(values, *(joined(each) if each else None for each in (by_class, rows)))
     return joined([run.truth for run in runs]), made
 
 

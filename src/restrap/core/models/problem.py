@@ -1,7 +1,7 @@
 """A table as models see it, their predictions, and the scores of those."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -85,6 +85,8 @@ class LearningProblem:
     """The number of classes; 0 for regression."""
     positive: int = 1
     """With two classes, the code of the one that metrics call positive."""
+    origin: Ints | None = None
+    """Each row's place in the first problem that it was taken from, if a metric needs that."""
 
     @cached_property
     def cache(self) -> dict[str, Any]:
@@ -93,7 +95,20 @@ class LearningProblem:
 
     def take(self, rows: Ints) -> "LearningProblem":
         features, units = self.features.take(rows), self.units.take(rows)
-        return replace(self, features=features, target=self.target[rows], units=units)
+        origin = None if self.origin is None else self.origin[rows]
+        return replace(
+            self, features=features, target=self.target[rows], units=units, origin=origin
+        )
+
+    def scored_by(self, metrics: Sequence[Metric]) -> "LearningProblem":
+        """With an `origin`, if these need one."""
+        needed = any(each.scorer for each in metrics)
+        return replace(self, origin=np.arange(self.target.size)) if needed else self
+
+    def rows_of(self, made: "Prediction") -> Ints:
+        """The `origin` of the rows predicted, which by default are all of them."""
+        assert self.origin is not None
+        return self.origin if made.rows is None else made.rows
 
     def with_target(self, target: Array) -> "LearningProblem":
         """The same rows with their targets rearranged, which the strata then follow."""
@@ -109,10 +124,13 @@ class Prediction:
     probabilities: Floats | None = None
     """Each class's probability, on the axis before the rows. From a learner that gives
     no probabilities, these only rank the rows."""
+    rows: Ints | None = None
+    """The problem's `origin` for each of the values, if it has one and these are only some rows."""
 
     def __getitem__(self, leading: int | slice | tuple[int | slice | None, ...]) -> "Prediction":
         probabilities = None if self.probabilities is None else self.probabilities[leading]
-        return Prediction(self.values[leading], probabilities)
+        rows = None if self.rows is None else self.rows[leading]
+        return Prediction(self.values[leading], probabilities, rows)
 
     def put(self, leading: tuple[int, ...], made: "Prediction") -> None:
         """Stores one model's predictions at the start of a padded line."""
@@ -122,10 +140,11 @@ class Prediction:
 
     def take(self, rows: Ints) -> "Prediction":
         """These rows. Lines of rows add an axis before the classes."""
+        origin = None if self.rows is None else self.rows.take(rows, axis=-1, mode="clip")
         if self.probabilities is None:
-            return Prediction(self.values.take(rows, axis=-1, mode="clip"))
+            return Prediction(self.values.take(rows, axis=-1, mode="clip"), None, origin)
         probabilities = np.moveaxis(self.probabilities.take(rows, axis=-1), -1 - rows.ndim, -2)
-        return Prediction(self.values.take(rows, axis=-1), probabilities)
+        return Prediction(self.values.take(rows, axis=-1), probabilities, origin)
 
 
 def score_rows(
@@ -136,6 +155,8 @@ def score_rows(
     weights: Array | None = None,
 ) -> Floats:
     """The metric over the last axis, or NaN where it is undefined. Other axes broadcast."""
+    if metric.scorer:
+        return metric.scorer(problem, truth, prediction, weights)
     labels = metric.reads in ("value", "label")
     given = prediction.values if labels else prediction.probabilities
     assert given is not None
@@ -151,37 +172,49 @@ def score_squared_errors(metric: Metric, errors: Floats, spreads: Floats) -> Flo
     return score(metric, truth, truth - np.sqrt(errors)[..., None])
 
 
-def bounds_of(problem: LearningProblem, metric: Metric) -> tuple[float, float]:
-    """The least and the most that the metric can be, with this many classes."""
-    rows = np.arange(max(problem.classes, 2))
+def bounds_of(classes: int, metric: Metric) -> tuple[float, float]:
+    """The least and the most that the metric can be, with this many classes, if it suits them."""
+    rows = np.arange(max(classes, 2))
     made = Prediction(rows, np.eye(rows.size))
-    return _quantity(problem, metric, rows, made).traits.bounds
+    return _quantity(classes, 1, metric, rows, made).traits.bounds
 
 
 def binomial_trials(
     problem: LearningProblem, metric: Metric, truth: Array, made: Prediction
 ) -> float:
     """The rows that the metric is a share of, such as those called positive; else infinity."""
-    traits = _quantity(problem, metric, truth, made).traits
+    traits = _quantity(problem.classes, problem.positive, metric, truth, made).traits
     if not traits.binomial:
         return math.inf
     count = traits.trials[0][0]
     return float(count.value(observe([count])))
 
 
-def _quantity(problem: LearningProblem, metric: Metric, truth: Array, made: Prediction) -> Quantity:
+def model_error(problem: LearningProblem, metric: Metric, truth: Array, made: Prediction) -> float:
+    """The least standard error that theory allows the metric on these rows, or 0."""
+    if (
+        find := _quantity(problem.classes, problem.positive, metric, truth, made).traits.model_error
+    ) is None:
+        return 0.0
+    error = find()
+    return float(np.nan_to_num(error.value(observe([error]))))
+
+
+def _quantity(
+    classes: int, positive: int, metric: Metric, truth: Array, made: Prediction
+) -> Quantity:
     """For one model's predictions."""
-    rows, classes = Rows(truth.size), problem.classes
+    rows = Rows(truth.size)
     if not classes:
         return metric.apply(rows, truth.astype(float), made.values.astype(float))
 
     def labels(codes: Array) -> Groups:
-        return Groups(codes == problem.positive if classes == 2 else codes, classes)
+        return Groups(codes == positive if classes == 2 else codes, classes)
 
     if metric.reads == "label":
         return metric.apply(rows, labels(truth), labels(made.values))
     assert made.probabilities is not None
-    columns = made.probabilities[[problem.positive]] if classes == 2 else made.probabilities
+    columns = made.probabilities[[positive]] if classes == 2 else made.probabilities
     return metric.apply(rows, labels(truth), *columns)
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from restrap.analysis import comparing
 from restrap.analysis.chunks import Analysis, Outcome
 from restrap.analysis.modelling.splits import TimeSeriesSplit
+from restrap.analysis.specs import directions
 from restrap.analysis.validation.measuring import CrossValidator, Measurement, WorkItem
 from restrap.analysis.validation.results import (
     ModelRanking,
@@ -62,6 +63,7 @@ class CrossValidation(Analysis[CrossValidationSpec, list[WorkItem], list[Measure
             comparisons=comparisons,
             against_best=ranking.against_best(ranked, comparisons),
             folds=folds,
+            better=directions(setup.metrics),
             **comparing.summary([ranked], comparisons, spec.require),
         )
         tables = long_tables(found, self.original_rows)

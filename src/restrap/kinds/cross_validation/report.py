@@ -23,7 +23,10 @@ _MOST_LINES = 5
 
 def report(result: CrossValidationResult) -> Report:
     ranked = scores.best_first(
-        result.models, result.ranked_by, lambda model: model.scores[result.ranked_by].value
+        result.models,
+        result.ranked_by,
+        lambda model: model.scores[result.ranked_by].value,
+        higher=result.higher(result.ranked_by),
     )
     compared = result.comparisons
     baseline = shown(compared[0].baseline, 60) if compared else ""
@@ -48,7 +51,7 @@ def _sentence(result: CrossValidationResult) -> str:
         return "No model could be scored; the warnings say why."
     name, target = shown(best.name, 60), shown(result.target, 60)
     value = wording.with_interval(best.scores[result.ranked_by])
-    score = f"a held-out {result.ranked_by} of {value}"
+    score = f"a held-out {shown(result.ranked_by)} of {value}"
     if len(result.models) == 1:
         return f"The model {name} predicts {target} with {score}."
     return f"The model {name} predicts {target} best, with {score}{_rivals(result)}."
@@ -97,18 +100,21 @@ def _charts(result: CrossValidationResult, ranked: Models) -> dict[str, Chart | 
     rivals = [each.model for each in compared]
     families = scores.grouped(ranked, lambda model: model.type).values()
     paths = [path for family in families if (path := _path(family))]
+    higher = result.higher(metric)
+    axis = scores.metric_axis(metric, higher=higher)
     return {
-        **numbered("scores", list(best.scores), partial(_scores, ranked, result.best)),
-        "differences": scores.differences(compared, rivals) if compared else None,
-        **numbered("complexity", paths, lambda path: _complexity(*path, metric)),
+        **numbered("scores", list(best.scores), partial(_scores, result, ranked)),
+        "differences": scores.differences(compared, rivals, higher=higher) if compared else None,
+        **numbered("complexity", paths, lambda path: _complexity(*path, metric, axis)),
         "folds": _periods(result.folds) if result.folds else None,
-        "fold_scores": _fold_scores(ranked, metric) if result.folds else None,
-        "learning_curve": _learning_curve(best, metric),
-        "null_distribution": _null(best, metric),
+        "fold_scores": _fold_scores(ranked, axis) if result.folds else None,
+        "learning_curve": _learning_curve(best, axis),
+        "null_distribution": _null(best, metric, axis),
     }
 
 
-def _scores(ranked: Models, best: str | None, metric: str) -> Chart | None:
+def _scores(result: CrossValidationResult, ranked: Models, metric: str) -> Chart | None:
+    best, axis = result.best, scores.metric_axis(metric, higher=result.higher(metric))
     items = [
         Named.of(each.name, each.scores[metric], each.scores[metric].train, int(each.name == best))
         for each in ranked
@@ -117,8 +123,8 @@ def _scores(ranked: Models, best: str | None, metric: str) -> Chart | None:
         f"Dots are held-out scores with {level(ranked[0].scores[metric].interval)} intervals, and "
         "diamonds are training scores. The best model is orange."
     )
-    heading = Heading(f"Scores: {metric}", caption)
-    return by_name.intervals(heading, items, scores.metric_axis(metric))
+    heading = Heading(f"Scores: {shown(metric)}", caption)
+    return by_name.intervals(heading, items, axis)
 
 
 def _path(family: Models) -> tuple[str, Models] | None:
@@ -144,42 +150,42 @@ def _held_out_and_training(points: Sequence[tuple[float, ValidatedScore]]) -> li
     return [Series("Held out", held_out), Series("Training", training)]
 
 
-def _complexity(setting: str, path: Models, metric: str) -> Chart | None:
+def _complexity(setting: str, path: Models, metric: str, axis: str) -> Chart | None:
     points = [(float(str(model.params[setting])), model.scores[metric]) for model in path]
     caption = f"The {path[0].type} models. A growing gap between the lines is overfitting."
     heading = Heading(f"Score against {setting}", caption)
-    axes = (setting, scores.metric_axis(metric))
+    axes = (setting, axis)
     return plots.lines(heading, _held_out_and_training(points), axes)
 
 
-def _learning_curve(best: ValidatedModel, metric: str) -> Chart | None:
+def _learning_curve(best: ValidatedModel, axis: str) -> Chart | None:
     points = [(point.rows, point.score) for point in best.learning_curve or ()]
     caption = (
         f"For {shown(best.name, 60)}. If the held-out score is still improving at the right, "
         "more rows would help."
     )
-    axes = ("Training rows", scores.metric_axis(metric))
+    axes = ("Training rows", axis)
     return plots.lines(Heading("Learning curve", caption), _held_out_and_training(points), axes)
 
 
-def _null(best: ValidatedModel, metric: str) -> Chart | None:
+def _null(best: ValidatedModel, metric: str, axis: str) -> Chart | None:
     if best.null_scores is None:
         return None
     caption = (
         f"The scores of {shown(best.name, 60)} on rearranged targets. The line is the real one."
     )
-    axes = (scores.metric_axis(metric), "Permutations")
+    axes = (axis, "Permutations")
     heading = Heading("Scores with no signal", caption)
     return plots.histogram(heading, best.null_scores, axes, mark=best.scores[metric].value)
 
 
-def _fold_scores(ranked: Models, metric: str) -> Chart | None:
+def _fold_scores(ranked: Models, axis: str) -> Chart | None:
     series = [
         Series(model.name, [Point(*each) for each in enumerate(model.fold_scores, 1)])
         for model in ranked
     ]
     heading = Heading("Scores over time", "Each fold's held-out score, for the best models.")
-    axes = ("Fold", scores.metric_axis(metric))
+    axes = ("Fold", axis)
     return plots.lines(heading, series, axes, palette=vega.PALETTE[:_MOST_LINES])
 
 

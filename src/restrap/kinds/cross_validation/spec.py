@@ -7,10 +7,10 @@ from restrap.analysis.results import Result
 from restrap.analysis.specs import Cell
 from restrap.analysis.validation.checks import ValidationSpec
 from restrap.analysis.validation.records import FoldPeriod, ValidatedModel
-from restrap.records import ComparedModels, Comparison
+from restrap.records import ComparedModels, Comparison, Directed
 
 
-class CrossValidationResult(ComparedModels, Result):
+class CrossValidationResult(ComparedModels, Directed, Result):
     """Which model is best, and how sure that is. The table `pairs` has every pair of models."""
 
     kind: Literal["cross_validation"] = "cross_validation"
