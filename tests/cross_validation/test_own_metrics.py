@@ -112,9 +112,7 @@ def test_a_formula_reads_classes_as_a_named_metric_does(target, text, name):
 
 
 def test_a_formula_that_spells_its_classes_needs_no_positive():
-    missed = own(
-        'mean((truth == "bad") * (prediction == "good") + (truth == "good") * (prediction == "bad"))'
-    )
+    missed = own('mean((truth == "bad") != (prediction == "bad"))')
     assert validate(target="status", metrics=[missed]).best == "logistic"
 
 
@@ -168,3 +166,23 @@ def test_projection_pursuit_takes_a_formula():
     result = restrap.run({**spec, "metrics": [own("mean(abs(truth - prediction))"), "mae"]}, TABLE)
     assert result.score.value == approx(result.scores["mae"].value)
     assert "own" in str(result)
+
+
+@pytest.mark.parametrize("track", ["score", "importance", "predictions"])
+@pytest.mark.parametrize("model", ["lasso", "tree"])
+def test_stability_takes_a_formula(track, model):
+    table = {**TABLE, "y": [None, *Y[1:]], "copy": Y}
+    spec = {"kind": "stability", "target": "y", "features": ["x", "w"], "track": track}
+    spec |= {"models": [{"type": model}], "resamples": 3, "independent": True}
+    named = restrap.run({**spec, "metric": "mae"}, table)
+    written = restrap.run(
+        {**spec, "metric": own("0 - mean(abs(copy - prediction))", "higher")}, table
+    )
+    sign = -1 if track == "score" else 1
+    assert [sign * it.value for it in written.estimates] == approx(
+        [it.value for it in named.estimates]
+    )
+    assert -written.halves[0].baseline_score == approx(named.halves[0].baseline_score)
+    assert written.report().sentence
+    with pytest.raises(InputError, match="reads 'w'"):
+        restrap.run({**spec, "metric": own("mean(w * prediction)"), "null": "shuffle"}, table)

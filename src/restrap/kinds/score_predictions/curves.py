@@ -11,7 +11,7 @@ import polars as pl
 from restrap.analysis.comparing import segment_key
 from restrap.analysis.resampling.design import distinct_names, segment_rows, with_column
 from restrap.core.aggregates.curves import precision_recall_curve, roc_curve
-from restrap.core.aggregates.metrics import BINS, roc_auc
+from restrap.core.aggregates.metrics import BINS, precision, recall, roc_auc
 from restrap.core.arrays import Floats, Ints
 from restrap.errors import LimitError
 from restrap.formula.metrics import with_keyword
@@ -32,7 +32,7 @@ MAX_CURVES = 100
 Kind = Literal["roc", "precision_recall", "reliability"]
 _AXES: dict[Kind, tuple[str, str]] = {
     "roc": ("false_positive_rate", "true_positive_rate"),
-    "precision_recall": ("recall", "precision"),
+    "precision_recall": (recall.name, precision.name),
     "reliability": ("predicted", "observed"),
 }
 

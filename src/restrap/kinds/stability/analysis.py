@@ -12,6 +12,7 @@ from functools import cache, cached_property
 from itertools import chain, product, starmap
 
 from restrap.analysis.chunks import Analysis, Outcome, packed
+from restrap.analysis.specs import directions
 from restrap.core.models.problem import Shape
 from restrap.kinds.stability.audit import Audit, notices
 from restrap.kinds.stability.candidates import fit_seconds, needs_shuffles, shares_path
@@ -59,6 +60,7 @@ class StabilityAnalysis(Analysis[StabilitySpec, list[PlannedFit], list[FitOutcom
             warnings=[],
             track=self.spec.track,
             metric=setup.metric.key,
+            better=directions([setup.metric]),
             estimates=estimates.records(),
             sources=estimates.sources(),
             test=test.record(about_features=tracker.about_features) if test else None,

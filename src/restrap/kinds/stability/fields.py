@@ -12,11 +12,20 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from restrap.analysis.modelling.dataset import Task
 from restrap.analysis.modelling.dependence import RowStructure
+from restrap.analysis.modelling.metrics import for_task
 from restrap.analysis.modelling.model_types import Model
 from restrap.analysis.modelling.splits import Gap, Times
 from restrap.analysis.prepare import Reach, reach_of
-from restrap.analysis.specs import Cell, Column, MetricName, Options, ResultT, Spec, listed
-from restrap.core.aggregates.catalog import metric_named
+from restrap.analysis.specs import (
+    Cell,
+    Column,
+    MetricSpec,
+    Options,
+    ResultT,
+    Spec,
+    listed,
+    metric_of,
+)
 from restrap.core.aggregates.definition import Metric
 from restrap.core.models.preparation import Imputation, OutlierRule, Preparation, Scaling
 from restrap.errors import suggestion
@@ -208,7 +217,7 @@ class StabilityFields(Spec[ResultT]):
     """The models to screen. A `lasso` or `elastic_net` with no `alpha` stands for 100 penalties."""
     track: Track = "selection"
     """What to follow through the perturbations."""
-    metric: MetricName | None = None
+    metric: MetricSpec | None = None
     """What screening, scores and importance go by: by default `mse`, or `brier` for classes."""
     task: Task | None = None
     """Whether the target is numbers or classes. By default, it is worked out."""
@@ -254,7 +263,9 @@ class StabilityFields(Spec[ResultT]):
     @property
     def metrics(self) -> list[Metric]:
         """The metric, or none until the task is known."""
-        return [metric_named(each) for each in listed(self.metric)]
+        return (
+            [] if self.metric is None else [for_task(metric_of(self.metric, "metric"), self.task)]
+        )
 
     @property
     def reach(self) -> Reach:

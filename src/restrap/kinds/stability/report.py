@@ -7,6 +7,7 @@ from restrap.kinds.stability.spec import ScreenedModel, StabilityEstimate, Stabi
 from restrap.reports import by_name, plots, scores, vega, wording
 from restrap.reports.by_name import Named
 from restrap.reports.shapes import Cells, Chart, Report, ReportTable, words
+from restrap.reports.text import shown
 from restrap.reports.vega import Heading
 from restrap.reports.wording import counted, listing, number, percent
 
@@ -33,7 +34,9 @@ _NOT_CONFIDENCE = (
 def report(result: StabilityResult) -> Report:
     ranked = sorted(result.estimates, key=lambda each: each.rank)
     kept = [model for model in result.screened if model.kept]
-    kept = scores.best_first(kept, result.metric, lambda model: model.score)
+    kept = scores.best_first(
+        kept, result.metric, lambda model: model.score, higher=result.higher(result.metric)
+    )
     tables = [
         ReportTable.of(result.track.capitalize(), ranked, partial(_cells, result.track)),
         ReportTable.of("Models kept", kept, partial(_model_cells, result.metric)),
@@ -58,7 +61,7 @@ def _verdict(result: StabilityResult, ranked: Ranked) -> str:
         return "No fit gave an estimate; the warnings say why"
     if result.track == "score":
         score = wording.with_interval(ranked[0])
-        return f"Under perturbation, the held-out {result.metric} is {score}"
+        return f"Under perturbation, the held-out {shown(result.metric)} is {score}"
     if result.track == "predictions":
         spreads = sorted(each.std_error or 0 for each in ranked)
         return (
@@ -100,7 +103,7 @@ def _cells(track: str, estimate: StabilityEstimate) -> Cells:
 def _model_cells(metric: str, model: ScreenedModel) -> Cells:
     return {
         "Model": words(model.name),
-        f"Held-out {metric}": number(model.score),
+        f"Held-out {shown(metric)}": number(model.score),
         "Halves kept for": str(len(model.kept_in)),
     }
 
@@ -126,9 +129,13 @@ def _estimates(result: StabilityResult, ranked: Ranked) -> Chart | None:
     items = [Named.of(each.name, each, group=int(each.stable is False)) for each in ranked]
     caption = "The mean over all the fits, and its perturbation interval."
     heading = Heading(result.track.capitalize(), caption)
-    axis = scores.metric_axis(result.metric) if result.track == "score" else "Value"
+    axis = _axis(result) if result.track == "score" else "Value"
     references = [0] if result.track in _HOLDS else []
     return by_name.intervals(heading, items, axis, references=references, palette=_STABLE_FIRST)
+
+
+def _axis(result: StabilityResult) -> str:
+    return scores.metric_axis(result.metric, higher=result.higher(result.metric))
 
 
 def _sources(result: StabilityResult) -> Chart | None:
@@ -142,6 +149,6 @@ def _null(result: StabilityResult) -> Chart | None:
     if result.test is None:
         return None
     caption = "The kept models' score on each null table. The line is their score on the real one."
-    axes = (scores.metric_axis(result.metric), "Null tables")
+    axes = (_axis(result), "Null tables")
     heading = Heading("Null distribution", caption)
     return plots.histogram(heading, result.test.histogram, axes, mark=result.test.statistic)

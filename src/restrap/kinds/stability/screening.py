@@ -8,6 +8,7 @@ test as a whole has rejected.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -98,7 +99,7 @@ class Screening:
         truth, nothing = problem.target[half.screen], np.empty((half.screen.size, 0))
         learner = PRIOR if problem.classes else MEAN
         baseline = learner.clone(0).fit(nothing, problem.target[half.train])
-        guess = learner.predict(baseline, nothing, problem.classes)
+        guess = replace(learner.predict(baseline, nothing, problem.classes), rows=half.screen)
         kept = self.scores[REAL, place, self.kept(REAL, place)]
         return HalfRecord(
             perturbed_rows=half.train.size,

@@ -9,9 +9,9 @@ import polars as pl
 
 from restrap.analysis.chunks import Analysis
 from restrap.analysis.modelling.dataset import problem_of
+from restrap.analysis.modelling.metrics import ScoredTable, on_table
 from restrap.analysis.modelling.models import candidates_of
 from restrap.analysis.specs import listed
-from restrap.core.aggregates.catalog import metric_named
 from restrap.core.aggregates.metrics import brier
 from restrap.core.arrays import Ints
 from restrap.core.models.learner import Candidate
@@ -109,11 +109,13 @@ class StabilitySetup:
         assert spec.metric
         assert spec.perturbations
         self.spec, self.table, self.outline = spec, table, Outline.of(table)
-        self.features, self.metric = spec.features, metric_named(spec.metric)
+        self.features = spec.features
         self.perturbations = spec.perturbations
         self.variants = named_preparations(spec.variants)
         self.preparations = list(self.variants.values())
         self.rows = ArrangedRows.of(spec, self.outline)
+        self.scored_table = ScoredTable(self.outline, self.rows.used.places, self.rows.target)
+        self.metric = on_table(spec.metrics[0], lambda: self.scored_table, weighted=False)
         # The problem's rows are the used ones, and then any with no target that get predictions.
         missing = np.flatnonzero(unnamed(table, spec.target).is_null().to_numpy())
         unlabelled = missing[: spec.points if spec.track == "predictions" else 0]
@@ -128,7 +130,8 @@ class StabilitySetup:
     @cached_property
     def problem(self) -> LearningProblem:
         """The real table."""
-        return problem_of(self.feature_table, self.features, self.rows.target, self.rows.units)
+        found = problem_of(self.feature_table, self.features, self.rows.target, self.rows.units)
+        return found.scored_by([self.metric])
 
     @cached_property
     def candidates(self) -> list[Candidate]:

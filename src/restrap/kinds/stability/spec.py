@@ -7,6 +7,13 @@ from typing import Any, Literal, Self
 from restrap.analysis.modelling.dataset import check_metrics, task_of
 from restrap.analysis.modelling.dependence import TargetRows, explaining, set_aside
 from restrap.analysis.modelling.features import features_of
+from restrap.analysis.modelling.metrics import (
+    ScoredTable,
+    check_reads,
+    on_table,
+    refuse_shuffling,
+    try_out,
+)
 from restrap.analysis.modelling.models import candidates_of
 from restrap.analysis.modelling.timeline import refuse_doubted_dates
 from restrap.analysis.results import Result
@@ -25,7 +32,7 @@ from restrap.kinds.stability.fields import (
     Track,
 )
 from restrap.kinds.stability.splitting import ArrangedRows, roles_of
-from restrap.records import Estimate, Histogram, Interval, Number, Record
+from restrap.records import Directed, Estimate, Histogram, Interval, Number, Record
 from restrap.tables.outline import Outline
 
 KEEP = 10
@@ -182,7 +189,7 @@ class NullTest(Record):
     """The score over the null tables."""
 
 
-class StabilityResult(Result):
+class StabilityResult(Directed, Result):
     """What survives the perturbations.
 
     Its tables are `fits`, `replicates`, `breakdown`, `rows` and, up to 2 million lines, `draws`.
@@ -236,6 +243,7 @@ class StabilitySpec(StabilityFields[StabilityResult]):
             for place, perturbation in enumerate(spec.perturbations or ()):
                 field = f"perturbations[{place}]"
                 _check_perturbation(spec, perturbation, outline, arranged, field)
+        _check_metric(spec, outline, arranged)
         if arranged and spec.is_ordered:
             spec = spec.model_copy(update={"gap": arranged.units.gap})
         if spec.task is not None:
@@ -260,6 +268,16 @@ def _model_defaults(spec: StabilitySpec, outline: Outline) -> dict[str, Any]:
         "features": features_of(outline, spec.prepare, target, spec.features, roles),
         "keep": KEEP if spec.keep is None and spec.threshold is None else spec.keep,
     }
+
+
+def _check_metric(spec: StabilitySpec, outline: Outline, arranged: ArrangedRows | None) -> None:
+    check_reads(spec.metrics, outline, None)
+    if arranged is None:
+        return
+    table = ScoredTable(outline, arranged.used.places, arranged.target)
+    try_out([on_table(each, lambda: table, weighted=False) for each in spec.metrics], table)
+    if spec.null and spec.target in listed(spec.null.shuffle) and not spec.is_ordered:
+        refuse_shuffling(spec.metrics, None, "null")
 
 
 def _dependence_defaults(
