@@ -11,8 +11,8 @@ from restrap.analysis.modelling.model_types import Model
 from restrap.analysis.modelling.models import candidates_of
 from restrap.analysis.validation import measuring
 from restrap.core.aggregates.metrics import brier, mse
-from restrap.core.models.boosting import Boosting
 from restrap.core.models.fitting import Training, cross_predict
+from restrap.core.models.trees.boosting import Boosting
 from restrap.core.splits.bootstrap import OutOfBag
 from restrap.core.splits.folds import KFold
 

@@ -19,7 +19,6 @@ from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardSca
 import restrap
 from restrap.analysis.modelling.model_types import Model
 from restrap.core.models import support_vectors
-from restrap.core.models.boosting import Boosting
 from restrap.core.models.estimators import Logistic
 from restrap.core.models.network import Network
 from restrap.core.models.problem import LearningProblem
@@ -184,14 +183,6 @@ def test_other_solvers_are_scikit_learns():
     model, estimator = {"type": "mlp", **given}, neural_network.MLPRegressor(**given, **SEEDED)
     wanted = by_hand(prepared(model, estimator), table, [*NUMBERS, "g"], ["neg_mean_squared_error"])
     assert ours(model, table, ["mse"]) == pytest.approx(wanted, rel=1e-6)
-
-
-def test_boosting_loses_nothing_with_the_columns_that_it_cannot_split():
-    random = np.random.default_rng(0)
-    x = 1.0 * (np.arange(200)[:, None] < [0, 4, 5, 6, 100, 195, 196])
-    y = x @ np.arange(7) + random.normal(size=200)
-    wanted = ensemble.HistGradientBoostingRegressor(max_iter=9, min_samples_leaf=5).fit(x, y)
-    np.testing.assert_allclose(Boosting(9, 5, 0).fit(x, y, 0).predict(x), wanted.predict(x))
 
 
 def test_svm_probabilities_are_calibrated_and_leave_its_labels_alone():

@@ -173,7 +173,7 @@ class GradientBoostingModel(_TreesModel):
 
     def cost_of(self, settings: Settings) -> Cost:
         rounds, sharers = _rounds(settings), _count(self.max_iter, self.n_estimators)
-        return Cost(2e-3 * rounds, 1e-8 * rounds, sharers=sharers)
+        return Cost(5e-4 * rounds, 5e-9 * rounds, sharers=sharers)
 
 
 class SvmModel(ModelSpec):

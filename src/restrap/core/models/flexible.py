@@ -122,7 +122,7 @@ class BoostingLearner(_ListLearner):
 
     served = ("max_iter",)
 
-    path: str = "restrap.core.models.boosting.Boosting"
+    path: str = "restrap.core.models.trees.boosting.Boosting"
 
     def fit(self, x: Any, training: LearningProblem, seed: int) -> Any:
         return self.clone(seed).fit(x, training.target, training.classes)
@@ -131,9 +131,9 @@ class BoostingLearner(_ListLearner):
         self, learners: Sequence[Any], x: Any, training: LearningProblem, tested: Any, seed: int
     ) -> list[Prediction]:
         def predict(models: list[Any]) -> list[Floats]:
-            longest = max(models, key=lambda model: model.rounds)
+            longest = max(models, key=lambda model: model.max_iter)
             longest.fit(x, training.target, training.classes)
-            return list(longest.after([model.rounds for model in models], tested))
+            return list(longest.after([model.max_iter for model in models], tested))
 
         seen = np.unique(training.target) if training.classes else None
         found = _by_family(learners, seed, predict)

@@ -66,8 +66,8 @@ class RankedRows:
         self._highs = growing.rank_two_valued(columns, rows, self.ranks, self.distinct)
         which = np.flatnonzero(self._highs < 0)
         others = columns[which].take(rows, axis=1)
-        orders, self._spans = others.argsort(axis=1), 1 + (self._highs > 0)
-        self._spans[which] = growing.rank_sorted(others, which, orders, self.ranks, self.distinct)
+        orders, self.spans = others.argsort(axis=1), 1 + (self._highs > 0)
+        self.spans[which] = growing.rank_sorted(others, which, orders, self.ranks, self.distinct)
 
     def table(self, share: float) -> Ranks:
         """For nodes that try this share of the columns. Rare values are listed if that pays."""
@@ -75,7 +75,7 @@ class RankedRows:
         rare = np.minimum(highs, self.target.size - highs).sum() / self.target.size
         unlisted = np.zeros(0, np.uint32), np.zeros(0, np.int64)
         pays = share * highs.size > 2 * rare
-        return Ranks(self.ranks, self._spans, *(self._rare if pays else unlisted))
+        return Ranks(self.ranks, self.spans, *(self._rare if pays else unlisted))
 
     @cached_property
     def _rare(self) -> tuple[Array, Ints]:

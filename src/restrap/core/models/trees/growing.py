@@ -183,7 +183,7 @@ def grow(
         _, parent, rank = heappop(pending)
         (start, stop, first, last, depth), key = made[parent]
         column = columns[parent]
-        left, above = _part(rows[start:stop], ranks[column], rank, scratch.ranks, scratch.places)
+        left, above = part(rows[start:stop], ranks[column], rank, scratch.ranks, scratch.places)
         low, high = distinct[column, rank], distinct[column, above]
         threshold = thresholds[parent] = low / 2 + high / 2 if low / 2 + high / 2 < high else low
         middle = first + _part_wanted(guests[first:last], wanted[column], threshold, sides)
@@ -259,7 +259,7 @@ def _sum_numbers(
 
 
 @inner_helper
-def _part(rows: Array, ranks: Array, last: int, own: Array, spare: Array) -> tuple[int, int]:
+def part(rows: Array, ranks: Array, last: int, own: Array, spare: Array) -> tuple[int, int]:
     """Puts the rows up to rank `last` first, in their order. Gives their count and the next rank.
 
     Each row is written to both sides, since a branch here would be guessed wrong half the time.
