@@ -38,6 +38,13 @@ def test_the_interval_of_a_true_zero_reaches_it(statistic, copies):
     assert all(each.interval.low <= each.value < each.interval.high for each in found)
 
 
+@pytest.mark.parametrize("statistic", ["calibration_error(y, p)", "abs(mean(y - p))"])
+def test_so_does_the_jackknifes(statistic):
+    spec = {"kind": "jackknife", "statistics": [statistic]}
+    lows = [restrap.run(spec, calibrated(seed, 200)).estimates[0].interval.low for seed in range(8)]
+    assert lows.count(0) >= 7
+
+
 def test_a_clear_miscalibration_is_shown():
     (found,) = estimates(calibrated(0, 5000), "calibration_error(y, 0.9 * p + 0.1)")
     assert 0.04 < found.interval.low < 0.063 < found.interval.high < 0.09

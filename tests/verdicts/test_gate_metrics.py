@@ -127,6 +127,12 @@ def test_a_metrics_name_stays_text():
         ({"query": "group", "weight": "amount"}, "weight", "differs among the rows of query"),
         ({"query": "group", "cluster": "amount"}, "cluster", "differs among the rows of query"),
         ({"query": "group", "truth": "signed"}, "truth", "gains of 0 or more"),
+        ({"query": "nothing"}, "query", "only 1 can be scored"),
+        (
+            {"truth": "group", "metrics": formula("cov(truth, prediction)")},
+            "positive",
+            "which class",
+        ),
         ({"truth": "signed", "curves": True}, "curves", "one class against the rest"),
     ],
 )

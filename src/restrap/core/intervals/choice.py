@@ -35,15 +35,8 @@ _METHODS: dict[str, Callable[[Evidence], Curve | None]] = {
     "no_variation": lambda evidence: lambda p: np.full(p.shape, evidence.value),
 }
 _EXACT = ("binomial", "order_statistics")
-_SMOOTH_IN_REPLICATES = (
-    *_EXACT,
-    "no_variation",
-    "effective_binomial",
-    "normal",
-    "t",
-    "plain_t",
-    "inverted_test",
-)
+_FOR_KINKS = ("inverted_test", "plain_t")
+_SMOOTH_IN_REPLICATES = (*_EXACT, *_FOR_KINKS, "no_variation", "effective_binomial", "normal", "t")
 
 
 @dataclass(frozen=True)
@@ -117,7 +110,8 @@ def choose(asked: str, evidence: Evidence, level: float) -> Method:
 
 def choose_without_resamples(evidence: Evidence, level: float) -> Method:
     """For the jackknife: the best method that needs no more than its standard error."""
-    return _first_defined([*_EXACT, "effective_binomial", "jackknife_t"], evidence, level)
+    kinked = _FOR_KINKS if evidence.kinked else ()
+    return _first_defined([*_EXACT, *kinked, "effective_binomial", "jackknife_t"], evidence, level)
 
 
 def _first_defined(names: Iterable[str], evidence: Evidence, level: float) -> Method:
@@ -128,7 +122,7 @@ def _first_defined(names: Iterable[str], evidence: Evidence, level: float) -> Me
 def _preferences(evidence: Evidence) -> Iterator[str]:
     yield from _EXACT
     if evidence.kinked:
-        yield from ("inverted_test", "plain_t")
+        yield from _FOR_KINKS
     precision = evidence.precision()
     if evidence.model_error > 3 * evidence.std_error:
         yield "t"

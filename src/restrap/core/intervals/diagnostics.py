@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
 import numpy as np
@@ -12,7 +12,7 @@ from restrap.core.aggregates.leaves import leaves_of, observe
 from restrap.core.aggregates.quantity import Quantity, Values
 from restrap.core.arrays import Floats, Ints
 from restrap.core.intervals.evidence import Evidence, Precision, Scale
-from restrap.core.intervals.norms import noisy_vector
+from restrap.core.intervals.norms import noisy_vector, root_shortfall
 from restrap.core.reducers.reducer import Reducer
 from restrap.core.resampling.deletion import LeftOut, centred_influence
 from restrap.core.resampling.long_run import best_block_length, long_run_correction
@@ -141,7 +141,11 @@ class Diagnostics:
 
     def precision(self, line: int, blocking: Blocking | None) -> Precision:
         if (line, blocking) not in self._precisions:
-            self._precisions[line, blocking] = self._precision(line, blocking)
+            found = self._precision(line, blocking)
+            shortfall = found.shortfall * root_shortfall(
+                self.reducer, self.reducer.quantities[line]
+            )
+            self._precisions[line, blocking] = replace(found, shortfall=shortfall)
         return self._precisions[line, blocking]
 
     def _precision(self, line: int, blocking: Blocking | None) -> Precision:

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaincc
 
-from restrap.core.aggregates.quantity import Quantity
+from restrap.core.aggregates.quantity import Quantity, ratio
 from restrap.core.arrays import Floats
 from restrap.core.reducers.reducer import Reducer
 
+_STEEPER = 0.3  # By simulation. With none, equal models of 150 rows differed 11% of the time.
 _GRID = 400
 _REACH = 15  # In lengths of the noise.
 
@@ -61,3 +62,16 @@ def noisy_vector(reducer: Reducer, quantity: Quantity, block_length: int) -> Noi
         runs = np.arange(0, reducer.units, max(min(2 * block_length, reducer.units // 4), 1))
         influence = np.add.reduceat(influence, runs, axis=1)
     return NoisyVector(values, influence @ influence.T, null_variances)
+
+
+def root_shortfall(reducer: Reducer, quantity: Quantity) -> float:
+    """For arithmetic on lengths, the factor by which the replicates' spread falls short.
+
+    A length is a root, which is steep near 0. Resamples add noise, and so lie where it is flatter.
+    """
+    nearness = [0.0]
+    for node in quantity.walk()[:-1]:
+        if node.traits.length_of is not None:
+            noise = node.traits.length_of[1].value(reducer.own).sum()
+            nearness.append(float(ratio(noise, noise + node.value(reducer.own) ** 2).item()))
+    return 1 + _STEEPER * max(nearness)

@@ -37,6 +37,8 @@ class Queries:
         """Makes one that holds each query's score in its first row, and gives its name."""
         if (metric.key, model.name) not in self._columns:
             self.check_whole(weight=self.weight)
+            if (count := np.count_nonzero(self._judged)) < 2:
+                refuse("query", f"queries are what is resampled, and only {count} can be scored.")
             if metric.graded and (lowest := self._gains.min()) < 0:
                 refuse("truth", f"`{metric.key}` takes gains of 0 or more, and one is {lowest:g}.")
             values = np.full(self._codes.size, np.nan)

@@ -77,7 +77,9 @@ class Readings:
             if node.name == THRESHOLD and THRESHOLD not in self.outline.types:
                 return Constant(node.source, node.start, node.end, self._cut(answers))
             if node.name == TRUTH:
-                if self.truth.given_positive is None or use == "spelling":
+                # Two words can be a number only once one of them is named positive.
+                counted = use == "number" and self.truth.is_text and self.truth.is_two_sided
+                if (self.truth.given_positive is None and not counted) or use == "spelling":
                     return replace(node, name=self.truth.name)
                 name = self.derive(f"{self.truth.name} is positive", self.is_positive, "truth")
                 return replace(node, name=name)
