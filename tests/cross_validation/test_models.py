@@ -161,6 +161,14 @@ def test_svm_margins_are_libsvms(classes, kernel, megabytes, monkeypatch):
     np.testing.assert_allclose(model.decision_function(x + 0.1).squeeze(), wanted, atol=1e-5)
 
 
+@pytest.mark.parametrize("day", [864e2, 864e5, 864e11], ids=["s", "ms", "ns"])
+def test_an_unscaled_time_does_not_drown_the_other_columns_of_a_kernel(day):
+    random = np.random.default_rng(0)
+    x = np.column_stack([(19_000 + 90 * random.integers(9, size=60)) * day, random.normal(size=60)])
+    found = support_vectors.SupportVectors("rbf", 0.3).kernel_rows(x).matrix
+    np.testing.assert_allclose(found, np.exp(-0.3 * ((x[:, None] - x) ** 2).sum(axis=2)), atol=1e-9)
+
+
 @pytest.mark.filterwarnings("ignore:.*converged")
 @pytest.mark.parametrize("classes", [0, 2, 3])
 @pytest.mark.parametrize(

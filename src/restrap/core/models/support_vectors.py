@@ -14,6 +14,7 @@ from restrap.core.splits.folds import inner_split
 
 _MEGABYTES = 400
 _BLOCK_CELLS = 2**17
+_FAR = 1e7  # Rounding then reaches the single precision in which libsvm keeps a kernel.
 
 
 class Kernel(NamedTuple):
@@ -24,18 +25,28 @@ class Kernel(NamedTuple):
     degree: int
 
     def between(self, a: Floats, b: Floats) -> Floats:
-        factor = {"linear": 1, "rbf": 2 * self.gamma}.get(self.kernel, self.gamma)
-        found: Floats = (a * factor) @ b.T
         if self.kernel == "rbf":
-            found -= self.gamma * np.vecdot(a, a)[:, None]
-            found -= self.gamma * np.vecdot(b, b)
-            np.exp(found, out=found)
-        elif self.kernel == "sigmoid":
+            found = self._exponents(a, b)
+            return np.exp(found, out=found)
+        found = (a if self.kernel == "linear" else a * self.gamma) @ b.T
+        if self.kernel == "sigmoid":
             np.tanh(found, out=found)
         elif self.kernel == "poly":
             base = found.copy()
             for _ in range(self.degree - 1):  # `**` calls `pow`, which is many times slower.
                 found *= base
+        return found
+
+    def _exponents(self, a: Floats, b: Floats) -> Floats:
+        """Minus `gamma` times the squared distances. A product is quicker, but may cancel."""
+        lengths = [self.gamma * np.vecdot(each, each) for each in (a, b)]
+        if lengths[1].max(initial=0) > _FAR:
+            from scipy.spatial.distance import cdist
+
+            return np.asarray(-self.gamma * cdist(a, b, "sqeuclidean"))
+        found: Floats = (a * (2 * self.gamma)) @ b.T
+        found -= lengths[0][:, None]
+        found -= lengths[1]
         return found
 
 
