@@ -34,6 +34,18 @@ def test_the_nearest_are_exact_and_begin_alike_however_many(seed, rows, width, p
         np.testing.assert_array_equal(index.nearest(queries, fewer)[1], found[:, :fewer])
 
 
+@pytest.mark.parametrize("spoil", ["no", "ties", "outlier"])
+@pytest.mark.parametrize("rows", [3, 256, 1400])
+def test_the_training_rows_find_together_what_they_find_apart(rows, spoil):
+    x = np.random.default_rng(0).normal(size=(rows, 6))
+    x = x.round() if spoil == "ties" else x
+    x[0, 0] *= 1e30 if spoil == "outlier" else 1
+    index, count = RowIndex(x, 2), min(rows, 7)
+    apart = zip(index.nearest(x[:2], count), index.nearest(x[2:], count), strict=True)
+    for together, parts in zip(index.nearest(x, count), apart, strict=True):
+        np.testing.assert_array_equal(together, np.vstack(parts))
+
+
 @pytest.mark.parametrize("weights", ["uniform", "distance"])
 @pytest.mark.parametrize("classes", [0, 3])
 def test_votes_are_scikit_learns_even_at_no_distance(weights, classes):

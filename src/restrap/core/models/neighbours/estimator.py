@@ -28,11 +28,7 @@ class RowIndex:
         if power != 2 or self._may_suit_a_tree():
             trials = self._points[:_TRIALS].copy()
             origins, tree = search.build_tree(self._points)
-            distances, tags = (
-                np.full((len(trials), 6), np.inf),
-                np.zeros((len(trials), 6), np.int64),
-            )
-            leaves = search.search_tree(self._points, *tree, power, trials, distances, tags)
+            leaves = search.search_tree(self._points, *tree, power, trials, *_heaps(len(trials), 6))
             if power != 2 or leaves / _TRIALS * _SIFTED_PER_LEAF < len(x):
                 self._rows, self._tree = self._rows[origins], tree
                 return
@@ -40,9 +36,9 @@ class RowIndex:
             self._points = self._points[origins.argsort()]
         self._centre = self._points.mean(axis=0)
         self._unit = float(self._points.max() - self._points.min()) or 1.0
-        self._singles, norms = self._in_singles(self._points)
-        self._singles *= -2
-        self._singles[:, -1] = norms
+        self._singles = self._in_singles(self._points)
+        self._singles[:, :-2] *= -2
+        self._singles[:, -2:] = self._singles[:, :-3:-1]
 
     def _may_suit_a_tree(self) -> bool:
         """A tree needs over 2^d points to rule any out. A category is one of those d dimensions."""
@@ -54,30 +50,52 @@ class RowIndex:
 
     def nearest(self, queries: Floats, count: int) -> tuple[Floats, Ints]:
         """The distances and the rows, each as (queries, count), nearest first."""
-        queries, shape = np.ascontiguousarray(queries), (len(queries), count)
-        distances, tags = np.full(shape, np.inf), np.zeros(shape, np.int64)
-        if self._tree is None:
+        queries, (distances, tags) = np.ascontiguousarray(queries), _heaps(len(queries), count)
+        if self._tree is not None:
+            search.search_tree(self._points, *self._tree, self._power, queries, distances, tags)
+        elif len(queries) == len(self) and np.array_equal(queries[self._rows], self._points):
+            distances[self._rows], tags[self._rows] = self._sift_themselves(count)
+        else:
             for start in range(0, len(queries), _QUERIES):
                 own = slice(start, start + _QUERIES)
                 self._sift(queries[own], distances[own], tags[own])
-        else:
-            search.search_tree(self._points, *self._tree, self._power, queries, distances, tags)
         search.sort_heaps(distances, tags)
         return distances ** (1 / self._power), self._rows[tags % len(self)]
 
     def _sift(self, queries: Floats, distances: Floats, tags: Ints) -> None:
         """A product in single precision rules out most points, and the rest are measured."""
-        singles, norms = self._in_singles(queries)
+        singles = self._in_singles(queries)
         for first in range(0, len(self), _POINTS):
-            bounds, unit = singles @ self._singles[first : first + _POINTS].T, self._unit**2
-            search.sift(bounds, norms, unit, self._points, first, queries, distances, tags)
+            bounds = singles @ self._singles[first : first + _POINTS].T
+            search.sift(bounds, self._unit**2, self._points, first, queries, distances, tags)
 
-    def _in_singles(self, x: Floats) -> tuple[Array, Floats]:
-        """The rows with a 1 after each; and their squared lengths, less what rounding could add."""
-        scaled, singles = x - self._centre, np.empty((len(x), x.shape[1] + 1), np.float32)
+    def _sift_themselves(self, count: int) -> tuple[Floats, Ints]:
+        """The points' own heaps. Each product serves both its points, in the order of `_sift`."""
+        points, unit, heaps = self._points, self._unit**2, _heaps(len(self), count)
+        for start in range(0, len(self), _QUERIES):
+            own = slice(start, start + _QUERIES)
+            singles, mine = self._in_singles(points[own]), [each[own] for each in (points, *heaps)]
+            search.sift(singles @ self._singles[own].T, unit, points, start, *mine)
+            for first in range(own.stop, len(self), _POINTS):
+                later = slice(first, first + _POINTS)
+                bounds = singles @ self._singles[later].T
+                theirs = [each[later] for each in (points, *heaps)]
+                search.sift(bounds, unit, points, first, *mine)
+                search.sift_back(bounds, unit, points, start, *theirs)
+        return heaps
+
+    def _in_singles(self, x: Floats) -> Array:
+        """Each row; a 1; and its squared length, less what rounding could add to a product."""
+        scaled, singles = x - self._centre, np.empty((len(x), x.shape[1] + 2), np.float32)
         scaled /= self._unit
-        singles[:, :-1], singles[:, -1] = scaled, 1
-        return singles, np.vecdot(scaled, scaled) * (1 - (x.shape[1] + 8) * 2.0**-22) - 1e-30
+        with np.errstate(over="ignore"):  # An infinite bound then meets an infinite limit.
+            singles[:, :-2], singles[:, -2] = scaled, 1
+            singles[:, -1] = np.vecdot(scaled, scaled) * (1 - (x.shape[1] + 8) * 2.0**-22) - 1e-30
+        return singles
+
+
+def _heaps(queries: int, count: int) -> tuple[Floats, Ints]:
+    return np.full((queries, count), np.inf), np.zeros((queries, count), np.int64)
 
 
 @dataclass

@@ -19,7 +19,6 @@ from restrap.core.arrays import (
     Matrix,
     OutIntMatrix,
     OutMatrix,
-    Vector,
 )
 from restrap.core.jit import inner_helper, kernel, summing_inner_helper
 
@@ -112,7 +111,6 @@ def search_tree(
 @kernel
 def sift(
     bounds: Singles,
-    offsets: Vector,
     unit: float,
     points: Matrix,
     first: int,
@@ -122,11 +120,10 @@ def sift(
 ) -> None:
     """Offers the heaps the points from `first` on, but for those that are plainly too far.
 
-    A squared distance is at least `unit` times the sum of its entry in `bounds` (queries, points)
-    and its query's offset.
+    A squared distance is at least `unit` times its entry in `bounds` (queries, points).
     """
     for query in range(len(queries)):
-        line, limit = bounds[query], np.float32(distances[query, 0] / unit - offsets[query])
+        line, limit = bounds[query], np.float32(distances[query, 0] / unit)
         for start in range(0, line.size, _RUN):
             run, far = line[start : start + _RUN], np.int32(0)
             for at in range(run.size):
@@ -138,7 +135,36 @@ def sift(
                 distance = _distance(points, point, queries, query, 2)
                 if distance < distances[query, 0]:
                     _replace_top(distances, tags, query, tags.shape[1], distance, point)
-                    limit = np.float32(distances[query, 0] / unit - offsets[query])
+                    limit = np.float32(distances[query, 0] / unit)
+
+
+@kernel
+def sift_back(
+    bounds: Singles,
+    unit: float,
+    points: Matrix,
+    first: int,
+    queries: Matrix,
+    distances: OutMatrix,
+    tags: OutIntMatrix,
+) -> None:
+    """As `sift`, but `bounds` is (points, queries)."""
+    limits = np.empty(len(queries), np.float32)
+    for query in range(len(queries)):
+        limits[query] = distances[query, 0] / unit
+    for point in range(first, first + len(bounds)):
+        for start in range(0, limits.size, _RUN):
+            run, own, far = bounds[point - first, start : start + _RUN], limits[start:], np.int32(0)
+            for at in range(run.size):
+                far = np.int32(far + np.int32(run[at] > own[at]))
+            for at in range(run.size if far < run.size else 0):
+                if run[at] > own[at]:
+                    continue
+                query = start + at
+                distance = _distance(points, point, queries, query, 2)
+                if distance < distances[query, 0]:
+                    _replace_top(distances, tags, query, tags.shape[1], distance, point)
+                    own[at] = distances[query, 0] / unit
 
 
 @kernel
