@@ -44,7 +44,6 @@ class Recipe:
     scale: bool
     any_basis: bool
     """Whether only the columns' span matters, so that the best-conditioned basis may be used."""
-    single_precision: bool = False
 
     def width(self, shape: Shape) -> int:
         """At most how many columns it makes."""
