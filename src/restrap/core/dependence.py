@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from typing import TypeVar
 
 import numpy as np
 
 from restrap.core.arrays import Floats, Ints
 from restrap.core.streams import stream
+
+Variance = TypeVar("Variance", float, Floats)
 
 _LATEST = 50_000  # Enough values to tell.
 _FAINT = 0.05
@@ -52,9 +55,9 @@ def persistence(values: Floats, ranks: Ints) -> tuple[float, float]:
 
 
 def crossed_variances(
-    variance_by: Callable[[Ints], float], units: Ints, others: Iterable[Ints]
-) -> Iterator[tuple[float, float]]:
-    """What each other grouping adds to a variance by `units`, with its degrees of freedom.
+    variance_by: Callable[[Ints], Variance], units: Ints, others: Iterable[Ints]
+) -> Iterator[tuple[Variance, float]]:
+    """What each other grouping adds to a variance by `units` (or to several), with its df.
 
     That is the variance by its own groups, less the variance by the cells that it shares with the
     units, which both have counted (Cameron, Gelbach and Miller, 2011).
@@ -63,8 +66,27 @@ def crossed_variances(
         sizes = np.bincount(groups)
         df = float(sizes.sum() ** 2 / (sizes @ sizes)) - 1
         cells = np.unique_inverse(units * sizes.size + groups).inverse_indices
-        if df >= 1 and (added := variance_by(groups) * (1 + 1 / df) - variance_by(cells)) > 0:
-            yield added, df
+        if df >= 1:
+            added = variance_by(groups) * (1 + 1 / df) - variance_by(cells)
+            if np.any(added > 0):
+                yield added * (added > 0), df
+
+
+def slow_turns(n: int) -> Floats:
+    """The cosine of the frequency of each component of n values that could count as slow."""
+    most = max(int(0.4 * n ** (2 / 3)), min(4, n - 1))
+    return np.cos(np.pi * np.arange(1, most + 1) / n)
+
+
+def slow_components(correlation: float, n: int, share: float, turns: Floats) -> tuple[int, float]:
+    """How many cosine components of a series are slow, and their mean spectrum over that at zero.
+
+    Both are those of an AR(1) series with this lag-1 `correlation`. The count is a `share` of the
+    values that are in effect independent. Kernels compile this, so it keeps to what numba can.
+    """
+    rho = min(max(correlation + (1 + 3 * correlation) / n, 0.0), 1 - 2 / n)  # Kendall (1954).
+    count = min(max(int(share * n * (1 - rho)), 4), turns.size)
+    return count, float(((1 - rho) ** 2 / (1 - 2 * rho * turns[:count] + rho**2)).mean())
 
 
 def wanders(values: Floats) -> bool:

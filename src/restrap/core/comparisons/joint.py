@@ -12,6 +12,7 @@ import numpy as np
 
 from restrap.core.arrays import Bools, Floats, Ints
 from restrap.core.comparisons.skewed_t import SkewedT
+from restrap.core.dependence import crossed_variances
 
 
 @dataclass(frozen=True)
@@ -93,18 +94,14 @@ def variances_of(covariance: Floats) -> Floats:
 def crossed_additions(
     covariance_by: Callable[[Ints], Floats], units: Units, variance: Floats, df: Floats
 ) -> tuple[Floats, Floats]:
-    """What the crossed groupings add to each contrast's `variance`, and the df of the sum.
+    """What the crossed groupings add to each contrast's `variance`, and the df of the sum."""
 
-    Each adds the variance by its own groups, less that by the cells which it shares with the units
-    (Cameron, Gelbach and Miller, 2011).
-    """
+    def variances_by(groups: Ints) -> Floats:
+        return variances_of(covariance_by(groups))
+
     added, spread = np.zeros(variance.size), variance**2 / df
-    for groups in units.crossed:
-        sizes = np.bincount(groups)
-        if (own_df := sizes.sum() ** 2 / (sizes @ sizes) - 1) >= 1:
-            cells = renumbered(units.codes * sizes.size + groups)
-            more = variances_of(covariance_by(groups) * (1 + 1 / own_df) - covariance_by(cells))
-            added, spread = added + more, spread + more**2 / own_df
+    for more, own_df in crossed_variances(variances_by, units.codes, units.crossed):
+        added, spread = added + more, spread + more**2 / own_df
     both = np.divide((variance + added) ** 2, spread, out=df.copy(), where=added > 0)
     return added, np.minimum(both, df)
 

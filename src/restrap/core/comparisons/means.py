@@ -10,7 +10,7 @@ import numpy as np
 from scipy.fft import dct
 from scipy.special import stdtrit
 
-from restrap.core.arrays import Bools, Floats, Ints, IntVector, Matrix
+from restrap.core.arrays import Bools, Floats, Ints, IntVector, Matrix, Vector
 from restrap.core.comparisons.joint import (
     JointEstimates,
     Units,
@@ -19,11 +19,17 @@ from restrap.core.comparisons.joint import (
     crossed_additions,
 )
 from restrap.core.comparisons.skewed_t import SkewedT, power_sums
+from restrap.core.dependence import slow_components, slow_turns
 from restrap.core.intervals.methods import clopper_pearson
-from restrap.core.jit import summing_kernel
+from restrap.core.jit import summing_helper, summing_kernel
 
 _ROUNDING = 1e-12
 _UNSEEN = 4.0  # With no disagreement in n items, as many as 3.7 are still plausible.
+_SLOW_SHARE = (
+    0.15  # Less than the bootstrap takes, since many pairs are judged far out in the tail.
+)
+
+_slow_components = summing_helper(slow_components)
 
 
 @dataclass(frozen=True)
@@ -121,8 +127,9 @@ def paired_means(
     skewness = cubes / np.maximum(variance + padding, _ROUNDING**2) ** 1.5
     joint_df = float(df.min())
     if items.units.serial:
-        cosines = np.ascontiguousarray(dct(lines, norm="ortho")[:, 1 : 1 + _most_cosines(lines)])
-        long_run, counts = _long_run_variances(lines, cosines, first, second)
+        turns = slow_turns(items.unit_count)
+        cosines = np.ascontiguousarray(dct(lines, norm="ortho")[:, 1 : 1 + turns.size])
+        long_run, counts = _long_run_variances(lines, cosines, turns, first, second)
         variance, df = np.maximum(variance, long_run), np.minimum(df, counts)
         joint_df = float(np.median(df))
         lines = cosines[:, : int(joint_df)]
@@ -193,23 +200,15 @@ def totals(values: Floats, groups: Ints) -> Floats:
     return np.array([np.bincount(groups, line) for line in values])
 
 
-def _most_cosines(lines: Floats) -> int:
-    times = lines.shape[1]
-    return max(int(0.4 * times ** (2 / 3)), min(4, times - 1))
-
-
 @summing_kernel
 def _long_run_variances(
-    lines: Matrix, cosines: Matrix, first: IntVector, second: IntVector
+    lines: Matrix, cosines: Matrix, turns: Vector, first: IntVector, second: IntVector
 ) -> Floats:
     """(2, pairs): the variance of the sum of one line less another, and its df.
 
-    It is the yardstick of `long_run_correction`, for every pair: the mean square of the slowest
-    cosine components, with an AR(1) fit to say how many are slow and how the spectrum falls. It
-    takes fewer of them, since many pairs are judged far out in the tail.
+    It is the mean square of the slow cosine components (Lazarus, Lewis, Stock and Watson, 2018).
     """
-    n, most, found = lines.shape[1], cosines.shape[1], np.empty((2, first.size))
-    turns = np.cos(np.pi * np.arange(1, most + 1) / n)
+    n, found = lines.shape[1], np.empty((2, first.size))
     for pair in range(first.size):
         ours, theirs = lines[first[pair]], lines[second[pair]]
         squares, products = (ours[0] - theirs[0]) ** 2 + 1e-300, 0.0
@@ -217,10 +216,9 @@ def _long_run_variances(
             gap = ours[at] - theirs[at]
             squares += gap * gap
             products += gap * (ours[at - 1] - theirs[at - 1])
-        rho = min(max(products / squares * (1 + 3 / n) + 1 / n, 0.0), 1 - 2 / n)
-        count, power, fall = min(max(int(0.15 * n * (1 - rho)), 4), most), 0.0, 0.0
+        count, fall = _slow_components(products / squares, n, _SLOW_SHARE, turns)
+        power = 0.0
         for at in range(count):
             power += (cosines[first[pair], at] - cosines[second[pair], at]) ** 2
-            fall += (1 - rho) ** 2 / (1 - 2 * rho * turns[at] + rho**2)
-        found[0, pair], found[1, pair] = (n - 1) * power / fall, count
+        found[0, pair], found[1, pair] = (n - 1) * power / count / fall, count
     return found

@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from restrap.core.arrays import Floats
-from restrap.core.dependence import autocovariances
+from restrap.core.dependence import autocovariances, slow_components, slow_turns
 
 _LONGEST_TRANSFORM = 2**16
+_SLOW_SHARE = 0.25
 
 
 def best_block_length(series: Floats, *, stationary: bool) -> int:
@@ -44,14 +45,8 @@ def long_run_correction(series: Floats, length: int, *, stationary: bool) -> tup
     lags = np.arange(1, covariances.size)
     kept = (1 - 1 / length) ** lags if stationary else 1 - lags / length
     seen_by_blocks = covariances[0] + 2 * kept @ covariances[1:]
-    raw = covariances[1] / covariances[0]
-    rho = float(np.clip(raw + (1 + 3 * raw) / n, 0.0, 1 - 2 / n))  # Kendall's (1954) correction.
-    fewest = min(4, n - 1)
-    count = int(np.clip(0.25 * n * (1 - rho), fewest, max(0.4 * n ** (2 / 3), fewest)))
-    frequencies = np.pi * np.arange(1, count + 1) / n
-    cosines = _slow_cosines(series - series.mean(), count)
-    fall = (1 - rho) ** 2 / (1 - 2 * rho * np.cos(frequencies) + rho**2)
-    long_run = 2 * np.mean(cosines**2) / n / fall.mean()
+    count, fall = slow_components(covariances[1] / covariances[0], n, _SLOW_SHARE, slow_turns(n))
+    long_run = 2 * np.mean(_slow_cosines(series - series.mean(), count) ** 2) / n / fall
     # The yardstick is noisy, so it may widen an interval but never narrow one.
     return math.sqrt(max(long_run / max(seen_by_blocks, 1e-12 * covariances[0]), 1)), float(count)
 
