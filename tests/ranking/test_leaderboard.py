@@ -143,7 +143,7 @@ def test_a_skipped_item_counts_as_failed_unless_it_is_dropped_for_all(blank):
 def test_hiding_unbounded_losses_earns_no_verdict():
     losses = np.array([LOSSES[0], np.where(np.arange(200) < 4, np.nan, LOSSES[0] / 2)])
     result = rank(long(losses), better="lower", margin=1, require="non_inferior")
-    assert (result.gate.passed, result.tied_for_best) == (False, ["b", "a"])
+    assert (result.gate.passed, result.tied_for_best) == (False, ["a", "b"])
     assert rank(long(losses), better="lower", missing="drop").tied_for_best == ["b"]
 
 
@@ -249,6 +249,18 @@ TABLE = long(PASSES)
             TABLE.filter(np.arange(600) % 200 % 3 != np.arange(600) // 200),
             {"missing": "drop"},
             "no shared items",
+        ),
+        (
+            pl.concat(
+                [TABLE, TABLE.with_columns(model="2" + pl.col("model"), item=-1 - pl.col("item"))]
+            ),
+            {},
+            "'2a' has no shared items with 'a'",
+        ),
+        (
+            TABLE.with_columns(new=pl.col("model") == "a"),
+            {"by": "new"},
+            "the same 'new' and 'item'",
         ),
         (TABLE.with_columns(score=pl.lit("maybe")), {}, "'maybe', which is no score"),
         (TABLE.with_columns(score=pl.lit(None, pl.Float64)), {}, "every score is missing"),

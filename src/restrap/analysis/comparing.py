@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 from pydantic import Field
+from scipy.special import bdtr
 
 from restrap.analysis.comparison_tables import COLUMNS, comparisons_table, with_segments
 from restrap.core.arrays import Array, Bools, Floats, Ints
@@ -253,6 +254,10 @@ class Ranking:
         """
         tied = self.models.in_the_running & ~self.beats.any(axis=0)
         alpha, everyone = self._alpha / self._segments, np.arange(tied.size)
+        if (skipped := self.pairs.skipped) is not None:
+            # Nor can a model stay in by hiding its losses. This is McNemar's test of the gaps.
+            p_values = 2 * bdtr(skipped.T, skipped + skipped.T, 0.5) * (tied.size - 1)
+            tied &= ~((p_values <= alpha) & self.models.in_the_running).any(axis=1)
         in_doubt = tied & ((self._open <= alpha) & (self._gains < 0)).any(axis=1)
         for model in np.flatnonzero(in_doubt):
             p_values = self.models.adjust(np.full(tied.size, model), everyone, self._open[model])
@@ -265,7 +270,11 @@ class Ranking:
         scores = _sign(self.pairs.metric) * self.models.scores
         running = self.models.in_the_running
         rounding = self.models.resolution + 1e-12 * np.abs(scores)
-        ranks = 1 + np.count_nonzero(scores > (scores + rounding)[:, None], axis=1)
+        behind = scores > (scores + rounding)[:, None]
+        if (skipped := self.pairs.skipped) is not None:
+            # One gap can hide any loss, so the model with fewer comes first.
+            behind = np.where(skipped == skipped.T, behind, skipped > skipped.T)
+        ranks = 1 + np.count_nonzero(behind & np.isfinite(scores), axis=1)
         lows = np.minimum(1 + self.beats.sum(axis=0), ranks)
         highs = np.maximum(running.sum() - self.beats.sum(axis=1), ranks)
         return [

@@ -3,12 +3,12 @@
 They need no resamples, so they reach the tiny p-values that a thousand pairs call for.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 from scipy.special import stdtr
 
-from restrap.core.arrays import Floats, Ints, IntVector, Matrix
+from restrap.core.arrays import Bools, Floats, Ints, IntVector, Matrix
 from restrap.core.jit import summing_kernel
 from restrap.core.validation.uncertainty import t_quantile
 
@@ -49,6 +49,13 @@ class SkewedT:
         value, skewness = signs * self.value[places] + 0.0, signs * self.skewness[places]
         least = np.broadcast_to(self.least_p_value, self.value.shape)[places]
         return SkewedT(value, self.error[places], skewness, self.df[places], least)
+
+    def with_others(self, places: Bools, others: "SkewedT") -> "SkewedT":
+        """With the estimates at these places replaced."""
+        merged = {it.name: np.full(places.size, getattr(self, it.name)) for it in fields(self)}
+        for name, values in merged.items():
+            values[places] = getattr(others, name)
+        return SkewedT(**merged)
 
     def ends(self, level: float) -> tuple[Floats, Floats]:
         t = t_quantile(self.df, (1 + level) / 2)

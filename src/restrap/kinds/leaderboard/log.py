@@ -12,31 +12,26 @@ from restrap.analysis.resampling.design import missing_values, segment_rows
 from restrap.analysis.specs import listed
 from restrap.core.arrays import Bools, Floats, Ints
 from restrap.errors import InputError, LimitError
+from restrap.kinds.leaderboard.grades import read_scores
 from restrap.records import Notice, Segment
 from restrap.tables.columns import (
-    as_numbers,
     codes,
     is_complete,
     joint_codes,
-    numbers,
     one_row_each,
     plain,
+    rows_of_each,
     select,
 )
-from restrap.tables.doubts import NUMBER_FORMAT, code_of
-from restrap.tables.outline import NUMERIC, Outline
+from restrap.tables.outline import Outline
 
 MAX_CELLS = 30_000_000
 """Models times items."""
 FEWEST_LABELS = 5
 
-# The letters are Inspect's: correct, partly correct, incorrect, and no answer.
-_GRADES = {
-    **dict.fromkeys(("c", "correct", "yes", "pass", "passed"), "1"),
-    **dict.fromkeys(("p", "partial"), "0.5"),
-    **dict.fromkeys(("i", "n", "incorrect", "no", "fail", "failed"), "0"),
-}
 _MOST_GRADES = 11
+# A run has a set number of samples if this share of the items has it, among at least so many.
+_STEADY_SHARE, _FEWEST_STEADY = 0.8, 10
 _COLLECTION = re.compile(r"(?i)(task|benchmark|data_?set|subset|subject|suite)([ _]?(name|id))?")
 
 
@@ -185,6 +180,7 @@ class Log:
         if not self.gaps.any():
             return self.by_cell(values) / self.counts
         sums = self.by_cell(np.where(np.isnan(values), self.worst, values))
+        sums += self.worst * (self.counts - self._rows)
         return np.where(self.counts > 0, sums / np.maximum(self.counts, 1), self.worst)
 
     def by_cell(self, values: Floats | Bools | None = None) -> Floats:
@@ -197,14 +193,25 @@ class Log:
         return self.samples.model * self.item_rows.size + self.samples.item
 
     @cached_property
-    def counts(self) -> Floats:
+    def _rows(self) -> Floats:
         return self.by_cell()
+
+    @cached_property
+    def counts(self) -> Floats:
+        """(models, items): the number of samples, with any whose rows are gone from the log."""
+        if self._drop or not _uneven(self._rows):
+            return self._rows
+        columns, counts = self.columns, self._rows.copy()
+        parts = (*columns.by, *columns.within, *listed(columns.task))
+        for items in rows_of_each(joint_codes(map(self.of_items, parts), self.item_rows.size)):
+            counts[:, items] = _planned_samples(counts[:, items])
+        return counts
 
     @cached_property
     def gaps(self) -> Bools:
         """(models, items): where the item, or any sample of it, has no score."""
         blank = np.isnan(self.samples.score)
-        absent = np.equal(self.counts, 0)
+        absent = (self._rows == 0) | (self._rows < self.counts)
         return np.asarray(absent | (self.by_cell(blank) > 0) if blank.any() else absent)
 
     @cached_property
@@ -273,12 +280,14 @@ class Log:
                     "different models. A cluster must hold whole items.",
                     field="cluster",
                 )
-        shared = answered.sum(axis=0) > 1
-        if (apart := has_scores & ~answered[:, shared].any(axis=1)).any():
+        if (apart := has_scores & ~_linked_to_first(answered)).any():
+            ours, theirs = (self.names[each.argmax()][:100] for each in (has_scores, apart))
+            keys = " and ".join(map(repr, dict.fromkeys(columns.of_items)))
+            hint = f" Do all the models give an item the same {keys}?" if columns.model else ""
             raise InputError(
-                f"{self.names[apart.argmax()][:100]!r} has no shared items with any other model, "
-                "so it cannot be compared. Do all the models spell their items alike?",
-                field="item",
+                f"{ours!r} has no shared items with {theirs!r}, even through other models, so they "
+                f"cannot be compared.{hint}",
+                field="item" if columns.model else "models",
             )
         if not self._kept_items.any():
             fewest = self.names[answered.sum(axis=1).argmin()]
@@ -327,8 +336,7 @@ class Log:
             yield Notice(code="missing_values", message=message)
         if self.gaps.any():
             yield Notice(code="missing_values", message=self._about_gaps)
-        present = np.where(self.counts > 0, self.counts, np.inf)
-        if (present.min(axis=0) < self.counts.max(axis=0)).any():
+        if _uneven(self.counts):
             message = (
                 "Models have different numbers of rows for the same item, and each item's rows are "
                 "averaged. If items are numbered within tasks, set `task`. If a sample failed, "
@@ -343,12 +351,19 @@ class Log:
         named = [f"{counts[at]:,} for {self.names[at][:100]!r}" for at in order[:5]]
         more = f", and some for {order.size - 5:,} more models" if order.size > 5 else ""
         policy = f"A missing score counts as {self.worst:g}"
+        if lost := int((self.counts - self._rows).sum()):
+            policy = f"Runs lack the rows of {lost:,} of their usual samples. {policy}"
         if not self.has_floor:
-            policy += ", the worst in the table, and no verdict favours a model that answered less"
+            policy += ", the worst in the table, and a model ranks after those that answered more"
         return (
             f"Items with a missing score: {', '.join(named)}{more}. {policy}. To leave such items "
             'out for every model, set `missing: "drop"`.'
         )
+
+
+def _uneven(counts: Floats) -> bool:
+    """Whether the models that have an item differ in its number of samples."""
+    return bool(((counts > 0) & (counts < counts.max(axis=0))).any())
 
 
 def _varies_within(values: Ints, groups: Ints) -> bool:
@@ -362,23 +377,30 @@ def codes_as_seen(columns: Sequence[pl.Series]) -> Ints:
     return np.argsort(np.argsort(-from_the_end))[found]
 
 
-def check_score_column(outline: Outline, name: str, field: str) -> None:
-    """Text will do, unless its numbers could be misread."""
-    if code_of(outline.require(name, field=field)) in (None, NUMBER_FORMAT):
-        outline.require(name, *NUMERIC, "text", field=field)
+def _planned_samples(rows: Floats) -> Floats:
+    """(models, items): the samples that were drawn, given the `rows` that one task's log kept.
+
+    A run draws the same number for every item. A model with no steady number is taken to have drawn
+    the least of the others' that covers its rows. Rows count as lost only from an item for which
+    another model has that many, so items may differ in their numbers.
+    """
+    if rows.shape[1] < _FEWEST_STEADY:
+        return rows
+    most, usual = rows.max(axis=1, keepdims=True), np.median(rows, axis=1, keepdims=True)
+    constant = ((rows == most) | (rows == 0)).all(axis=1, keepdims=True)
+    usual = np.where(constant, most, usual)
+    steady = (np.mean(rows == usual, axis=1, keepdims=True) >= _STEADY_SHARE) & (usual > 0)
+    known = np.unique(usual[steady])
+    planned = np.where(steady | constant, usual, np.append(known, 0)[np.searchsorted(known, most)])
+    return np.where((rows > 0) & (planned <= rows.max(axis=0)), np.maximum(rows, planned), rows)
 
 
-def read_scores(column: pl.Series) -> Floats:
-    """Numbers, booleans or grades, with NaN for a missing one."""
-    if column.dtype != pl.String:
-        return numbers(column)
-    places, words = codes(column)
-    spelled = pl.Series(words, dtype=pl.String).str.strip_chars().str.to_lowercase()
-    values = as_numbers(spelled.replace(_GRADES))
-    if (unknown := values.is_null() & (spelled != "")).any():
-        raise InputError(
-            f"Column {column.name!r} holds {words[unknown.arg_true()[0]]!r:.100}, which is no "
-            "score. A score is a number, true or false, yes or no, pass or fail, or C, P, I or N. "
-            "If it means that there is no score, name it in the reading option `missing`."
-        )
-    return np.append(values.to_numpy(), np.nan)[places]
+def _linked_to_first(answered: Bools) -> Bools:
+    """The models that a chain of shared items joins to the first one with any."""
+    linked = np.zeros(len(answered), dtype=bool)
+    seen, new = np.zeros(answered.shape[1], dtype=bool), answered[answered.any(axis=1).argmax()]
+    while new.any():
+        joined = answered[:, new].any(axis=1) & ~linked
+        linked, seen = linked | joined, seen | new
+        new = answered[joined].any(axis=0) & ~seen
+    return linked

@@ -15,7 +15,8 @@ from restrap.analysis.ranking.specs import (
 from restrap.analysis.resampling.schemes import RowScheme
 from restrap.analysis.specs import Column, listed
 from restrap.errors import InputError
-from restrap.kinds.leaderboard.log import Log, LogColumns, check_score_column
+from restrap.kinds.leaderboard.grades import check_score_column
+from restrap.kinds.leaderboard.log import Log, LogColumns
 from restrap.records import Number
 from restrap.tables.outline import Outline
 

@@ -1,8 +1,9 @@
 """How sure a difference between two models' predictions is: against the baseline, or any pair."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri
@@ -72,21 +73,30 @@ def scored_models(
     Those `differences` from the baseline that exist say how far such replicates can be trusted.
     """
     model, baseline = every_pair(len(scores))
-    values = np.array([each.replicated.evidence.value for each in scores])
+    names, values = [each.entry.model for each in scores], _values(scores)
     found = _unknown(model.size)
     if len(scores) > 2:  # Or else the only pair is the comparison with the baseline.
-        found = _pair_errors(scores, differences, values)
+        found = _pair_errors(scores, differences)
+    found = replace(found, value=values[model] - values[baseline])
+    if skipped.any():
+        # The scores lack every row that any model skipped, and one model's gaps must not reorder
+        # the others. The differences keep those rows.
+        leads = dict(zip((it.entry.model for it in differences), _values(differences), strict=True))
+        values = np.where(np.isnan(values), np.nan, [leads.get(name, 0.0) for name in names])
+        for group in _on_the_same_rows(differences):
+            inside = np.isin(names, [each.entry.model for each in group])
+            found = found.with_others(inside[model] & inside[baseline], _pair_errors(group, group))
     low, high = found.ends(level)
     metric = scores[0].entry.metric
     span = metric.bounds[1] - metric.bounds[0]
     pairs = Pairs(
-        names=[each.entry.model for each in scores],
+        names=names,
         metric=metric,
         method="t",
         level=level,
         model=model,
         baseline=baseline,
-        value=values[model] - values[baseline],
+        value=found.value,
         std_error=found.error,
         low=low.clip(-span, span),
         high=high.clip(-span, span),
@@ -97,11 +107,21 @@ def scored_models(
     return ScoredModels(values, pairs)
 
 
-def _pair_errors(
-    scores: Sequence[Scored], differences: Sequence[Scored], values: Floats
-) -> SkewedT:
+def _values(scores: Sequence[Scored]) -> Floats:
+    return np.array([each.replicated.evidence.value for each in scores])
+
+
+def _on_the_same_rows(differences: Sequence[Scored]) -> list[list[Scored]]:
+    """The groups of two or more that share their resamples."""
+    groups = defaultdict[int, list[Scored]](list)
+    for each in differences:
+        groups[id(each.replicated.resampler)].append(each)
+    return [each for each in groups.values() if len(each) > 1]
+
+
+def _pair_errors(scores: Sequence[Scored], differences: Sequence[Scored]) -> SkewedT:
     """To studentise each pair would cost as much again as a model does, so these take a t."""
-    model, baseline = every_pair(len(scores))
+    (model, baseline), values = every_pair(len(scores)), _values(scores)
     drawn = np.array([each.replicated.drawn.values[each.replicated.line] for each in scores])
     known = np.array([each.judged.method is not None for each in scores])
     defined = np.isfinite(drawn[known]).all(axis=0)
