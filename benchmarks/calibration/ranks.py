@@ -136,6 +136,16 @@ def _predictions(random: Random, models: int, rows: int, metric: str) -> Drawn:
     return dict(zip(names, made, strict=True)) | {"y": truth}, fields, np.full(models, value)
 
 
+def _validated(random: Random, rows: int) -> Drawn:
+    """The target is a coin, so every model is right half the time."""
+    table = {f"x{each}": random.normal(size=rows) for each in range(4)}
+    models: list[dict[str, Any]] = [{"type": "logistic"}, {"type": "lda"}]
+    models += [{"type": "knn", "n_neighbors": k} for k in (1, 3, 9)]
+    named = [each | {"name": name} for each, name in zip(models, _names(5), strict=True)]
+    fields = {"kind": "cross_validation", "target": "y", "models": named, "metrics": ["accuracy"]}
+    return table | {"y": random.random(rows) < 0.5}, fields, np.full(5, 0.5)
+
+
 @dataclass(frozen=True)
 class Study:
     name: str
@@ -211,6 +221,7 @@ STUDIES = [
         _study(f"The gate, 5 models, `{metric}`, 200 rows", _predictions, 5, 200, metric)
         for metric in ("rmse", "roc_auc", "accuracy")
     ),
+    _study("Cross-validation, 5 models, 100 rows", _validated, 100),
 ]
 TABLE = Table(
     "Ranks",

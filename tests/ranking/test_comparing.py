@@ -50,6 +50,21 @@ def test_a_gate_has_one_answer_for_each_pair(seed, require, segmented):
     check_one_answer(restrap.compute(spec | {"resamples": 499}, table))
 
 
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(
+    seed=st.integers(0, 999),
+    require=st.sampled_from([None, "better", "non_inferior"]),
+    metrics=st.sampled_from([["mse"], ["r2", "mae"]]),
+)
+def test_cross_validation_has_one_answer_for_each_pair(seed, require, metrics):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=120)
+    table = {"x": x, "y": rng.uniform(0, 0.7, 2) @ [x, x**2] + rng.normal(size=120)}
+    models = rng.permutation([{"type": "baseline"}, {"type": "linear", "degree": [1, 2]}]).tolist()
+    spec = {"kind": "cross_validation", "target": "y", "models": models, "metrics": metrics}
+    check_one_answer(restrap.compute(spec | {"require": require, "margin": 0.3}, table))
+
+
 def marginal(segments, models=1, z=2.4):
     """Each candidate beats `old` in each segment by `z` standard errors."""
     noise = stats.norm.ppf((np.arange(200) + 0.5) / 200)

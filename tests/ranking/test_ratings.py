@@ -75,11 +75,15 @@ def test_a_control_takes_away_what_length_had_won(served):
 
 
 def test_every_spelling_of_a_winner_gives_the_same_ratings():
-    ties = np.resize(["draw", "Tie", "tie (bothbad)"], 1200)
+    ties = np.resize(["draw", "Tie", "tie (bothbad)", "Tie(both good)"], 1200)
     named = np.select([OUTCOMES == 1, OUTCOMES == 0], [NAMES[FIRST], NAMES[SECOND]], ties)
     sides = np.select([OUTCOMES == 1, OUTCOMES == 0], ["left", "right"], "tie")
     renamed = {"left": NAMES[FIRST], "right": NAMES[SECOND], "winner": sides}
     assert rate(VOTES.with_columns(winner=named)).models == rate().models
+    for spelled in (np.strings.upper(named) + " ", sides):
+        assert rate(VOTES.with_columns(winner=spelled)).models == rate().models
+    titles = pl.col("winner").str.replace("_", " ").str.to_titlecase()
+    assert rate(VOTES.with_columns(titles)).models == rate().models
     assert rate(renamed, model_a="left", model_b="right").models == rate().models
 
 
@@ -108,6 +112,12 @@ def test_an_unbeaten_newcomer_is_neither_first_nor_ruled_out():
     assert "'new' has never lost in 2 votes" in result.warnings[0].message
 
 
+def test_a_model_that_never_won_is_not_said_to_rival_the_best():
+    said = rate(pl.concat([VOTES, games("new", "bee", "bee", 9)])).report().sentence
+    assert "could be the best" not in said
+    assert said.endswith("These data cannot place new.")
+
+
 def test_a_long_clean_sweep_is_a_win():
     result = rate(games("old", "new", "new", 40), require="better")
     assert (result.gate.passed, result.tied_for_best) == (True, ["new"])
@@ -133,6 +143,11 @@ def test_one_voter_gives_ratings_but_no_verdict():
     assert (result.models[0].scores["rating"].interval.low, len(result.tied_for_best)) == (None, 4)
 
 
+def test_a_control_that_settles_a_few_votes_is_named():
+    with pytest.raises(InputError, match="the effect of 'longer' cannot be told"):
+        rate(VOTES.with_columns(longer=LONGER)[144:156], controls=["longer"])
+
+
 def test_a_few_ties_prove_nothing():
     new = ratings(rate(pl.concat([VOTES, games("new", "dog", "tie", 2)])))["new"]
     assert new.interval.high - new.interval.low > 500
@@ -150,9 +165,7 @@ def test_a_few_ties_prove_nothing():
 def test_any_ratings_have_one_answer_for_each_pair(start, votes, fields):
     table = VOTES.with_columns(half=np.arange(1200) % 2, run=np.arange(1200) // 30)
     outcome = restrap.compute({"kind": "ratings", **fields}, table[start : start + votes])
-    if all(each.rank for each in outcome.result.models):
-        check_one_answer(outcome)
-    assert outcome.result.report().sentence
+    check_one_answer(outcome)
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def ranking_report(
     compared = result.comparisons if asked else []
     first = [each for each in compared if each.metric == _metric(models)]
     names = [scores.in_segment(each.model, each.segment) for each in first]
-    said = _sentence(result, segments[0]) if len(segments) == 1 else _by_segment(result, segments)
+    said = _sentence(segments[0]) if len(segments) == 1 else _by_segment(result, segments)
     return Report.of(
         result,
         scores.gate_sentence(result.gate) + said,
@@ -62,16 +62,20 @@ def _metric(models: Models) -> str:
     return next(iter(models[0].scores))
 
 
-def _sentence(result: RankingResult, models: Models) -> str:
+def _sentence(models: Models) -> str:
     leader, metric = models[0], _metric(models)
     said = (
         f"Of {len(models):,} models, {shown(leader.name, 60)} ranks first, with a {metric} of "
         f"{wording.with_interval(leader.scores[metric])}"
     )
-    if rivals := [name for name in result.tied_for_best if name != leader.name]:
-        return (
-            f"{said}, but {wording.listing([shown(it, 40) for it in rivals], 3)} could be the best."
-        )
+    tied = [each for each in models[1:] if each.tied_for_best]
+    rivals = [shown(each.name, 40) for each in tied if each.rank]
+    if rivals:
+        said += f", but {wording.listing(rivals, 3)} could be the best"
+    if unplaced := [shown(each.name, 40) for each in tied if not each.rank]:
+        return f"{said}. These data cannot place {wording.listing(unplaced, 3)}."
+    if rivals:
+        return f"{said}."
     if leader.rank_high == 1:
         return f"{said}, and clearly beats the rest."
     return f"{said}, and the rest are ruled out as the best."

@@ -187,7 +187,10 @@ class BradleyTerry:
             probabilities = expit(log_odds)
             residuals = votes.outcomes - probabilities
             gradient = np.r_[votes.by_model(residuals), votes.controls @ (residuals * votes.counts)]
-            inverse = self._inverted(votes.gram(probabilities * (1 - probabilities)))
+            try:
+                inverse = self._inverted(votes.gram(probabilities * (1 - probabilities)))
+            except np.linalg.LinAlgError:  # The controls have made some model's votes certain.
+                break
             step = inverse @ gradient
             if np.abs(step).max() < 1e-7:
                 return parameters + step, inverse

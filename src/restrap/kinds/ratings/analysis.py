@@ -178,9 +178,7 @@ class Ratings(Analysis[RatingsSpec, list[int], list[RatedSegment]]):
 
 def _sweep_notice(said: str, *, rated: bool) -> Notice:
     if rated:
-        message = (
-            f"{said} What is shown counts one more vote, as a tie, and so understates the gap."
-        )
+        message = f"{said} What is shown counts one more vote, as a tie, and is only a rough guide."
         return Notice(code="clean_sweep", message=message)
     return Notice(code="unrated", message=f"{said} Those votes are left out of the ratings.")
 

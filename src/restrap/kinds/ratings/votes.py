@@ -1,5 +1,7 @@
 """Reads a table of votes: who met whom, and who won."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -14,19 +16,11 @@ from restrap.tables.columns import codes, comparable, is_complete
 from restrap.tables.outline import Outline
 
 _TIES = ("tie", "tied", "draw", "drawn", "equal", "both", "neither", "1/2-1/2", "½-½")
-_BOTH = (
-    "tie (bothbad)",
-    "tie (both bad)",
-    "bothbad",
-    "both bad",
-    "both_bad",
-    "both good",
-    "both_good",
-)
-# The first model's share of the win, by a word that names no model.
+_BOTH = ("bothbad", "bothgood", "tiebothbad", "tiebothgood")
+# The first model's share of the win, by a word that names no model, as `_folded` spells it.
 _OUTCOMES = {
-    **dict.fromkeys(("model_a", "a", "1-0"), 1.0),
-    **dict.fromkeys(("model_b", "b", "0-1"), 0.0),
+    **dict.fromkeys(("modela", "a", "left", "1-0"), 1.0),
+    **dict.fromkeys(("modelb", "b", "right", "0-1"), 0.0),
     **dict.fromkeys((*_TIES, *_BOTH), 0.5),
 }
 
@@ -75,19 +69,22 @@ class VoteTable:
             yield Notice(code="against_itself", message=message)
 
     def _outcomes(self, winners: pl.Series) -> Floats:
-        """A model's own name comes first, then the name of a column, and then the usual words."""
+        """A model's own name comes first, then the name of a column, and then the usual words.
+
+        Last comes a model's name in another spelling, if that can mean nothing else.
+        """
         places, levels = codes(winners)
-        spelled, models = list(map(str, levels)), {it: at for at, it in enumerate(self.names)}
-        sides = dict(zip(self._sides, (1.0, 0.0), strict=True))
-        words = _OUTCOMES | {name.lower(): share for name, share in sides.items()}
+        spelled, sides = list(map(str, levels)), dict(zip(self._sides, (1.0, 0.0), strict=True))
+        models = {name: at for at, name in enumerate(self.names)}
+        words = _OUTCOMES | {_folded(name): share for name, share in sides.items()}
+        spellings = Counter([*words, *map(_folded, models)])
+        loosely = {_folded(it): at for it, at in models.items() if spellings[_folded(it)] == 1}
+        named = np.array([models.get(it, loosely.get(_folded(it), -1)) for it in spelled])
         by_word = [
-            sides.get(it, np.nan if it in models else words.get(it.strip().lower(), np.nan))
-            for it in spelled
+            sides.get(it, np.nan if model >= 0 else words.get(_folded(it), np.nan))
+            for it, model in zip(spelled, named, strict=True)
         ]
-        outcomes, named = (
-            np.array(by_word)[places],
-            np.array([models.get(it, -1) for it in spelled]),
-        )
+        outcomes = np.array(by_word)[places]
         if named.max() >= 0:
             outcomes[named[places] == self.first], outcomes[named[places] == self.second] = 1, 0
         if (unknown := np.isnan(outcomes)).any():
@@ -100,3 +97,8 @@ class VoteTable:
                 field="winner",
             )
         return np.asarray(outcomes)
+
+
+def _folded(word: str) -> str:
+    """Without the case, spaces, underscores and brackets in which spellings of one word differ."""
+    return re.sub(r"[\s_()]", "", word.casefold())
