@@ -5,7 +5,7 @@ import pytest
 from pytest import approx  # noqa: PT013
 
 import restrap
-from restrap.core.resampling import dependence
+from restrap.core.resampling import long_run
 from restrap.core.resampling.long_run import best_block_length
 
 N = 240
@@ -123,15 +123,15 @@ def test_blocks_recover_the_long_run_error(method):
     (found,) = estimates(
         "mean(x)", {"x": autoregressive(20_000, 0.6)}, scheme=method, resamples=999
     )
-    long_run = 1 / (1 - 0.6) / 20_000**0.5
-    assert found.std_error == approx(long_run, rel=0.1)
-    assert found.interval.high - found.value == approx(1.96 * long_run, rel=0.12)
+    expected = 1 / (1 - 0.6) / 20_000**0.5
+    assert found.std_error == approx(expected, rel=0.1)
+    assert found.interval.high - found.value == approx(1.96 * expected, rel=0.12)
 
 
 def test_a_long_series_is_corrected_as_if_it_were_transformed_whole(monkeypatch):
     series = autoregressive(150_001, 0.8)
-    from_sums = dependence.long_run_correction(series, 5, stationary=False)
-    monkeypatch.setattr(dependence, "_LONGEST_TRANSFORM", 10**9)
-    whole = dependence.long_run_correction(series, 5, stationary=False)
+    from_sums = long_run.long_run_correction(series, 5, stationary=False)
+    monkeypatch.setattr(long_run, "_LONGEST_TRANSFORM", 10**9)
+    whole = long_run.long_run_correction(series, 5, stationary=False)
     assert from_sums == approx(whole, rel=0.005)
     assert from_sums[0] > 1.4
