@@ -71,18 +71,18 @@ class RowIndex:
 
     def _sift_themselves(self, count: int) -> tuple[Floats, Ints]:
         """The points' own heaps. Each product serves both its points, in the order of `_sift`."""
-        points, unit, heaps = self._points, self._unit**2, _heaps(len(self), count)
+        points, unit, (distances, tags) = self._points, self._unit**2, _heaps(len(self), count)
         for start in range(0, len(self), _QUERIES):
             own = slice(start, start + _QUERIES)
-            singles, mine = self._in_singles(points[own]), [each[own] for each in (points, *heaps)]
+            singles, mine = self._in_singles(points[own]), (points[own], distances[own], tags[own])
             search.sift(singles @ self._singles[own].T, unit, points, start, *mine)
             for first in range(own.stop, len(self), _POINTS):
                 later = slice(first, first + _POINTS)
                 bounds = singles @ self._singles[later].T
-                theirs = [each[later] for each in (points, *heaps)]
+                theirs = points[later], distances[later], tags[later]
                 search.sift(bounds, unit, points, first, *mine)
                 search.sift_back(bounds, unit, points, start, *theirs)
-        return heaps
+        return distances, tags
 
     def _in_singles(self, x: Floats) -> Array:
         """Each row; a 1; and its squared length, less what rounding could add to a product."""
