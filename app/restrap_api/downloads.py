@@ -43,6 +43,7 @@ _BATCH_CELLS = 2**20
 _BLOCK = 2**20
 _WEIGHT = re.compile(r";\s*q=([01](?:\.\d*)?)")
 # Text that starts so is a formula to a spreadsheet, unless an apostrophe comes first (OWASP).
+_ISO_TIME = "%Y-%m-%dT%H:%M:%S%.f"
 _FORMULA = r"^([\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])"
 
 
@@ -96,7 +97,8 @@ def _json(table: pl.LazyFrame, rows: range) -> Iterator[bytes]:
 
 def _json_rows(batch: pl.DataFrame) -> bytes:
     """JSON has no infinity, and polars' null would pass for a missing value. So it is text."""
-    iso_times = pl.col(pl.Datetime).dt.to_string("%Y-%m-%dT%H:%M:%S%.f")
+    bare, zoned = pl.selectors.datetime(time_zone=None), pl.selectors.datetime(time_zone="*")
+    iso_times = bare.dt.to_string(_ISO_TIME), zoned.dt.to_string(f"{_ISO_TIME}%:z")
     written = batch.with_columns(iso_times).write_json().encode()
     floats = batch.select(pl.selectors.float())
     names, values = floats.columns, floats.to_numpy()

@@ -229,3 +229,7 @@ def test_inline_data_may_mix_types(cells, message):
 def test_a_word_does_not_hide_a_row_of_totals(columns):
     content = "t,a,b\n1,1,10\n2,2,20\n3,4,40\n4,8,80\n5,3,5\n6,5,6\nAll,23,161\n"
     assert columns(content)["a"] == [1, 2, 4, 8, 3, 5]
+
+
+def test_nines_with_three_decimals_are_in_doubt(doubt):
+    assert "'-999.999' in line 3" in doubt("x\n12\n-999.999\n15\n11\n")

@@ -5,7 +5,7 @@ import io
 import json
 import subprocess
 import sys
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from zipfile import ZipFile
 
@@ -191,7 +191,7 @@ def test_notes_scattered_under_a_sheets_table(columns):
             {"use_deprecated_int96_timestamps": True, "store_schema": False},
             [datetime(9999, 12, 31)],
         ),
-        (pa.array([0], pa.timestamp("ms", "+05:30")), {}, [datetime(1970, 1, 1, 5, 30)]),
+        (pa.array([0], pa.timestamp("ms", "+05:30")), {}, [datetime(1970, 1, 1, tzinfo=UTC)]),
         (
             pa.array([Decimal("1.25")]),
             {"use_dictionary": False, "column_encoding": "BYTE_STREAM_SPLIT"},
@@ -213,6 +213,17 @@ def test_pandas_periods_and_intervals_in_parquet(read, unit):
     table = read(frame.to_parquet()).table
     assert table["p"].cast(pl.Datetime).to_list() == [periods[0].start_time, None]
     assert table["i"].to_list() == ["[0, 1)", "[1, 2)"]
+
+
+def test_parquet_with_integers_of_128_bits(columns):
+    table = {"n": pl.Series([1, 2], dtype=pl.Int128), "id": pl.Series([2**100, 1], dtype=pl.Int128)}
+    assert columns(parquet(table)) == {"n": [1, 2], "id": [str(2**100), "1"]}
+
+
+def test_text_beside_a_column_that_only_pyarrow_reads(columns):
+    table = {"d": [Decimal("1.5")] * 3, "s": ["u", None, "v"], "b": [b"u", b"v", None]}
+    pq.write_table(pa.table(table), file := io.BytesIO(), row_group_size=2)
+    assert columns(file.getvalue()) == {"d": [1.5] * 3, "s": table["s"], "b": ["u", "v", None]}
 
 
 def test_parquet_types_are_made_plain(read):

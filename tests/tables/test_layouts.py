@@ -216,6 +216,88 @@ def test_headers(columns, content, expected):
     assert columns(content) == expected
 
 
+@pytest.mark.parametrize(
+    ("content", "line", "otherwise"),
+    [
+        ("id,0,1\na,0,1\nb,1,0\n", 1, 0),
+        ("id,1,2,3\nAnn,1,2,3\nBob,3,2,1\n", 1, 0),
+        ("id,3,7\ns1,0,1\ns2,1,0\n", 1, 0),
+        ("0,1\n1,0\n0,1\n", 1, 0),
+        ("0\n0.5\n0.25\n", 1, 0),
+        ("land,2019,2020\nCH,2005,2011\nDE,1998,1850\n", 1, 0),
+        ("Place,Measure\ncity,days\nRome,3\nOslo,4\n", 2, 1),
+        ("Truth,Old,New\ny,p,q\n1,0,1\n0,0,1\n", 2, 1),
+    ],
+)
+def test_a_row_that_could_be_names_or_data_is_not_guessed(read, refusal, content, line, otherwise):
+    assert f"`header_row` to {line} if they are names, or to {otherwise} if" in refusal(content)
+    assert read(content, header_row=line).table.height == 2
+    assert read(content, header_row=otherwise).table.height == 3
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "s1,0,1\ns2,1,0\n",
+        "id,x\nq1,I cannot\nq2,4\nq3,5\n",
+        ",0,1\n0,0,1\n1,1,0\n",
+        ",0\n0,5\n1,7\n",
+    ],
+)
+def test_a_row_like_those_below_is_data_and_an_arrays_header_is_not(read, content):
+    assert read(content).table.height == content.count("\n") - (not content.startswith("s1"))
+
+
+def test_numbers_as_names_that_pandas_has_made_distinct(read):
+    assert read("-113.8,-113.8.1\n260,258\n254,252\n").table.columns == ["-113.8", "-113.8.1"]
+
+
+@pytest.mark.parametrize("notes", ["", "\nSource: the census\n"])
+@pytest.mark.parametrize(
+    ("ages", "last"), [(["0-4", "5-9"], "85 and over,,"), (["0", "1"], "85 and over,12,")]
+)
+def test_a_last_row_that_could_be_a_note_is_not_dropped(read, refusal, ages, last, notes):
+    content = "age,men,women\n" + "".join(f"{age},30,31\n" for age in ages * 2) + f"{last}\n{notes}"
+    assert "'85 and over' in line 6 could be data" in refusal(content)
+    assert read(content, footer_rows=bool(notes)).table["age"][-1] == "85 and over"
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("last", ["", "short\n"])
+def test_a_carriage_return_in_a_cell_does_not_end_the_line(columns, end, last):
+    found = columns(f"text,n\nup\rdown,1\n{last}left,2\nright,3\n".replace("\n", end))
+    assert (found["text"][0], found["n"][0], len(found["n"])) == ("up\rdown", 1, 3 + bool(last))
+
+
+@pytest.mark.parametrize(
+    "last", ["Star Wars: A New Hope,", "#blessed,", "mean,2", "\n1,See the annex"]
+)
+def test_a_last_row_is_not_dropped_on_a_weak_sign(refusal, last):
+    assert "`footer_rows`" in refusal(f"name,n\nAlien,1\nJaws,2\nRocky,4\n{last}\n")
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ("a,2024-01-01,2024-01-05\nb,2024-02-01,\nc,2024-03-01,\n", 3),
+        ("s1,1,2,3\ns2,5,3,9\ns3,4,4,1\n", 3),
+        ("s1,3,7\ns2,1.5,2.5\ns3,4.5,4.1\n", 3),
+        ("land,2019,2020\nCH,1800,1900\nDE,50,7\nAT,3,4\n", 3),
+        ("size,x\nL,-\nM,1\nS,2\n", 3),
+        ("year,x\n2020,1\n2021,2\n1) Provisional figures,\n", 2),
+        ("a,b\n1,2\r3,4\r5,6\r", 3),
+    ],
+)
+def test_no_row_is_lost_or_gained(read, content, rows):
+    assert read(content).table.height == rows
+
+
+def test_a_titled_table_with_no_header_is_not_mixed_in(columns, refusal):
+    content = "m,r\n202001,1.5\n202002,1.2\n\nAnnual\n2020,5.5\n2021,3.3\n2022,1.1\n"
+    assert refusal(content).endswith("`header_row` to 1 to read the first.")
+    assert columns(content, header_row=1)["r"] == [1.5, 1.2]
+
+
 def test_layout_options(columns):
     assert columns("dose,10,20\na,1,2\n", header_row=1) == {"dose": ["a"], "10": [1], "20": [2]}
     assert columns("a,b\nc,d\n", header_row=0) == {"column_1": ["a", "c"], "column_2": ["b", "d"]}

@@ -120,13 +120,6 @@ def test_keys_match_across_types_as_they_are_written(combined):
     assert combined(files, join=["id"]).table.row(1) == ("2", 6, 7)
 
 
-def test_times_of_different_zones_are_not_matched_by_their_clocks(combined):
-    files = {"a": "t,p\n2024-01-05T09:00Z,5\n", "b": "t,q\n2024-01-05 09:00+00:00,6\n"}
-    assert combined(files, join=["t"]).table.height == 1
-    with pytest.raises(FileError, match="c gives its times in another zone"):
-        combined(files | {"c": "t,r\n2024-01-05T09:00+01:00,7\n"}, join=["t"])
-
-
 KEYS = st.lists(st.tuples(st.sampled_from("uv"), st.integers(1, 4)), unique=True)
 
 

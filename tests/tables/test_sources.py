@@ -17,6 +17,7 @@ from restrap.tables.sources import as_table
 NOON = datetime(2024, 1, 5, 12)
 DAY = NOON.date()
 MOMENT = pl.Datetime("us")
+UTC_NOON = NOON.replace(tzinfo=UTC)
 
 
 @pytest.mark.parametrize(
@@ -32,10 +33,14 @@ MOMENT = pl.Datetime("us")
         ([2**70, 1], pl.String, [str(2**70), "1"]),
         (range(2), pl.Int64, [0, 1]),
         ([None, "2024-01-05"], pl.Date, [None, DAY]),
-        (["2024-01-05T12:00:00+01:00"], MOMENT, [NOON]),
+        (["2024-01-05T13:00:00+01:00"], pl.Datetime("us", "Etc/GMT-1"), [UTC_NOON]),
         (["2024-01-05", "2024-02-30"], pl.String, ["2024-01-05", "2024-02-30"]),
         ([DAY, NOON], MOMENT, [datetime(2024, 1, 5), NOON]),
-        ([NOON.replace(tzinfo=timezone(timedelta(hours=2)))], MOMENT, [NOON]),
+        (
+            [UTC_NOON.astimezone(timezone(timedelta(hours=2)))],
+            pl.Datetime("us", "Etc/GMT-2"),
+            [UTC_NOON],
+        ),
         ([timedelta(minutes=1), None], pl.Float64, [60, None]),
         (np.array([0.5, nan], dtype=np.float32), pl.Float64, [0.5, None]),
         (np.arange(6.0).reshape(3, 2)[:, 1], pl.Float64, [1, 3, 5]),
@@ -48,15 +53,15 @@ MOMENT = pl.Datetime("us")
         (pl.Series("^a$", [nan, 1]), pl.Float64, [None, 1]),
         (pl.Series(["b", "a"], dtype=pl.Enum(["a", "b"])), pl.String, ["b", "a"]),
         (
-            pl.Series([NOON.replace(hour=3, tzinfo=UTC)]).dt.convert_time_zone("Asia/Tokyo"),
-            MOMENT,
-            [NOON],
+            pl.Series([UTC_NOON]).dt.convert_time_zone("Asia/Tokyo"),
+            pl.Datetime("us", "Asia/Tokyo"),
+            [UTC_NOON],
         ),
         (pd.Series([1, None], dtype="Int32"), pl.Int64, [1, None]),
         (pd.Series([True, None], dtype="boolean"), pl.Boolean, [True, None]),
         (pd.Series(["a", None], dtype="category"), pl.String, ["a", None]),
         (pd.cut([1], [0, 2]), pl.String, ["(0, 2]"]),
-        (pd.to_datetime(["2024-01-05 12:00+01:00", None]), MOMENT, [NOON, None]),
+        (pd.to_datetime(["2024-01-05 12:00Z", None]), pl.Datetime("us", "UTC"), [UTC_NOON, None]),
     ],
 )
 def test_columns(values, dtype, expected):

@@ -1,16 +1,13 @@
 """Numbers, dates, booleans and missing values, as people write them."""
 
 import json
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from math import inf
 
-import pandas as pd
-import polars as pl
 import pytest
 
 import restrap
 from restrap.errors import InputError
-from restrap.tables.sources import as_table
 
 
 def file(cells, separator="\t"):
@@ -184,31 +181,6 @@ def test_nines_among_their_like_are_numbers(columns, values):
     assert columns(file(values))["x"] == values
 
 
-@pytest.mark.parametrize(
-    ("zone", "step"),
-    [
-        ("Asia/Kolkata", "B"),
-        ("America/New_York", "B"),
-        ("Europe/Berlin", "h"),
-        ("Europe/Berlin", "15min"),
-    ],
-)
-def test_a_time_keeps_its_own_day_and_hour_and_its_order(read, zone, step):
-    times = pd.date_range("2023-10-27", periods=300, freq=step, tz=zone)
-    frame = pd.DataFrame({"x": times})
-    sources = [frame, pl.from_pandas(frame), {"x": list(times.to_pydatetime())}]
-    files = [read(frame.to_csv(index=False)).table, read(frame.to_parquet()).table]
-    for table in [*files, *map(as_table, sources)]:
-        found = pd.DatetimeIndex(table["x"].to_list())
-        assert (found.is_monotonic_increasing, found.is_unique) == (True, True)
-        assert list(found.strftime("%F %H")) == list(times.strftime("%F %H"))
-
-
-def test_times_of_several_zones_become_utc(columns):
-    cells = ["2024-01-31T09:00+09:00", "2024-01-31T01:00Z", "2024-01-30T21:00-05:00"]
-    assert columns(file(cells))["x"] == [datetime(2024, 1, 31, hour) for hour in range(3)]
-
-
 @pytest.mark.parametrize("form", ["{month}/1/{year:02}", "1/{month}/{year:02}"])
 @pytest.mark.parametrize(("first", "years"), [(1959, 65), (1959, 5), (1947, 30), (2019, 3)])
 def test_months_in_a_row_settle_the_order_and_the_century(columns, form, first, years):
@@ -269,9 +241,9 @@ def test_dates(columns, cells):
     [
         ("2024-01-31T14:05:09", (14, 5, 9)),
         ("2024-01-31 14:05", (14, 5)),
-        ("2024-01-31T14:05:09.25Z", (14, 5, 9, 250_000)),
-        ("2024-01-31T14:05:09+05:30", (14, 5, 9)),
-        ("2024-01-31 14:05:09-03", (14, 5, 9)),
+        ("2024-01-31T14:05:09.25Z", (14, 5, 9, 250_000, UTC)),
+        ("2024-01-31T14:05:09+05:30", (8, 35, 9, 0, UTC)),
+        ("2024-01-31 14:05:09-03", (17, 5, 9, 0, UTC)),
         ("1/31/2024 2:05 PM", (14, 5)),
         ("1/31/2024 12:05:09 am", (0, 5, 9)),
     ],

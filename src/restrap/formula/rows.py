@@ -15,6 +15,7 @@ from restrap.errors import suggestion
 from restrap.formula.syntax import COMPARISONS, Call, Constant, Name, Node
 from restrap.tables.doubts import STRAY_WORDS, Doubt, code_of
 from restrap.tables.outline import NUMERIC, ColumnType, column_type
+from restrap.tables.zones import SEVERAL
 
 _TIMES: tuple[ColumnType, ...] = ("date", "datetime")
 _MICROSECONDS_A_DAY = 86_400e6
@@ -127,7 +128,7 @@ class RowCompiler:
         if operand.type not in _TIMES:
             refuse_doubt(arguments[0], operand.type)
             call.refuse(f"`{name}` needs a date, but `{arguments[0].text}` is {operand.type}.")
-        return Typed(getattr(operand.expr.dt, name)().cast(pl.Int64), "number")
+        return Typed(getattr(_own_clock(arguments[0], operand).dt, name)().cast(pl.Int64), "number")
 
     def _compare(self, name: str, *nodes: Node) -> pl.Expr:
         operands = [self.compile(node) for node in nodes]
@@ -139,7 +140,7 @@ class RowCompiler:
         if not is_equality or types != {"text"}:
             refuse_doubt(nodes[0], left.type, right.type)
         if types & set(_TIMES):
-            sides = list(map(_as_time, nodes, operands))
+            sides = _on_one_clock(nodes, operands)
         elif types <= set(NUMERIC):
             sides = list(map(_comparable, nodes, operands))
         elif types == {"text"}:
@@ -162,6 +163,10 @@ class RowCompiler:
         if yes.type != no.type and not {yes.type, no.type} <= set(NUMERIC):
             refuse_doubt(call, yes.type, no.type)
             call.refuse(f"one branch is {yes.type} and the other is {no.type}.")
+        if _zone(yes) != _zone(no):
+            several = pl.Datetime("us", SEVERAL)
+            times = _on_one_clock(call.arguments[1:], [yes, no])
+            yes, no = (Typed(each.cast(several), column_type(several)) for each in times)
         chosen = pl.when(condition).then(yes.expr).when(~condition).then(no.expr)  # Or missing.
         kind = no.type if code_of(no.type) else yes.type
         return Typed(chosen, kind if yes.type == no.type else "number")
@@ -242,7 +247,7 @@ def _as_number(node: Node, typed: Typed) -> pl.Expr:
 
 def _arithmetic(name: str, nodes: Sequence[Node], operands: Sequence[Typed]) -> Typed:
     if name == "-" and any(each.type in _TIMES for each in operands):
-        later, earlier = map(_as_time, nodes, operands)
+        later, earlier = _on_one_clock(nodes, operands)
         return Typed((later - earlier).dt.total_microseconds() / _MICROSECONDS_A_DAY, "number")
     return Typed(_ARITHMETIC[name](*map(_as_number, nodes, operands)), "number")
 
@@ -254,12 +259,38 @@ def _comparable(node: Node, typed: Typed) -> pl.Expr:
     return typed.expr if isinstance(node, Constant) else typed.expr.fill_nan(None)
 
 
-def _as_time(node: Node, typed: Typed) -> pl.Expr:
+def _on_one_clock(nodes: Sequence[Node], operands: Sequence[Typed]) -> list[pl.Expr]:
+    """Times that all have a zone are instants. Beside a plain date, one shows its own clock."""
+    times = list(map(_as_time, nodes, operands))
+    zones = set(map(_zone, times))
+    if None not in zones:
+        return [each.expr.cast(pl.Datetime("us")) for each in times]
+    for node, each in zip(nodes, times, strict=True):
+        if each.type == "datetime" and not _zone(each) and zones - {None, "UTC"}:
+            node.refuse(f"`{node.text}` has no time zone, but the other time has. Give both one.")
+    return list(map(_own_clock, nodes, times))
+
+
+def _own_clock(node: Node, time: Typed) -> pl.Expr:
+    if _zone(time) == SEVERAL:
+        node.refuse(
+            f"`{node.text}` holds times of several zones, so they share no calendar. Write them "
+            'in one zone or with none, or compare them with an instant: "2024-01-31T00:00Z".'
+        )
+    return time.expr.dt.replace_time_zone(None) if _zone(time) else time.expr.cast(pl.Datetime)
+
+
+def _zone(time: Typed) -> str | None:
+    return getattr(time.type, "zone", None)
+
+
+def _as_time(node: Node, typed: Typed) -> Typed:
     refuse_doubt(node, typed.type)
     if typed.type in _TIMES:
-        return typed.expr.cast(pl.Datetime("us"))
+        return typed
     try:
         moment = datetime.fromisoformat(str(node.value) if isinstance(node, Constant) else "")
     except ValueError:
         node.refuse('a date is needed here, written as "2024-01-31".')
-    return pl.lit(moment).cast(pl.Datetime("us"))
+    kind = column_type(utc := pl.Datetime("us", "UTC"))
+    return Typed(pl.lit(moment).cast(utc), kind) if moment.tzinfo else Typed(pl.lit(moment), "date")

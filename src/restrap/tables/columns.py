@@ -12,6 +12,7 @@ import polars as pl
 
 from restrap.core.arrays import Bools, Floats, Ints
 from restrap.errors import InputError
+from restrap.tables.zones import zone_of
 
 Level = bool | int | float | str
 
@@ -116,6 +117,8 @@ def comparable(columns: Sequence[pl.Series]) -> list[pl.Series]:
     [['1', '2'], ['1', '?']]
     """
     columns = [each.alias("") for each in columns]
+    if len({zone_of(each.dtype) for each in columns}) > 1:
+        columns = [c.dt.convert_time_zone("UTC") if c.dtype == pl.Datetime else c for c in columns]
     texts = [each.dtype == pl.String for each in columns]
     if any(texts) and not all(texts):
         return list(map(_spelled, columns))

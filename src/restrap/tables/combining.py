@@ -17,15 +17,13 @@ from restrap.tables.doubts import (
 )
 from restrap.tables.headers import column_names
 from restrap.tables.spellings import without
+from restrap.tables.zones import SEVERAL, clock_and_utc, in_own_zone, zone_of
 
 Tables = dict[str, dict[str, pl.Series]]
 """Each file's columns, by the file's label. The series themselves have no names."""
 
-# Where files differ within one of these runs, the later type holds the earlier ones exactly.
-_WIDENING: list[list[pl.DataType]] = [
-    [pl.Boolean(), pl.Int64(), pl.Float64()],
-    [pl.Date(), pl.Datetime("us")],
-]
+# Each of these types holds the earlier ones exactly.
+_NUMBERS: list[pl.DataType] = [pl.Boolean(), pl.Int64(), pl.Float64()]
 
 
 def agree_on_types(
@@ -34,13 +32,11 @@ def agree_on_types(
     """Gives each column one type in all files. If none fits, it is text as the files spell it."""
     clashes: dict[str, dict[str, pl.Series]] = {}
     for name, parts in _by_column(tables).items():
-        types = {part.dtype for part in parts.values() if part.count()} or {pl.Float64()}
-        run = next((run for run in _WIDENING if types <= set(run)), [*types][: len(types) == 1])
-        if not run:
+        if (whole := _in_one_type(list(parts.values()))) is None:
             clashes[name] = parts
             continue
         for label, part in parts.items():
-            tables[label][name] = part.cast(max(types, key=run.index))
+            tables[label][name], whole = whole[: len(part)], whole[len(part) :]
     for label, table in tables.items():
         typed = [name for name in clashes if name in table and table[name].dtype != pl.String]
         written = as_written(label, typed) if typed else pl.DataFrame()
@@ -53,6 +49,23 @@ def agree_on_types(
             context.warn("type_in_doubt", f"{doubt.message} Until then it serves only as labels.")
         for label in parts:
             tables[label][name] = marked(tables[label][name], doubt)
+
+
+def _in_one_type(parts: list[pl.Series]) -> pl.Series | None:
+    """The parts end to end, if one type holds them all."""
+    types = list(dict.fromkeys(part.dtype for part in parts if part.count())) or [pl.Float64()]
+    if set(types) <= set(_NUMBERS):
+        types = [max(types, key=_NUMBERS.index)]
+    if len(types) == 1:
+        return pl.concat([part.cast(types[0]) for part in parts], rechunk=True)
+    if not all(dtype.is_temporal() for dtype in types):
+        return None
+    clock, utc = map(pl.concat, zip(*map(clock_and_utc, parts), strict=True))
+    zones = [zone for dtype in types if (zone := zone_of(dtype))]
+    whole = in_own_zone(clock, utc, *zones[:1])
+    if whole.count() < clock.count():
+        return None
+    return whole.dt.convert_time_zone(SEVERAL) if SEVERAL in zones else whole
 
 
 def _doubt(name: str, parts: dict[str, pl.Series], written: dict[str, pl.Series]) -> Doubt:

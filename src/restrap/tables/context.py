@@ -41,8 +41,6 @@ class ReadContext:
     """Whether a column of values such as 1.234 needs no more proof that they are decimals."""
     quotes_text: bool = False
     """Whether every word is in quotes but NA, which is then missing, as R writes it."""
-    key_offsets: set[str] = field(default_factory=set)
-    """The offsets from UTC that were dropped from the times in a key of `join`."""
 
     def warn(self, code: str, message: str) -> None:
         warning = ReadWarning(code, message)

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from restrap.tables.options import DateOrder
+from restrap.tables.zones import in_own_zone, zone_of
 
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
@@ -21,7 +22,7 @@ _NAME = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _GAP = "(?:st|nd|rd|th)?(?:[-/., 年月][/., 年月]?|[. ]-)"
 _TIME = (
     r"(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2}(?:[.,][0-9]+)?))?"
-    r"\s?(?P<half>[ap]m)?\s?(?:z|utc|gmt)?(?P<zone>[-+][0-9]{2}(?::?[0-9]{2})?)?"
+    r"\s?(?P<half>[ap]m)?\s?(?P<utc>z|utc|gmt)?(?P<zone>[-+][0-9]{2}(?::?[0-9]{2})?)?"
 )
 DATE = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
@@ -32,7 +33,6 @@ DATE = (
 _LOOKALIKE = r"^(?:\d{1,2}[-., ]+\d{1,2}[-., ]+\d{1,2}|\d\d?/\d\d?/\d)$"
 _PADDED = r"^\d\d[-.]\d\d[-.]\d\d$"
 _ISO = r"^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d(?::?\d\d)?)?)?$"
-_HOUR = 3_600_000_000
 
 
 def is_date(text: pl.Series) -> pl.Series:
@@ -45,18 +45,20 @@ def iso_dates(text: pl.Series) -> pl.Series | None:
     first = text.drop_nulls().first()
     if not isinstance(first, str) or not re.match(_ISO, first) or not text.str.contains(_ISO).all():
         return None
-    clock = f"{first[10:11]}%H:%M:%S%.f{'Z' if first.endswith('Z') else ''}" if first[10:] else ""
-    moments = text.str.to_datetime(f"%Y-%m-%d{clock}", time_unit="us", strict=False)
-    if moments.null_count() == text.null_count():
-        return simplest(moments.cast(pl.Datetime("us")))
-    moments = moments_in(date_parts(text), "ymd")
+    zone = "UTC" if first.endswith("Z") else None
+    clock = f"{first[10:11]}%H:%M:%S%.f{'Z' if zone else ''}" if first[10:] else ""
+    moments = text.str.to_datetime(f"%Y-%m-%d{clock}", time_unit="us", time_zone=zone, strict=False)
+    if moments.null_count() > text.null_count():
+        moments = moments_in(date_parts(text), "ymd")
     return simplest(moments) if moments.null_count() == text.null_count() else None
 
 
 def simplest(moments: pl.Series) -> pl.Series:
-    """Dates, if every time is midnight."""
+    """Dates, if every time is midnight and has no zone."""
     days = moments.cast(pl.Date)
-    return days if days.cast(moments.dtype).equals(moments) else moments
+    return (
+        days if not zone_of(moments.dtype) and days.cast(moments.dtype).equals(moments) else moments
+    )
 
 
 def date_parts(text: pl.Series) -> pl.DataFrame:
@@ -79,34 +81,8 @@ def moments_in(parts: pl.DataFrame, order: DateOrder) -> pl.Series:
     clock = days.str.to_datetime("%Y-%m-%d", time_unit="us", strict=False) + _time_of_day()
     zone = pl.col("zone").str.replace(":", "").str.pad_end(5, "0").cast(pl.Int64).fill_null(0)
     ahead = pl.duration(minutes=zone.sign() * (zone.abs() // 100 * 60 + zone.abs() % 100))
-    return own_clock(*parts.select(clock=clock, utc=clock - ahead)).alias("")
-
-
-def own_clock(clock: pl.Series, utc: pl.Series) -> pl.Series:
-    """Times as their own zone shows them, so that each keeps its day and hour, and their order.
-
-    When clocks go back, the repeated hour waits for the first. Times of several zones become UTC.
-    """
-    clock, utc = clock.cast(pl.Datetime("us")), utc.cast(pl.Datetime("us"))
-    if (clock - utc).drop_nulls().n_unique() <= 1:
-        return clock
-    shown, true = (each.drop_nulls().to_physical().to_numpy() for each in (clock, utc))
-    _, first, places = np.unique(true, return_index=True, return_inverse=True)
-    steps = np.arange(first.size)
-    rising = (np.maximum.accumulate(shown[first] - steps) + steps)[places]
-    if np.abs(rising - shown).max() >= _HOUR + first.size or np.mean(rising != shown) > 0.5:
-        return utc
-    return (
-        clock.to_physical()
-        .clone()
-        .scatter(clock.is_not_null().arg_true(), rising)
-        .cast(clock.dtype)
-    )
-
-
-def offsets(text: pl.Series) -> pl.Series:
-    zones = text.str.extract(r":\d\d(?:\.\d+)? ?(Z|[-+]\d\d:?\d\d)$").drop_nulls().unique()
-    return zones.str.replace("Z", "+0000").str.replace(":", "")
+    utc = pl.when(pl.coalesce("utc", "zone").is_not_null()).then(clock - ahead)
+    return in_own_zone(*parts.select(clock=clock, utc=utc)).alias("")
 
 
 def are_regular(moments: pl.Series) -> bool:

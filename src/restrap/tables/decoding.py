@@ -45,10 +45,10 @@ def _tells(text: bytes) -> bool:
 
 
 @contextmanager
-def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
-    """The text, with every kind of line end as a line feed, and without a byte-order mark."""
+def open_text(path: Path, encoding: str, newline: str | None = None) -> Iterator[TextIO]:
+    """The text without a byte-order mark. `newline` is as for `open`."""
     try:
-        with path.open(encoding=encoding) as text:
+        with path.open(encoding=encoding, newline=newline) as text:
             if text.read(1) != "\ufeff":
                 text.seek(0)
             yield text

@@ -8,6 +8,7 @@ polars does not say which line that is.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice, zip_longest
 from pathlib import Path
 from statistics import median_high
@@ -34,7 +35,12 @@ _SEPARATOR_LINE = re.compile(r'(?i)"?sep=([\t -!#-~])"?[,;\t]*\n')
 
 
 def read_delimited(path: Path, encoding: str, context: ReadContext) -> Grid:
-    with open_text(path, encoding) as text:
+    with open_text(path, encoding, "") as text:
+        ends = re.findall(r'"[^"]*"|(\r{0,2}\n|\r)', text.read(_HEAD))
+    # Where lines end in line feeds, pandas leaves a carriage return in a cell without quotes.
+    newline = None if 2 * ends.count("\r") >= len(ends) - ends.count("") else "\n"
+    opened = partial(open_text, path, encoding, newline)
+    with opened() as text:
         head = _head(text, context.options.header_row or 0)
     if declared := _SEPARATOR_LINE.fullmatch(head[0]) if head else None:  # Excel's own line.
         head[0] = "\n"
@@ -55,7 +61,8 @@ def read_delimited(path: Path, encoding: str, context: ReadContext) -> Grid:
                 check_quotes(head[row.line - 1 : row.end], separator, row.line)
         widths = [len(row.cells) for row in rows if row.line > header.end and row.filled]
         width = max(len(header.labels), median_high(widths or [0]))
-        return _BlockReader(header, width, grid.short_lines, context).batches(path, encoding)
+        with opened() as text:
+            yield from _BlockReader(header, width, grid.short_lines, context).batches(text)
 
     grid = Grid(rows, batches, separator != "," or not _splits_values(head))
     return grid
@@ -81,7 +88,7 @@ def _head(text: TextIO, header_row: int) -> list[str]:
     lines: list[str] = []
     size, least, most = 0, header_row + 5, header_row + HEAD_ROWS
     while len(lines) < most and (size < _HEAD or len(lines) < least) and (line := _line(text)):
-        lines.append(line)
+        lines.append(_with_line_feeds(line))
         size += len(line)
     return lines
 
@@ -103,7 +110,11 @@ def _blocks(text: TextIO, size: int) -> Iterator[str]:
             quotes += line.count('"')
         if not (parts[-1] or start).endswith("\n"):
             parts.append("\n")
-        yield "".join(parts)
+        yield _with_line_feeds("".join(parts))
+
+
+def _with_line_feeds(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r\n", "\n") if "\r" in text else text
 
 
 @dataclass(frozen=True)
@@ -115,18 +126,14 @@ class _BlockReader:
     short_lines: set[int]
     context: ReadContext
 
-    def batches(self, path: Path, encoding: str) -> Iterator[pl.DataFrame]:
-        line = self.header.end + 1
-        with open_text(path, encoding) as text:
-            for _ in islice(text, self.header.end):
-                pass
-            size = BLOCK * min(16, 1 + self.width // _COLUMNS_PER_BLOCK)
-            for block in _blocks(text, size):
-                lines = block.count("\n")
-                self.context.quotes_text = self.context.quotes_text and '"NA"' not in block
-                batch = self._regular(block, line, lines)
-                yield self._irregular(block, line) if batch is None else batch
-                line += lines
+    def batches(self, text: TextIO) -> Iterator[pl.DataFrame]:
+        line = 1 + sum(1 for _ in islice(text, self.header.end))
+        for block in _blocks(text, BLOCK * min(16, 1 + self.width // _COLUMNS_PER_BLOCK)):
+            lines = block.count("\n")
+            self.context.quotes_text = self.context.quotes_text and '"NA"' not in block
+            batch = self._regular(block, line, lines)
+            yield self._irregular(block, line) if batch is None else batch
+            line += lines
 
     def _regular(self, block: str, line: int, lines: int) -> pl.DataFrame | None:
         """The block by polars, if it has one full record on each line."""

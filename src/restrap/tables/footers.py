@@ -19,8 +19,13 @@ TAIL_ROWS = 30
 """How many rows may be notes or totals, beyond those that `footer_rows` names."""
 _SUM = r"(?:grand |sub-?)?totals?|sum|summe|gesamt|insgesamt|totale|totaal|somme|合计|总计|合計"
 _TOTAL = re.compile(rf"(?i)(?:{_SUM}|average|mean):?")
-_NOTE = re.compile(r"```|[#*©※†]|\(\d+ \w+.*\)$|[^:]{1,30}(?::\s|:$|\uff1a)")
-"""How a note starts: with a sign, a count in brackets, or a word and a colon."""
+_COLON = r"(?::\s|:$|\uff1a)"
+_NOTE = re.compile(
+    rf"```|[*©※†]|#(?!\w)|\(?\w\) |\(\d+ \w+.*\)$|[^:\s]{{1,30}} ?{_COLON}"
+    rf"|(?P<weak>#|[^:]{{1,30}}{_COLON})"
+)
+"""How a note starts: with a sign, a count in brackets, or a word and a colon. A tag or a film's
+title may start in the weak ways."""
 _MOST_GAPS, _LONGEST_WORD = 100, 15
 _ROUNDING = 0.005  # Of a sum whose terms were rounded.
 
@@ -40,13 +45,13 @@ def next_table(rows: pl.DataFrame, header: Header, context: ReadContext) -> int 
         names, *below = rest[titles:]
         is_repeat = names.cells[: len(header.labels)] == header.labels
         has_data = touch(names, below[0]) and below[1].filled > 1
-        if has_data and (titles if is_repeat else heads_values(names, below)):
+        is_titled = titles and (is_repeat or 0 in header.values)
+        if has_data and (is_titled or (not is_repeat and heads_values(names, below))):
             found = f"Another table starts in {context.at(rest[0].line)} ({shown(rest[0].first)})"
             if context.options.header_row is None:
-                raise FileError(
-                    f"{found}. Set the option `header_row` to {header.line} to read the first, or "
-                    f"to {names.line} to read this one."
-                )
+                other = f", or to {names.line} to read this one" * (is_repeat or names.is_wordy)
+                advice = f"Set the option `header_row` to {header.line} to read the first{other}."
+                raise FileError(f"{found}. {advice}")
             context.warn("table_skipped", f"{found}, and is skipped.")
             return int(start)
     return None
@@ -56,26 +61,30 @@ def count_notes(tail: Sequence[Row], header: Header, short: set[int], context: R
     """How many of the last rows are notes. Their shape tells, in any language."""
     if context.options.footer_rows is not None:
         return min(context.options.footer_rows, len(tail))
-    start, texts, is_prose = len(tail), header.texts, False
+    start, texts, is_prose, is_sure = len(tail), header.texts, False, True
     # In a file with short lines or gaps all along, they set nothing apart.
     apart = [row.line in short or not touch(above, row) for above, row in pairwise(tail)]
     for at in reversed(range(1, len(tail))):
         row, data = tail[at], tail[: min(at, 3)]
         labels = [other.cells[row.cells.index(row.first)] for other in tail[:at]]
         is_apart = apart[at - 1] and not any(apart[: len(data) - 1])
-        has_sign = _NOTE.match(row.first) and not any(map(_NOTE.match, labels[: len(data)]))
+        sign = None if any(map(_NOTE.match, labels[: len(data)])) else _NOTE.match(row.first)
         kinds = [kind_of(cell) for n, cell in enumerate(row.cells) if cell and n not in texts]
         is_misfit = 2 * kinds.count("word") >= max(len(kinds), 1)
         is_lone = row.filled == 1 and kind_of(row.first) == "word"
-        if not (is_misfit or is_lone or (has_sign and (is_apart or row.first.endswith(":")))):
+        if not (is_misfit or is_lone or (sign and (is_apart or row.first.endswith(":")))):
             break
         # A row with missing values is sparse too, so the notes must open with more than that.
         is_sparse = row.filled < min(other.filled for other in data)
         is_odd = is_apart or is_misfit or len(row.first) > 2 * max(map(len, labels))
-        is_prose |= " " in row.first or len(row.first.encode()) > _LONGEST_WORD
-        is_remark = is_sparse and is_odd and is_prose and row.first not in labels
-        if is_remark or (has_sign and (is_sparse or is_odd)):
+        is_prose |= any(" " in cell or len(cell.encode()) > _LONGEST_WORD for cell in row.cells)
+        is_remark = (is_sparse and is_odd) or (is_apart and is_misfit)
+        if (is_remark and is_prose and row.first not in labels) or (sign and (is_sparse or is_odd)):
             start = at
+            is_sure = bool(sign and not sign["weak"]) or (is_apart and is_sparse and row.is_wordy)
+            is_sure |= bool(sign and is_apart)
+    if not is_sure:
+        raise _unclear(tail[start], "a note", context)
     return _skipped(tail, len(tail) - start, context)
 
 
@@ -95,13 +104,13 @@ def count_totals(
     for count in range(len(labelled), 0, -1):
         above = [column.head(-count) for column in columns]
         if all(_adds_up(row, above) for row in labelled[:count]):
+            top = labelled[count - 1]
+            # A model called `mean` may score the others' mean by chance, to two digits.
+            if not _is_sum(top) and len(re.sub(r"\D", "", "".join(top.cells)).lstrip("0")) < 3:
+                raise _unclear(top, "the mean of the rows above", context)
             return _skipped(tail, count, context)
     for row in filter(_is_sum, labelled):
-        raise FileError(
-            f"The label {shown(row.first)} is in {context.at(row.line)}, but the rows above do not "
-            "add up to it. Set the option `footer_rows` to the number of filled rows to skip at "
-            "the end, or to 0 to read it as data."
-        )
+        raise _unclear(row, "a total, though the rows above do not add up to it", context)
     labels = next((column for column in columns if column.dtype == pl.String), pl.Series([""]))
     if labelled or labels.is_in(["Total", "TOTAL", "Subtotal"]).any():
         message = "Some rows are labelled as totals or means, and are read as data."
@@ -152,6 +161,13 @@ def _readings(cell: str, column: pl.Series) -> Iterator[tuple[Decimal, pl.Series
             is_text = column.dtype == pl.String
             above = Numerals(column.str.strip_chars(PADDING)).pointed(mark) if is_text else column
             yield Decimal(stated), above.cast(pl.Float64, strict=False)
+
+
+def _unclear(row: Row, what: str, context: ReadContext) -> FileError:
+    return FileError(
+        f"{shown(row.first)} in {context.at(row.line)} could be data, or {what}. Set the option "
+        "`footer_rows` to the number of filled rows to skip at the end, or to 0 to read them all."
+    )
 
 
 def _skipped(tail: Sequence[Row], count: int, context: ReadContext) -> int:

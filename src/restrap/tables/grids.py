@@ -12,7 +12,7 @@ from restrap.tables.context import Cells, ReadContext, shown
 from restrap.tables.headers import HEAD_ROWS, LINE, Header, Row, column_names, find_header, rows_of
 from restrap.tables.normal import as_text
 from restrap.tables.numerals import plain_numbers, unmistakable
-from restrap.tables.spellings import PADDING
+from restrap.tables.spellings import PADDING, kind_of
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,8 @@ class _Body:
 
     def _without_repeats(self, batch: pl.DataFrame) -> pl.DataFrame:
         names = self.header.labels
-        repeats = self._rows_like(batch, names) if sum(map(bool, names)) > 1 else []
+        is_telling = sum(map(bool, names)) > 1 and "word" in map(kind_of, names)
+        repeats = self._rows_like(batch, names) if is_telling else []
         if repeats:
             where = self.context.at(batch[LINE][repeats[0]])
             self.context.warn("header_repeated", f"The header is repeated in {where}, and skipped.")

@@ -12,12 +12,13 @@ import polars as pl
 
 from restrap.errors import FileError
 from restrap.tables.context import ReadContext, shown
-from restrap.tables.spellings import PADDING, is_date, is_unit, kind_of
+from restrap.tables.spellings import PADDING, UNIT, is_date, kind_of
 
 LINE = "line"
 HEAD_ROWS = 200
 """How many rows a reader passes to `find_header`, beyond those that `header_row` skips."""
 _TYPED_ROWS = 12
+_YEAR = re.compile(r"(?:1[789]|20)\d\d|2100")
 _COMMENT = re.compile(r"#|```|//|.*:$")
 
 
@@ -70,11 +71,14 @@ def find_header(head: Sequence[Row], may_have_row_names: bool, context: ReadCont
         raise FileError("The file is empty.")
     place, is_header = _chosen(rows, context) or _guess(rows)
     start, stop = _extent(rows, place, context) if is_header else (place, place)
-    if start and context.options.header_row is None:
+    is_guess = context.options.header_row is None
+    if start and is_guess:
         title = f"Everything up to {context.at(rows[start - 1].end)} ({shown(rows[0].first)})"
         context.warn("title_skipped", f"{title} is skipped as a title. If not, set `header_row`.")
     if not is_header:
-        if context.options.header_row is None:
+        if is_guess and _values_as_names(rows[place], rows[place + 1 :]) is None:
+            raise _unclear(rows[place], "to 0", context)
+        if is_guess:
             context.warn(
                 "no_header",
                 f"The values in {context.at(rows[place].line)} look like data, so the columns are "
@@ -88,6 +92,8 @@ def find_header(head: Sequence[Row], may_have_row_names: bool, context: ReadCont
         context.warn("header_joined", f"{message} If not, set `header_row` and `units_rows`.")
     stop += _units_rows(rows[stop:], context)
     below = rows[stop:]
+    if is_guess and context.options.units_rows is None and below and _may_be_names(below):
+        raise _unclear(below[0], f"to {rows[place].line}", context)
     one_more = all(len(row.cells) == len(labels) + 1 for row in below)
     distinct = len({row.cells[0] for row in below}) == len(below) > 1
     if may_have_row_names and one_more and distinct and any(row.cells[-1] for row in below):
@@ -96,6 +102,31 @@ def find_header(head: Sequence[Row], may_have_row_names: bool, context: ReadCont
         labels = ["", *labels]
     values = _value_columns(below) & set(range(len(labels)))
     return Header(labels, rows[place].line, rows[stop - 1].end, values)
+
+
+def _unclear(row: Row, otherwise: str, context: ReadContext) -> FileError:
+    return FileError(
+        f"The cells in {context.at(row.line)} ({shown(', '.join(row.cells))}) could be column "
+        f"names or data. Set the option `header_row` to {row.line} if they are names, or "
+        f"{otherwise} if they are data."
+    )
+
+
+def _may_be_names(rows: list[Row]) -> bool:
+    """Whether the first row under a header is all words, and unlike every row below it."""
+    first, *below = rows
+    columns = _value_columns(below)
+    is_only = not any(place in columns for place, _ in _labels_in(below))
+    is_unlike = _labels_in([first]).isdisjoint(_labels_in(below))
+    return first.filled > 1 and heads_values(first, below) and is_only and is_unlike
+
+
+def _labels_in(rows: list[Row]) -> set[tuple[int, str]]:
+    """Words by their column, with any count taken out so that q1 is like q2, and a like b."""
+    cells = (pair for row in rows for pair in enumerate(row.cells[:HEAD_ROWS]))
+    return {
+        (n, re.sub(r"\d+|^[a-dA-D]$", "0", cell)) for n, cell in cells if kind_of(cell) == "word"
+    }
 
 
 def _chosen(rows: list[Row], context: ReadContext) -> tuple[int, bool] | None:
@@ -122,7 +153,7 @@ def _guess(rows: list[Row]) -> tuple[int, bool]:
             return at, True
     first, above, below = rows[place], rows[:place], rows[place + 1 :]
     kinds = _kinds_over_values(first, below)
-    is_series = _is_series(first, below)
+    is_series = _values_as_names(first, below)
     # A header with blank names is less full than the data under it.
     partial = [n for n, row in enumerate(above) if _is_partial_header(row, rows[place:], usual)]
     if partial and kinds["word"] <= kinds["value"] and not is_series:
@@ -193,36 +224,53 @@ def _kinds_over_values(row: Row, below: list[Row]) -> Counter[str]:
 def _is_partial_header(row: Row, below: list[Row], usual: int) -> bool:
     """pandas and R, for one, leave the name of the first column blank."""
     if not row.cells[0] and row.filled + 1 == len(row.cells) == len(below[0].cells):
-        return row.is_wordy or _kinds_over_values(row, below)["word"] > 0 or _is_series(row, below)
+        words = _kinds_over_values(row, below)["word"]
+        return bool(row.is_wordy or words or _values_as_names(row, below))
     return row.is_wordy and row.filled >= max(2, usual / 2)
 
 
-def _is_series(row: Row, below: list[Row]) -> bool:
-    """Whether the row's values run as names do, unlike those under it: classes, years or dates."""
+def _values_as_names(row: Row, below: list[Row]) -> bool | None:
+    """Whether a row's values name columns, as classes, years and dates do. None if it is open."""
     places = [n for n, cell in enumerate(row.cells[:HEAD_ROWS]) if kind_of(cell) == "value"]
     own = [row.cells[n] for n in places]
     others = [[each.cells[n] for n in places if each.cells[n:]] for each in below[:_TYPED_ROWS]]
-    run, is_counted = _run(own), own == list(map(str, range(len(row.cells))))
-    if not (run in ("dates", "years") or (run and (is_counted or len(own) < len(row.cells)))):
+    run, labels, labels_below = _run(own), _labels_in([row]), _labels_in(below)
+    if run in ("dates", "years"):
+        alike = [
+            _era(cell) == run for cells in others for cell in cells if kind_of(cell) == "value"
+        ]
+        if others and 2 * sum(alike) <= len(alike):
+            return True
+    from_zero, from_one = (own == [str(n + first) for n in range(len(own))] for first in (0, 1))
+    if not own or labels & labels_below or not (from_zero or (run and len(own) < len(row.cells))):
         return False
     fractional = sum(not any(map(str.isdecimal, cells)) for cells in others)
-    if "".join(own).isdecimal() and 2 * fractional > len(others):
+    if (from_zero and not row.cells[0]) or (  # As pandas names an array's columns.
+        (run and "".join(own).isdecimal() and 2 * fractional > len(others))
+        or (run == "even" and others and run not in map(_run, others))
+    ):
         return True
-    return run != "whole" and bool(others) and run not in map(_run, others)
+    is_odd = from_one or run in ("years", "even") or len(labels_below) == 1
+    return None if from_zero or (labels and is_odd) else False
 
 
 def _run(cells: list[str]) -> str | None:
     """What two or more values are, if they are distinct dates or rising numbers."""
-    if len(set(cells)) == len(cells) > 1 and all(map(is_date, cells)):
+    eras = set(map(_era, cells))
+    if len(set(cells)) == len(cells) > 1 and eras == {"dates"}:
         return "dates"
     plain = [float(cell) for cell in cells if re.fullmatch(r"\d{1,9}(\.\d+)?", cell)]
     steps = {round(high - low, 9) for low, high in pairwise(plain)}
     if len(plain) < len(cells) or min(steps, default=0) <= 0:
         return None
-    is_whole = "".join(cells).isdecimal()
-    if is_whole and plain[0] >= 1700 and plain[-1] <= 2100:
+    if eras == {"years"}:
         return "years"
+    is_whole = "".join(cells).isdecimal()
     return "even" if len(cells) > 2 and len(steps) == 1 else "whole" if is_whole else None
+
+
+def _era(cell: str) -> str | None:
+    return "dates" if is_date(cell) else "years" if _YEAR.fullmatch(cell) else None
 
 
 def _extent(rows: list[Row], place: int, context: ReadContext) -> tuple[int, int]:
@@ -280,7 +328,9 @@ def _units_rows(below: list[Row], context: ReadContext) -> int:
         return 0
     cells = {place: cell for place, cell in enumerate(below[0].cells) if cell}
     is_rule = all(re.fullmatch(r":?-{2,}:?", cell) for cell in cells.values())
-    if is_rule or (all(map(is_unit, cells.values())) and _value_columns(below[1:]) & set(cells)):
+    # Dashes alone are units, but beside a label such as L they are its missing values.
+    places = {place for place, _ in _labels_in(below[:1])} or set(cells)
+    if is_rule or (all(map(UNIT.fullmatch, cells.values())) and _value_columns(below[1:]) & places):
         message = f"The units in {context.at(below[0].line)} are skipped."
         context.warn("units_skipped", f"{message} If they are data, set `units_rows` to 0.")
         return 1

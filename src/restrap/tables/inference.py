@@ -6,7 +6,7 @@ import polars as pl
 
 from restrap.tables import dates
 from restrap.tables.categories import categories
-from restrap.tables.context import Cells, ColumnText, ReadContext, shown
+from restrap.tables.context import Cells, ColumnText, ReadContext
 from restrap.tables.doubts import (
     DATE_FORMAT,
     NUMBER_FORMAT,
@@ -18,12 +18,14 @@ from restrap.tables.doubts import (
 from restrap.tables.numerals import Numerals, are_two_counts
 from restrap.tables.options import DateOrder
 from restrap.tables.spellings import FALSE, MISSING, PADDING, TRUE, is_date, is_missing, without
+from restrap.tables.zones import zone_of
 
 _SAMPLE = 200
 _NUMERIC = re.compile(r"(?im)^\W*[A-Z]{0,3}\W*\d|^[-+]?inf")
 """Rules out a column of words at a glance."""
-_NINES = {float(s + "9" * n + end) for s in "+-" for n in range(2, 10) for end in ("", ".9", ".99")}
-_DATE_SERIALS = (20_000, 60_000)  # 1954 to 2064, as a spreadsheet counts days.
+_NINES = {
+    float(f"{sign}{'9' * n}.{'9' * k}") for sign in "+-" for n in range(2, 10) for k in range(4)
+}
 _TO_SETTLE = "name the column in `numbers` or `text`"
 
 
@@ -120,8 +122,6 @@ def _typed(cells: ColumnText, numerals: Numerals | None) -> pl.Series:
 
 
 def _other(cells: ColumnText) -> pl.Series:
-    if cells.name in cells.context.options.join:
-        cells.context.key_offsets.update(dates.offsets(cells.text))
     if (moments := dates.iso_dates(cells.text)) is not None:
         return moments
     sample = _sample(cells.text)
@@ -162,13 +162,9 @@ def _numbers(cells: ColumnText, numerals: Numerals) -> pl.Series:
 
 
 def _checked(values: pl.Series, cells: ColumnText) -> pl.Series:
-    """Looks for numbers that stand for something else: a missing value, or a date."""
+    """Looks for nines that stand for a missing value."""
     if not values.dtype.is_numeric() or values.count() < 2:
         return values
-    is_dated = "date" in cells.name.lower().replace("_", " ").split()
-    if is_dated and values.is_between(*_DATE_SERIALS).all():
-        message = f"Column {shown(cells.name)} is read as numbers, but looks like a count of days."
-        cells.context.warn("date_serials", f"{message} For dates, save it with a date format.")
     for code in _NINES.intersection([values.min(), values.max()]):
         rest = values.filter(~values.cast(pl.Float64).is_in(_NINES)).cast(pl.Float64).to_numpy()
         low, high = (rest.min(), rest.max()) if rest.size > 2 else (code, code)
@@ -191,17 +187,18 @@ def _dates(cells: ColumnText) -> pl.Series | None:
     ranked = [((each.null_count(), not dates.are_regular(each)), each) for each in readings]
     (rank, best), *rivals = sorted(ranked, key=lambda pair: pair[0])
     readable = without(best.is_not_null(), text.is_null())
-    if not _prevail(readable, text):
+    noun = "time with a zone" if zone_of(best.dtype) else "date"
+    if noun == "date" and not _prevail(readable, text):
         return None
-    for differ in (best.ne_missing(rival) for other, rival in rivals if other == rank):
-        if differ.any():
+    for other, rival in rivals:
+        if other == rank and (differ := best.to_physical().ne_missing(rival.to_physical())).any():
             raise DoubtError(
                 DATE_FORMAT,
                 f"{cells.first(differ)}, and its values do not settle the order of day and month. "
                 "Set the option `date_order` to dmy, mdy or ymd, or name the column in `text`.",
             )
     if not readable.all():
-        raise DoubtError(DATE_FORMAT, _stray(cells, readable, "date", "name the column in `text`"))
+        raise DoubtError(DATE_FORMAT, _stray(cells, readable, noun, "name the column in `text`"))
     return dates.simplest(best)
 
 

@@ -1,6 +1,6 @@
 """Brings columns that already have types to the six that a table may hold.
 
-Those are Float64, Int64, Boolean, String, Date and Datetime (microseconds, with no zone).
+Those are Float64, Int64, Boolean, String, Date and Datetime (microseconds, with a zone or none).
 A column that mixes them becomes text, and is marked as in doubt.
 Columns here have no name, because polars reads a name such as `^a$` as a pattern.
 """
@@ -16,8 +16,9 @@ import numpy as np
 import polars as pl
 
 from restrap.errors import InputError
-from restrap.tables.dates import iso_dates, own_clock
+from restrap.tables.dates import iso_dates
 from restrap.tables.doubts import DATE_FORMAT, MIXED_TYPES, STRAY_WORDS, Doubt, doubt_in, marked
+from restrap.tables.zones import in_own_zone
 
 _INT64 = range(-(2**63), 2**63)
 # In this order, since a bool is an int and a datetime is a date.
@@ -85,12 +86,20 @@ def from_values(values: Sequence[Any]) -> pl.Series:
         values = [None if isinstance(value, Real) and value != value else value for value in values]
         families = families_of(values)
     if families == {"integer"}:
-        return _integers(values)
+        integers = [None if value is None else int(value) for value in values]
+        if all(value in _INT64 for value in integers if value):
+            return pl.Series(integers, dtype=pl.Int64)
+        return as_text([value and Decimal(value) for value in integers])  # They are identifiers.
     if families <= {"integer", "number"}:
-        return from_array(_floats(values))
+        try:
+            return from_array(np.array(values, dtype=np.float64))
+        except OverflowError:
+            raise InputError("holds a number above 1e308. Rescale it.") from None
     if families in ({"datetime"}, {"date", "datetime"}):
         pairs = zip(*map(_clock_and_utc, values), strict=True)
-        return own_clock(*(pl.Series(each, dtype=pl.Datetime("us")) for each in pairs))
+        clock, utc = (pl.Series(each, dtype=pl.Datetime("us")) for each in pairs)
+        moments = in_own_zone(clock, utc)
+        return moments if moments.count() == clock.count() else as_text(values)
     if families == {"boolean"}:
         return pl.Series([None if value is None else bool(value) for value in values])
     if families == {"duration"}:
@@ -118,33 +127,16 @@ def _on_the_calendar(column: pl.Series) -> pl.Series:
             f"holds a date outside the years 1 to 9999 in row {outside.arg_max()} (counting from "
             "0). Make it a missing value, or a real date."
         )
-    return (
-        column if column.dtype == pl.Date else own_clock(column.dt.replace_time_zone(None), column)
-    )
-
-
-def _integers(values: Sequence[Any]) -> pl.Series:
-    """Integers too long for 64 bits are identifiers, and keep their digits as text."""
-    integers = [None if value is None else int(value) for value in values]
-    if all(value in _INT64 for value in integers if value):
-        return pl.Series(integers, dtype=pl.Int64)
-    return pl.Series([None if value is None else str(Decimal(value)) for value in integers])
-
-
-def _floats(values: Sequence[Any]) -> np.ndarray[Any, Any]:
-    try:
-        return np.array(values, dtype=np.float64)
-    except OverflowError:
-        raise InputError("holds a number above 1e308. Rescale it.") from None
+    return column if column.dtype == pl.Date else column.dt.cast_time_unit("us")
 
 
 def _clock_and_utc(moment: dt.date | np.datetime64 | None) -> tuple[Any, Any]:
     if isinstance(moment, np.datetime64):
         moment = moment.astype("datetime64[us]").item()
     if not isinstance(moment, dt.datetime):
-        return (moment and dt.datetime.combine(moment, dt.time()),) * 2
-    clock = moment.replace(tzinfo=None)
-    return clock, clock - (moment.utcoffset() or dt.timedelta())
+        return moment and dt.datetime.combine(moment, dt.time()), None
+    clock, ahead = moment.replace(tzinfo=None), moment.utcoffset()
+    return clock, None if ahead is None else clock - ahead
 
 
 def as_text(values: Sequence[Any]) -> pl.Series:

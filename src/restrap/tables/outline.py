@@ -9,10 +9,17 @@ import polars as pl
 from restrap.core.arrays import Ints
 from restrap.errors import InputError, suggestion
 from restrap.tables.doubts import Doubt, code_of, doubt_in, unmarked
+from restrap.tables.zones import zone_of
 
 ColumnType = Literal["number", "boolean", "text", "date", "datetime"]
 
 NUMERIC: tuple[ColumnType, ...] = ("number", "boolean")
+
+
+class Zoned(str):
+    """The column type `datetime`, for times that have a zone."""
+
+    zone: str
 
 
 def column_type(dtype: pl.DataType) -> ColumnType:
@@ -22,6 +29,10 @@ def column_type(dtype: pl.DataType) -> ColumnType:
         return "boolean"
     if dtype == pl.Date:
         return "date"
+    if zone := zone_of(dtype):
+        kind = Zoned("datetime")
+        kind.zone = zone
+        return cast(ColumnType, kind)
     return "datetime" if dtype == pl.Datetime else text_type(doubt_in(dtype))
 
 

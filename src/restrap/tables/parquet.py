@@ -1,20 +1,24 @@
 """Reads Parquet, whose columns already have types.
 
-pyarrow reads it, since polars misreads or refuses some of what Spark and pandas write.
+polars is the quicker, but pyarrow reads the files of Spark and pandas that it would misread.
 """
 
+import io
 import json
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+from polars.exceptions import PanicException, PolarsError
 
 from restrap.errors import FileError, InputError
 from restrap.tables.context import Cells, ReadContext, shown
 from restrap.tables.headers import column_names
 from restrap.tables.normal import from_array, from_series, is_supported
+from restrap.tables.zones import in_own_zone
 
 # pandas counts periods from 1970. Each is a unit of NumPy's, times a step, plus an offset.
 _PERIODS = {"Y-DEC": ("Y", 1, 0), "Q-DEC": ("M", 3, 0), "W-SUN": ("D", 7, -10), "min": ("m", 1, 0)}
@@ -25,9 +29,11 @@ _BRACKETS = {"right": "(]", "left": "[)", "both": "[]", "neither": "()"}
 def read_parquet(path: Path, context: ReadContext) -> Cells:
     context.format = "parquet"
     try:
-        stored, columns, size = _within_limits(path, context), {}, 0
-        for place, name in enumerate(column_names(stored.column_names, context)):
-            column = _series(stored.select([place]).rename_columns(["x"]))
+        footer, columns, size = _footer(path, context), {}, 0
+        labels, stored = (_by_arrow if _needs_arrow(path, footer) else _by_polars)(path, footer)
+        for name, column in zip(
+            column_names(labels, context), map(_unwrapped, stored), strict=True
+        ):
             if not is_supported(column.dtype):
                 what = f"it holds {column.dtype.base_type()} values"
                 context.warn("column_left_out", f"Column {shown(name)} is left out: {what}.")
@@ -37,47 +43,74 @@ def read_parquet(path: Path, context: ReadContext) -> Cells:
                 size += int(column.cast(pl.String).str.len_bytes().cast(pl.Int64).sum())
                 context.check_unpacked(size)
             columns[name] = _plain(name, column, context)
-    except (pa.ArrowException, pl.exceptions.PolarsError, OSError) as error:
+    except (pa.ArrowException, PolarsError, PanicException, OSError) as error:
         reason = str(error).partition("\n")[0]
         raise FileError(f"The Parquet file is damaged or cut short ({reason:.200}).") from error
-    if not columns or not stored.num_rows:
+    if not columns or not footer.num_rows:
         raise FileError("The table has no rows, or no column of plain values.")
-    return Cells(columns, pl.int_range(1, stored.num_rows + 1, eager=True))
+    return Cells(columns, pl.int_range(1, footer.num_rows + 1, eager=True))
 
 
-def _within_limits(path: Path, context: ReadContext) -> pa.Table:
+def _footer(path: Path, context: ReadContext) -> pq.FileMetaData:
+    """Without its Arrow types, since pyarrow does not know all those of polars, such as Int128."""
     with path.open("rb") as file:
-        footer = pq.read_metadata(file)
-        groups = [footer.row_group(n) for n in range(footer.num_row_groups)]
-        rows = sum(abs(group.num_rows) for group in groups)
-        context.check_shape(rows, footer.num_columns)
-        context.check_unpacked(sum(abs(group.total_byte_size) for group in groups))
-        context.check_unpacked(rows * footer.num_columns * 8)
-        texts = [each.path for each in footer.schema if each.physical_type == "BYTE_ARRAY"]
-        return pq.ParquetFile(file, read_dictionary=texts, coerce_int96_timestamp_unit="us").read()
+        file.seek(-8, io.SEEK_END)
+        file.seek(-8 - int.from_bytes(file.read(4), "little"), io.SEEK_END)
+        footer = pq.read_metadata(io.BytesIO(file.read().replace(b"ARROW:schema", b"ARROW:unread")))
+    groups = [footer.row_group(n) for n in range(footer.num_row_groups)]
+    rows = sum(abs(group.num_rows) for group in groups)
+    context.check_shape(rows, footer.num_columns)
+    context.check_unpacked(sum(abs(group.total_byte_size) for group in groups))
+    context.check_unpacked(rows * footer.num_columns * 8)
+    return footer
 
 
-def _series(alone: pa.Table) -> pl.Series:
-    field, values = alone.field(0), alone.column(0)
-    if str(getattr(field.type, "tz", "")).startswith(("+", "-")):  # polars knows zones by name.
+def _needs_arrow(path: Path, footer: pq.FileMetaData) -> bool:
+    """For Spark's times, decimals, zones such as +05:30, and names that repeat."""
+    if (footer.created_by or "").startswith("Polars"):
+        return False
+    schema = pq.read_schema(pa.OSFile(str(path)))
+    return (
+        any(each.physical_type in ("INT96", "FIXED_LEN_BYTE_ARRAY") for each in footer.schema)
+        or any("tz=+" in each or "tz=-" in each for each in map(str, schema.types))
+        or len(set(schema.names)) < len(schema)
+    )
+
+
+def _by_polars(path: Path, _: pq.FileMetaData) -> tuple[list[str], Iterable[pl.Series]]:
+    scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    schema = scan.collect_schema()
+    places = [place for place, dtype in enumerate(schema.dtypes()) if not dtype.is_nested()]
+    read = scan.select(pl.nth(places)).collect().to_dict()
+    return schema.names(), (read.get(n, pl.Series(dtype=dtype)) for n, dtype in schema.items())
+
+
+def _by_arrow(path: Path, footer: pq.FileMetaData) -> tuple[list[str], Iterable[pl.Series]]:
+    texts = [each.path for each in footer.schema if each.physical_type == "BYTE_ARRAY"]
+    with path.open("rb") as file:
+        table = pq.ParquetFile(file, read_dictionary=texts, coerce_int96_timestamp_unit="us").read()
+    alone = (table.select([place]).rename_columns(["x"]) for place in range(table.num_columns))
+    return table.column_names, map(_from_arrow, alone)
+
+
+def _from_arrow(alone: pa.Table) -> pl.Series:
+    values = alone.column(0)
+    if str(getattr(values.type, "tz", "")).startswith(("+", "-")):
         from pyarrow import compute
 
-        return pl.Series(compute.local_timestamp(values))
-    if pa.types.is_dictionary(field.type) and not field.metadata and values.num_chunks:
-        column = pl.concat(map(_looked_up, values.chunks))
-    else:
-        column = pl.DataFrame(alone).to_series().alias("")
+        utc = values.cast(pa.timestamp(values.type.unit))
+        return in_own_zone(pl.Series(compute.local_timestamp(values)), pl.Series(utc))
+    return pl.DataFrame(alone).to_series()
+
+
+def _unwrapped(column: pl.Series) -> pl.Series:
+    column = column.alias("")
     if isinstance(column.dtype, pl.BaseExtension):
         return _from_extension(column.ext.storage(), column.dtype)
     if column.dtype == pl.Binary:  # Older writers do not mark their text.
-        with suppress(pl.exceptions.PolarsError):
+        with suppress(PolarsError):
             return column.cast(pl.String)
     return column
-
-
-def _looked_up(chunk: pa.DictionaryArray) -> pl.Series:
-    words = pl.Series(chunk.dictionary).extend_constant(None, 1)
-    return words.gather(pl.Series(chunk.indices).cast(pl.Int64).fill_null(-1))
 
 
 def _from_extension(column: pl.Series, kind: pl.BaseExtension) -> pl.Series:

@@ -100,10 +100,6 @@ def _read_each(files: list[File], whole: ReadContext) -> combining.Tables:
         tables[file.label] = {column.name: column.alias("") for column in table}
         cells, unpacked = cells + table.height * table.width, unpacked + context.unpacked
         formats.add(context.format)
-        whole.key_offsets = whole.key_offsets or context.key_offsets
-        if context.key_offsets and context.key_offsets.isdisjoint(whole.key_offsets):
-            message = f"{file.label} gives its times in another zone. Write them all in one."
-            raise FileError(message, field="join")
         for each in context.warnings:
             place = "" if each.code == "score_chosen" else f"{file.label}: "
             whole.warn(each.code, place + each.message)

@@ -16,6 +16,7 @@ from restrap.tables.spellings import CURRENCY, MEASURE, kind_of
 LONGEST_LINE = 2**24
 NO_SEPARATOR = "\x1f"
 """Stands in for the separator of a file with one column."""
+_RETURN = "\ud800"  # No text holds this. The csv module would end a record at the real one.
 # On a tie the rarer character wins, since commas also come in numbers and in text.
 _USUAL = "\t;|,"
 _ONE_SPACED_VALUE = re.compile(
@@ -39,11 +40,14 @@ def split(lines: Sequence[str], separator: str) -> Iterator[tuple[int, int, list
     """Each record's cells, after the places of its first line and of the line that follows it."""
     if separator == " ":
         lines = [line.strip(" \n") + "\n" for line in lines]
+    if has_returns := any("\r" in line for line in lines):
+        lines = [line.replace("\r", _RETURN) for line in lines]
     reader = _csv.reader(lines, delimiter=separator, skipinitialspace=True)
     start = 0
     try:
         for cells in reader:
-            yield start, reader.line_num, cells
+            own = [cell.replace(_RETURN, "\r") for cell in cells] if has_returns else cells
+            yield start, reader.line_num, own
             start = reader.line_num
     except _csv.Error as error:
         raise FileError("A cell runs on for millions of characters. Close its quote.") from error

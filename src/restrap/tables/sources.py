@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 
 from restrap.errors import InputError
-from restrap.tables.dates import own_clock
 from restrap.tables.doubts import Doubt, doubt_in, marked
 from restrap.tables.files import Paths, files_at, title_of
 from restrap.tables.normal import from_array, from_series, from_values
+from restrap.tables.zones import in_own_zone
 
 
 class PandasFrame(Protocol):
@@ -129,8 +129,8 @@ def _from_pandas(column: Any) -> pl.Series:
     if column.dtype.name.startswith("period"):
         column = column.dt.to_timestamp()
     if getattr(column.dtype, "tz", None):
-        times = column.dt.tz_localize(None), column.dt.tz_convert(None)
-        return own_clock(*(from_array(each.to_numpy()) for each in times))
+        clock, utc = column.dt.tz_localize(None), column.dt.tz_convert(None)
+        return in_own_zone(_from_pandas(clock), _from_pandas(utc), str(column.dtype.tz))
     if column.dtype.name == "category" and column.cat.categories.dtype.name.startswith("interval"):
         column = column.cat.rename_categories(str)
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":

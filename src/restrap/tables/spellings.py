@@ -26,11 +26,12 @@ CURRENCY = r"(?:US|[ACR])?\$|[€£¥₹₩₽₺₪元]|USD|EUR|GBP|JPY|CNY|CHF
 _BASE_UNIT = r"[kmµμnc]?[gmlLs]|dL|min|h|hrs?|d|lbs?|oz|ft|in|mi|k?(?:Wh?|Pa|Hz|J|N|V)|[kKMG]B"
 MEASURE = rf"(?:{_BASE_UNIT})[²³]?(?:/(?:{_BASE_UNIT})[²³]?)?|°[CF]?|mmHg|mph|ppm|kcal"
 
-_UNIT = re.compile(
+UNIT = re.compile(
     rf"\(\D.*\)|\[.*\]|[-:=–—]+|%|{CURRENCY}|{MEASURE}"
     r"|(?i:units?|count|pcs|seconds|minutes|hours|days|weeks|months|years|points|percent)"
 )
-_NUMBER = re.compile(rf"[-+−(]?(?:{CURRENCY})? ?-?[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?[-)%€]?")
+_DIGITS = r"[.,]?\d[\d,'\s]*(?:\.\d{3})*(?:[.,][\d\s]*)?"
+_NUMBER = re.compile(rf"[-+−(]?(?:{CURRENCY})? ?-?{_DIGITS}(?:[eE][-+]?\d+)?[-)%€]?")
 _DATE = re.compile(DATE)
 
 CellKind = Literal["blank", "missing", "value", "word"]
@@ -49,10 +50,6 @@ def kind_of(cell: str) -> CellKind:
 
 def is_date(cell: str) -> bool:
     return bool(_DATE.match(cell))
-
-
-def is_unit(cell: str) -> bool:
-    return bool(_UNIT.fullmatch(cell))
 
 
 def is_missing(text: pl.Series) -> pl.Series:
