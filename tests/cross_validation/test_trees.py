@@ -1,5 +1,7 @@
 """Our trees and forests against scikit-learn's, and against trying every split."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -8,7 +10,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import restrap
-from restrap.core.models.trees.forest import Forest
+from restrap.core.models.trees.forest import Forest, RankedRows
 
 CRITERIA = [
     ("squared_error", 0),
@@ -178,6 +180,17 @@ def test_one_huge_target_costs_the_other_rows_no_detail():
     x, y = table(0, rows=200)
     y[0] = 1e40
     np.testing.assert_array_equal(Forest("squared_error").fit(x, y).predict(x), y)
+
+
+def test_ranking_needs_little_more_memory_than_it_keeps():
+    x = np.random.default_rng(0).normal(size=(100, 10_000)).T
+    RankedRows(x[:9], x[:9, 0])  # Loads the kernels.
+    tracemalloc.start()
+    ranks = RankedRows(x, np.arange(len(x))).ranks
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_array_equal(ranks, x.T.argsort().argsort())
+    assert peak < 2 * x.nbytes
 
 
 def test_neighbouring_floats_can_be_parted():

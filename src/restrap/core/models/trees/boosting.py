@@ -35,8 +35,8 @@ class Boosting:
             self.classes_, sizes = np.unique_counts(y)
             if self.class_weight:
                 weights = np.repeat(len(x) / sizes.size / sizes, sizes)
-            truth = 1.0 * (rows.target == self.classes_[:, None])
-            self._start = np.log(truth @ weights)
+            truth = rows.target == self.classes_[:, None]
+            self._start = np.log([weights[members].sum() for members in truth])
             if sizes.size == 2:  # One score serves: the log odds of the second class.
                 truth, self._start = truth[1:], np.diff(self._start)
         else:
@@ -47,12 +47,14 @@ class Boosting:
         leaves = min(self.max_leaf_nodes or UNLIMITED, max(len(x) // self.min_samples_leaf, 1))
         room = np.empty((min(leaves, _HISTOGRAM_BYTES // (16 * bins) + 2), 2 * bins), np.int64)
         rules = self.learning_rate, self.l2_regularization, self.min_samples_leaf, depth, leaves
-        scores, self._rounds = self._start[:, None].repeat(len(x), axis=1), []
+        shared, scores = (*table, *rules, room), self._start[:, None].repeat(len(x), axis=1)
+        self._rounds: list[list[tuple[Ints, Ints, Floats, Floats]]] = []
         for _ in range(self.max_iter):
-            fitted = self._link(scores)
-            hessians = fitted * (1 - fitted) * weights if classes else weights[None]
-            lines = zip((truth - fitted) * weights, hessians, scores, strict=True)
-            self._rounds.append([histograms.grow(*table, *rules, room, *line) for line in lines])
+            self._rounds.append([])
+            for wanted, fitted, line in zip(truth, self._link(scores), scores, strict=True):
+                hessians = fitted * (1 - fitted) * weights if classes else weights
+                tree = histograms.grow(*shared, (wanted - fitted) * weights, hessians, line)
+                self._rounds[-1].append(tree)
         return self
 
     def predict(self, x: Floats) -> Array:

@@ -14,6 +14,7 @@ from restrap.core.models.trees.growing import UNLIMITED
 from restrap.core.models.trees.splitting import Ranks
 from restrap.core.streams import stream
 
+_SORTED_CELLS = 2**15
 _CRITERIA = {
     "squared_error": splitting.SQUARED_ERROR,
     "absolute_error": splitting.ABSOLUTE_ERROR,
@@ -64,10 +65,11 @@ class RankedRows:
         self.target = y[rows].astype(float)
         self.ranks, self.distinct = np.empty(columns.shape, np.uint32), np.empty(columns.shape)
         self._highs = growing.rank_two_valued(columns, rows, self.ranks, self.distinct)
-        which = np.flatnonzero(self._highs < 0)
-        others = columns[which].take(rows, axis=1)
-        orders, self.spans = others.argsort(axis=1), 1 + (self._highs > 0)
-        self.spans[which] = growing.rank_sorted(others, which, orders, self.ranks, self.distinct)
+        self.spans, unranked = 1 + (self._highs > 0), np.flatnonzero(self._highs < 0)
+        for start in range(0, unranked.size, step := _SORTED_CELLS // rows.size + 1):
+            own = columns[which := unranked[start : start + step]].take(rows, axis=1)
+            orders = own.argsort(axis=1)
+            self.spans[which] = growing.rank_sorted(own, which, orders, self.ranks, self.distinct)
 
     def table(self, share: float) -> Ranks:
         """For nodes that try this share of the columns. Rare values are listed if that pays."""
