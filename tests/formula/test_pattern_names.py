@@ -17,6 +17,8 @@ TABLE = {
 }
 PREPARE = {"order_by": "X", "per": "G", "derive": {"z": "diff(col('Y'))"}, "where": "col('X') > -2"}
 SHUFFLE = {"kind": "permutation_test", "shuffle": "G"}
+GATE = {"kind": "score_predictions", "truth": "B", "predictions": ["Y", "X"]}
+OWN = {"name": "own", "formula": "mean(col('C') * prediction * truth)", "better": "higher"}
 SPECS = [
     {"kind": "bootstrap", "statistics": ["coef(col('X'), col('G'))", "mean(z)"], "by": "B"},
     {"kind": "bootstrap", "statistics": ["accuracy(col('B'), col('N'))"], "by": "G"},
@@ -35,6 +37,9 @@ SPECS = [
         "levels": ["a", "b"],
     },
     {"kind": "score_predictions", "truth": "B", "predictions": ["Y", "C"], "by": "G"},
+    {**GATE, "by": "G", "curves": True, "weight": "C"},
+    {**GATE, "query": "C", "metrics": ["mrr"]},
+    {**GATE, "query": "G", "metrics": ["map", OWN]},
 ]
 
 
@@ -45,7 +50,9 @@ def numbers(spec, names):
     resamples = {} if spec["kind"] == "jackknife" else {"resamples": 99}
     table = {names.get(name, name): values for name, values in TABLE.items()}
     outcome = restrap.compute({**json.loads(text), **resamples}, table)
-    return [build().rows() for build in outcome.tables.values()]
+    back = {new: old for old, new in names.items()}  # Some tables name the models.
+    rows = (row for build in outcome.tables.values() for row in build().rows())
+    return [[back.get(cell, cell) for cell in row] for row in rows]
 
 
 @pytest.mark.parametrize("spec", SPECS)

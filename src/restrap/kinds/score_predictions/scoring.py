@@ -204,8 +204,8 @@ class Scoring:
             said.append("In a ranking, a row with no score was not retrieved.")
         if any(map(_passes_over_gaps, self.metrics)):
             said.append(
-                "Values and scores are judged on the rows answered, so no verdict can favour a "
-                "model over one that answered more."
+                "Values and scores are judged on the rows answered, so no verdict or rank can "
+                "favour a model over one that answered more."
             )
         return " ".join([*said, 'To leave such rows out for every model, set `missing: "drop"`.'])
 
