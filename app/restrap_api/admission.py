@@ -4,6 +4,7 @@ import hashlib
 from codecs import BOM_UTF8
 from contextlib import suppress
 from functools import lru_cache
+from typing import cast
 
 import polars as pl
 from pydantic_core import from_json, to_json
@@ -18,7 +19,7 @@ from restrap.jobs.records import spec_json
 from restrap.jobs.storage import Storage
 from restrap.kinds import catalog
 from restrap.tables.doubts import Doubt
-from restrap.tables.outline import ColumnType, Outline, text_type
+from restrap.tables.outline import ColumnType, Outline
 from restrap.tables.sources import as_table
 
 # Up to these sizes, a dataset's rows are used in checking a spec. Past them, only its columns are.
@@ -87,7 +88,7 @@ def _outline(storage: Storage, record: DatasetRecord, derived: int) -> Outline:
 
 def _type(column: DatasetColumn) -> ColumnType:
     doubt = column.doubt
-    return text_type(Doubt.of(doubt.code, doubt.message)) if doubt else column.type
+    return cast(ColumnType, Doubt.of(doubt.code, doubt.message)) if doubt else column.type
 
 
 @lru_cache(maxsize=16)

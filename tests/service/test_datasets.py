@@ -173,3 +173,10 @@ def test_a_bad_upload_is_refused_with_its_cause(api, sent, named):
     response = api.post("/v1/datasets", **sent)
     assert response.status_code == 422
     assert named in response.json()["detail"]
+
+
+def test_rows_show_a_times_offset(api):
+    times = ["2024-03-09T00:00:00-05:00", "2024-03-11T00:00:00-04:00"]
+    dataset = api.post("/v1/datasets", content="\n".join(["t", *times])).json()
+    assert dataset["columns"][0]["type"] == "datetime"
+    assert [row["t"] for row in api.get(f"/v1/datasets/{dataset['id']}/rows").json()] == times

@@ -161,3 +161,34 @@ def test_limits_hold_for_the_files_together(saved, limit):
     assert read_table(paths[:1], limits=TableLimits(**limit)).table.height == 50
     with pytest.raises(TooLargeError, match=str(*limit.values())):
         read_table(paths, limits=TableLimits(**limit))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (["5 kg", "6 kg"], ["5 lb", "7 lb"]),
+        (["50%", "60%"], ["50", "70"]),
+        (["3.1", "3.1"], ["3.10", "3.10"]),
+        (["-999", "-999"], ["1", "2", "3"]),
+        (["9007199254740993", "9007199254740992"], ["1.5", "2.5"]),
+        (["NA", "NA"], ["EU", "APAC"]),
+    ],
+)
+def test_values_that_read_otherwise_side_by_side_stay_as_written(combined, first, second):
+    files = {
+        name: "k,x\n" + "".join(f"u,{cell}\n" for cell in cells)
+        for name, cells in (("a", first), ("b", second))
+    }
+    assert combined(files).table["x"].to_list() == first + second
+
+
+def test_each_stacked_file_keeps_its_decimal_mark(combined):
+    files = {"a": "k;x\nu;1,1 kg\nv;2,25 kg\n", "b": "k,x\nu,1.234 kg\nv,3 kg\n"}
+    assert combined(files).table["x"].to_list() == [1.1, 2.25, 1.234, 3]
+    files = dict.fromkeys("ab", 'rate,x\n0.5,"$1,234"\n0.25,$15\n')
+    assert combined(files).table["x"].to_list() == [1234, 15] * 2
+
+
+def test_a_joined_files_word_leaves_the_others_numbers_alone(combined):
+    files = {"a": "id,p\n1,4\n2,error\n3,5\n", "b": "id,p\n1,4\n2,6\n3,5\n"}
+    assert combined(files, join=["id"]).table["b.p"].to_list() == [4, 6, 5]

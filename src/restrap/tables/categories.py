@@ -32,6 +32,8 @@ def _without_missing(cells: ColumnText) -> pl.Series:
         warn("kept_as_category", f"{where}, read as a category. If not, name it in `missing`.")
     if found == kept:
         return text
+    if "NA" in found - kept and not cells.context.quotes_text:
+        cells.context.rewritten.add(cells.name)
     missing = text.is_in(found - kept)
     where = cells.first(missing)
     warn("read_as_missing", f"{where}, read as missing. If not, name the column in `text`.")

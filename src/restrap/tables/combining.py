@@ -2,53 +2,72 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import polars as pl
 
 from restrap.errors import FileError, suggestion
-from restrap.tables.context import ReadContext, shown
-from restrap.tables.doubts import (
-    DATE_FORMAT,
-    NUMBER_FORMAT,
-    STRAY_WORDS,
-    Doubt,
-    doubt_in,
-    marked,
-)
+from restrap.tables.context import Cells, ReadContext, shown
+from restrap.tables.doubts import DATE_FORMAT, NUMBER_FORMAT, STRAY_WORDS, Doubt, doubt_in, marked
 from restrap.tables.headers import column_names
+from restrap.tables.inference import NINES, with_types
 from restrap.tables.spellings import without
 from restrap.tables.zones import SEVERAL, clock_and_utc, in_own_zone, zone_of
 
-Tables = dict[str, dict[str, pl.Series]]
+Columns = dict[str, pl.Series]
+Tables = dict[str, Columns]
 """Each file's columns, by the file's label. The series themselves have no names."""
 
-# Each of these types holds the earlier ones exactly.
+_MOST_VERSIONS = 30
 _NUMBERS: list[pl.DataType] = [pl.Boolean(), pl.Int64(), pl.Float64()]
 
 
 def agree_on_types(
-    tables: Tables, as_written: Callable[[str, list[str]], pl.DataFrame], context: ReadContext
+    tables: Tables, as_written: Callable[[str, list[str]], Columns], context: ReadContext
 ) -> None:
     """Gives each column one type in all files. If none fits, it is text as the files spell it."""
-    clashes: dict[str, dict[str, pl.Series]] = {}
-    for name, parts in _by_column(tables).items():
-        if (whole := _in_one_type(list(parts.values()))) is None:
-            clashes[name] = parts
-            continue
+    columns, key = _by_column(tables), context.options.join
+    wholes = {name: _in_one_type(list(parts.values())) for name, parts in columns.items()}
+    again = {
+        name
+        for name in key or columns
+        if len(columns.get(name, ())) > 1 and _needs_text(name, wholes[name], context)
+    }
+    wanted = {label: sorted(again.intersection(table)) for label, table in tables.items()}
+    written = _by_column({at: as_written(at, names) for at, names in wanted.items() if names})
+    for name, parts in columns.items():
+        whole = wholes[name]
+        if name in again and whole is None:
+            whole = _in_doubt(name, parts, written[name])
+        elif name in again and whole is not None:
+            whole = _read_as_one(name, whole, written[name], context)
         for label, part in parts.items():
-            tables[label][name], whole = whole[: len(part)], whole[len(part) :]
-    for label, table in tables.items():
-        typed = [name for name in clashes if name in table and table[name].dtype != pl.String]
-        written = as_written(label, typed) if typed else pl.DataFrame()
-        for name in typed:
-            text = written.get_column(name).alias("").cast(pl.String)
-            table[name] = without(text, table[name].is_null())
-    for name, parts in clashes.items():
-        doubt = _doubt(name, parts, {label: tables[label][name] for label in parts})
-        if context.format != "log":
-            context.warn("type_in_doubt", f"{doubt.message} Until then it serves only as labels.")
-        for label in parts:
-            tables[label][name] = marked(tables[label][name], doubt)
+            if whole is not None:
+                tables[label][name], whole = whole[: len(part)], whole[len(part) :]
+
+
+def _needs_text(name: str, whole: pl.Series | None, context: ReadContext) -> bool:
+    """Whether the files' types clash, or their values may read otherwise side by side."""
+    if whole is None or name in context.rewritten:
+        return True
+    if context.format != "text" or not whole.dtype.is_numeric():
+        return False
+    values = whole.unique().cast(pl.Float64)
+    may_be_versions = len(values) <= _MOST_VERSIONS and ((values % 1).round(9) == 0.1).any()
+    return may_be_versions or values.is_in(NINES).any()
+
+
+def _read_as_one(name: str, whole: pl.Series, written: Columns, context: ReadContext) -> pl.Series:
+    """Numbers keep each file's decimal mark, unless together they are in doubt."""
+    cells = Cells({name: pl.concat(written.values())}, pl.int_range(1, len(whole) + 1, eager=True))
+    options = context.options.model_copy(update={"decimal": "."})  # Each file has settled its own.
+    own = replace(context, options=options, format="sheet", warnings=[])
+    together = with_types(cells, own).to_series().alias("")
+    return (
+        together
+        if doubt_in(together.dtype) or whole.dtype == together.dtype == pl.String
+        else whole
+    )
 
 
 def _in_one_type(parts: list[pl.Series]) -> pl.Series | None:
@@ -57,7 +76,10 @@ def _in_one_type(parts: list[pl.Series]) -> pl.Series | None:
     if set(types) <= set(_NUMBERS):
         types = [max(types, key=_NUMBERS.index)]
     if len(types) == 1:
-        return pl.concat([part.cast(types[0]) for part in parts], rechunk=True)
+        is_exact = types != [pl.Float64] or all(
+            (part.cast(pl.Float64).abs() < 2**53).all() for part in parts if part.dtype == pl.Int64
+        )
+        return pl.concat([part.cast(types[0]) for part in parts]) if is_exact else None
     if not all(dtype.is_temporal() for dtype in types):
         return None
     clock, utc = map(pl.concat, zip(*map(clock_and_utc, parts), strict=True))
@@ -68,7 +90,11 @@ def _in_one_type(parts: list[pl.Series]) -> pl.Series | None:
     return whole.dt.convert_time_zone(SEVERAL) if SEVERAL in zones else whole
 
 
-def _doubt(name: str, parts: dict[str, pl.Series], written: dict[str, pl.Series]) -> Doubt:
+def _in_doubt(name: str, parts: Columns, written: Columns) -> pl.Series:
+    written = {
+        label: part if part.dtype == pl.String else without(written[label], part.is_null())
+        for label, part in parts.items()
+    }
     doubts = {label: doubt for label, part in parts.items() if (doubt := doubt_in(part.dtype))}
     codes = {doubt.code for doubt in doubts.values()}
     for label, part in parts.items():
@@ -78,18 +104,17 @@ def _doubt(name: str, parts: dict[str, pl.Series], written: dict[str, pl.Series]
         elif part.dtype.is_numeric() and not plain.equals(part.cast(pl.Float64)):
             codes.add(NUMBER_FORMAT)
     code = next((code for code in (DATE_FORMAT, NUMBER_FORMAT) if code in codes), STRAY_WORDS)
-    for label, doubt in doubts.items():
-        return Doubt.of(code, f"{label}: {doubt.message}")
     examples = {
-        part.dtype.is_numeric() or part.dtype: f"{shown(written[label].drop_nulls()[0])} in {label}"
+        part.dtype: f"{shown(written[label].drop_nulls()[0])} in {label}"
         for label, part in parts.items()
         if part.count()
     }
-    return Doubt.of(
-        code,
+    message = next(
+        (f"{label}: {doubt.message}" for label, doubt in doubts.items()),
         f"The files disagree on the type of column {shown(name)}: it holds "
         f"{' and '.join(examples.values())}. Correct one, or set the option `missing` or `text`.",
     )
+    return marked(pl.concat(written.values()), Doubt.of(code, message))
 
 
 def stacked(tables: Tables, context: ReadContext) -> pl.DataFrame:
@@ -135,10 +160,8 @@ def joined(tables: Tables, context: ReadContext) -> pl.DataFrame:
     whole = []
     for name, parts in columns.items():
         aligned = {label: part.gather(rows[label]) for label, part in parts.items()}
-        once = next(iter(aligned.values()))
-        for part in aligned.values():
-            once = once.zip_with(once.is_not_null(), part)
-        if all((part.eq_missing(once) | rows[at].is_null()).all() for at, part in aligned.items()):
+        once = _agreed(aligned, rows)
+        if once is not None:
             whole.append((name, once))
         else:
             whole += [(f"{label}.{name}", part) for label, part in aligned.items()]
@@ -146,7 +169,18 @@ def joined(tables: Tables, context: ReadContext) -> pl.DataFrame:
     return pl.DataFrame([part.alias(name) for name, (_, part) in zip(names, whole, strict=True)])
 
 
-def _keys(label: str, table: dict[str, pl.Series], key: Sequence[str]) -> pl.DataFrame:
+def _agreed(aligned: Columns, rows: Columns) -> pl.Series | None:
+    """The one column that the files hold, if they agree on every key that they share."""
+    once, *others = aligned.values()
+    if any(part.dtype != once.dtype for part in others):
+        return None
+    for part in others:
+        once = once.zip_with(once.is_not_null(), part)
+    agree = ((part.eq_missing(once) | rows[at].is_null()).all() for at, part in aligned.items())
+    return once if all(agree) else None
+
+
+def _keys(label: str, table: Columns, key: Sequence[str]) -> pl.DataFrame:
     for name in key:
         if name not in table:
             hint = suggestion(name, table)
@@ -173,8 +207,8 @@ def _warn_of_repeated_runs(tables: Tables, context: ReadContext) -> None:
             )
 
 
-def _by_column(tables: Tables) -> dict[str, dict[str, pl.Series]]:
-    columns: dict[str, dict[str, pl.Series]] = defaultdict(dict)
+def _by_column(tables: Tables) -> dict[str, Columns]:
+    columns: dict[str, Columns] = defaultdict(dict)
     for label, table in tables.items():
         for name, column in table.items():
             columns[name][label] = column

@@ -41,6 +41,8 @@ class ReadContext:
     """Whether a column of values such as 1.234 needs no more proof that they are decimals."""
     quotes_text: bool = False
     """Whether every word is in quotes but NA, which is then missing, as R writes it."""
+    rewritten: set[str] = field(default_factory=set)
+    """The columns that lost a unit or an NA, which another file's values may call in question."""
 
     def warn(self, code: str, message: str) -> None:
         warning = ReadWarning(code, message)

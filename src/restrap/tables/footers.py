@@ -81,8 +81,9 @@ def count_notes(tail: Sequence[Row], header: Header, short: set[int], context: R
         is_remark = (is_sparse and is_odd) or (is_apart and is_misfit)
         if (is_remark and is_prose and row.first not in labels) or (sign and (is_sparse or is_odd)):
             start = at
-            is_sure = bool(sign and not sign["weak"]) or (is_apart and is_sparse and row.is_wordy)
-            is_sure |= bool(sign and is_apart)
+            is_sure = (
+                (not sign["weak"] or is_apart) if sign else is_apart and is_sparse and row.is_wordy
+            )
     if not is_sure:
         raise _unclear(tail[start], "a note", context)
     return _skipped(tail, len(tail) - start, context)

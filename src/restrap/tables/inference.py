@@ -23,7 +23,7 @@ from restrap.tables.zones import zone_of
 _SAMPLE = 200
 _NUMERIC = re.compile(r"(?im)^\W*[A-Z]{0,3}\W*\d|^[-+]?inf")
 """Rules out a column of words at a glance."""
-_NINES = {
+NINES = {
     float(f"{sign}{'9' * n}.{'9' * k}") for sign in "+-" for n in range(2, 10) for k in range(4)
 }
 _TO_SETTLE = "name the column in `numbers` or `text`"
@@ -115,7 +115,6 @@ def _typed(cells: ColumnText, numerals: Numerals | None) -> pl.Series:
             return _checked(_numbers(cells, numerals), cells)
         return _other(cells) if cells.text.dtype == pl.String else _checked(cells.text, cells)
     except DoubtError as error:
-        cells.context.warn("type_in_doubt", f"{error} Until then it serves only as labels.")
         text = cells.text.cast(pl.String)
         is_label = text.str.contains(r"(?i)^(?:none|unknown)$")  # As they are in other text.
         return marked(without(text, is_missing(text) & ~is_label), error.doubt)
@@ -165,8 +164,8 @@ def _checked(values: pl.Series, cells: ColumnText) -> pl.Series:
     """Looks for nines that stand for a missing value."""
     if not values.dtype.is_numeric() or values.count() < 2:
         return values
-    for code in _NINES.intersection([values.min(), values.max()]):
-        rest = values.filter(~values.cast(pl.Float64).is_in(_NINES)).cast(pl.Float64).to_numpy()
+    for code in NINES.intersection([values.min(), values.max()]):
+        rest = values.filter(~values.cast(pl.Float64).is_in(NINES)).cast(pl.Float64).to_numpy()
         low, high = (rest.min(), rest.max()) if rest.size > 2 else (code, code)
         # Long tails run upwards far more often than downwards.
         if code > high + 10 * max(high - low, 1) or code < min(low - (high - low) * (low < 0), 0):

@@ -161,6 +161,7 @@ class Numerals:
             done = "as fractions, so 5% is 0.05" if unit == "%" else f"without their {unit!r}"
             message = f"The numbers in column {shown(cells.name)} are read {done}."
             cells.context.warn("unit_removed", message)
+            cells.context.rewritten.add(cells.name)
         if unit == "%":
             # Moving the exponent rounds once, so 1.1% is the very float 0.011.
             moved = (pointed + "e-2").cast(pl.Float64, strict=False)

@@ -33,11 +33,7 @@ def column_type(dtype: pl.DataType) -> ColumnType:
         kind = Zoned("datetime")
         kind.zone = zone
         return cast(ColumnType, kind)
-    return "datetime" if dtype == pl.Datetime else text_type(doubt_in(dtype))
-
-
-def text_type(doubt: Doubt | None) -> ColumnType:
-    return cast(ColumnType, doubt or "text")
+    return "datetime" if dtype == pl.Datetime else cast(ColumnType, doubt_in(dtype) or "text")
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ def read_parquet(path: Path, context: ReadContext) -> Cells:
     context.format = "parquet"
     try:
         footer, columns, size = _footer(path, context), {}, 0
-        labels, stored = (_by_arrow if _needs_arrow(path, footer) else _by_polars)(path, footer)
+        labels, stored = _by_arrow(path, footer) if _needs_arrow(path, footer) else _by_polars(path)
         for name, column in zip(
             column_names(labels, context), map(_unwrapped, stored), strict=True
         ):
@@ -42,7 +42,11 @@ def read_parquet(path: Path, context: ReadContext) -> Cells:
                 # A dictionary stores once what a saved copy would repeat in every row.
                 size += int(column.cast(pl.String).str.len_bytes().cast(pl.Int64).sum())
                 context.check_unpacked(size)
-            columns[name] = _plain(name, column, context)
+            try:
+                values = from_series(column)
+            except InputError as error:
+                raise FileError(f"Column {shown(name)} {error}") from None
+            columns[name] = column.cast(pl.String) if name in context.options.text else values
     except (pa.ArrowException, PolarsError, PanicException, OSError) as error:
         reason = str(error).partition("\n")[0]
         raise FileError(f"The Parquet file is damaged or cut short ({reason:.200}).") from error
@@ -77,7 +81,7 @@ def _needs_arrow(path: Path, footer: pq.FileMetaData) -> bool:
     )
 
 
-def _by_polars(path: Path, _: pq.FileMetaData) -> tuple[list[str], Iterable[pl.Series]]:
+def _by_polars(path: Path) -> tuple[list[str], Iterable[pl.Series]]:
     scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
     schema = scan.collect_schema()
     places = [place for place, dtype in enumerate(schema.dtypes()) if not dtype.is_nested()]
@@ -123,11 +127,3 @@ def _from_extension(column: pl.Series, kind: pl.BaseExtension) -> pl.Series:
         counts = (column * step + offset).fill_null(-(2**63))  # NumPy's missing time.
         return from_array(counts.to_numpy().astype(f"datetime64[{unit}]"))
     return column
-
-
-def _plain(name: str, column: pl.Series, context: ReadContext) -> pl.Series:
-    try:
-        values = from_series(column)
-    except InputError as error:
-        raise FileError(f"Column {shown(name)} {error}") from None
-    return column.cast(pl.String) if name in context.options.text else values

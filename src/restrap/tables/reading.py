@@ -15,6 +15,7 @@ from restrap.tables import combining, documents, logs
 from restrap.tables.context import Cells, ReadContext, ReadWarning, check_limit, shown
 from restrap.tables.decoding import find_encoding, open_text
 from restrap.tables.delimited import read_delimited
+from restrap.tables.doubts import doubt_in
 from restrap.tables.files import File, Paths, files_at, labelled
 from restrap.tables.grids import Grid, table_in
 from restrap.tables.inference import with_types
@@ -71,6 +72,8 @@ def read_files(
         for name in set(getattr(options, option)).difference(names):
             hint = suggestion(name, names)
             raise FileError(f"there is no column {shown(name)}. {hint}", field=option)
+    for doubt in filter(None, map(doubt_in, table.dtypes)) if whole.format != "log" else ():
+        whole.warn("type_in_doubt", f"{doubt.message} Until then it serves only as labels.")
     return Reading(table, whole.warnings)
 
 
@@ -100,16 +103,18 @@ def _read_each(files: list[File], whole: ReadContext) -> combining.Tables:
         tables[file.label] = {column.name: column.alias("") for column in table}
         cells, unpacked = cells + table.height * table.width, unpacked + context.unpacked
         formats.add(context.format)
+        whole.rewritten |= context.rewritten
         for each in context.warnings:
             place = "" if each.code == "score_chosen" else f"{file.label}: "
             whole.warn(each.code, place + each.message)
 
-    def as_written(label: str, names: list[str]) -> pl.DataFrame:
+    def as_written(label: str, names: list[str]) -> combining.Columns:
         options = whole.options.model_copy(update={"text": [*whole.options.text, *names]})
-        file = next(file for file in files if file.label == label)
-        return _read(ReadContext(options, whole.limits, whole.scratch, file))
+        table = _read(ReadContext(options, whole.limits, whole.scratch, by_label[label]))
+        return {name: table.get_column(name).alias("").cast(pl.String) for name in names}
 
-    whole.format = "log" if formats == {"log"} else "text"
+    by_label = {file.label: file for file in files}
+    whole.format = "log" if formats == {"log"} else "parquet" if formats == {"parquet"} else "text"
     combining.agree_on_types(tables, as_written, whole)
     return tables
 
