@@ -20,7 +20,7 @@ test: .venv/requirements-dev.txt .tools/generator/requirements-generator.txt
 	@$(INSTALL) programs redis-server --optional weed chromium docker-compose
 	@echo "Compiling the kernels. This is slow only the first time."
 	@$(BIN)/python -c "from restrap.core.jit import load_kernels; load_kernels()"
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/requirements-dev.txt
 	$(BIN)/ruff check

@@ -190,8 +190,9 @@ def _correlations(result: Any) -> Iterator[Finding]:
     for each in result.estimates:
         low, high = each.interval.low, each.interval.high
         if each.statistic.startswith("corr(") and None not in (low, high) and low * high > 0:
-            # The p-value of a normal estimate with this interval.
-            z = 1.96 * abs(low + high) / max(high - low, 1e-12)
+            # The p-value of an estimate with this interval that is normal on Fisher's scale.
+            ends = np.arctanh(np.clip([low, high], -1 + 1e-12, 1 - 1e-12))
+            z = 1.96 * abs(ends.sum()) / max(np.ptp(ends), 1e-12)
             yield Finding(f"{each.name} is {low:.3g} to {high:.3g}", 2 * NormalDist().cdf(-z))
 
 

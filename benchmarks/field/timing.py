@@ -18,6 +18,7 @@ from benchmarks.field import tables
 from benchmarks.field.recipes import Drawn
 from benchmarks.report import duration
 from restrap.analysis.chunks import one_thread
+from restrap.core.jit import load_kernels
 from restrap.errors import InputError
 
 LISTS: dict[str, dict[str, list[Any]]] = {
@@ -69,6 +70,7 @@ def cells(types: Sequence[str]) -> list[Cell]:
 
 def time_cell(cell: Cell, seed: int) -> Timed:
     """On the first table drawn that has a target, and on which both sides run."""
+    load_kernels()
     random = np.random.default_rng([seed, cells(list(scripts.ESTIMATORS)).index(cell)])
     for name in tables.draw_names(int(random.integers(2**31)), _TABLES_TRIED):
         with warnings.catch_warnings(action="ignore"), one_thread():
