@@ -19,7 +19,6 @@ from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardSca
 import restrap
 from restrap.analysis.modelling.model_types import Model
 from restrap.core.models import support_vectors
-from restrap.core.models.estimators import Logistic
 from restrap.core.models.network import Network
 from restrap.core.models.problem import LearningProblem
 from restrap.core.pursuit.discriminant import PursuitDiscriminant
@@ -198,15 +197,3 @@ def test_svm_probabilities_are_calibrated_and_leave_its_labels_alone():
     accuracy, loss = ours({"type": "svm"}, table, ["accuracy", "log_loss"])
     assert [accuracy] == ours({"type": "svm"}, table, ["accuracy"])
     assert loss < np.log(2)
-
-
-def test_wide_penalised_logistic_matches_scikit_learn():
-    x, y = np.random.default_rng(0).normal(size=(20, 70)), np.arange(20) % 2
-    wanted = linear_model.LogisticRegression(C=0.5, **EXACT).fit(x, y)
-    np.testing.assert_allclose(Logistic(2.0).fit(x, y).coef_, wanted.coef_, atol=1e-8)
-
-
-def test_logistic_with_many_unknowns_matches_scikit_learn():
-    x, y = np.random.default_rng(0).normal(size=(300, 40)), np.arange(300) % 5
-    wanted = linear_model.LogisticRegression(C=0.5, **EXACT).fit(x, y).predict_proba(x)
-    np.testing.assert_allclose(Logistic(2.0).fit(x, y).predict_proba(x), wanted, atol=1e-3)

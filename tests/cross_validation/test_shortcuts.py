@@ -12,11 +12,12 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from restrap.analysis.modelling.model_types import Model
 from restrap.analysis.modelling.models import candidates_of
 from restrap.core.aggregates.metrics import mse, r2, rmse
-from restrap.core.models.estimators import Logistic
 from restrap.core.models.fitting import Training, cross_predict, scores_without_predicting
 from restrap.core.models.lasso.logistic import SparseLogistic
 from restrap.core.models.least_squares import RidgeRegression
+from restrap.core.models.logistic import Logistic
 from restrap.core.models.problem import Features, LearningProblem
+from restrap.core.models.shortcuts.logistic import FullFit
 from restrap.core.splits.bootstrap import OutOfBag
 from restrap.core.splits.folds import Folds, Forward, Holdout, KFold, LeaveOut, Units
 
@@ -150,16 +151,15 @@ def test_lasso_and_elastic_net(quirks, split, seed, data):
     net = {"type": "elastic_net", "l1_ratio": [0, 0.9]}
     tried = candidates({"type": "lasso"} | shared, net | shared)
     folds = split.all_folds(problem.units, seed)[-6:]
-    assert_matches_refits(problem, tried[:3] * (shared["degree"] == 1) + tried[3:], folds, 1e-7)
+    assert_matches_refits(problem, tried, folds, 1e-7)
 
 
 @settings(max_examples=30, deadline=None, derandomize=True)
 @given(st.sets(st.sampled_from(QUIRKS)), st.sampled_from(SPLITS), st.integers(0, 999), st.data())
 def test_discriminant(quirks, split, seed, data):
-    # scikit-learn takes the rounding error in a constant column's class means for a signal.
-    quirks, classes = quirks - {"constant"}, data.draw(st.integers(2, 3))
-    problem = problem_with(quirks, seed, rows=60, classes=classes)
-    tried = candidates({"type": "lda"}, {"type": "lda", "shrinkage": [0.01, 1]}, classify=True)
+    problem = problem_with(quirks, seed, rows=60, classes=data.draw(st.integers(2, 3)))
+    model = {"type": "lda", "shrinkage": [0, 0.01, 1], "scale": data.draw(st.booleans())}
+    tried = candidates(model, classify=True)
     folds = split.all_folds(problem.units, seed)
     assert_matches_refits(
         problem, tried, folds[np.unique(np.linspace(0, len(folds) - 1, 6, dtype=int))]
@@ -210,11 +210,30 @@ def test_a_separated_level_forces_refits_of_its_own_rows_alone():
     assert assert_matches_refits(problem, tried, LeaveOut().all_folds(problem.units, 0)) == [1]
 
 
+def test_a_batch_of_folds_may_test_only_separated_rows():
+    problem = problem_with(["category"], 3, rows=80, classes=2)
+    tried, units = candidates({"type": "logistic"}, classify=True), problem.units
+    rest = FullFit.of(problem, tried[0].recipe, problem.target, 0.0, False)._without_separated
+    rest.__dict__["_optimum"] = None  # As when the other rows can be separated too.
+    assert_matches_refits(problem, tried, LeaveOut().draw(units, range(79, 80), 0))
+
+
+@pytest.mark.parametrize("classes", [0, 2, 4])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_lasso_on_dependent_levels_depends_on_neither_route_nor_list(classes, seed):
+    problem = problem_with([], seed, rows=24, classes=classes)
+    problem = with_columns(problem, 1.0 * np.random.default_rng(seed).integers(6, size=(4, 24)), 6)
+    model = {"type": "lasso", "alpha": [1e-5, 1e-3, 0.02]}
+    model = {"type": "logistic", "C": [1, 5, 30], "l1_ratio": 1} if classes else model
+    tried, folds = candidates(model, classify=classes > 0), KFold(3).all_folds(problem.units, 0)
+    assert_matches_refits(problem, tried, folds, 1e-5 if classes else 1e-8)
+
+
 def test_logistic_with_many_unknowns_needs_no_refit():
     problem = problem_with(["category"], 3, rows=300, classes=6)
     problem = with_columns(problem, np.random.default_rng(0).normal(size=(20, 300)))
     tried, folds = candidates({"type": "logistic", "C": 1}, classify=True), KFold(3)
-    assert not any(assert_matches_refits(problem, tried, folds.all_folds(problem.units, 0), 1e-3))
+    assert not any(assert_matches_refits(problem, tried, folds.all_folds(problem.units, 0), 2e-5))
 
 
 @pytest.mark.parametrize(("classes", "width"), [(2, 6), (3, 6), (2, 120)])

@@ -98,6 +98,24 @@ def test_copies_share_a_coefficient_and_constants_get_none():
     assert not path[:, 42].any()
 
 
+@pytest.mark.parametrize("seed", [120, 192, 276])
+def test_of_equal_solutions_it_takes_the_limit_of_the_elastic_net(seed):
+    x, y, weights = awkward_problem(seed, 11, 40, "ties")
+    lasso = Lasso(x, y, weights)
+    penalties = grid(lasso, depth=300, count=8)
+    path, _ = lasso.solve(penalties)
+    np.testing.assert_allclose(path, lasso.solve(penalties, 1 - 1e-6)[0], atol=1e-4)
+    backwards, _ = Lasso(x[:, ::-1], y, weights).solve(penalties)
+    np.testing.assert_allclose(path, backwards[:, ::-1], atol=1e-8)
+
+
+def test_a_column_in_huge_units_is_as_good_as_free():
+    x, y = sparse_problem(40, 6)
+    units = np.array([[1e17, 1, 1, 1, 1, 1], [1e5, 1, 1, 1, 1, 1]])
+    huge, large = (Lasso(x * each, y).solve(np.array([0.01]))[0] * each for each in units)
+    np.testing.assert_allclose(huge, large, atol=1e-6)
+
+
 def test_penalties_may_come_in_any_order():
     lasso = Lasso(*sparse_problem(30, 8))
     penalties, order = grid(lasso, count=4) * 2, [2, 0, 3, 1]

@@ -126,7 +126,7 @@ class LogisticModel(ModelSpec):
     class_weight: Literal["balanced"] | None = None
     """Weight the rows so that every class counts alike."""
     max_iter: Count = 2000
-    """Accepted as in scikit-learn. Fits run until they converge, so this has no effect."""
+    """Accepted as in scikit-learn. The solver sets its own limits, so this has no effect."""
 
     def learner(self, settings: Settings, classify: bool, metrics: Sequence[Metric]) -> Learner:
         penalty, share = 1 / settings["C"] if settings["C"] else 0.0, settings["l1_ratio"]
@@ -155,7 +155,7 @@ class LdaModel(ModelSpec):
     """How far to pull the covariance towards a sphere; `auto` is Ledoit and Wolf's choice."""
 
     def arguments(self, settings: Settings, classify: bool) -> Settings:
-        return {**settings, "solver": "lsqr"} if settings["shrinkage"] else {}
+        return {"shrinkage": settings["shrinkage"] or 0.0}
 
 
 class PursuitRegressionModel(ModelSpec):

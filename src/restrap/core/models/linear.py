@@ -152,7 +152,7 @@ class ElasticNetLearner(RegressionLearner):
 
 @dataclass(frozen=True)
 class LogisticLearner(PathLearner, LinearLearner):
-    path: str = "restrap.core.models.estimators.Logistic"
+    path: str = "restrap.core.models.logistic.Logistic"
 
     @property
     def any_basis(self) -> bool:
@@ -188,16 +188,16 @@ class SparseLogisticLearner(PathLearner):
 
 @dataclass(frozen=True)
 class DiscriminantLearner(LinearLearner):
-    """scikit-learn's estimator. Ledoit and Wolf's shrinkage needs more than sums, so it refits."""
+    """Ledoit and Wolf's shrinkage needs more than sums, so it refits."""
 
-    path: str = "sklearn.discriminant_analysis.LinearDiscriminantAnalysis"
+    path: str = "restrap.core.models.discriminant.Discriminant"
 
     def has_fast_route(self, recipe: Recipe, shape: Shape) -> bool:
-        return self.params.get("shrinkage") != "auto" and self._shares_basis(recipe, shape)
+        return self.params["shrinkage"] != "auto" and self._shares_basis(recipe, shape)
 
     def fast_fold_seconds(self, recipe: Recipe, shape: Shape, tested: int) -> float:
         width = recipe.width(shape) + 1
-        if tested == 1 and not self.params.get("shrinkage"):
+        if tested == 1 and not self.params["shrinkage"]:
             return 1e-7 + width**2 * 1e-10
         return 1e-5 + _gram_seconds(width, tested) + width**2 * 5e-8 + width**3 * 1e-10
 
@@ -206,7 +206,7 @@ class DiscriminantLearner(LinearLearner):
 
         assert into.probabilities is not None
         basis, served = _basis(batch.problem, batch.recipe), np.empty(into.values.shape[:3], bool)
-        shrinkages = np.array([each.params.get("shrinkage", 0.0) for each in batch.learners])
+        shrinkages = np.array([each.params["shrinkage"] for each in batch.learners])
         for line, codes in enumerate(targets):
             own = into.probabilities[:, line]
             served[:, line] = predict_folds(basis, shrinkages, codes, batch.folds, own)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from restrap.core.arrays import Array, Floats, Ints
-from restrap.core.models.estimators import Logistic
+from restrap.core.models.logistic import Logistic
 from restrap.core.models.problem import LearningProblem
 from restrap.core.splits.folds import inner_split
 

@@ -13,11 +13,14 @@ from restrap.core.arrays import Floats, Ints, Matrix, OutMatrix, OutVector, Vect
 from restrap.core.jit import helper, kernel
 from restrap.core.models.cholesky import add_scaled, factorise, finish_row, remove_row, substitute
 from restrap.core.models.lasso.homotopy import KNOTS_PER_COLUMN, next_exit, walk
+from restrap.core.models.lasso.ties import TIED, smallest_solution
 
 KKT_TOLERANCE = 1e-6
 ROUNDING = 1e-11
 # Sweeps of coordinate descent settle most signs far more cheaply than updates of a factor do.
 _SWEEPS = 4
+# A penalty below this share of the largest is past the homotopy's precision.
+_DEEP = 1e-8
 
 
 def solve_gram(
@@ -34,9 +37,7 @@ def solve_gram(
     norms = np.sqrt(np.maximum(gram.diagonal(), 0))
     least = ROUNDING * np.divide(np.abs(side), norms, np.zeros(side.size), where=norms > 0).max()
     if start is None and not ridges.any():
-        path = walk(gram, side, penalties, min(rank, side.size))
-        path[np.abs(path) * norms <= least] = 0
-        return path
+        return _lasso_path(gram, side, penalties, rank, least)
     path, factor = np.empty((penalties.size, side.size)), np.empty_like(gram)
     values, slack = np.zeros(side.size) if start is None else start.copy(), least * norms
     for line, (penalty, ridge) in enumerate(zip(penalties.tolist(), ridges.tolist(), strict=True)):
@@ -47,37 +48,33 @@ def solve_gram(
     return path
 
 
+def _lasso_path(gram: Floats, side: Floats, penalties: Floats, rank: int, least: float) -> Floats:
+    """A column that adds no more than `least` to the fit is there by rounding."""
+    norms = np.sqrt(np.maximum(gram.diagonal(), 0))
+    slack = least * norms
+    path = walk(gram, side, penalties, min(rank, side.size))
+    # The walk's rounding error is a share of its first penalty, which huge units make huge.
+    for line in np.flatnonzero(penalties < _DEEP * np.abs(side).max()):
+        values = path[line].copy()
+        if _correct(gram, side, penalties[line], 0.0, slack, values, np.empty_like(gram)):
+            path[line] = values
+    path[np.abs(path) * norms <= least] = 0
+    pulls = side - path @ gram
+    tied = (np.abs(pulls) > (1 - TIED) * penalties[:, None] - slack) & (path == 0)
+    for line in np.flatnonzero(tied.any(axis=1) & path.any(axis=1)):
+        signs = np.sign(np.where(tied[line], pulls[line], path[line]))
+        path[line] = smallest_solution(gram, path[line], signs)
+    return path
+
+
 def solve_checked(gram: Floats, side: Floats, alphas: Floats, share: float) -> tuple[Floats, bool]:
     """What `Lasso.solve` finds on the rows behind these sums, and whether it can be trusted."""
     order, path = np.argsort(-alphas), np.empty((alphas.size, side.size))
     penalties, ridges = alphas[order] * share, alphas[order] * (1 - share)
-    found = solve_gram(gram, side, penalties, ridges, side.size)
-    fitted = found @ gram
+    path[order] = found = solve_gram(gram, side, penalties, ridges, side.size)
     scale = np.sqrt(np.abs(gram.diagonal() * max(found[-1] @ side, 0)))
-    excess = kkt_excess(side - fitted, found, penalties, ridges)
-    tied = (excess > -ROUNDING * scale) & (found == 0)
-    path[order] = share_among_copies(gram, found) if tied.any() else found
+    excess = kkt_excess(side - found @ gram, found, penalties, ridges)
     return path, bool((excess <= KKT_TOLERANCE * scale + ROUNDING * np.abs(side)).all())
-
-
-def share_among_copies(columns: Floats, path: Floats) -> Floats:
-    """Columns that are copies, up to sign, split their coefficient equally.
-
-    Copies have the same projection on any vector, so a sort puts them side by side. They also have
-    the same lines in a Gram matrix, which may stand for the columns.
-    """
-    projections = columns @ np.sin(np.arange(1.0, columns.shape[1] + 1) ** 2)
-    order = np.argsort(np.abs(projections), kind="stable")
-    originals, signs = np.arange(order.size), np.ones(order.size)
-    slack = ROUNDING * np.sqrt(np.vecdot(columns, columns))[order[1:]]
-    for place in np.flatnonzero(np.diff(np.abs(projections[order])) < slack):
-        first, copy = originals[order[place]], order[place + 1]
-        sign = np.copysign(1, columns[first] @ columns[copy])
-        if np.linalg.norm(columns[first] - sign * columns[copy]) < slack[place]:
-            originals[copy], signs[copy] = first, sign
-    totals, copies = path.copy(), np.flatnonzero(originals != np.arange(order.size))
-    np.add.at(totals.T, originals[copies], (path[:, copies] * signs[copies]).T)
-    return np.asarray(totals[:, originals] * signs / np.bincount(originals)[originals] + 0.0)
 
 
 @kernel

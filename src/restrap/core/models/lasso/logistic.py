@@ -11,16 +11,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from restrap.core.arrays import Floats, Ints
-from restrap.core.models.estimators import Logistic, Outcomes
-from restrap.core.models.lasso.gram import share_among_copies, solve_gram
+from restrap.core.models.lasso.gram import solve_gram
+from restrap.core.models.lasso.ties import TIED, smallest_solution
 from restrap.core.models.least_squares import Centred
+from restrap.core.models.logistic import Logistic, Outcomes
 
-_STEPS = 200
+_STEPS = 500
+# A step that promises less than this fall in the objective is the last;
+_DECREMENT = 1e-9
+# or than this, if rounding in huge columns keeps it from bringing any.
+_ROUGH_DECREMENT = 1e-6
 _LEAST_ENTERING = 32
 # Past this many unknowns, a step moves only those furthest from their optimum.
 _MOST_MOVED = 3000
 # This share of its diagonal keeps a Hessian regular. It shortens steps, but moves no optimum.
 _DAMPING = 1e-8
+_LEAST_VARIANCE = 1e-24
 _TILE_CELLS = 2**21
 
 
@@ -42,7 +48,11 @@ class SparseLogistic(Logistic):
             outcomes = Outcomes.of(codes, contrasts, balanced=model.balanced)
             sparse = model.penalty * model.l1_ratio
             weights = _minimise(basis, outcomes, sparse, model.penalty - sparse, weights)
-            slopes = share_among_copies(centred.columns, weights[:, 1:])
+            slopes = (
+                _smallest(basis, outcomes, sparse, weights)
+                if model.l1_ratio == 1
+                else weights[:, 1:]
+            )
             model.keep(classes, centred.means, contrasts @ weights[:, :1], contrasts @ slopes)
 
 
@@ -60,11 +70,14 @@ def _minimise(
         gradient = outcomes.residuals(probabilities) @ basis.T
         lines, places = _moved(weights, gradient - ridge * weights, penalty)
         own = outcomes.contrasts.T @ probabilities
-        hessian = _hessian(basis, own, outcomes.weights, lines, places)
+        hessian, centres = _hessian(basis, own, outcomes.weights, lines, places)
         step, moved = np.zeros_like(weights), (lines, places)
-        step[moved] = _step(hessian, gradient[moved], weights[moved], len(weights), penalty, ridge)
+        pulls = gradient[moved] - centres * gradient[lines, 0]
+        step[moved] = _step(hessian, pulls, weights[moved], len(weights), penalty, ridge)
+        step[:, 0] -= np.bincount(lines, centres * step[moved])
         before = loss + cost(weights)
-        if (step * gradient).sum() + cost(weights) - cost(weights + step) < 1e-9:
+        promised = (step * gradient).sum() + cost(weights) - cost(weights + step)
+        if promised < _DECREMENT:
             return np.asarray(weights + step)
         while True:
             probabilities, loss = outcomes.measure((weights + step) @ basis)
@@ -72,8 +85,26 @@ def _minimise(
                 break
             step /= 2
         weights = weights + step
+        if promised < _ROUGH_DECREMENT and loss + cost(weights) > before * (1 - 1e-12):
+            return weights
     warnings.warn(f"The fit had not converged after {_STEPS} steps.", stacklevel=1)
     return weights
+
+
+def _smallest(basis: Floats, outcomes: Outcomes, penalty: float, weights: Floats) -> Floats:
+    """Of the slopes as good as these, those with the least sum of squares."""
+    pulls = outcomes.residuals(outcomes.measure(weights @ basis)[0]) @ basis[1:].T
+    slopes, tied = weights[:, 1:].copy(), np.abs(pulls) > (1 - TIED) * penalty
+    signs = np.sign(np.where(slopes == 0, pulls * tied, slopes))
+    lines, places = own = np.nonzero(signs)
+    if lines.size <= _MOST_MOVED:
+        used, slots = np.unique_inverse(places)
+        columns = basis[1 + used]
+        # Adding the same to every class's slope changes no probability.
+        across = (lines == lines[:, None]) - 1 / len(outcomes.contrasts)
+        gram = (columns @ columns.T)[slots[:, None], slots] * across
+        slopes[own] = smallest_solution(gram, slopes[own], signs[own])
+    return slopes
 
 
 def _moved(weights: Floats, pulls: Floats, penalty: float) -> tuple[Ints, Ints]:
@@ -91,20 +122,30 @@ def _moved(weights: Floats, pulls: Floats, penalty: float) -> tuple[Ints, Ints]:
 
 def _hessian(
     basis: Floats, probabilities: Floats, weights: Floats, lines: Ints, places: Ints
-) -> Floats:
-    hessian = np.zeros((lines.size, lines.size))
+) -> tuple[Floats, Floats]:
+    """With each weight's column moved to a new centre; and those centres.
+
+    A centre is the mean of the rows still in doubt. In a skewed column, they can be so far from the
+    plain mean that their products have no digits left to tell the column from the intercept.
+    """
+    hessian, centres = np.zeros((lines.size, lines.size)), np.zeros(lines.size)
+    variances = weights * probabilities * (1 - probabilities) + _LEAST_VARIANCE
+    slopes = np.flatnonzero(places)
+    means = variances @ basis.T / variances.sum(axis=1, keepdims=True)
+    centres[slopes] = means[lines[slopes], places[slopes]]
     if len(probabilities) > 1:
         shares, size = probabilities * np.sqrt(weights), max(_TILE_CELLS // lines.size, 1)
         for tile in (slice(start, start + size) for start in range(0, weights.size, size)):
-            scaled = basis[places, tile] * shares[lines, tile]
+            scaled = (basis[places, tile] - centres[:, None]) * shares[lines, tile]
             hessian -= scaled @ scaled.T
-    for line, share in enumerate(probabilities):
+    for line, variance in enumerate(variances):
         own = np.flatnonzero(lines == line)
         scaled = basis[places[own]]
-        scaled *= np.sqrt(weights * share * (1 - share) + 1e-12)
+        scaled -= centres[own, None]
+        scaled *= np.sqrt(variance)
         hessian[own[:, None], own] = scaled @ scaled.T
     hessian[np.diag_indices(lines.size)] *= 1 + _DAMPING
-    return hessian
+    return hessian, centres
 
 
 def _step(

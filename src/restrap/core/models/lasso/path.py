@@ -15,13 +15,8 @@ import numpy as np
 from restrap.core.arrays import Array, Bools, Floats, Ints, IntVector, Matrix, OutMatrix, Vector
 from restrap.core.jit import kernel, summing_kernel
 from restrap.core.models.cholesky import add_scaled, dot
-from restrap.core.models.lasso.gram import (
-    KKT_TOLERANCE,
-    ROUNDING,
-    kkt_excess,
-    share_among_copies,
-    solve_gram,
-)
+from restrap.core.models.lasso.gram import KKT_TOLERANCE, ROUNDING, kkt_excess, solve_gram
+from restrap.core.models.lasso.ties import TIED
 
 # With no more columns than this, choosing a working set costs more than it saves.
 _NARROW = 64
@@ -66,8 +61,7 @@ class ElasticNet:
 class Lasso:
     """One set of weighted rows, ready to be solved at any penalties.
 
-    A constant column gets no weight. Where columns are copies of each other, up to sign, any split
-    of their coefficient is optimal; they share it equally, so that their order does not matter.
+    A constant column gets no weight. Of equally good solutions, it takes the smallest.
 
     >>> x = np.array([[-1.0, -1.0], [1.0, 1.0]])
     >>> Lasso(x, np.array([0.0, 6.0])).solve(np.array([4.0, 1.0]))[0].round(9).tolist()
@@ -110,16 +104,16 @@ class Lasso:
         while True:
             path, excess = self._solved_on(np.flatnonzero(working), penalties, ridges)
             worst = excess.max(axis=0)
-            missed = np.count_nonzero(~working & (worst > ROUNDING * scale))
-            if not missed:
+            # A column at the bound may be due a share of the coefficients, so it is brought in too.
+            missed = ~working & (worst > -TIED * penalties[-1] - ROUNDING * scale)
+            if not missed.any():
                 break
-            more = min(16 * missed, max(working.sum(), _NARROW))
-            near = np.flatnonzero(~working & (worst > -penalties[-1] / 2))
+            more = min(16 * missed.sum(), max(working.sum(), _NARROW))
+            near = np.flatnonzero(missed | ~working & (worst > -penalties[-1] / 2))
             working[near[np.argsort(-worst[near])[:more]]] = True
         if not (worst <= KKT_TOLERANCE * scale).all():
             raise ArithmeticError("The features are too nearly collinear for an exact lasso.")
-        tied = (excess > -ROUNDING * scale) & (path == 0)
-        return share_among_copies(self._columns, path) if tied.any() else path
+        return path
 
     def _first_guess(self, penalties: Floats) -> Bools:
         (width, height), first, last = self._columns.shape, penalties[0], penalties[-1]
@@ -170,9 +164,8 @@ def _by_residuals(columns: Floats, target: Floats, penalties: Floats, ridges: Fl
             hessian = active.T @ active / weights[1] + np.eye(target.size)
             step = np.linalg.solve(hessian, target - residuals - slopes[slopes != 0] @ active)
             length = 1.0
-            while (tried := at(residuals + length * step, *weights))[1] > value + 1e-14 * abs(
-                value
-            ):
+            bound = value + 1e-14 * abs(value)
+            while (tried := at(residuals + length * step, *weights))[1] > bound:
                 length /= 2
             residuals, (slopes, value) = residuals + length * step, tried
             if length == 1 and np.array_equal(signs, np.sign(slopes)):

@@ -3,13 +3,12 @@
 import numpy as np
 
 from restrap.core.arrays import Bools, Floats, Ints
+from restrap.core.models.discriminant import IGNORED
 from restrap.core.models.estimators import softmax
 from restrap.core.models.shortcuts.basis import Basis, FoldColumns
 from restrap.core.models.shortcuts.regression import at_tests, batches, training_sums
 from restrap.core.splits.folds import Folds
 
-# scikit-learn ignores the directions in which the correlations within classes are below this.
-_IGNORED = 1e-8
 # With less than this share of a variance left within the classes, too few digits are.
 _LEAST_SHARE = 1e-6
 _ROUNDING = 1e-12
@@ -46,7 +45,6 @@ class _Scatter:
         self.within = columns.covariances - sides.mT @ self.means
         self.variances = np.diagonal(self.within, axis1=1, axis2=2)
         self.usable = columns.usable & (seen.sum(axis=1) > 1) & columns.present.any(axis=1)
-        self.usable &= columns.counts > seen.sum(axis=1)
 
     def weights(self, shrinkage: float) -> tuple[Floats, Bools]:
         """Each class's logit as a line of weights on the basis, and which folds are exact."""
@@ -60,13 +58,13 @@ class _Scatter:
 
     def whitener(self) -> tuple[Floats, Bools]:
         """W with Wᵀ·within·W = I, but for a column of zeros for each direction ignored."""
-        # So is a 0/1 column that varies within no class. Sums cannot show that of a number.
+        # A column that varies within no class is ignored. Sums can show that only of a 0/1 column.
         indicator = np.arange(self.variances.shape[1]) >= len(self.columns.basis.terms)
         variances = np.where(indicator & (self.variances < _ROUNDING), np.inf, self.variances)
         exact = variances.min(axis=1, initial=1) > _LEAST_SHARE
         units = np.maximum(variances, _LEAST_SHARE)[..., None] ** -0.5
         values, vectors = np.linalg.eigh(self.within * units * units.mT)
-        kept = np.where(values > _IGNORED, values, np.inf)
+        kept = np.where(values > IGNORED, values, np.inf)
         return units * vectors / np.sqrt(kept)[:, None], exact
 
     def _shrunk(self, shrinkage: float) -> tuple[Floats, Bools]:
@@ -78,7 +76,7 @@ class _Scatter:
         exact = (self.variances * columns.present).max(axis=1, initial=0) > _LEAST_SHARE
         added = np.where(exact[:, None], shrinkage * sphere[:, None] / columns.scales**2, 1)
         system = (1 - shrinkage) * self.within + added[:, None] * np.eye(basis.width - 1)
-        exact &= np.isfinite(added).all(axis=1) & (shrinkage > _IGNORED)
+        exact &= np.isfinite(added).all(axis=1) & (shrinkage > IGNORED)
         system[~exact] = np.eye(basis.width - 1)
         return np.asarray(np.linalg.solve(system, self.means.mT).mT), exact
 

@@ -11,14 +11,9 @@ from typing import Self
 import numpy as np
 
 from restrap.core.arrays import Array, Bools, Floats, Ints
-from restrap.core.models.estimators import (
-    Outcomes,
-    lacks_a_class,
-    newton,
-    softmax,
-    suits_newton,
-)
+from restrap.core.models.estimators import softmax
 from restrap.core.models.least_squares import Centred
+from restrap.core.models.logistic import Outcomes, has_whole_hessian, lacks_a_class, newton
 from restrap.core.models.preparation import Recipe
 from restrap.core.models.problem import LearningProblem
 from restrap.core.models.shortcuts.basis import KEPT_CELLS, Basis, FoldColumns, orthogonal
@@ -28,7 +23,7 @@ from restrap.core.splits.folds import Folds
 
 _STEPS = 60
 _TOLERANCE = 1e-9
-# For fits too large for Newton's method. It is still far closer than their refits come.
+# For fits with too many unknowns for a whole Hessian. Their refits come about as close.
 _LARGE_TOLERANCE = 1e-5
 # From no weights, this many steps are taken before the Hessian is worked out again.
 _STEPS_PER_HESSIAN = 12
@@ -115,11 +110,9 @@ class FullFit:
 
         This spares leave-one-out a refit for every row when one rare level has a single class.
         """
-        converged, many = (
-            np.zeros(len(folds), dtype=bool),
-            folds.rows > _MANY_FOLDS * folds.sizes.max(),
-        )
-        if many and (rest := self._without_separated) is not None:
+        converged = np.zeros(len(folds), dtype=bool)
+        many = folds.rows > _MANY_FOLDS * folds.tests.shape[1]
+        if many and self.kept is None and (rest := self._without_separated) is not None:
             assert rest.kept is not None
             clear = np.flatnonzero((rest.kept[folds.tests] | ~folds.real).all(axis=1))
             made = into[clear]
@@ -130,7 +123,7 @@ class FullFit:
     @cached_property
     def _without_separated(self) -> "FullFit | None":
         rows = self.basis.rows
-        if self.classes > 2 or self.kept is not None or self.strength or self._by_newton is None:
+        if self.classes > 2 or self.strength or self._by_newton is None:
             return None
         kept = self._signs * (rows @ self._by_newton[0][0]) < _SEPARATED
         if 2 * kept.sum() < kept.size:
@@ -283,7 +276,7 @@ class FullFit:
 
     @property
     def _suits_newton(self) -> bool:
-        return suits_newton(self.classes, self.basis.width)
+        return has_whole_hessian(self.classes, self.basis.width)
 
     @property
     def _tolerance(self) -> float:
