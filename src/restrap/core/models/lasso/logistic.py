@@ -18,7 +18,7 @@ from restrap.core.models.logistic import Logistic, Outcomes
 
 _STEPS = 500
 # A step that promises less than this fall in the objective is the last;
-_DECREMENT = 1e-9
+_DECREMENT = 1e-12
 # or than this, if rounding in huge columns keeps it from bringing any.
 _ROUGH_DECREMENT = 1e-6
 _LEAST_ENTERING = 32
