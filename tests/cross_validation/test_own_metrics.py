@@ -129,6 +129,14 @@ def test_a_weight_is_no_default_feature():
     assert validate({"x": X, "y": Y, "w": W}, features=None, weight="w").features == ["x"]
 
 
+def test_a_model_that_is_sure_and_always_right_may_still_be_miscalibrated():
+    table = {"x": np.arange(200) % 2 + np.linspace(0, 0.1, 200), "y": np.arange(200) % 2 == 1}
+    result = validate(table, models=[{"type": "knn"}], metrics=["calibration_error"])
+    found = next(it for it in result.models if "knn" in it.name).scores["calibration_error"]
+    assert (found.value, found.interval.low) == (0, 0)
+    assert 3 / 200 < found.interval.high < 0.05
+
+
 def test_a_calibrated_models_interval_reaches_0_and_has_a_width():
     found = []
     for seed in range(12):

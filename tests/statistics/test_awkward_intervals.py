@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from pytest import approx  # noqa: PT013
+from scipy.stats import binomtest
 
 import restrap
 from restrap.errors import InputError
@@ -48,6 +49,21 @@ def test_so_does_the_jackknifes(statistic):
 def test_a_clear_miscalibration_is_shown():
     (found,) = estimates(calibrated(0, 5000), "calibration_error(y, 0.9 * p + 0.1)")
     assert 0.04 < found.interval.low < 0.063 < found.interval.high < 0.09
+
+
+@pytest.mark.parametrize("wrong", [0, 1, 2, 100])
+def test_sure_probabilities_leave_the_doubt_that_a_binomial_does(wrong):
+    table = {"y": np.arange(100) >= wrong, "p": np.ones(100)}
+    (found,) = estimates(table, "calibration_error(y, p)")
+    low, high = binomtest(wrong, 100).proportion_ci()
+    assert found.interval.low <= low + 1e-9
+    assert 0.97 * high < found.interval.high < 1.3 * high
+
+
+def test_copies_of_a_sure_answer_add_no_certainty_to_its_calibration():
+    table = {"y": np.ones(400, bool), "p": np.ones(400), "who": np.arange(400) // 20}
+    (found,) = estimates(table, "calibration_error(y, p)", cluster="who")
+    assert found.interval.high == approx(binomtest(0, 20).proportion_ci().high)
 
 
 RETURNS = np.random.default_rng(0).normal(0.002, 0.02, 300)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from restrap.core.aggregates.definition import ALWAYS_POOLED, metric
-from restrap.core.aggregates.quantity import Quantity, constant
+from restrap.core.aggregates.quantity import Quantity, RateGaps, constant
 from restrap.core.aggregates.rows import (
     Answers,
     Classes,
@@ -30,6 +30,7 @@ UNIT = (0.0, 1.0)
 BINS = 15
 # A calibrated model's error is rarely above the root of the bins' noise: twice this share of it.
 _NOISE_SHARE = 0.55
+_UNSEEN_ROWS = 3  # The rule of three: so many surprises may be due, though none was seen.
 _LEAST_PROBABILITY = float(np.finfo(float).eps)
 
 
@@ -263,9 +264,11 @@ def calibration_error(
     def model_error() -> Quantity:
         """Near 0 it is a root of noise, whose spread neither resamples nor deletions show."""
         variance = if_calibrated.sum()
-        return variance / (variance + error**2).sqrt() * _NOISE_SHARE
+        spread = (variance**2).over(variance + error**2) * _NOISE_SHARE**2
+        return (spread + (_UNSEEN_ROWS / count.sum()) ** 2).sqrt()
 
-    return error.having(kinked=True, length_of=(gaps, if_calibrated), model_error=model_error)
+    vector = RateGaps(gaps, if_calibrated, shares.sqrt(), observed, count)
+    return error.having(kinked=True, length_of=vector, model_error=model_error)
 
 
 def _calibration_bins(rows: Rows, happened: Bools, probability: Floats) -> tuple[Quantity, ...]:

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,17 @@ Bounds = tuple[float, float]
 UNBOUNDED = (-math.inf, math.inf)
 # (adjoint of the output, the output, *the inputs) -> the adjoint of each input
 Pullback = Callable[..., Sequence[Any]]
+
+
+class RateGaps(NamedTuple):
+    """A vector whose elements are `scales` times the gaps between rates and what was expected."""
+
+    values: Quantity
+    null_variances: Quantity
+    """Each element's variance if the true vector is 0."""
+    scales: Quantity
+    rates: Quantity
+    trials: Quantity
 
 
 @dataclass(frozen=True)
@@ -42,8 +53,8 @@ class Traits:
     """Whether it folds at 0, where its true value may well lie, as the size of a gap does."""
     sample_sizes: tuple[Quantity, Quantity] | None = None
     """If it is the largest gap between two samples' distribution functions: their sizes."""
-    length_of: tuple[Quantity, Quantity] | None = None
-    """If it estimates the length of a vector: that, and each element's variance were it all 0."""
+    length_of: RateGaps | None = None
+    """The vector whose length it estimates, if it does."""
 
 
 class Quantity:

@@ -86,7 +86,7 @@ class Method:
 
 def named(name: str, evidence: Evidence, level: float) -> Method | None:
     """The method, if it is defined here and gives an interval of some finite width."""
-    if not evidence.varies and name not in (*_EXACT, "no_variation"):
+    if not evidence.varies and name not in (*_EXACT, "inverted_test", "no_variation"):
         return None
     curve = _METHODS[name](evidence)
     if curve is None:

@@ -131,13 +131,20 @@ def plain_t(evidence: Evidence) -> Curve:
 
 
 def inverted_test(evidence: Evidence) -> Curve | None:
-    """For the length of a vector. It always holds the estimate."""
+    """For the length of a vector. It always holds the estimate.
+
+    A rate of 0 or 1 shows no variance, so it also reaches as far as any one rate's exact ends do.
+    """
     if (vector := evidence.vector) is None:
         return None
+    successes, square = vector.rates * vector.trials, evidence.value**2
 
     def curve(p: Floats) -> Floats:
-        ends = vector.ends(_expanded(evidence, p))
-        return np.where(p > 0.5, np.fmax(ends, evidence.value), np.fmin(ends, evidence.value))
+        ends, tail = vector.ends(_expanded(evidence, p)), np.minimum(p, 1 - p)[:, None]
+        exact = (clopper_pearson(successes, vector.trials, each) for each in (tail, 1 - tail))
+        down, up = vector.squared_reach(*exact)
+        low, high = np.sqrt(np.maximum(square - down, 0)), np.sqrt(square + up)
+        return np.where(p > 0.5, np.fmax(ends, high), np.fmin(ends, low))
 
     return curve
 

@@ -24,6 +24,16 @@ class NoisyVector:
     covariance: Floats
     null_variances: Floats
     """Each element's variance if the true vector is 0. Rare outcomes can show less than this."""
+    scales: Floats
+    rates: Floats
+    trials: Floats
+    """Each element moves by its scale times a rate, which rests on so many trials."""
+
+    def squared_reach(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        """How far down and up any one rate can move the squared length, between these ends."""
+        least, most = (self.values + self.scales * (each - self.rates) for each in (low, high))
+        nearest, furthest = np.clip(0, least, most) ** 2, np.maximum(least**2, most**2)
+        return (self.values**2 - nearest).max(axis=-1), (furthest - self.values**2).max(axis=-1)
 
     def ends(self, p: Floats) -> Floats:
         """For each p, the length that the true one is below with that confidence."""
@@ -51,17 +61,18 @@ class NoisyVector:
 
 def noisy_vector(reducer: Reducer, quantity: Quantity, block_length: int) -> NoisyVector | None:
     """Its covariance comes from each unit's influence; in a series, from that of runs of them."""
-    if quantity.traits.length_of is None:
+    if (gaps := quantity.traits.length_of) is None:
         return None
-    values, null_variances = (each.value(reducer.own)[:, 0] for each in quantity.traits.length_of)
-    vector = quantity.traits.length_of[0]
-    influence = np.array([reducer.contributions(vector[at])[0] for at in range(values.size)])
+    values, null_variances, scales, rates, trials = (it.value(reducer.own)[:, 0] for it in gaps)
+    influence = np.array([reducer.contributions(gaps.values[at])[0] for at in range(rates.size)])
     if reducer.frequency is not None:
         influence *= np.sqrt(reducer.frequency)
     if block_length:
         runs = np.arange(0, reducer.units, max(min(2 * block_length, reducer.units // 4), 1))
         influence = np.add.reduceat(influence, runs, axis=1)
-    return NoisyVector(values, influence @ influence.T, null_variances)
+    if not (rates * (1 - rates)).any():  # Nothing shows a cluster to be worth more than a row.
+        trials = trials * min(float(ratio(np.array(reducer.total), trials.sum())), 1)
+    return NoisyVector(values, influence @ influence.T, null_variances, scales, rates, trials)
 
 
 def root_shortfall(reducer: Reducer, quantity: Quantity) -> float:
@@ -72,6 +83,6 @@ def root_shortfall(reducer: Reducer, quantity: Quantity) -> float:
     nearness = [0.0]
     for node in quantity.walk()[:-1]:
         if node.traits.length_of is not None:
-            noise = node.traits.length_of[1].value(reducer.own).sum()
+            noise = node.traits.length_of.null_variances.value(reducer.own).sum()
             nearness.append(float(ratio(noise, noise + node.value(reducer.own) ** 2).item()))
     return 1 + _STEEPER * max(nearness)
