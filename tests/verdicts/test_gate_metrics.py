@@ -239,3 +239,26 @@ def test_the_reliability_curve_is_scikit_learns():
 def test_too_many_curves_are_refused():
     with pytest.raises(LimitError, match="100 at most"):
         gate({**TABLE, "shop": np.arange(ROWS) % 51}, curves=True, by="shop")
+
+
+SKIPPING = {**TABLE, "new": np.where(np.abs(Y - OLD) > 0.6, np.nan, OLD)}
+
+
+@pytest.mark.parametrize("also", ["", " and amount > 0.1", " and amount > 0.1 and amount < 5"])
+def test_to_filter_out_gaps_does_not_let_a_model_gain_by_them(also):
+    text = f"mean(abs(truth - prediction), where=not is_missing(prediction){also})"
+    (found,) = gate(SKIPPING, metrics=formula(text)).comparisons
+    assert (found.verdict, found.difference.value) == ("inconclusive", 0)
+    assert found.unanswered == np.isnan(SKIPPING["new"]).sum()
+
+
+def test_a_filter_on_only_a_part_of_a_formula_prices_the_gaps():
+    text = "sum(1 - abs(truth - prediction), where=not is_missing(prediction)) / count()"
+    expected = [np.nansum(1 - np.abs(Y - SKIPPING[each])) / ROWS for each in ("old", "new")]
+    assert scores(gate(SKIPPING, metrics=formula(text, "higher")), "own") == approx(expected)
+
+
+def test_gaps_are_dropped_on_request_even_if_a_formula_prices_them():
+    own = formula("mean(1 if is_missing(prediction) else abs(truth - prediction))")
+    expected = np.nanmean(np.abs(Y - SKIPPING["new"]))
+    assert scores(gate(SKIPPING, metrics=own, missing="drop"), "own") == approx([expected] * 2)

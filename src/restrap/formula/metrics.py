@@ -9,7 +9,7 @@ from restrap.core.aggregates.catalog import AGGREGATES, Metric
 from restrap.core.aggregates.quantity import UNBOUNDED, Quantity
 from restrap.core.aggregates.rows import Numbers, Rows
 from restrap.formula.statistics import required_by
-from restrap.formula.syntax import Call, Constant, Name, Node, columns_in, parse
+from restrap.formula.syntax import Call, Constant, Name, Node, columns_in, parse, walk
 
 TRUTH, PREDICTION = "truth", "prediction"
 
@@ -77,7 +77,41 @@ def formula_metric(name: str, text: str, place: str, *, higher: bool) -> Formula
     whole = AGGREGATES.get(formula.name) if isinstance(formula, Call) else None
     if whole and whole.has_terms:
         formula.refuse('this has several terms, and a metric is one number. Pick one with ["…"].')
+    # To filter out gaps sets no price on them, so the usual rule for skipped rows must hold.
+    unfiltered = _without_gap_filters(formula)
+    if _filters_gaps_throughout(formula) and PREDICTION in required_by(unfiltered):
+        formula = unfiltered
     return FormulaMetric(name, _unknown, "value", higher, UNBOUNDED, formula=formula)
+
+
+def _filters_gaps_throughout(formula: Node) -> bool:
+    calls = (it for it in walk(formula) if isinstance(it, Call) and it.name in AGGREGATES)
+    conditions = (dict(each.keywords).get("where") for each in calls)
+    return all(each is not None and _other_conditions(each) != each for each in conditions)
+
+
+def _without_gap_filters(node: Node) -> Node:
+    if not isinstance(node, Call):
+        return node
+    keywords = (
+        (key, _other_conditions(each) if key == "where" else each) for key, each in node.keywords
+    )
+    return replace(
+        node,
+        arguments=tuple(map(_without_gap_filters, node.arguments)),
+        keywords=tuple((key, each) for key, each in keywords if each is not None),
+    )
+
+
+def _other_conditions(condition: Node) -> Node | None:
+    """All that it asks for besides `not is_missing(prediction)`."""
+    match condition:
+        case Call(name="not", arguments=[Call(name="is_missing", arguments=[Name(name=name)])]):
+            return None if name == PREDICTION else condition
+        case Call(name="and"):
+            parts = tuple(filter(None, map(_other_conditions, condition.arguments)))
+            return replace(condition, arguments=parts) if parts[1:] else next(iter(parts), None)
+    return condition
 
 
 def with_keyword(formula: Node, key: Literal["where", "weight"], column: Node) -> Node:

@@ -13,8 +13,8 @@ from restrap.core.aggregates.metrics import roc_auc
 from restrap.core.arrays import Array, Bools
 from restrap.errors import suggestion
 from restrap.formula.arguments import MAX_GROUPS
-from restrap.formula.metrics import PREDICTION, TRUTH, FormulaMetric, Use
-from restrap.formula.syntax import Constant, Name, Node
+from restrap.formula.metrics import PREDICTION, TRUTH, FormulaMetric, Use, with_keyword
+from restrap.formula.syntax import Constant, Name, Node, column, parse
 from restrap.formula.values import not_probabilities
 from restrap.kinds.score_predictions.columns import Answers, Predicted, Truth, refuse, spelled
 from restrap.tables.columns import Level, codes, comparable, is_complete, matrix, unnamed
@@ -89,7 +89,11 @@ class Readings:
             role = f"as a {use}" + ("" if rows.all() else f" in {rows.sum()} rows")
             return replace(node, name=self.derive(model.name, values, role))
 
-        return metric.reading(read, self.truth.classes if self.truth.is_two_sided else ())
+        formula = metric.reading(read, self.truth.classes if self.truth.is_two_sided else ())
+        if metric.scores_gaps and common:  # A gap would be priced, so it cannot drop the row.
+            name = self.derive("every model", pl.Series(self._common_rows()), "answered")
+            return with_keyword(formula, "where", parse(column(name), "missing"))
+        return formula
 
     def _prediction(self, answers: Answers, use: Use) -> pl.Series:
         """Scores are cut where a label is needed. With `positive`, labels are true for it."""
