@@ -180,14 +180,19 @@ def as_frame(columns: Columns) -> Any:
     )
 
 
-def ranx(table: Any) -> Answer:
-    """From the table, as we start. Its default test is the paired t."""
-    from ranx import Qrels, Run, compare
+def ranx_runs(table: Any) -> Any:
+    from ranx import Qrels, Run
 
     ids = {"q_id_col": "query", "doc_id_col": "document"}
     judged = Qrels.from_df(table[table["gain"] > 0], score_col="gain", **ids)
-    runs = [Run.from_df(table, score_col=name, name=name, **ids) for name in RANKERS]
-    found = compare(judged, runs, ["ndcg@10"]).results
+    return judged, [Run.from_df(table, score_col=name, name=name, **ids) for name in RANKERS]
+
+
+def ranx_compare(given: Any) -> Answer:
+    """Its default test is the paired t."""
+    from ranx import compare
+
+    found = compare(*given, ["ndcg@10"]).results
     return {"ndcg": [found[name]["ndcg@10"] for name in RANKERS]}
 
 
@@ -252,7 +257,11 @@ CASES = [
             "query": "query",
         },
         answer=lambda result: {"ndcg": [it.scores["ndcg(10)"].value for it in result.models]},
-        peers=[PythonPeer("ranx", ranx, as_frame)],
+        # The first starts from the table, as we do. The second is given its runs ready ranked.
+        peers=[
+            PythonPeer("ranx", lambda table: ranx_compare(ranx_runs(table)), as_frame),
+            PythonPeer("ranx `compare` alone", ranx_compare, lambda it: ranx_runs(as_frame(it))),
+        ],
         target=5,
         agree=close(),
     ),

@@ -46,7 +46,7 @@ class Likelihood:
         mixed = self._mixed(weights)
         weights = weights if mixed.all() else weights * mixed.take(self.codes, axis=1)
         moves = np.zeros((len(weights), self.levels + len(self.basis)))
-        going, observed = np.arange(len(weights)), self._sides(weights * self.outcome)
+        going, observed = np.arange(len(weights)), self._sides(weights * self._outcomes[0])
         for count in range(_MOST_STEPS):
             fitted = self._probabilities(moves[going]) if count else self._at_start
             curvature = weights * fitted
@@ -93,18 +93,30 @@ class Likelihood:
 
     def _sides(self, values: Floats) -> Floats:
         """The totals in each level, and of the products with each column."""
-        return np.hstack([level_sums(self.codes, self.levels, values), values @ self.basis.T])
+        return np.hstack([self._by_level(values), values @ self.basis.T])
 
     def _equations(self, curvature: Floats) -> NormalEquations:
         weighted = self.basis * curvature[:, None]
-        sizes, totals = (level_sums(self.codes, self.levels, it) for it in (curvature, weighted))
+        sizes, totals = self._by_level(curvature), self._by_level(weighted)
         return NormalEquations(sizes, totals.mT, weighted @ self.basis.T)
 
     def _mixed(self, weights: Floats) -> Bools:
         """Which levels hold both outcomes."""
-        sides = (self.outcome, ~self.outcome)
-        ones, zeros = (level_sums(self.codes, self.levels, weights, each) for each in sides)
+        ones, zeros = (self._by_level(weights * each) for each in self._outcomes)
         return (ones > 0) & (zeros > 0)
+
+    @cached_property
+    def _outcomes(self) -> Floats:
+        return np.array([self.outcome, ~self.outcome], dtype=float)
+
+    @cached_property
+    def _ones(self) -> Floats:
+        return np.ones((self.codes.size, 1))
+
+    def _by_level(self, values: Floats) -> Floats:
+        if self.levels == 1:  # A tally would take longer to set up than this takes to add.
+            return np.asarray(values @ self._ones)
+        return level_sums(self.codes, self.levels, values)
 
 
 def _expit(log_odds: Floats) -> Floats:

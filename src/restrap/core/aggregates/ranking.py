@@ -33,18 +33,14 @@ class Ranking:
     @classmethod
     def of(cls, query: Ints, count: int, truth: Floats, score: Floats) -> Self:
         """`query` holds codes below `count`. A truth above 0 is relevant. A score may be NaN."""
-        relevant, size = truth > 0, score.size
-        order = np.argsort(-score)[: size - np.count_nonzero(np.isnan(score))]
-        ordered = score[order]
-        ranks = np.cumsum(np.r_[False, ordered[1:] != ordered[:-1]][: order.size])
-        keys = query[order] * size + ranks  # Equal for rows that tie within a query.
-        found = np.flatnonzero(relevant[order])
-        found = found[np.argsort(keys[found])]
-        own, rows = keys[found], order[found]
-        keys.sort()
-        first, tops = keys.searchsorted(own), keys.searchsorted(np.arange(count) * size)
-        places = (first - tops[query[rows]], keys.searchsorted(own, "right") - first)
-        return cls(count, query[rows], truth[rows], *places, query[relevant], truth[relevant])
+        from restrap.core.aggregates.places import places  # The API must not load numba.
+
+        relevant = np.flatnonzero(truth > 0)
+        rows = relevant[~np.isnan(score[relevant])]
+        rows = rows[_from_the_top(query[rows], score[rows])]
+        starts = query[rows].searchsorted(np.arange(count + 1))
+        found = places(*map(np.ascontiguousarray, (query, score)), starts, score[rows])
+        return cls(count, query[rows], truth[rows], *found, query[relevant], truth[relevant])
 
     def total(self, values: Floats) -> Floats:
         return np.bincount(self.query, values, self.count).astype(float)
@@ -71,6 +67,12 @@ class Ranking:
         return first - self.query.searchsorted(self.query), keys.searchsorted(keys, "right") - first
 
 
+def _from_the_top(query: Ints, values: Floats) -> Ints:
+    """The order by query, and then by falling value. It is several times faster than `lexsort`."""
+    order = np.argsort(-values)
+    return order[np.sort(query[order] * order.size + np.arange(order.size)) % max(order.size, 1)]
+
+
 @ranking_metric(graded=True)
 def ndcg(ranking: Ranking, k: Whole) -> Floats:
     """With linear gains."""
@@ -78,7 +80,7 @@ def ndcg(ranking: Ranking, k: Whole) -> Floats:
     def discounts(positions: Floats) -> Floats:
         return np.asarray((positions <= k) / np.log2(positions + 1))
 
-    order = np.lexsort([-ranking.all_gains, ranking.all_queries])
+    order = _from_the_top(ranking.all_queries, ranking.all_gains)
     query, gains = ranking.all_queries[order], ranking.all_gains[order]
     ideal = gains * discounts(np.arange(1.0, order.size + 1) - query.searchsorted(query))
     best = np.bincount(query, ideal, ranking.count)

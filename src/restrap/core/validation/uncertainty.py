@@ -93,6 +93,8 @@ class Uncertainty:
 
 def t_quantile(df: Floats, probability: float) -> Floats:
     """Each takes microseconds, and half a million pairs may share a few degrees of freedom."""
+    if np.size(df) == 1:
+        return np.asarray(stdtrit(df, probability))
     distinct, places = np.unique_inverse(df)
     return np.asarray(stdtrit(distinct, probability)[places])
 

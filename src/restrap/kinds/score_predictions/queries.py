@@ -129,7 +129,9 @@ class Queries:
 
     def _holds(self, rows: Bools) -> Bools:
         """Which queries have any of these rows."""
-        return np.bincount(self._codes, rows & self._kept) > 0
+        found = np.zeros(self._firsts.size, dtype=bool)
+        found[self._codes[rows & self._kept]] = True
+        return found
 
     def _differs(self, name: str) -> Bools:
         if name in (self.name, *self.by):

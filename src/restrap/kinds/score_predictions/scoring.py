@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
+import numpy as np
 import polars as pl
 
 from restrap.analysis.resampling.design import SamplingDesign
@@ -176,8 +177,9 @@ class Scoring:
 
     def unanswered(self, model: str, metric: Metric, rows: Ints) -> Bools:
         """Which of these rows the model's score on this metric passes over."""
-        passes = _passes_over_gaps(metric) and not self.drop_missing
-        return ~self.readings.answered[model][rows] & passes
+        if self.drop_missing or not _passes_over_gaps(metric):
+            return np.zeros(rows.size, dtype=bool)
+        return ~self.readings.answered[model][rows]
 
     def notices(self) -> Iterator[Notice]:
         readings = self.readings
