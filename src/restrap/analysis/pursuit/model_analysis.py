@@ -13,9 +13,10 @@ import polars as pl
 from restrap.analysis.chunks import Analysis, Outcome
 from restrap.analysis.pursuit.indicators import constant_columns
 from restrap.analysis.pursuit.specs import ROWS_SHOWN, ModelFields, ModelOutput
-from restrap.analysis.validation.measuring import CrossValidator, Measurement, WorkItem
+from restrap.analysis.validation.gathering import Measurements
+from restrap.analysis.validation.items import Measurement, WorkItem
+from restrap.analysis.validation.measuring import CrossValidator
 from restrap.analysis.validation.results import ModelRanking, long_tables, validation_notices
-from restrap.analysis.validation.scores import Measurements
 from restrap.analysis.validation.setup import Setup
 from restrap.core.arrays import Array, Floats, Ints
 from restrap.core.models.fitting import Fitted

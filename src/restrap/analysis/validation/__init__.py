@@ -1,5 +1,6 @@
 """Cross-validation, from a spec to its scores.
 
 In order: `checks` fills in the spec, `setup` reads it against the table, `measuring` runs the
-folds, `scores` gives each score its interval, and `results` compares the models.
+work `items`, `gathering` joins what they measured, `scores` gives each score its interval, and
+`results` compares the models.
 """

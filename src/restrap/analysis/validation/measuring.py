@@ -3,12 +3,24 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 
 from restrap.analysis.chunks import packed, spans
 from restrap.analysis.modelling.dataset import problem_of
+from restrap.analysis.validation.items import (
+    CurvePoint,
+    CurvePoints,
+    FoldScores,
+    HalfGaps,
+    Measure,
+    Measured,
+    NullScores,
+    RealAssociation,
+    TrainingScores,
+    WorkItem,
+)
 from restrap.analysis.validation.setup import CURVE_FOLDS, Setup
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Array, Floats, Ints
@@ -53,82 +65,6 @@ _FAMILY_CELLS = 2**27
 _PERMUTED_CELLS = 2**17
 _KEPT_PREDICTIONS = 1_000_000
 _MANY_ROWS = 2000
-
-Measure = Literal["train", "folds", "halves", "permutations", "association", "curve"]
-
-
-@dataclass(frozen=True)
-class WorkItem:
-    """One thing to measure, for a run of neighbouring candidates."""
-
-    measure: Measure
-    candidates: slice
-    numbers: range
-    """Which folds, halvings, permutations or fractions it covers."""
-
-
-@dataclass(frozen=True)
-class TrainingScores:
-    """Of the fits to all rows, on those rows. Scores are (candidates, metrics)."""
-
-    scores: Floats
-    no_information: Floats
-    """For .632+, the scores with predictions and targets paired at random."""
-    aic: Floats
-    bic: Floats
-    logs: list[FitLog]
-
-
-@dataclass(frozen=True)
-class FoldScores:
-    scores: Floats
-    """(candidates, metrics, folds), with no metrics if every one is pooled."""
-    train_sizes: Ints
-    test_sizes: Ints
-    logs: list[FitLog]
-    kept: list[HeldOut] | None
-    """The predictions of as many folds as are kept; None if scoring needed no predictions."""
-
-
-@dataclass(frozen=True)
-class HalfGaps:
-    gaps: Floats
-    """(candidates, metrics, halvings): the score on one half of the rows, less the other's."""
-
-
-@dataclass(frozen=True)
-class NullScores:
-    scores: Floats
-    """(candidates, permutations): the first metric on rearranged tables."""
-    associations: Floats
-    """The same shape. In time, the studentised link between predictions and truth; else NaN."""
-
-
-@dataclass(frozen=True)
-class RealAssociation:
-    associations: Floats
-    """For each candidate, on the real table."""
-
-
-@dataclass(frozen=True)
-class CurvePoint:
-    """One candidate's first metric, trained on a fraction of each fold's training rows."""
-
-    fraction: float
-    rows: float
-    held_out: float
-    uncertainty: Uncertainty
-    train: float
-
-
-@dataclass(frozen=True)
-class CurvePoints:
-    points: list[list[CurvePoint]]
-    """By fraction, then by candidate."""
-
-
-Measured = TrainingScores | FoldScores | HalfGaps | NullScores | RealAssociation | CurvePoints
-Measurement = tuple[WorkItem, Measured]
 
 
 @dataclass(frozen=True)

@@ -24,9 +24,11 @@ from restrap.analysis.modelling.splits import PredefinedSplit
 from restrap.analysis.modelling.timeline import Timeline
 from restrap.analysis.resampling.design import distinct_names
 from restrap.analysis.specs import listed
-from restrap.analysis.validation.measuring import CrossValidator, NullScores, RealAssociation
+from restrap.analysis.validation.gathering import Measurements
+from restrap.analysis.validation.items import NullScores, RealAssociation
+from restrap.analysis.validation.measuring import CrossValidator
 from restrap.analysis.validation.records import FoldPeriod, ValidatedModel
-from restrap.analysis.validation.scores import Measurements, MetricScores
+from restrap.analysis.validation.scores import MetricScores
 from restrap.analysis.validation.setup import Setup, shown_by
 from restrap.core.aggregates.metrics import accuracy, brier
 from restrap.core.arrays import Ints

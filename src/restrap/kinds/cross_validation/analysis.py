@@ -7,14 +7,15 @@ from restrap.analysis import comparing
 from restrap.analysis.chunks import Analysis, Outcome
 from restrap.analysis.modelling.splits import TimeSeriesSplit
 from restrap.analysis.specs import directions
-from restrap.analysis.validation.measuring import CrossValidator, Measurement, WorkItem
+from restrap.analysis.validation.gathering import Measurements
+from restrap.analysis.validation.items import Measurement, WorkItem
+from restrap.analysis.validation.measuring import CrossValidator
 from restrap.analysis.validation.results import (
     ModelRanking,
     long_tables,
     periods,
     validation_notices,
 )
-from restrap.analysis.validation.scores import Measurements
 from restrap.analysis.validation.setup import Setup
 from restrap.kinds.cross_validation.spec import CrossValidationResult, CrossValidationSpec
 from restrap.tables.outline import Outline
