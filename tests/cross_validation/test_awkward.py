@@ -96,6 +96,21 @@ def test_an_svm_calibrates_with_a_class_of_one_row():
     assert (result.best, result.models[0].failed_fits) == ("svm", 0)
 
 
+def test_leave_one_out_leaves_out_a_rows_copies_with_it():
+    x, y = np.random.default_rng(0).normal(size=(2, 60))
+    nearest = {"type": "knn", "n_neighbors": 1}
+    spec = {"kind": "cross_validation", "target": "y", "models": [nearest]}
+    spec["split"] = {"method": "leave_one_out"}
+
+    def error(copies, **fields):
+        result = restrap.run(spec | fields, {"x": x.repeat(copies), "y": y.repeat(copies)})
+        return next(it for it in result.models if "knn" in it.name).scores["mse"].value
+
+    gaps = np.abs(x[:, None] - x) + np.diag(np.full(60, np.inf))
+    assert error(2) == pytest.approx(np.mean((y - y[gaps.argmin(axis=1)]) ** 2))
+    assert error(2, independent=True) == 0
+
+
 def test_a_few_copies_are_found_in_a_long_table():
     x, y = np.random.default_rng(1).normal(size=(2, 20_000))
     rows = np.append(np.arange(20_000), np.arange(0, 20_000, 80))

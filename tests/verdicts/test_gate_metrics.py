@@ -262,3 +262,12 @@ def test_gaps_are_dropped_on_request_even_if_a_formula_prices_them():
     own = formula("mean(1 if is_missing(prediction) else abs(truth - prediction))")
     expected = np.nanmean(np.abs(Y - SKIPPING["new"]))
     assert scores(gate(SKIPPING, metrics=own, missing="drop"), "own") == approx([expected] * 2)
+
+
+def test_a_formula_is_gated_over_http_as_it_is_in_process(served):
+    table = {name: column.tolist() for name, column in TABLE.items()}
+    spec = {"kind": "score_predictions", "truth": "y", "predictions": ["old", "new"]}
+    spec |= {"metrics": formula("mean(amount * abs(truth - prediction))"), "require": "better"}
+    result = served(spec, table)
+    assert result.gate.passed
+    assert result.comparisons == compute(spec, table).result.comparisons

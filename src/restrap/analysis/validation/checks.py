@@ -156,8 +156,7 @@ def _about_copies(setup: Setup, found: RowStructure | None) -> dict[str, Any]:
         return {}
     if setup.copies is None:
         return {} if found else {"independent": True}
-    by_row = isinstance(setup.split, LeaveOneOutSplit)
-    return {} if by_row or found or setup.copies.groups is None else {"independent": False}
+    return {} if found or setup.copies.groups is None else {"independent": False}
 
 
 def _about_the_gap(setup: Setup) -> dict[str, Any]:

@@ -35,11 +35,12 @@ class Ranking:
         """`query` holds codes below `count`. A truth above 0 is relevant. A score may be NaN."""
         from restrap.core.aggregates.places import places  # The API must not load numba.
 
+        query, score = np.ascontiguousarray(query), np.ascontiguousarray(score)
         relevant = np.flatnonzero(truth > 0)
         rows = relevant[~np.isnan(score[relevant])]
         rows = rows[_from_the_top(query[rows], score[rows])]
         starts = query[rows].searchsorted(np.arange(count + 1))
-        found = places(*map(np.ascontiguousarray, (query, score)), starts, score[rows])
+        found = places(query, score, starts, score[rows])
         return cls(count, query[rows], truth[rows], *found, query[relevant], truth[relevant])
 
     def total(self, values: Floats) -> Floats:
@@ -70,7 +71,8 @@ class Ranking:
 def _from_the_top(query: Ints, values: Floats) -> Ints:
     """The order by query, and then by falling value. It is several times faster than `lexsort`."""
     order = np.argsort(-values)
-    return order[np.sort(query[order] * order.size + np.arange(order.size)) % max(order.size, 1)]
+    keys = np.sort(query[order] * order.size + np.arange(order.size))
+    return np.asarray(order[keys % max(order.size, 1)])
 
 
 @ranking_metric(graded=True)
