@@ -66,6 +66,13 @@ def test_copies_of_a_sure_answer_add_no_certainty_to_its_calibration():
     assert found.interval.high == approx(binomtest(0, 20).proportion_ci().high)
 
 
+def test_a_precision_at_a_low_recall_rests_on_the_rows_at_the_top():
+    rng = np.random.default_rng(0)
+    tables = ({"y": rng.random(200) < 0.85, "s": rng.random(200)} for _ in range(40))
+    found = [estimates(it, "precision_at_recall(y, s, 0.02)", resamples=199)[0] for it in tables]
+    assert sum(each.interval.low <= 0.85 for each in found) >= 37
+
+
 RETURNS = np.random.default_rng(0).normal(0.002, 0.02, 300)
 
 

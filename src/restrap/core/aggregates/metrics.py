@@ -286,8 +286,14 @@ def best_rates(
     """The most of the rate `gain`, with `held` at each floor or above. The threshold is chosen
     again in every resample."""
     found = rows.ordered("best_rate", (score, positive), gain, held, floors, width=floors.size)
-    trials = _trials(rows, Groups(positive, 2))
-    return [found[place].having(bounds=UNIT, trials=trials) for place in range(floors.size)]
+    positives, negatives = _trials(rows, Groups(positive, 2))
+
+    def trials(floor: float) -> tuple[tuple[Quantity, str], ...]:
+        """A precision at a low recall rests on only the few rows at the top."""
+        recalled = (1 + (positives[0] - 1) * floor, "recalled rows")
+        return (recalled if held == RECALL else positives), negatives
+
+    return [found[at].having(bounds=UNIT, trials=trials(it)) for at, it in enumerate(floors)]
 
 
 def _operating_point(
