@@ -79,9 +79,11 @@ class Likelihood:
         return np.asarray((by_level.take(self.codes, axis=1) + by_column @ self.basis) * residuals)
 
     def log_odds(self, moves: Floats) -> Floats:
+        if self.levels == 1:
+            return np.hstack([moves, np.ones((len(moves), 1))]) @ self._terms
         found = moves[:, self.levels :] @ self.basis
         found += self.start
-        found += moves[:, :1] if self.levels == 1 else moves.take(self.codes, axis=1)
+        found += moves.take(self.codes, axis=1)
         return found
 
     def _probabilities(self, moves: Floats) -> Floats:
@@ -110,12 +112,13 @@ class Likelihood:
         return np.array([self.outcome, ~self.outcome], dtype=float)
 
     @cached_property
-    def _ones(self) -> Floats:
-        return np.ones((self.codes.size, 1))
+    def _terms(self) -> Floats:
+        """Ones, the basis and the start. With one level, a product with these is one pass."""
+        return np.vstack([np.ones(self.start.size), self.basis, self.start])
 
     def _by_level(self, values: Floats) -> Floats:
         if self.levels == 1:  # A tally would take longer to set up than this takes to add.
-            return np.asarray(values @ self._ones)
+            return np.asarray(values @ self._terms[:1].T)
         return level_sums(self.codes, self.levels, values)
 
 
