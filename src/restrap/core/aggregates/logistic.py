@@ -80,7 +80,7 @@ class Likelihood:
 
     def log_odds(self, moves: Floats) -> Floats:
         if self.levels == 1:
-            return np.hstack([moves, np.ones((len(moves), 1))]) @ self._terms
+            return np.asarray(np.hstack([moves, np.ones((len(moves), 1))]) @ self._terms)
         found = moves[:, self.levels :] @ self.basis
         found += self.start
         found += moves.take(self.codes, axis=1)
