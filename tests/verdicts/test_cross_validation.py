@@ -12,7 +12,8 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.svm import SVR
 
 import restrap
-from restrap.core.aggregates.catalog import METRICS
+from restrap.core.aggregates.catalog import METRICS, metric_named
+from restrap.core.aggregates.definition import CONSTANTS
 from restrap.core.aggregates.metrics import accuracy
 from restrap.core.models.problem import Features, LearningProblem, Prediction, score_rows
 from restrap.core.models.trees.boosting import Boosting
@@ -141,17 +142,21 @@ def test_tuning_pools_its_small_folds():
     assert by_rmse == by_mse != by_mae
 
 
-@pytest.mark.parametrize("name", METRICS)
+@pytest.mark.parametrize("name", [name for name, it in METRICS.items() if it.reads != "ranking"])
 def test_a_metric_needs_rows_unless_it_is_a_mean(name):
-    classes = 0 if METRICS[name].reads == "value" else 2
+    takes = METRICS[name].parameters[-1].takes
+    value = next((it for it in (0.7, 1) if takes in CONSTANTS and CONSTANTS[takes].holds(it)), None)
+    metric = metric_named(f"{name}({value})" if value else name)
+    classes = 0 if metric.reads == "value" else 2
     truth, given = (TABLE["up"].astype(int), (X > 0).astype(int)) if classes else (X + NOISE, X)
     made = Prediction(given, np.array([1 / (1 + np.exp(X)), 1 / (1 + np.exp(-X))]))
+    if name == "top_k_accuracy":  # It needs more than two classes.
+        classes, truth = 3, truth + (NOISE > 0)
+        made = Prediction(given, np.vstack([made.probabilities, np.full(X.size, 0.6)]) / 1.6)
     case, parts = problem(truth, classes), np.arange(60).reshape(3, 20)
-    whole = score_rows(case, METRICS[name], truth, made)
-    is_mean = np.isclose(
-        score_rows(case, METRICS[name], truth[parts], made.take(parts)).mean(), whole
-    )
-    assert is_mean == (METRICS[name].least_rows == 0)
+    whole = score_rows(case, metric, truth, made)
+    is_mean = np.isclose(score_rows(case, metric, truth[parts], made.take(parts)).mean(), whole)
+    assert is_mean == (metric.least_rows == 0)
 
 
 def test_many_short_periods_count_as_ten():
