@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from pytest import approx  # noqa: PT013
+from scipy.special import ndtr, ndtri
 from scipy.stats import binomtest
 
 import restrap
@@ -127,3 +128,19 @@ def test_what_cannot_work_is_refused(spec, says):
     spec = {"kind": "bootstrap", "statistics": ["max_drawdown(r)"], **spec}
     with pytest.raises(InputError, match=says):
         restrap.run(spec, {"r": RETURNS, "g": np.arange(300) % 2})
+
+
+@pytest.mark.parametrize(
+    ("statistic", "truth"),
+    [
+        ("tpr_at_fpr(y, s, 0.001)", ndtr(1.5 + ndtri(0.001))),
+        ("recall_at_precision(y, s, 0.99)", 0.004),
+    ],
+)
+def test_a_threshold_that_rests_on_a_few_top_rows_still_covers(statistic, truth):
+    random, y, covered = np.random.default_rng(0), np.arange(300) < 90, []
+    spec = {"kind": "bootstrap", "statistics": [statistic], "resamples": 199}
+    for _ in range(40):
+        (found,) = restrap.run(spec, {"y": y, "s": 1.5 * y + random.normal(size=300)}).estimates
+        covered.append(found.interval.low <= truth <= found.interval.high)
+    assert np.mean(covered) >= 0.93

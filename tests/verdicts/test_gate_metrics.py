@@ -144,8 +144,10 @@ def test_bad_input_names_its_cause(fields, field, says):
 
 def test_a_precision_that_no_threshold_reaches_has_no_recall():
     table = {**TABLE, "old": np.full(ROWS, 0.5)}
-    result = gate(table, metrics=["recall_at_precision(0.9)"])
-    assert (scores(result, "recall_at_precision(0.9)")[0], verdicts(result)) == (0, ["better"])
+    result = gate(table, metrics=["recall_at_precision(0.7)", "recall_at_precision(0.9)"])
+    assert scores(result, "recall_at_precision(0.7)")[0] == 0
+    # Too few rows show that any of the new model's thresholds is 90% precise.
+    assert verdicts(result) == ["better", "inconclusive"]
 
 
 def searches(queries=80, depth=12):

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from restrap.core.aggregates.definition import ALWAYS_POOLED, metric
-from restrap.core.aggregates.quantity import Quantity, RateGaps, constant
+from restrap.core.aggregates.quantity import Holding, Quantity, RateGaps, constant
 from restrap.core.aggregates.rows import (
     Answers,
     Classes,
@@ -285,15 +285,20 @@ def best_rates(
 ) -> list[Quantity]:
     """The most of the rate `gain`, with `held` at each floor or above. The threshold is chosen
     again in every resample."""
-    found = rows.ordered("best_rate", (score, positive), gain, held, floors, width=floors.size)
     positives, negatives = _trials(rows, Groups(positive, 2))
 
-    def trials(floor: float) -> tuple[tuple[Quantity, str], ...]:
-        """A precision at a low recall rests on only the few rows at the top."""
-        recalled = (1 + (positives[0] - 1) * floor, "recalled rows")
-        return (recalled if held == RECALL else positives), negatives
+    def at(floors: Floats) -> Quantity:
+        return rows.ordered("best_rate", (score, positive), gain, held, floors, width=floors.size)
 
-    return [found[at].having(bounds=UNIT, trials=trials(it)) for at, it in enumerate(floors)]
+    def point(value: Quantity, floor: float) -> Quantity:
+        # A precision at a low recall rests on only the few rows at the top.
+        recalled = (1 + (positives[0] - 1) * floor, "recalled rows")
+        trials = (recalled if held == RECALL else positives), negatives
+        counts = {RECALL: positives[0], SPECIFICITY: negatives[0], PRECISION: value * positives[0]}
+        return value.having(bounds=UNIT, trials=trials, holding=Holding(floor, counts[held], at))
+
+    found = at(floors)
+    return [point(found[place], floor) for place, floor in enumerate(floors)]
 
 
 def _operating_point(

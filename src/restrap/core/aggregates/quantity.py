@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from restrap.core.arrays import Array
+from restrap.core.arrays import Array, Floats
 
 Values = dict["Quantity", Array]
 Bounds = tuple[float, float]
@@ -34,6 +34,16 @@ class RateGaps(NamedTuple):
     trials: Quantity
 
 
+class Holding(NamedTuple):
+    """Of a rate at the best threshold that holds another rate at a `floor`."""
+
+    floor: float
+    trials: Quantity
+    """How many rows the held rate rests on."""
+    at: Callable[[Floats], Quantity]
+    """The rate at other floors, which rise."""
+
+
 @dataclass(frozen=True)
 class Traits:
     """What is known of a statistic beyond its value. Intervals and tests make use of it."""
@@ -51,6 +61,7 @@ class Traits:
     """Whether it is simply the successes over its one count of trials."""
     kinked: bool = False
     """Whether it folds at 0, where its true value may well lie, as the size of a gap does."""
+    holding: Holding | None = None
     sample_sizes: tuple[Quantity, Quantity] | None = None
     """If it is the largest gap between two samples' distribution functions: their sizes."""
     length_of: RateGaps | None = None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
 import numpy as np
+from scipy.special import ndtri
 
 from restrap.core.aggregates.bounds import possible_range
 from restrap.core.aggregates.leaves import leaves_of, observe
@@ -16,6 +17,8 @@ from restrap.core.intervals.norms import noisy_vector, root_shortfall
 from restrap.core.reducers.reducer import Reducer
 from restrap.core.resampling.deletion import LeftOut, centred_influence
 from restrap.core.resampling.long_run import best_block_length, long_run_correction
+
+_MANY_MISSES = 15  # By simulation: resampling misjudges a threshold with fewer wrong rows.
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,9 @@ class Diagnostics:
         return sorted({(self._value(count), noun) for count, noun in counts})
 
     def _value(self, quantity: Quantity) -> float:
+        return float(self._observed(quantity).item())
+
+    def _observed(self, quantity: Quantity) -> Floats:
         """On the table itself, for one that may need sums which the statistics do not."""
         known, reducer = self._known, self.reducer
         if others := [leaf for leaf in leaves_of([quantity]) if leaf not in known]:
@@ -76,7 +82,7 @@ class Diagnostics:
                 known |= observe(others)
             else:
                 known |= Reducer(others, reducer.units, None, reducer.frequency).own
-        return float(quantity.value(known).item())
+        return quantity.value(known)
 
     @cached_property
     def _known(self) -> Values:
@@ -211,19 +217,25 @@ class Diagnostics:
         """An outcome that n trials never show may still have a probability of 1 − tail^(1/n).
 
         This moves each rate that is at an end of its range (or all of them, if the statistic never
-        varies) by that much, and sums the squares of the statistic's moves down and up.
+        varies) by that much, and sums the squares of the statistic's moves down and up. A rate
+        whose threshold rests on few rows also moves to one that surely holds what it should.
         """
-        own = self.reducer.own
-        rates = [rate for rate in self._rates(quantity) if not varies or _at_end(rate, own)]
-        if not rates:
+        own, every = self.reducer.own, self._rates(quantity)
+        moved = []
+        for rate in (rate for rate in every if not varies or _at_end(rate, own)):
+            probability = 1 - tail ** (1 / max(min(self.trials(rate)[0][0], cap), 1))
+            steps = (probability * (end - rate.value(own)) for end in rate.traits.bounds)
+            moved += [(rate, rate.value(own) + step) for step in steps]
+        for rate, holding in ((it, it.traits.holding) for it in every if it.traits.holding):
+            floor, count = holding.floor, max(self._value(holding.trials), 1)
+            if (1 - floor) * count < _MANY_MISSES:
+                margins = (0.5 - ndtri(tail) * math.sqrt(floor * (1 - floor) * count)) / count
+                floors, places = np.unique_inverse(floor + margins)
+                moved.append((rate, self._observed(holding.at(floors)).ravel()[places]))
+        if not moved:
             return None
         leaves = self.reducer.known(self.reducer.own_lines, self.reducer.total)
-        moves = []
-        for rate in rates:
-            probability = 1 - tail ** (1 / max(min(self.trials(rate)[0][0], cap), 1))
-            for end in rate.traits.bounds:
-                moved = rate.value(own) + probability * (end - rate.value(own))
-                moves.append(quantity.value({**leaves, rate: moved}) - quantity.value(own))
+        moves = [quantity.value({**leaves, rate: it}) - quantity.value(own) for rate, it in moved]
         stacked = np.nan_to_num(moves, posinf=np.inf, neginf=-np.inf)
         return np.hypot.reduce(stacked.clip(max=0)), np.hypot.reduce(stacked.clip(min=0))
 
