@@ -54,6 +54,7 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
 _TWO_DIGITS = re.compile(r"\d\d")
 
 _HEAD = 2_000
+_FIRST_VALUES = 10
 _COLUMNS_SEARCHED = 40
 LEAST_INDIVIDUALS, _LEAST_COLLECTIVES, _LEAST_UNNAMED = 5, 10, 20
 # Kish's effective number. A few big groups, such as towns, are categories unless named as units.
@@ -338,6 +339,16 @@ def _may_be_dated(texts: pl.Series) -> bool:
     return first is None or bool(_TWO_DIGITS.search(first))
 
 
+@lru_cache(maxsize=64)
+def _may_be_periods(values: tuple[str, ...]) -> bool:
+    """Reading periods is slow on varied text, such as addresses, and a job asks several times."""
+    try:
+        found = all(map(_TWO_DIGITS.search, values)) and periods(pl.Series(values))
+    except InputError:  # More values may settle their order.
+        return True
+    return bool(found and found.dated)
+
+
 def is_time_name(name: str) -> bool:
     return not _TIME_WORDS.isdisjoint(words_of(name))
 
@@ -346,7 +357,7 @@ def _tells_time(column: pl.Series, sample: pl.Series) -> bool:
     if column.dtype.is_temporal():
         return column.dtype in (pl.Date, pl.Datetime)
     if column.dtype == pl.String:
-        if not sample.head(20).str.contains(_TWO_DIGITS.pattern).all():
+        if not _may_be_periods(tuple(sample.head(_FIRST_VALUES))):
             return False
         try:
             found = periods(sample) and periods(column)
