@@ -339,11 +339,10 @@ def _may_be_dated(texts: pl.Series) -> bool:
     return first is None or bool(_TWO_DIGITS.search(first))
 
 
-@lru_cache(maxsize=64)
-def _may_be_periods(values: tuple[str, ...]) -> bool:
-    """Reading periods is slow on varied text, such as addresses, and a job asks several times."""
+def _may_be_periods(values: pl.Series) -> bool:
+    """Reading periods is slow on varied text, such as addresses, so a few values go first."""
     try:
-        found = all(map(_TWO_DIGITS.search, values)) and periods(pl.Series(values))
+        found = all(map(_TWO_DIGITS.search, values)) and periods(values)
     except InputError:  # More values may settle their order.
         return True
     return bool(found and found.dated)
@@ -357,10 +356,10 @@ def _tells_time(column: pl.Series, sample: pl.Series) -> bool:
     if column.dtype.is_temporal():
         return column.dtype in (pl.Date, pl.Datetime)
     if column.dtype == pl.String:
-        if not _may_be_periods(tuple(sample.head(_FIRST_VALUES))):
+        if not _may_be_periods(sample.head(_FIRST_VALUES)):
             return False
         try:
-            found = periods(sample) and periods(column)
+            found = periods(column) if len(column) <= _HEAD or periods(sample) else None
         except InputError:
             return False
         return found is not None and found.dated

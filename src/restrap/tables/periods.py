@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -96,6 +97,7 @@ _CLOCK = r"(?:^|[\s:t,])(\d{1,2})(?::(\d\d)(?::(\d\d(?:\.\d+)?))?\s*([ap]m)?|\s*
 _ONE_NUMBER = r"^(\D*?)((?:\B-)?\d+(?:\.\d+)?)(\D*)$"
 _MOST_SPELLINGS = 500
 _MOST_NUMBERS = 4
+_MOST_REMEMBERED = 5_000
 _YEAR = r"(?:19|20)\d\d"
 _NUMERALS = {"十一": "11", "十二": "12", "十": "10"} | {
     numeral: str(number) for number, numeral in enumerate("一二三四五六七八九", 1)
@@ -118,11 +120,18 @@ def periods(column: pl.Series) -> Periods | None:
     """The order of a text column, or None if it holds other words. An unclear order is refused."""
     column = column.alias("")
     levels = column.drop_nulls().unique().sort()
-    if levels.is_empty() or (found := _keys(levels)) is None:
+    order = _order if len(levels) <= _MOST_REMEMBERED else _order.__wrapped__
+    if levels.is_empty() or (found := order(tuple(levels))) is None:
         return None
-    ranks = np.append(joint_codes(map(pl.Series, found[0]), len(levels)), -1)
     places = column.cast(pl.Enum(levels)).to_physical().cast(pl.Int64).fill_null(-1)
-    return Periods(ranks[places.to_numpy()], found[1])
+    return Periods(np.append(found.ranks, -1)[places.to_numpy()], found.dated)
+
+
+@lru_cache(maxsize=32)
+def _order(levels: tuple[str, ...]) -> Periods | None:
+    """A job asks for the same few levels many times."""
+    found = _keys(pl.Series(levels))
+    return found and Periods(joint_codes(map(pl.Series, found[0]), len(levels)), found[1])
 
 
 def sort_key(column: pl.Series, field: str, *, leading: bool = True) -> pl.Series:

@@ -51,6 +51,12 @@ class Splittable:
     groups: Ints | None = None
     """The groups that the table showed, which stand for the split's own."""
     _coded: dict[str, tuple[Ints, list[Level]]] = field(default_factory=dict, init=False)
+    _timelines: dict[str, Timeline] = field(default_factory=dict, init=False)
+
+    def timeline(self, time: str | list[str] | None) -> Timeline:
+        if (key := repr(time)) not in self._timelines:
+            self._timelines[key] = Timeline.of(self.table, self.prepare, time)
+        return self._timelines[key]
 
     def codes(self, name: str) -> tuple[Ints, list[Level]]:
         if name not in self._coded:
@@ -305,7 +311,7 @@ class TimeSeriesSplit(SplitSpec):
         return 1 / max(tested.size - 1, 1)
 
     def timeline(self, rows: Splittable) -> Timeline:
-        return Timeline.of(rows.table, rows.prepare, self.time)
+        return rows.timeline(self.time)
 
     def units(self, rows: Splittable) -> Units:
         line = self.timeline(rows)
