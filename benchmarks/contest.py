@@ -19,7 +19,7 @@ PEER_PYTHON = ROOT / ".tools/peers/bin/python"
 RSCRIPT = shutil.which("Rscript") or "Rscript"
 
 # After a first call to warm up, a contestant repeats for this many seconds, and its best counts.
-_BUDGET = 1.5
+_BUDGET = 1.0
 _THREADS = ["MKL_NUM", "NUMBA_NUM", "OMP_NUM", "OPENBLAS_NUM", "POLARS_MAX", "RAYON_NUM"]
 _ENVIRONMENT = {f"{library}_THREADS": "1" for library in _THREADS} | {
     "RUST_MIN_STACK": str(2**30)  # rapidstats overflows the default stack at 9,999 resamples.

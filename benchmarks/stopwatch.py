@@ -13,17 +13,14 @@ import pandas as pd
 
 from benchmarks.harness import Answer, Case, PythonPeer, cases_of
 
-_LONG = 10.0  # In so many seconds, warming up is lost in the noise.
-
 
 def main(order: dict[str, Any]) -> None:
     case = cases_of(order["family"])[order["case"]]
     path = order["data"]
     work = _ours(case, path) if order["peer"] is None else _theirs(case, order["peer"], path)
     clock = time.process_time if order["cpu_time"] else time.perf_counter
-    started, answer = clock(), work()
-    first = clock() - started
-    times = [first] if first > _LONG else []
+    answer = work()
+    times: list[float] = []
     while sum(times) < order["budget"]:
         started = clock()
         work()

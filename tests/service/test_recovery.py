@@ -105,6 +105,8 @@ def test_while_redis_is_down_the_api_answers_503_and_nothing_is_lost(cluster, ap
 
 def test_a_job_stays_with_its_code_while_that_runs_and_then_starts_again(cluster, api, trace):
     with cluster.rigged_worker(1, code="old") as old, cluster.rigged_worker(1, code="new") as new:
+        # A worker's code counts as running only from its first heartbeat.
+        wait_for(lambda: api.get("/readyz").json().get("workers") == 2)
         id = api.submit(rigged(chunks=len(CHUNKS), seconds=0.2, trace=trace))
         trace.reaches(5)
         (pid,) = set(trace.pids)
