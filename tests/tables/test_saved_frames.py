@@ -45,3 +45,11 @@ def test_a_negative_code_for_an_unknown_day_is_no_date(columns):
     days = ["10/-9/2001", "10/25/2001", "3/-9/1999", "3/14/1999"]
     assert columns("end\n" + "\n".join(days)) == {"end": days}
     assert columns("end\n31-Jan.-2024\n") == {"end": [date(2024, 1, 31)]}
+
+
+def test_a_numbered_first_row_is_data_though_most_of_its_numbers_are_words(columns):
+    bags = enumerate(["1 and 2", "3", "4", "5", "6"])
+    rows = "".join(f"{at},{bag},{bag},{bag},{30 + at}\n" for at, bag in bags)
+    found = columns(",bag,left,right,count\n" + rows)
+    assert list(found) == ["column_1", "bag", "left", "right", "count"]
+    assert found["count"] == [30, 31, 32, 33, 34]

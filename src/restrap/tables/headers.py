@@ -156,7 +156,9 @@ def _guess(rows: list[Row]) -> tuple[int, bool]:
     is_series = _values_as_names(first, below)
     # A header with blank names is less full than the data under it.
     partial = [n for n, row in enumerate(above) if _is_partial_header(row, rows[place:], usual)]
-    if partial and kinds["word"] <= kinds["value"] and not is_series:
+    # A row that starts with its number is data, however many stray words it holds.
+    is_numbered = first.cells[0].isdecimal() and 0 in _value_columns(below)
+    if partial and (is_numbered or kinds["word"] <= kinds["value"]) and not is_series:
         lacks_one = above[-1].filled + 1 == first.filled == len(above[-1].cells)
         if kinds or not first.is_wordy or (lacks_one and touch(above[-1], first)):
             return max(reversed(partial), key=lambda n: above[n].filled), True
