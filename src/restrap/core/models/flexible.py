@@ -15,6 +15,13 @@ from restrap.core.models.preparation import ColumnDesign, Preparation, Recipe
 from restrap.core.models.problem import LearningProblem, Prediction, Shape
 
 
+class _TakesClasses(BuiltIn):
+    """Its estimator serves numbers and classes alike, so it is told how many classes there are."""
+
+    def fit(self, x: Any, training: LearningProblem, seed: int) -> Any:
+        return self.clone(seed).fit(x, training.target, training.classes)
+
+
 class _ListLearner(BuiltIn):
     fits_together = True
     served: ClassVar[tuple[str, ...]]
@@ -54,7 +61,7 @@ class ForestLearner(_ListLearner):
 
 
 @dataclass(frozen=True)
-class NeighboursLearner(_ListLearner):
+class NeighboursLearner(_TakesClasses, _ListLearner):
     """The nearest twenty rows hold the nearest five.
 
     Folds of one row share one search, on columns prepared from all the rows. That uses no target.
@@ -63,9 +70,6 @@ class NeighboursLearner(_ListLearner):
     served = ("n_neighbors", "weights")
 
     path: str = "restrap.core.models.neighbours.estimator.Neighbours"
-
-    def fit(self, x: Any, training: LearningProblem, seed: int) -> Any:
-        return self.clone(seed).fit(x, training.target, training.classes)
 
     def predict_together(
         self, learners: Sequence[Any], x: Any, training: LearningProblem, tested: Any, seed: int
@@ -117,15 +121,12 @@ class NeighboursLearner(_ListLearner):
 
 
 @dataclass(frozen=True)
-class BoostingLearner(_ListLearner):
+class BoostingLearner(_TakesClasses, _ListLearner):
     """Round 100 has passed round 20."""
 
     served = ("max_iter",)
 
     path: str = "restrap.core.models.trees.boosting.Boosting"
-
-    def fit(self, x: Any, training: LearningProblem, seed: int) -> Any:
-        return self.clone(seed).fit(x, training.target, training.classes)
 
     def predict_together(
         self, learners: Sequence[Any], x: Any, training: LearningProblem, tested: Any, seed: int
@@ -165,11 +166,8 @@ class SvmLearner(_ListLearner):
 
 
 @dataclass(frozen=True)
-class NetworkLearner(BuiltIn):
+class NetworkLearner(_TakesClasses):
     path: str = "restrap.core.models.network.Network"
-
-    def fit(self, x: Any, training: LearningProblem, seed: int) -> Any:
-        return self.clone(seed).fit(x, training.target, training.classes)
 
 
 def _by_family(
