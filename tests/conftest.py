@@ -41,3 +41,8 @@ def program():
         return found
 
     return find
+
+
+def pytest_make_parametrize_id(val, argname):
+    # Packed files hold the time of writing, and every process must give a test the same name.
+    return argname if isinstance(val, bytes) else None
