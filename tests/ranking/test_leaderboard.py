@@ -141,7 +141,7 @@ def test_a_skipped_item_counts_as_failed_unless_it_is_dropped_for_all(blank):
 
 
 def test_hiding_unbounded_losses_earns_no_verdict():
-    losses = np.array([LOSSES[0], np.where(np.arange(200) < 4, np.nan, LOSSES[0] / 2)])
+    losses = np.array([LOSSES[0], np.where(np.arange(200) < 3, np.nan, LOSSES[0] / 2)])
     result = rank(long(losses), better="lower", margin=1, require="non_inferior")
     assert (result.gate.passed, result.tied_for_best) == (False, ["a", "b"])
     assert rank(long(losses), better="lower", missing="drop").tied_for_best == ["b"]

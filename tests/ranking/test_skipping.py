@@ -30,6 +30,22 @@ def test_failed_samples_count_even_if_their_rows_are_gone(rate, better):
     assert "lack the rows of" in result.warnings[0].message
 
 
+@pytest.mark.parametrize("items", [4, 60])
+def test_a_hole_in_the_numbering_shows_lost_samples_when_every_run_has_lost_some(items):
+    passed = SAMPLES[:, :items]
+    table = long(passed).with_columns(epoch=pl.int_range(pl.len()) % 5 + 1)
+    kept = (passed == 1) | (np.random.default_rng(2).random(passed.shape) < 0.4)
+    kept[:, 0] = True
+    result = rank(table.filter(kept.ravel()))
+    assert [scores(result)[name].value for name in "abc"] == approx(passed.mean(axis=(1, 2)))
+
+
+def test_lost_samples_count_in_small_tasks():
+    table = long(SAMPLES, task=np.arange(60) // 4)
+    result = rank(table.filter((pl.col("model") != "c") | (pl.col("score") == 1)), task="task")
+    assert scores(result)["c"].value == approx(SAMPLES[2].mean())
+
+
 def test_lost_samples_are_passed_over_if_the_spec_says_so():
     table = long(SAMPLES).filter((pl.col("model") != "c") | (pl.col("score") == 1))
     assert scores(rank(table, missing="drop"))["c"].value == 1
@@ -46,9 +62,12 @@ def test_lost_samples_are_passed_over_if_the_spec_says_so():
     ],
     ids=["by model", "by item", "one rerun", "two retries", "at random"],
 )
-def test_numbers_of_samples_may_differ(counts):
+@pytest.mark.parametrize(
+    "numbers", [pl.int_range(pl.len()) % 5, pl.int_range(pl.len())], ids=["by item", "by row"]
+)
+def test_numbers_of_samples_may_differ(counts, numbers):
     kept = np.arange(5) < np.broadcast_to(counts, (3, 60))[..., None]
-    result = rank(long(SAMPLES).filter(kept.ravel()))
+    result = rank(long(SAMPLES).with_columns(sample=numbers).filter(kept.ravel()))
     expected = SAMPLES.mean(axis=2, where=kept).mean(axis=1)
     assert [scores(result)[name].value for name in "abc"] == approx(expected)
     assert "missing_values" not in codes(result)
@@ -94,8 +113,21 @@ def test_hiding_the_worst_losses_gains_nothing(seed, kind, skipper, hidden):
     assert after.rank >= before.rank
     assert after.rank_high == 4
     assert hidden == 1 or not after.tied_for_best
+    assert before.tied_for_best or not after.tied_for_best
     assert not (skipper and outcome.result.gate.passed)
     check_one_answer(outcome)
+
+
+@pytest.mark.parametrize("kind", ["gate", "leaderboard"])
+@pytest.mark.parametrize("hidden", [2, 5])
+def test_a_few_hidden_losses_buy_no_place_in_the_tied_set(kind, hidden):
+    rng = np.random.default_rng(3)
+    noise = rng.normal(size=400)
+    losses = rng.uniform(5, 6, 400) + np.c_[[0, 1]] * (0.09 + (noise - noise.mean()) / noise.std())
+    losses[1, :hidden] = 15
+    assert compared(kind, losses).result.tied_for_best == ["a"]
+    losses[1, :hidden] = np.nan
+    assert compared(kind, losses).result.tied_for_best == ["a"]
 
 
 @pytest.mark.parametrize("baseline", ["a", "c"])

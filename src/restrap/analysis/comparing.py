@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 from pydantic import Field
-from scipy.special import bdtr
+from scipy.special import ndtr
 
 from restrap.analysis.comparison_tables import COLUMNS, comparisons_table, with_segments
 from restrap.core.arrays import Array, Bools, Floats, Ints
@@ -223,6 +223,7 @@ class Ranking:
         self._gains = np.zeros((count, count))
         self._gains[pairs.model, pairs.baseline] = _sign(pairs.metric) * pairs.value
         self._gains -= self._gains.T.copy()
+        self._errors = _symmetric(pairs, pairs.std_error)
         self._open = _symmetric(pairs, pairs.p_value)
         if pairs.skipped is not None:
             blocked = (self._gains > 0) & (pairs.skipped > 0)
@@ -238,6 +239,9 @@ class Ranking:
         for (model, baseline), each in zip(ends, settled, strict=True):
             gain = _sign(pairs.metric) * (each.difference.value or 0.0)
             self._gains[model, baseline], self._gains[baseline, model] = gain, -gain
+            self._errors[model, baseline] = self._errors[baseline, model] = (
+                each.difference.std_error or math.nan
+            )
             p_value = math.nan if each.p_value is None else each.p_value
             self.p_values[model, baseline] = self.p_values[baseline, model] = p_value
 
@@ -254,15 +258,25 @@ class Ranking:
         """
         tied = self.models.in_the_running & ~self.beats.any(axis=0)
         alpha, everyone = self._alpha / self._segments, np.arange(tied.size)
-        if (skipped := self.pairs.skipped) is not None:
-            # Nor can a model stay in by hiding its losses. This is McNemar's test of the gaps.
-            p_values = 2 * bdtr(skipped.T, skipped + skipped.T, 0.5) * (tied.size - 1)
-            tied &= ~((p_values <= alpha) & self.models.in_the_running).any(axis=1)
-        in_doubt = tied & ((self._open <= alpha) & (self._gains < 0)).any(axis=1)
-        for model in np.flatnonzero(in_doubt):
-            p_values = self.models.adjust(np.full(tied.size, model), everyone, self._open[model])
-            tied[model] = not ((p_values <= alpha) & (self._gains[model] < 0)).any()
+        own, behind = self._open, self._gains < 0
+        if self.pairs.skipped is not None:
+            hiding, least = self._with_worst_gaps(self.pairs.skipped)
+            own, behind = np.where(hiding, least, own), behind | hiding
+        for model in np.flatnonzero(tied & ((own <= alpha) & behind).any(axis=1)):
+            p_values = self.models.adjust(np.full(tied.size, model), everyone, own[model])
+            tied[model] = not ((p_values <= alpha) & behind[model]).any()
         return tied
+
+    def _with_worst_gaps(self, skipped: Ints) -> tuple[Bools, Floats]:
+        """Where the first has more gaps, and the least p-value that their losses could give.
+
+        Whatever k more rows hold, they add at most k to a squared z (by Cauchy and Schwarz). If the
+        rival has gaps too, McNemar's statistic stands for k.
+        """
+        hidden = (skipped - skipped.T) ** 2 / np.maximum(skipped + skipped.T, 1)
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            seen = np.nan_to_num((self._gains.clip(max=0) / self._errors) ** 2)
+        return (skipped > skipped.T) & self.models.in_the_running, 2 * ndtr(-np.sqrt(seen + hidden))
 
     @cached_property
     def places(self) -> list[dict[str, Any]]:

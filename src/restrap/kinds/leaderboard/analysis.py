@@ -29,7 +29,8 @@ from restrap.core.arrays import Floats, Ints
 from restrap.core.comparisons.joint import JointEstimates, Units, renumbered
 from restrap.core.comparisons.judging import corrected_scores
 from restrap.core.comparisons.means import Items, graded_ends, paired_means, plain_ends
-from restrap.kinds.leaderboard.log import FEWEST_LABELS, Log, codes_as_seen
+from restrap.kinds.leaderboard.checks import FEWEST_LABELS, log_notices
+from restrap.kinds.leaderboard.log import Log, codes_as_seen
 from restrap.kinds.leaderboard.spec import LeaderboardModel, LeaderboardResult, LeaderboardSpec
 from restrap.records import Notice, Segment, trimmed
 from restrap.tables.columns import joint_codes, one_row_each, rows_of_each, unnamed
@@ -62,7 +63,7 @@ class Leaderboard(Analysis[LeaderboardSpec, list[int], list[ScoredSegment]]):
         spec, log, segments = self.spec, self._log, [each for part in parts for each in part]
         scores = [each.scores for each in segments]
         standings = Standings(spec, log.names, log.first_in_table, scores, spec.margin)
-        notices = [*log.notices(), *(it for each in segments for it in each.notices)]
+        notices = [*log_notices(log), *(it for each in segments for it in each.notices)]
         result = LeaderboardResult(
             rows_used=log.rows_used,
             rows_dropped=self.table.height - log.rows_used,

@@ -13,25 +13,21 @@ from restrap.analysis.specs import listed
 from restrap.core.arrays import Bools, Floats, Ints
 from restrap.errors import InputError, LimitError
 from restrap.kinds.leaderboard.grades import read_scores
-from restrap.records import Notice, Segment
+from restrap.kinds.leaderboard.lost_samples import SAMPLE_NUMBER, by_numbering, by_steady_runs
+from restrap.records import Segment
 from restrap.tables.columns import (
     codes,
     is_complete,
     joint_codes,
     one_row_each,
-    plain,
-    rows_of_each,
     select,
 )
 from restrap.tables.outline import Outline
 
 MAX_CELLS = 30_000_000
 """Models times items."""
-FEWEST_LABELS = 5
 
 _MOST_GRADES = 11
-# A run has a set number of samples if this share of the items has it, among at least so many.
-_STEADY_SHARE, _FEWEST_STEADY = 0.8, 10
 _COLLECTION = re.compile(r"(?i)(task|benchmark|data_?set|subset|subject|suite)([ _]?(name|id))?")
 
 
@@ -75,12 +71,12 @@ class Log:
 
     def __init__(self, outline: Outline, columns: LogColumns, *, higher: bool, drop: bool) -> None:
         assert outline.table is not None
-        self.columns, self.higher, self._drop, self._whole = columns, higher, drop, outline.table
-        self._keys = [*listed(columns.model), *columns.of_items]
-        complete = is_complete(outline.table, self._keys)
+        self.columns, self.higher, self.drop, self.whole = columns, higher, drop, outline.table
+        self.keys = [*listed(columns.model), *columns.of_items]
+        complete = is_complete(outline.table, self.keys)
         self.table = outline.table if complete.all() else outline.table.filter(complete)
         if not self.table.height:
-            gaps = missing_values(outline.table, self._keys)
+            gaps = missing_values(outline.table, self.keys)
             raise InputError(f"No row is left to use. {gaps[0].message if gaps else ''}".strip())
         if columns.model is None:
             self.names, self._models = list(columns.scores), np.zeros(1, dtype=np.int64)
@@ -92,7 +88,7 @@ class Log:
 
     def _collections(self) -> Iterator[str]:
         """Columns such as `benchmark` that part rows which would pass for one item's samples."""
-        table, taken = self.table, {*self._keys, *self.columns.scores}
+        table, taken = self.table, {*self.keys, *self.columns.scores}
         for name in table.columns if self.columns.item is not None else ():
             if name not in taken and _COLLECTION.fullmatch(name):
                 collection = joint_codes([table.get_column(name)], table.height)
@@ -126,7 +122,7 @@ class Log:
         return Samples(self._models, items, scores, human)
 
     @cached_property
-    def _answered(self) -> Bools:
+    def answered(self) -> Bools:
         """(models, items), before any is left out."""
         found = self._all_samples
         answered = np.zeros((len(self.names), int(self.row_items.max()) + 1), dtype=bool)
@@ -135,14 +131,14 @@ class Log:
         return answered
 
     @cached_property
-    def _kept_items(self) -> Bools:
-        return np.asarray(self._answered.all(axis=0) if self._drop else self._answered.any(axis=0))
+    def kept_items(self) -> Bools:
+        return np.asarray(self.answered.all(axis=0) if self.drop else self.answered.any(axis=0))
 
     @cached_property
     def _kept_samples(self) -> Bools:
         found = self._all_samples
-        kept = self._kept_items[found.item]
-        return kept & ~np.isnan(found.score) if self._drop else kept
+        kept = self.kept_items[found.item]
+        return kept & ~np.isnan(found.score) if self.drop else kept
 
     @cached_property
     def samples(self) -> Samples:
@@ -150,7 +146,7 @@ class Log:
         if self._kept_samples.all():
             return self._all_samples
         found = self._all_samples.take(self._kept_samples)
-        items = (np.cumsum(self._kept_items) - 1)[found.item]
+        items = (np.cumsum(self.kept_items) - 1)[found.item]
         return Samples(found.model, items, found.score, found.human)
 
     @property
@@ -160,7 +156,7 @@ class Log:
     @cached_property
     def item_rows(self) -> Ints:
         """A row of `table` for each item that is kept."""
-        return one_row_each(self.row_items)[self._kept_items]
+        return one_row_each(self.row_items)[self.kept_items]
 
     def of_items(self, name: str) -> pl.Series:
         return self.table.get_column(name)[self.item_rows]
@@ -168,7 +164,7 @@ class Log:
     @cached_property
     def segments(self) -> list[tuple[Segment | None, Ints]]:
         """Each segment with the items that it keeps. One that keeps none must still stop a gate."""
-        by, kept = self.columns.by, self._kept_items
+        by, kept = self.columns.by, self.kept_items
         places = np.cumsum(kept) - 1
         if not by:
             return [(None, places[kept])]
@@ -180,7 +176,7 @@ class Log:
         if not self.gaps.any():
             return self.by_cell(values) / self.counts
         sums = self.by_cell(np.where(np.isnan(values), self.worst, values))
-        sums += self.worst * (self.counts - self._rows)
+        sums += self.worst * (self.counts - self.rows)
         return np.where(self.counts > 0, sums / np.maximum(self.counts, 1), self.worst)
 
     def by_cell(self, values: Floats | Bools | None = None) -> Floats:
@@ -193,41 +189,47 @@ class Log:
         return self.samples.model * self.item_rows.size + self.samples.item
 
     @cached_property
-    def _rows(self) -> Floats:
+    def rows(self) -> Floats:
+        """(models, items): the number of samples that the log has."""
         return self.by_cell()
 
     @cached_property
     def counts(self) -> Floats:
         """(models, items): the number of samples, with any whose rows are gone from the log."""
-        if self._drop or not _uneven(self._rows):
-            return self._rows
-        columns, counts = self.columns, self._rows.copy()
+        columns = self.columns
+        if self.drop or (self.rows[self.rows > 0] == self.rows.max()).all():
+            return self.rows
         parts = (*columns.by, *columns.within, *listed(columns.task))
-        for items in rows_of_each(joint_codes(map(self.of_items, parts), self.item_rows.size)):
-            counts[:, items] = _planned_samples(counts[:, items])
+        tasks = joint_codes(map(self.of_items, parts), self.item_rows.size)
+        counts = by_steady_runs(self.rows, tasks)
+        others = set(self.table.columns) - {*self.keys, *columns.scores}
+        for name in filter(SAMPLE_NUMBER.fullmatch, others):
+            numbers = joint_codes([self.table.get_column(name)], self.table.height)
+            numbers = np.resize(numbers, self._kept_samples.size)[self._kept_samples]
+            counts = np.maximum(counts, by_numbering(self.rows, tasks, self.cells, numbers))
         return counts
 
     @cached_property
     def gaps(self) -> Bools:
         """(models, items): where the item, or any sample of it, has no score."""
         blank = np.isnan(self.samples.score)
-        absent = (self._rows == 0) | (self._rows < self.counts)
+        absent = (self.rows == 0) | (self.rows < self.counts)
         return np.asarray(absent | (self.by_cell(blank) > 0) if blank.any() else absent)
 
     @cached_property
-    def _trusted(self) -> Floats:
+    def trusted(self) -> Floats:
         """The known scores on the scale that the result has."""
         values = self.samples.score if self.samples.human is None else self.samples.human
         return values[~np.isnan(values)]
 
     @cached_property
     def _range(self) -> tuple[float, float]:
-        return float(self._trusted.min()), float(self._trusted.max())
+        return float(self.trusted.min()), float(self.trusted.max())
 
     @cached_property
     def _is_rate(self) -> bool:
         """Whether the scores run from 0 to 1, and are often at one end."""
-        values, (low, high) = self._trusted, self._range
+        values, (low, high) = self.trusted, self._range
         return low >= 0 and high in (0, 1) and bool(np.mean((values == 0) | (values == 1)) >= 0.25)
 
     @cached_property
@@ -235,7 +237,7 @@ class Log:
         """The range of the scores, if they are passes and failures or a few whole grades."""
         if self._is_rate:
             return 0.0, 1.0
-        values, (low, high) = self._trusted, self._range
+        values, (low, high) = self.trusted, self._range
         some = values[:: values.size // 1000 + 1]
         if low == high or (some % 1).any() or np.unique(values).size > _MOST_GRADES:
             return None
@@ -258,113 +260,6 @@ class Log:
         """Whether no true score can be worse than `worst`."""
         return self.least == 0 if self.higher else self._is_rate
 
-    def check(self, pass_at: Sequence[int]) -> None:
-        self._check_items()
-        if self.samples.human is not None:
-            self._check_labels(self.samples.human)
-        if pass_at:
-            self._check_passes(max(pass_at))
-
-    def _check_items(self) -> None:
-        answered, columns = self._answered, self.columns
-        if np.count_nonzero(has_scores := answered.any(axis=1)) < 2:
-            blank = f" for {self.names[has_scores.argmin()][:100]!r}" if has_scores.any() else ""
-            field = "models" if columns.model is None else "score"
-            raise InputError(f"every score is missing{blank}.", field=field)
-        if columns.cluster is not None and columns.item is not None and not answered.all():
-            others = replace(columns, cluster=None).of_items
-            whole = joint_codes(map(self.table.get_column, others), self.table.height)
-            if whole.max() + 1 < 0.9 * answered.shape[1] and answered.mean() < 0.9:
-                raise InputError(
-                    f"the rows of one item have different values of {columns.cluster!r} for "
-                    "different models. A cluster must hold whole items.",
-                    field="cluster",
-                )
-        if (apart := has_scores & ~_linked_to_first(answered)).any():
-            ours, theirs = (self.names[each.argmax()][:100] for each in (has_scores, apart))
-            keys = " and ".join(map(repr, dict.fromkeys(columns.of_items)))
-            hint = f" Do all the models give an item the same {keys}?" if columns.model else ""
-            raise InputError(
-                f"{ours!r} has no shared items with {theirs!r}, even through other models, so they "
-                f"cannot be compared.{hint}",
-                field="item" if columns.model else "models",
-            )
-        if not self._kept_items.any():
-            fewest = self.names[answered.sum(axis=1).argmin()]
-            raise InputError(
-                f"there are no shared items: none has a score from every model. {fewest[:100]!r} "
-                "has the fewest.",
-                field="missing",
-            )
-
-    def _check_labels(self, human: Floats) -> None:
-        usable = ~np.isnan(human) & ~np.isnan(self.samples.score)
-        labels = np.bincount(self.samples.model[usable], minlength=len(self.names))
-        if labels.min() < FEWEST_LABELS:
-            raise InputError(
-                f"{self.names[labels.argmin()][:100]!r} has {labels.min()} rows with a trusted "
-                f"score. A judge's bias differs from model to model, so each needs {FEWEST_LABELS} "
-                "at the very least.",
-                field="human",
-            )
-
-    def _check_passes(self, k: int) -> None:
-        if (other := self._trusted[(self._trusted != 0) & (self._trusted != 1)]).size:
-            problem = f"pass@k needs scores of 0 or 1, and one is {other[0]:g}."
-            raise InputError(problem, field="pass_at")
-        if (short := np.argwhere((self.counts > 0) & (self.counts < k))).size:
-            model, item = short[0]
-            named = self.columns.item
-            which = f"the item {plain(self.of_items(named))[item]!r:.100}" if named else "a row"
-            raise InputError(
-                f"pass@{k} needs {k} samples of each item, and {self.names[model][:100]!r} has "
-                f"{self.counts[model, item]:.0f} of {which}.",
-                field="pass_at",
-            )
-
-    def notices(self) -> Iterator[Notice]:
-        yield from missing_values(self._whole, self._keys)
-        for name in self.columns.within:
-            message = (
-                f"Items recur under several values of {name!r}, and count as different items "
-                "there. To give each value the same weight, set `task`."
-            )
-            yield Notice(code="items_within", message=message)
-        if lost := np.count_nonzero(~self._kept_items):
-            why = "some model has" if self._drop else "every model has"
-            message = f"{lost:,} items are left out, since {why} no score for them."
-            yield Notice(code="missing_values", message=message)
-        if self.gaps.any():
-            yield Notice(code="missing_values", message=self._about_gaps)
-        if _uneven(self.counts):
-            message = (
-                "Models have different numbers of rows for the same item, and each item's rows are "
-                "averaged. If items are numbered within tasks, set `task`. If a sample failed, "
-                "keep its row with no score, so that it counts."
-            )
-            yield Notice(code="uneven_samples", message=message)
-
-    @property
-    def _about_gaps(self) -> str:
-        counts = self.gaps.sum(axis=1)
-        order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-        named = [f"{counts[at]:,} for {self.names[at][:100]!r}" for at in order[:5]]
-        more = f", and some for {order.size - 5:,} more models" if order.size > 5 else ""
-        policy = f"A missing score counts as {self.worst:g}"
-        if lost := int((self.counts - self._rows).sum()):
-            policy = f"Runs lack the rows of {lost:,} of their usual samples. {policy}"
-        if not self.has_floor:
-            policy += ", the worst in the table, and a model ranks after those that answered more"
-        return (
-            f"Items with a missing score: {', '.join(named)}{more}. {policy}. To leave such items "
-            'out for every model, set `missing: "drop"`.'
-        )
-
-
-def _uneven(counts: Floats) -> bool:
-    """Whether the models that have an item differ in its number of samples."""
-    return bool(((counts > 0) & (counts < counts.max(axis=0))).any())
-
 
 def _varies_within(values: Ints, groups: Ints) -> bool:
     return bool((values != values[one_row_each(groups)][groups]).any())
@@ -375,32 +270,3 @@ def codes_as_seen(columns: Sequence[pl.Series]) -> Ints:
     found = joint_codes(columns, len(columns[0]))
     from_the_end = one_row_each(found[::-1])
     return np.argsort(np.argsort(-from_the_end))[found]
-
-
-def _planned_samples(rows: Floats) -> Floats:
-    """(models, items): the samples that were drawn, given the `rows` that one task's log kept.
-
-    A run draws the same number for every item. A model with no steady number is taken to have drawn
-    the least of the others' that covers its rows. Rows count as lost only from an item for which
-    another model has that many, so items may differ in their numbers.
-    """
-    if rows.shape[1] < _FEWEST_STEADY:
-        return rows
-    most, usual = rows.max(axis=1, keepdims=True), np.median(rows, axis=1, keepdims=True)
-    constant = ((rows == most) | (rows == 0)).all(axis=1, keepdims=True)
-    usual = np.where(constant, most, usual)
-    steady = (np.mean(rows == usual, axis=1, keepdims=True) >= _STEADY_SHARE) & (usual > 0)
-    known = np.unique(usual[steady])
-    planned = np.where(steady | constant, usual, np.append(known, 0)[np.searchsorted(known, most)])
-    return np.where((rows > 0) & (planned <= rows.max(axis=0)), np.maximum(rows, planned), rows)
-
-
-def _linked_to_first(answered: Bools) -> Bools:
-    """The models that a chain of shared items joins to the first one with any."""
-    linked = np.zeros(len(answered), dtype=bool)
-    seen, new = np.zeros(answered.shape[1], dtype=bool), answered[answered.any(axis=1).argmax()]
-    while new.any():
-        joined = answered[:, new].any(axis=1) & ~linked
-        linked, seen = linked | joined, seen | new
-        new = answered[joined].any(axis=0) & ~seen
-    return linked

@@ -15,6 +15,7 @@ from restrap.analysis.ranking.specs import (
 from restrap.analysis.resampling.schemes import RowScheme
 from restrap.analysis.specs import Column, listed
 from restrap.errors import InputError
+from restrap.kinds.leaderboard.checks import check_log
 from restrap.kinds.leaderboard.grades import check_score_column
 from restrap.kinds.leaderboard.log import Log, LogColumns
 from restrap.records import Number
@@ -103,7 +104,7 @@ class LeaderboardSpec(RankingSpec[LeaderboardResult]):
             len(log.segments) * len(self.score_names),
             "models" if self.models else "model",
         )
-        log.check(self.pass_at)
+        check_log(log, self.pass_at)
         return log
 
     def check(self, outline: Outline) -> Self:
