@@ -74,7 +74,7 @@ def lies_under(url: httpx.URL, prefix: httpx.URL) -> bool:
 def _parsed(address: str) -> httpx.URL | None:
     """The URL with every plain `..` resolved. None if it has no host, or a hidden `..`."""
     try:
-        url = httpx.URL(address).copy_with()  # The copy drops `:443` after `HTTPS:` too.
+        url = httpx.URL(str(httpx.URL(address)))  # After `HTTPS:`, one pass leaves `:443` in.
     except (httpx.InvalidURL, UnicodeError):
         return None
     path = url.path
