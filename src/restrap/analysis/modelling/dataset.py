@@ -215,7 +215,10 @@ def problem_of(
     """By default the rows are independent, and stratified by class."""
     units = units or Units(table.height, strata=target.values if target.classes else None)
     found = read_features(table, features)
-    return LearningProblem(found, target.values, units, len(target.classes), target.positive)
+    classes = target.classes
+    return LearningProblem(
+        found, target.values, units, len(classes), target.positive, labels=classes
+    )
 
 
 def _past_warm_up(table: pl.DataFrame, prepare: Prepare, features: Sequence[str]) -> Bools:

@@ -49,11 +49,10 @@ class Fitted:
 
     def predict(self, features: Features) -> Prediction:
         """`features` may have gaps only in features that had some in the whole problem."""
-        prepared = self.candidate.learner.prepared
-        return self._predict(self.design.apply(features).T if prepared else features.as_given())
+        return self._predict(_given(self.candidate, self.design, features))
 
     def predict_columns(self, columns: Floats) -> Prediction:
-        """From the (columns, rows) that `design` made."""
+        """From the (columns, rows) that `design` made, if the learner is `prepared`."""
         return self._predict(columns.T)
 
     def _predict(self, x: Any) -> Prediction:
@@ -164,7 +163,7 @@ class Training:
         learners = [each.learner for each in candidates]
         with _noting() as notes:
             design, x = self._inputs(candidates[0])
-            given = design.apply(tested).T
+            given = _given(candidates[0], design, tested)
             made = learners[0].predict_together(learners, x, self.problem, given, seed)
         pairs = zip(made, candidates, strict=True)
         return [Predicted(_scorable(own), each.name, tuple(notes)) for own, each in pairs]
@@ -182,7 +181,8 @@ class Training:
         """The design, and the (rows, columns) that the learner is given."""
         features, recipe = self.problem.features, candidate.recipe
         if not candidate.learner.prepared:
-            return ColumnDesign.identity(features), features.as_given()
+            design = ColumnDesign.identity(features, candidate.columns)
+            return design, _given(candidate, design, features)
         if self._latest is None or self._latest[0].recipe != recipe:
             self._latest = ColumnDesign.learn(
                 self.problem, recipe, self.preparation, self._incomplete
@@ -339,7 +339,8 @@ def _fast_batches(
     for run in sharing_runs(candidates, lambda each: each.is_fast(shape)):
         if (first := candidates[run.start]).is_fast(shape):
             learners = [candidates[place].learner for place in run]
-            yield slice(run.start, run.stop), FoldBatch(learners, first.recipe, problem, folds)
+            batch = FoldBatch(learners, *first.recipe.narrowing(problem), folds)
+            yield slice(run.start, run.stop), batch
 
 
 def _tuned(training: Training, candidate: Candidate, seed: int) -> Candidate:
@@ -379,6 +380,13 @@ def _noting() -> Iterator[list[str]]:
         except (ValueError, ArithmeticError, IndexError) as error:
             raise FitError(_reason(error)) from error
     notes += dict.fromkeys(_reason(each.message) for each in caught)
+
+
+def _given(candidate: Candidate, design: ColumnDesign, features: Features) -> Any:
+    learner = candidate.learner
+    if learner.prepared:
+        return design.apply(features).T
+    return learner.inputs(features, candidate.columns)
 
 
 def _scorable(made: Prediction) -> Prediction:

@@ -17,7 +17,7 @@ from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.core.models.estimators import softmax
 from restrap.core.models.preparation import Recipe
-from restrap.core.models.problem import LearningProblem, Prediction, Shape
+from restrap.core.models.problem import Features, LearningProblem, Prediction, Shape
 from restrap.core.splits.folds import Folds
 
 INNER_FOLDS = 5
@@ -67,6 +67,8 @@ class Learner(ABC):
     """Whether it overrides `squared_errors`."""
     fits_together: ClassVar[bool] = False
     """Whether it overrides `fit_together` or `predict_together`."""
+    scores_training: ClassVar[bool] = True
+    """Whether a score on the training rows is worth one more fit."""
 
     params: Mapping[str, Any] = field(default_factory=dict)
     """The estimator's arguments."""
@@ -74,12 +76,16 @@ class Learner(ABC):
     """For classes: whether the estimator has only `predict`, or `decision_function` too, or
     `predict_proba`."""
     prepared: bool = True
-    """Whether it gets encoded, filled and scaled columns, or else the features as they are."""
+    """Whether it gets encoded, filled and scaled columns, or else what `inputs` gives."""
     cost: Cost = Cost()
 
     @abstractmethod
     def clone(self, seed: int) -> Any:
         """A new estimator, not yet fitted."""
+
+    def inputs(self, features: Features, columns: tuple[int, ...] | None) -> Any:
+        """If it is not `prepared`: the (rows, columns) that it takes. None is all columns."""
+        return features.as_given()[:, list(columns) if columns else slice(None)]
 
     def fit(self, x: Any, training: LearningProblem, seed: int) -> Any:
         """A fitted estimator. `x` is (rows, columns)."""
@@ -216,6 +222,8 @@ class Candidate:
     degree: int = 1
     select: int | None = None
     scale: bool = False
+    columns: tuple[int, ...] | None = None
+    """The places of its own features, if it has not all of them."""
     options: tuple["Candidate", ...] = ()
     """If there are any, the best of these is fitted in its place."""
     metric: Metric | None = None
@@ -226,7 +234,9 @@ class Candidate:
     @cached_property
     def recipe(self) -> Recipe:
         any_basis = self.learner.any_basis
-        return Recipe(self.degree, self.select, self.scale and not any_basis, any_basis)
+        return Recipe(
+            self.degree, self.select, self.scale and not any_basis, any_basis, self.columns
+        )
 
     @property
     def is_tuned(self) -> bool:
@@ -242,6 +252,8 @@ class Candidate:
 
     def width(self, shape: Shape) -> int:
         """At most how many columns the model sees."""
+        if not self.learner.prepared:
+            return len(self.columns) if self.columns else shape.features
         return max(each.recipe.width(shape) for each in (self, *self.options))
 
     def seconds(self, shape: Shape) -> float:

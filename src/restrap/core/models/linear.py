@@ -45,6 +45,7 @@ class LinearLearner(BuiltIn):
         return self._shares_basis(recipe, shape)
 
     def free_columns(self, recipe: Recipe, problem: LearningProblem) -> int:
+        recipe, problem = recipe.narrowing(problem)
         plain = self.any_basis and not _selects(recipe, problem.features.shape)
         return _basis(problem, recipe).width if plain else 0
 

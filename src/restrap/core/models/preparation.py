@@ -44,11 +44,25 @@ class Recipe:
     scale: bool
     any_basis: bool
     """Whether only the columns' span matters, so that the best-conditioned basis may be used."""
+    columns: tuple[int, ...] | None = None
+    """The places of the features that it may read, if not all of them."""
 
     def width(self, shape: Shape) -> int:
         """At most how many columns it makes."""
-        numbers = min(shape.numbers, self.select or shape.numbers)
+        readable = len(self.columns) if self.columns else shape.numbers
+        numbers = min(shape.numbers, self.select or shape.numbers, readable)
         return comb(numbers + self.degree, self.degree) - 1 + shape.indicators
+
+    def readable(self, features: Features) -> Bools:
+        found = np.full(features.levels.size, self.columns is None)
+        found[list(self.columns or ())] = True
+        return found
+
+    def narrowing(self, problem: LearningProblem) -> "tuple[Recipe, LearningProblem]":
+        """The same work as a recipe that reads every feature, and a problem with only its own."""
+        if self.columns is None:
+            return self, problem
+        return replace(self, columns=None), problem.narrowed(self.columns)
 
 
 @dataclass(frozen=True)
@@ -160,7 +174,7 @@ class ColumnDesign:
     recipe: Recipe
     encoding: Encoding
     kept: Bools
-    """Which features `select` kept."""
+    """Which features the recipe may read, and `select` kept."""
     before: Scaler | None = None
     """Brings the numbers near 0 before they are multiplied."""
     after: Scaler | None = None
@@ -173,9 +187,10 @@ class ColumnDesign:
         features = training.features
         encoding = Encoding.learn(features, preparation, incomplete)
         numbers, indicators = encoding.numbers(features), encoding.indicators(features)
-        kept = np.ones(features.levels.size, dtype=bool)
-        if recipe.select is not None and recipe.select < kept.size:
-            kept = _strongest(training, encoding, np.vstack([numbers, indicators]), recipe.select)
+        kept = recipe.readable(features)
+        if recipe.select is not None and recipe.select < np.count_nonzero(kept):
+            strength = _strength(training, encoding, np.vstack([numbers, indicators]))
+            kept[np.argsort(np.where(kept, -strength, np.inf), kind="stable")[recipe.select :]] = 0
         design = ColumnDesign(recipe, encoding, kept)
         numbers, indicators = design._selected(numbers, indicators)
         if recipe.degree > 1:
@@ -187,11 +202,12 @@ class ColumnDesign:
         return design, design._joined(terms, indicators)
 
     @classmethod
-    def identity(cls, features: Features) -> "ColumnDesign":
+    def identity(cls, features: Features, columns: tuple[int, ...] | None) -> "ColumnDesign":
         """Changes nothing: each feature is one column, gaps and all."""
         count = features.levels.size
         encoding = Encoding(np.arange(count), np.arange(0), np.full(count, np.nan), None, ())
-        return cls(Recipe(1, None, False, False), encoding, np.ones(count, dtype=bool))
+        recipe = Recipe(1, None, False, False, columns)
+        return cls(recipe, encoding, recipe.readable(features))
 
     def apply(self, features: Features) -> Floats:
         encoded = self.encoding.numbers(features), self.encoding.indicators(features)
@@ -244,14 +260,12 @@ def _polynomials(numbers: Floats, recipe: Recipe) -> Floats:
     return terms
 
 
-def _strongest(training: LearningProblem, encoding: Encoding, columns: Floats, count: int) -> Bools:
-    """The features with a column most tied to the target, which ranks them as the F test does."""
+def _strength(training: LearningProblem, encoding: Encoding, columns: Floats) -> Floats:
+    """How tied each feature's best column is to the target, which ranks them as the F test does."""
     strength = np.zeros(training.features.levels.size)
     sources = np.concatenate([encoding.numeric, encoding.indicator_sources])
     np.maximum.at(strength, sources, _association(columns, training.target, training.classes))
-    kept = np.zeros(strength.size, dtype=bool)
-    kept[np.argsort(-strength, kind="stable")[:count]] = True
-    return kept
+    return strength
 
 
 def _association(columns: Floats, target: Array, classes: int) -> Floats:

@@ -1,10 +1,10 @@
 """A table as models see it, their predictions, and the scores of those."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -42,7 +42,18 @@ class Features:
     levels: Ints
     """The number of each feature's codes, one of which may stand for "missing"; 0 for numbers."""
     frame: Callable[[Ints], Any] | None = None
-    """Gives these rows of the user's own columns, as a data frame."""
+    """Gives these rows of the user's own columns, as a polars frame."""
+    taken_from: "tuple[Features, Ints] | None" = None
+    """The first features that these were taken from, and which rows of them."""
+
+    @cached_property
+    def cache(self) -> dict[object, Any]:
+        """Where a learner keeps the frame in its own form, for all that are taken from these."""
+        return {}
+
+    @property
+    def source(self) -> "tuple[Features, Ints]":
+        return self.taken_from or (self, np.arange(self.columns.shape[1]))
 
     @cached_property
     def incomplete(self) -> Bools:
@@ -59,7 +70,29 @@ class Features:
     def take(self, rows: Ints) -> "Features":
         frame = self.frame
         taken = None if frame is None else lambda inner: frame(rows[inner])
-        return Features(self.columns.take(rows, axis=1), self.levels, taken)
+        source = (self.source[0], self.source[1][rows]) if self.taken_from else (self, rows)
+        return Features(self.columns.take(rows, axis=1), self.levels, taken, source)
+
+    def mixed(self, feature: int, rows: Ints, donors: Ints) -> "Features":
+        """These rows, but with one feature's values from the rows `donors`."""
+        return self._donated(rows, {feature: donors})
+
+    def shuffled(self, features: Ints, order: Ints) -> "Features":
+        """A copy of the rows for each of these features, end to end, with that one in `order`."""
+        rows, copies = np.arange(order.size), features[:, None]
+        donors = {each: np.where(copies == each, order, rows).ravel() for each in features.tolist()}
+        return self._donated(np.tile(rows, features.size), donors)
+
+    def _donated(self, rows: Ints, donors: Mapping[int, Ints]) -> "Features":
+        taken = self.take(rows)
+        for feature, own in donors.items():
+            taken.columns[feature] = self.columns[feature, own]
+
+        def given(inner: Ints) -> list[Any]:
+            frame = self.as_given()
+            return [frame.to_series(feature).gather(own[inner]) for feature, own in donors.items()]
+
+        return taken.altered(taken.columns, given)
 
     def altered(self, columns: Floats, given: Callable[[Ints], list[Any]]) -> "Features":
         """With new `columns`. `given` makes some rows of those that changed, as named series."""
@@ -86,6 +119,8 @@ class LearningProblem:
     """With two classes, the code of the one that metrics call positive."""
     origin: Ints | None = None
     """Each row's place in the first problem that it was taken from, if a metric needs that."""
+    labels: Sequence[Any] = ()
+    """The classes as the table spells them."""
 
     @cached_property
     def cache(self) -> dict[str, Any]:
@@ -98,6 +133,16 @@ class LearningProblem:
         return replace(
             self, features=features, target=self.target[rows], units=units, origin=origin
         )
+
+    def narrowed(self, columns: tuple[int, ...]) -> "LearningProblem":
+        """With only these features. The latest is kept, and with it its own `cache`."""
+        if self.cache.get("narrowed to") != columns:
+            places = list(columns)
+            features = Features(self.features.columns[places], self.features.levels[places])
+            self.cache.update(
+                {"narrowed to": columns, "narrowed": replace(self, features=features)}
+            )
+        return cast(LearningProblem, self.cache["narrowed"])
 
     def scored_by(self, metrics: Sequence[Metric]) -> "LearningProblem":
         """With an `origin`, if these need one."""
