@@ -35,7 +35,7 @@ benchmark: .venv/requirements-dev.txt .tools/peers/requirements-peers.txt
 
 pins: .tools/uv/bin/uv
 	$(COMPILE) pyproject.toml -o requirements.txt
-	$(COMPILE) pyproject.toml --group dev -c requirements.txt -o requirements-dev.txt
+	$(COMPILE) pyproject.toml --group dev --all-extras -c requirements.txt -o requirements-dev.txt
 	$(COMPILE) --group generator -o requirements-generator.txt
 	$(COMPILE) --group peers -o requirements-peers.txt
 
