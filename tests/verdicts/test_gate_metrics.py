@@ -273,3 +273,10 @@ def test_a_formula_is_gated_over_http_as_it_is_in_process(served):
     result = served(spec, table)
     assert result.gate.passed
     assert result.comparisons == compute(spec, table).result.comparisons
+
+
+def test_a_refusal_shows_no_formula_that_the_user_did_not_write():
+    spec = {"kind": "score_predictions", "truth": "y", "predictions": ["p"]}
+    table = {"y": [0, 1, 1, 0], "p": [0.1, 0.2, 0.5, 0.3]}
+    with pytest.raises(restrap.RestrapError, match=r"the top 2 needs more classes.*`accuracy`\.$"):
+        restrap.run(spec | {"metrics": ["top_k_accuracy(2)"]}, table)

@@ -43,14 +43,14 @@ class Source:
 
     text: str
     field: str
+    typed: bool = True
+    """False if it was put together for the user, who would not know the text."""
 
     def refuse(self, problem: str, start: int) -> NoReturn:
         first = max(0, start - 60)
         line = re.sub(r"\s", " ", self.text[first : start + 60])
-        error = FormulaError(
-            f"{problem} At character {start + 1}:\n{line}\n{' ' * (start - first)}^",
-            field=self.field,
-        )
+        pointer = f" At character {start + 1}:\n{line}\n{' ' * (start - first)}^"
+        error = FormulaError(problem + pointer * self.typed, field=self.field)
         error.problem = problem
         raise error
 
@@ -106,7 +106,7 @@ def call_of(name: str, arguments: Sequence[str | float | Node], field: str) -> C
         column(it) if isinstance(it, str) else it.text if isinstance(it, Node) else repr(it)
         for it in arguments
     ]
-    source = Source(f"{name}({', '.join(shown)})", field)
+    source = Source(f"{name}({', '.join(shown)})", field, typed=False)
     nodes, start = [], len(name) + 1
     for each, text in zip(arguments, shown, strict=True):
         place = (source, start, start + len(text))

@@ -158,8 +158,8 @@ def top_k_accuracy(
     """Of classes that tie, the later in sorted order ranks higher, as in scikit-learn."""
     if len(more) + 1 != truth.count or k >= truth.count:
         raise InputError(
-            f"it needs more than {k:g} classes, and a column of scores for each. There are "
-            f"{truth.count}; for the single likeliest class, use `{accuracy.name}`."
+            f"the top {k:g} needs more classes than that, and a column of scores for each. There "
+            f"are {truth.count}; for the single likeliest class, use `{accuracy.name}`."
         )
     columns = _by_class(truth, (score, *more))
     own = sum(member * column for member, column in columns)
