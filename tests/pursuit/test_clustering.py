@@ -11,8 +11,9 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 import restrap
-from restrap.core.pursuit.clustering import Replicate, Solution, row_stability
+from restrap.core.pursuit.clustering import Replicate, Solution, share_kept
 from restrap.core.pursuit.grouping import Grouping, ranks
+from restrap.core.pursuit.ranking import rank_intervals
 from restrap.errors import InputError, LimitError
 from restrap.kinds import catalog
 from restrap.local import compute
@@ -88,7 +89,8 @@ def test_one_bell_curve_is_not_passed_off_as_clusters(columns):
 def test_a_cost_column_is_its_negation(kind, columns):
     x = blobs()[0]
     flipped = restrap.run({**kind, "cost": ["x1"]}, columns(x * [1, -1, 1, 1]))
-    assert flipped == restrap.run({**kind, "non_negative": True}, columns(x))
+    plain = restrap.run({**kind, "non_negative": True}, columns(x))
+    assert flipped == plain.model_copy(update={"cost": ["x1"]})
 
 
 @both_kinds
@@ -260,9 +262,9 @@ def test_rank_intervals_match_ranking_every_replicate(rows, slack):
     ]
     every = np.sort([ranks(z) for z in directions @ scaled], axis=0)
     kept = np.mean([Grouping.of(z, 2).labels(z) == labels for z in directions @ scaled], axis=0)
-    found = row_stability(scaled, labels, replicates, 0.9)
-    assert np.abs([found.low - every[2], found.high - every[-3]]).max() <= slack
-    assert found.kept == pytest.approx(kept)
+    low, high = rank_intervals(scaled, [each.rule for each in replicates], 0.9)
+    assert np.abs([low - every[2], high - every[-3]]).max() <= slack
+    assert share_kept(scaled, labels, replicates) == pytest.approx(kept)
 
 
 @pytest.mark.parametrize("rule", ["spread", "range"])

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from scipy.stats import rankdata
 from sklearn.decomposition import PCA
 
 import restrap
+from restrap.core.pursuit.ranking import resampled_rows
 from restrap.errors import InputError
 from restrap.local import compute
 
@@ -56,3 +58,31 @@ def test_kept_components_keep_their_shares_of_the_whole(bundled, columns):
 def test_a_mad_of_zero_is_explained():
     with pytest.raises(InputError, match="robust: more than half of the rows are alike"):
         restrap.run({**KIND, "robust": True}, {"a": [1, 1, 1, 1, 5], "b": [2, 2, 2, 2, 0]})
+
+
+@pytest.mark.parametrize("non_negative", [False, True])
+def test_intervals_match_a_pca_of_each_resample(non_negative, bundled, columns):
+    x = bundled["wine"].data[::4, :5]
+    spec = {**KIND, "resamples": 41, "confidence": 0.9, "components": 3}
+    result = restrap.run({**spec, "non_negative": non_negative}, columns(x))
+    composites, seconds, placed = [], [], []
+    for number in range(41):
+        drawn = x[resampled_rows(0, len(x), number)]
+        pca = PCA(3).fit(drawn / drawn.std(axis=0))
+        signed = pca.components_ * np.sign(pca.components_.sum(axis=1, keepdims=True))
+        composite = (pca.explained_variance_ratio_ @ signed).clip(0 if non_negative else None)
+        composites.append(composite)
+        seconds.append(signed[1] * np.sign(signed[1] @ directions(result)[1]))
+        placed.append(rankdata(-x / drawn.std(axis=0) @ composite, "min"))
+    for found, drawn in ((result.weights, composites), (result.components[1].weights, seconds)):
+        ends = [(each.interval.low, each.interval.high) for each in found]
+        assert ends == pytest.approx(np.sort(drawn, axis=0)[[2, -3]].T, abs=1e-9)
+    ends = [[row.rank_low, row.rank_high] for row in result.rows]
+    assert ends == np.sort(placed, axis=0)[[2, -3]].T.tolist()
+
+
+def test_resamples_with_no_mad_are_counted_and_left_out():
+    result = restrap.run(
+        {**KIND, "robust": True, "resamples": 20}, {"a": [1, 2, 4], "b": [3, 1, 2]}
+    )
+    assert [warning.code for warning in result.warnings] == ["degenerate_resamples"]

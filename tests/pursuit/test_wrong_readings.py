@@ -82,3 +82,19 @@ def test_a_regression_does_not_claim_to_predict_noise_by_beating_a_line_that_ove
         assert [each.baseline for each in result.comparisons] == ["baseline"] * 2
         assert "better" not in [each.verdict for each in result.comparisons]
         assert result.report().sentence.endswith("than predicting the mean.")
+
+
+@pytest.mark.parametrize("kind", ["pp_clustering", "pp_components", "pp_decision"])
+def test_a_report_shows_the_top_of_all_rows_and_marks_its_costs(kind):
+    x = np.random.default_rng(0).normal(size=(2, 1200)) + np.linspace(0, 9, 1200)
+    spec = {"kind": kind, "features": ["profit", "losses"], "cost": ["losses"]}
+    outcome = restrap.compute(spec, {"profit": x[0], "losses": -x[1]})
+    report, top = outcome.result.report(), outcome.tables["rows"]().sort("rank").head(50)
+    ranking, weights = report.tables[0], report.tables[-1 if kind != "pp_components" else 1]
+    assert [row[:2] for row in ranking.rows] == top["id", "rank"].cast(str).to_numpy().tolist()
+    assert top["id"].min() >= 900
+    assert str(top["id"][0]) in report.sentence
+    shown = {name: (mark, float(weight)) for name, mark, weight, *_ in weights.rows}
+    weight = pytest.approx(outcome.result.direction["losses"], rel=1e-3)
+    assert (shown["losses"], shown["profit"][0]) == (("yes, less is better", weight), "")
+    assert "losses (reversed)" in str(report.charts["weights"])

@@ -1,12 +1,12 @@
 """The analysis that the three clustering kinds share.
 
-Its rounds are:
+For each direction in turn, its rounds are:
 
 1. `pilots`: for the dynamic index with `clusters: auto`, a short search for each number.
 2. `starts`: a climb from each start.
 3. `hops`: basin hopping from the best of those.
 4. `finish`: a last climb, on every row.
-5. `noise` and `resamples`: the test against noise, and the bootstrap.
+5. `noise` and `resamples`: the test against noise, and the first direction's bootstrap.
 """
 
 from abc import abstractmethod
@@ -18,21 +18,22 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from restrap.analysis.chunks import Analysis, Outcome, packed
-from restrap.analysis.pursuit.indicators import IndicatorTable
-from restrap.analysis.pursuit.specs import (
-    ClusteringFields,
+from restrap.analysis.pursuit.indicators import IndicatorTable, degenerate_resamples
+from restrap.analysis.pursuit.results import (
     ClusteringOutput,
     ClusterTrial,
-    PursuitWindow,
+    PursuitDirection,
     ScoreCluster,
 )
-from restrap.core.arrays import Array
+from restrap.analysis.pursuit.specs import ClusteringFields, PursuitWindow
+from restrap.core.arrays import Array, Floats
 from restrap.core.pursuit import clustering, effort
-from restrap.core.pursuit.clustering import Clustering, Replicate
+from restrap.core.pursuit.clustering import Clustering, Projection, Replicate, Solution
 from restrap.core.pursuit.grouping import ranks, silhouette
 from restrap.core.pursuit.indices import Index
+from restrap.core.pursuit.ranking import rank_intervals
 from restrap.core.pursuit.search import Maximum
-from restrap.records import Estimate, Histogram, Interval, Notice
+from restrap.records import Notice
 
 SpecT = TypeVar("SpecT", bound=ClusteringFields[Any])
 Round = Literal["pilots", "starts", "hops", "finish", "noise", "resamples"]
@@ -52,29 +53,37 @@ class RoundChunk:
     clusters: int | None = None
     maxima: dict[int, Maximum] = field(default_factory=dict)
     """What the round before found, by start."""
+    earlier: tuple[Floats, ...] = ()
+    """The directions found so far."""
 
 
 @dataclass(frozen=True)
 class RoundResults:
-    """What each round found, by the numbers of its chunks. A chunk's part is one of these."""
+    """What the rounds found for one direction, by the numbers of their chunks."""
 
     pilots: dict[int, float] = field(default_factory=dict)
     starts: dict[int, Maximum] = field(default_factory=dict)
     hops: dict[int, Maximum] = field(default_factory=dict)
     finish: dict[int, Maximum] = field(default_factory=dict)
-    noise: dict[int, float] = field(default_factory=dict)
+    noise: dict[int, Floats] = field(default_factory=dict)
     resamples: dict[int, Replicate | None] = field(default_factory=dict)
+    weights: dict[int, Floats] = field(default_factory=dict)
+    """The direction that `finish` found."""
 
     @classmethod
-    def of(cls, parts: Sequence["RoundResults"]) -> "RoundResults":
+    def of(cls, parts: Sequence["Part"], direction: int) -> "RoundResults":
         whole = cls()
-        for part in parts:
+        for part in (part for place, part in parts if place == direction):
             for joined, found in zip(vars(whole).values(), vars(part).values(), strict=True):
                 joined.update(found)
         return whole
 
 
-class ClusteringAnalysis(Analysis[SpecT, RoundChunk, RoundResults]):
+Part = tuple[int, RoundResults]
+"""The place of a chunk's direction, and what the chunk found."""
+
+
+class ClusteringAnalysis(Analysis[SpecT, RoundChunk, Part]):
     result: type[ClusteringOutput]
 
     @cached_property
@@ -96,8 +105,32 @@ class ClusteringAnalysis(Analysis[SpecT, RoundChunk, RoundResults]):
                 return Index(extent=1, fixed=self.indicators.varying / 2)
         return Index(fixed=window.value or 0)
 
-    def plan(self, parts: Sequence[RoundResults]) -> list[RoundChunk]:
-        found = RoundResults.of(parts)
+    def plan(self, parts: Sequence[Part]) -> list[RoundChunk]:
+        earlier: tuple[Floats, ...] = ()
+        for direction in range(self.directions):
+            found = RoundResults.of(parts, direction)
+            if chunks := self._next_round(found, self.problem.after(earlier)):
+                return [replace(chunk, earlier=earlier) for chunk in chunks]
+            earlier += (found.weights[0],)
+        return []
+
+    def run(self, chunk: RoundChunk) -> Part:
+        return len(chunk.earlier), self._run(chunk, self.problem.after(chunk.earlier))
+
+    def merge(self, parts: Sequence[Part]) -> Outcome:
+        return ClusteringSummary(self, parts).outcome({})
+
+    def expected_chunks(self) -> int:
+        each = 3 + self._needs_pilots + len(self._noise_chunks)
+        return self.directions * each + len(self._resamples)
+
+    @cached_property
+    def directions(self) -> int:
+        """As many as were asked for, if the rows have that many dimensions."""
+        asked = self.spec.searches
+        return asked if asked == 1 else min(asked, self.problem.dimensions())
+
+    def _next_round(self, found: RoundResults, problem: Clustering) -> list[RoundChunk]:
         if self._needs_pilots and not found.pilots:
             counts = range(2, effort.most_clusters(self.indicators.rows) + 1)
             return self._chunks(RoundChunk("pilots", counts), effort.PILOT.starts)
@@ -105,7 +138,7 @@ class ClusteringAnalysis(Analysis[SpecT, RoundChunk, RoundResults]):
         if not found.starts:
             return self._chunks(RoundChunk("starts", range(self._effort.starts), clusters), 1)
         if not found.hops:
-            search = self.problem.search(self._effort, clusters)
+            search = problem.search(self._effort, clusters)
             leaders = search.leaders(list(found.starts.values()))
             maxima = {start: found.starts[start] for start in leaders}
             return self._chunks(RoundChunk("hops", leaders, clusters, maxima), self._effort.hops)
@@ -113,12 +146,13 @@ class ClusteringAnalysis(Analysis[SpecT, RoundChunk, RoundResults]):
             return [RoundChunk("finish", [0], clusters, found.hops)]
         if found.noise or found.resamples:
             return []
-        drawn = [RoundChunk("resamples", each, clusters, found.finish) for each in self._resamples]
+        resamples = [] if problem.earlier else self._resamples
+        drawn = [RoundChunk("resamples", each, clusters, found.finish) for each in resamples]
         return [*self._noise_chunks, *drawn]
 
-    def run(self, chunk: RoundChunk) -> RoundResults:
+    def _run(self, chunk: RoundChunk, problem: Clustering) -> RoundResults:
         numbers, clusters, maxima = chunk.numbers, chunk.clusters, chunk.maxima
-        problem, search = self.problem, self.problem.search(self._effort, clusters)
+        search = problem.search(self._effort, clusters)
         match chunk.round:
             case "pilots":
                 return RoundResults(pilots={count: problem.pilot(count) for count in numbers})
@@ -128,19 +162,15 @@ class ClusteringAnalysis(Analysis[SpecT, RoundChunk, RoundResults]):
                 refined = {start: search.refine(start, maxima[start]) for start in numbers}
                 return RoundResults(hops=refined)
             case "finish":
-                return RoundResults(finish={0: search.finish(list(maxima.values()))})
+                best = search.finish(list(maxima.values()))
+                weights = search.landscape.weights(best.point)
+                return RoundResults(finish={0: best}, weights={0: weights})
             case "noise":
-                found = {number: problem.noise_silhouette(number, clusters) for number in numbers}
+                found = {each: problem.noise_silhouettes(each, clusters) for each in numbers}
                 return RoundResults(noise=found)
         original = problem.projection(maxima[0], clusters)
         replicates = {number: problem.replicate(number, clusters, original) for number in numbers}
         return RoundResults(resamples=replicates)
-
-    def merge(self, parts: Sequence[RoundResults]) -> Outcome:
-        return ClusteringSummary(self, parts).outcome({})
-
-    def expected_chunks(self) -> int:
-        return 3 + self._needs_pilots + len(self._noise_chunks) + len(self._resamples)
 
     def clusters(self, found: RoundResults) -> int | None:
         """The number of clusters, unless it is to be chosen from the final scores."""
@@ -163,7 +193,8 @@ class ClusteringAnalysis(Analysis[SpecT, RoundChunk, RoundResults]):
         if clustering.is_tall(self.indicators.rows, self.indicators.varying, asked or 2):
             return []
         tables = range(1 + clustering.noise_tables(self.spec.confidence))
-        return self._chunks(RoundChunk("noise", tables, asked), effort.AGAINST_NOISE.starts + 1)
+        climbs = effort.against_noise(whiten=self.problem.whiten).starts + 1
+        return self._chunks(RoundChunk("noise", tables, asked), climbs)
 
     @property
     def _resamples(self) -> list[list[int]]:
@@ -181,48 +212,53 @@ class ClusteringAnalysis(Analysis[SpecT, RoundChunk, RoundResults]):
 class ClusteringSummary:
     """Turns what the rounds found into a result."""
 
-    def __init__(self, job: ClusteringAnalysis[Any], parts: Sequence[RoundResults]) -> None:
-        self._result, self._indicators = job.result, job.indicators
-        self._found = RoundResults.of(parts)
-        self._asked = job.clusters(self._found)
-        self._scaled, self._level = job.problem.scaled, job.spec.confidence
-        self._projection = job.problem.projection(self._found.finish[0], self._asked)
+    def __init__(self, job: ClusteringAnalysis[Any], parts: Sequence[Part]) -> None:
+        self._job, self._indicators, self._level = job, job.indicators, job.spec.confidence
+        self._rounds = [RoundResults.of(parts, each) for each in range(job.directions)]
+        self._projections: list[Projection] = []
+        for place, found in enumerate(self._rounds):
+            problem = job.problem.after(tuple(each.weights[0] for each in self._rounds[:place]))
+            self._projections.append(problem.projection(found.finish[0], job.clusters(found)))
+        self._found, self._projection = self._rounds[0], self._projections[0]
         self._replicates = [each for each in self._found.resamples.values() if each]
         self.solution = self._projection.solution
 
     def outcome(self, columns: dict[str, Array], **more: Any) -> Outcome:
         """The result, with any further columns for its rows, and any further fields."""
-        columns = self._columns | columns
-        rows = self._indicators.shown(columns)
-        result = self._result.model_validate({**self._fields(), "rows": rows, **more})
-        return Outcome(result, {"rows": lambda: self._indicators.table(columns)})
+        indicators, columns = self._indicators, self._columns | columns
+        directions = [each.direction for each in self._projections]
+        shared = indicators.result_fields(columns, directions, self._job.problem.scaled)
+        result = self._job.result.model_validate({**shared, **self._fields(), **more})
+        later: dict[str, Array] = {}
+        for number, each in enumerate(self._projections[1:], 2):
+            later[f"score_{number}"] = each.solution.scores
+            later[f"cluster_{number}"] = each.solution.labels + 1
+        return Outcome(result, {"rows": lambda: indicators.table(columns | later)})
 
     def _fields(self) -> dict[str, Any]:
+        directions = list(map(self._direction, self._projections, self._rounds))
         trials = self._found.pilots or self._projection.silhouettes_tried
+        drawn = [each.direction for each in self._replicates]
         return {
-            "rows_used": self._indicators.rows,
-            "rows_dropped": self._indicators.dropped,
-            "warnings": [*self._indicators.warnings, *self._warnings()],
-            "index": self._projection.index,
-            "direction": self._indicators.named(self._projection.direction),
+            **dict(directions[0]),
+            "directions": directions,
+            "warnings": [*self._indicators.warnings, *self._warnings(directions[0])],
             "radius": self._projection.radius,
             "starts": len(self._found.starts),
             "starts_at_best": self._starts_at_best,
-            "clusters": [self._cluster(label) for label in range(self.solution.clusters)],
-            "silhouette": self._silhouette,
-            "clusters_p_value": self._p_value,
             "cluster_trials": [ClusterTrial(clusters=k, silhouette=s) for k, s in trials.items()],
-            "histogram": Histogram.of(self.solution.scores),
-            "weights": self._weights() if len(self._replicates) > 1 else [],
+            "weights": self._indicators.estimates(self._projection.direction, drawn, self._level),
         }
 
     @cached_property
     def _columns(self) -> dict[str, Array]:
         scores, labels = self.solution.scores, self.solution.labels
         columns: dict[str, Array] = {"score": scores, "rank": ranks(scores), "cluster": labels + 1}
-        if self._replicates:
-            held = clustering.row_stability(self._scaled, labels, self._replicates, self._level)
-            columns |= {"rank_low": held.low, "rank_high": held.high, "stability": held.kept}
+        if replicates := self._replicates:
+            scaled = self._job.problem.scaled
+            low, high = rank_intervals(scaled, [each.rule for each in replicates], self._level)
+            kept = clustering.share_kept(scaled, labels, replicates)
+            columns |= {"rank_low": low, "rank_high": high, "stability": kept}
         return columns
 
     @cached_property
@@ -230,51 +266,39 @@ class ClusteringSummary:
         reached = [maximum.index for maximum in (self._found.starts | self._found.hops).values()]
         return int(np.sum(np.array(reached) >= _NEAR_BEST * max(reached)))
 
-    @cached_property
-    def _silhouette(self) -> float:
-        return silhouette(self.solution.scores, self.solution.clusters)
-
-    @cached_property
-    def _p_value(self) -> float:
-        if trials := self._found.noise:
-            return clustering.simulated_p_value(np.array([trials[each] for each in sorted(trials)]))
-        indicators = self._indicators
-        return clustering.bounded_p_value(self._silhouette, indicators.rows, indicators.varying)
-
-    def _cluster(self, label: int) -> ScoreCluster:
-        members = self.solution.labels == label
-        scores, kept = self.solution.scores[members], self._columns.get("stability")
-        return ScoreCluster(
-            cluster=label + 1,
-            size=scores.size,
-            mean=scores.mean(),
-            low=scores.min(),
-            high=scores.max(),
-            stability=None if kept is None else kept[members].mean(),
+    def _direction(self, projection: Projection, found: RoundResults) -> PursuitDirection:
+        solution, indicators = projection.solution, self._indicators
+        width = silhouette(solution.scores, solution.clusters)
+        if noise := found.noise:
+            p_value = clustering.simulated_p_value(np.array([noise[at] for at in sorted(noise)]))
+        else:
+            p_value = clustering.bounded_p_value(width, indicators.rows, indicators.varying)
+        kept = self._columns.get("stability") if projection is self._projection else None
+        return PursuitDirection(
+            direction=indicators.named(projection.direction),
+            index=projection.index,
+            clusters=[_cluster(solution, label, kept) for label in range(solution.clusters)],
+            silhouette=width,
+            clusters_p_value=p_value,
+            clustered=not self._by_chance(p_value) and width >= _WEAK_SILHOUETTE,
         )
 
-    def _weights(self) -> list[Estimate]:
-        level = self._level
-        drawn = np.array([each.direction for each in self._replicates])
-        lows, highs = np.quantile(drawn, [(1 - level) / 2, (1 + level) / 2], axis=0)
-        return [
-            Estimate(
-                name=name,
-                value=self._projection.direction[place],
-                std_error=drawn[:, place].std(ddof=1),
-                interval=Interval(
-                    method="percentile", level=level, low=lows[place], high=highs[place]
-                ),
-            )
-            for place, name in enumerate(self._indicators.names)
-        ]
+    def _by_chance(self, p_value: float) -> bool:
+        return p_value > 1 - self._level + _ROUNDING
 
-    def _warnings(self) -> Iterator[Notice]:
-        if self._asked and self.solution.clusters < self._asked:
+    def _warnings(self, first: PursuitDirection) -> Iterator[Notice]:
+        job, asked = self._job, self._job.clusters(self._found)
+        if asked and self.solution.clusters < asked:
             yield Notice(
                 code="fewer_clusters",
                 message=f"The scores take only {self.solution.clusters} distinct values, so there "
-                f"are that many clusters, not {self._asked}.",
+                f"are that many clusters, not {asked}.",
+            )
+        if job.directions < job.spec.searches:
+            yield Notice(
+                code="fewer_directions",
+                message=f"The rows do not vary in {job.spec.searches} independent directions, so "
+                f"the search stopped after {job.directions}.",
             )
         if self._starts_at_best == 1 and len(self._found.starts) > 1:
             yield Notice(
@@ -282,20 +306,28 @@ class ClusteringSummary:
                 message="Only one start reached the best index, so another seed may find a higher "
                 "one. Raise `starts`, or widen the window if there is one.",
             )
-        by_chance = self._p_value > 1 - self._level + _ROUNDING
-        if by_chance or self._silhouette < _WEAK_SILHOUETTE:
+        if not first.clustered:
             rival = (
-                f"a search of noise does as well (p = {self._p_value:.2g})"
-                if by_chance
+                f"a search of noise does as well (p = {first.clusters_p_value:.2g})"
+                if self._by_chance(first.clusters_p_value)
                 else "one bell curve cut in two gives 0.56"
             )
             yield Notice(
                 code="weak_clusters",
-                message=f"The mean silhouette is {self._silhouette:.2f}, and {rival}. Read the "
+                message=f"The mean silhouette is {first.silhouette:.2f}, and {rival}. Read the "
                 "clusters as grades of the score, not as natural groups.",
             )
-        if lost := len(self._found.resamples) - len(self._replicates):
-            yield Notice(
-                code="degenerate_resamples",
-                message=f"{lost} resamples drew only identical rows, and were left out.",
-            )
+        yield from degenerate_resamples(list(self._found.resamples.values()))
+
+
+def _cluster(solution: Solution, label: int, kept: Floats | None) -> ScoreCluster:
+    members = solution.labels == label
+    scores = solution.scores[members]
+    return ScoreCluster(
+        cluster=label + 1,
+        size=scores.size,
+        mean=scores.mean(),
+        low=scores.min(),
+        high=scores.max(),
+        stability=None if kept is None else kept[members].mean(),
+    )

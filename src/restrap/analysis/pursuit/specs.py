@@ -1,10 +1,9 @@
-"""The requests and results that the pursuit kinds share.
+"""The requests that the pursuit kinds share.
 
 Most of them score and rank rows. Two predict a target, by a cross-validation and one more fit.
 """
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -16,13 +15,13 @@ from restrap.analysis.modelling.features import identifiers, refuse_default_doub
 from restrap.analysis.modelling.models import ModelSpec
 from restrap.analysis.modelling.splits import SplitField
 from restrap.analysis.results import Result
-from restrap.analysis.specs import Cell, Column, MetricSpec, Options, ResultT, Spec
+from restrap.analysis.specs import Column, MetricSpec, Options, ResultT, Spec
 from restrap.analysis.validation.checks import ValidationSpec
 from restrap.analysis.validation.records import ValidatedScore
 from restrap.core.aggregates.definition import Metric
 from restrap.core.pursuit.effort import BRIEF, Effort, most_clusters
 from restrap.errors import InputError, LimitError, suggestion
-from restrap.records import Comparison, Estimate, Histogram, Record
+from restrap.records import Comparison
 from restrap.tables.columns import complete_rows, numbers
 from restrap.tables.doubts import NUMBER_FORMAT, STRAY_WORDS
 from restrap.tables.outline import NUMERIC, Outline
@@ -34,83 +33,6 @@ _USUAL_FACTORS = {"spread": 0.5, "range": 0.25}
 
 WindowRule = Literal["spread", "range", "wide", "fixed"]
 ClusterCount = Annotated[int, Field(ge=2, le=50)]
-
-
-class RankedRow(Record):
-    """A row's place along a direction."""
-
-    id: Cell | None
-    """Its value in the `id` column, or else its number in the table, from 0."""
-    score: float
-    """Its projection."""
-    rank: int
-    """1 for the highest score. Ties share the best rank among them."""
-
-
-class ClusteredRow(RankedRow):
-    """A row's place along the direction, and its cluster."""
-
-    cluster: int
-    """1 for the cluster with the highest scores."""
-    rank_low: int | None = None
-    """With `resamples`, the lower end of an interval for its rank."""
-    rank_high: int | None = None
-    """With `resamples`, the upper end."""
-    stability: float | None = None
-    """With `resamples`, the share of them in which it keeps its cluster."""
-
-
-class ScoreCluster(Record):
-    """A run of neighbouring scores."""
-
-    cluster: int
-    """Its number."""
-    size: int
-    """How many rows it holds."""
-    mean: float
-    """Their mean score."""
-    low: float
-    """Their lowest score."""
-    high: float
-    """Their highest score."""
-    stability: float | None
-    """With `resamples`, the mean of its rows' stability."""
-
-
-class ClusterTrial(Record):
-    """One number of clusters that was tried."""
-
-    clusters: int
-    """The number."""
-    silhouette: float
-    """Its mean silhouette."""
-
-
-class ClusteringOutput(Result):
-    index: float
-    """The projection index Q along the direction: the highest that was found."""
-    direction: dict[str, float]
-    """Each scaled feature's weight. The squares add up to 1."""
-    radius: float | None
-    """The window R along the direction, or null for the dynamic index, which has none."""
-    starts: int
-    """How many starts the search made."""
-    starts_at_best: int
-    """How many of them came within 0.1% of the best index."""
-    clusters: list[ScoreCluster]
-    """The clusters, from the highest scores down."""
-    silhouette: float
-    """How well the clusters stand apart on the scores, up to 1. Noise can score high too."""
-    clusters_p_value: float | None = None
-    """How often a search finds clusters this clear in Gaussian noise of the same covariance."""
-    cluster_trials: list[ClusterTrial]
-    """The numbers of clusters that `auto` chose among."""
-    histogram: Histogram
-    """The distribution of all the scores."""
-    weights: list[Estimate]
-    """With `resamples`, each feature's weight with its standard error and interval."""
-    rows: Sequence[ClusteredRow]
-    """The first 1,000 rows used, in the table's order. All are in the `rows` table."""
 
 
 class PursuitWindow(Options):
@@ -159,6 +81,8 @@ class RankingFields(Spec[ResultT]):
     """The column that names the rows. By default they are numbered from 0."""
     cost: list[Column] = Field(default=[], max_length=MOST_FEATURES)
     """The features in which less is better. They are reversed before they are weighted."""
+    resamples: int | None = Field(default=None, ge=20, le=5_000)
+    """Bootstrap the whole analysis this many times, for intervals on its weights and ranks."""
 
     def check(self, outline: Outline) -> Self:
         """The default features and effort depend on the rows, so without them neither is fixed."""
@@ -185,7 +109,18 @@ class RankingFields(Spec[ResultT]):
         spec = self.model_copy(update={"features": features})
         if outline.table is not None:
             spec._check_rows(_usable_rows(outline.table, features))
+        if (seconds := spec.seconds(max(outline.rows, 1))) > _MOST_SECONDS:
+            raise LimitError(
+                f"this would take about {seconds / 3_600:,.0f} hours of computing, and the limit "
+                f"is {_MOST_SECONDS // 3_600}. Ask for fewer resamples, features or rows, or for a "
+                "shorter search.",
+                field="resamples" if self.resamples else None,
+            )
         return spec
+
+    def seconds(self, rows: int) -> float:
+        """A guess at the whole job's time."""
+        raise NotImplementedError
 
     def _default_features(self, outline: Outline) -> list[str]:
         doubted = outline.in_doubt(STRAY_WORDS, NUMBER_FORMAT)
@@ -216,14 +151,15 @@ class ClusteringFields(RankingFields[ResultT]):
     """How many groups. `auto` takes the number, from 2 to 10, with the best mean silhouette."""
     starts: int | None = Field(default=None, ge=1, le=10_000)
     """How many directions the search starts from. By default 64 to 256, more for fewer rows."""
-    resamples: int | None = Field(default=None, ge=20, le=5_000)
-    """Bootstrap the whole analysis this many times, to see how weights, ranks and clusters hold."""
+
+    @property
+    def searches(self) -> int:
+        """How many directions to find."""
+        return 1
 
     def _completed(self, outline: Outline) -> Self:
         spec = super()._completed(outline)
-        spec = spec.model_copy(update={"starts": self.effort(outline.rows).starts})
-        spec._check_work(max(outline.rows, 1))
-        return spec
+        return spec.model_copy(update={"starts": self.effort(outline.rows).starts})
 
     def effort(self, rows: int) -> Effort:
         usual = Effort.for_rows(rows)
@@ -243,15 +179,10 @@ class ClusteringFields(RankingFields[ResultT]):
                 field="clusters",
             )
 
-    def _check_work(self, rows: int) -> None:
+    def seconds(self, rows: int) -> float:
         shape = self.shape(rows)
-        seconds = self.effort(rows).seconds(*shape) + (self.resamples or 0) * BRIEF.seconds(*shape)
-        if seconds > _MOST_SECONDS:
-            raise LimitError(
-                f"this would take about {seconds / 3_600:,.0f} hours of computing, and the limit "
-                f"is {_MOST_SECONDS // 3_600}. Ask for fewer resamples, starts, features or rows.",
-                field="resamples" if self.resamples else None,
-            )
+        searching = self.searches * self.effort(rows).seconds(*shape)
+        return searching + (self.resamples or 0) * BRIEF.seconds(*shape)
 
 
 class FreeClusteringFields(ClusteringFields[ResultT]):
@@ -260,6 +191,13 @@ class FreeClusteringFields(ClusteringFields[ResultT]):
     default, true if `cost` is given."""
     whiten: bool = False
     """Give every direction the same variance, to find clusters that lie off the main axis."""
+    directions: int = Field(default=1, ge=1, le=10)
+    """How many directions to find. Each search takes out the structure that the earlier ones
+    found. Ranks come from the first."""
+
+    @property
+    def searches(self) -> int:
+        return self.directions
 
     def _check_rows(self, rows: pl.DataFrame) -> None:
         super()._check_rows(rows)

@@ -1,8 +1,7 @@
 """Projection pursuit clustering of one table: its best direction, its bootstrap, and its test.
 
-A bootstrap replicate is kept as a rule that scores, ranks and groups any row, so that memory does
-not grow as replicates × rows. A search finds some clusters even in noise, so the mean silhouette
-is tested against that of Gaussian noise with the table's own covariance.
+A search finds some clusters even in noise, so the mean silhouette is tested against that of
+Gaussian noise with the table's own covariance.
 """
 
 import math
@@ -16,24 +15,28 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import chdtrc
 
 from restrap.core.arrays import Floats, Ints
-from restrap.core.draws.bits import key_for
-from restrap.core.draws.multinomial import Multinomial
 from restrap.core.permutations.arrangements import monte_carlo_p_value
 from restrap.core.pursuit.axes import principal_axes, project, reciprocal, to_unit_range
-from restrap.core.pursuit.effort import AGAINST_NOISE, BRIEF, PILOT, SEARCH_ROWS, Effort
+from restrap.core.pursuit.effort import (
+    BRIEF,
+    PILOT,
+    SEARCH_ROWS,
+    Effort,
+    against_noise,
+    most_clusters,
+)
 from restrap.core.pursuit.grouping import Grouping, scores_along, silhouette, silhouettes
 from restrap.core.pursuit.indices import Index
+from restrap.core.pursuit.ranking import RankRule, resampled_rows
 from restrap.core.pursuit.search import Landscape, Maximum, Search
 from restrap.core.streams import stream
 
-_GRID_POINTS = 2_000
-_BLOCK_CELLS = 4_000_000
 # The mean silhouette of n normal values cut in two is 0.556 ± 0.3/√n.
 _BELL_SILHOUETTE, _BELL_DEVIATION = 0.556, 0.3
 # In simulations, no search raised the square of that z by more than about 3 for each feature.
 _DEGREES_PER_FEATURE = 3
 _TALL_ROWS, _TALL_RATIO = 500, 50
-_ROUNDING = 1e-9
+_ROUNDING, _LEAST_SPREAD = 1e-9, 1e-3
 
 
 @dataclass(frozen=True)
@@ -65,14 +68,10 @@ class Replicate:
 
     direction: Floats
     """Unit weights for the columns as the resample scaled them."""
-    weights: Floats
-    """The same direction, for the columns as the whole table scaled them."""
+    rule: RankRule
     grouping: Grouping
     matches: Ints
     """The original cluster that each of its clusters stands for."""
-    grid_scores: Floats
-    grid_ranks: Ints
-    """The ranks at `grid_scores`, which hold every row's score unless there are very many."""
 
     @classmethod
     def of(
@@ -85,18 +84,7 @@ class Replicate:
             direction, scores = -direction, -scores
         grouping = Grouping.of(scores[drawn], original.clusters)
         matches = match_clusters(grouping.labels(scores), original.labels, original.clusters)
-        return cls(direction, direction * gains, grouping, matches, *_rank_grid(scores))
-
-
-@dataclass(frozen=True)
-class RowStability:
-    """How each row's rank and cluster hold up over the replicates."""
-
-    low: Ints
-    high: Ints
-    """The ends of a percentile interval for its rank."""
-    kept: Floats
-    """The share of replicates that leave the row in its cluster."""
+        return cls(direction, RankRule.of(direction * gains, scores), grouping, matches)
 
 
 def match_clusters(labels: Ints, original: Ints, clusters: int) -> Ints:
@@ -109,36 +97,12 @@ def match_clusters(labels: Ints, original: Ints, clusters: int) -> Ints:
     return np.asarray(linear_sum_assignment(shared.reshape(clusters, clusters), maximize=True)[1])
 
 
-def row_stability(
-    scaled: Floats, labels: Ints, replicates: Sequence[Replicate], level: float
-) -> RowStability:
-    tail = int((len(replicates) - 1) * (1 - level) / 2 + 1e-9)
-    ends = [tail, len(replicates) - 1 - tail]
-    bounds, kept = np.empty((2, labels.size), dtype=np.int64), np.zeros(labels.size)
-    size = _BLOCK_CELLS // len(replicates)
-    for first in range(0, labels.size, size):
-        rows = slice(first, first + size)
-        block = np.ascontiguousarray(scaled[:, rows])
-        placed = np.empty((block.shape[1], len(replicates)), dtype=np.int32)
-        for number, each in enumerate(replicates):
-            scores = project(block, each.weights)
-            placed[:, number] = np.rint(np.interp(scores, each.grid_scores, each.grid_ranks))
-            kept[rows] += each.matches[each.grouping.labels(scores)] == labels[rows]
-        placed.sort(axis=1)
-        bounds[:, rows] = placed[:, ends].T
-    return RowStability(bounds[0], bounds[1], kept / len(replicates))
-
-
-def _rank_grid(scores: Floats) -> tuple[Floats, Ints]:
-    """Scores and their ranks, between which any other score's rank is interpolated."""
-    ordered = np.sort(scores)
-    places = np.arange(ordered.size)
-    if ordered.size > _GRID_POINTS:
-        # Grid points crowd towards the ends, where single ranks matter.
-        shares = (1 - np.cos(np.linspace(0, np.pi, _GRID_POINTS))) / 2
-        places = np.rint(shares * (ordered.size - 1)).astype(np.int64)
-    grid = np.unique(ordered[places])
-    return grid, ordered.size + 1 - np.searchsorted(ordered, grid, side="right")
+def share_kept(scaled: Floats, labels: Ints, replicates: Sequence[Replicate]) -> Floats:
+    """For each row, the share of replicates that leave it in its cluster."""
+    scaled, kept = np.ascontiguousarray(scaled), np.zeros(labels.size)
+    for each in replicates:
+        kept += each.matches[each.grouping.labels(project(scaled, each.rule.weights))] == labels
+    return kept / len(replicates)
 
 
 @dataclass(frozen=True)
@@ -153,6 +117,17 @@ class Clustering:
     whiten: bool = False
     one_scale: bool = False
     """Whether the features share one minimum and maximum."""
+    earlier: tuple[Floats, ...] = ()
+    """The directions found so far, for `scaled`. The next one's scores are uncorrelated with
+    theirs, which takes their structure out of the search."""
+
+    def after(self, earlier: tuple[Floats, ...]) -> Self:
+        """Only the first direction ranks the rows, so later ones may have negative weights."""
+        return replace(self, earlier=earlier, non_negative=False) if earlier else self
+
+    def dimensions(self) -> int:
+        """The most directions that there can be."""
+        return principal_axes((self.scaled - self.scaled.mean(axis=1, keepdims=True)).T)[0].size
 
     @cached_property
     def scaled(self) -> Floats:
@@ -161,7 +136,11 @@ class Clustering:
     @cached_property
     def _landscape(self) -> Landscape:
         return Landscape.over(
-            self.scaled, self.index, non_negative=self.non_negative, whiten=self.whiten
+            self.scaled,
+            self.index,
+            self.earlier,
+            non_negative=self.non_negative,
+            whiten=self.whiten,
         )
 
     def landscape(self, clusters: int | None) -> Landscape:
@@ -193,9 +172,7 @@ class Clustering:
         self, number: int, clusters: int | None, original: Projection
     ) -> Replicate | None:
         """Scales, searches and clusters a resample anew. None if its rows are all alike."""
-        rows = self.scaled.shape[1]
-        scheme = Multinomial(key_for(self.seed, "pursuit resamples"), np.array([0, rows]))
-        drawn = np.repeat(np.arange(rows), scheme.weights(range(number, number + 1))[0])
+        drawn = resampled_rows(self.seed, self.scaled.shape[1], number)
         resample = self.scaled.take(drawn, axis=1)
         if not np.ptp(resample, axis=1).any():
             return None
@@ -205,22 +182,25 @@ class Clustering:
         direction = _unit(search.landscape.weights(best.point))
         return Replicate.of(self.scaled, drawn, direction, gains[:, 0], original.solution)
 
-    def noise_silhouette(self, number: int, clusters: int | None) -> float:
-        """What a short search finds in the table itself (number 0), or in noise like it."""
+    def noise_silhouettes(self, number: int, clusters: int | None) -> Floats:
+        """What a short search finds in the table itself (number 0), or in noise like it.
+
+        There is a silhouette for each number of clusters, unless that is given.
+        """
         values, rows = self.scaled, self.scaled.shape[1]
+        counts = [clusters] if clusters else range(2, most_clusters(rows) + 1)
         if rows > SEARCH_ROWS:
             drawn = stream(self.seed, "pursuit noise rows").choice(rows, SEARCH_ROWS, replace=False)
             values = values.take(drawn, axis=1)
-        if not np.ptp(values, axis=1).any():
-            return 0.0
+        if np.count_nonzero(np.ptp(values, axis=1)) <= len(self.earlier):
+            return np.zeros(len(counts))
         if number:
             values = noise_like(values, stream(self.seed, "pursuit noise", number))
-        table = replace(self, values=values)
-        search = table.search(AGAINST_NOISE, clusters)
+        earlier = tuple(each * np.ptp(values, axis=1) for each in self.earlier)  # Scaled anew.
+        table = replace(self, values=values, earlier=earlier)
+        search = table.search(against_noise(whiten=self.whiten), clusters)
         scores = project(table.scaled, search.landscape.weights(search.run().point))
-        if clusters:
-            return silhouette(scores, clusters)
-        return max(silhouettes(scores).values(), default=0.0)
+        return np.array([silhouette(scores, count) for count in counts])
 
 
 def _unit(weights: Floats) -> Floats:
@@ -246,9 +226,15 @@ def noise_tables(confidence: float) -> int:
 
 
 def simulated_p_value(silhouettes: Floats) -> float:
-    """From the table's own silhouette, followed by those of the noise tables."""
-    hits = np.count_nonzero(silhouettes[1:] >= silhouettes[0] - _ROUNDING)
-    return monte_carlo_p_value(int(hits), silhouettes.size - 1)
+    """From (tables, numbers of clusters): the table's own, followed by those of the noise tables.
+
+    Each table takes its best number. Noise scores higher with some numbers than with others, so
+    that silhouette is standardised by all the tables' silhouettes for the same number.
+    """
+    standard = (silhouettes - silhouettes.mean(axis=0)) / (silhouettes.std(axis=0) + _LEAST_SPREAD)
+    found = standard[np.arange(len(standard)), silhouettes.argmax(axis=1)]
+    hits = np.count_nonzero(found[1:] >= found[0] - _ROUNDING)
+    return monte_carlo_p_value(int(hits), found.size - 1)
 
 
 def is_tall(rows: int, features: int, clusters: int) -> bool:

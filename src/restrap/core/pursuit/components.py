@@ -1,20 +1,30 @@
-"""Orthogonal directions of greatest spread, by the variance or by the MAD."""
+"""Orthogonal directions of greatest spread, by the variance or by the MAD, and their composite."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import null_space
 from scipy.special import ndtri
 
 from restrap.core.arrays import Floats
-from restrap.core.pursuit.axes import orientation, principal_axes, reciprocal
+from restrap.core.pursuit.axes import (
+    orientation,
+    principal_axes,
+    project,
+    reciprocal,
+    to_unit_range,
+)
+from restrap.core.pursuit.effort import ROBUST_SEARCH_ROWS
+from restrap.core.pursuit.ranking import RankRule, resampled_rows
+from restrap.core.streams import stream
 
 _NORMAL_MAD = float(ndtri(0.75))
-_SEARCH_ROWS = 4_000
 _CANDIDATES = 300
 _CYCLES = 8
 _ANGLES = np.linspace(-np.pi / 2, np.pi / 2, 8)
 _NO_SPREAD = 1e-9
+_RESAMPLED_COMPONENTS = 10
 
 
 @dataclass(frozen=True)
@@ -22,6 +32,62 @@ class Components:
     variances: Floats
     directions: Floats
     """(components, features), from the greatest variance down."""
+
+    @property
+    def shares(self) -> Floats:
+        return np.asarray(self.variances / self.variances.sum())
+
+
+@dataclass(frozen=True)
+class CompositeReplicate:
+    """The components of one resample. Weights are for the columns as it standardised them."""
+
+    composite: Floats
+    directions: Floats
+    """Of its first components."""
+    rule: RankRule
+
+
+@dataclass(frozen=True)
+class Decomposition:
+    """A table to find components in, and how to add them up to a composite score."""
+
+    values: Floats
+    """(features, rows)."""
+    seed: int
+    robust: bool
+    kept: int | None
+    non_negative: bool
+
+    @cached_property
+    def standard(self) -> Floats:
+        return (by_mad if self.robust else by_sd)(to_unit_range(self.values))
+
+    def components(self) -> Components:
+        if not self.robust:
+            return classical(self.standard)
+        return robust(self.standard, stream(self.seed, "robust components"))
+
+    def composite(self, found: Components) -> Floats:
+        """The sum of the kept directions, each weighted by its share of the spread."""
+        weights = found.shares[: self.kept] @ found.directions[: self.kept]
+        return np.asarray(weights.clip(min=0) if self.non_negative else weights)
+
+    def replicate(self, number: int) -> CompositeReplicate | None:
+        """Standardises and decomposes a resample anew. None if it has no spread.
+
+        Its components take their signs by the usual rule, and not from the whole table's, since a
+        sign that could have gone either way is part of the composite's error.
+        """
+        drawn = resampled_rows(self.seed, self.values.shape[1], number)
+        resample = replace(self, values=self.standard.take(drawn, axis=1))
+        widths = np.ptp(resample.values, axis=1)
+        if not widths.any() or not (found := resample.components()).variances.size:
+            return None
+        composite = self.composite(found)
+        weights = composite * np.ptp(resample.standard, axis=1) * reciprocal(widths)
+        rule = RankRule.of(weights, project(self.standard, weights))
+        return CompositeReplicate(composite, found.directions[:_RESAMPLED_COMPONENTS].copy(), rule)
 
 
 def by_sd(scaled: Floats) -> Floats:
@@ -45,7 +111,7 @@ def classical(standard: Floats) -> Components:
 def robust(standard: Floats, generator: np.random.Generator) -> Components:
     """Li and Chen (1985), with the MAD as index. Directions with no MAD are left out."""
     rows = standard.shape[1]
-    sample = standard[:, generator.choice(rows, min(rows, _SEARCH_ROWS), replace=False)]
+    sample = standard[:, generator.choice(rows, min(rows, ROBUST_SEARCH_ROWS), replace=False)]
     left, found = _span(standard), []
     while left.shape[1]:
         direction = _widest(left.T @ sample)

@@ -5,6 +5,7 @@ from typing import Self
 
 SEARCH_ROWS = 2_000
 SIFTING_ROWS = 50_000
+ROBUST_SEARCH_ROWS = 4_000
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,11 @@ class Effort:
 
 BRIEF = Effort(starts=24, leaders=2, hops=8)
 PILOT = Effort(starts=8, leaders=1, hops=0)
-AGAINST_NOISE = Effort(starts=12, leaders=1, hops=0)
+
+
+def against_noise(*, whiten: bool) -> Effort:
+    """Once whitened, no direction stands out by its spread, so fewer starts lead to the best."""
+    return Effort(starts=64 if whiten else 12, leaders=1, hops=0)
 
 
 def climb_seconds(rows: int, features: int, clusters: int) -> float:
@@ -42,6 +47,12 @@ def climb_seconds(rows: int, features: int, clusters: int) -> float:
     evaluations = min(30 + features, 300)
     per_row = 15 + features / 2 + 40 * max(clusters - 2, 0)
     return 1e-9 * evaluations * (2_000 + rows * per_row + 2 * features**2)
+
+
+def components_seconds(rows: int, features: int, *, robust: bool) -> float:
+    """For one resample's components."""
+    classical = 3e-4 + rows * (1e-7 + features * (3e-8 + 1e-10 * features)) + 1e-9 * features**3
+    return classical + robust * 4 * features**2 * (7e-5 + 1e-7 * min(rows, ROBUST_SEARCH_ROWS))
 
 
 def most_clusters(rows: int) -> int:

@@ -52,11 +52,26 @@ class Landscape:
     non_negative: bool
 
     @classmethod
-    def over(cls, scaled: Floats, index: Index, *, non_negative: bool, whiten: bool) -> Self:
-        """`scaled` is (features, rows). A constant feature takes no part."""
+    def over(
+        cls,
+        scaled: Floats,
+        index: Index,
+        earlier: Sequence[Floats] = (),
+        *,
+        non_negative: bool,
+        whiten: bool,
+    ) -> Self:
+        """`scaled` is (features, rows). A constant feature takes no part.
+
+        It holds only the directions whose scores are uncorrelated with those along `earlier`.
+        """
         varying = np.ptp(scaled, axis=1) > 0
         basis, columns = np.eye(len(scaled))[:, varying], scaled[varying]
         columns -= columns.mean(axis=1, keepdims=True)
+        if earlier:
+            covariances = columns @ (np.array(earlier) @ basis @ columns).T
+            turn = np.linalg.qr(covariances, mode="complete").Q[:, len(earlier) :]
+            basis, columns = basis @ turn, turn.T @ columns
         metric = np.eye(len(columns))
         if whiten and non_negative:
             # Whitening fixes the scores' variance. Doing only that keeps the weights' meaning.

@@ -34,7 +34,7 @@ from restrap.kinds.jackknife.spec import (
     JackknifeResult,
     JackknifeSpec,
 )
-from restrap.records import Interval, Notice
+from restrap.records import Histogram, Interval, Notice
 from restrap.tables.columns import codes, plain
 
 _MOST_RESCANNED_UNITS = 20_000  # Past this, rescanning for each unit would grow as n².
@@ -193,6 +193,7 @@ class Jackknife(Analysis[JackknifeSpec, Deletions, Deleted]):
             bias_corrected=found.value - found.bias,
             delete=found.delete,
             influential_rows=list(self._influential(found)),
+            histogram=Histogram.of(found.left_out),
         )
 
     def _influential(self, found: Jackknifed) -> Iterator[Influence]:

@@ -9,7 +9,7 @@ from restrap.analysis.resampling.sample import check_rows
 from restrap.analysis.results import Result
 from restrap.analysis.specs import Cell, Column, Formula, Spec
 from restrap.errors import InputError
-from restrap.records import Estimate, Number, Record
+from restrap.records import Estimate, Histogram, Number, Record
 from restrap.tables.outline import Outline
 
 MOST_DELETIONS = 9999
@@ -43,6 +43,8 @@ class JackknifeEstimate(Estimate):
     """How many rows or clusters were deleted at a time."""
     influential_rows: list[Influence]
     """The ten that move it most, largest first."""
+    histogram: Histogram | None = None
+    """The estimate without each row or cluster."""
 
 
 class JackknifeResult(Result):

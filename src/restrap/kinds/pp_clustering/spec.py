@@ -4,12 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from restrap.analysis.pursuit.specs import (
-    ClusteringOutput,
-    FreeClusteringFields,
-    PursuitWindow,
-    Window,
-)
+from restrap.analysis.pursuit.results import ClusteringOutput
+from restrap.analysis.pursuit.specs import FreeClusteringFields, PursuitWindow, Window
 
 
 class PpClusteringResult(ClusteringOutput):

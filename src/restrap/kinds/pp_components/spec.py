@@ -1,13 +1,15 @@
 """The request and result of `pp_components`."""
 
+from collections.abc import Sequence
 from typing import Literal, Self
 
 from pydantic import Field
 
-from restrap.analysis.pursuit.specs import MOST_FEATURES, RankedRow, RankingFields, has_costs
-from restrap.analysis.results import Result
+from restrap.analysis.pursuit.results import RankedRow, RankingOutput
+from restrap.analysis.pursuit.specs import MOST_FEATURES, RankingFields, has_costs
+from restrap.core.pursuit.effort import components_seconds
 from restrap.errors import LimitError
-from restrap.records import Histogram, Record
+from restrap.records import Estimate, Record
 from restrap.tables.outline import Outline
 
 _MOST_ROBUST_FEATURES = 100
@@ -22,6 +24,8 @@ class PursuitComponent(Record):
     """The variance along it, or with `robust` the squared MAD."""
     variance_share: float
     """Its share of the total over all components, kept or not."""
+    weights: list[Estimate] = Field(default=[])
+    """With `resamples`, for the first ten components: each weight with its interval."""
 
 
 class CompositeRow(RankedRow):
@@ -31,18 +35,16 @@ class CompositeRow(RankedRow):
     """Its scores on the first three components."""
 
 
-class PpComponentsResult(Result):
+class PpComponentsResult(RankingOutput):
     """The components, and a ranking by their weighted sum."""
 
     kind: Literal["pp_components"] = "pp_components"
     """The analysis that was run."""
     components: list[PursuitComponent]
     """From the greatest spread down."""
-    direction: dict[str, float]
-    """Each standardised feature's weight in the composite score."""
-    histogram: Histogram
-    """The distribution of all the composite scores."""
-    rows: list[CompositeRow]
+    leaders: Sequence[CompositeRow] = Field(default=[])
+    """The 50 highest of all the rows, in order of rank."""
+    rows: Sequence[CompositeRow]
     """The first 1,000 rows used, in the table's order. All are in the `rows` table."""
 
 
@@ -58,6 +60,12 @@ class PpComponentsSpec(RankingFields[PpComponentsResult]):
     non_negative: bool = Field(default_factory=has_costs)
     """Raise the composite score's negative weights to 0, so that a row better in every feature
     never ranks lower. By default, true if `cost` is given."""
+
+    def seconds(self, rows: int) -> float:
+        return (self.resamples or 0) * self.seconds_each(rows)
+
+    def seconds_each(self, rows: int) -> float:
+        return components_seconds(rows, len(self.features or ()), robust=self.robust)
 
     def _completed(self, outline: Outline) -> Self:
         spec = super()._completed(outline)

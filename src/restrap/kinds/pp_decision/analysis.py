@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from restrap.analysis.chunks import Outcome
-from restrap.analysis.pursuit.clustering import ClusteringAnalysis, ClusteringSummary, RoundResults
+from restrap.analysis.pursuit.clustering import ClusteringAnalysis, ClusteringSummary, Part
 from restrap.analysis.pursuit.specs import ROWS_SHOWN
 from restrap.core.arrays import Floats, Ints
 from restrap.core.pursuit.clustering import Clustering
@@ -22,7 +22,7 @@ class PpDecision(ClusteringAnalysis[PpDecisionSpec]):
         payoffs, index = self.indicators.values, self.windowed_index(self.spec.window)
         return Clustering(payoffs, index, self.spec.seed, non_negative=True, one_scale=True)
 
-    def merge(self, parts: Sequence[RoundResults]) -> Outcome:
+    def merge(self, parts: Sequence[Part]) -> Outcome:
         payoffs, ids = self.indicators.values, self.indicators.ids
         summary = ClusteringSummary(self, parts)
         values = classical_criteria(payoffs, self.spec.optimism)

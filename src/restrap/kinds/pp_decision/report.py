@@ -1,5 +1,7 @@
 """How a decision reads."""
 
+from functools import partial
+
 from restrap.analysis.pursuit import reports
 from restrap.kinds.pp_decision.spec import DecisionAction, DecisionCriterion, PpDecisionResult
 from restrap.reports.shapes import Cells, Report, ReportTable, words
@@ -8,13 +10,14 @@ from restrap.reports.wording import counted, listing, number
 
 
 def report(result: PpDecisionResult) -> Report:
-    rows = reports.by_rank(result.rows)
+    rows, noun = reports.by_rank(result, result.rows, result.leaders), reports.group_noun(result)
     criteria = list(result.criteria.items())
     tables = [
-        ReportTable.of(reports.ranking_title(result, rows), rows, _action_cells),
+        ReportTable.of(reports.ranking_title(result, rows), rows, partial(_action_cells, noun)),
         ReportTable.of("Classical criteria", criteria, lambda each: _criterion_cells(*each)),
+        reports.weights_table(result, {}),
     ]
-    charts = reports.clustering_charts(result)
+    charts = reports.clustering_charts(result, rows)
     return Report.of(result, _sentence(result), tables, charts, reports.search_notes(result))
 
 
@@ -28,8 +31,8 @@ def _sentence(result: PpDecisionResult) -> str:
     return f"{said}; among the classical criteria, it is the choice of {listing(agree)} only."
 
 
-def _action_cells(action: DecisionAction) -> Cells:
-    cells = dict(reports.row_cells(action))
+def _action_cells(noun: str, action: DecisionAction) -> Cells:
+    cells = dict(reports.row_cells(noun, action))
     return {
         "Action": cells.pop("Row"),
         **cells,

@@ -7,13 +7,8 @@ import polars as pl
 from pydantic import Field
 
 from restrap.analysis.modelling.dataset import modest_numbers
-from restrap.analysis.pursuit.specs import (
-    ClusteredRow,
-    ClusteringFields,
-    ClusteringOutput,
-    PursuitWindow,
-    Window,
-)
+from restrap.analysis.pursuit.results import ClusteredRow, ClusteringOutput
+from restrap.analysis.pursuit.specs import ClusteringFields, PursuitWindow, Window
 from restrap.analysis.specs import Cell
 from restrap.records import Number, Record
 
@@ -51,6 +46,8 @@ class PpDecisionResult(ClusteringOutput):
     """The action with the highest score. It is never a dominated one."""
     criteria: dict[str, DecisionCriterion]
     """The choices of `maximin`, `maximax`, `laplace`, `hurwicz` and `savage`."""
+    leaders: Sequence[DecisionAction] = Field(default=[])
+    """The 50 highest of all the actions, in order of rank."""
     rows: Sequence[DecisionAction]
     """The first 1,000 actions, in the table's order. All are in the `rows` table."""
 

@@ -2,7 +2,8 @@
 
 from typing import ClassVar, Literal
 
-from restrap.analysis.pursuit.specs import ClusteringOutput, FreeClusteringFields
+from restrap.analysis.pursuit.results import ClusteringOutput
+from restrap.analysis.pursuit.specs import FreeClusteringFields
 
 
 class PpDynamicClusteringResult(ClusteringOutput):
