@@ -1,10 +1,14 @@
 """Runs a job in this process, with the same calls that the workers make."""
 
+import signal
+import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, overload
 
 from restrap.analysis.chunks import Outcome, one_thread
+from restrap.analysis.modelling.frames import CALLERS_DATA
 from restrap.analysis.specs import ResultT, Spec
 from restrap.errors import InputError, JobTimeoutError
 from restrap.kinds import catalog
@@ -12,6 +16,9 @@ from restrap.tables.outline import Outline
 from restrap.tables.sources import Source, as_table
 
 Progress = Callable[[float], None]
+
+# A job that is merely slow ends cleanly, between two chunks, before it is interrupted.
+_GRACE_SECONDS = 2
 
 
 @overload
@@ -48,6 +55,15 @@ def compute(
     source = parsed.data if data is None else data
     if source is None:
         raise InputError("There is no table: pass one, or put `data` in the spec.")
+    token = CALLERS_DATA.set(source)
+    try:
+        with _interrupted_after(parsed.timeout_seconds):
+            return _computed(parsed, source, progress)
+    finally:
+        CALLERS_DATA.reset(token)
+
+
+def _computed(parsed: Spec[Any], source: Source, progress: Progress | None) -> Outcome:
     started = time.monotonic()
     analysis = catalog.start(parsed, Outline.of(as_table(source)))
     parts: list[object] = []
@@ -61,3 +77,32 @@ def compute(
                 if progress:
                     progress(analysis.progress(len(parts), planned))
         return analysis.merge(parts)
+
+
+class _Overdue(KeyboardInterrupt):
+    """Like Ctrl-C, it passes through code that catches every error."""
+
+
+@contextmanager
+def _interrupted_after(seconds: float | None) -> Iterator[None]:
+    """Ends a chunk that hangs, as a user's model may. Only a Unix main thread can be signalled."""
+    on_main = threading.current_thread() is threading.main_thread()
+    if not (seconds and on_main and hasattr(signal, "setitimer")):
+        yield
+        return
+
+    def interrupt(*_: object) -> None:
+        raise _Overdue
+
+    started, handler = time.monotonic(), signal.signal(signal.SIGALRM, interrupt)
+    callers, interval = signal.setitimer(signal.ITIMER_REAL, seconds + _GRACE_SECONDS)
+    try:
+        yield
+    except _Overdue:
+        raise JobTimeoutError.after(seconds) from None
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, handler)
+        if callers:
+            left = max(callers - (time.monotonic() - started), 1e-3)
+            signal.setitimer(signal.ITIMER_REAL, left, interval)

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from restrap.analysis.modelling.dataset import Target, problem_of
-from restrap.analysis.modelling.model_types import Model
+from restrap.analysis.modelling.model_types import BuiltInModel
 from restrap.analysis.modelling.models import ModelSpec, candidates_of
 from restrap.core.aggregates.metrics import accuracy, brier, mse, roc_auc
 from restrap.core.models.fitting import Training, cross_predict
@@ -34,7 +34,7 @@ QUICK = {
 }
 TYPES = [
     pytest.param(kind(**QUICK.get(name, {})), classify, id=f"{name}-{classify}")
-    for kind in get_args(get_args(Model)[0])
+    for kind in get_args(BuiltInModel)
     for name in [kind().type]
     for classify, learner in [(False, kind.regressor), (True, kind.classifier)]
     if learner

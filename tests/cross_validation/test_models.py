@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
 
 import restrap
-from restrap.analysis.modelling.model_types import Model
+from restrap.analysis.modelling.model_types import BuiltInModel
 from restrap.core.models import support_vectors
 from restrap.core.models.network import Network
 from restrap.core.models.problem import LearningProblem
@@ -99,7 +99,7 @@ def prepared(model, estimator):
 
 
 def test_every_type_is_covered():
-    types = {each.model_fields["type"].default for each in get_args(get_args(Model)[0])}
+    types = {each.model_fields["type"].default for each in get_args(BuiltInModel)}
     # A forest draws its own samples, so `test_trees.py` compares it tree by tree.
     assert types - {"random_forest"} == {model["type"] for model, _ in REGRESSORS + CLASSIFIERS}
 

@@ -8,7 +8,7 @@ from typing import Literal, Self
 import numpy as np
 import polars as pl
 
-from restrap.analysis.modelling.models import ModelSpec
+from restrap.analysis.modelling.models import ModelSpec, check_models
 from restrap.analysis.prepare import reach
 from restrap.analysis.specs import Cell, Prepare, listed
 from restrap.analysis.structure import count_distinct
@@ -54,6 +54,7 @@ def task_of(
 
     None if only the values could tell, and the rows are not at hand.
     """
+    check_models(models)
     if code_of(outline.require(target, field="target")) and task == "classification":
         return task
     advice = 'If it holds classes, set `task` to "classification".'
@@ -68,8 +69,8 @@ def task_of(
     if positive is not None:
         return "classification"
     for model in models:
-        if not (model.regressor and model.classifier):
-            return "regression" if model.regressor else "classification"
+        if not (model.predicts(classify=False) and model.predicts(classify=True)):
+            return "classification" if model.predicts(classify=True) else "regression"
     if kind == "boolean":
         return "classification"
     if outline.table is None:

@@ -5,11 +5,13 @@ the rows, since tables are often sorted.
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 import polars as pl
 
+from restrap.analysis.modelling.models import ModelSpec
 from restrap.analysis.prepare import latest_reads
 from restrap.analysis.specs import Prepare
 from restrap.analysis.structure import is_time_name, is_whole, least_units, words_of
@@ -44,18 +46,40 @@ _FEW_VALUES = 20
 _HEAD = 500
 
 
+class _ModellingSpec(Protocol):
+    @property
+    def prepare(self) -> Prepare: ...
+    @property
+    def target(self) -> str: ...
+    @property
+    def features(self) -> list[str] | None: ...
+    @property
+    def models(self) -> Sequence[ModelSpec] | None: ...
+    def model_copy(self, *, update: Mapping[str, Any] | None = None) -> Self: ...
+
+
+SpecT = TypeVar("SpecT", bound=_ModellingSpec)
+
+
 def features_of(
-    outline: Outline, prepare: Prepare, target: str, given: list[str] | None, roles: Sequence[str]
+    outline: Outline,
+    prepare: Prepare,
+    target: str,
+    given: list[str] | None,
+    roles: Sequence[str],
+    models: Sequence[ModelSpec] = (),
 ) -> list[str] | None:
     """The features given, once checked, or else the default ones.
 
     Those are the columns with no other role (`roles` holds the fold, group and time columns) that
     neither identify rows nor give the target away. Without the rows at hand, that is None.
+    Free text is among them only if one of the `models` may read it.
     """
     if given is not None:
-        _check(outline, prepare, target, given)
+        _check(outline, prepare, target, given, "features")
         return given
-    left_out = unsafe_columns(outline, prepare, target, roles)
+    prose = any(each.reads_prose and not each.features for each in models)
+    left_out = unsafe_columns(outline, prepare, target, roles, prose=prose)
     others = [name for name in outline.types if name not in {target, *roles}]
     leaky = {name for name, (code, _) in left_out.items() if code == "leaky_column"}
     refuse_default_doubts(outline, [name for name in others if name not in leaky])
@@ -70,6 +94,31 @@ def features_of(
     return None if outline.table is None else chosen
 
 
+def with_own_features(spec: SpecT, outline: Outline, *, by_default: bool = False) -> SpecT:
+    """The spec with every model's columns among its `features`. A model with fewer lists its own.
+
+    Nothing changes while a model awaits the default. `by_default` says that it has been filled in.
+    """
+    prepare, target, shared, models = spec.prepare, spec.target, spec.features, spec.models or ()
+    for place, model in enumerate(models):
+        _check(outline, prepare, target, model.features or [], f"models[{place}].features")
+    if shared is None and not all(model.features for model in models):
+        return spec
+    plain = shared = shared or []
+    if by_default and any(model.reads_prose for model in models):
+        left_out = unsafe_columns(outline, prepare, target, ())
+        plain = [name for name in shared if name not in left_out] or shared
+    own = [model.features or (shared if model.reads_prose else plain) for model in models]
+    known = set(shared)
+    more = dict.fromkeys(name for each in own for name in each if name not in known)
+    features = [*shared, *more]
+    told = [
+        model if each == features else model.model_copy(update={"features": each})
+        for model, each in zip(models, own, strict=True)
+    ]
+    return spec.model_copy(update={"features": features, "models": told})
+
+
 def refuse_default_doubts(outline: Outline, names: Iterable[str]) -> None:
     """Refuses a default feature in doubt. As text it would pass for categories or an identifier."""
     features = (name for name in names if not _ID_NAME.fullmatch(name[-100:]))
@@ -77,11 +126,22 @@ def refuse_default_doubts(outline: Outline, names: Iterable[str]) -> None:
 
 
 def feature_notices(
-    outline: Outline, prepare: Prepare, target: str, features: list[str], roles: Sequence[str]
+    outline: Outline,
+    prepare: Prepare,
+    target: str,
+    features: list[str],
+    roles: Sequence[str],
+    models: Sequence[ModelSpec] = (),
 ) -> Iterator[Notice]:
     """What the default left out and why; or, for features that were named, which look unsafe."""
     assert outline.table is not None
+    prose = any(each.reads_prose for each in models)
     left_out = unsafe_columns(outline, prepare, target, roles)
+    if prose:
+        unsafe = unsafe_columns(outline, prepare, target, roles, prose=True)
+        left_out = {
+            name: why for name, why in left_out.items() if name in unsafe or name not in features
+        }
     by_default = {*features, *left_out, target, *roles} == set(outline.types)
     for name, (code, why) in left_out.items():
         if name in features:
@@ -89,7 +149,9 @@ def feature_notices(
             yield Notice(code="suspect_feature", message=message)
         elif by_default:
             yield Notice(code=code, message=f"Column {name!r} {why}, so it is not a feature.")
-    for name in features:
+    lists = (each.features or features for each in models if each.encodes_levels)
+    encoded = {name for each in lists for name in each} if models else set(features)
+    for name in filter(encoded.__contains__, features):
         column = outline.table.get_column(name)
         if column.dtype == pl.String and column.n_unique() > MAX_LEVELS:
             message = (
@@ -111,20 +173,24 @@ def shape_of(outline: Outline, names: Sequence[str]) -> Shape:
     return Shape(outline.rows, len(names), len(numeric), indicators, gaps > 0, pooled)
 
 
-def _check(outline: Outline, prepare: Prepare, target: str, features: list[str]) -> None:
+def _check(
+    outline: Outline, prepare: Prepare, target: str, features: list[str], field: str
+) -> None:
+    if not features:
+        return
     telling = giving_away(prepare, target, features)
     if len(set(features)) < len(features):
-        raise InputError("a column is named twice.", field="features")
+        raise InputError("a column is named twice.", field=field)
     for name in features:
-        outline.require(name, field="features")
-        outline.refuse_doubts([name], field="features")
+        outline.require(name, field=field)
+        outline.refuse_doubts([name], field=field)
         if name == target:
-            raise InputError(f"{name!r} is the target, so it cannot be one.", field="features")
+            raise InputError(f"{name!r} is the target, so it cannot be one.", field=field)
         if name in telling:
             raise InputError(
                 f"{name!r} reads the very values that the target is made of, so any score would "
                 "be too good. Leave it out, or use its `lag`.",
-                field="features",
+                field=field,
             )
 
 
@@ -139,11 +205,16 @@ def giving_away(prepare: Prepare, target: str, names: Sequence[str]) -> set[str]
 
 
 def unsafe_columns(
-    outline: Outline, prepare: Prepare, target: str, roles: Sequence[str]
+    outline: Outline, prepare: Prepare, target: str, roles: Sequence[str], *, prose: bool = False
 ) -> dict[str, tuple[str, str]]:
-    """The columns that are unsafe as features, each with a warning's code and the reason."""
+    """The columns that are unsafe as features, each with a warning's code and the reason.
+
+    Free text differs in every row, as an identifier does. With `prose`, it is not taken for one.
+    """
     others = [name for name in outline.types if name != target and name not in roles]
     naming = set() if outline.table is None else identifiers(outline.table, others)
+    if prose and outline.table is not None:
+        naming = {name for name in naming if not _is_prose(outline.table.get_column(name))}
     (aim, *reads), found = latest_reads(prepare, [target, *others]), {}
     for name, own in zip(others, reads, strict=True):
         if any(step >= aim.get(source, np.inf) for source, step in own.items()):
@@ -198,6 +269,14 @@ def _is_named(name: str, column: pl.Series, known: Collection[str]) -> bool:
     if least_units(name) or not _SERIAL_WORDS.isdisjoint(words_of(name)[-1:]):
         return rows > _FEW_VALUES and is_whole(column) and column.n_unique() == rows
     return False
+
+
+def _is_prose(column: pl.Series) -> bool:
+    """Whether most values have several words."""
+    if column.dtype != pl.String or _ID_NAME.fullmatch(column.name[-100:]):
+        return False
+    texts = column.alias("").drop_nulls().head(_HEAD).to_list()
+    return 2 * sum(len(text.split(maxsplit=1)) > 1 for text in texts) > len(texts)
 
 
 def _may_name_rows(column: pl.Series) -> bool:

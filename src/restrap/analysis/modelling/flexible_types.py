@@ -12,10 +12,10 @@ from restrap.analysis.modelling.models import (
     Count,
     Degree,
     Few,
-    ModelSpec,
     Penalty,
     Portion,
     Positive,
+    PreparedModel,
     Rounds,
     Settings,
     Several,
@@ -45,7 +45,7 @@ Solver = Literal["adam", "lbfgs", "sgd"]
 _EPSILON = 0.1
 
 
-class KnnModel(ModelSpec):
+class KnnModel(PreparedModel):
     """The nearest training rows' mean, or their vote."""
 
     regressor = classifier = NeighboursLearner()
@@ -66,7 +66,7 @@ class KnnModel(ModelSpec):
         return Cost(1e-3, 3e-8, per_pair, _count(self.n_neighbors, self.weights))
 
 
-class _TreesModel(ModelSpec):
+class _TreesModel(PreparedModel):
     scale: bool | Several[bool] = False
     """Standardise all the numeric features. Trees have no need of it."""
     max_depth: Count | Several[Count | None] | None = None
@@ -75,7 +75,7 @@ class _TreesModel(ModelSpec):
     """For classes: weight the rows so that every class counts alike."""
 
     def unusable(self, classify: bool) -> dict[str, str]:
-        return {"class_weight": _misfit(classify)} if self.class_weight and not classify else {}
+        return {"class_weight": misfit(classify)} if self.class_weight and not classify else {}
 
 
 class _GrownModel(_TreesModel):
@@ -111,7 +111,7 @@ class _GrownModel(_TreesModel):
     def unusable(self, classify: bool) -> dict[str, str]:
         criteria = filter(None, self.choices()["criterion"])
         if any((each in get_args(ClassCriterion)) != classify for each in criteria):
-            return {"criterion": _misfit(classify)}
+            return {"criterion": misfit(classify)}
         return super().unusable(classify)
 
 
@@ -176,7 +176,7 @@ class GradientBoostingModel(_TreesModel):
         return Cost(5e-4 * rounds, 5e-9 * rounds, sharers=sharers)
 
 
-class SvmModel(ModelSpec):
+class SvmModel(PreparedModel):
     """A support vector machine."""
 
     regressor = classifier = SvmLearner()
@@ -212,8 +212,8 @@ class SvmModel(ModelSpec):
 
     def unusable(self, classify: bool) -> dict[str, str]:
         if classify:
-            return {} if self.epsilon == _EPSILON else {"epsilon": _misfit(classify)}
-        return {"class_weight": _misfit(classify)} if self.class_weight else {}
+            return {} if self.epsilon == _EPSILON else {"epsilon": misfit(classify)}
+        return {"class_weight": misfit(classify)} if self.class_weight else {}
 
     def candidate(self, settings: Settings, classify: bool, metrics: Sequence[Metric]) -> Candidate:
         poly = settings["kernel"] == "poly"
@@ -225,7 +225,7 @@ class SvmModel(ModelSpec):
         return replace(made, degree=1, learner=learner)
 
 
-class MlpModel(ModelSpec):
+class MlpModel(PreparedModel):
     """A neural network of dense layers."""
 
     regressor = classifier = NetworkLearner()
@@ -264,7 +264,7 @@ class MlpModel(ModelSpec):
         return Cost(1e-4 * settings["max_iter"], 3e-10 * work)
 
 
-def _misfit(classify: bool) -> str:
+def misfit(classify: bool) -> str:
     suits, taken = ("numbers", "classes") if classify else ("classes", "numbers")
     return f"this is for {suits}, and the target is taken as {taken}. Leave it out, or set `task`."
 

@@ -1,11 +1,12 @@
-"""The linear and projection model types, and the union of all. A new type is named in `Model`."""
+"""The linear and projection model types, and the union of all. A new type joins `BuiltInModel`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
+from restrap.analysis.modelling.booster_types import LightGbmModel, XgboostModel
 from restrap.analysis.modelling.flexible_types import (
     GradientBoostingModel,
     KnnModel,
@@ -17,13 +18,14 @@ from restrap.analysis.modelling.flexible_types import (
 from restrap.analysis.modelling.models import (
     Count,
     Few,
-    ModelSpec,
     Penalty,
     Positive,
+    PreparedModel,
     Settings,
     Several,
     Share,
 )
+from restrap.analysis.modelling.outside_types import EstimatorModel, PluginModel, as_model
 from restrap.core.aggregates.definition import Metric
 from restrap.core.models.learner import MEAN, PRIOR, BuiltIn, Cost, Learner
 from restrap.core.models.linear import (
@@ -37,12 +39,13 @@ from restrap.core.models.linear import (
 # ruff: noqa: RUF012
 
 
-class BaselineModel(ModelSpec):
+class BaselineModel(PreparedModel):
     """Ignores the features: the training mean, or the classes' shares."""
 
     regressor = MEAN
     classifier = PRIOR
     rank = 0
+    encodes_levels = False
 
     type: Literal["baseline"] = "baseline"
     """The kind of model."""
@@ -50,7 +53,7 @@ class BaselineModel(ModelSpec):
     """Standardise the numeric features. It makes no difference to this model."""
 
 
-class LinearModel(ModelSpec):
+class LinearModel(PreparedModel):
     """Least squares."""
 
     regressor = RidgeLearner()
@@ -60,7 +63,7 @@ class LinearModel(ModelSpec):
     """The kind of model."""
 
 
-class RidgeModel(ModelSpec):
+class RidgeModel(PreparedModel):
     """Least squares with a penalty on the squared coefficients."""
 
     regressor = RidgeLearner()
@@ -73,7 +76,7 @@ class RidgeModel(ModelSpec):
     """The penalty's weight."""
 
 
-class _SparseModel(ModelSpec):
+class _SparseModel(PreparedModel):
     regressor = ElasticNetLearner()
     cost = Cost(1e-3, 5e-8)
     rank = 1
@@ -109,7 +112,7 @@ class ElasticNetModel(_SparseModel):
     """The lasso's share of the penalty."""
 
 
-class LogisticModel(ModelSpec):
+class LogisticModel(PreparedModel):
     """Logistic regression; multinomial for more than two classes."""
 
     classifier = LogisticLearner()
@@ -142,7 +145,7 @@ class LogisticModel(ModelSpec):
         return {}
 
 
-class LdaModel(ModelSpec):
+class LdaModel(PreparedModel):
     """Linear discriminant analysis."""
 
     classifier = DiscriminantLearner()
@@ -158,7 +161,7 @@ class LdaModel(ModelSpec):
         return {"shrinkage": settings["shrinkage"] or 0.0}
 
 
-class PursuitRegressionModel(ModelSpec):
+class PursuitRegressionModel(PreparedModel):
     """Projection pursuit regression: a sum of smooth curves, each along one direction."""
 
     regressor = BuiltIn("restrap.core.pursuit.regression.PursuitRegressor")
@@ -172,7 +175,7 @@ class PursuitRegressionModel(ModelSpec):
     """The number of curves. With none, it is chosen inside each training set."""
 
 
-class PursuitDiscriminantModel(ModelSpec):
+class PursuitDiscriminantModel(PreparedModel):
     """The nearest class mean, in the projection that best separates the classes."""
 
     classifier = BuiltIn("restrap.core.pursuit.discriminant.PursuitDiscriminant")
@@ -188,7 +191,7 @@ class PursuitDiscriminantModel(ModelSpec):
     """How far to pull the scatter towards its diagonal. With none, it is set from the data."""
 
 
-Model = Annotated[
+BuiltInModel = (
     BaselineModel
     | LinearModel
     | RidgeModel
@@ -203,6 +206,10 @@ Model = Annotated[
     | SvmModel
     | MlpModel
     | PursuitRegressionModel
-    | PursuitDiscriminantModel,
+    | PursuitDiscriminantModel
+)
+Model = Annotated[
+    BuiltInModel | LightGbmModel | XgboostModel | PluginModel | EstimatorModel,
     Field(discriminator="type"),
+    BeforeValidator(as_model),
 ]

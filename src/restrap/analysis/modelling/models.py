@@ -9,9 +9,9 @@ from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import Field
 
-from restrap.analysis.specs import Options
+from restrap.analysis.specs import Column, Options
 from restrap.core.aggregates.definition import Metric
-from restrap.core.aggregates.metrics import accuracy
+from restrap.core.aggregates.metrics import accuracy, brier, mse
 from restrap.core.models.learner import Candidate, Cost, Learner
 from restrap.errors import InputError, LimitError
 
@@ -45,19 +45,33 @@ class ModelSpec(Options):
     """Its place among the types, from simple to complex."""
     flexibility: ClassVar[Mapping[str, int]] = {}
     """The parameters that make it more flexible as they rise (1) or fall (-1). None is high."""
+    reads_prose: ClassVar[bool] = False
+    """Whether it may make more of free text than a category with a level for each row."""
+    encodes_levels: ClassVar[bool] = False
+    """Whether a category becomes a column for each level."""
 
     type: str
     """The kind of model."""
     name: str | None = Field(default=None, min_length=1, max_length=200)
     """Its name in the result. By default, the type and whatever sets it apart."""
-    degree: Degree | Several[Degree] = 1
-    """Add the powers and products of the numeric features, up to this degree."""
-    select: Count | Several[Count | None] | None = None
-    """Keep only this many features: those most tied to the target in the training rows."""
-    scale: bool | Several[bool] = True
-    """Standardise the numeric features, by the training rows."""
+    features: list[Column] | None = Field(default=None, min_length=1, max_length=100_000)
+    """Its own columns, in place of the spec's `features`."""
     tune: bool = False
     """Choose among listed values inside each training set, by an inner cross-validation."""
+
+    @property
+    def stem(self) -> str:
+        """What its candidates' names start with, if it has no name."""
+        return self.type
+
+    def check(self, field: str) -> None:
+        """Refuses a model that cannot be had here, whatever the table."""
+
+    def predicts(self, classify: bool) -> bool:
+        return (self.classifier if classify else self.regressor) is not None
+
+    def gives_probabilities(self) -> bool:
+        return True
 
     def arguments(self, settings: Settings, classify: bool) -> Settings:
         """What the estimator is given. None is passed on, unless it is the field's default."""
@@ -81,7 +95,7 @@ class ModelSpec(Options):
 
     def choices(self) -> dict[str, list[Any]]:
         """Every setting's values to try."""
-        given = {name: value for name, value in self if name not in ("type", "name", "tune")}
+        given = {name: value for name, value in self if name not in ModelSpec.model_fields}
         return {name: each if isinstance(each, list) else [each] for name, each in given.items()}
 
     def grid(self) -> list[Settings]:
@@ -89,26 +103,59 @@ class ModelSpec(Options):
         return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
 
     def candidate(self, settings: Settings, classify: bool, metrics: Sequence[Metric]) -> Candidate:
-        own = {name: value for name, value in settings.items() if name not in _SHAPING}
+        shaping = {name: settings[name] for name in _SHAPING if name in type(self).model_fields}
+        own = {name: value for name, value in settings.items() if name not in shaping}
         varied = {name: values for name, values in self.choices().items() if len(values) > 1}
         learner = self.learner(own, classify, metrics)
-        ordered = {"degree": 1, "select": 1, **self.flexibility}
+        width = min(_magnitude(shaping.get("select")), len(self.features or ()) or inf)
         fitted = {**settings, **learner.params}
-        flexibility = (sign * _magnitude(fitted[name]) for name, sign in ordered.items())
+        flexibility = (sign * _magnitude(fitted[name]) for name, sign in self.flexibility.items())
         return Candidate(
-            name=_named(self.name or self.type, settings, varied),
+            name=_named(self.name or self.stem, settings, varied),
             type=self.type,
             learner=learner,
             settings=settings,
-            complexity=(self.rank, *flexibility),
-            **{name: settings[name] for name in _SHAPING},
+            complexity=(self.rank, shaping.get("degree", 1), width, *flexibility),
+            **shaping,
         )
 
 
+class PreparedModel(ModelSpec):
+    """One that is given numbers only: encoded, filled and scaled inside each training set."""
+
+    encodes_levels = True
+
+    degree: Degree | Several[Degree] = 1
+    """Add the powers and products of the numeric features, up to this degree."""
+    select: Count | Several[Count | None] | None = None
+    """Keep only this many features: those most tied to the target in the training rows."""
+    scale: bool | Several[bool] = True
+    """Standardise the numeric features, by the training rows."""
+
+
+def check_models(models: Sequence[ModelSpec]) -> None:
+    for place, model in enumerate(models):
+        model.check(f"models[{place}]")
+
+
+def usual_metrics(models: Sequence[ModelSpec], *, classify: bool) -> list[Metric]:
+    """The default, which every one of these models can be scored by."""
+    if not classify:
+        return [mse]
+    return [brier, accuracy] if all(each.gives_probabilities() for each in models) else [accuracy]
+
+
 def candidates_of(
-    models: Sequence[ModelSpec], *, classify: bool, metrics: Sequence[Metric]
+    models: Sequence[ModelSpec],
+    *,
+    classify: bool,
+    metrics: Sequence[Metric],
+    features: Sequence[str] | None = None,
 ) -> list[Candidate]:
-    """The models' candidates in order, each with its own name. Tuning goes by the first metric."""
+    """The models' candidates in order, each with its own name. Tuning goes by the first metric.
+
+    `features` are the job's, with every model's own among them. Only fitting needs them.
+    """
     count = sum(prod(map(len, model.choices().values())) for model in models)
     if count > MAX_CANDIDATES:
         raise LimitError(
@@ -121,16 +168,29 @@ def candidates_of(
         for place, model in enumerate(models)
         for candidate in _expanded(model, classify, metrics, f"models[{place}]")
     ]
-    return _told_apart(made)
+    named = zip(made, _told_apart(made), strict=True)
+    return [_reading(candidate, model.features, features) for (model, _), candidate in named]
+
+
+def _reading(
+    candidate: Candidate, own: list[str] | None, features: Sequence[str] | None
+) -> Candidate:
+    if own is None or not features:
+        return candidate
+    places = {name: place for place, name in enumerate(features)}
+    columns = None if own == features else tuple(places[name] for name in own)
+    options = tuple(replace(each, columns=columns) for each in candidate.options)
+    settings = {**candidate.settings, "features": own}
+    return replace(candidate, columns=columns, options=options, settings=settings)
 
 
 def _expanded(
     model: ModelSpec, classify: bool, metrics: Sequence[Metric], field: str
 ) -> list[Candidate]:
-    if not (model.classifier if classify else model.regressor):
+    if not model.predicts(classify):
         does, instead = ("numbers", "logistic") if classify else ("classes", "linear")
         raise InputError(
-            f"{model.type!r} predicts {does}, and this target is not taken as {does}. Use a model "
+            f"{model.stem!r} predicts {does}, and this target is not taken as {does}. Use a model "
             f"such as {instead!r}, or set `task`.",
             field=field,
         )
@@ -147,14 +207,15 @@ def _expanded(
             )
     if not model.tune:
         return options
-    if not any(dict(model)[name] == values for name, values in model.choices().items()):
+    given = {**dict(model), **dict(model).get("params", {})}
+    if not any(given[name] == values for name, values in model.choices().items()):
         raise InputError(
             "there is nothing to tune: give a parameter a list of values.", field=field
         )
     settings = {name: each if each[1:] else each[0] for name, each in model.choices().items()}
     most = max(options, key=lambda option: option.complexity)
     tuned = replace(most, settings=settings, options=tuple(options), metric=metrics[0])
-    return [replace(tuned, name=model.name or model.type)]
+    return [replace(tuned, name=model.name or model.stem)]
 
 
 def _told_apart(made: list[tuple[ModelSpec, Candidate]]) -> list[Candidate]:
@@ -178,11 +239,11 @@ def _telling_name(
     if model.name or len(twins) == 1:
         return candidate.name
     if candidate.options:
-        return f"{model.type}(tuned)"
+        return f"{model.stem}(tuned)"
     fixed = [twin.settings for twin in twins if not twin.options]
     rivals = {name: [each.get(name) for each in fixed] for name in candidate.settings}
     differing = {name: each for name, each in rivals.items() if len(set(map(repr, each))) > 1}
-    return _named(model.type, candidate.settings, differing)
+    return _named(model.stem, candidate.settings, differing)
 
 
 def _named(stem: str, settings: Settings, rivals: Mapping[str, list[Any]]) -> str:

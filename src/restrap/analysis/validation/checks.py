@@ -8,9 +8,10 @@ import numpy as np
 from restrap.analysis.comparing import check_margins, check_requirement
 from restrap.analysis.modelling.dataset import check_metrics, task_of
 from restrap.analysis.modelling.dependence import RowStructure, TargetRows, explaining, set_aside
-from restrap.analysis.modelling.features import features_of, shape_of
+from restrap.analysis.modelling.features import features_of, shape_of, with_own_features
 from restrap.analysis.modelling.metrics import check_reads, refuse_shuffling, try_out
 from restrap.analysis.modelling.model_types import BaselineModel, LinearModel, LogisticModel
+from restrap.analysis.modelling.models import usual_metrics
 from restrap.analysis.modelling.splits import (
     AutoSplit,
     LeaveOneOutSplit,
@@ -29,7 +30,6 @@ from restrap.analysis.validation.setup import (
     shown_by,
     to_pool,
 )
-from restrap.core.aggregates.metrics import accuracy, brier, mse
 from restrap.core.models.learner import Candidate
 from restrap.core.models.problem import Shape
 from restrap.errors import InputError, LimitError, suggestion
@@ -49,7 +49,8 @@ class ValidationSpec(ValidationFields[ResultT]):
 
     def check(self, outline: Outline) -> Self:
         """Without the rows at hand, the defaults that depend on them are left for the worker."""
-        spec, found = _with_columns(_with_task(self, outline), outline)
+        spec, found = _with_columns(with_own_features(_with_task(self, outline), outline), outline)
+        spec = with_own_features(spec, outline, by_default=self.features is None)
         setup = Setup(spec, outline)
         if setup.reads_table:
             _check_reads(setup)
@@ -105,7 +106,7 @@ def _with_task(spec: SpecT, outline: Outline) -> SpecT:
     check_metrics(metrics, task)
     classify = task == "classification"
     models = spec.models or [BaselineModel(), LogisticModel() if classify else LinearModel()]
-    usual = [each.key for each in ([brier, accuracy] if classify else [mse])]
+    usual = [] if spec.metrics else [each.key for each in usual_metrics(models, classify=classify)]
     names = list(dict.fromkeys(spec.metrics or usual))
     return spec.model_copy(update={"task": task, "models": models, "metrics": names})
 
@@ -123,8 +124,9 @@ def _with_columns(spec: SpecT, outline: Outline) -> tuple[SpecT, RowStructure | 
         raise InputError(
             f"{spec.target!r} is the target, so it cannot set the folds.", field="split"
         )
+    roles = [*roles, *listed(spec.weight)]
     features = features_of(
-        outline, spec.prepare, spec.target, spec.features, [*roles, *listed(spec.weight)]
+        outline, spec.prepare, spec.target, spec.features, roles, spec.models or ()
     )
     if outline.table is None or features is None:
         return spec.model_copy(update={"split": split, "features": features}), None

@@ -167,7 +167,9 @@ def validation_notices(found: Measurements, ranking: ModelRanking) -> list[Notic
     notices = [
         *_about_fits(found),
         *_about_leaks(setup),
-        *feature_notices(setup.outline, spec.prepare, spec.target, setup.features, roles),
+        *feature_notices(
+            setup.outline, spec.prepare, spec.target, setup.features, roles, spec.models or ()
+        ),
         *(setup.scored_table.notices(setup.metrics) if setup.reads_table else ()),
         *_about_the_target(setup),
         *_about_models(found, ranking),

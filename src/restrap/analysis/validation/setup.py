@@ -55,9 +55,10 @@ class ValidationFields(Spec[ResultT]):
     positive: Cell | None = None
     """With two classes, the one to detect. Metrics such as recall need it, unless they are 0/1."""
     models: list[Model] | None = Field(default=None, min_length=1, max_length=100)
-    """By default `baseline`, then `linear` or `logistic`."""
+    """By default `baseline`, then `linear` or `logistic`. In Python, estimators will do too."""
     metrics: list[MetricSpec] | None = Field(default=None, min_length=1, max_length=20)
-    """The first ranks the models. By default `mse`, or for classes `brier` and `accuracy`."""
+    """The first ranks the models. By default `mse`, or for classes `brier` and `accuracy`; but only
+    `accuracy` if a model gives no probabilities."""
     weight: Column | None = None
     """A column that says how much each row counts in every metric. Fits are not weighted."""
     split: SplitField = None
@@ -136,8 +137,10 @@ class Setup:
 
     @cached_property
     def candidates(self) -> list[Candidate]:
-        classify = self.spec.task == "classification"
-        return candidates_of(self.spec.models or (), classify=classify, metrics=self.metrics)
+        models, classify = self.spec.models or (), self.spec.task == "classification"
+        return candidates_of(
+            models, classify=classify, metrics=self.metrics, features=self.features
+        )
 
     @cached_property
     def reach(self) -> Reach:

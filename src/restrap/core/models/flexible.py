@@ -22,7 +22,7 @@ class _TakesClasses(BuiltIn):
         return self.clone(seed).fit(x, training.target, training.classes)
 
 
-class _ListLearner(BuiltIn):
+class ListLearner(BuiltIn):
     fits_together = True
     served: ClassVar[tuple[str, ...]]
     """The parameters whose values one fit can serve."""
@@ -36,7 +36,7 @@ class _ListLearner(BuiltIn):
 
 
 @dataclass(frozen=True)
-class ForestLearner(_ListLearner):
+class ForestLearner(ListLearner):
     """A deep tree holds the shallow one, and a large forest the small one."""
 
     served = ("n_estimators", "ccp_alpha")
@@ -56,12 +56,12 @@ class ForestLearner(_ListLearner):
         from restrap.core.models.trees.forest import Forest, RankedRows
 
         rows = RankedRows(x, training.target)
-        found = _by_family(learners, seed, lambda own: Forest.predict_each(own, rows, tested))
+        found = by_family(learners, seed, lambda own: Forest.predict_each(own, rows, tested))
         return [_prediction(each, training.classes) for each in found]
 
 
 @dataclass(frozen=True)
-class NeighboursLearner(_TakesClasses, _ListLearner):
+class NeighboursLearner(_TakesClasses, ListLearner):
     """The nearest twenty rows hold the nearest five.
 
     Folds of one row share one search, on columns prepared from all the rows. That uses no target.
@@ -80,7 +80,7 @@ class NeighboursLearner(_TakesClasses, _ListLearner):
             index = RowIndex(x, models[0].p)
             return poll(models, index, tested, training.target, training.classes)
 
-        return [_prediction(each, training.classes) for each in _by_family(learners, seed, predict)]
+        return [_prediction(each, training.classes) for each in by_family(learners, seed, predict)]
 
     def has_fast_route(self, recipe: Recipe, shape: Shape) -> bool:
         """Selection reads the target, so it cannot be done once for all."""
@@ -121,7 +121,7 @@ class NeighboursLearner(_TakesClasses, _ListLearner):
 
 
 @dataclass(frozen=True)
-class BoostingLearner(_TakesClasses, _ListLearner):
+class BoostingLearner(_TakesClasses, ListLearner):
     """Round 100 has passed round 20."""
 
     served = ("max_iter",)
@@ -137,12 +137,12 @@ class BoostingLearner(_TakesClasses, _ListLearner):
             return list(longest.after([model.max_iter for model in models], tested))
 
         seen = np.unique(training.target) if training.classes else None
-        found = _by_family(learners, seed, predict)
+        found = by_family(learners, seed, predict)
         return [_prediction(each, training.classes, seen) for each in found]
 
 
 @dataclass(frozen=True)
-class SvmLearner(_ListLearner):
+class SvmLearner(ListLearner):
     """One kernel matrix serves every cost. Labels come from the margins."""
 
     served = ("C", "epsilon")
@@ -159,7 +159,7 @@ class SvmLearner(_ListLearner):
             rows = models[0].kernel_rows(x)
             return [model.fit(rows, training) for model in models]
 
-        return _by_family(learners, seed, fit)
+        return by_family(learners, seed, fit)
 
     def predict(self, estimator: Any, x: Any, classes: int) -> Prediction:
         return Learner.predict(self, estimator, x, classes)
@@ -170,7 +170,7 @@ class NetworkLearner(_TakesClasses):
     path: str = "restrap.core.models.network.Network"
 
 
-def _by_family(
+def by_family(
     learners: Sequence[Learner], seed: int, serve: Callable[[list[Any]], list[Any]]
 ) -> list[Any]:
     """`serve` is given each family's new estimators. Its answers are put in the learners' order."""

@@ -1,7 +1,7 @@
 """A table as models see it, their predictions, and the scores of those."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, cast
@@ -73,26 +73,20 @@ class Features:
         source = (self.source[0], self.source[1][rows]) if self.taken_from else (self, rows)
         return Features(self.columns.take(rows, axis=1), self.levels, taken, source)
 
-    def mixed(self, feature: int, rows: Ints, donors: Ints) -> "Features":
-        """These rows, but with one feature's values from the rows `donors`."""
-        return self._donated(rows, {feature: donors})
-
     def shuffled(self, features: Ints, order: Ints) -> "Features":
         """A copy of the rows for each of these features, end to end, with that one in `order`."""
-        rows, copies = np.arange(order.size), features[:, None]
-        donors = {each: np.where(copies == each, order, rows).ravel() for each in features.tolist()}
-        return self._donated(np.tile(rows, features.size), donors)
+        copies = np.repeat(self.columns[:, None], features.size, axis=1)
+        copies[features, np.arange(features.size)] = self.columns[features][:, order]
 
-    def _donated(self, rows: Ints, donors: Mapping[int, Ints]) -> "Features":
-        taken = self.take(rows)
-        for feature, own in donors.items():
-            taken.columns[feature] = self.columns[feature, own]
+        def frame(wanted: Ints) -> Any:
+            whole, (copy, rows) = self.as_given(), np.divmod(wanted, order.size)
+            moved, donors = features[copy], order[rows]
+            return whole[rows].with_columns(
+                whole.to_series(each).gather(np.where(moved == each, donors, rows))
+                for each in features.tolist()
+            )
 
-        def given(inner: Ints) -> list[Any]:
-            frame = self.as_given()
-            return [frame.to_series(feature).gather(own[inner]) for feature, own in donors.items()]
-
-        return taken.altered(taken.columns, given)
+        return Features(copies.reshape(len(copies), -1), self.levels, self.frame and frame)
 
     def altered(self, columns: Floats, given: Callable[[Ints], list[Any]]) -> "Features":
         """With new `columns`. `given` makes some rows of those that changed, as named series."""

@@ -126,7 +126,7 @@ def lasso_of(
 def _only_standardises(features: Features, recipe: Recipe, preparation: Preparation) -> bool:
     """The lasso can then prepare the rows itself, in the one pass that it makes anyway."""
     return (
-        (recipe.degree, recipe.select) == (1, None)
+        (recipe.degree, recipe.select, recipe.columns) == (1, None, None)
         and (preparation.scaling, preparation.outliers) == ("standard", "none")
         and not (features.levels.any() or features.incomplete.any())
     )

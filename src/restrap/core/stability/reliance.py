@@ -18,7 +18,7 @@ from restrap.core.aggregates.metrics import brier, mse
 from restrap.core.arrays import Floats, Ints
 from restrap.core.models.estimators import softmax
 from restrap.core.models.fitting import Fitted
-from restrap.core.models.problem import Features, LearningProblem, Prediction, score_rows
+from restrap.core.models.problem import LearningProblem, Prediction, score_rows
 from restrap.core.stability import spread
 from restrap.core.stability.joint_fits import owners
 
@@ -54,7 +54,10 @@ class Reliance:
     def __init__(self, fitted: Fitted, shuffle: HeldOutShuffle) -> None:
         self._fitted, self._shuffle, self._problem = fitted, shuffle, shuffle.problem
         self._columns = fitted.design.apply(shuffle.problem.features)
-        self._intact = fitted.predict_columns(self._columns)
+        if fitted.candidate.learner.prepared:
+            self._intact = fitted.predict_columns(self._columns)
+        else:
+            self._intact = fitted.predict(shuffle.problem.features)
         self._additive = hasattr(fitted.estimator, "coef_") and fitted.design.recipe.degree == 1
 
     @cached_property
@@ -135,10 +138,7 @@ class Reliance:
 
     def _predicted(self, batch: Ints, order: Ints) -> Prediction:
         """All the shuffled tables go through the model as one, since a call can cost a lot."""
-        features = self._problem.features
-        copies = np.repeat(features.columns[:, None], batch.size, axis=1)
-        copies[batch, np.arange(batch.size)] = features.columns[batch][:, order]
-        made = self._fitted.predict(Features(copies.reshape(len(copies), -1), features.levels))
+        made = self._fitted.predict(self._problem.features.shuffled(batch, order))
         return made.take(np.arange(batch.size * order.size).reshape(batch.size, -1))
 
     def _terms(self, batch: Ints) -> Floats:

@@ -54,14 +54,16 @@ def shares_path(candidate: Candidate) -> tuple[object, ...] | None:
     """What lassos must have in common to be solved on one path. None for other candidates."""
     if not isinstance(candidate.learner, ElasticNetLearner) or candidate.options:
         return None
-    return candidate.degree, candidate.select, candidate.scale, candidate.learner.params["l1_ratio"]
+    return candidate.recipe, candidate.learner.params["l1_ratio"]
 
 
 def selects_by_fit(candidate: Candidate, features: int) -> bool:
     """Whether fitting can leave features out. Other models give every feature some weight."""
     if candidate.options:
         return all(selects_by_fit(option, features) for option in candidate.options)
-    settings = candidate.settings
+    if not candidate.learner.prepared:
+        return False
+    settings, features = candidate.settings, len(candidate.columns or range(features))
     sparse = settings.get("l1_ratio") and settings.get("C", True)
     return bool(sparse) or candidate.type == "lasso" or (candidate.select or features) < features
 

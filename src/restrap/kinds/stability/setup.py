@@ -142,7 +142,7 @@ class StabilitySetup:
         # An SVM calibrates its probabilities only if some metric reads them.
         probable = classify and (drawn or self.spec.track == "predictions")
         metrics = [self.metric, brier] if probable else [self.metric]
-        return candidates_of(models, classify=classify, metrics=metrics)
+        return candidates_of(models, classify=classify, metrics=metrics, features=self.features)
 
     @cached_property
     def null_tables(self) -> NullTables:

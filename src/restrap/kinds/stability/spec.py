@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from restrap.analysis.modelling.dataset import check_metrics, task_of
 from restrap.analysis.modelling.dependence import TargetRows, explaining, set_aside
-from restrap.analysis.modelling.features import features_of
+from restrap.analysis.modelling.features import features_of, with_own_features
 from restrap.analysis.modelling.metrics import (
     ScoredTable,
     check_reads,
@@ -14,11 +14,10 @@ from restrap.analysis.modelling.metrics import (
     refuse_shuffling,
     try_out,
 )
-from restrap.analysis.modelling.models import candidates_of
+from restrap.analysis.modelling.models import candidates_of, usual_metrics
 from restrap.analysis.modelling.timeline import refuse_doubted_dates
 from restrap.analysis.results import Result
 from restrap.analysis.specs import listed
-from restrap.core.aggregates.metrics import brier, mse
 from restrap.core.models.learner import Candidate
 from restrap.errors import InputError
 from restrap.kinds.stability.candidates import limit_work, with_paths
@@ -36,7 +35,6 @@ from restrap.records import Directed, Estimate, Histogram, Interval, Number, Rec
 from restrap.tables.outline import Outline
 
 KEEP = 10
-_DEFAULT_METRICS = {"regression": mse.key, "classification": brier.key, None: None}
 _LINEAR = ("linear", "ridge", "lasso", "elastic_net", "logistic", "lda")
 
 
@@ -235,8 +233,10 @@ class StabilitySpec(StabilityFields[StabilityResult]):
                 outline.require(name, field=field)
                 if name == self.target:
                     raise InputError(f"{name!r} is the target, so it cannot be this.", field=field)
-        spec = self.model_copy(update=_model_defaults(self, outline))
-        spec = spec.model_copy(update=_dependence_defaults(spec, self.features, outline))
+        named = with_own_features(self, outline)
+        spec = named.model_copy(update=_model_defaults(named, outline))
+        spec = spec.model_copy(update=_dependence_defaults(spec, named.features, outline))
+        spec = with_own_features(spec, outline, by_default=named.features is None)
         with explaining(spec.found_structure):
             spec = spec.model_copy(update=_perturbation_defaults(spec, outline))
             arranged = None if outline.table is None else ArrangedRows.of(spec, outline)
@@ -261,11 +261,14 @@ def _model_defaults(spec: StabilitySpec, outline: Outline) -> dict[str, Any]:
         outline, target, task=spec.task, models=spec.models, metrics=metrics, positive=spec.positive
     )
     check_metrics(metrics, task, field="metric")
-    roles = roles_of(spec, outline)
+    roles, usual = (
+        roles_of(spec, outline),
+        usual_metrics(spec.models, classify=task == "classification"),
+    )
     return {
         "task": task,
-        "metric": spec.metric or _DEFAULT_METRICS[task],
-        "features": features_of(outline, spec.prepare, target, spec.features, roles),
+        "metric": spec.metric or (task and usual[0].key),
+        "features": features_of(outline, spec.prepare, target, spec.features, roles, spec.models),
         "keep": KEEP if spec.keep is None and spec.threshold is None else spec.keep,
     }
 

@@ -1,0 +1,253 @@
+"""The model types whose code is the user's: an estimator in Python, and a registered plugin."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from inspect import signature
+from typing import Any, Literal, NoReturn
+
+from pydantic import Field, JsonValue, field_validator
+from pydantic_core import PydanticOmit
+
+from restrap.analysis.modelling import plugins
+from restrap.analysis.modelling.frames import CALLERS_DATA, PLAIN_PANDAS, FrameStyle
+from restrap.analysis.modelling.models import ModelSpec, Settings
+from restrap.analysis.specs import Spec
+from restrap.core.aggregates.definition import Metric
+from restrap.core.models.learner import Candidate, Cost, Learner, Output
+from restrap.core.models.outside import (
+    OutsideError,
+    OutsideLearner,
+    guarded,
+    seeded,
+    steps_of,
+    tags_of,
+)
+from restrap.errors import InputError, suggestion
+
+_REGISTER = (
+    "Register a function that makes it, with RESTRAP_MODELS=NAME=module:factory on the server, and "
+    'ask for {"type": "plugin", "plugin": "NAME"}.'
+)
+
+
+class _OutsideModel(ModelSpec):
+    # Nothing tells what a fit will cost, so each is a chunk of its own.
+    cost = Cost(0.35, 1e-7)
+    rank = 10
+    reads_prose = True
+
+    params: dict[str, JsonValue] = Field(default={}, max_length=200)
+    """Its arguments. A list of values makes one candidate of each."""
+
+    @abstractmethod
+    def _made(self, settings: Settings) -> Any:
+        """The estimator with these settings, or None where it must not be loaded."""
+
+    @property
+    @abstractmethod
+    def _style(self) -> FrameStyle: ...
+
+    def _is_one_value(self, name: str, value: list[Any]) -> bool:
+        return not value
+
+    def predicts(self, classify: bool) -> bool:
+        tags = tags_of(self._first)
+        if kind := tags and tags.estimator_type:
+            return bool(kind == ("classifier" if classify else "regressor"))
+        return classify or not hasattr(self._first, "predict_proba")
+
+    def gives_probabilities(self) -> bool:
+        return self._first is None or hasattr(self._first, "predict_proba")
+
+    def learner(self, settings: Settings, classify: bool, metrics: Sequence[Metric]) -> Learner:
+        estimator = self._made(settings)
+        return OutsideLearner(
+            estimator,
+            self._style,
+            quiet=isinstance(self, PluginModel),
+            gives=_output(estimator, metrics),
+            prepared=False,
+            cost=self.cost,
+        )
+
+    def choices(self) -> dict[str, list[Any]]:
+        return {
+            name: each if isinstance(each, list) and not self._is_one_value(name, each) else [each]
+            for name, each in self.params.items()
+        }
+
+    @cached_property
+    def _first(self) -> Any:
+        return self._made({name: values[0] for name, values in self.choices().items()})
+
+    @contextmanager
+    def _making(self, *, quiet: bool) -> Iterator[None]:
+        try:
+            with guarded(quiet=quiet), seeded(0):
+                yield
+        except OutsideError as error:
+            problem = f"{self.name or self.stem!r} could not be made. {error!s:.500}"
+            raise InputError(problem, field="models") from error
+
+
+class PluginModel(_OutsideModel):
+    """A model that the operator registered. `GET /v1/plugins` lists them."""
+
+    type: Literal["plugin"] = "plugin"
+    """The kind of model."""
+    plugin: str = Field(min_length=1, max_length=100)
+    """The name that it was registered under."""
+
+    @property
+    def stem(self) -> str:
+        return self.plugin
+
+    def check(self, field: str) -> None:
+        plugins.find(self.plugin, f"{field}.plugin")
+        known = self._schema["properties"]
+        for name, values in self.choices().items():
+            if name not in known:
+                hint = suggestion(name, known) if known else "It has none."
+                problem = f"{self.plugin!r} has no typed parameter {name!r:.100}. {hint}"
+                raise InputError(problem, field=f"{field}.params")
+            for fault in filter(None, (self._fault(name, each) for each in values)):
+                raise InputError(fault, field=f"{field}.params.{name}")
+        for name in self._schema.get("required", ()):
+            if name not in self.params:
+                raise InputError("this field is required.", field=f"{field}.params.{name}")
+
+    def _made(self, settings: Settings) -> Any:
+        if (factory := self._found[1]) is None:
+            return None
+        with self._making(quiet=True):
+            return _usable(factory(settings))
+
+    @property
+    def _style(self) -> FrameStyle:
+        """The same wherever it runs, and whatever the data came as."""
+        return PLAIN_PANDAS
+
+    def _is_one_value(self, name: str, value: list[Any]) -> bool:
+        return not value or (name in self._schema["properties"] and not self._fault(name, value))
+
+    def _fault(self, name: str, value: JsonValue) -> str | None:
+        from jsonschema_rs import Draft202012Validator
+
+        own = self._schema["properties"][name]
+        schema = {**own, "$defs": self._schema.get("$defs", {})}
+        for error in Draft202012Validator(schema).iter_errors(value):
+            if "anyOf" not in own:
+                return f"{error.message:.300}."
+            return f"{value!r:.100} fits none of {own['anyOf']}."
+        return None
+
+    @property
+    def _schema(self) -> dict[str, Any]:
+        return self._found[0].params or {}
+
+    @cached_property
+    def _found(self) -> tuple[plugins.Plugin, plugins.Factory | None]:
+        return plugins.find(self.plugin, "models")
+
+
+class EstimatorModel(_OutsideModel):
+    """In Python, any object that scikit-learn can clone, fit and ask to predict."""
+
+    type: Literal["estimator"] = "estimator"
+    """The kind of model."""
+    estimator: Any
+    """It is cloned for each fit, and never changed."""
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, *_: object) -> NoReturn:
+        raise PydanticOmit  # JSON cannot hold it.
+
+    @field_validator("estimator")
+    @classmethod
+    def _is_code(cls, estimator: Any) -> Any:
+        if isinstance(estimator, str | dict):
+            raise ValueError(
+                f"this takes a Python object, and nothing is imported by name. {_REGISTER}"
+            )
+        return _usable(estimator)
+
+    @property
+    def stem(self) -> str:
+        return type(steps_of(self.estimator)[-1]).__name__
+
+    def candidate(self, settings: Settings, classify: bool, metrics: Sequence[Metric]) -> Candidate:
+        """The last step's own settings are shown too, and tell like estimators apart."""
+        made = super().candidate(settings, classify, metrics)
+        varied = {name.rpartition("__")[2] for name in settings}
+        own = _changed(steps_of(self.estimator)[-1]).items()
+        fixed = {name: value for name, value in own if name not in varied}
+        return replace(made, settings={**fixed, **settings})
+
+    def _made(self, settings: Settings) -> Any:
+        from sklearn.base import clone
+
+        with self._making(quiet=False):
+            estimator = clone(self.estimator, safe=False)
+            return estimator.set_params(**settings) if settings else estimator
+
+    @property
+    def _style(self) -> FrameStyle:
+        return FrameStyle.of(CALLERS_DATA.get())
+
+
+def as_model(given: Any) -> Any:
+    """An estimator stands for a model of its own, and needs no `type` beside it."""
+    if isinstance(given, dict):
+        return {"type": "estimator", **given} if "estimator" in given else given
+    return {"type": "estimator", "estimator": given} if hasattr(given, "fit") else given
+
+
+def refuse_estimators(spec: Spec[Any]) -> None:
+    """For a spec that is about to be sent to a server."""
+    for place, model in enumerate(dict(spec).get("models") or ()):
+        if isinstance(model, EstimatorModel):
+            raise InputError(
+                f"{model.stem} is a Python object, and code is never sent to a server. {_REGISTER} "
+                "Or run it in this process, with `restrap.run`.",
+                field=f"models[{place}]",
+            )
+
+
+def _usable(estimator: Any) -> Any:
+    if isinstance(estimator, type):
+        raise OutsideError(
+            f"{estimator.__name__} is a class. Give an object: {estimator.__name__}()."
+        )
+    kind = getattr(tags_of(estimator), "estimator_type", None)
+    if not (hasattr(estimator, "fit") and hasattr(estimator, "predict")):
+        raise OutsideError(f"A model needs `fit` and `predict`, and {estimator!r:.100} lacks one.")
+    if kind not in ("classifier", "regressor", None):
+        raise OutsideError(f"{estimator!r:.100} is a {kind}, so it does not predict a target.")
+    return estimator
+
+
+def _output(estimator: Any, metrics: Sequence[Metric]) -> Output:
+    """What the metrics read, as far as it has it. Asking for more would take time."""
+    reads, probable = {each.reads for each in metrics}, hasattr(estimator, "predict_proba")
+    if estimator is None or (probable and "probability" in reads):
+        return "probabilities"
+    if "score" not in reads:
+        return "labels"
+    if hasattr(estimator, "decision_function"):
+        return "scores"
+    return "probabilities" if probable else "labels"
+
+
+def _changed(estimator: Any) -> dict[str, Any]:
+    """Its plain settings that are not its class's defaults."""
+    defaults = signature(type(estimator).__init__).parameters
+    params = estimator.get_params(deep=False) if hasattr(estimator, "get_params") else {}
+    plain = ((name, each) for name, each in params.items() if isinstance(each, int | float | str))
+    return {
+        name: each
+        for name, each in plain
+        if each == each and each != getattr(defaults.get(name), "default", None)
+    }

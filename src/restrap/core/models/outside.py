@@ -1,0 +1,204 @@
+"""The learner for a user's own estimator, which may do anything that Python can."""
+
+import os
+import random
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from restrap.core.arrays import Array, Floats, Ints
+from restrap.core.models.learner import Learner
+from restrap.core.models.problem import Features, LearningProblem, Prediction
+
+
+class OutsideError(ValueError):
+    """The user's code raised an error, or tried to exit."""
+
+
+@contextmanager
+def guarded(*, quiet: bool) -> Iterator[None]:
+    """Runs the user's code. Whatever it raises becomes an `OutsideError`."""
+    try:
+        with _silenced() if quiet else nullcontext():
+            yield
+    except (KeyboardInterrupt, OutsideError):
+        raise
+    except SystemExit as error:
+        raise OutsideError(f"It called exit({error.code!r}).") from error
+    except BaseException as error:
+        raise OutsideError(f"{type(error).__name__}: {error}".removesuffix(": ")) from error
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """Compiled libraries write to the file descriptor, past `sys.stdout`."""
+    sys.stdout.flush()
+    with open(os.devnull, "w") as void, redirect_stdout(void), redirect_stderr(void):  # noqa: PTH123
+        stdout = os.dup(1)
+        os.dup2(void.fileno(), 1)
+        try:
+            yield
+        finally:
+            os.dup2(stdout, 1)
+            os.close(stdout)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seeds the global generators for a while, for code that has no `random_state`."""
+    states = random.getstate(), np.random.get_state()
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+
+
+def tags_of(estimator: Any) -> Any:
+    """scikit-learn's tags, or None for an object that has none."""
+    try:
+        return estimator.__sklearn_tags__()
+    except AttributeError:
+        return None
+
+
+def steps_of(estimator: Any) -> list[Any]:
+    """What a plain pipeline runs, in order; or else the estimator alone."""
+    from sklearn.pipeline import Pipeline
+
+    if type(estimator) is not Pipeline:
+        return [estimator]
+    steps = (step for _, step in estimator.steps if not isinstance(step, str | None))
+    return [inner for step in steps for inner in steps_of(step)]
+
+
+@dataclass(frozen=True)
+class FittedOutside:
+    """Hides the estimator's own attributes, whose columns are not ours."""
+
+    estimator: Any
+    labels: Sequence[Any]
+    seen: Ints
+    """The codes of the classes in the training rows."""
+    seed: int
+
+    def codes(self, labels: Any) -> Ints:
+        known = {label: code for code, label in enumerate(self.labels)}
+        try:
+            return np.array([known[each] for each in np.asarray(labels).tolist()], dtype=np.int64)
+        except KeyError as error:
+            raise OutsideError(f"It predicted {error}, which is not a class.") from None
+
+
+@dataclass(frozen=True)
+class OutsideLearner(Learner):
+    """Gives an estimator the frame and the labels as the user has them, as scikit-learn would."""
+
+    scores_training = False
+
+    estimator: Any
+    """Never fitted itself."""
+    convert: Callable[[Any], Any]
+    """Makes the frame that it takes from the table's own."""
+    quiet: bool = False
+    """Whether to drop what it prints."""
+
+    def clone(self, seed: int) -> Any:
+        from sklearn.base import clone
+
+        estimator = clone(self.estimator, safe=False)
+        if self._unseeded:  # With one seed, the like members of an ensemble would be copies.
+            seeds = {name: (seed + place) % 2**32 for place, name in enumerate(self._unseeded)}
+            estimator.set_params(**seeds)
+        return estimator
+
+    def inputs(self, features: Features, columns: tuple[int, ...] | None) -> Any:
+        whole, rows = features.source
+        if (key := (self.convert, columns)) not in whole.cache:
+            whole.cache[key] = self.convert(super().inputs(whole, columns))
+        frame = whole.cache[key]
+        if not hasattr(frame, "iloc"):
+            return frame[rows].to_series() if self._takes_documents(frame) else frame[rows]
+        taken = frame.take(rows).reset_index(drop=True)
+        return taken.iloc[:, 0] if self._takes_documents(frame) else taken
+
+    def fit(self, x: Any, training: LearningProblem, seed: int) -> FittedOutside:
+        with guarded(quiet=self.quiet), seeded(seed):
+            estimator = self.clone(seed)
+            estimator.fit(x, _target_for(x, training))
+        seen = np.unique(training.target) if training.classes else np.arange(0)
+        return FittedOutside(estimator, training.labels, seen, seed)
+
+    def predict(self, estimator: FittedOutside, x: Any, classes: int) -> Prediction:
+        rows = len(x)
+        with guarded(quiet=self.quiet), seeded(estimator.seed):
+            *transformers, final = steps_of(estimator.estimator)
+            for each in transformers:  # Once, for the labels and the probabilities alike.
+                x = each.transform(x)
+            values = _shaped(final.predict(x), "predict", rows, 1)[:, 0]
+            if not classes:
+                return Prediction(values.astype(float))
+            codes = estimator.codes(values)
+            if self.gives == "labels":
+                return Prediction(codes, 1.0 * (codes == np.arange(classes)[:, None]))
+            labels = getattr(final, "classes_", None)
+            seen = estimator.seen if labels is None else estimator.codes(labels)
+            found = np.zeros((classes, rows))
+            found[seen] = self._outputs(final, x, rows, seen.size).T
+            return Prediction(codes, found)
+
+    def _outputs(self, final: Any, x: Any, rows: int, classes: int) -> Floats:
+        """(rows, classes). As in scikit-learn's scorers, two classes are ranked by their margin."""
+        by_margin = self.gives == "scores" and hasattr(final, "decision_function")
+        if not by_margin or (classes > 2 and hasattr(final, "predict_proba")):
+            found = _shaped(final.predict_proba(x), "predict_proba", rows, classes)
+            if found.min() < -1e-6 or found.max() > 1 + 1e-6:
+                raise OutsideError("Its `predict_proba` gave numbers outside 0 to 1.")
+            return found.astype(float).clip(0, 1)
+        if classes > 2 and getattr(final, "decision_function_shape", None) == "ovo":
+            raise OutsideError("Its margins are for pairs of classes. Ask it for 'ovr'.")
+        width = classes if classes > 2 else 1
+        margins = _shaped(final.decision_function(x), "decision_function", rows, width)
+        # This keeps every order. A logistic curve would round large margins to one value.
+        margins = np.arcsinh(margins.astype(float))
+        margins = np.hstack([-margins, margins]) if classes == 2 else margins
+        return np.asarray(0.5 + 0.5 * margins / (1 + np.abs(margins)))
+
+    def _takes_documents(self, frame: Any) -> bool:
+        """A text vectorizer would read a frame's column names as its documents."""
+        tags = tags_of(steps_of(self.estimator)[0]) if frame.shape[1] == 1 else None
+        return bool(tags and tags.input_tags.string and not tags.input_tags.two_d_array)
+
+    @cached_property
+    def _unseeded(self) -> list[str]:
+        params = self.estimator.get_params() if hasattr(self.estimator, "get_params") else {}
+        seeds = (name for name in params if name.rpartition("__")[2] == "random_state")
+        return [name for name in seeds if params[name] is None]
+
+
+def _target_for(x: Any, training: LearningProblem) -> Any:
+    """A `class_weight` or a `pos_label` names the user's labels, and not our codes."""
+    target = training.target
+    if training.classes:
+        text = isinstance(training.labels[0], str)
+        target = np.array(training.labels, dtype=object if text else None)[target]
+    if not hasattr(x, "iloc"):
+        return target.copy()
+    import pandas as pd
+
+    return pd.Series(target, dtype=target.dtype, copy=True)
+
+
+def _shaped(output: Any, method: str, rows: int, width: int) -> Array:
+    found = np.asarray(output)
+    if found.shape != (rows, width) and (found.shape, width) != ((rows,), 1):
+        wanted = (rows, width) if width > 1 else (rows,)
+        raise OutsideError(f"Its `{method}` gave the shape {found.shape}, and not {wanted}.")
+    return found.reshape(rows, width)

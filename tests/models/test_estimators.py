@@ -1,0 +1,206 @@
+"""Users' own estimators in this process, against scikit-learn's own cross-validation."""
+
+import signal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.cluster import KMeans
+from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
+from sklearn.metrics import roc_auc_score
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import restrap
+from restrap import local
+from restrap.analysis.modelling.dataset import read_features
+from restrap.errors import InputError, JobTimeoutError
+from tests.models import factories
+from tests.models.factories import Unruly
+from tests.models.shop import FOLDS, SHOP, TARGETS, assert_scores, run, spec, table
+
+X = SHOP[["x"]]
+
+
+def test_text_margins_and_thresholds_score_as_in_scikit_learn():
+    models = [factories.reviews(), factories.margins(), factories.cautious()]
+    result = run("verdict", models, metrics=["accuracy", "roc_auc", "balanced_accuracy"])
+    assert result.features == list(SHOP)
+    assert not {"suspect_feature", "fit_warning"} & {each.code for each in result.warnings}
+    names = ["LogisticRegression", "LinearSVC", "FixedThresholdClassifier"]
+    assert [each.name for each in result.models] == names
+    for found, model in zip(result.models, models, strict=True):
+        assert_scores(found, model, SHOP, TARGETS["verdict"])
+    plain, _, cautious = (each.scores["accuracy"].value for each in result.models)
+    assert plain != cautious
+    assert not hasattr(models[0][-1], "coef_")
+
+
+def test_the_defaults_suit_the_models():
+    probable = run("stars", [LogisticRegression()], X).models[0]
+    assert list(probable.scores) == ["brier", "accuracy"]
+    assert_scores(probable, LogisticRegression(), X, TARGETS["stars"])
+    assert list(run("stars", [{"type": "lda"}, RidgeClassifier()], X).better) == ["accuracy"]
+    assert run("stars", [Ridge()], X).task == "regression"
+
+
+def test_free_text_goes_only_to_models_that_can_read_it():
+    plain, own = run("verdict", [{"type": "lda"}, factories.reviews()]).models
+    assert plain.params["features"] == ["shop", "x", "gappy"]
+    assert "features" not in own.params
+    documents = make_pipeline(CountVectorizer(), MultinomialNB())
+    (alone,) = run("verdict", [documents], SHOP[["review"]], metrics=["accuracy"]).models
+    assert_scores(alone, documents, SHOP["review"], TARGETS["verdict"])
+
+
+class Huge(RidgeClassifier):
+    def decision_function(self, x):
+        return super().decision_function(x) * 1e12
+
+
+@pytest.mark.parametrize("target", ["verdict", "stars"])
+def test_each_class_is_ranked_by_its_own_margin_however_large(target):
+    y, wanted = TARGETS[target], []
+    for fold in range(3):
+        test = fold == FOLDS
+        fitted = Huge().fit(X[~test], y[~test])
+        margins = fitted.decision_function(X[test]).reshape(40, -1).T
+        classes = fitted.classes_[-len(margins) :]
+        wanted += [roc_auc_score(y[test] == c, m) for c, m in zip(classes, margins, strict=True)]
+    (found,) = run(target, [Huge()], X, metrics=["roc_auc"]).models
+    assert found.scores["roc_auc"].value == pytest.approx(np.mean(wanted))
+
+
+class Spy:
+    """Not even a scikit-learn estimator."""
+
+    seen = []  # noqa: RUF012
+
+    def fit(self, x, y):
+        self.seen.append(x)
+
+    def predict(self, x):
+        return [0.0] * len(x)
+
+
+def test_the_frame_is_the_callers_own():
+    frame = SHOP.assign(
+        shop=pd.Categorical(SHOP["shop"], ["c", "b", "a", "unused"], ordered=True),
+        x=SHOP["x"].astype("float32"),
+        floor=pd.Categorical(FOLDS[::-1]),
+        count=pd.array([1, None, 3, 3] * 30, dtype="Int8"),
+        note=pd.Series(["u", np.nan, "v", "v", "u"] * 24, dtype=object),
+    )
+    fixed = {"features": list(frame), "independent": True}
+    run("spent", [Spy()], frame, **fixed)
+    pd.testing.assert_frame_equal(Spy.seen[-1], frame[FOLDS != 2].reset_index(drop=True))
+    run("spent", [Spy()], frame, prepare={"derive": {"count": "count / 2"}}, **fixed)
+    assert Spy.seen[-1]["count"].max() == 1.5
+    polars = pl.from_pandas(table("spent")).cast({"shop": pl.Categorical})
+    restrap.run(spec("spent", [{"estimator": Spy(), "features": ["x", "shop"]}]), polars)
+    wanted = polars.filter(pl.col("fold") != 2)["x", "shop"]
+    assert Spy.seen[-1].equals(wanted)
+    assert Spy.seen[-1].schema == wanted.schema
+
+
+@settings(max_examples=20)
+@given(st.permutations(range(5)), st.lists(st.integers(0, 2), min_size=1, unique=True))
+def test_a_shuffled_frame_follows_its_columns(order, places):
+    given = pl.DataFrame(
+        {"a": [1, 2, 3, 4, 5], "b": list("vwxyz"), "c": [0.5, None, 1, 2, 3]}, strict=False
+    )
+    features = read_features(given, given.columns).shuffled(np.array(places), np.array(order))
+    moved = (given.with_columns(given.to_series(each).gather(order)) for each in places)
+    wanted = pl.concat(moved)
+    assert features.as_given().equals(wanted)
+    np.testing.assert_array_equal(features.columns, read_features(wanted, given.columns).columns)
+
+
+def test_lists_and_like_estimators_are_told_apart():
+    scaled = make_pipeline(StandardScaler(), Ridge())
+    listed = {"estimator": scaled, "params": {"ridge__alpha": [1, 500]}}
+    models = [Ridge(), Ridge(alpha=9), listed, {**listed, "tune": True, "name": "tuned"}]
+    found = run("spent", models, X).models
+    names = ["Ridge", "Ridge(alpha=9)", "Ridge(ridge__alpha=1)", "Ridge(ridge__alpha=500)", "tuned"]
+    assert [each.name for each in found] == names
+    assert found[4].choices == {"tuned(ridge__alpha=1)": 3}
+    assert_scores(found[3], scaled.set_params(ridge__alpha=500), X, TARGETS["spent"])
+
+
+def test_what_has_no_seed_takes_the_specs():
+    def scores(seed):
+        models = [ExtraTreesRegressor(2), Unruly("guess"), ExtraTreesRegressor(2, random_state=7)]
+        return [each.scores["mse"].value for each in run("spent", models, X, seed=seed).models]
+
+    state = np.random.get_state()[1].copy()
+    first, again, other = scores(7), scores(7), scores(8)
+    assert first == again
+    assert first[0] == first[2] == other[2] != other[0]
+    assert first[1] != other[1]
+    assert (np.random.get_state()[1] == state).all()
+
+
+def test_a_model_that_misbehaves_fails_only_its_own_fits():
+    reasons = {
+        "raise": "RuntimeError: the licence has expired",
+        "exit": "exit(3)",
+        "allocate": "Unable to allocate",
+        "shape": "gave the shape",
+    }
+    result = run("spent", [*(Unruly(each) for each in reasons), LinearRegression()], X)
+    assert [each.failed_fits > 0 for each in result.models] == [True] * 4 + [False]
+    assert result.best == "LinearRegression"
+    said = [each.message for each in result.warnings if each.code == "fit_failed"]
+    assert all(reason in text for reason, text in zip(reasons.values(), said, strict=True))
+
+
+def test_a_model_that_hangs_is_ended_by_the_timeout(monkeypatch):
+    monkeypatch.setattr(local, "_GRACE_SECONDS", 0)
+    handler, timed = signal.getsignal(signal.SIGALRM), signal.getitimer(signal.ITIMER_REAL)[0] > 0
+    with pytest.raises(JobTimeoutError):
+        run("spent", [Unruly("hang")], X, timeout_seconds=0.3)
+    assert signal.getsignal(signal.SIGALRM) is handler
+    assert (signal.getitimer(signal.ITIMER_REAL)[0] > 0) == timed
+
+
+@pytest.mark.parametrize(
+    ("model", "more", "said"),
+    [
+        (Ridge, {}, "is a class"),
+        (StandardScaler(), {}, "needs `fit` and `predict`"),
+        (KMeans(), {}, "is a clusterer"),
+        (Ridge(), {}, "'Ridge' predicts numbers"),
+        (RidgeClassifier(), {"metrics": ["log_loss"]}, "log_loss needs probabilities"),
+        ({"estimator": "os.system"}, {}, "nothing is imported by name"),
+        ({"estimator": Ridge(), "params": {"alfa": 1}}, {}, "Invalid parameter 'alfa'"),
+    ],
+    ids=range(7),
+)
+def test_refusals(model, more, said):
+    with pytest.raises(InputError, match=said):
+        run("verdict", [model], X, **more)
+
+
+def test_stability_takes_estimators_and_own_features():
+    common = {"kind": "stability", "target": "spent", "track": "importance", "resamples": 3}
+    data = table("spent", SHOP[["x", "shop"]].assign(noise=np.cos(np.arange(120.0) ** 2)))
+
+    def importance(model, **more):
+        result = restrap.run({**common, "models": [model], **more}, data.drop(columns="fold"))
+        return {each.name: each.value for each in result.estimates}
+
+    own = ["noise", "x"]
+    wanted = importance({"type": "linear"}, features=own)
+    assert wanted["x"] > 1
+    for model in ({"estimator": LinearRegression()}, {"type": "linear"}):
+        found = importance({**model, "features": own}, features=["shop", "x"])
+        assert found == pytest.approx({**wanted, "shop": 0})
+    margins = {**common, "target": "verdict", "track": "selection", "models": [RidgeClassifier()]}
+    result = restrap.run(margins, X.assign(verdict=TARGETS["verdict"]))
+    assert (result.metric, result.failed_fits) == ("accuracy", 0)
