@@ -14,7 +14,7 @@ from restrap.analysis.chunks import Analysis, Outcome
 from restrap.analysis.resampling import bootstrap
 from restrap.analysis.resampling.design import CompleteCases
 from restrap.analysis.testing.safeguards import IntervalCheck, Safeguard
-from restrap.analysis.testing.specs import HypothesisResult, HypothesisSpec
+from restrap.analysis.testing.specs import HypothesisResult, HypothesisSpec, Subject
 from restrap.core.arrays import Floats
 from restrap.core.permutations.arrangements import monte_carlo_p_value
 from restrap.records import Histogram, Notice
@@ -103,6 +103,9 @@ class HypothesisAnalysis(Analysis[SpecT, Chunk, Part]):
     @abstractmethod
     def test(self) -> Test: ...
 
+    @abstractmethod
+    def subject(self) -> Subject: ...
+
     def plan(self, parts: Sequence[Part]) -> Sequence[Chunk]:
         if not parts:
             return self.test.chunks()
@@ -145,6 +148,7 @@ class HypothesisAnalysis(Analysis[SpecT, Chunk, Part]):
             "rows_used": usable.table.height,
             "rows_dropped": usable.dropped,
             "warnings": [*usable.notices(), *notices, *null.notices(tail, sides, level)],
+            "subject": self.subject(),
             "statistic": null.observed,
             "alternative": alternative,
             "p_value": p,

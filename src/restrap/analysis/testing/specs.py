@@ -20,16 +20,44 @@ from restrap.analysis.specs import Column, Spec, listed
 from restrap.core.arrays import Ints
 from restrap.errors import InputError
 from restrap.formula.statistics import Formulas, Statistic
-from restrap.records import Histogram, Number
+from restrap.records import Histogram, Number, Record
 from restrap.tables.columns import joint_codes, one_row_each
 from restrap.tables.outline import Outline
 
 Alternative = Literal["two_sided", "less", "greater"]
 
 
+class Group(Record):
+    """One of the samples that a test compares."""
+
+    name: str
+    """Its value in the column of groups, or else its own column."""
+    rows: int
+    """Its observations."""
+    mean: Number
+    """The mean of its measurements, if they are one column of numbers."""
+
+
+class Subject(Record):
+    """What a test is about."""
+
+    formula: str
+    """The statistic. For a test of means, the mean or the difference that is studentised."""
+    null_value: float | None = None
+    """For a test of means, the formula's value under the null hypothesis."""
+    column: str | None = None
+    """The one column that is compared between groups."""
+    group: str | None = None
+    """The column of groups."""
+    groups: list[Group] = Field(default=[])
+    """The groups, if there are 12 at most; or the paired columns."""
+
+
 class HypothesisResult(Result):
     """A test's outcome. The table `replicates` has the statistic under the null hypothesis."""
 
+    subject: Subject | None = None
+    """What was tested, and in which groups."""
     statistic: Number
     """The statistic on the table as it stands."""
     alternative: Alternative

@@ -17,6 +17,8 @@ from restrap.analysis.testing.analysis import HypothesisAnalysis, NullDistributi
 from restrap.analysis.testing.rearrangement import shuffling
 from restrap.analysis.testing.rearranging import RearrangingTest
 from restrap.analysis.testing.safeguards import IntervalCheck, Safeguard, WholeTable
+from restrap.analysis.testing.specs import Subject
+from restrap.analysis.testing.subject import by_column, by_group
 from restrap.core.arrays import Bools, Floats
 from restrap.core.draws.bits import key_for
 from restrap.core.reducers.reducer import Reducer
@@ -46,6 +48,16 @@ class BootstrapTest(HypothesisAnalysis[BootstrapTestSpec]):
             return MeansTest(spec, outline)
         usable = CompleteCases(self.table, spec.formulas(outline), spec.design())
         return RearrangingTest(spec, usable, shuffling(usable, spec.shuffle, None))
+
+    def subject(self) -> Subject:
+        spec, usable = self.spec, self.test.usable
+        if spec.shuffle is not None:
+            return by_group(spec.formula, usable, spec.shuffle)
+        if spec.group is None:
+            found = by_column(spec.formula, usable, [spec.column or ""])
+        else:
+            found = by_group(spec.formula, usable, spec.group)
+        return found.model_copy(update={"null_value": spec.value or 0.0})
 
 
 class MeansTest:

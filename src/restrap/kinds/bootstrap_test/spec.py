@@ -47,14 +47,20 @@ class BootstrapTestSpec(HypothesisSpec[BootstrapTestResult]):
     value: float | None = None
     """For `mean`: the mean under the hypothesis."""
 
+    @property
+    def formula(self) -> str:
+        if self.statistic is not None:
+            return self.statistic
+        measured = column(self.column or "")
+        if self.group is None:
+            return f"mean({measured})"
+        return " - ".join(f"mean({measured}, where={each})" for each in self.memberships())
+
     def formulas(self, outline: Outline) -> Formulas:
         if self.statistic is not None:
             return statistic_formulas(self.statistic, outline)
-        measured = column(self.column or "")
-        if self.group is None:
-            return compile_formulas([("column", f"mean({measured})")], outline)
-        means = (f"mean({measured}, where={each})" for each in self.memberships())
-        return compile_formulas([("levels", " - ".join(means))], outline)
+        field = "column" if self.group is None else "levels"
+        return compile_formulas([(field, self.formula)], outline)
 
     def memberships(self) -> list[str]:
         return [f"{column(self.group or '')} == {literal(each)}" for each in self.levels or ()]

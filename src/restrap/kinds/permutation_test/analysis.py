@@ -8,7 +8,8 @@ from restrap.analysis.specs import listed
 from restrap.analysis.testing.analysis import HypothesisAnalysis, Test
 from restrap.analysis.testing.rearrangement import shuffling, swapping
 from restrap.analysis.testing.rearranging import RearrangingTest
-from restrap.analysis.testing.specs import statistic_formulas
+from restrap.analysis.testing.specs import Subject, statistic_formulas
+from restrap.analysis.testing.subject import by_column, by_group
 from restrap.kinds.permutation_test.spec import PermutationTestResult, PermutationTestSpec
 
 
@@ -28,3 +29,9 @@ class PermutationTest(HypothesisAnalysis[PermutationTestSpec]):
             plan = swapping(sample, (first, second), spec.resamples)
         check_sample(plan.sample)
         return RearrangingTest(spec, usable, plan)
+
+    def subject(self) -> Subject:
+        spec, usable = self.spec, self.test.usable
+        if spec.shuffle is None:
+            return by_column(spec.statistic, usable, listed(spec.swap))
+        return by_group(spec.statistic, usable, spec.shuffle)
