@@ -12,10 +12,10 @@ from restrap.errors import suggestion
 from restrap.jobs.errors import NotFoundError
 from restrap.reports.shapes import Report
 from restrap.reports.vega import WIDTH, resized
+from restrap_api.drawing import build_report, draw_chart
 from restrap_api.problems import refusals
 from restrap_api.queries import QueryOptions
 from restrap_api.routes.jobs import current_snapshot
-from restrap_api.sandboxed import build_report, draw_chart
 from restrap_api.service import service_of
 from restrap_api.watcher import JobSnapshot
 
@@ -59,7 +59,8 @@ CurrentSnapshot = Annotated[JobSnapshot, Depends(current_snapshot)]
 async def current_report(request: Request, snapshot: CurrentSnapshot) -> Report:
     async def build() -> Report:
         result = await to_thread.run_sync(snapshot.record.result_json)
-        return await service_of(request).sandboxes.run(len(result), build_report, result)
+        built = await service_of(request).sandboxes.run(len(result), build_report, result)
+        return Report.model_validate_json(built)
 
     return await _remembered(_reports, snapshot.record.id, build)
 

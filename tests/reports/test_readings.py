@@ -44,7 +44,7 @@ def test_a_small_p_value_rejects_unless_too_few_resamples_leave_it_open():
         (["noise", "mirror"], "mirror is not shown to be either better or worse than noise"),
         (
             ["noise", "fit", "mirror"],
-            "Of 2 comparisons with noise, 1 is better and 1 is inconclusive",
+            "mirror is not shown to be either better or worse than noise; fit is better.",
         ),
         (["fit"], "The estimate of rmse of fit is"),
     ],
@@ -99,13 +99,18 @@ def test_a_stability_test_is_told_and_drawn():
     assert marks(report.charts["null_distribution"])
 
 
-def test_hundreds_of_estimates_are_cut_short_and_say_so():
+def test_hundreds_of_estimates_are_cut_to_their_extremes():
     spec = {"kind": "bootstrap", "statistics": ["mean(x)"], "by": "shop", "resamples": 99}
-    report = restrap.run(spec, {"x": RANDOM.normal(size=3000), "shop": [*range(300)] * 10}).report()
-    assert report.sentence.startswith("There are 300 estimates")
-    assert report.tables[0].title == "Estimates (the first 50 of 300)"
-    assert "The first 30 of 300" in report.charts["estimates"]["description"]
-    assert "shop=29" in texts(report.charts["estimates"])
+    x = np.random.default_rng(1).normal(size=3000)
+    report = restrap.run(spec, {"x": x, "shop": [*range(300)] * 10}).report()
+    means = x.reshape(10, 300).mean(axis=0)
+    ends = [f"shop={means.argmax()}", f"shop={means.argmin()}"]
+    assert all(end in report.sentence for end in ends)
+    assert report.tables[0].title.endswith("(the first 50 of 300)")
+    assert [row[0] for row in report.tables[0].rows[:2]] == [f"mean(x) [{end}]" for end in ends]
+    assert "30 highest and lowest of 300" in report.charts["estimates"]["description"]
+    assert set(ends) <= set(texts(report.charts["estimates"]))
+    assert sorted(report.table("estimates")["Estimate"]) == pytest.approx(sorted(means))
     assert len(report.charts) == 13
 
 

@@ -26,7 +26,7 @@ class Result(Record):
     # Reports are seldom wanted, so they are imported late.
 
     def report(self) -> "Report":
-        """This result for people: one sentence, tables and charts."""
+        """This result for people: the answer, what to do next, tables and charts."""
         report: Report = import_module(f"restrap.kinds.{self.kind}.report").report(self)
         return report
 
@@ -36,9 +36,9 @@ class Result(Record):
         return plain_text(self.report())
 
     def __rich__(self) -> "RenderableType":
-        from restrap.reports.terminal import renderable
+        from restrap.reports.terminal import Printed
 
-        return renderable(self.report())
+        return Printed(self.report())
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))

@@ -11,7 +11,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from restrap.analysis.results import Result
-from restrap.reports.terminal import UNLIMITED_WIDTH
+from restrap.reports.shapes import MOST_ROWS
+from restrap.reports.terminal import ROWS_ON_A_SCREEN, UNLIMITED_WIDTH, Printed, plain_text
 from restrap.reports.text import printable
 
 
@@ -20,12 +21,18 @@ def show_json(records: object) -> None:
     print(json.dumps(to_jsonable_python(records), indent=2))
 
 
-def show_result(result: Result) -> None:
-    """Fitted to a terminal, or else as plain text."""
-    if sys.stdout.isatty():
-        Console().print(result)
-    else:
-        print(result)
+def show_result(result: Result, *, title: str = "", all_rows: bool = False) -> None:
+    """Fitted to a terminal, or else as plain text whose first line is the answer."""
+    report = result.report()
+    if not sys.stdout.isatty():
+        print(plain_text(report, None if all_rows else MOST_ROWS))
+        return
+    console = Console()
+    if title:
+        console.print(Text(printable(title), style="dim"))
+    console.print(Printed(report, None if all_rows else ROWS_ON_A_SCREEN))
+    if not all_rows and any(table.total_rows > ROWS_ON_A_SCREEN for table in report.tables):
+        console.print(Text("--all-rows prints the tables whole.", style="dim"))
 
 
 def show_fields(fields: Mapping[str, object]) -> None:

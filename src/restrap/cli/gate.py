@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from restrap.records import Comparison, Gate
 
 _FILTERS = ("model", "metric")
+_MOST_TOLD = 10
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -44,19 +45,24 @@ def judge(result: "Result", given: argparse.Namespace) -> Exit:
     """By the command line's requirement, or else by the spec's."""
     from restrap.analysis.comparing import gate  # `--help` loads no NumPy.
 
-    found: Gate | None = getattr(result, "gate", None)
-    if given.require is not None:
-        found = gate(_judged(result, given), given.require)
+    own: Gate | None = getattr(result, "gate", None)
+    found = own if given.require is None else gate(_judged(result, given), given.require)
     if found is None or found.passed:
+        if own is not None and not own.passed:
+            tell("The spec's gate fails, but what `--require` asks for is met, and that decides.")
         return Exit.DONE
-    for each in found.failures:
+    for each in found.failures[:_MOST_TOLD]:
         tell(f"{_subject(each)} is {each.verdict}, and {found.require} is required.")
+    if more := len(found.failures[_MOST_TOLD:]):
+        tell(f"And {more:,} more.")
     return Exit.REQUIREMENT_NOT_MET
 
 
 def _subject(comparison: "Comparison") -> str:
+    from restrap.reports.scores import segment_name
+
     subject = f"{comparison.model!r} against {comparison.baseline!r} on {comparison.metric}"
-    return f"{subject}, in {comparison.segment}," if comparison.segment else subject
+    return f"{subject}, in {segment_name(comparison.segment)}," if comparison.segment else subject
 
 
 def _judged(result: "Result", given: argparse.Namespace) -> "list[Comparison]":

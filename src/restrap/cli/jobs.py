@@ -34,6 +34,7 @@ def register(commands: "argparse._SubParsersAction[Any]") -> None:
     show = _command(actions, "show", _show, "Show a job, with its result if it has one.")
     show.add_argument("id", metavar="ID")
     show.add_argument("--wait", action="store_true", help="until it ends; --require implies this")
+    show.add_argument("--all-rows", action="store_true", help="print the report's tables whole")
     gate.add_options(show)
     for each in (listing, show):
         each.add_argument("--json", action="store_true", help="print JSON")
@@ -94,7 +95,7 @@ def _show(client: "Client", given: argparse.Namespace) -> Exit:
     result = client.result(job)
     if not given.json:
         print()
-        display.show_result(result)
+        display.show_result(result, all_rows=given.all_rows)
     return gate.judge(result, given)
 
 

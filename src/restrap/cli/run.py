@@ -43,6 +43,7 @@ def register(commands: "argparse._SubParsersAction[Any]") -> None:
         help="the table's files, unless the spec has data; then the spec, or - for standard input",
     )
     parser.add_argument("--json", action="store_true", help="print the whole result as JSON")
+    parser.add_argument("--all-rows", action="store_true", help="print the report's tables whole")
     parser.add_argument("--url", help="run it on this server, with any key in RESTRAP_API_KEY")
     gate.add_options(parser)
     reading = parser.add_argument_group("reading DATA (most files need none of these)")
@@ -54,6 +55,7 @@ def register(commands: "argparse._SubParsersAction[Any]") -> None:
 def _run(given: argparse.Namespace) -> Exit:
     from restrap.cli import display
     from restrap.kinds import catalog
+    from restrap.reports.titles import title_of
 
     gate.check_options(given)
     *data, spec_path = given.paths
@@ -63,7 +65,12 @@ def _run(given: argparse.Namespace) -> Exit:
         result = _run_here(spec, data, options)
     else:
         result = _run_on(given.url, spec, data, options)
-    (display.show_json if given.json else display.show_result)(result)
+    if given.json:
+        display.show_json(result)
+    else:
+        files = ", ".join(Path(each).name for each in data)
+        title = title_of(spec.model_dump(exclude={"data"}), files)
+        display.show_result(result, title=title, all_rows=given.all_rows)
     return gate.judge(result, given)
 
 

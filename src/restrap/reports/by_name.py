@@ -15,6 +15,7 @@ MOST_NAMES = 30
 @dataclass(frozen=True)
 class Named:
     name: object
+    """Or a tuple of its parts, such as a model and its segment."""
     value: float | None
     low: float | None = None
     high: float | None = None
@@ -48,7 +49,10 @@ def intervals(
     numbers = [row[field] for row in rows for field in ("value", "low", "high", "beside")]
     scale = vega.fitting_scale([*numbers, *references]) | {"padding": 10, "nice": False}
     ticks = {"tickMinStep": 1, "format": "d"} if whole else {}
-    x = {field: quantity(field, axis, scale, **ticks) for field in ("value", "low", "beside")}
+    x = {
+        field: quantity(field, axis, scale, **_AT_THE_END, **ticks)
+        for field in ("value", "low", "beside")
+    }
     colour = _group_colours(palette)
     span = {"type": "rule", "strokeWidth": 2.5, "strokeCap": "round", "opacity": 0.55}
     layers = [
@@ -72,7 +76,10 @@ def bars(
     rows, y = _rows(items, grid=False)
     scale: Json = {"domain": [0, 1]} if shares else {"zero": True}
     format = {"format": "%"} if shares else {}
-    x = {field: quantity(field, axis, scale, **format) for field in ("value", "low", "beside")}
+    x = {
+        field: quantity(field, axis, scale, **_AT_THE_END, **format)
+        for field in ("value", "low", "beside")
+    }
     opacity = 0.85 if all(item.low is None for item in items) else 0.4
     bar = {"type": "bar", "size": 14, "cornerRadius": 2, "opacity": opacity}
     layers = [
@@ -83,6 +90,8 @@ def bars(
     return _chart(heading, items, layers)
 
 
+# Long names leave a narrow plot, from whose middle the axis's title would run off the edge.
+_AT_THE_END = {"titleAnchor": "end"}
 _DASHED = {"type": "rule", "color": vega.GREY, "strokeDash": [4, 3]}
 _DIAMOND = {"type": "point", "shape": "diamond", "size": 80, "color": vega.INK, "strokeWidth": 1.2}
 
@@ -103,5 +112,5 @@ def _chart(heading: Heading, items: Sequence[Named], layers: list[Json]) -> Char
     drawn = items[:MOST_NAMES]
     if all(item.value is None for item in drawn):
         return None
-    step = 24 if len(drawn) > 6 else 36
+    step = 36 if len(drawn) <= 6 else 32 if isinstance(drawn[0].name, tuple) else 24
     return vega.chart(heading.of_first(len(drawn), len(items)), layers, max(step * len(drawn), 60))

@@ -3,16 +3,24 @@
 from base64 import b64encode
 from html import escape
 
-from restrap.reports.shapes import Chart, Report, ReportTable
+from restrap.reports import vega
+from restrap.reports.shapes import Chart, Report, ReportColumn, ReportTable
 from restrap.reports.svg import svg_of
 
 # Without these classes, Jupyter would typeset whatever lies between two dollar signs.
 _NO_MATH = "tex2jax_ignore mathjax_ignore"
+_COLOURS = {
+    **dict.fromkeys(("good", "better", "passes"), vega.GREEN),
+    **dict.fromkeys(("bad", "worse", "fails"), vega.RED),
+    "non_inferior": vega.BLUE,
+}
 
 
 def html_of(report: Report) -> str:
+    edge = f"border-left:4px solid {_COLOURS.get(report.tone, vega.GREY)};padding-left:10px"
+    advice = f"<br/>{escape(report.advice)}" if report.advice else ""
     parts = [
-        f"<p><strong>{escape(report.sentence)}</strong></p>",
+        f'<p style="{edge}"><strong>{escape(report.sentence)}</strong>{advice}</p>',
         *(f"<p>Warning: {escape(warning.message)}</p>" for warning in report.warnings),
         *map(_table, report.tables),
         f"<p><small>{escape(' '.join(report.notes))}</small></p>",
@@ -22,19 +30,27 @@ def html_of(report: Report) -> str:
 
 
 def _table(table: ReportTable) -> str:
-    sides = ["right" if column.role == "number" else "left" for column in table.columns]
-
     def row(tag: str, texts: list[str]) -> str:
         cells = (
-            f'<{tag} style="text-align:{side}">{escape(text)}</{tag}>'
-            for side, text in zip(sides, texts, strict=True)
+            f'<{tag} style="{_style(column, text)}">{escape(text)}</{tag}>'
+            for column, text in zip(table.columns, texts, strict=True)
         )
         return f"<tr>{''.join(cells)}</tr>"
 
     head = row("th", [column.name for column in table.columns])
     body = "".join(row("td", each) for each in table.rows)
-    caption = f'<caption style="text-align:left">{escape(table.title)}</caption>'
-    return f"<table>{caption}<thead>{head}</thead><tbody>{body}</tbody></table>"
+    title = f"<strong>{escape(table.title)}</strong>"
+    if len(table.rows) < table.total_rows:
+        title += f' <code>.report().table("{table.name}")</code> has them all.'
+    grid = f"<table><thead>{head}</thead><tbody>{body}</tbody></table>"
+    return f'<p>{title}</p><div style="max-height:26em;overflow:auto">{grid}</div>'
+
+
+def _style(column: ReportColumn, text: str) -> str:
+    if column.role == "number":
+        return "text-align:right;white-space:nowrap"
+    colour = _COLOURS.get(text) if column.role == "verdict" else None
+    return "text-align:left" + (f";color:{colour};font-weight:bold" if colour else "")
 
 
 def _image(chart: Chart) -> str:

@@ -59,11 +59,13 @@ def lines(
     *,
     palette: Sequence[str] = vega.PALETTE,
     diagonal: bool = False,
+    legend: bool = True,
 ) -> Chart | None:
     """A line for each series, in a band where its points have intervals."""
     rows, colour = _rows(series, palette)
     if not rows:
         return None
+    colour |= {} if legend else {"legend": None}
     x = _across([row["x"] for row in rows], axes[0])
     scale = vega.fitting_scale(row[field] for row in rows for field in ("y", "low", "high"))
     y, low = (quantity(field, axes[1], scale) for field in ("y", "low"))
@@ -79,8 +81,14 @@ def lines(
 
 
 def scatter(
-    heading: Heading, series: Sequence[Series], axes: tuple[str, str], *, diagonal: bool = False
+    heading: Heading,
+    series: Sequence[Series],
+    axes: tuple[str, str],
+    *,
+    diagonal: bool = False,
+    level: float | None = None,
 ) -> Chart | None:
+    """A dot for each point, with a dashed line across at `level`."""
     rows, colour = _rows(series, vega.PALETTE)
     if not rows:
         return None
@@ -89,6 +97,7 @@ def scatter(
     dot = {"type": "circle", "size": 60 if len(rows) < 200 else 22, "opacity": 0.75}
     layers = [
         _diagonal(rows if diagonal else [], x, y),
+        layer([{"y": level}], {"type": "rule", "color": vega.GREY, "strokeDash": [4, 3]}, y=y),
         layer(rows, dot, x=x, y=y, color=colour),
     ]
     drawn = min(len(series), len(vega.PALETTE))

@@ -1,4 +1,4 @@
-"""Tables, phrases and charts for the shapes that many results share."""
+"""Cells and phrases for the shapes that many results share."""
 
 import re
 from collections import defaultdict
@@ -6,12 +6,10 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
 from restrap.core.aggregates.catalog import metric_named
-from restrap.records import Comparison, Estimate, Gate, Ranked, Segment, Verdict
-from restrap.reports import by_name, vega, wording
-from restrap.reports.by_name import Named
-from restrap.reports.shapes import Cells, Chart, ReportTable, Words, words
-from restrap.reports.text import shown
-from restrap.reports.vega import Heading
+from restrap.records import Comparison, Estimate, Ranked, Segment, Verdict
+from restrap.reports import wording
+from restrap.reports.shapes import Cells, VerdictWord, Words, words
+from restrap.reports.text import distinct, shown
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -32,18 +30,6 @@ _RELATIONS: dict[Verdict, str] = {
     "non_inferior": "no worse than {}, within the margin",
     "inconclusive": "not shown to be either better or worse than {}",
 }
-_COLOURS: dict[Verdict, str] = {
-    "better": "#1f8f74",
-    "non_inferior": vega.BLUE,
-    "inconclusive": vega.GREY,
-    "worse": "#c2415d",
-}
-_KEYS: dict[Verdict, str] = {
-    "better": "Green is better.",
-    "non_inferior": "Blue is no worse, within the margin.",
-    "inconclusive": "Grey is inconclusive.",
-    "worse": "Red is worse.",
-}
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -61,23 +47,23 @@ def estimate_cells(estimate: Estimate, heading: str = "Estimate") -> Cells:
     }
 
 
-def estimates_sentence(estimates: Sequence[Estimate]) -> str:
-    """Without its full stop."""
-    if not estimates:
-        return "There is nothing to estimate"
-    said = [f"{shown(each.name)} is {wording.with_interval(each)}" for each in estimates[:2]]
-    if len(estimates) > 2:
-        return f"There are {len(estimates):,} estimates, and that of {said[0]}"
-    return f"The estimate of {', and that of '.join(said)}"
+def short_names(names: Iterable[str]) -> dict[str, str]:
+    """For a sentence. Each is told apart from all the others, whether or not they are in it."""
+    every = list(dict.fromkeys(names))
+    return dict(zip(every, distinct(every, 40), strict=True))
+
+
+def axis_title(name: str, otherwise: str) -> str:
+    """Vega-Lite compiles an axis's title, so only a plain name may go in it."""
+    return name if _PLAIN_NAME.fullmatch(name) else otherwise
 
 
 def metric_axis(metric: str, *, higher: bool | None = None) -> str:
-    """Vega-Lite compiles an axis's title, so only a plain name may go in it."""
-    name = metric if _PLAIN_NAME.fullmatch(metric) else "score"
-    return f"{name} ({'higher' if _sign(metric, higher) > 0 else 'lower'} is better)"
+    way = "higher" if sign(metric, higher) > 0 else "lower"
+    return f"{axis_title(metric, 'score')} ({way} is better)"
 
 
-def _sign(metric: str, higher: bool | None) -> int:
+def sign(metric: str, higher: bool | None) -> int:
     """`higher` says which way is better, for a score that the catalog of metrics does not have."""
     return 1 if (metric_named(metric).higher_is_better if higher is None else higher) else -1
 
@@ -93,9 +79,9 @@ def comparison_cells(comparison: Comparison) -> Cells:
         "Segment": words(segment_name(comparison.segment)),
         "Model": words(comparison.model),
         "Metric": words(comparison.metric),
+        "Verdict": VerdictWord(comparison.verdict),
         **cells,
         "p": wording.p_value(comparison.p_value),
-        "Verdict": Words(comparison.verdict),
         "Margin": wording.number(comparison.margin),
     }
 
@@ -108,13 +94,17 @@ def in_segment(model: str, segment: Segment | None) -> str:
     return f"{model} [{shown(segment_name(segment), 60)}]" if segment else model
 
 
+def label(model: str, segment: Segment | None) -> str | tuple[str, str]:
+    """For a chart, which shortens a model and its segment separately."""
+    return (model, segment_name(segment)) if segment else model
+
+
 def rank_cells(model: Ranked) -> Cells:
     if model.rank_low is None:
         return {}
-    low, high = model.rank_low, model.rank_high
     return {
-        "Rank": str(model.rank or wording.UNDEFINED),
-        "Could rank": str(low) if low == high else f"{low} to {high}",
+        "Rank": wording.count(model.rank),
+        "Could rank": wording.span(model.rank_low, model.rank_high),
         "Tied for best": Words("yes" if model.tied_for_best else ""),
     }
 
@@ -122,25 +112,6 @@ def rank_cells(model: Ranked) -> Cells:
 def rank_note(models: Sequence[Ranked]) -> str:
     puzzling = any(each.rank_low == 1 and not each.tied_for_best for each in models)
     return _RANKS if puzzling else ""
-
-
-def gate_sentence(gate: Gate | None) -> str:
-    """To go before the rest of the answer."""
-    if gate is None:
-        return ""
-    if gate.passed:
-        return "The gate passes. "
-    first, more = gate.failures[0], len(gate.failures) - 1
-    return (
-        f"The gate fails: on {shown(first.metric, 40)}, "
-        f"{in_segment(shown(first.model, 40), first.segment)} is "
-        f"{relation(first.verdict, shown(first.baseline, 40))}"
-        f"{f', and {more:,} more fall short' if more > 1 else ', and 1 more falls short' * more}. "
-    )
-
-
-def failures_table(gate: Gate | None) -> ReportTable:
-    return ReportTable.of("What stops the gate", gate.failures if gate else [], comparison_cells)
 
 
 def interval_note(intervals_for: str) -> str:
@@ -152,32 +123,6 @@ def comparison_notes(comparisons: Sequence[Comparison]) -> list[str]:
     return [_ADJUSTED if comparisons[1:] else "", _INCONCLUSIVE if undecided else ""]
 
 
-def differences(
-    comparisons: Sequence[Comparison],
-    names: Sequence[str],
-    margin: float | None = None,
-    *,
-    higher: bool | None = None,
-) -> Chart | None:
-    """Comparisons on one metric, against one baseline."""
-    metric, baseline = comparisons[0].metric, shown(comparisons[0].baseline, 40)
-    items = [
-        Named.of(name, each.difference, group=list(_COLOURS).index(each.verdict))
-        for name, each in zip(names, comparisons, strict=True)
-    ]
-    references = [0.0]
-    found = {each.verdict for each in comparisons}
-    caption = " ".join(key for verdict, key in _KEYS.items() if verdict in found)
-    if margin:
-        references.append(-margin * _sign(metric, higher))
-        caption += " The dashed lines are no difference, and the margin."
-    heading = Heading(f"Difference from {baseline} in {shown(metric)}", caption)
-    axis = f"Difference in {metric_axis(metric, higher=higher)}"
-    return by_name.intervals(
-        heading, items, axis, references=references, palette=list(_COLOURS.values())
-    )
-
-
 def best_first(
     items: Iterable[T],
     metric: str,
@@ -186,5 +131,5 @@ def best_first(
     higher: bool | None = None,
 ) -> list[T]:
     """Those with no score come last."""
-    sign = -_sign(metric, higher)
-    return sorted(items, key=lambda item: (score(item) is None, sign * (score(item) or 0)))
+    way = -sign(metric, higher)
+    return sorted(items, key=lambda item: (score(item) is None, way * (score(item) or 0)))

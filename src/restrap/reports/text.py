@@ -1,9 +1,16 @@
-"""Keeps users' text from steering whatever shows it."""
+"""Users' text: kept from steering whatever shows it, and shortened without losing what differs."""
 
 import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, groupby
+from unicodedata import east_asian_width
 
 # Control characters, line and paragraph separators, marks that reorder text, and what XML forbids.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]")
+# A word or a decimal number with the mark after it. Scripts with no spaces go letter by letter.
+_PIECE = re.compile(r"(?:[^\W_\u2e80-\U0010ffff]|(?<=\d)\.(?=\d)){1,12}[ -/:-@_]? ?|.")
+_LONGEST_NAME = 1000
 
 
 def printable(text: str) -> str:
@@ -16,7 +23,7 @@ def printable(text: str) -> str:
 
 
 def shown(name: object, most: int = 120) -> str:
-    """A name, shortened in the middle, since long names often differ only at the end.
+    """One name, shortened in the middle. Names that stand side by side need `distinct`.
 
     >>> shown("net_income_of_the_year_2024", 13)
     'net_in…r_2024'
@@ -24,3 +31,60 @@ def shown(name: object, most: int = 120) -> str:
     text = "(missing)" if name is None else printable(str(name))
     side = (most - 1) // 2
     return text if len(text) <= most else f"{text[:side]}…{text[-side:]}"
+
+
+def width(text: str) -> int:
+    """In columns, of which a Chinese character or an emoji takes two."""
+    if text.isascii():
+        return len(text)
+    return sum(2 if east_asian_width(letter) in "WF" else 1 for letter in text)
+
+
+def distinct(names: Iterable[object], most: int = 120) -> list[str]:
+    """The names in about `most` columns each. Those that differ still do.
+
+    >>> distinct([f"acme-chat-large-{size}-instruct-2024-final" for size in ("7b", "70b")], 24)
+    ['acme-…large-7b-…final', 'acme-…large-70b-…final']
+    """
+    texts = [shown(name, _LONGEST_NAME) for name in names]
+    if all(width(text) <= most for text in texts):
+        return texts
+    pieces = {text: _PIECE.findall(text) for text in texts}
+    steps = {
+        text: list(zip(accumulate(own, initial=""), [*own, ""], strict=True))
+        for text, own in pieces.items()
+    }
+    sequels = defaultdict(set)
+    for start, piece in (step for own in steps.values() for step in own):
+        sequels[start].add(piece)
+    short = {}
+    for text, own in pieces.items():
+        # A fork is a piece at which this name parts from another that starts as it does.
+        forks = [at for at, (start, _) in enumerate(steps[text][:-1]) if len(sequels[start]) > 1]
+        short[text] = text if width(text) <= most else _shortened(own, forks, most)
+    uses = Counter(short.values())
+    for place, (text, label) in enumerate(short.items(), 1):
+        if uses[label] > 1 and label != text:
+            short[text] = f"{label} #{place}"
+    return [short[text] for text in texts]
+
+
+def _shortened(pieces: Sequence[str], forks: Sequence[int], most: int) -> str:
+    """The forks, then the two ends, and then their neighbours, as far as there is room."""
+    ends, kept = [0, len(pieces) - 1], set[int]()
+
+    def keep_if_it_fits(at: int) -> None:
+        if width(_joined(pieces, kept | {at})) <= most:
+            kept.add(at)
+
+    for at in [*reversed(forks), *ends]:
+        keep_if_it_fits(at)
+    for at in sorted(range(len(pieces)), key=lambda at: min(abs(at - it) for it in forks or ends)):
+        if kept & {at - 1, at + 1}:
+            keep_if_it_fits(at)
+    return _joined(pieces, kept)
+
+
+def _joined(pieces: Sequence[str], kept: set[int]) -> str:
+    runs = groupby(range(len(pieces)), kept.__contains__)
+    return "".join("".join(pieces[at] for at in run) if keep else "…" for keep, run in runs)

@@ -4,27 +4,25 @@ Users' text goes only into data and the chart's own title. Vega-Lite reads dots 
 field's name as a path, and compiles an axis's title into an expression.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from textwrap import wrap
 from typing import Any
-from unicodedata import east_asian_width
 
+from restrap.reports import text
 from restrap.reports.shapes import Chart
-from restrap.reports.text import shown
 
 Json = dict[str, Any]
 
 INK, BLUE, PALE, ORANGE, GREY = "#1c2530", "#2f62c4", "#b9cbee", "#d1661a", "#8b95a3"
-PALETTE = [BLUE, ORANGE, "#1f8f74", "#9457b8", "#c2415d", "#a08a12", "#3aa3c9", "#6b7280"]
+GREEN, RED = "#1f8f74", "#c2415d"
+PALETTE = [BLUE, ORANGE, GREEN, "#9457b8", RED, "#a08a12", "#3aa3c9", "#6b7280"]
 WIDTH, HEIGHT = 560, 220
 
 _MUTED, _LINE = "#566170", "#e7eaee"
-# Drops a key's prefix, and shortens the rest. Vega's own `labelLimit` would cut an emoji in two.
-_LABEL_ONLY = (
-    "replace(slice(datum.label, indexof(datum.label, ':') + 1), "
-    "regexp('^(.{' + label_ends + '}).{2,}(.{' + label_ends + '})$', 'u'), '$1…$2')"
-)
+_LABEL = "labels[datum.value]"
+# Vega's own format takes its digits from the step between ticks, which a lone value lacks.
+_TICKS = ",.12~g"
 _SMALLEST, _LARGEST = 1e-290, 1e300
 _TEXT = {"labelColor": _MUTED, "labelFontSize": 12, "labelLimit": 0}
 _CONFIG = {
@@ -82,8 +80,9 @@ def chart(heading: Heading, layers: Sequence[Json], height: int = HEIGHT) -> Cha
 
 def resized(chart: Chart, width: int, *, titled: bool = True) -> Chart:
     """Vega wraps no text, so the caption and the labels are fitted to the width here."""
-    params = [{"name": "label_ends", "value": width // 30}]
-    title = chart["title"] | {"subtitle": wrap(chart["description"], int(width / 6.2))}
+    params = [{"name": "labels", "value": _labels(chart, width)}]
+    caption = wrap(chart["description"], int(width / 6.2))
+    title = chart["title"] | {"subtitle": caption, "limit": width - 8}
     sized = chart | {"title": title, "width": width, "params": params}
     return {name: part for name, part in sized.items() if titled or name != "title"}
 
@@ -101,17 +100,23 @@ def quantity(field: str, title: str | None, scale: Json | None = None, **axis: o
         "field": field,
         "type": "quantitative",
         "scale": {"zero": False} | (scale or {}),
-        "axis": {"title": title, "tickCount": 5, "labelOverlap": "greedy", **axis},
+        "axis": {"title": title, "tickCount": 5, "labelOverlap": "greedy", "format": _TICKS} | axis,
     }
 
 
 def keys(labels: Iterable[object]) -> list[str]:
-    """Labels made distinct by a prefix that is never drawn, since equal ones would be merged."""
-    return [f"{place}:{_label(label)}" for place, label in enumerate(labels)]
+    """Labels made distinct by a prefix that is never drawn, since equal ones would be merged.
+
+    Each label may be a tuple of parts, such as a model and its segment.
+    """
+    parts = _shortened(list(map(_parts, labels)), 120)
+    return [f"{place}:" + "\n".join(each) for place, each in enumerate(parts)]
 
 
 def categories(keys: Sequence[str], *, grid: bool) -> Json:
-    axis = {"title": None, "labelExpr": _LABEL_ONLY, "labelColor": INK, "grid": grid}
+    axis: Json = {"title": None, "labelExpr": _LABEL, "labelColor": INK, "grid": grid}
+    # Vega centres only a label's first line.
+    axis |= {"labelLineHeight": 13, "labelOffset": {"expr": f"-6.5 * ({_LABEL}.length - 1)"}}
     return {"field": "name", "type": "nominal", "scale": {"domain": list(keys)}, "axis": axis}
 
 
@@ -121,7 +126,7 @@ def colours(keys: Sequence[str], palette: Sequence[str] = PALETTE, **legend: obj
         "field": "series",
         "type": "nominal",
         "scale": {"domain": list(keys), "range": list(palette)},
-        "legend": {"labelExpr": _LABEL_ONLY, "columns": columns, "symbolOpacity": 1, **legend},
+        "legend": {"labelExpr": _LABEL, "columns": columns, "symbolOpacity": 1, **legend},
     }
 
 
@@ -132,9 +137,38 @@ def fitting_scale(values: Iterable[float | None]) -> Json:
     return {"type": "log"} if wide else {}
 
 
-def _label(name: object) -> str:
-    wide = any(east_asian_width(letter) in "WF" for letter in shown(name))
-    return shown(name, 17 if wide else 41)
+def _parts(label: object) -> tuple[object, ...]:
+    return label if isinstance(label, tuple) else (label,)
+
+
+def _labels(chart: Chart, width: int) -> dict[str, list[str]]:
+    """The lines to draw for each key. Vega's own `labelLimit` would cut off what differs."""
+    room = {"axis": width // 14, "legend": (width - 100) // 7}
+    guides = {
+        tuple(channel["scale"]["domain"]): room[guide]
+        for each in chart["layer"]
+        for channel in each["encoding"].values()
+        for guide in room
+        if (channel.get(guide) or {}).get("labelExpr") == _LABEL
+    }
+    return {
+        key: lines
+        for domain, most in guides.items()
+        for key, lines in zip(domain, _fitted(domain, most), strict=True)
+    }
+
+
+def _fitted(keys: Sequence[str], most: int) -> list[list[str]]:
+    """A label's parts share a line if they all can, and otherwise have one each."""
+    labels = [key.partition(":")[2].split("\n") for key in keys]
+    lines = [", ".join(parts) for parts in labels]
+    if all(text.width(line) <= most for line in lines):
+        return [[line] for line in lines]
+    return [list(parts) for parts in _shortened(labels, most)]
+
+
+def _shortened(labels: Sequence[Sequence[object]], most: int) -> Iterator[tuple[str, ...]]:
+    return zip(*(text.distinct(part, most) for part in zip(*labels, strict=True)), strict=True)
 
 
 def _drawable(value: object) -> object:

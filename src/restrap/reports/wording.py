@@ -4,9 +4,21 @@ import math
 from collections.abc import Sequence
 
 from restrap.records import Estimate, Interval
-from restrap.reports.text import shown
+from restrap.reports.text import distinct
 
 UNDEFINED = "–"
+
+
+class Figure(str):
+    """A number, or a range of two, as text. It keeps them unrounded, for a table's download."""
+
+    numbers: tuple[float | None, ...]
+
+    @classmethod
+    def of(cls, text: str, *numbers: float | None) -> "Figure":
+        figure = cls(text)
+        figure.numbers = numbers
+        return figure
 
 
 def number(value: float | None, spread: float | None = None) -> str:
@@ -18,11 +30,29 @@ def number(value: float | None, spread: float | None = None) -> str:
     if value is None:
         return UNDEFINED
     if value == 0:
-        return "0"
+        return Figure.of("0", value)
     size, digits = _magnitude(value), 4
     if spread and math.isfinite(spread):
         digits = max(digits, min(size - _magnitude(spread) + 2, 12))
-    return f"{value:,.0f}" if digits - 1 <= size < 15 else f"{value:,.{digits}g}"
+    text = f"{value:,.0f}" if digits - 1 <= size < 15 else f"{value:,.{digits}g}"
+    return Figure.of(text, value)
+
+
+def count(whole: int | None) -> str:
+    return UNDEFINED if whole is None else Figure.of(f"{whole:,}", whole)
+
+
+def span(low: float | None, high: float | None) -> str:
+    """
+    >>> span(1, 3), span(2, 2), span(0.25, None)
+    ('1 to 3', '2', 'at least 0.25')
+    """
+    if low is None:
+        return UNDEFINED if high is None else Figure.of(f"at most {number(high)}", low, high)
+    if high is None:
+        return Figure.of(f"at least {number(low)}", low, high)
+    texts = dict.fromkeys(number(end, high - low) for end in (low, high))
+    return Figure.of(" to ".join(texts), low, high)
 
 
 def percent(share: float | None) -> str:
@@ -34,8 +64,8 @@ def percent(share: float | None) -> str:
     if share is None:
         return UNDEFINED
     if 0 < share < 0.001 or 0.999 < share < 1:
-        return "<0.1%" if share < 0.5 else ">99.9%"
-    return f"{round(100 * share, 1):g}%"
+        return Figure.of("<0.1%" if share < 0.5 else ">99.9%", share)
+    return Figure.of(f"{round(100 * share, 1):g}%", share)
 
 
 def level(interval: Interval) -> str:
@@ -43,7 +73,7 @@ def level(interval: Interval) -> str:
 
 
 def p_value(p: float | None) -> str:
-    return UNDEFINED if p is None else f"{p:.3g}"
+    return UNDEFINED if p is None else Figure.of(f"{p:.3g}", p)
 
 
 def value(estimate: Estimate) -> str:
@@ -51,10 +81,10 @@ def value(estimate: Estimate) -> str:
 
 
 def ends(interval: Interval) -> str:
-    low, high = (number(end, _width(interval)) for end in (interval.low, interval.high))
-    if interval.low is None:
-        return UNDEFINED if interval.high is None else f"at most {high}"
-    return f"at least {low}" if interval.high is None else f"{low} to {high}"
+    low, high = interval.low, interval.high
+    if low is not None and low == high:
+        return Figure.of(f"{number(low)} to {number(high)}", low, high)
+    return span(low, high)
 
 
 def with_interval(estimate: Estimate) -> str:
@@ -71,15 +101,15 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def listing(names: Sequence[object], most: int = 4) -> str:
+def listing(names: Sequence[object], most: int = 4, link: str = "and") -> str:
     """
-    >>> listing(["a", "b"]), listing("abcdefg", most=2)
-    ('a and b', 'a, b and 5 more')
+    >>> listing(["a", "b"], link="or"), listing("abcdefg", most=2)
+    ('a or b', 'a, b and 5 more')
     """
-    words = [shown(name, 60) for name in names[:most]]
+    words = distinct(names[:most], 60)
     if len(names) > most:
         words.append(f"{len(names) - most:,} more")
-    return " and ".join([", ".join(words[:-1]), words[-1]]) if words[1:] else "".join(words)
+    return f" {link} ".join([", ".join(words[:-1]), words[-1]]) if words[1:] else "".join(words)
 
 
 def _width(interval: Interval) -> float | None:

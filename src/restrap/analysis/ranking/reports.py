@@ -1,19 +1,30 @@
 """How a ranking reads: who leads, who could, and who beats whom."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 from restrap.analysis.ranking.specs import LEADERS, RankedModel, RankingResult
-from restrap.reports import by_name, scores, vega, wording
+from restrap.records import Comparison
+from restrap.reports import by_name, comparisons, scores, vega, wording
 from restrap.reports.by_name import Named
-from restrap.reports.shapes import Cells, Chart, Report, ReportTable, numbered, words
-from restrap.reports.text import shown
+from restrap.reports.shapes import (
+    MOST_CHARTS,
+    Cells,
+    Chart,
+    Report,
+    ReportTable,
+    numbered,
+    some_of,
+    words,
+)
 from restrap.reports.vega import Heading
+from restrap.reports.verdicts import Verdicts
 
 ModelT = TypeVar("ModelT", bound=RankedModel)
 Models = Sequence[RankedModel]
 
-_OUTCOMES = {"Beats it": "#1f8f74", "Cannot tell": "#dfe3e9", "Loses to it": "#c2415d"}
+_OUTCOMES = {"Beats it": vega.GREEN, "Cannot tell": "#dfe3e9", "Loses to it": vega.RED}
 
 
 def ranking_report(
@@ -25,54 +36,100 @@ def ranking_report(
     *,
     higher: bool = True,
 ) -> Report:
+    metrics = list(models[0].scores)
     segments = list(scores.grouped(models, lambda it: scores.segment_name(it.segment)).values())
     # Among many models, the table's first is no baseline that a reader has asked about.
     asked = result.baseline is not None or result.gate is not None or len(segments[0]) == 2
     compared = result.comparisons if asked else []
-    first = [each for each in compared if each.metric == _metric(models)]
-    names = [scores.in_segment(each.model, each.segment) for each in first]
-    said = _sentence(segments[0]) if len(segments) == 1 else _by_segment(result, segments)
+    # With one ranking and no gate, the question is who leads, and not who loses to the baseline.
+    judged = result.gate is not None or (result.baseline is not None and len(segments) > 1)
+    verdicts = Verdicts(compared if judged else [], result.gate, lambda _: higher)
+    standings = _standings(segments) if segments[1:] else []
+    names = scores.short_names(each.name for each in models)
+    if standings:
+        segments.sort(key=partial(_importance, verdicts, standings[0].name))
+        said = f"{verdicts.sentence()} " if judged else ""
+        said += _by_segment(segments, standings[0], names)
+    else:
+        said = verdicts.gate_sentence() + _sentence(segments[0], names)
+    listed = [model for segment in segments for model in segment]
+    compared = verdicts.comparisons or comparisons.in_order_of(listed, compared)
+    differences = comparisons.charts(compared, metrics, lambda _: higher)
+    scored = [
+        (each, it)
+        for place, each in enumerate(segments[:MOST_CHARTS])
+        for it in metrics[: 1 if place else None]
+    ]
     return Report.of(
         result,
-        scores.gate_sentence(result.gate) + said,
+        said,
         [
-            scores.failures_table(result.gate),
-            ReportTable.of("Leaders", segments if segments[1:] else [], _leader_cells),
-            ReportTable.of("Ranking", models, lambda each: {**_cells(each), **own_cells(each)}),
-            ReportTable.of(
-                f"Against {shown(result.comparisons[0].baseline, 60)}",
-                compared,
-                scores.comparison_cells,
-            ),
+            *verdicts.tables(),
+            *([comparisons.table(compared)] if judged else []),
+            ReportTable.of("Leaders", segments if standings else [], _leader_cells),
+            ReportTable.of("Over all segments", standings, _standing_cells, name="standings"),
+            ReportTable.of("Ranking", listed, lambda each: {**_cells(each), **own_cells(each)}),
+            *([] if judged else [comparisons.table(compared)]),
             *tables,
         ],
         {
-            **numbered("scores", segments, lambda each: _scores(each, higher=higher)),
+            **(differences if judged else {}),
+            "leaders": _leaders(standings, len(segments)),
+            **numbered("scores", scored, lambda each: _scores(*each, higher=higher), None),
             **numbered("pairs", segments, _who_beats_whom),
             **numbered("ranks", segments, _ranks),
-            "differences": scores.differences(first, names, first[0].margin, higher=higher)
-            if first
-            else None,
+            **differences,
         },
-        [*notes, scores.rank_note(models), *scores.comparison_notes(compared)],
+        [
+            *notes,
+            scores.rank_note(models),
+            *scores.comparison_notes(compared),
+            f"The first {MOST_CHARTS} segments have charts." if segments[MOST_CHARTS:] else "",
+        ],
+        advice=verdicts.advice() or ("" if standings else _advice(segments[0], names)),
+        tone=verdicts.tone,
     )
 
 
-def _metric(models: Models) -> str:
-    return next(iter(models[0].scores))
+class _Standing(NamedTuple):
+    """One model, over all the segments."""
+
+    name: str
+    first: int
+    """The segments in which it ranks first."""
+    tied: int
+    """Those in which it could be the best."""
 
 
-def _sentence(models: Models) -> str:
-    leader, metric = models[0], _metric(models)
+def _standings(segments: Sequence[Models]) -> list[_Standing]:
+    models = scores.grouped((it for each in segments for it in each), lambda it: it.name)
+    standings = (
+        _Standing(name, sum(it.rank == 1 for it in own), sum(bool(it.tied_for_best) for it in own))
+        for name, own in models.items()
+    )
+    return sorted(standings, key=lambda each: (-each.first, -each.tied))
+
+
+def _importance(
+    verdicts: Verdicts[Comparison], leader: str, models: Models
+) -> tuple[int, bool, bool]:
+    """First the segments that fail, and then those where the usual leader is behind."""
+    own = next((each for each in models if each.name == leader), models[0])
+    return verdicts.segment_order(own.segment), bool(own.tied_for_best), own.rank == 1
+
+
+def _sentence(models: Models, names: Mapping[str, str]) -> str:
+    leader = models[0]
+    metric, score = next(iter(leader.scores.items()))
     said = (
-        f"Of {len(models):,} models, {shown(leader.name, 60)} ranks first, with a {metric} of "
-        f"{wording.with_interval(leader.scores[metric])}"
+        f"Of {len(models):,} models, {names[leader.name]} ranks first, with a {metric} of "
+        f"{wording.with_interval(score)}"
     )
     tied = [each for each in models[1:] if each.tied_for_best]
-    rivals = [shown(each.name, 40) for each in tied if each.rank]
+    rivals = [names[each.name] for each in tied if each.rank]
     if rivals:
-        said += f", but {wording.listing(rivals, 3)} could be the best"
-    if unplaced := [shown(each.name, 40) for each in tied if not each.rank]:
+        said += f", but {wording.listing(rivals, 3, 'or')} could be the best"
+    if unplaced := [names[each.name] for each in tied if not each.rank]:
         return f"{said}. These data cannot place {wording.listing(unplaced, 3)}."
     if rivals:
         return f"{said}."
@@ -81,23 +138,45 @@ def _sentence(models: Models) -> str:
     return f"{said}, and the rest are ruled out as the best."
 
 
-def _by_segment(result: RankingResult, segments: Sequence[Models]) -> str:
-    firsts = (each.name for models in segments for each in models if each.rank == 1)
-    leads = sorted(scores.grouped(firsts, str).values(), key=len, reverse=True)
-    if not leads:
+def _advice(models: Models, names: Mapping[str, str]) -> str:
+    tied = [names[each.name] for each in models if each.tied_for_best]
+    if len(tied) > 1:
+        return (
+            f"Choose among the {len(tied):,} that are tied on other grounds, such as cost, or get "
+            "more rows for them alone."
+        )
+    return f"Choose {tied[0]}." if tied else ""
+
+
+def _by_segment(segments: Sequence[Models], leader: _Standing, names: Mapping[str, str]) -> str:
+    if not leader.first:
         return "No segment could be ranked; the warnings say why."
-    return (
-        f"In {len(leads[0]):,} of {len(segments):,} segments, {shown(leads[0][0], 60)} ranks "
-        f"first. Of {len(segments[0]):,} models, {len(result.tied_for_best):,} could be the best "
-        "somewhere."
-    )
+    said = f"In {leader.first:,} of {len(segments):,} segments, {names[leader.name]} ranks first"
+    behind = [
+        scores.segment_name(it.segment)
+        for each in segments
+        for it in each
+        if it.name == leader.name and it.tied_for_best is False
+    ]
+    if behind:
+        return f"{said}, but it is ruled out as the best in {wording.listing(behind, 2)}."
+    return f"{said}{'' if leader.first == len(segments) else ', and nowhere is it ruled out'}."
 
 
 def _leader_cells(models: Models) -> Cells:
     return {
         "Segment": words(scores.segment_name(models[0].segment)),
-        "First": words(wording.listing([each.name for each in models if each.rank == 1], 2)),
-        "Tied for best": words(wording.listing([it.name for it in models if it.tied_for_best], 3)),
+        "First": some_of([each.name for each in models if each.rank == 1], 2),
+        "Second": some_of([each.name for each in models if each.rank == 2], 2),
+        "Could be the best": wording.count(sum(bool(each.tied_for_best) for each in models)),
+    }
+
+
+def _standing_cells(standing: _Standing) -> Cells:
+    return {
+        "Model": words(standing.name),
+        "Ranks first in": wording.count(standing.first),
+        "Could be the best in": wording.count(standing.tied),
     }
 
 
@@ -119,8 +198,13 @@ def _heading(title: str, caption: str, models: Models) -> Heading:
     return Heading(scores.in_segment(title, models[0].segment), caption)
 
 
-def _scores(models: Models, *, higher: bool) -> Chart | None:
-    metric = _metric(models)
+def _leaders(standings: Sequence[_Standing], segments: int) -> Chart | None:
+    items = [Named(it.name, it.first / segments, beside=it.tied / segments) for it in standings]
+    caption = "Bars are the segments where a model ranks first, and diamonds where it could."
+    return by_name.bars(Heading("Leaders", caption), items, "Share of segments", shares=True)
+
+
+def _scores(models: Models, metric: str, *, higher: bool) -> Chart | None:
     items = [
         Named.of(it.name, it.scores[metric], group=1 if it.tied_for_best else 0) for it in models
     ]
@@ -129,7 +213,7 @@ def _scores(models: Models, *, higher: bool) -> Chart | None:
         "difference is clear."
     )
     axis = scores.metric_axis(metric, higher=higher)
-    return by_name.intervals(_heading("Scores", caption, models), items, axis)
+    return by_name.intervals(_heading(f"Scores: {metric}", caption, models), items, axis)
 
 
 def _ranks(models: Models) -> Chart | None:

@@ -1,32 +1,79 @@
 """How a bootstrap reads."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from restrap.kinds.bootstrap.spec import BootstrapEstimate, BootstrapResult
-from restrap.reports import by_name, plots, scores, vega
+from restrap.reports import by_name, estimates, plots, scores, vega
 from restrap.reports.by_name import Named
 from restrap.reports.plots import Point, Series
 from restrap.reports.shapes import Cells, Chart, Report, ReportTable, numbered, words
 from restrap.reports.text import shown
 from restrap.reports.vega import Heading
-from restrap.reports.wording import counted, level, number
+from restrap.reports.wording import counted, level, number, with_interval
+
+Estimates = Sequence[BootstrapEstimate]
+
+# Up to this many estimates keep the result's order.
+_FEW = 20
+# As many as the statistics that a spec may name. Only the terms of `coef` can make more.
+_MOST_SERIES = 100
 
 
 def report(result: BootstrapResult) -> Report:
-    estimates = result.estimates
-    families = scores.grouped(estimates, lambda each: each.statistic).values()
+    series = _over_segments(result.estimates)
+    listed = result.estimates
+    title = "Estimates"
+    if series and len(listed) > _FEW:
+        turns = zip_longest(*map(_from_the_ends, series))
+        listed = [each for turn in turns for each in turn if each is not None]
+        title = "Estimates, the highest and lowest first"
+    families = series or scores.grouped(listed, lambda each: each.statistic).values()
+    drawn, left_out = estimates.to_draw(listed)
     charts = {
-        **numbered("estimates", [each for each in families if each[1:]], _side_by_side),
-        **numbered("distribution", estimates, _distribution),
-        **numbered("convergence", estimates, _convergence),
+        **numbered(
+            "estimates", [each for each in families if each[1:]], _side_by_side, _MOST_SERIES
+        ),
+        **numbered("distribution", drawn, _distribution, None),
+        **numbered("convergence", drawn, _convergence, None),
     }
+    said = _range_sentence(series) if len(listed) > 2 and series else ""
     return Report.of(
         result,
-        f"{scores.estimates_sentence(estimates)}.",
-        [ReportTable.of("Estimates", estimates, _cells)],
+        f"{said or estimates.sentence(listed)}.",
+        [ReportTable.of(title, listed, _cells, name="estimates")],
         charts,
-        [f"{counted(result.resamples, 'resample')}."],
+        [f"{counted(result.resamples, 'resample')}.", left_out],
     )
+
+
+def _subject(estimate: BootstrapEstimate) -> str:
+    """Its name, without its segment."""
+    return estimate.name.removesuffix(f" [{scores.segment_name(estimate.segment)}]")
+
+
+def _over_segments(found: Estimates) -> list[Estimates]:
+    """For each statistic or term, its estimate in every segment."""
+    return list(scores.grouped((each for each in found if each.segment), _subject).values())
+
+
+def _from_the_ends(series: Estimates) -> Estimates:
+    """The highest, the lowest, the second highest and so on; and then those that are undefined."""
+    rising = sorted((it for it in series if it.value is not None), key=lambda it: it.value or 0)
+    turns = [each for pair in zip(reversed(rising), rising, strict=True) for each in pair]
+    return [*turns[: len(rising)], *(each for each in series if each.value is None)]
+
+
+def _range_sentence(series: Sequence[Estimates]) -> str:
+    """Of the first statistic, if it has a range."""
+    ends = [each for each in _from_the_ends(series[0])[:2] if each.value is not None]
+    if len(ends) < 2:
+        return ""
+    high, low = (
+        f"{with_interval(each)} in {shown(scores.segment_name(each.segment), 60)}" for each in ends
+    )
+    subject = shown(_subject(ends[0]))
+    return f"Over {len(series[0]):,} segments, {subject} runs from {low} to {high}"
 
 
 def _cells(estimate: BootstrapEstimate) -> Cells:
@@ -38,10 +85,16 @@ def _cells(estimate: BootstrapEstimate) -> Cells:
     }
 
 
-def _side_by_side(family: Sequence[BootstrapEstimate]) -> Chart | None:
-    statistic = family[0].statistic
-    caption = f"{shown(statistic)}, with {level(family[0].interval)} intervals."
-    items = [Named.of(each.name.removeprefix(statistic).strip(" []."), each) for each in family]
+def _side_by_side(family: Estimates) -> Chart | None:
+    """A statistic over the segments, or else its terms."""
+    first = family[0]
+    subject = _subject(first) if first.segment else first.statistic
+    caption = f"{shown(subject)}, with {level(first.interval)} intervals."
+    if first.segment and len(family) > by_name.MOST_NAMES:
+        ends = set(map(id, _from_the_ends(family)[: by_name.MOST_NAMES]))
+        caption += f" The {len(ends)} highest and lowest of {len(family):,} are drawn."
+        family = [each for each in family if id(each) in ends]
+    items = [Named.of(each.name.removeprefix(subject).strip(" []."), each) for each in family]
     return by_name.intervals(Heading("Estimates side by side", caption), items, "Estimate")
 
 

@@ -1,229 +1,156 @@
-"""How a cross-validation reads: its sentence and tables, and then its charts."""
+"""How a cross-validation reads: which model to use, and how sure that is."""
 
-from collections.abc import Sequence
-from datetime import UTC, datetime
+from collections.abc import Iterator, Sequence
 from functools import partial
 
-from restrap.analysis.specs import Cell
-from restrap.analysis.validation.records import FoldPeriod, ValidatedModel, ValidatedScore
+from restrap.analysis.validation.records import ValidatedModel
+from restrap.kinds.cross_validation.charts import diagnostic_charts, score_charts
 from restrap.kinds.cross_validation.spec import CrossValidationResult
-from restrap.reports import by_name, plots, scores, vega, wording
-from restrap.reports.by_name import Named
-from restrap.reports.plots import Point, Series
-from restrap.reports.shapes import Cells, Chart, Report, ReportTable, numbered, words
+from restrap.reports import comparisons, scores, wording
+from restrap.reports.shapes import Cells, Report, ReportTable, words
 from restrap.reports.text import shown
-from restrap.reports.vega import Heading
-from restrap.reports.wording import counted, level, number
+from restrap.reports.verdicts import Verdicts
+from restrap.reports.wording import counted, listing, number
 
-Models = Sequence[ValidatedModel]
-
-_MOST_FOLDS = 60
-_MOST_LINES = 5
+# With more metrics than this, only the first has its training score in the table.
+_FEW_METRICS = 3
 
 
 def report(result: CrossValidationResult) -> Report:
-    ranked = scores.best_first(
-        result.models,
-        result.ranked_by,
-        lambda model: model.scores[result.ranked_by].value,
-        higher=result.higher(result.ranked_by),
+    ranked = _best_first(result)
+    # With no gate, the question is which model is best, and not which lose to the baseline.
+    verdicts = Verdicts(result.comparisons if result.gate else [], result.gate, result.higher)
+    compared = verdicts.comparisons or comparisons.in_order_of(ranked, result.comparisons)
+    choice = _Choice(result, ranked)
+    models = ReportTable.of("Models, best first", ranked, partial(_cells, result), name="models")
+    against = comparisons.table(compared)
+    differences = comparisons.charts(compared, list(ranked[0].scores), result.higher)
+    return Report.of(
+        result,
+        verdicts.gate_sentence() + choice.sentence(),
+        [*verdicts.tables(), *([against, models] if result.gate else [models, against])],
+        (differences if result.gate else {})
+        | score_charts(result, ranked)
+        | differences
+        | diagnostic_charts(result, ranked),
+        [
+            f"{counted(result.fold_count, 'fold')} ({result.method}).",
+            scores.interval_note(result.intervals_for),
+            *scores.comparison_notes(compared),
+            scores.rank_note(result.models),
+        ],
+        advice=verdicts.advice() or choice.advice(),
+        tone=verdicts.tone,
     )
-    compared = result.comparisons
-    baseline = shown(compared[0].baseline, 60) if compared else ""
-    tables = [
-        scores.failures_table(result.gate),
-        ReportTable.of("Models, best first", ranked, partial(_cells, result)),
-        ReportTable.of(f"Against {baseline}", compared, scores.comparison_cells),
+
+
+def _best_first(result: CrossValidationResult) -> list[ValidatedModel]:
+    """`best` leads even where another's score differs from its own by a rounding error."""
+    metric = result.ranked_by
+    ranked = scores.best_first(
+        result.models, metric, lambda it: it.scores[metric].value, higher=result.higher(metric)
+    )
+    return sorted(ranked, key=lambda each: each.name != result.best)
+
+
+class _Choice:
+    """The model to use. Every claim is on the first metric, unless it names another."""
+
+    def __init__(self, result: CrossValidationResult, ranked: Sequence[ValidatedModel]) -> None:
+        self._result, self._best = result, ranked[0]
+        self._names = scores.short_names(each.name for each in ranked)
+        self._beaten = _beaten_by_best(result)
+        self._rivals = [it for it in ranked[1:] if it.scores[result.ranked_by].value is not None]
+        # A result that an older release stored has no tied set.
+        tied = set(result.tied_for_best) or {it.name for it in self._rivals} - self._beaten
+        self._close = [each for each in self._rivals if each.name in tied]
+        # The rule of one standard error can pick a model that the paired test rules out.
+        simplest = (it for it in self._close if it.name == result.simplest_within_one_se)
+        self._chosen = next(simplest, self._best)
+        self._blind = next((it for it in [self._best, *self._close] if it.type == "baseline"), None)
+
+    def sentence(self) -> str:
+        result, name = self._result, self._names[self._best.name]
+        if result.best is None:
+            return "No model could be scored; the warnings say why."
+        target, metric = shown(result.target, 40), shown(result.ranked_by, 40)
+        value = wording.with_interval(self._best.scores[result.ranked_by])
+        score = f"a held-out {metric} of {value}"
+        if len(result.models) == 1:
+            return f"The model {name} predicts {target} with {score}."
+        lead = ""
+        if self._blind and any(each.type != "baseline" for each in [self._best, *self._rivals]):
+            lead = f"On {metric}, no model is shown to beat {self._names[self._blind.name]}. "
+        elif self._chosen is not self._best:
+            lead = f"On {metric}, {self._names[self._chosen.name]} is enough. "
+        said = f"The model {name} predicts {target} best, with {score}{self._against_rivals()}."
+        return " ".join([lead + said, *self._losses()])
+
+    def advice(self) -> str:
+        if self._result.best is None or not self._rivals:
+            return ""
+        if self._blind:
+            return "The features show no signal here. Try other features or models, or more rows."
+        name = self._names[self._chosen.name]
+        if self._chosen is not self._best:
+            return f"Use {name}, the simplest model within one standard error of the best."
+        return f"Use {name}{', or a tied model that costs less' if self._close else ''}."
+
+    def _against_rivals(self) -> str:
+        if not self._rivals:
+            return "; no other model could be scored"
+        beaten = [self._names[it.name] for it in self._rivals if it.name in self._beaten]
+        if len(beaten) == len(self._rivals):
+            return ", and it clearly beats the rest"
+        if not self._close:
+            return ", and the rest are ruled out as the best"
+        close = sorted(self._close, key=lambda each: each is not self._chosen)
+        names = listing([self._names[each.name] for each in close], 2)
+        said = f", but these data cannot tell it from {names}"
+        if beaten:
+            said += f"; {listing(beaten, 2)} {'are' if beaten[1:] else 'is'} worse"
+        return said
+
+    def _losses(self) -> Iterator[str]:
+        """Where the chosen model loses to the baseline, if no gate has said so."""
+        name = self._chosen.name
+        lost = [it for it in self._result.comparisons if (it.model, it.verdict) == (name, "worse")]
+        if lost and self._result.gate is None:
+            metrics, baseline = (
+                listing([it.metric for it in lost], 2),
+                self._names[lost[0].baseline],
+            )
+            yield f"But on {metrics}, {self._names[name]} is worse than {baseline}."
+
+
+def _beaten_by_best(result: CrossValidationResult) -> set[str]:
+    """An older release tested a pair twice, and either test can show the loss."""
+    pairs = [
+        it for it in [*result.against_best, *result.comparisons] if it.metric == result.ranked_by
     ]
-    notes = [
-        f"{counted(result.fold_count, 'fold')} ({result.method}).",
-        scores.interval_note(result.intervals_for),
-        *scores.comparison_notes(compared),
-        scores.rank_note(result.models),
-    ]
-    sentence = scores.gate_sentence(result.gate) + _sentence(result)
-    return Report.of(result, sentence, tables, _charts(result, ranked), notes)
-
-
-def _sentence(result: CrossValidationResult) -> str:
-    best = next((model for model in result.models if model.name == result.best), None)
-    if best is None:
-        return "No model could be scored; the warnings say why."
-    name, target = shown(best.name, 60), shown(result.target, 60)
-    value = wording.with_interval(best.scores[result.ranked_by])
-    score = f"a held-out {shown(result.ranked_by)} of {value}"
-    if len(result.models) == 1:
-        return f"The model {name} predicts {target} with {score}."
-    return f"The model {name} predicts {target} best, with {score}{_rivals(result)}."
-
-
-def _rivals(result: CrossValidationResult) -> str:
-    scored = [each for each in result.against_best if each.difference.value is not None]
-    unbeaten = [each.model for each in scored if each.verdict != "worse"]
-    # A result that an older release stored has no tied set.
-    close = [name for name in result.tied_for_best or unbeaten if name != result.best]
-    if not scored:
-        return "; no other model could be scored"
-    if not close:
-        return (
-            ", and the rest are ruled out as the best"
-            if unbeaten
-            else ", and it clearly beats the rest"
-        )
-    said = f", but these data cannot tell it from {wording.listing(close, 3)}"
-    if result.simplest_within_one_se not in (None, result.best):
-        simplest = shown(result.simplest_within_one_se, 60)
-        said += f"; the simplest model within one standard error is {simplest}"
-    return said
+    losers = {it.model for it in pairs if (it.baseline, it.verdict) == (result.best, "worse")}
+    losers |= {it.baseline for it in pairs if (it.model, it.verdict) == (result.best, "better")}
+    if any(each.name == result.best and each.rank_high == 1 for each in result.models):
+        return losers | {it.name for it in result.models if it.name != result.best}
+    return losers
 
 
 def _cells(result: CrossValidationResult, model: ValidatedModel) -> Cells:
-    first = model.scores[result.ranked_by]
-    others = {name: each for name, each in model.scores.items() if name != result.ranked_by}
     choices = {"best": result.best, "simplest within 1 SE": result.simplest_within_one_se}
+    first, others = model.scores[result.ranked_by], {}
+    for name, score in model.scores.items():
+        if name != result.ranked_by:
+            others[name] = wording.value(score)
+            if len(model.scores) <= _FEW_METRICS:
+                others[f"{name}, training"] = number(score.train)
     return {
         "Model": words(model.name),
-        **scores.rank_cells(model),
         **scores.estimate_cells(first, result.ranked_by),
         "Training": number(first.train),
-        **{name: wording.value(each) for name, each in others.items()},
+        "Choice": words(next((why for why, name in choices.items() if name == model.name), "")),
+        **scores.rank_cells(model),
+        **others,
         "AIC": number(model.aic, 10),
         "BIC": number(model.bic, 10),
         "p, no signal": wording.p_value(model.p_value),
-        "Choice": words(next((why for why, name in choices.items() if name == model.name), "")),
     }
-
-
-def _charts(result: CrossValidationResult, ranked: Models) -> dict[str, Chart | None]:
-    metric, best = result.ranked_by, ranked[0]
-    compared = [each for each in result.comparisons if each.metric == metric]
-    rivals = [each.model for each in compared]
-    families = scores.grouped(ranked, lambda model: model.type).values()
-    paths = [path for family in families if (path := _path(family))]
-    higher = result.higher(metric)
-    axis = scores.metric_axis(metric, higher=higher)
-    return {
-        **numbered("scores", list(best.scores), partial(_scores, result, ranked)),
-        "differences": scores.differences(compared, rivals, higher=higher) if compared else None,
-        **numbered("complexity", paths, lambda path: _complexity(*path, metric, axis)),
-        "folds": _periods(result.folds) if result.folds else None,
-        "fold_scores": _fold_scores(ranked, axis) if result.folds else None,
-        "learning_curve": _learning_curve(best, axis),
-        "null_distribution": _null(best, metric, axis),
-    }
-
-
-def _scores(result: CrossValidationResult, ranked: Models, metric: str) -> Chart | None:
-    best, axis = result.best, scores.metric_axis(metric, higher=result.higher(metric))
-    items = [
-        Named.of(each.name, each.scores[metric], each.scores[metric].train, int(each.name == best))
-        for each in ranked
-    ]
-    caption = (
-        f"Dots are held-out scores with {level(ranked[0].scores[metric].interval)} intervals, and "
-        "diamonds are training scores. The best model is orange."
-    )
-    heading = Heading(f"Scores: {shown(metric)}", caption)
-    return by_name.intervals(heading, items, axis)
-
-
-def _path(family: Models) -> tuple[str, Models] | None:
-    """The longest run of models that differ from the family's best in one numeric setting."""
-    best = family[0].params
-    paths = {
-        setting: [
-            model
-            for model in family
-            if type(model.params.get(setting)) in (int, float)
-            if model.params | {setting: None} == best | {setting: None}
-        ]
-        for setting in best
-    }
-    lengths = {name: len({str(each.params[name]) for each in path}) for name, path in paths.items()}
-    setting = max(lengths, key=lengths.__getitem__, default="")
-    return (setting, paths[setting]) if lengths.get(setting, 0) > 1 else None
-
-
-def _held_out_and_training(points: Sequence[tuple[float, ValidatedScore]]) -> list[Series]:
-    held_out = [Point(x, each.value, each.interval.low, each.interval.high) for x, each in points]
-    training = [Point(x, each.train) for x, each in points]
-    return [Series("Held out", held_out), Series("Training", training)]
-
-
-def _complexity(setting: str, path: Models, metric: str, axis: str) -> Chart | None:
-    points = [(float(str(model.params[setting])), model.scores[metric]) for model in path]
-    caption = f"The {path[0].type} models. A growing gap between the lines is overfitting."
-    heading = Heading(f"Score against {setting}", caption)
-    axes = (setting, axis)
-    return plots.lines(heading, _held_out_and_training(points), axes)
-
-
-def _learning_curve(best: ValidatedModel, axis: str) -> Chart | None:
-    points = [(point.rows, point.score) for point in best.learning_curve or ()]
-    caption = (
-        f"For {shown(best.name, 60)}. If the held-out score is still improving at the right, "
-        "more rows would help."
-    )
-    axes = ("Training rows", axis)
-    return plots.lines(Heading("Learning curve", caption), _held_out_and_training(points), axes)
-
-
-def _null(best: ValidatedModel, metric: str, axis: str) -> Chart | None:
-    if best.null_scores is None:
-        return None
-    caption = (
-        f"The scores of {shown(best.name, 60)} on rearranged targets. The line is the real one."
-    )
-    axes = (axis, "Permutations")
-    heading = Heading("Scores with no signal", caption)
-    return plots.histogram(heading, best.null_scores, axes, mark=best.scores[metric].value)
-
-
-def _fold_scores(ranked: Models, axis: str) -> Chart | None:
-    series = [
-        Series(model.name, [Point(*each) for each in enumerate(model.fold_scores, 1)])
-        for model in ranked
-    ]
-    heading = Heading("Scores over time", "Each fold's held-out score, for the best models.")
-    axes = ("Fold", axis)
-    return plots.lines(heading, series, axes, palette=vega.PALETTE[:_MOST_LINES])
-
-
-def _periods(folds: Sequence[FoldPeriod]) -> Chart | None:
-    step = -(-len(folds) // _MOST_FOLDS)
-    parts = vega.keys(["Trained on", "Tested on"])
-    rows = [
-        {"fold": place + 1, "series": part, "start": _position(start), "end": _position(end)}
-        for place, fold in list(enumerate(folds))[::step]
-        for part, start, end in (
-            (parts[0], fold.train_start, fold.train_end),
-            (parts[1], fold.test_start, fold.test_end),
-        )
-    ]
-    if any(None in row.values() for row in rows):
-        return None
-    x = vega.quantity("start", "Time", {"nice": False, "padding": 6}, format="~f")
-    if isinstance(folds[0].train_start, str):
-        x = vega.quantity("start", None, {"type": "utc", "padding": 6}) | {"type": "temporal"}
-    y = {"field": "fold", "type": "ordinal", "axis": {"title": "Fold", "labelOverlap": True}}
-    height = min(14 * len(rows), 300)
-    bar = {"type": "rule", "strokeWidth": min(1.2 * height / len(rows), 14), "strokeCap": "butt"}
-    colour = vega.colours(parts, [vega.PALE, vega.ORANGE], symbolStrokeWidth=8)
-    spans = vega.layer(rows, bar, x=x, x2={"field": "end"}, y=y, color=colour)
-    # A test period of one time value has no length, so its start is marked too.
-    tick = {"type": "tick", "color": vega.ORANGE, "size": bar["strokeWidth"], "thickness": 2}
-    starts = vega.layer(rows[1::2], tick | {"opacity": 1}, x=x, y=y)
-    caption = "Each model is tested only on times after those that it was trained on."
-    thinned = f" One fold in {step} is drawn." if step > 1 else ""
-    return vega.chart(Heading("Folds over time", caption + thinned), [spans, starts], height)
-
-
-def _position(time: Cell) -> float | None:
-    """A date becomes milliseconds since 1970. Other text has no place on an axis."""
-    if not isinstance(time, str):
-        return float(time)
-    try:
-        moment = datetime.fromisoformat(time)
-    except ValueError:
-        return None
-    return 1000 * moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

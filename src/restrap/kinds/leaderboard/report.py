@@ -3,7 +3,7 @@
 from restrap.analysis.ranking.reports import ranking_report
 from restrap.kinds.leaderboard.spec import LeaderboardModel, LeaderboardResult
 from restrap.reports.shapes import Cells, Report
-from restrap.reports.wording import counted, number
+from restrap.reports.wording import count, counted, number
 
 
 def report(result: LeaderboardResult) -> Report:
@@ -21,5 +21,5 @@ def report(result: LeaderboardResult) -> Report:
 def _cells(model: LeaderboardModel) -> Cells:
     return {
         "Judge alone": number(model.uncorrected),
-        "Unanswered": f"{model.unanswered:,}" if model.unanswered else "",
+        "Unanswered": count(model.unanswered or None),
     }

@@ -4,6 +4,7 @@ from restrap.analysis.ranking.reports import ranking_report
 from restrap.kinds.ratings.spec import ControlEffect, RatedModel, RatingsResult
 from restrap.reports import scores
 from restrap.reports.shapes import Cells, Report, ReportTable, words
+from restrap.reports.wording import count
 
 _SCALE = (
     "The ratings average 1000, and a lead of 100 points wins 64% of votes. A tie is half a win."
@@ -11,12 +12,14 @@ _SCALE = (
 
 
 def report(result: RatingsResult) -> Report:
-    controls = ReportTable.of("Points for each unit of a control", result.controls, _control_cells)
+    controls = ReportTable.of(
+        "Points for each unit of a control", result.controls, _control_cells, name="controls"
+    )
     return ranking_report(result, result.models, _cells, [_SCALE], [controls])
 
 
 def _cells(model: RatedModel) -> Cells:
-    return {"Won": f"{model.wins:,}", "Tied": f"{model.ties:,}", "Lost": f"{model.losses:,}"}
+    return {"Won": count(model.wins), "Tied": count(model.ties), "Lost": count(model.losses)}
 
 
 def _control_cells(effect: ControlEffect) -> Cells:

@@ -1,6 +1,6 @@
 """How scored predictions read."""
 
-from collections import Counter
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -10,19 +10,14 @@ from restrap.kinds.score_predictions.spec import (
     ScorePredictionsResult,
 )
 from restrap.records import Estimate
-from restrap.reports import by_name, plots, scores, wording
+from restrap.reports import by_name, comparisons, estimates, plots, scores, vega, wording
 from restrap.reports.by_name import Named
 from restrap.reports.plots import Point, Series
 from restrap.reports.shapes import Cells, Chart, Report, ReportTable, numbered, words
 from restrap.reports.text import shown
 from restrap.reports.vega import Heading
+from restrap.reports.verdicts import Verdicts
 
-_TALLIES = {
-    "worse": "worse",
-    "better": "better",
-    "non_inferior": "no worse within the margin",
-    "inconclusive": "inconclusive",
-}
 _CURVES = {
     "roc": (
         "ROC curves",
@@ -43,62 +38,48 @@ _CURVES = {
 
 
 def report(result: ScorePredictionsResult) -> Report:
-    compared = result.comparisons
-    every = [(model, *score) for model in result.models for score in model.scores.items()]
-    estimates = [estimate for *_, estimate in every]
+    verdicts = Verdicts(result.comparisons, result.gate, result.higher)
+    compared = verdicts.comparisons
+    ranked = len({model.name for model in result.models}) > 2
+    models = _in_order(result.models, verdicts, ranked=ranked)
+    every = [(model, *score) for model in models for score in model.scores.items()]
     metrics = list(dict.fromkeys(metric for _, metric, _ in every))
-    by_metric = list(scores.grouped(compared, lambda each: each.metric).values())
-    baseline = shown(compared[0].baseline, 60) if compared else ""
-    several = len({model.name for model in result.models}) > 2
-    said = _verdicts(compared) if compared else f"{scores.estimates_sentence(estimates)}."
+    said = verdicts.sentence() if compared else f"{estimates.sentence([it[2] for it in every])}."
     return Report.of(
         result,
-        scores.gate_sentence(result.gate) + said,
+        said,
         [
-            scores.failures_table(result.gate),
-            ReportTable.of(f"Against {baseline}", compared, _comparison_cells),
+            *verdicts.tables(_comparison_cells),
+            comparisons.table(compared, _comparison_cells),
             ReportTable.of(
                 "Scores",
                 every,
-                lambda it: _score_cells(*it, ranked=several and it[1] == metrics[0]),
+                lambda it: _score_cells(*it, ranked=ranked and it[1] == metrics[0]),
             ),
         ],
-        numbered("differences", by_metric, partial(_differences, result))
-        | numbered("scores", metrics, partial(_scores, result))
-        | {kind: _curves(result, kind) for kind in _CURVES},
+        comparisons.charts(compared, metrics, result.higher)
+        | numbered("scores", metrics, partial(_scores, result, models), None)
+        | {kind: _curves(result, verdicts, kind) for kind in _CURVES},
         [
             f"{wording.counted(result.resamples, 'resample')}.",
             *scores.comparison_notes(compared),
-            scores.rank_note(result.models),
+            scores.rank_note(result.models) if ranked else "",
         ],
+        advice=verdicts.advice(),
+        tone=verdicts.tone,
     )
 
 
-def _verdicts(compared: Sequence[PredictionComparison]) -> str:
-    first = compared[0]
-    model, baseline = shown(first.model, 60), shown(first.baseline, 60)
-    if len(compared) == 1:
-        return (
-            f"On {shown(first.metric)}, {scores.in_segment(model, first.segment)} is "
-            f"{scores.relation(first.verdict, baseline)}: the difference is "
-            f"{wording.with_interval(first.difference)}."
-        )
-    if all(each.model == first.model and each.segment is None for each in compared):
-        found = scores.grouped(compared, lambda each: each.verdict)
-        clauses = (
-            f"{wording.listing([shown(each.metric) for each in found[verdict]])}, "
-            f"{model} is {scores.relation(verdict, baseline)}"
-            for verdict in _TALLIES
-            if verdict in found
-        )
-        return f"On {'; on '.join(clauses)}."
-    tally = Counter[str](each.verdict for each in compared)
-    parts = [
-        f"{tally[verdict]:,} {'is' if tally[verdict] == 1 else 'are'} {said}"
-        for verdict, said in _TALLIES.items()
-        if tally[verdict]
+def _in_order(
+    models: Sequence[ScoredModel], verdicts: Verdicts[PredictionComparison], *, ranked: bool
+) -> list[ScoredModel]:
+    """The segments where something fails come first, and within each the best model."""
+    segments = scores.grouped(models, lambda each: scores.segment_name(each.segment)).values()
+    return [
+        model
+        for segment in sorted(segments, key=lambda each: verdicts.segment_order(each[0].segment))
+        for model in sorted(segment, key=lambda each: (each.rank or math.inf) if ranked else 0)
     ]
-    return f"Of {len(compared):,} comparisons with {baseline}, {wording.listing(parts)}."
 
 
 def _comparison_cells(each: PredictionComparison) -> Cells:
@@ -118,32 +99,40 @@ def _score_cells(model: ScoredModel, metric: str, score: Estimate, *, ranked: bo
     }
 
 
-def _differences(
-    result: ScorePredictionsResult, compared: Sequence[PredictionComparison]
+def _scores(
+    result: ScorePredictionsResult, models: Sequence[ScoredModel], metric: str
 ) -> Chart | None:
-    names, first = [scores.in_segment(each.model, each.segment) for each in compared], compared[0]
-    return scores.differences(compared, names, first.margin, higher=result.higher(first.metric))
-
-
-def _scores(result: ScorePredictionsResult, metric: str) -> Chart | None:
+    baselines = {each.baseline for each in result.comparisons[:1]}
+    losses = {
+        scores.label(each.model, each.segment)
+        for each in result.comparisons
+        if each.metric == metric and each.verdict == "worse"
+    }
+    labels = [(scores.label(it.name, it.segment), it) for it in models if metric in it.scores]
     items = [
-        Named.of(scores.in_segment(each.name, each.segment), each.scores[metric])
-        for each in result.models
-        if metric in each.scores
+        Named.of(
+            label, it.scores[metric], group=2 if label in losses else int(it.name in baselines)
+        )
+        for label, it in labels
     ]
-    caption = "Two intervals can overlap even when the paired difference is clear."
-    heading = Heading(f"Scores: {shown(metric)}", caption)
+    caption = (
+        f"Grey is the baseline{', and red is worse than it' if losses else ''}. Two intervals can "
+        "overlap even when the paired difference is clear."
+    )
+    heading = Heading(f"Scores: {shown(metric)}", caption if baselines else "With their intervals.")
     axis = scores.metric_axis(metric, higher=result.higher(metric))
-    return by_name.intervals(heading, items, axis)
+    return by_name.intervals(heading, items, axis, palette=[vega.BLUE, vega.GREY, vega.RED])
 
 
-def _curves(result: ScorePredictionsResult, kind: str) -> Chart | None:
+def _curves(
+    result: ScorePredictionsResult, verdicts: Verdicts[PredictionComparison], kind: str
+) -> Chart | None:
     series = [
         Series(
-            scores.in_segment(each.model, each.segment),
+            scores.label(each.model, each.segment),
             [Point(it.x, it.y, it.low, it.high) for it in each.points],
         )
-        for each in result.curves
+        for each in sorted(result.curves, key=lambda each: verdicts.segment_order(each.segment))
         if each.kind == kind
     ]
     title, caption, axes = _CURVES[kind]
