@@ -7,6 +7,7 @@ from pytest import approx  # noqa: PT013
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
+import restrap
 from restrap.errors import InputError, LimitError
 from restrap.local import compute
 from tests.verdicts.test_gate import blank, gate, scores, verdicts, warning

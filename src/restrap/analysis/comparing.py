@@ -195,10 +195,14 @@ def _all_must_pass(models: Sequence[str], p_values: Floats) -> Floats:
 
 
 def gate(comparisons: Iterable[Comparison], require: Requirement) -> Gate:
-    """Its failures come worst first."""
+    """Its failures come worst first: the surest losses, and then what is furthest from shown."""
+
+    def order(each: Comparison) -> tuple[bool, float]:
+        p_value = 2 if each.p_value is None else each.p_value
+        return (False, p_value) if each.verdict == "worse" else (True, -p_value)
+
     short = [each for each in comparisons if each.verdict not in ("better", require)]
-    short.sort(key=lambda it: (it.verdict != "worse", -(2 if it.p_value is None else it.p_value)))
-    return Gate(require=require, passed=not short, failures=short)
+    return Gate(require=require, passed=not short, failures=sorted(short, key=order))
 
 
 class Ranking:
