@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
+from restrap.analysis.periods import sort_key
 from restrap.analysis.specs import Prepare, listed
 from restrap.core.arrays import Ints
 from restrap.errors import InputError
@@ -14,7 +15,6 @@ from restrap.formula.syntax import Call, Name, Node, parse
 from restrap.formula.values import evaluate, unseen_values
 from restrap.tables.columns import unnamed
 from restrap.tables.outline import Outline
-from restrap.tables.periods import sort_key
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ from math import comb
 import numpy as np
 import polars as pl
 
+from restrap.analysis.periods import periods, sort_key
 from restrap.core.arrays import Array, Ints
 from restrap.core.dependence import sample_rows
 from restrap.errors import InputError
 from restrap.tables.columns import joint_codes, unnamed
-from restrap.tables.periods import periods, sort_key
 
 # Things that are measured more than once.
 _INDIVIDUALS = frozenset(

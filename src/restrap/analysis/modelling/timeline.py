@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from restrap.analysis.periods import sort_key
 from restrap.analysis.specs import Prepare, listed
 from restrap.analysis.structure import date_columns, is_time_name
 from restrap.core.arrays import Ints
@@ -14,7 +15,6 @@ from restrap.errors import InputError
 from restrap.tables.columns import Level, joint_codes, one_row_each, plain, select
 from restrap.tables.doubts import DATE_FORMAT
 from restrap.tables.outline import Outline
-from restrap.tables.periods import sort_key
 
 # With more distinct times a row than this, ties are accidents rather than a second series.
 _PANEL_SHARE = 0.75
