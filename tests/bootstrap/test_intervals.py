@@ -149,7 +149,7 @@ def test_convergence_ends_at_the_result():
         ({"strata": "x"}, InputError, "Every stratum has only one row"),
         ({"counts": "x"}, InputError, "counts are whole numbers"),
         ({"cluster": "one", "strata": "two"}, InputError, "more than one stratum"),
-        ({"scheme": "wild"}, InputError, "applies only to `coef"),
+        ({"scheme": "residual"}, InputError, "applies only to `coef"),
         ({"scheme": {"method": "stationery"}}, InputError, "Did you mean 'stationary'"),
         ({"resample": 5}, InputError, "Did you mean 'resamples'"),
         ({"by": "x", "resamples": 10**7}, LimitError, "resamples times estimates"),

@@ -1,5 +1,7 @@
 """Each scheme's standard error against the closed form that it should reach."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from pytest import approx  # noqa: PT013
@@ -18,6 +20,8 @@ DESIGN = np.column_stack([np.ones(N), X])
 LOADINGS = np.linalg.pinv(DESIGN)[1]
 RESIDUALS = Y - DESIGN @ np.linalg.lstsq(DESIGN, Y)[0]
 SLOPE = 'coef(y, x)["x"]'
+SHARPE, Z = Y.mean() / Y.std(), (Y - Y.mean()) / Y.std()
+MERTENS = 1 - SHARPE * np.mean(Z**3) + SHARPE**2 * (np.mean(Z**4) - 1) / 4
 
 
 def estimates(statistic, table=TABLE, **fields):
@@ -43,6 +47,18 @@ def root_sum_of_squares(values, by=None):
             {"scheme": {"method": "parametric", "family": "exponential"}},
             X.mean() / N**0.5,
         ),
+        ("mean(y)", {"scheme": "wild"}, Y.std() / N**0.5),
+        (
+            "12 * mean(y)",
+            {"scheme": "wild", "cluster": "group"},
+            12 * root_sum_of_squares(Y - Y.mean(), GROUP) / N,
+        ),
+        (
+            "mean(y)",
+            {"scheme": "wild", "strata": "group"},
+            (Y.reshape(-1, 6).var(axis=1).mean() / N) ** 0.5,
+        ),
+        ("sharpe(y)", {"scheme": "wild"}, (MERTENS / N) ** 0.5),
         (SLOPE, {"scheme": "residual"}, RESIDUALS.std() * root_sum_of_squares(LOADINGS)),
         (SLOPE, {"scheme": "wild"}, root_sum_of_squares(LOADINGS * RESIDUALS)),
         (
@@ -54,6 +70,15 @@ def root_sum_of_squares(values, by=None):
 )
 def test_standard_errors(statistic, fields, expected):
     assert estimates(statistic, **fields)[0].std_error == approx(expected, rel=0.025)
+
+
+def test_wild_means_are_those_of_every_choice_of_signs():
+    r = np.array([0.03, -0.01, 0.002, -0.04])
+    spec = {"kind": "bootstrap", "statistics": ["mean(r)", 'coef(r, t)["t"]'], "scheme": "wild"}
+    outcome = restrap.compute(spec, {"r": r, "t": [1, 2, 4, 8]})
+    signs = np.array(list(product([-1, 1], repeat=4)))
+    every = np.unique((r.mean() + signs * (r - r.mean())).mean(axis=1).round(12))
+    assert np.unique(outcome.tables["replicates"]()["mean(r)"].round(12)) == approx(every)
 
 
 def test_a_parametric_fit_keeps_the_groups_apart():

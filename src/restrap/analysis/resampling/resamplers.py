@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import cast
 
 import numpy as np
 import polars as pl
@@ -23,6 +22,7 @@ from restrap.analysis.specs import listed
 from restrap.core.aggregates.design import Term
 from restrap.core.aggregates.leaves import observe
 from restrap.core.aggregates.matrices import LeastSquares
+from restrap.core.aggregates.quantity import Quantity
 from restrap.core.arrays import Floats, Ints
 from restrap.core.dependence import crossed_variances
 from restrap.core.draws.bits import Word, generator_for
@@ -43,7 +43,7 @@ from restrap.core.resampling.replicates import (
     replicate_with_errors,
     seconds_per_replicate,
 )
-from restrap.core.resampling.residuals import ErrorBootstrap
+from restrap.core.resampling.residuals import ErrorBootstrap, InfluenceBootstrap
 from restrap.errors import FormulaError, InputError
 from restrap.tables.columns import joint_codes, matrix
 
@@ -177,13 +177,17 @@ class _WeightResampler(Resampler):
 class _ResidualResampler(Resampler):
     def __init__(self, sample: Sample, key: Word, interval: str, options: ErrorScheme) -> None:
         super().__init__(sample, key, interval)
-        wild = options.method == "wild"
-        terms = (each for each in self.reducer.quantities if isinstance(each, Term))
-        self._terms = [(cast(LeastSquares, term.fit), term.place) for term in terms]
-        self._fits = {
-            fit: ErrorBootstrap(fit, key, sample.strata, sample.starts, wild=wild)
-            for fit in dict.fromkeys(fit for fit, _ in self._terms)
-        }
+        wild, reducer = options.method == "wild", self.reducer
+        self._fits: dict[Quantity, ErrorBootstrap | InfluenceBootstrap] = {}
+        self._terms: list[tuple[Quantity, int]] = []
+        for each, value in zip(reducer.quantities, self.diagnostics.values, strict=True):
+            fit, place = (each.fit, each.place) if isinstance(each, Term) else (each, 0)
+            self._terms.append((fit, place))
+            if not isinstance(fit, LeastSquares):
+                (influence,) = reducer.contributions(fit)
+                self._fits[fit] = InfluenceBootstrap(value, influence, key, sample.strata)
+            elif fit not in self._fits:
+                self._fits[fit] = ErrorBootstrap(fit, key, sample.strata, sample.starts, wild=wild)
 
     def draw_among(self, whole: SharedClusters, places: Ints) -> None:
         for each in self._fits.values():
@@ -204,7 +208,7 @@ class _ResidualResampler(Resampler):
     def own_errors(self) -> Floats:
         return self._picked({fit: each.own_errors() for fit, each in self._fits.items()})
 
-    def _picked(self, by_fit: dict[LeastSquares, Floats]) -> Floats:
+    def _picked(self, by_fit: dict[Quantity, Floats]) -> Floats:
         return np.array([by_fit[fit][place] for fit, place in self._terms])
 
 

@@ -9,9 +9,11 @@ from restrap.analysis.specs import Column, Options
 from restrap.core.resampling.families import Family
 from restrap.errors import InputError
 from restrap.formula.statistics import Formulas
-from restrap.formula.syntax import Call, columns_in
+from restrap.formula.syntax import Call, Node, columns_in, walk
 from restrap.formula.values import equalities
 from restrap.tables.outline import Outline
+
+_FLIPPED = ("mean", "sharpe")
 
 
 class IidScheme(Options):
@@ -49,10 +51,11 @@ class ParametricScheme(Options):
 
 
 class ErrorScheme(Options):
-    """For `coef`: keep the predictors, and redraw the errors."""
+    """Keep the rows where they are, and redraw their errors."""
 
     method: Literal["residual", "wild"]
-    """`residual` resamples the residuals. `wild` flips their signs, for unequal variance."""
+    """`residual` resamples the residuals of `coef`. `wild` flips their signs, for unequal or
+    changing variance, and also serves `mean` and `sharpe`."""
 
 
 def _spelled_out(given: Any) -> Any:
@@ -89,9 +92,7 @@ def check_scheme(
         raise InputError(problem, field="scheme")
     if isinstance(scheme, ErrorScheme):
         for node in formulas.formulas:
-            fit = node.arguments[0] if isinstance(node, Call) and node.name == "[]" else node
-            if not (isinstance(fit, Call) and fit.name == "coef"):
-                node.refuse(f"the `{scheme.method}` scheme applies only to `coef(y, x, …)`.")
+            _check_errors(scheme, node, formulas)
     if not isinstance(scheme, ParametricScheme):
         return scheme
     columns = scheme.columns or _measurements(formulas, outline)
@@ -104,6 +105,18 @@ def check_scheme(
         problem = f"`{scheme.family}` draws one column, and would lose how {columns} are related."
         raise InputError(problem, field="scheme.family")
     return scheme.model_copy(update={"columns": list(dict.fromkeys(columns))})
+
+
+def _check_errors(scheme: ErrorScheme, formula: Node, formulas: Formulas) -> None:
+    fit = formula.arguments[0] if isinstance(formula, Call) and formula.name == "[]" else formula
+    if isinstance(fit, Call) and fit.name == "coef":
+        return
+    only = f"the `{scheme.method}` scheme applies only to `coef(y, x, …)`"
+    if scheme.method == "residual":
+        formula.refuse(f"{only}.")
+    for call in walk(formula):
+        if isinstance(call, Call) and call in formulas.calls and call.name not in _FLIPPED:
+            call.refuse(f"{only}, and to formulas of `mean` and `sharpe`.")
 
 
 def _measurements(formulas: Formulas, outline: Outline) -> list[str]:

@@ -1,11 +1,11 @@
-"""Regression bootstraps that keep the predictors fixed, and redraw only the errors."""
+"""Bootstraps that keep the rows where they are, and redraw only their errors."""
 
 import numpy as np
 
 from restrap.core.aggregates.design import MAX_COLUMNS
 from restrap.core.aggregates.matrices import LeastSquares
 from restrap.core.aggregates.quantity import ratio
-from restrap.core.arrays import Floats, Ints
+from restrap.core.arrays import Array, Floats, Ints
 from restrap.core.draws.bits import Word
 from restrap.core.draws.subsets import coin_flips, shuffled
 from restrap.core.resampling.replicates import Replicates, batches
@@ -65,8 +65,7 @@ class ErrorBootstrap:
     def _noise(self, replicates: range) -> Floats:
         if not self._wild:
             return shuffled(self._key, self._strata, replicates, self._residuals, replace=True)
-        flips = coin_flips(self._key, self._unit_count, replicates).take(self._units, axis=1)
-        return np.asarray((1 - 2 * flips.view(np.int8)) * self._residuals)
+        return _signs(self._key, self._unit_count, replicates, self._units) * self._residuals
 
     def _errors(self, residuals: Floats) -> Floats:
         """Sandwich standard errors, or for the residual bootstrap pooled ones, up to a factor."""
@@ -81,3 +80,42 @@ class ErrorBootstrap:
             np.add.reduceat(each * residuals, self._firsts, axis=1) for each in self._loadings
         )
         return np.array([np.linalg.norm(each, axis=1) for each in scores])
+
+
+class InfluenceBootstrap:
+    """The wild bootstrap of a smooth statistic: each unit's influence gets a random sign.
+
+    For a mean, that is the mean of x̄ ± (x − x̄). Flipped returns would hardly move their standard
+    deviation, and so would hide part of a Sharpe ratio's error, which the influence holds (Kline
+    and Santos, 2012). It answers as an `ErrorBootstrap` of one term does.
+    """
+
+    def __init__(self, value: float, influence: Floats, key: Word, strata: Ints) -> None:
+        sizes = np.diff(strata)
+        means = np.add.reduceat(influence, strata[:-1]) / sizes
+        self._value, self._influence = value, influence - np.repeat(means, sizes)
+        self._key, self._units, self._unit_count = key, np.arange(influence.size), influence.size
+
+    def flip_among(self, key: Word, places: Ints, count: int) -> None:
+        self._key, self._units, self._unit_count = key, places, count
+
+    def own_errors(self) -> Floats:
+        return self._errors(np.zeros(1))
+
+    def replicate(self, replicates: range, *, with_errors: bool) -> Replicates:
+        size = _BATCH_NUMBERS // self._units.size
+        signs = (
+            _signs(self._key, self._unit_count, it, self._units) for it in batches(replicates, size)
+        )
+        moves = np.concatenate([np.einsum("ij,j", each, self._influence) for each in signs])[None]
+        return Replicates(self._value + moves, self._errors(moves) if with_errors else None)
+
+    def _errors(self, moves: Floats) -> Floats:
+        """Signs leave the sum of squares as it is, less what the new mean takes of it."""
+        squares = self._influence @ self._influence - moves**2 / self._influence.size
+        return np.asarray(np.sqrt(np.maximum(squares, 0)))
+
+
+def _signs(key: Word, count: int, replicates: range, units: Ints) -> Array:
+    """(replicates, units): the signs of these among `count` units."""
+    return np.asarray(1 - 2 * coin_flips(key, count, replicates).take(units, axis=1).view(np.int8))
