@@ -160,3 +160,12 @@ def test_a_long_series_is_corrected_as_if_it_were_transformed_whole(monkeypatch)
     whole = long_run.long_run_correction(series, 5, stationary=False)
     assert from_sums == approx(whole, rel=0.005)
     assert from_sums[0] > 1.4
+
+
+def test_a_drawdown_keeps_calm_and_stormy_spells_whole():
+    returns = np.random.default_rng(0).normal(size=600) * np.tile(np.repeat([0.002, 0.03], 50), 6)
+    fields = {"scheme": "stationary", "resamples": 99}
+    (mean,), (fall,) = (
+        estimates(it, {"r": returns}, **fields) for it in ("mean(r)", "max_drawdown(r)")
+    )
+    assert mean.block_length < 10 < 20 < fall.block_length

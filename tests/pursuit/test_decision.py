@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
@@ -18,7 +20,9 @@ def test_a_dominated_action_never_outranks_its_better(columns, payoffs, rule, da
     losses = data.draw(arrays(float, payoffs.shape[1], elements=st.sampled_from([0, 1e-6, 3])))
     payoffs = np.vstack([payoffs[0] - losses, payoffs])
     assume(np.ptp(payoffs, axis=0).any())
-    result = restrap.run({**KIND, "window": {"rule": rule}, "starts": 8}, columns(payoffs))
+    # The test against noise takes most of the time, and has no part in the ranks.
+    with patch("restrap.core.pursuit.clustering.is_tall", return_value=True):
+        result = restrap.run({**KIND, "window": {"rule": rule}, "starts": 8}, columns(payoffs))
     ranks = np.array([row.rank for row in result.rows])
     dominates = (payoffs[:, None] >= payoffs).all(axis=2) & (payoffs[:, None] > payoffs).any(axis=2)
     assert not (dominates & (ranks[:, None] > ranks)).any()

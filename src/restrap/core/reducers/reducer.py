@@ -151,10 +151,15 @@ class Reducer:
         return all(each.scan.influence or each.scan.pullback for each in self.scans_of(quantity))
 
     def contributions(self, quantity: Quantity) -> list[Floats]:
-        """What each unit adds to a statistic; with no derivative, to the ranks that it reads."""
+        """What each unit adds to a statistic; with no derivative, to the ranks that it reads.
+
+        A path through the rows also depends on when they swing most, so it adds their squares.
+        """
         if self._has_derivative(quantity):
             return list(next(self.influence([quantity], self.own, self.own_weights)))
-        return [each.centred_ranks() for each in self.scans_of(quantity)]
+        scans = self.scans_of(quantity)
+        paths = (each.leaf.columns[0] for each in scans if each.scan.in_sequence)
+        return [each.centred_ranks() for each in scans] + [(it - it.mean()) ** 2 for it in paths]
 
     def influence(
         self, quantities: Sequence[Quantity], known: Values, weights: Array
