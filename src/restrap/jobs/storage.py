@@ -1,24 +1,36 @@
-"""Immutable files behind one URL. A file is either there whole, or not there at all."""
+"""Files behind one URL. A file is either there whole, or not there at all."""
 
 import os
+import re
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from secrets import token_hex
+from tempfile import gettempdir
+from typing import Any, BinaryIO
 from urllib.parse import unquote, urlsplit
 
 import obstore
 import polars as pl
+import pyarrow as pa
 from obstore.exceptions import BaseError as ObjectStoreError
-from obstore.store import from_url
+from obstore.exceptions import PermissionDeniedError
+from obstore.store import ObjectStore, from_url
 
+from restrap.errors import RestrapError
+from restrap.jobs import parquet
+from restrap.jobs.database import FORMAT
 from restrap.jobs.errors import MissingFileError, SetupError, UnavailableError
 from restrap.jobs.settings import Settings
 from restrap.tables.scratch import Scratch, full_disk_errors, require_room
 
-_PAGE = 2**17  # The most rows that a preview has to read.
+_MARKER = "restrap-format"
+_SMALL_BYTES = 2**18
+_MEND = "If it is a dataset's, upload the file again."
+_PERMISSIONS = "s3:GetObject, s3:PutObject, s3:DeleteObject and s3:ListBucket"
 _INLINE, _IN_FILE = b"=", b"@"
 
 
@@ -37,6 +49,19 @@ class Storage(ABC):
     def delete(self, folder: str) -> None:
         """Delete every file under `folder`, if there are any."""
 
+    @abstractmethod
+    def tail(self, key: str, length: int) -> bytes:
+        """The file's last bytes."""
+
+    @abstractmethod
+    def require_room(self) -> None:
+        """Raise a StorageFullError if the disk that writes go through is full."""
+
+    def check(self) -> None:
+        """Raise unless storage can be read. A marker, written once, says what the files are."""
+        if self._read_if_there(_MARKER) is None:
+            self.write(_MARKER, b"%d\n" % FORMAT)
+
     def write(self, key: str, content: bytes) -> None:
         with self.writing(key) as path:
             path.write_bytes(content)
@@ -44,6 +69,10 @@ class Storage(ABC):
     def read(self, key: str) -> bytes:
         with self.reading(key) as path:
             return path.read_bytes()
+
+    def read_each(self, keys: Sequence[str]) -> list[bytes | None]:
+        """The files' contents, with None for any that is lost."""
+        return list(map(self._read_if_there, keys))
 
     def reference(self, folder: str, content: bytes) -> bytes:
         """A value for Redis: small content itself, or else the key of a new file that holds it."""
@@ -58,16 +87,35 @@ class Storage(ABC):
 
     def write_table(self, key: str, table: pl.DataFrame) -> None:
         with self.writing(key) as path, path.open("wb") as file:
-            table.write_parquet(file, compression="lz4", statistics=False, row_group_size=_PAGE)
+            parquet.write(table, file)
 
     def read_table(self, key: str) -> pl.DataFrame:
-        with self.scanning(key) as table:
-            return table.collect().rechunk()
+        with self._table_file(key) as file:
+            return pl.read_parquet(file).rechunk()
 
     @contextmanager
-    def scanning(self, key: str) -> Iterator[pl.LazyFrame]:
+    def open_table(self, key: str) -> Iterator[parquet.StoredTable]:
+        with self._table_file(key) as file:
+            yield parquet.StoredTable(file)
+
+    def has_table(self, key: str) -> bool:
+        """Whether it is there, and not cut short."""
+        with suppress(MissingFileError):
+            return self.tail(key, 2 * len(parquet.ENDING))[len(parquet.ENDING) :] == parquet.ENDING
+        return False
+
+    @contextmanager
+    def _table_file(self, key: str) -> Iterator[BinaryIO]:
         with self.reading(key) as path, path.open("rb") as file:
-            yield pl.scan_parquet(file)
+            try:
+                yield file
+            except (pl.exceptions.ComputeError, pa.ArrowInvalid) as error:
+                raise MissingFileError(f"A stored file is damaged. {_MEND}") from error
+
+    def _read_if_there(self, key: str) -> bytes | None:
+        with suppress(MissingFileError):
+            return self.read(key)
+        return None
 
 
 class Folder(Storage):
@@ -83,6 +131,7 @@ class Folder(Storage):
         draft = path.with_name(f".{token_hex(8)}")
         try:
             with storage_errors():
+                self.require_room()
                 _make_durably(path.parent)
                 yield draft
                 require_room(draft, self._min_free_bytes)
@@ -102,22 +151,33 @@ class Folder(Storage):
         with storage_errors(), suppress(FileNotFoundError):
             shutil.rmtree(self._root / folder)
 
+    def tail(self, key: str, length: int) -> bytes:
+        with self.reading(key) as path, path.open("rb") as file:
+            file.seek(max(0, path.stat().st_size - length))
+            return file.read()
+
+    def require_room(self) -> None:
+        with storage_errors():
+            _make_durably(self._root)
+            require_room(self._root, self._min_free_bytes)
+
 
 class Bucket(Storage):
     """S3, set up by the usual `AWS_*` variables."""
 
     def __init__(self, url: str, scratch: Scratch) -> None:
-        # By default a download is cut off after 30 s. Options given in code would hide the user's.
-        os.environ.setdefault("AWS_TIMEOUT", "30m")
-        os.environ.setdefault("AWS_READ_TIMEOUT", "30s")
-        self._store = from_url(url, retry_config={"max_retries": 3})
+        self._store = open_bucket(url)
+        # The wait for an answer starts with the request, so it has to outlast sending a large one.
+        self._patient_store = open_bucket(url, read_timeout="15m")
         self._scratch = scratch
 
     @contextmanager
     def writing(self, key: str) -> Iterator[Path]:
         with storage_errors(), self._scratch.file() as path:
+            self.require_room()
             yield path
-            obstore.put(self._store, key, path)
+            is_small = path.stat().st_size <= _SMALL_BYTES
+            obstore.put(self._store if is_small else self._patient_store, key, path)
 
     @contextmanager
     def reading(self, key: str) -> Iterator[Path]:
@@ -130,10 +190,37 @@ class Bucket(Storage):
         with storage_errors():
             return bytes(obstore.get(self._store, key).bytes())
 
+    def read_each(self, keys: Sequence[str]) -> list[bytes | None]:
+        with ThreadPoolExecutor(16) as pool:
+            return list(pool.map(self._read_if_there, keys))
+
+    def tail(self, key: str, length: int) -> bytes:
+        with storage_errors():
+            size = obstore.head(self._store, key)["size"]
+            start = max(0, size - length)
+            return bytes(obstore.get_range(self._store, key, start=start, end=size)) if size else b""
+
+    def require_room(self) -> None:
+        """Under `restrap serve`, the scratch folder shares its disk with Redis."""
+        with storage_errors():
+            require_room(self._scratch.folder or Path(gettempdir()), self._scratch.min_free_bytes)
+
+    def check(self) -> None:
+        with storage_errors():  # Deleting needs a listing, so a lack of that right shows now.
+            obstore.list(self._store, _MARKER).collect()
+        super().check()
+
     def delete(self, folder: str) -> None:
         with storage_errors():
             for files in obstore.list(self._store, folder, chunk_size=1000):
                 obstore.delete(self._store, [file["path"] for file in files])
+
+
+def open_bucket(url: str, **options: Any) -> ObjectStore:
+    # By default a download is cut off after 30 s. `client_options` would hide the user's own.
+    os.environ.setdefault("AWS_TIMEOUT", "30m")
+    os.environ.setdefault("AWS_READ_TIMEOUT", "30s")
+    return from_url(url, retry_config={"max_retries": 3}, **options)
 
 
 def fits_in_redis(content: bytes) -> bool:
@@ -145,7 +232,7 @@ def open_storage(settings: Settings) -> Storage:
     parts = urlsplit(url)
     if parts.scheme == "s3":
         with storage_errors():
-            return Bucket(url, Scratch(settings.scratch_dir))
+            return Bucket(url, Scratch(settings.scratch_dir, settings.min_free_bytes))
     if parts.scheme not in ("", "file"):
         raise SetupError("should be a folder, or s3://bucket/prefix.", field="RESTRAP_STORAGE_URL")
     root = Path(unquote(parts.netloc + parts.path) if parts.scheme else url)
@@ -158,13 +245,26 @@ def storage_errors() -> Iterator[None]:
     try:
         with full_disk_errors():
             yield
-    except FileNotFoundError as error:
-        raise MissingFileError(
-            "A file is not in storage. Either it was just deleted, "
-            "or the API and the workers do not share one RESTRAP_STORAGE_URL."
-        ) from error
     except (OSError, ObjectStoreError, pl.exceptions.ComputeError) as error:
-        raise UnavailableError("Storage cannot be reached. Try again shortly.") from error
+        raise _explained(error) from error
+
+
+def _explained(error: Exception) -> RestrapError:
+    # obstore gives a listing's failure no class of its own, so S3's own codes are matched.
+    if "NoSuchBucket" in str(error):
+        return UnavailableError("The bucket in the server's RESTRAP_STORAGE_URL does not exist.")
+    if isinstance(error, FileNotFoundError):
+        return MissingFileError(
+            f"A file is not in storage. {_MEND} If it was neither deleted nor lost, "
+            "the API and the workers do not share one RESTRAP_STORAGE_URL."
+        )
+    if re.search("InvalidAccessKeyId|SignatureDoesNotMatch|ExpiredToken", str(error)):
+        return UnavailableError("S3 does not accept the server's credentials.")
+    if isinstance(error, PermissionDeniedError) or "AccessDenied" in str(error):
+        return UnavailableError(f"S3 denies the server access. It needs {_PERMISSIONS}.")
+    if isinstance(error, PermissionError):
+        return UnavailableError("The server lacks permission for its storage or scratch folder.")
+    return UnavailableError("Storage cannot be reached. Try again shortly.")
 
 
 def _make_durably(folder: Path) -> None:
