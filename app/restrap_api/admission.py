@@ -2,7 +2,6 @@
 
 import hashlib
 from codecs import BOM_UTF8
-from contextlib import suppress
 from functools import lru_cache
 from typing import cast
 
@@ -72,10 +71,12 @@ def _submission(backend: Backend, owner: str, given: dict[str, object]) -> Submi
 
 
 def _dataset(backend: Backend, owner: str, id: str, derived: int) -> tuple[str, Outline]:
-    if record := backend.datasets.find(owner, id):
-        with suppress(MissingFileError):  # It has just been deleted.
-            return record.folder, _outline(backend.storage, record, derived)
-    raise UnknownDatasetError.named(id)
+    if (record := backend.datasets.find(owner, id)) is None:
+        raise UnknownDatasetError.named(id)
+    try:
+        return record.folder, _outline(backend.storage, record, derived)
+    except MissingFileError as error:
+        raise UnknownDatasetError(error.detail, field="dataset") from error
 
 
 def _outline(storage: Storage, record: DatasetRecord, derived: int) -> Outline:

@@ -5,9 +5,10 @@ text, and every refusal is to be a problem. Its forms spool to the system's temp
 upload is to be held in `RESTRAP_SCRATCH_DIR` and leave `RESTRAP_MIN_FREE_BYTES` free.
 """
 
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from pathlib import PureWindowsPath
+from typing import NamedTuple
 
 from fastapi import Request
 from python_multipart.exceptions import FormParserError
@@ -20,13 +21,27 @@ _MOST_FIELDS, _LONGEST_FIELD = 2000, 4000
 _HOW = "Send each file as a field `file`. Any other field is an option."
 
 
-async def body_blocks(request: Request, limit: int, advice: str) -> AsyncIterator[bytes]:
-    """The body, about a megabyte at a time. One that says it is too long is refused unread."""
-    too_large = TooLargeError(f"The body is over the limit of {limit:,} bytes. {advice}")
-    if int(request.headers.get("content-length", 0)) > limit:
+class Stream(NamedTuple):
+    chunks: AsyncIterable[bytes]
+    promised: int
+    """Its length, if the sender gave one, or else 0."""
+
+
+def body_of(request: Request) -> Stream:
+    return Stream(request.stream(), int(request.headers.get("content-length", 0)))
+
+
+def body_blocks(request: Request, limit: int, advice: str) -> AsyncIterator[bytes]:
+    too_large = TooLargeError(f"The request is over the limit of {limit:,} bytes. {advice}")
+    return blocks(body_of(request), limit, too_large)
+
+
+async def blocks(stream: Stream, limit: int, too_large: TooLargeError) -> AsyncIterator[bytes]:
+    """About a megabyte at a time. A stream that says it is too long is refused unread."""
+    if stream.promised > limit:
         raise too_large
     received, block = 0, bytearray()
-    async for chunk in request.stream():
+    async for chunk in stream.chunks:
         received += len(chunk)
         if received > limit:
             raise too_large

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Annotated, Any, TypeVar
 
-from anyio import CapacityLimiter, to_thread
+from anyio import to_thread
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from pydantic import Field
 from pydantic_core import to_json
@@ -12,6 +12,7 @@ from restrap.errors import suggestion
 from restrap.jobs.errors import NotFoundError
 from restrap.reports.shapes import Report
 from restrap.reports.vega import WIDTH, resized
+from restrap_api.access import owner_of
 from restrap_api.drawing import build_report, draw_chart
 from restrap_api.problems import refusals
 from restrap_api.queries import QueryOptions
@@ -42,8 +43,6 @@ T = TypeVar("T")
 # A job's result never changes, and its page asks for the report again with every chart.
 _reports: dict[Hashable, Report] = {}
 _pictures: dict[Hashable, str] = {}
-# One chart at a time, so that a page full of them leaves processes free for uploads and specs.
-_drawing = CapacityLimiter(1)
 
 
 class DrawingQuery(QueryOptions):
@@ -59,7 +58,8 @@ CurrentSnapshot = Annotated[JobSnapshot, Depends(current_snapshot)]
 async def current_report(request: Request, snapshot: CurrentSnapshot) -> Report:
     async def build() -> Report:
         result = await to_thread.run_sync(snapshot.record.result_json)
-        built = await service_of(request).sandboxes.run(len(result), build_report, result)
+        sandboxes = service_of(request).sandboxes
+        built = await sandboxes.run(owner_of(request), len(result), build_report, result)
         return Report.model_validate_json(built)
 
     return await _remembered(_reports, snapshot.record.id, build)
@@ -101,8 +101,8 @@ async def draw_job_chart(
     chart = to_json(resized(report.charts[name], query.width, titled=query.title))
 
     async def draw() -> str:
-        async with _drawing:
-            return await service_of(request).sandboxes.run(len(chart), draw_chart, chart)
+        sandboxes = service_of(request).sandboxes
+        return await sandboxes.run(owner_of(request), len(chart), draw_chart, chart)
 
     svg = await _remembered(_pictures, chart, draw)
     as_bytes = request.headers.get("accept") == _BYTES

@@ -7,6 +7,7 @@ is stopped, and that it alone fails. That takes knowing which process has which 
 
 import asyncio
 import logging
+import math
 import os
 import pickle
 import sys
@@ -24,11 +25,14 @@ from restrap.jobs.backend import Backend
 from restrap.jobs.errors import InternalError, OutOfMemoryError
 from restrap.jobs.roles import run_role
 from restrap.jobs.settings import Settings
+from restrap_api.lanes import Lane
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_LARGE_BYTES = 2**24
+# For inputs up to each size: how many calls run at once for one owner, and how many in all.
+# Small ones end sooner than another process could start. A large one may take half the memory.
+_LANES = {2**16: (1, 8), 2**24: (2, 8), math.inf: (1, 2)}
 _MOST_IDLE = 2
 _MOST_IDLE_MEMORY = 2**29
 _WORK = "Reading this request"
@@ -40,20 +44,28 @@ class SandboxPool:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._idle: list[_Sandbox] = []
-        # Two lanes, so that a small input never waits behind a large one.
-        self._small, self._large = asyncio.Semaphore(4), asyncio.Semaphore(2)
+        self._lanes: dict[object, Lane] = {}
 
     async def run(
         self,
+        owner: str,
         size: int,
         function: Callable[Concatenate[Backend, P], R],
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> R:
-        """Call `function` in another process, on an input of `size` bytes."""
-        async with self._large if size > _LARGE_BYTES else self._small:
+        """Call `function` in another process, on an input of `size` bytes.
+
+        Each function and size has a lane, so a report never waits behind an upload, nor a small
+        input behind a large one.
+        """
+        bound = min(each for each in _LANES if size <= each)
+        lane = self._lanes.setdefault((function, bound), Lane(*_LANES[bound]))
+        async with lane.turn(owner):
             sandbox = await self._take()
             try:
+                if bound > min(_LANES) and not self._idle:
+                    await self.warm_up()  # This call may be long, and the next should not wait.
                 reply = await sandbox.call(pickle.dumps((function, args, kwargs)), self._settings)
             except BaseException:
                 await sandbox.stop()
@@ -65,7 +77,8 @@ class SandboxPool:
         return outcome
 
     async def warm_up(self) -> None:
-        self._idle.append(await _Sandbox.start())
+        sandbox = await _Sandbox.start()
+        self._idle.insert(0, sandbox)  # Behind any that has finished starting.
 
     async def close(self) -> None:
         while self._idle:

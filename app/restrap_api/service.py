@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
@@ -11,6 +12,7 @@ from redis import RedisError
 
 from restrap.errors import RestrapError
 from restrap.jobs.backend import Backend
+from restrap_api.lanes import Lane
 from restrap_api.sandbox import SandboxPool
 from restrap_api.watcher import JobWatcher
 
@@ -24,8 +26,9 @@ class Service:
         self.backend = backend
         self.watcher = JobWatcher(backend)
         self.sandboxes = SandboxPool(backend.settings)
-        # Computing has threads of its own, so that it never takes those that wait on Redis.
-        self.computing = CapacityLimiter(8)
+        # Each owner computes on threads of their own, and never on those that wait on Redis.
+        self.computing: defaultdict[str, CapacityLimiter] = defaultdict(lambda: CapacityLimiter(4))
+        self.importing = Lane(each=4, in_all=32)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

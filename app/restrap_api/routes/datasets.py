@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import Field
+from pydantic_core import to_json
 
 from restrap.jobs.datasets import table_key
 from restrap.jobs.models import Dataset, DatasetPage
@@ -18,10 +19,10 @@ router = APIRouter(prefix="/v1/datasets", tags=["Datasets"], responses=refusals(
 
 DatasetId = Annotated[str, Path(description="The dataset's id.")]
 
+_JSON = "application/json"
 _FILE = {"type": "string", "format": "binary"}
 _FORM = {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}
 _BODY = {
-    "required": True,
     "content": {
         "multipart/form-data": {"schema": _FORM},
         "application/octet-stream": {"schema": _FILE},
@@ -34,32 +35,45 @@ class PreviewQuery(TableQuery):
     """The most rows to send."""
 
 
+class DatasetQuery(PageQuery):
+    q: str = Field(default="", max_length=200)
+    """Only datasets whose name holds each of these words, in any case."""
+
+
 @router.post(
-    "", status_code=201, responses=refusals(413, 507), openapi_extra={"requestBody": _BODY}
+    "",
+    status_code=201,
+    response_model=Dataset,
+    responses=refusals(413, 507),
+    openapi_extra={"requestBody": _BODY},
 )
 async def upload_dataset(
-    request: Request, response: Response, options: Annotated[uploads.UploadOptions, Query()]
-) -> Dataset:
+    request: Request, options: Annotated[uploads.UploadOptions, Query()]
+) -> Response:
     """Send CSV, TSV, Parquet, xlsx, JSON or JSON Lines, gzipped or not, as `file` or as the body.
 
     Several `file` parts are stacked into one table, or matched on the key `join`. Most files need
     no options. One that could be read in two ways is refused, with the option that settles it.
+    With `url` and no body, the server fetches the file itself.
     """
-    dataset = await uploads.accept(service_of(request), owner_of(request), request, options)
-    response.headers["Location"] = f"{router.prefix}/{dataset.id}"
-    return dataset
+    record = await uploads.accept(service_of(request), owner_of(request), request, options)
+    return Response(record.json(), 201, {"Location": f"{router.prefix}/{record.id}"}, _JSON)
 
 
-@router.get("")
-def list_datasets(request: Request, query: Annotated[PageQuery, Query()]) -> DatasetPage:
+@router.get("", response_model=DatasetPage)
+def list_datasets(request: Request, query: Annotated[PageQuery, Query()]) -> Response:
     """Your datasets, newest first."""
-    return service_of(request).backend.datasets.page(owner_of(request), query.limit, query.cursor)
+    datasets = service_of(request).backend.datasets
+    records, after = datasets.page(owner_of(request), query.limit, query.cursor)
+    items = b",".join(record.json() for record in records)
+    return Response(b'{"items":[%s],"next":%s}' % (items, to_json(after)), media_type=_JSON)
 
 
-@router.get("/{id}", responses=refusals(404))
-def get_dataset(request: Request, id: DatasetId) -> Dataset:
+@router.get("/{id}", response_model=Dataset, responses=refusals(404))
+def get_dataset(request: Request, id: DatasetId) -> Response:
     """A dataset's columns and size."""
-    return service_of(request).backend.datasets.get(owner_of(request), id).dataset
+    record = service_of(request).backend.datasets.get(owner_of(request), id)
+    return Response(record.json(), media_type=_JSON)
 
 
 @router.get("/{id}/rows", responses={200: TABLE_RESPONSE, **refusals(404)})

@@ -98,7 +98,7 @@ async def submit_job(request: Request, key: RetryKey = None) -> Response:
     """Run a spec. Whatever can be seen to be wrong with it is refused before it is queued."""
     service = service_of(request)
     limit = service.backend.settings.max_spec_bytes
-    advice = "Upload the table with `POST /v1/datasets`, and name it in `dataset`."
+    advice = "Upload the table as a dataset, and name it in `dataset`."
     body = b"".join([block async for block in body_blocks(request, limit, advice)])
     id = await _submit(service, owner_of(request), body, key)
     seconds = polling.seconds_to_wait(request)
@@ -166,11 +166,11 @@ async def _submit(service: Service, owner: str, body: bytes, key: str | None) ->
     """The id of the job that this body asks for."""
     backend = service.backend
     if len(body) > _SMALL_BODY:  # Parsing holds the GIL throughout, so a thread would not do.
-        admitted, retry = await service.sandboxes.run(len(body), admit, owner, body, key)
+        admitted, retry = await service.sandboxes.run(owner, len(body), admit, owner, body, key)
         return await to_thread.run_sync(enqueue, backend, owner, admitted, retry)
     return await to_thread.run_sync(
         lambda: enqueue(backend, owner, *admit(backend, owner, body, key)),
-        limiter=service.computing,
+        limiter=service.computing[owner],
     )
 
 

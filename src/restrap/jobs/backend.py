@@ -8,15 +8,15 @@ from itertools import count
 
 from redis import RedisError
 
-from restrap.jobs.database import FORMAT, Database, key
+from restrap.jobs.database import Database, key
 from restrap.jobs.datasets import Datasets
-from restrap.jobs.errors import MissingFileError
+from restrap.jobs.errors import UnavailableError
 from restrap.jobs.notifier import Notifier
 from restrap.jobs.queue import JobQueue
 from restrap.jobs.settings import Settings
 from restrap.jobs.storage import Storage, open_storage
+from restrap.tables.scratch import StorageFullError
 
-_MARKER = "restrap-format"
 _DAY = 86_400
 
 log = logging.getLogger(__name__)
@@ -66,11 +66,12 @@ class Backend:
             self.database.check_format()
 
     def check_storage(self) -> None:
-        """Raise unless storage can be read. A marker, written once, says what the files are."""
+        """Raise unless storage can be read, and has room."""
         try:
-            self.storage.read(_MARKER)
-        except MissingFileError:
-            self.storage.write(_MARKER, b"%d\n" % FORMAT)
+            self.storage.check()
+            self.storage.require_room()
+        except StorageFullError as error:
+            raise UnavailableError(error.detail) from error
 
     def collect_garbage(self) -> None:
         """Apply the retention settings, and delete the files that no record or job needs."""

@@ -1,17 +1,21 @@
-"""Datasets: a record in Redis, and a Parquet file in storage."""
+"""Datasets: a table and its description in storage, and in Redis only where to find them."""
 
-import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from secrets import token_hex
 
+from pydantic_core import from_json, to_json
+
 from restrap.jobs.database import FORMAT, Database, Fields, flat, key, moment, paired
-from restrap.jobs.errors import NotFoundError
-from restrap.jobs.models import Dataset, DatasetPage
+from restrap.jobs.errors import MissingFileError, NotFoundError
+from restrap.jobs.models import Dataset
 from restrap.jobs.storage import Storage
 from restrap.tables.doubts import doubt_in, unmarked
 from restrap.tables.outline import column_type
 from restrap.tables.reading import Reading
+
+_LOST = "The dataset's files are lost or damaged. Upload it again to mend it."
 
 
 def table_key(folder: str) -> str:
@@ -22,6 +26,8 @@ def table_key(folder: str) -> str:
 class DatasetRecord:
     id: str
     fields: Fields
+    stored: bytes
+    """Two lines of JSON: the name, and then the description, which may be too long to parse."""
 
     @property
     def folder(self) -> str:
@@ -32,14 +38,36 @@ class DatasetRecord:
     def bytes_in_memory(self) -> float:
         return float(self.fields[b"size"])
 
+    @property
+    def is_described(self) -> bool:
+        return self.stored.endswith(b"}\n")
+
+    @property
+    def name(self) -> str:
+        name: str | None = from_json(self._lines[0]) if self.is_described else None
+        return name or self.id
+
+    @property
+    def description(self) -> bytes:
+        if self.is_described:
+            return self._lines[1]
+        warning = {"code": MissingFileError.code, "message": _LOST}
+        return to_json({"rows": 0, "columns": [], "warnings": [warning]})
+
     @cached_property
     def dataset(self) -> Dataset:
-        return Dataset(
-            id=self.id,
-            name=self.fields.get(b"name", b"").decode() or self.id,
-            created_at=moment(self.fields[b"created_at"]),
-            **json.loads(self.fields[b"description"]),
-        )
+        if not self.is_described:
+            raise MissingFileError(_LOST)
+        return Dataset.model_validate_json(self.json())
+
+    def json(self) -> bytes:
+        """The JSON of a `Dataset`."""
+        head = {"id": self.id, "name": self.name, "created_at": moment(self.fields[b"created_at"])}
+        return b"%s,%s" % (to_json(head)[:-1], self.description[1:])
+
+    @cached_property
+    def _lines(self) -> list[bytes]:
+        return self.stored.split(b"\n")
 
 
 class Datasets:
@@ -47,45 +75,87 @@ class Datasets:
         self._database = database
         self._storage = storage
 
-    def add(self, owner: str, id: str, name: str | None, reading: Reading) -> Dataset:
-        folder = f"datasets/{token_hex(12)}"
-        self._database.call("expect_folder", folder=folder)
+    def add(
+        self, owner: str, id: str, name: str | None, reading: Reading, source: Mapping[str, object]
+    ) -> DatasetRecord:
+        """Store the table. A damaged dataset is mended in place, so its waiting jobs recover."""
+        damaged = self.find(owner, id)
+        folder = damaged.folder if damaged else f"datasets/{token_hex(12)}"
+        if not damaged:
+            self._database.call("expect_folder", folder=folder)
         self._storage.write_table(table_key(folder), reading.table)
-        size = unmarked(reading.table).estimated_size()
-        fields = flat(format=FORMAT, owner=owner, size=size, description=_description(reading))
-        kept = self._database.call(
-            "keep_dataset", *fields, owner=owner, id=id, name=name, folder=folder
-        )
-        return DatasetRecord(id, paired(kept)).dataset
+        description = to_json({**_described(reading), **source})
+        stored = self._describe(folder, name or (damaged and damaged.name), description)
+        fields = flat(format=FORMAT, owner=owner, size=unmarked(reading.table).estimated_size())
+        kept = self._keep(owner, id, folder, *fields, is_new=not damaged, renamed=bool(damaged))
+        if kept:
+            return DatasetRecord(id, kept, stored)
+        # Meanwhile, the same upload has been kept, or the damaged one deleted.
+        return self.add_again(owner, id, name) or self.add(owner, id, name, reading, source)
 
-    def add_again(self, owner: str, id: str, name: str | None) -> Dataset | None:
-        """The dataset under its new name, if this upload has been read before."""
-        kept = self._database.call("keep_dataset", owner=owner, id=id, name=name)
-        return DatasetRecord(id, paired(kept)).dataset if kept else None
+    def add_again(self, owner: str, id: str, name: str | None) -> DatasetRecord | None:
+        """The dataset under its new name, if this upload has been read before and is whole."""
+        known = self.find(owner, id)
+        if not (known and known.is_described and self._storage.has_table(table_key(known.folder))):
+            return None
+        renamed = name not in (None, known.name)
+        stored = self._describe(known.folder, name, known.description) if renamed else known.stored
+        kept = self._keep(owner, id, known.folder, renamed=renamed)
+        return DatasetRecord(id, kept, stored) if kept else None
 
     def find(self, owner: str, id: str) -> DatasetRecord | None:
-        fields = self._database.redis.hgetall(key("dataset", owner, id))
-        return DatasetRecord(id, fields) if fields else None
+        return self._records(owner, [id]).get(id)
 
     def get(self, owner: str, id: str) -> DatasetRecord:
         if (record := self.find(owner, id)) is None:
             raise NotFoundError.of("dataset", id)
         return record
 
-    def page(self, owner: str, limit: int, cursor: str | None) -> DatasetPage:
+    def page(
+        self, owner: str, limit: int, cursor: str | None
+    ) -> tuple[list[DatasetRecord], str | None]:
         ids, after = self._database.page([f"datasets:{owner}"], limit, cursor)
-        found = zip(
-            ids, self._database.records([key("dataset", owner, id) for id in ids]), strict=True
-        )
-        items = [DatasetRecord(id, fields).dataset for id, fields in found if fields]
-        return DatasetPage(items=items, next=after)
+        return list(self._records(owner, ids).values()), after
 
     def delete(self, owner: str, id: str) -> None:
         if not self._database.call("delete_dataset", owner=owner, id=id):
             raise NotFoundError.of("dataset", id)
 
+    def migrate(self, owner: str, id: str) -> None:
+        """Move the name and description out of a record of format 1. It is safe to repeat."""
+        fields = self._database.redis.hgetall(key("dataset", owner, id))
+        if b"description" in fields:
+            name = fields.get(b"name", b"").decode()
+            self._describe(fields[b"folder"].decode(), name, fields[b"description"])
+            self._database.call("migrate_dataset", owner=owner, id=id, format=FORMAT)
 
-def _description(reading: Reading) -> str:
+    def _describe(self, folder: str, name: str | None, description: bytes) -> bytes:
+        stored = b"%s\n%s\n" % (to_json(name), description)
+        self._storage.write(_description_key(folder), stored)
+        return stored
+
+    def _keep(
+        self, owner: str, id: str, folder: str, *fields: bytes | str | float, **flags: bool
+    ) -> Fields:
+        return paired(
+            self._database.call("keep_dataset", *fields, owner=owner, id=id, folder=folder, **flags)
+        )
+
+    def _records(self, owner: str, ids: Sequence[str]) -> dict[str, DatasetRecord]:
+        hashes = self._database.records([key("dataset", owner, id) for id in ids])
+        found = {id: fields for id, fields in zip(ids, hashes, strict=True) if fields}
+        for id in [id for id, fields in found.items() if b"description" in fields]:
+            self.migrate(owner, id)
+        keys = [_description_key(fields[b"folder"].decode()) for fields in found.values()]
+        files = zip(found, self._storage.read_each(keys), strict=True)
+        return {id: DatasetRecord(id, found[id], stored or b"") for id, stored in files}
+
+
+def _description_key(folder: str) -> str:
+    return f"{folder}/dataset.jsonl"
+
+
+def _described(reading: Reading) -> dict[str, object]:
     columns: list[dict[str, object]] = [
         {"name": column.name, "type": column_type(column.dtype), "missing": column.null_count()}
         for column in reading.table.iter_columns()
@@ -94,4 +164,4 @@ def _description(reading: Reading) -> str:
         if doubt := doubt_in(dtype):
             column["doubt"] = {"code": doubt.code, "message": doubt.message}
     warnings = [{"code": each.code, "message": each.message} for each in reading.warnings]
-    return json.dumps({"rows": reading.table.height, "columns": columns, "warnings": warnings})
+    return {"rows": reading.table.height, "columns": columns, "warnings": warnings}

@@ -29,7 +29,7 @@ class NotFoundError(RestrapError):
 
     @classmethod
     def of(cls, noun: str, name: str) -> Self:
-        return cls(f"There is no {noun} {name[:100]!r}. `GET /v1/{noun}s` lists yours.")
+        return cls(f"There is no {noun} {name[:100]!r}. It may have been deleted.")
 
 
 class NoResultError(RestrapError):
@@ -48,7 +48,7 @@ class UnknownDatasetError(InputError):
 
     @classmethod
     def named(cls, name: str) -> Self:
-        advice = "Upload the file with `POST /v1/datasets`, and use the id that comes back."
+        advice = "Upload the file, and use the id that it is given."
         return cls(f"there is no dataset {name!r}. {advice}", field="dataset")
 
 

@@ -70,6 +70,10 @@ class Dataset(Record):
     """What was assumed or left out in reading the file."""
     created_at: datetime
     """When it was first uploaded."""
+    options: dict[str, Any] = Field(default={})
+    """The reading options that were given."""
+    files: list[str] = Field(default=[])
+    """The names of the files that it was first read from, up to a hundred."""
 
 
 class DatasetPage(Record):

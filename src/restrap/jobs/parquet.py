@@ -36,7 +36,8 @@ def writer(like: pl.DataFrame, file: IO[bytes]) -> pq.ParquetWriter:
 def row_bytes(table: pl.DataFrame) -> Ints:
     sizes = np.full(table.height, 8 * table.width, np.int64)
     for name in _text_columns(table):
-        sizes += table.get_column(name).cast(pl.String).str.len_bytes().fill_null(0).to_numpy()
+        text = table.get_column(name).alias("")  # polars takes a name like ^a$ for a pattern.
+        sizes += text.cast(pl.String).str.len_bytes().fill_null(0).to_numpy()
     return sizes
 
 

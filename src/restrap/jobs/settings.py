@@ -20,6 +20,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from restrap.jobs.addresses import Prefixes
 from restrap.jobs.errors import SetupError
 from restrap.tables.options import TableLimits
 
@@ -49,6 +50,7 @@ class Settings(BaseSettings):
 
     api_keys: SecretStr = SecretStr("")
     cors_origins: str = ""
+    import_urls: str = ""
 
     max_upload_bytes: Size = ByteSize(_TABLES.max_bytes)
     max_unpacked_bytes: Size = ByteSize(_TABLES.max_unpacked_bytes)
@@ -83,6 +85,10 @@ class Settings(BaseSettings):
     @cached_property
     def origins(self) -> list[str]:
         return [origin.rstrip("/") for origin in _listed(self.cors_origins)]
+
+    @cached_property
+    def import_prefixes(self) -> Prefixes:
+        return _import_prefixes(self.import_urls)
 
     @property
     def table_limits(self) -> TableLimits:
@@ -122,6 +128,12 @@ class Settings(BaseSettings):
         _owners(keys)
         return keys
 
+    @field_validator("import_urls")
+    @classmethod
+    def _importable(cls, urls: str) -> str:
+        _import_prefixes(urls)
+        return urls
+
     @model_validator(mode="after")
     def _not_open_to_every_site(self) -> Self:
         if "*" in self.origins and not self.owners:
@@ -148,6 +160,10 @@ def _owners(keys: SecretStr) -> dict[str, str]:
         if owners.setdefault(secret, owner) != owner:
             raise ValueError(f"key {place} has the same secret as another owner's.")
     return owners
+
+
+def _import_prefixes(urls: str) -> Prefixes:
+    return Prefixes.parse("RESTRAP_IMPORT_URLS", urls, ("https", "s3", "http"))
 
 
 def _listed(text: str) -> list[str]:

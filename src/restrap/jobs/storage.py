@@ -198,7 +198,9 @@ class Bucket(Storage):
         with storage_errors():
             size = obstore.head(self._store, key)["size"]
             start = max(0, size - length)
-            return bytes(obstore.get_range(self._store, key, start=start, end=size)) if size else b""
+            return (
+                bytes(obstore.get_range(self._store, key, start=start, end=size)) if size else b""
+            )
 
     def require_room(self) -> None:
         """Under `restrap serve`, the scratch folder shares its disk with Redis."""

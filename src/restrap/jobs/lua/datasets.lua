@@ -1,21 +1,28 @@
 -- Datasets. A record holds its folder, and so does each unfinished job that reads it.
 
--- Without a folder, this only renames a dataset that is already there.
+-- Answers with the record, or with nothing if the folder that was written to is not its own.
 function op.keep_dataset(a, payload)
   local record = key('dataset', a.owner, a.id)
-  if call('EXISTS', record) == 1 then
-    if a.folder then discard(a.folder) end
-  elseif a.folder then
-    call('HSET', record, 'folder', a.folder, 'created_at', now, unpack(payload))
+  local own = call('HGET', record, 'folder')
+  if a.is_new and not own then
+    call('HSET', record, 'folder', a.folder, 'created_at', now)
     call('HSET', key('holds'), a.folder, 1)
     call('ZREM', key('garbage'), a.folder)
-    call('ZADD', key('datasets', a.owner), call('INCR', key('serial')), a.id)
-  else
+  elseif own ~= a.folder then
+    if not call('HGET', key('holds'), a.folder) then discard(a.folder) end
     return {}
   end
-  if a.name then call('HSET', record, 'name', a.name) end
+  if #payload > 0 then call('HSET', record, unpack(payload)) end
+  if a.is_new or a.renamed then
+    call('ZADD', key('datasets', a.owner), call('INCR', key('serial')), a.id)
+  end
   call('ZADD', key('used'), now, a.owner .. ':' .. a.id)
   return call('HGETALL', record)
+end
+
+function op.migrate_dataset(a)
+  local record = key('dataset', a.owner, a.id)
+  if call('HDEL', record, 'name', 'description') > 0 then call('HSET', record, 'format', a.format) end
 end
 
 function op.delete_dataset(a)
