@@ -5,6 +5,7 @@ import os
 import time
 import warnings
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from typing import Any, Self, TypeAlias, overload
 from urllib.parse import quote
 from uuid import uuid4
@@ -14,7 +15,7 @@ import polars as pl
 from restrap.analysis.specs import ResultT, Spec
 from restrap.client.connection import Connection
 from restrap.client.errors import JobCancelledError, error_of
-from restrap.client.uploads import upload_of
+from restrap.client.uploads import addresses_in, upload_of
 from restrap.errors import InputError
 from restrap.jobs.models import Dataset, DatasetPage, Job, JobPage, JobSummary, Status
 from restrap.kinds import catalog
@@ -74,14 +75,18 @@ class Client:
     def upload(
         self, data: Source, options: ReadOptions | None = None, *, name: str | None = None
     ) -> Dataset:
-        """Store a file or a list of them, a data frame or a dict of columns, for jobs to use."""
+        """Store a file or a list of them, a data frame or a dict of columns, for jobs to use.
+
+        The server itself fetches files that are given as `https://` or `s3://` addresses.
+        """
         reading = options.model_dump(exclude_defaults=True) if options else {}
-        with upload_of(data) as files:
+        urls = addresses_in(data)
+        with nullcontext([]) if urls else upload_of(data) as files:
             return self._server.fetch(
                 Dataset,
                 "POST",
                 "/v1/datasets",
-                params=reading | ({"name": name} if name else {}),
+                params=reading | {"url": urls} | ({"name": name} if name else {}),
                 files=[("file", file) for file in files],
                 timeout=_UPLOAD_SECONDS,
             )

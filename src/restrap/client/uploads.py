@@ -1,5 +1,6 @@
 """Turns whatever a caller passes as data into the files of a form."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,11 +9,22 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, cast
 
+from restrap.errors import InputError
 from restrap.tables.files import files_at
 from restrap.tables.sources import Source, are_paths, as_table
 
+_URL = re.compile(r"(https?|s3)://", re.IGNORECASE)
 _BLOCK = 2**20
 _IN_MEMORY = 64 * _BLOCK
+
+
+def addresses_in(data: Source) -> list[str]:
+    """The URLs, if that is what the data are."""
+    items = data if isinstance(data, list | tuple) else [data]
+    urls = [item for item in items if isinstance(item, str) and _URL.match(item)]
+    if 0 < len(urls) < len(items):
+        raise InputError("Give either addresses or local files, but not both.")
+    return urls
 
 
 @contextmanager
