@@ -16,9 +16,14 @@ expect.set_options(timeout=60_000)
 # For a module only: Playwright keeps an event loop running, which other tests must not meet.
 @pytest.fixture(scope="module")
 def browser(program):
+    """Chromium with its back/forward cache on, as users have it."""
     chromium = program("chromium")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        browser = playwright.chromium.launch(
+            executable_path=chromium,
+            args=QUIET,
+            ignore_default_args=["--disable-back-forward-cache"],
+        )
         yield browser
         browser.close()
 

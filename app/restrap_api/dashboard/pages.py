@@ -1,11 +1,16 @@
-"""Serves the pages. They are static files, and get everything else from the public routes."""
+"""Serves the pages. They hold nobody's data, and get all of that from the public routes."""
 
+from inspect import getdoc
 from pathlib import Path
+from string import Template
 
 from fastapi import APIRouter, FastAPI, Response
-from fastapi.responses import FileResponse
+from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.types import Scope
+
+from restrap.core.aggregates.catalog import AGGREGATES, METRICS
+from restrap.formula.rows import ROW_FUNCTIONS, SHIFTS
 
 _STATIC = Path(__file__).parent / "static"
 # A page is checked on every load, so that an upgrade never mixes old modules with new.
@@ -37,20 +42,58 @@ def install(app: FastAPI) -> None:
 
 
 @_router.get("/")
-async def home_page() -> Response:
-    return _page("home.html", _DASHBOARD)
+def home_page() -> Response:
+    return _framed("home")
+
+
+@_router.get("/jobs")
+def jobs_page() -> Response:
+    return _framed("jobs")
 
 
 @_router.get("/jobs/{id}")
-async def job_page() -> Response:
-    return _page("job.html", _DASHBOARD)
+def job_page() -> Response:
+    return _framed("job")
+
+
+@_router.get("/datasets")
+def datasets_page() -> Response:
+    return _framed("datasets")
+
+
+@_router.get("/datasets/{id}")
+def dataset_page() -> Response:
+    return _framed("dataset")
 
 
 @_router.get("/docs")
-async def docs_page() -> Response:
-    return _page("docs.html", _DOCS)
+def docs_page() -> Response:
+    return _page(_text("docs.html"), _DOCS)
 
 
-def _page(name: str, policy: str) -> Response:
+@_router.get("/static/functions.json")
+def formula_functions() -> Response:
+    """What the form offers for a formula, as `{group: {usage: meaning}}`."""
+    meanings = {name: (each.usage, getdoc(each.define)) for name, each in AGGREGATES.items()}
+    groups = {
+        "aggregates": dict(meanings[name] for name in meanings if name not in METRICS),
+        "metrics": dict(meanings[name] for name in meanings if name in METRICS),
+        "rows": {f"{name}(…)": None for name in ROW_FUNCTIONS if name not in SHIFTS},
+        "shifts": {f"{name}(x, k)": None for name in SHIFTS},
+    }
+    return JSONResponse(groups, headers=_HEADERS)
+
+
+def _framed(name: str) -> Response:
+    """The page in the folder `name`, inside the frame that all share."""
+    html = Template(_text("frame.html")).substitute(name=name, main=_text(f"{name}/page.html"))
+    return _page(html, _DASHBOARD)
+
+
+def _text(path: str) -> str:
+    return (_STATIC / path).read_text(encoding="utf-8")
+
+
+def _page(html: str, policy: str) -> Response:
     headers = {"Content-Security-Policy": policy, "Referrer-Policy": "same-origin", **_HEADERS}
-    return FileResponse(_STATIC / name, headers=headers)
+    return HTMLResponse(html, headers=headers)

@@ -1,12 +1,13 @@
 // Talks to the server.
 
 import { parse } from "./json.js";
-import { askForKey, currentKey } from "./key.js";
+import { askForKey, currentKey } from "./session.js";
 
 /** A refusal, or with status 0 a server that cannot be reached. */
 export class Problem extends Error {
   constructor({ detail, field, status }) {
-    super(detail);
+    // Advice to call a route is for programs.
+    super(detail.replace(/(?<=\. )[^.`]*`[A-Z]+ \/v1\/[^`]*`[^.]*\./g, "").trimEnd());
     Object.assign(this, { field, status });
   }
 
@@ -20,26 +21,36 @@ export const hasEnded = (job) => !["queued", "running"].includes(job.status);
 export const pause = (seconds) => new Promise((resolve) => setTimeout(resolve, 1000 * seconds));
 
 export async function request(path, options = {}) {
-  for (;;) {
-    const key = currentKey();
-    const headers = { ...options.headers, ...(key && { Authorization: `Bearer ${key}` }) };
-    const response = await fetch(path, { ...options, headers }).catch(unreachable);
-    if (response.ok) return response;
-    if (response.status !== 401) throw await problemOf(response);
-    if (key === currentKey()) await askForKey();
-  }
+  const key = currentKey();
+  const headers = { ...options.headers, ...(key && { Authorization: `Bearer ${key}` }) };
+  // An answer in the browser's cache would outlast the key.
+  const response = await fetch(path, { ...options, headers, cache: "no-store" }).catch(unreachable);
+  if (response.status === 401) return askForKey();
+  if (!response.ok) throw await problemOf(response);
+  return response;
 }
 
 export const getJson = async (path, options) => (await request(path, options)).json();
 
-/** As `getJson`, for a spec, whose integers must survive being sent back. */
-export const getSpec = async (path) => parse(await (await request(path)).text());
+/** As `getJson`, for specs and rows, whose numbers must stay as they are written. */
+export const getExact = async (path) => parse(await (await request(path)).text());
 
+/** Ignores any call from the start of one job until its page has opened, or it is refused. */
 export async function startJob(specText) {
-  const headers = { "Content-Type": "application/json" };
-  const job = await getJson("/v1/jobs", { method: "POST", headers, body: specText });
-  location.assign(`/jobs/${job.id}`);
+  if (isStarting) return;
+  isStarting = true;
+  try {
+    const headers = { "Content-Type": "application/json" };
+    const job = await getJson("/v1/jobs", { method: "POST", headers, body: specText });
+    location.assign(`/jobs/${job.id}`);
+  } catch (problem) {
+    isStarting = false;
+    throw problem;
+  }
 }
+
+let isStarting = false;
+addEventListener("pageshow", () => (isStarting = false));
 
 /** Server-sent events, read with fetch because EventSource cannot send a key. */
 export async function* events(path) {

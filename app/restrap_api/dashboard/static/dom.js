@@ -30,6 +30,10 @@ export const notice = (tone, text) => h("p", { class: `notice ${tone}` }, prose(
 
 export const pill = (word) => h("span", { class: `pill ${word}` }, word.replace("_", "-"));
 
+/** A table that scrolls sideways, if it must, inside the page. */
+export const scroller = (title, table) =>
+  h("div", { class: "scroller", tabindex: 0, role: "region", "aria-label": title }, table);
+
 /** Runs `action`, and shows in `place` whatever goes wrong. */
 export async function reporting(place, action) {
   fill(place);

@@ -1,7 +1,7 @@
-/** As JSON.parse, but an integer too large for a double, such as a seed, keeps its digits. */
+/** As JSON.parse, but a long integer keeps its digits, and `1.0` (a share) stays apart from `1`. */
 export const parse = (text) =>
-  JSON.parse(text, (_, value, { source = "" } = {}) =>
-    /^-?\d+$/.test(source) && !Number.isSafeInteger(value) ? JSON.rawJSON(source) : value,
+  JSON.parse(text, (_, value, { source } = {}) =>
+    source && Number.isInteger(value) && source !== String(value) ? JSON.rawJSON(source) : value,
   );
 
 /** The JSON type of a value, with integers as numbers. */

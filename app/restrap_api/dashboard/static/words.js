@@ -1,25 +1,53 @@
-// How names, counts and times read.
+// How kinds, fields, jobs, counts and times read.
 
+// Each kind's name, and the question that it answers. The commonest come first.
 const KINDS = new Map([
-  ["bootstrap", "Bootstrap"],
-  ["score_predictions", "Score predictions"],
-  ["leaderboard", "Leaderboard"],
-  ["ratings", "Ratings"],
-  ["cross_validation", "Cross-validation"],
-  ["permutation_test", "Permutation test"],
-  ["bootstrap_test", "Bootstrap test"],
-  ["jackknife", "Jackknife"],
-  ["stability", "Stability"],
+  ["score_predictions", ["Score predictions", "Is the new model better?"]],
+  ["leaderboard", ["Leaderboard", "Which model tops the benchmark?"]],
+  ["ratings", ["Ratings", "Which model do voters prefer?"]],
+  ["cross_validation", ["Cross-validation", "Which model should I train?"]],
+  ["stability", ["Stability", "Would my findings hold on other data?"]],
+  ["bootstrap", ["Bootstrap", "How sure is this number?"]],
+  ["permutation_test", ["Permutation test", "Could this be chance?"]],
+  ["bootstrap_test", ["Bootstrap test", "Do the means differ?"]],
+  ["jackknife", ["Jackknife", "Which rows sway this number?"]],
+  ["pp_clustering", ["Pursuit clustering", "How do the rows rank and group?"]],
+  ["pp_dynamic_clustering", ["Pursuit dynamic clustering", "Which grades do the rows fall into?"]],
+  ["pp_components", ["Pursuit components", "What one score sums up these columns?"]],
+  ["pp_decision", ["Pursuit decision", "Which action should I take?"]],
+  ["pp_regression", ["Pursuit regression", "What shape links the columns to a number?"]],
+  ["pp_discriminant", ["Pursuit discriminant", "What tells these classes apart?"]],
 ]);
 
-export function label(name) {
-  const words = name.replaceAll("_", " ");
-  return words[0].toUpperCase() + words.slice(1);
+// Fields whose names are terms of art, and mean the same wherever they stand.
+const FIELDS = new Map([
+  ["baseline", "Compare with"],
+  ["by", "Break down by"],
+  ["cluster", "Rows belong together by"],
+  ["cost", "Lower is better in"],
+  ["derive", "New columns"],
+  ["features", "Columns to use"],
+  ["id", "Rows are named by"],
+  ["margin", "Loss that you can accept"],
+  ["notify", "Address to call at the end"],
+  ["positive", "Class to detect"],
+  ["require", "Verdict needed to pass"],
+  ["strata", "Resample within"],
+  ["target", "Column to predict"],
+  ["truth", "True values"],
+  ["where", "Keep rows where"],
+]);
+
+/** `max_depth` or `MaxDepth` as "Max depth". */
+export function spaced(name) {
+  const words = name.replace(/(?<=[a-z])[A-Z]/g, (capital) => ` ${capital.toLowerCase()}`);
+  return words.charAt(0).toUpperCase() + words.slice(1).replaceAll("_", " ");
 }
 
-export const kindName = (kind) => KINDS.get(kind) ?? label(kind.replace(/^pp_/, "pursuit_"));
+export const fieldName = (name) => FIELDS.get(name) ?? spaced(name);
+export const kindName = (kind) => KINDS.get(kind)?.[0] ?? spaced(kind);
+export const question = (kind) => KINDS.get(kind)?.[1] ?? spaced(kind);
 
-/** The commonest kinds first. */
 export const inOrder = (kinds) => [
   ...[...KINDS.keys()].filter((kind) => kinds.includes(kind)),
   ...kinds.filter((kind) => !KINDS.has(kind)),
@@ -27,6 +55,9 @@ export const inOrder = (kinds) => [
 
 export const counted = (count, noun) =>
   `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+/** Those of the parts that are there, with dots between. */
+export const dotted = (...parts) => parts.filter(Boolean).flatMap((part) => [" · ", part]).slice(1);
 
 export const when = (time) =>
   new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
@@ -47,11 +78,24 @@ export function duration(start, end) {
   return `${seconds.toFixed(seconds < 10 ? 2 : 0)} s`;
 }
 
-/** What a job is about: its labels, or else the heart of its spec. */
+/** The heart of the job's spec. An example's own title holds only on the example's data. */
 export function jobTitle({ kind, labels, spec }) {
-  const tags = Object.entries(labels).map(([name, value]) => `${name}: ${value}`);
+  if (labels.example && !spec.dataset) return labels.example;
   const formula = spec.statistics?.join(", ") ?? spec.statistic;
   const target = spec.target ?? spec.truth;
   const subject = formula ?? (target ? `Predicting ${target}` : spec.column && `Mean of ${spec.column}`);
-  return labels.example ?? (tags.join(", ") || subject || kindName(kind));
+  return subject ?? question(kind);
+}
+
+export const jobLabels = ({ labels: { example, ...others } }) =>
+  Object.entries(others).map(([name, value]) => `${name}: ${value}`);
+
+export const datasetSize = ({ rows, columns }) =>
+  `${counted(rows, "row")}, ${counted(columns.length, "column")}`;
+
+/** The reading options, which are all that tells two readings of one file apart. */
+export function readWith({ options = {} }) {
+  const spelled = (value) => [value].flat().map((each) => JSON.stringify(each)).join(" ");
+  const given = Object.entries(options).map(([name, value]) => `${name} ${spelled(value)}`);
+  return given.length > 0 && `read with ${given.join(", ")}`;
 }

@@ -1,127 +1,146 @@
 // Turns a JSON Schema into a form.
 //
-// A slot is where a value lives: `value`, `set`, `required`, the default as `fallback`, the ids
-// that tie it to its label and hint, and `columns`. A value is changed only when it is edited.
+// A slot is where a value lives: `value`, `set`, `required`, the default as `fallback`, and the ids
+// that tie it to its label and hint. Its `scope` has the table's `columns` and the fields above it
+// as `path`. A value is changed only when it is edited.
 
-import { h, prose } from "../dom.js";
+import { button, h, notice, prose } from "../dom.js";
 import { typeOf } from "../json.js";
-import { label } from "../words.js";
+import { fieldName, spaced } from "../words.js";
+import { choicesOf } from "./choices.js";
+import { formulaBox } from "./formula.js";
 import * as groups from "./groups.js";
 import * as inputs from "./inputs.js";
-import { branches, constants } from "./schema.js";
+import { branches, isGeneral, isOpen, jsonType } from "./schema.js";
 
-// Shown from the start, as are the required fields and those with a value. The rest are folded.
-const COMMON = new Set(
-  `statistic shuffle swap alternative column group levels value by strata positive features models
-   metrics margin split track id cost clusters terms robust time folds alpha C n_neighbors`.split(/\s+/),
-);
-const FEW = 4;
-const SCALARS = ["string", "number", "boolean"];
-let made = 0;
+// Shown from the start, in this order, after the required fields. The rest are folded until set.
+const COMMON = `statistic column group levels value shuffle swap alternative model item score model_a
+  model_b winner id features cost positive models metrics baseline require margin by strata split
+  track importance clusters terms robust`.split(/\s+/);
+const COMMON_INSIDE = "time folds group alpha C n_neighbors params".split(" ");
+const FEW = 3;
 
-/** A control for each property of `schema` but those skipped. */
-export function fields(schema, { value, set, columns }, skipped = []) {
+/** A control for each property of `schema` but those skipped, and any that the value adds. */
+export function fields(schema, { value, set, scope }, skipped = []) {
   let current = value ?? {};
   const setter = (name) => (part) => {
     current = { ...current, [name]: part };
     if (part === undefined) delete current[name];
     set(Object.keys(current).length ? current : undefined);
   };
-  const names = ownFirst(Object.keys(schema.properties).filter((name) => !skipped.includes(name)));
   const isRequired = (name) => Boolean(schema.required?.includes(name));
-  const isCommon = (name) => isRequired(name) || COMMON.has(name) || current[name] != null;
-  const shown = names.length <= FEW ? names : names.filter(isCommon);
-  const folded = names.filter((name) => !shown.includes(name));
-  const grid = (some) => h("div", { class: "fields" }, some.map(one));
-  const one = (name) => {
-    const slot = { columns, value: current[name] ?? undefined, required: isRequired(name) };
-    return field(name, schema.properties[name], { ...slot, set: setter(name) });
+  const common = scope.path.length ? COMMON_INSIDE : COMMON;
+  const rank = (name) => {
+    if (isRequired(name)) return -1;
+    return common.includes(name) ? common.indexOf(name) : common.length + isGeneral(name);
   };
+  const one = (name) =>
+    field(name, schema.properties[name], { scope, value: current[name], required: isRequired(name), set: setter(name) });
+  const grid = (some) => some.length > 0 && h("div", { class: "fields" }, some.map(one));
+
+  const names = Object.keys(schema.properties).filter((name) => !skipped.includes(name));
+  const strays = Object.keys(current)
+    .filter((name) => !Object.hasOwn(schema.properties, name))
+    .map((name) => stray(name, setter(name)));
   // With no tag or kind above them, fields that were all folded would leave nothing to see.
-  if (!skipped.length) return grid(names);
-  return [
-    shown.length > 0 && grid(shown),
-    folded.length > 0 && h("details", {}, h("summary", {}, "More options"), grid(folded)),
-  ];
+  if (!skipped.length || names.length <= FEW) return [strays, grid(names)];
+  names.sort((a, b) => rank(a) - rank(b));
+  const shown = names.filter((name) => rank(name) < common.length || current[name] !== undefined);
+  const folded = names.filter((name) => !shown.includes(name));
+  const more = folded.length > 0 && h("details", {}, h("summary", {}, "More options"), grid(folded));
+  return [strays, grid(shown), more];
 }
 
-/** Every spec opens with the same general fields, which matter least. */
-function ownFirst(names) {
-  const general = names.indexOf("timeout_seconds") + 1;
-  return [...names.slice(general), ...names.slice(0, general)];
+/** A field that was typed as JSON and does not exist. Unseen, it would spoil every run. */
+function stray(name, set) {
+  const remove = button(`Remove ${name}`, () => set(element.remove()), { class: "small" });
+  const said = notice("warning", `There is no field \`${name}\` here.`);
+  const element = h("div", { class: "actions stray" }, said, remove);
+  return element;
 }
 
 function field(name, schema, slot) {
-  const id = `field-${++made}`;
-  const title = label(name);
-  const named = { id, title, hint: `${id}-hint`, fallback: schema.default };
-  const input = control(schema, { ...slot, ...named });
-  const hint = h("p", { class: "hint", id: named.hint }, prose(schema.description));
-  const isGroup = input.id !== id && !input.querySelector(`#${id}`);
-  if (isGroup) {
-    const attributes = { class: "field wide", "data-field": name };
-    return h("fieldset", attributes, h("legend", {}, title), hint, input);
+  const id = inputs.newId();
+  const title = fieldName(name);
+  const fallback = schema.default;
+  // Null is the same as no value, unless the default is something else.
+  const options = branches(schema).filter((each) => each.type !== "null" || fallback != null);
+  const value = slot.value === null && fallback == null ? undefined : slot.value;
+  const scope = { ...slot.scope, path: [...slot.scope.path, name], about: schema.description };
+  const input = control(options, { ...slot, id, title, hint: `${id}-hint`, fallback, value, scope });
+  const hint = h("p", { class: "hint", id: `${id}-hint` }, prose(schema.description));
+  // Hints and refusals call a field by its name in the spec.
+  const term = title !== spaced(name) && h("code", { class: "term" }, name);
+  if (input.id !== id && !input.querySelector(`#${id}`)) {
+    return h("fieldset", { class: "field wide", "data-field": name }, h("legend", {}, title, term), hint, input);
   }
-  const wide = input.matches(".code, .union") ? " wide" : "";
-  const attributes = { class: `field${wide}`, "data-field": name };
-  return h("div", attributes, h("label", { for: id }, title), input, hint);
+  return h("div", { class: "field", "data-field": name }, h("label", { for: id }, title), term, input, hint);
 }
 
-function control(schema, slot) {
-  const options = branches(schema);
-  const array = options.find((each) => each.type === "array");
-  const records = options.filter((each) => each.properties);
-  const singles = options.filter((each) => !["array", "object"].includes(each.type));
-  if (array) return several(array.items, singles, slot) ?? inputs.rawJson(slot);
-  if (choicesOf(options, slot) && holds(slot.value, "string")) return single(options, slot);
-  if (records.length) return record(records, slot) ?? inputs.rawJson(slot);
-  if (singles.length) return holds(slot.value, ...SCALARS) ? single(singles, slot) : inputs.rawJson(slot);
-  if (!holds(slot.value, "object")) return inputs.rawJson(slot);
-  return groups.map(slot, options[0].additionalProperties, control);
+function control(options, slot) {
+  const { value, scope } = slot;
+  const holds = (...types) => value === undefined || types.includes(typeOf(value));
+  const [only] = options.length === 1 ? options : [];
+  const array = options.findLast((each) => each.type === "array");
+  const isItem = (each) => branches(array.items).some((item) => isAlike(item, each));
+
+  if (array && options.every((each) => each === array || each.type === "null" || isItem(each))) {
+    return several(array, options.filter((each) => each !== array), slot);
+  }
+  if (isTyped(options)) {
+    if (!holds("string", "number", "boolean", "null")) return inputs.rawJson(slot);
+    return options[0].format === "formula" ? formulaBox(slot, options) : inputs.box(slot, options);
+  }
+  if (only?.type === "boolean" && typeof slot.fallback === "boolean" && holds("boolean")) return inputs.checkbox(slot);
+  if (only?.type === "object") {
+    if (!holds("object")) return inputs.rawJson(slot);
+    if (only.properties) return h("div", { class: "nested" }, fields(only, slot));
+    return groups.map(slot, (entry) => control(branches(only.additionalProperties ?? {}), { ...entry, scope }));
+  }
+  return groups.oneOf(slot, () => choicesOf(options, scope.columns), drawer(scope));
 }
 
-const holds = (value, ...types) => value === undefined || types.includes(typeOf(value));
+const isAlike = (a, b) => jsonType(a) === jsonType(b) && a.properties === b.properties;
 
-/** A function that lists the columns or fixed words that a field takes, if it takes no others. */
-function choicesOf(options, slot) {
-  if (options[0].format === "column") return slot.columns;
-  // A metric with parameters, or of one's own, is written in the JSON view.
-  const isListed = (each) => constants(each).length || each.pattern || each.properties;
-  return constants(options[0]).length > 0 && options.every(isListed) && (() => options.flatMap(constants));
+const isTyped = (options) => options.some(isOpen) && options.every((each) => !["object", "array"].includes(each.type));
+
+/** A list. One value alone is sent as it is, if it is among the field's `singles`. */
+function several(array, singles, slot) {
+  const items = branches(array.items);
+  const { value, scope } = slot;
+  const isOfLists = items.every((each) => each.type === "array");
+  const isList = Array.isArray(value) && (!isOfLists || value.every(Array.isArray));
+  const values = isList ? value : value === undefined ? [] : [value];
+  const set = (all) => {
+    const isSingle = all.length === 1 && singles.some((each) => jsonType(each) === typeOf(all[0]));
+    slot.set(isSingle ? all[0] : all.length ? all : undefined);
+  };
+  const isPlain = values.every((each) => !["object", "array"].includes(typeOf(each)));
+  if (isTyped(items) && items[0].format !== "formula") {
+    return isPlain ? groups.boxes({ ...slot, set }, values, items) : inputs.rawJson(slot);
+  }
+  const isOfColumns = items[0].format === "column";
+  const list = groups.list({ ...slot, set, isOfColumns }, values, () => choicesOf(items, scope.columns), drawer(scope));
+  // Where the hint gives the empty list a meaning of its own, it can be asked for.
+  if (scope.about?.includes("[]")) list.append(emptiness(slot));
+  return list;
 }
 
-function single(options, slot) {
-  const choices = choicesOf(options, slot);
-  if (choices) return inputs.select(slot, choices);
-  const isFlag = options.every((each) => each.type === "boolean");
-  return isFlag ? inputs.checkbox(slot) : inputs.scalar(slot, options);
+function emptiness({ value, set }) {
+  const onchange = ({ target }) => {
+    for (const cross of target.closest("div").querySelectorAll(".remove")) cross.click();
+    set(target.checked ? [] : undefined);
+  };
+  const checked = Array.isArray(value) && !value.length;
+  return h("label", { class: "empty" }, h("input", { type: "checkbox", checked, onchange }), "None: []");
 }
 
-function several(itemSchema, singles, slot) {
-  const items = branches(itemSchema);
-  const values = [slot.value ?? []].flat();
-  const choices = choicesOf(items, slot);
-  if (choices) return values.every((each) => holds(each, "string")) ? inputs.picker(slot, choices) : null;
-  if (items[0].properties || items[0].format === "formula") return groups.list(slot, itemSchema, control);
-  return inputs.commaList(slot, singles, items);
-}
-
-function record(records, slot) {
-  if (!holds(slot.value, "object")) return null;
-  const tag = ["method", "type"].find((name) => records.every((each) => each.properties[name]));
-  if (!tag) return h("div", { class: "nested" }, fields(records[0], slot));
-  return slot.value && !slot.value[tag] ? null : groups.union(slot, records, tag, fields);
-}
-
-/** Opens, marks and focuses the field that a refusal names, such as `models[0].alpha`. */
-export function pointAt(form, path) {
-  for (const marked of form.querySelectorAll(".faulty")) marked.classList.remove("faulty");
-  const name = path?.match(/^\w+/)?.[0];
-  const found = [...form.querySelectorAll("[data-field]")].find(
-    (each) => each.dataset.field === name && !each.parentElement.closest("[data-field]"),
-  );
-  if (!found) return;
-  found.classList.add("faulty");
-  found.closest("details")?.setAttribute("open", "");
-  found.querySelector("input, select, button")?.focus();
-}
+/** Draws what `more` a choice takes. */
+const drawer = (scope) => ({ schema, tag, call }, slot) => {
+  if (call) return inputs.parameter(slot, call);
+  if (!schema) return inputs.rawJson(slot);
+  if (!tag) return control([schema], { ...slot, scope });
+  const value = typeof slot.value === "string" ? { [tag]: slot.value } : slot.value;
+  const about = h("p", { class: "hint" }, prose(schema.description));
+  return h("div", { class: "nested" }, about, fields(schema, { ...slot, value, scope }, [tag]));
+};

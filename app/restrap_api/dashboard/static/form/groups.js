@@ -1,88 +1,142 @@
-// Controls that hold other controls. `control` makes each inner one from a schema and a slot.
+// Controls that hold other controls. `draw` makes each inner one.
 
 import { button, fill, h } from "../dom.js";
+import { typeOf } from "../json.js";
+import { fixed, spoken } from "./choices.js";
 import * as inputs from "./inputs.js";
-import { constants } from "./schema.js";
 
-/** Rows that can be added and removed. `row` makes one from its value and a setter. */
-function rows(values, { blank, row, change, noun }) {
-  const cells = values.map((value) => ({ value }));
-  const changed = () => change(cells.map((cell) => cell.value));
-  const add = button(`Add ${noun}`, addOne, { class: "small" });
-  const list = h("ul", { class: "rows" }, cells.map(item));
+const focusIn = (element) => element.querySelector("input, select")?.focus();
+const remover = (what, remove) => button("×", remove, { class: "remove", "aria-label": `Remove ${what}` });
 
-  function item(cell) {
-    const set = (value) => {
-      cell.value = value;
-      changed();
-    };
-    const remove = () => {
-      cells.splice(cells.indexOf(cell), 1);
-      element.remove();
-      changed();
-      add.focus();
-    };
-    const remover = button("×", remove, { class: "remove", "aria-label": `Remove this ${noun}` });
-    const element = h("li", {}, row(cell.value, set), remover);
-    return element;
-  }
-
-  function addOne() {
-    cells.push({ value: blank });
-    list.append(item(cells.at(-1)));
-    list.lastChild.querySelector("input, select")?.focus();
-  }
-
-  return h("div", {}, list, add);
+/** The choice that a value belongs to. An object that fits none is shown as JSON. */
+function choiceFor(value, choices) {
+  const isPlain = !["object", "array"].includes(typeOf(value));
+  return choices.find((each) => each.fits(value)) ?? (isPlain ? fixed(value) : { name: "As typed", more: {} });
 }
 
-export function list(slot, itemSchema, control) {
-  const noun = slot.title.toLowerCase().replace(/s$/, "");
-  const given = [slot.value ?? []].flat();
-  return rows(given.length || !slot.required ? given : [undefined], {
-    noun,
-    row: (value, set) =>
-      control(itemSchema, { columns: slot.columns, name: noun, required: true, value, set }),
-    change: (values) => {
-      const filled = values.filter((value) => value !== undefined);
-      slot.set(filled.length ? filled : undefined);
-    },
-  });
-}
-
-export function map(slot, valueSchema, control) {
-  const pair = (entry, set) => {
-    const setter = (side) => (part) => set((entry = entry.with(side, part)));
-    const key = { name: "Name", fallback: "name", value: entry[0], set: setter(0) };
-    const value = { name: "Value", columns: slot.columns, value: entry[1], set: setter(1) };
-    const parts = [inputs.scalar(key, [{ type: "string" }]), control(valueSchema, value)];
-    return h("div", { class: "pair" }, parts);
-  };
-  return rows(Object.entries(slot.value ?? {}), {
-    noun: "entry",
-    blank: [undefined, undefined],
-    row: pair,
-    change: (entries) => {
-      const named = entries.filter(([key]) => key !== undefined);
-      slot.set(named.length ? Object.fromEntries(named.map(([k, v]) => [k, v ?? ""])) : undefined);
-    },
-  });
-}
-
-/** One of several records, told apart by the field `tag`. `fields` draws the chosen one. */
-export function union(slot, records, tag, fields) {
-  const tagsOf = (record) => constants(record.properties[tag]);
+/** A menu, and under it whatever more the choice takes. */
+export function oneOf(slot, choices, draw) {
+  const { fallback, required } = slot;
+  const all = choices();
   const body = h("div");
-  const show = (value) => {
-    const record = records.find((each) => tagsOf(each).includes(value?.[tag]));
-    fill(body, record && fields(record, { ...slot, value }, [tag]));
+  const show = (value) => fill(body, chosen?.more && draw(chosen.more, { value, set: slot.set, name: chosen.name }));
+  const choose = (choice) => {
+    chosen = choice;
+    slot.set(choice?.start);
+    show(choice?.start);
   };
-  const choose = (chosen) => {
-    const value = chosen && { [tag]: chosen };
-    slot.set(value);
-    show(value);
-  };
-  const menu = { ...slot, fallback: null, value: slot.value?.[tag], set: choose };
+  let chosen = slot.value === undefined ? undefined : choiceFor(slot.value, all);
+  const unset = required ? "Choose…" : fallback == null ? "Not set" : `Default (${spoken(fallback)})`;
+  const first = h("option", { value: "", disabled: required }, unset);
+  const menu = inputs.menu(slot, choices, { first, choose, chosen: () => chosen });
+  menu.required = Boolean(required);
   show(slot.value);
-  return h("div", { class: "union" }, inputs.select(menu, () => records.flatMap(tagsOf)), body);
+  return chosen?.more || all.some((each) => each.more) ? h("div", { class: "union" }, menu, body) : menu;
+}
+
+/** A list's items, each with its element. One with no value yet is left out of the list. */
+function itemsOf(list, set) {
+  const items = [];
+  const number = () => {
+    for (const { element } of items) delete element.dataset.field;
+    const filled = items.filter(({ value }) => value !== undefined);
+    filled.forEach(({ element }, at) => (element.dataset.field = at));
+    return filled.map(({ value }) => value);
+  };
+  const add = (value, make) => {
+    const item = { value };
+    const change = (next) => set(number((item.value = next)));
+    const remove = () => {
+      item.element.remove();
+      set(number(items.splice(items.indexOf(item), 1)));
+    };
+    items.push(item);
+    return list.appendChild((item.element = make(change, remove)));
+  };
+  return { add, values: number };
+}
+
+/** A box for each value, and always an empty one at the end. */
+export function boxes(slot, values, options) {
+  const list = h("ul", { class: "boxes" });
+  const items = itemsOf(list, slot.set);
+  const add = (value) =>
+    items.add(value, (change) => {
+      const set = (next) => {
+        change(next);
+        if (element === list.lastChild) add();
+      };
+      const isFirst = !list.firstChild;
+      const named = isFirst ? slot : { name: `${slot.title ?? slot.name} ${list.children.length + 1}`, fallback: "+" };
+      const element = h("li", {}, inputs.box({ ...named, value, set }, options));
+      return element;
+    });
+  [...values, undefined].forEach(add);
+  items.values();
+  return list;
+}
+
+/** Several choices in order: a chip for each plain one, and a block for each that takes more. */
+export function list(slot, values, choices, draw) {
+  const noun = (slot.title ?? slot.name).toLowerCase().replace(/s$/, "");
+  const element = h("ul", { class: "picks" });
+  const items = itemsOf(element, slot.set);
+  const all = choices();
+  const only = all.length === 1 && all[0].more && all[0];
+  const adder = only ? button(`Add ${noun}`, () => pick(only), { class: "small" }) : addMenu(slot, choices, pick);
+
+  function add(choice, value) {
+    return items.add(value, (set, remove) => {
+      const cross = remover(only ? `this ${noun}` : choice.name, () => adder.focus(remove()));
+      if (!choice.more) return h("li", { class: "chip" }, choice.name, cross);
+      const body = draw(choice.more, { value, set, name: noun });
+      return h("li", { class: "block" }, h("div", {}, !only && h("strong", {}, choice.name), body), cross);
+    });
+  }
+
+  function pick(...picked) {
+    const taken = new Set(items.values());
+    const added = picked.filter((each) => each.more || !taken.has(each.start)).map((each) => add(each, each.start));
+    slot.set(items.values());
+    if (added.length) focusIn(added[0]);
+  }
+
+  for (const value of values) add(choiceFor(value, all), value);
+  if (only && slot.required && !values.length) add(only);
+  items.values();
+  return h("div", { class: all.some((each) => each.more) && "blocks" }, element, adder);
+}
+
+function addMenu(slot, choices, pick) {
+  const every = slot.isOfColumns ? [{ name: "(all columns)" }] : [];
+  const choose = (choice) => {
+    menu.selectedIndex = 0;
+    if (choice) pick(...(every.includes(choice) ? choices().filter((each) => !each.more) : [choice]));
+  };
+  const menu = inputs.menu(slot, () => [...choices(), ...every], { first: h("option", { value: "" }, "Add…"), choose });
+  // On a closed menu, an arrow or a letter would pick at once whatever it first reached.
+  menu.addEventListener("keydown", (event) => {
+    if (!/^(Arrow\w+|\S)$/.test(event.key) || event.ctrlKey || event.metaKey || !menu.showPicker) return;
+    event.preventDefault();
+    menu.showPicker();
+  });
+  return menu;
+}
+
+/** Names, each with a value. */
+export function map(slot, draw) {
+  const element = h("ul", { class: "picks" });
+  const items = itemsOf(element, (entries) => slot.set(entries.length ? Object.fromEntries(entries) : undefined));
+  const adder = button("Add entry", () => focusIn(add([])), { class: "small" });
+  const add = ([key, value]) =>
+    items.add(key === undefined ? undefined : [key, value], (set, remove) => {
+      // A name with no value yet is sent, so that the server asks for the value.
+      const changed = () => set(key === undefined ? undefined : [key, value === undefined ? "" : value]);
+      const name = { name: "Name", fallback: "name", value: key, set: (text) => changed((key = text)) };
+      const held = { name: "Value", fallback: null, value, set: (next) => changed((value = next)) };
+      const pair = h("div", { class: "pair" }, inputs.box(name, [{ type: "string" }]), draw(held));
+      return h("li", { class: "block" }, pair, remover("this entry", () => adder.focus(remove())));
+    });
+  Object.entries(slot.value ?? {}).forEach(add);
+  return h("div", { class: "blocks" }, element, adder);
 }

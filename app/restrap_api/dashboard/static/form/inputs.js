@@ -1,17 +1,24 @@
 // Controls for plain values. Each shows `value`, and calls `set` with a new one or undefined.
 
-import { button, fill, h } from "../dom.js";
+import { fill, h } from "../dom.js";
 import { attempt, typeOf } from "../json.js";
+import { spoken } from "./choices.js";
+import { constants, isOpen, jsonType } from "./schema.js";
 
-const jsonType = ({ type }) => (type === "integer" ? "number" : type);
+// A menu lists this many at once, and the rest when it is reached. A table can be very wide.
+const FIRST_LISTED = 300;
+let made = 0;
+
+export const newId = () => `field-${++made}`;
+
 const accepts = (options, value) => options.some((each) => jsonType(each) === typeOf(value));
+const takesText = (options) => options.some((each) => each.type === "string" && isOpen(each));
 
-function textBox({ id, hint, name, fallback }, text, oninput, attributes = {}) {
-  const placeholder = fallback == null ? null : [fallback].flat().join(", ");
+export function textBox({ id, hint, name, fallback }, text, oninput, attributes = {}) {
   return h("input", {
     id,
     value: text,
-    placeholder,
+    placeholder: fallback == null ? null : [fallback].flat().map(spoken).join(", "),
     spellcheck: "false",
     autocomplete: "off",
     autocapitalize: "off",
@@ -22,41 +29,54 @@ function textBox({ id, hint, name, fallback }, text, oninput, attributes = {}) {
   });
 }
 
+/** `1,5` and `.5` as JSON writes them. `1,500` could be either of two numbers, so it is left. */
+function numeral(text) {
+  if (/^[-+]?[1-9]\d{0,2},\d{3}$/.test(text)) return text;
+  return text.replace(",", ".").replace(/^\+/, "").replace(/^(-?)\./, "$10.");
+}
+
 /** `5` is a number where one is allowed, and `"5"` is then the text. */
 function read(text, options) {
-  const value = attempt(text);
-  const onlyText = options.every((each) => each.type === "string");
-  return !onlyText && accepts(options, value) ? value : text;
+  if (options.every((each) => each.type === "string")) return text;
+  const value = text === "none" ? null : attempt(takesText(options) ? text : numeral(text));
+  return accepts(options, value) ? value : text;
 }
 
-const spelled = (value, options) =>
-  typeof value === "string" && read(value, options) === value ? value : JSON.stringify(value);
-
-export function scalar(slot, options) {
-  const text = slot.value === undefined ? "" : spelled(slot.value, options);
-  const code = options[0].format === "formula" && "code";
-  return textBox(slot, text, (typed) => slot.set(typed ? read(typed, options) : undefined), {
-    class: code,
-  });
+function spelled(value, options) {
+  if (value === undefined) return "";
+  if (value === null) return "none";
+  return typeof value === "string" && read(value, options) === value ? value : JSON.stringify(value);
 }
 
-/** Values with commas between. One alone is sent as it is, if the field takes that. */
-export function commaList(slot, singles, items) {
-  const text = [slot.value ?? []].flat().map((each) => spelled(each, items));
-  return textBox(slot, text.join(", "), (typed) => {
-    const parts = typed.split(",").map((part) => part.trim()).filter(Boolean);
-    const onlyText = items.every((each) => each.type === "string");
-    const values = (!onlyText && attempt(`[${typed}]`)) || parts.map((part) => read(part, items));
-    if (!values.length) slot.set(undefined);
-    else slot.set(values.length === 1 && accepts(singles, values[0]) ? values[0] : values);
-  });
+/** One typed value. A comma never makes it two. */
+export function box(slot, options) {
+  const words = options.flatMap((each) => (each.type === "null" ? "none" : constants(each)));
+  const list = words.length > 0 && newId();
+  const advice = `Type ${["one number, such as 1500 or 1.5", ...words].join(", or ")}.`;
+  const oninput = (text, input) => {
+    const value = text ? read(text, options) : undefined;
+    const isStray = typeof value === "string" && !takesText(options) && !words.includes(value);
+    input.setCustomValidity(isStray ? advice : "");
+    slot.set(value);
+  };
+  const onchange = ({ target }) => (target.value &&= spelled(read(target.value.trim(), options), options));
+  const input = textBox(slot, spelled(slot.value, options), oninput, { list, onchange });
+  if (!list) return input;
+  return h("div", {}, input, h("datalist", { id: list }, words.map((value) => h("option", { value }))));
 }
 
-/** For a value that no other control can show. */
+/** The parameter of a name such as `pinball(0.9)`. */
+export function parameter(slot, call) {
+  const set = (text) => slot.set(`${call}(${numeral(text)})`);
+  const named = { name: `Parameter of ${call}` };
+  return textBox(named, slot.value.slice(call.length + 1, -1), set, { required: true });
+}
+
+/** For a value, typed as JSON, that the schema does not allow. It is kept until it is mended. */
 export function rawJson(slot) {
-  const oninput = (typed, input) => {
-    const value = attempt(typed);
-    input.setCustomValidity(typed && value === undefined ? "This is not JSON." : "");
+  const oninput = (text, input) => {
+    const value = attempt(text);
+    input.setCustomValidity(text && value === undefined ? "This is not JSON." : "");
     slot.set(value);
   };
   return textBox(slot, JSON.stringify(slot.value), oninput, { class: "code" });
@@ -69,70 +89,23 @@ export function checkbox({ id, hint, value, fallback, set }) {
 }
 
 /** A menu of `choices()`, which is asked again on focus, since the columns can change. */
-function menuOf({ id, hint, name }, choices, { first, named = String, current, choose }) {
+export function menu({ id, hint, name }, choices, { first, chosen, choose }) {
   let listed = [];
-  const onchange = () => choose(listed[menu.selectedIndex - 1]);
-  const attributes = { id, onchange, onfocus: list, "aria-label": name, "aria-describedby": hint };
-  const menu = h("select", attributes, first);
+  const onchange = () => choose(listed[element.selectedIndex - 1]);
+  const onfocus = () => list(Infinity);
+  const element = h("select", { id, onchange, onfocus, "aria-label": name, "aria-describedby": hint }, first);
 
-  function list() {
+  function list(most) {
+    const all = choices().slice(0, most);
+    const current = chosen?.();
     // A value that is not among the choices is kept, so that the server can say what is wrong.
-    const all = [...new Set([...choices(), ...[current() ?? []].flat()])];
-    if (all.length === listed.length && all.every((each, place) => each === listed[place])) return;
+    if (current && !all.some((each) => each.name === current.name)) all.push(current);
+    if (all.length === listed.length && all.every((each, at) => each.name === listed[at].name)) return;
     listed = all;
-    fill(menu, first, all.map((each) => h("option", {}, named(each))));
-    menu.selectedIndex = all.indexOf(current()) + 1;
+    fill(element, first, all.map((each) => h("option", {}, each.name)));
+    element.selectedIndex = all.findIndex((each) => each.name === current?.name) + 1;
   }
 
-  list();
-  return menu;
-}
-
-export function select(slot, choices, named) {
-  let { value } = slot;
-  const { fallback, required } = slot;
-  const unset = required ? "Choose…" : fallback == null ? "Not set" : `Default (${fallback})`;
-  const first = h("option", { value: "", disabled: required }, unset);
-  const choose = (choice) => slot.set((value = choice));
-  const menu = menuOf(slot, choices, { first, named, choose, current: () => value });
-  menu.required = Boolean(required);
-  return menu;
-}
-
-/** Several of the choices, in the order that they were picked. */
-export function picker(slot, choices) {
-  let picked = [slot.value ?? []].flat();
-  const chips = h("ul", { class: "chips" });
-  const first = h("option", { value: "" }, "Add…");
-  const menu = menuOf(slot, choices, { first, choose: add, current: () => undefined });
-  // On a closed menu, an arrow or a letter would pick at once whatever it first reached.
-  menu.addEventListener("keydown", (event) => {
-    if (!/^(Arrow\w+|\S)$/.test(event.key) || event.ctrlKey || event.metaKey) return;
-    if (!menu.showPicker) return;
-    event.preventDefault();
-    menu.showPicker();
-  });
-
-  function add(choice) {
-    menu.selectedIndex = 0;
-    if (choice !== undefined && !picked.includes(choice)) change([...picked, choice]);
-  }
-
-  function change(next) {
-    picked = next;
-    slot.set(picked.length ? picked : undefined);
-    show();
-    menu.focus();
-  }
-
-  function show() {
-    const chip = (choice) => {
-      const remove = () => change(picked.filter((each) => each !== choice));
-      return h("li", {}, choice, button("×", remove, { "aria-label": `Remove ${choice}` }));
-    };
-    fill(chips, picked.map(chip));
-  }
-
-  show();
-  return h("div", { class: "picker" }, menu, chips);
+  list(FIRST_LISTED);
+  return element;
 }

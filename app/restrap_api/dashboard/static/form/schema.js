@@ -4,6 +4,7 @@ const document = await (await fetch("/openapi.json")).json();
 const schemas = document.components.schemas;
 const submission = document.paths["/v1/jobs"].post.requestBody.content["application/json"];
 const uploadParameters = document.paths["/v1/datasets"].post.parameters;
+const ANY_SCALAR = ["boolean", "number", "string"].map((type) => ({ type }));
 
 const target = (reference) => schemas[reference.split("/").pop()];
 
@@ -11,18 +12,31 @@ export const kinds = Object.keys(schemas.Spec.discriminator.mapping);
 export const specSchema = (kind) => target(schemas.Spec.discriminator.mapping[kind]);
 export const example = (kind) => submission.examples[kind].value;
 export const uploadSchema = {
-  properties: Object.fromEntries(
-    uploadParameters.filter(({ name }) => name !== "name").map(({ name, schema }) => [name, schema]),
-  ),
+  properties: Object.fromEntries(uploadParameters.map(({ name, schema }) => [name, schema])),
 };
 
-/** The plain schemas that a union allows, other than null. */
+/** Whether every kind has this field. */
+export const isGeneral = (name) => kinds.every((kind) => name in specSchema(kind).properties);
+
+/** The plain schemas that a union allows. */
 export function branches(schema) {
   if (schema.$ref) return branches(target(schema.$ref));
   const members = schema.anyOf ?? schema.oneOf;
   if (members) return members.flatMap(branches);
-  return schema.type === "null" ? [] : [schema];
+  return schema.type || constants(schema).length ? [schema] : ANY_SCALAR;
 }
 
 /** The fixed values that a plain schema allows. */
-export const constants = (schema) => schema.enum ?? ("const" in schema ? [schema.const] : []);
+export const constants = (schema) => schema.enum ?? (schema.const === undefined ? [] : [schema.const]);
+
+/** The names that a plain schema allows with a parameter, as in `pinball(0.9)`. */
+export const callables = (schema) => schema.pattern?.match(/^\^\(([\w|]+)\)\\\(/)?.[1].split("|") ?? [];
+
+export const jsonType = ({ type }) => (type === "integer" ? "number" : type);
+
+/** Whether its values are typed, and cannot be listed. */
+export const isOpen = (schema) =>
+  ["number", "string"].includes(jsonType(schema)) &&
+  schema.format !== "column" &&
+  !constants(schema).length &&
+  !callables(schema).length;

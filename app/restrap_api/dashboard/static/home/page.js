@@ -1,39 +1,51 @@
-// The home page.
+// The home page, where a job is made.
 
-import { getJson, getSpec, startJob } from "../api.js";
+import { getExact, getJson, startJob } from "../api.js";
 import { button, byId, fill, h, reporting } from "../dom.js";
 import { example, kinds } from "../form/schema.js";
-import { inOrder, kindName } from "../words.js";
-import { listJobs } from "./jobs.js";
-import { edit, useTable } from "./question.js";
-import { offerEarlier, showTable, takeFiles } from "./table.js";
+import { listDatasets, listJobs } from "../lists.js";
+import { keptDraft } from "../session.js";
+import { inOrder, kindName, question } from "../words.js";
+import { takeFiles } from "./files.js";
+import { apart, begin } from "./question.js";
+import { useSource } from "./table.js";
+
+const trouble = byId("trouble");
 
 function exampleCard(kind) {
   const spec = example(kind);
-  const start = () => reporting(byId("trouble"), () => startJob(JSON.stringify(spec)));
-  const text = [h("strong", {}, kindName(kind)), h("span", {}, spec.labels.example)];
+  const start = () => reporting(trouble, () => startJob(JSON.stringify(spec)));
+  const text = [h("small", {}, kindName(kind)), h("strong", {}, question(kind)), h("span", {}, spec.labels.example)];
   return h("li", {}, button(text, start));
 }
 
-function useDataset(dataset) {
-  showTable(dataset);
-  useTable({ dataset: dataset.id }, dataset.columns.map((column) => column.name));
+function offerEarlier() {
+  const choose = (dataset) => {
+    byId("earlier").open = false;
+    useSource({ dataset: dataset.id });
+  };
+  const filter = listDatasets(byId("datasets"), 6, choose);
+  const search = () => byId("earlier").open && filter(byId("find").value.trim() ? { q: byId("find").value } : {});
+  byId("earlier").addEventListener("toggle", search);
+  byId("find").addEventListener("input", search);
+  search();
 }
 
-/** Fills the form from an earlier job, even if its dataset has since been deleted. */
-async function resume(id) {
-  const spec = await getSpec(`/v1/jobs/${encodeURIComponent(id)}/spec`);
-  edit(spec);
-  if (spec.dataset) return useDataset(await getJson(`/v1/datasets/${spec.dataset}`));
-  const names = Object.keys(spec.data);
-  const columns = names.map((name) => ({ name }));
-  showTable({ name: "The job's own data", rows: spec.data[names[0]].length, columns, warnings: [] });
-  useTable({ data: spec.data }, names);
+/** The draft for an earlier job, and why that failed if it did. It is no longer the example. */
+async function resumed(id) {
+  const path = `/v1/jobs/${encodeURIComponent(id)}`;
+  const [spec, job] = await Promise.all([getExact(`${path}/spec`), getJson(path)]);
+  const { kind, rest, source } = apart(spec);
+  delete rest.labels?.example;
+  if (!Object.keys(rest.labels ?? {}).length) delete rest.labels;
+  return [{ kind, specs: { [kind]: rest }, source }, job.error];
 }
 
+const { from, dataset, kind } = Object.fromEntries(new URLSearchParams(location.search));
+let opening = [{ ...keptDraft(), ...(dataset && { source: { dataset } }), ...(kind && { kind }) }];
+listJobs(byId("jobs"), 10)({});
+if (from) await reporting(trouble, async () => (opening = await resumed(from)));
+takeFiles();
+offerEarlier();
+await begin(...opening);
 fill(byId("examples"), inOrder(kinds).map(exampleCard));
-takeFiles(useDataset);
-const from = new URLSearchParams(location.search).get("from");
-await reporting(byId("trouble"), () =>
-  Promise.all([listJobs(), offerEarlier(useDataset), from && resume(from)]),
-);

@@ -1,103 +1,138 @@
-// The spec, as a form or as JSON.
+// The spec, as a form or as JSON. Either way, its table is the one that the page shows.
 
 import { startJob } from "../api.js";
-import { byId, fill, h, prose, reporting } from "../dom.js";
-import { fields, pointAt } from "../form/fields.js";
-import { select } from "../form/inputs.js";
+import { button, byId, fill, h, prose, reporting } from "../dom.js";
+import { clearFaults, pointAt } from "../form/faults.js";
+import { fields } from "../form/fields.js";
 import { kinds, specSchema } from "../form/schema.js";
-import { parse, typeOf } from "../json.js";
-import { inOrder, kindName } from "../words.js";
+import { attempt, parse, typeOf } from "../json.js";
+import { keepDraft } from "../session.js";
+import { inOrder, kindName, question } from "../words.js";
+import { table, useSource } from "./table.js";
 
-const json = byId("spec-json");
-const trouble = byId("spec-trouble");
-const drafts = new Map();
-let kind = "bootstrap";
-let table = {};
-let tableColumns = [];
+const [form, json, trouble] = ["spec-form", "spec-json", "spec-trouble"].map(byId);
+// What has been filled in for each kind, and the `text` of the JSON view while that is open.
+let draft = { kind: undefined, specs: {}, text: undefined };
 
-const draft = () => drafts.get(kind) ?? {};
-const spec = () => ({ kind, ...draft(), ...table });
+const isJson = () => draft.text !== undefined;
+const filled = () => draft.specs[draft.kind];
+const spec = () => ({ kind: draft.kind, ...filled(), ...table.source });
+const pretty = (value) => JSON.stringify(value, null, 2);
+const isSame = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 
-/** `source` is `{dataset}` or `{data}`. What has been typed so far is kept. */
-export function useTable(source, columns) {
-  [table, tableColumns] = [source, columns];
-  byId("analysis").hidden = false;
-  show(false);
+/** A spec in three parts. Its `source` is undefined if it names no table. */
+export function apart({ kind, dataset, data, ...rest }) {
+  return { kind, rest, source: dataset ? { dataset } : data ? { data } : undefined };
 }
 
-export function forgetTable() {
-  byId("analysis").hidden = true;
+/** Opens the form, or the JSON view, as `given` has it. A refusal is shown at its field. */
+export async function begin({ source = {}, ...given }, refusal) {
+  draft = { ...draft, ...given };
+  if (!kinds.includes(draft.kind)) draft.kind = undefined;
+  await useSource(source);
+  table.addEventListener("change", followTable);
+  followTable();
+  if (refusal) pointAt(form, refusal.field, refusal.detail);
 }
 
-export function edit({ kind: chosen, dataset, data, ...rest }) {
-  if (!kinds.includes(chosen)) throw new Error(`\`kind\` must be one of ${kinds.join(", ")}.`);
-  kind = chosen;
-  drafts.set(kind, rest);
-  if (dataset || data) table = dataset ? { dataset } : { data };
+/** The draft outlives a reload, and the address names its table and its kind. */
+function keep() {
+  keepDraft({ ...draft, source: table.source });
+  const named = Object.entries({ dataset: table.source.dataset, kind: draft.kind }).filter(([, value]) => value);
+  const search = named.length ? `?${new URLSearchParams(named)}` : "";
+  if (search !== location.search) history.replaceState(null, "", `/${search}`);
 }
 
-function show(asJson) {
-  json.hidden = !asJson;
-  byId("as-json").setAttribute("aria-pressed", asJson);
-  byId("as-form").setAttribute("aria-pressed", !asJson);
-  json.value = asJson ? JSON.stringify(spec(), null, 2) : "";
-  fill(byId("spec-fields"), !asJson && form());
+function followTable() {
+  if (isJson()) draft.text = withTable(draft.text);
+  show();
+}
+
+/** The text, naming the page's table. It is otherwise left as typed, even if that is not yet JSON. */
+function withTable(text) {
+  const { dataset } = table.source;
+  const typed = attempt(text);
+  if (typeOf(typed) !== "object") return dataset ? text.replace(/(?<="dataset"\s*:\s*")[^"]*/, dataset) : text;
+  const { kind, rest, source = {} } = apart(typed);
+  return isSame(source, table.source) ? text : pretty({ kind, ...rest, ...table.source });
+}
+
+function show() {
+  json.hidden = !isJson();
+  byId("as-json").setAttribute("aria-pressed", isJson());
+  byId("as-form").setAttribute("aria-pressed", !isJson());
+  if (json.value !== (draft.text ?? "")) json.value = draft.text ?? "";
+  fill(byId("spec-fields"), !isJson() && questionFields());
   fill(trouble);
+  keep();
 }
 
-function form() {
+function questionFields() {
   const about = h("p", { class: "hint", id: "kind-hint" });
   const body = h("div");
+  const set = (value) => keep((draft.specs[draft.kind] = value));
+  // Asked for anew as a menu opens, since `prepare` may have derived more.
+  const columns = () => [...new Set([...table.columns, ...Object.keys(filled()?.prepare?.derive ?? {})])];
   const draw = () => {
-    const slot = { value: draft(), set: keep, columns };
-    fill(about, prose(specSchema(kind).description));
-    fill(body, fields(specSchema(kind), slot, ["kind", "dataset", "data"]));
+    if (!draft.kind) return;
+    const schema = specSchema(draft.kind);
+    fill(about, h("strong", {}, `${kindName(draft.kind)}. `), prose(schema.description.replace(/^[^.?]*\? /, "")));
+    fill(body, fields(schema, { value: filled(), set, scope: { columns, path: [] } }, ["kind", "dataset", "data"]));
     fill(trouble);
   };
-  const set = (chosen) => {
-    kind = chosen;
+  const onchange = ({ target }) => {
+    draft.kind = target.value;
     draw();
+    keep();
   };
-  const slot = { id: "kind", hint: "kind-hint", value: kind, required: true, set };
-  const menu = select(slot, () => inOrder(kinds), kindName);
+  const menu = h(
+    "select",
+    { id: "kind", required: true, onchange, "aria-describedby": "kind-hint" },
+    h("option", { value: "", disabled: true, selected: !draft.kind }, "Choose a question…"),
+    inOrder(kinds).map((kind) => h("option", { value: kind, selected: kind === draft.kind }, question(kind))),
+  );
   draw();
-  return [h("div", { class: "field kind" }, h("label", { for: "kind" }, "Analysis"), menu, about), body];
+  return [h("div", { class: "field kind" }, h("label", { for: "kind" }, "What do you want to know?"), menu, about), body];
 }
 
-const keep = (value) => drafts.set(kind, value);
-
-/** Asked for anew as a picker opens, since `prepare` may have derived more. */
-const columns = () => [
-  ...new Set([...tableColumns, ...Object.keys(draft().prepare?.derive ?? {})]),
-];
-
-function readJson() {
-  const typed = parse(json.value);
+function typedSpec() {
+  const typed = parse(draft.text);
   if (typeOf(typed) !== "object") throw new Error("A spec is a JSON object with a `kind`.");
   return typed;
 }
 
+function showForm() {
+  const { kind, rest } = apart(typedSpec());
+  if (kind !== undefined && !kinds.includes(kind)) throw new Error(`\`kind\` must be one of ${kinds.join(", ")}.`);
+  draft = { kind, specs: { ...draft.specs, [kind]: rest } };
+  show();
+}
+
 async function run() {
-  byId("run").disabled = true;
+  clearFaults(form);
+  const sent = isJson() ? { ...typedSpec(), ...table.source } : spec();
+  if (!apart(sent).source) throw new Error("Choose a table first: drop a file above, or use a dataset.");
   try {
-    await startJob(json.hidden ? JSON.stringify(spec()) : json.value);
+    // The user's own text is sent if it can be, since an object puts names such as "2024" first.
+    await startJob(isJson() && isSame(sent, typedSpec()) ? draft.text : JSON.stringify(sent));
   } catch (problem) {
-    pointAt(byId("spec-form"), problem.field);
-    throw problem;
-  } finally {
-    byId("run").disabled = false;
+    if (!pointAt(form, problem.field, problem.message)) throw problem;
   }
 }
 
-byId("as-json").addEventListener("click", () => json.hidden && show(true));
-byId("as-form").addEventListener("click", () =>
-  reporting(trouble, () => {
-    if (json.hidden) return;
-    edit(readJson());
-    show(false);
-  }),
-);
-byId("spec-form").addEventListener("submit", (event) => {
+json.addEventListener("input", () => {
+  draft.text = json.value;
+  const { source } = apart(attempt(draft.text) ?? {});
+  if (source && !isSame(source, table.source)) useSource(source);
+  else keep();
+});
+byId("as-json").addEventListener("click", () => show((draft.text ??= pretty(spec()))));
+byId("as-form").addEventListener("click", async () => {
+  if (isJson()) await reporting(trouble, showForm);
+  if (isJson()) trouble.append(button("Discard the JSON", () => show(delete draft.text), { class: "small" }));
+});
+byId("clear").addEventListener("click", () => show((draft = { specs: {} })));
+form.addEventListener("submit", (event) => {
   event.preventDefault();
   reporting(trouble, run);
 });

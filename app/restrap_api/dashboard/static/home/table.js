@@ -1,101 +1,75 @@
-// Takes files, and shows their columns.
+// The one table that the page is about: an upload, an earlier dataset, or a spec's own data.
 
 import { getJson } from "../api.js";
 import { byId, fill, h, notice } from "../dom.js";
-import { fields, pointAt } from "../form/fields.js";
-import { select } from "../form/inputs.js";
-import { uploadSchema } from "../form/schema.js";
-import { counted } from "../words.js";
-import { forgetTable } from "./question.js";
+import { fetchRows, rowTable } from "../rows.js";
+import { datasetSize, dotted, readWith } from "../words.js";
 
-const MOST_COLUMNS = 200;
-let files;
-let options;
-let latest;
+const ROWS_SHOWN = 5;
+const status = byId("table-status");
+let turn = 0;
 
-export function takeFiles(use) {
-  const take = (chosen) => {
-    if (!chosen.length) return;
-    [files, options] = [[...chosen], {}];
-    const set = (value) => (options = value ?? {});
-    fill(byId("reading-fields"), fields(uploadSchema, { set }));
-    upload(use);
-  };
-  byId("file").addEventListener("change", ({ target }) => {
-    take(target.files);
-    target.value = ""; // So that the same file, once mended, can be chosen again.
-  });
-  byId("reading-form").addEventListener("submit", (event) => {
-    event.preventDefault();
-    upload(use);
-  });
-  // The whole page takes a drop, or a near miss would make the browser leave for the file.
-  for (const type of ["dragover", "dragleave", "drop"]) {
-    document.addEventListener(type, (event) => {
-      if (!event.dataTransfer.types.includes("Files")) return;
-      event.preventDefault();
-      byId("drop").classList.toggle("over", type === "dragover");
-      if (type === "drop") take(event.dataTransfer.files);
-    });
+/** `source` is `{dataset}`, `{data}` or `{}`. The event `change` follows each new one. */
+export const table = Object.assign(new EventTarget(), { source: {}, columns: [] });
+
+/** Leaves the table, so that none is shown or used while the next is on its way. */
+function leave(source) {
+  byId("reading").hidden = true;
+  fill(byId("combine"));
+  fill(byId("table"));
+  fill(status);
+  settle(source, []);
+  return ++turn;
+}
+
+function settle(source, columns) {
+  Object.assign(table, { source, columns: columns.map((column) => column.name) });
+  table.dispatchEvent(new Event("change"));
+}
+
+export async function useSource(source) {
+  const own = leave(source);
+  try {
+    if (source.data) show(source, ...inline(source.data));
+    if (source.dataset) await showDataset(own, await getJson(`/v1/datasets/${encodeURIComponent(source.dataset)}`));
+  } catch (problem) {
+    if (own === turn) fill(status, notice("error", problem.message));
   }
 }
 
-async function upload(use) {
-  const [query, body] = [new URLSearchParams(), new FormData()];
-  for (const file of files) body.append("file", file);
-  for (const [name, value] of Object.entries(options)) {
-    for (const each of [value].flat()) query.append(name, each);
+/** Resolves to the dataset or the refusal, or to nothing if another table was chosen meanwhile. */
+export async function useUpload(what, query, body) {
+  const own = leave({});
+  fill(status, h("p", { class: "hint" }, `Reading ${what}…`), h("progress"));
+  try {
+    const dataset = await getJson(`/v1/datasets?${query}`, { method: "POST", body });
+    await showDataset(own, dataset);
+    return own === turn ? dataset : undefined;
+  } catch (problem) {
+    if (own !== turn) return;
+    fill(status, notice("error", problem.message.replace(/^query\./, "")));
+    return problem;
   }
-  forgetTable();
-  fill(byId("columns"));
-  const what = files.length > 1 ? counted(files.length, "file") : files[0].name;
-  fill(byId("upload-status"), h("p", { class: "hint" }, `Reading ${what}…`), h("progress"));
-  const own = (latest = getJson(`/v1/datasets?${query}`, { method: "POST", body }));
-  const outcome = await own.catch((problem) => problem);
-  if (own !== latest) return;
-  const refused = outcome instanceof Error;
-  fill(byId("upload-status"), refused && notice("error", outcome.message));
-  const fault = refused ? outcome : outcome.columns.find((column) => column.doubt)?.doubt;
-  const open = refused ? outcome.status === 422 : Boolean(fault);
-  Object.assign(byId("reading"), { hidden: false, open });
-  // A refusal or a doubt names the option that settles it, as its field or else in its text.
-  pointAt(byId("reading-form"), fault?.field ?? fault?.message?.match(/`(\w+)`/)?.[1]);
-  if (!refused) use(outcome);
 }
 
-export async function offerEarlier(use) {
-  const { items } = await getJson("/v1/datasets?limit=50");
-  if (!items.length) return;
-  const set = (dataset) => {
-    latest = null;
-    fill(byId("upload-status"));
-    byId("reading").hidden = true;
-    use(dataset);
-  };
-  const named = (dataset) => `${dataset.name} (${counted(dataset.rows, "row")})`;
-  const menu = select({ id: "dataset", required: true, set }, () => items, named);
-  fill(byId("earlier"), h("label", { for: "dataset" }, "Or one that you uploaded"), menu);
+async function showDataset(own, dataset) {
+  const rows = await fetchRows(dataset.id, 0, ROWS_SHOWN);
+  if (own === turn) show({ dataset: dataset.id }, dataset, rows);
 }
 
-export function showTable({ name, rows, columns, warnings }) {
-  const size = `${counted(rows, "row")}, ${counted(columns.length, "column")}`;
-  const more = columns.length - MOST_COLUMNS;
-  byId("drop").classList.add("compact");
-  fill(
-    byId("columns"),
-    h("p", { class: "table-name" }, h("strong", {}, name), h("span", { class: "hint" }, size)),
-    h(
-      "ul",
-      { class: "columns", "aria-label": "Columns", tabindex: 0 },
-      columns.slice(0, MOST_COLUMNS).map(columnChip),
-      more > 0 && h("li", {}, `and ${more.toLocaleString("en")} more`),
-    ),
-    warnings.map((warning) => notice("warning", warning.message)),
-  );
+function inline(data) {
+  const names = Object.keys(data);
+  const count = data[names[0]]?.length ?? 0;
+  const row = (_, at) => Object.fromEntries(names.map((name) => [name, data[name]?.[at]]));
+  const about = { name: "The spec's own data", rows: count, columns: names.map((name) => ({ name })) };
+  return [about, Array.from({ length: Math.min(count, ROWS_SHOWN) }, row)];
 }
 
-function columnChip({ name, type, missing, doubt }) {
-  const gaps = missing > 0 && `${missing.toLocaleString("en")} missing`;
-  const facts = [doubt ? "in doubt" : type, gaps].filter(Boolean);
-  return h("li", {}, h("span", {}, name), h("small", {}, facts.join(", ")));
+function show(source, dataset, rows) {
+  const name = h("strong", {}, dataset.name);
+  const title = dataset.id ? h("a", { href: `/datasets/${dataset.id}` }, name) : name;
+  const facts = h("span", { class: "hint" }, dotted(datasetSize(dataset), readWith(dataset)));
+  fill(status);
+  fill(byId("table"), h("p", { class: "table-name" }, title, facts), rowTable(dataset, rows));
+  settle(source, dataset.columns);
 }

@@ -2,7 +2,7 @@
 
 import { request } from "../api.js";
 import { byId, fill } from "../dom.js";
-import { currentKey } from "../key.js";
+import { currentKey } from "../session.js";
 
 // Linux allows a program 128 KiB in one argument. The shell's own printf has no such limit.
 const LONGEST_ARGUMENT = 100_000;

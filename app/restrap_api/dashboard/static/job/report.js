@@ -1,8 +1,8 @@
 // The sentence, the tables and the charts.
 
 import { request } from "../api.js";
-import { button, byId, fill, h, notice, pill } from "../dom.js";
-import { download } from "./downloads.js";
+import { button, byId, fill, h, notice, pill, scroller } from "../dom.js";
+import { downloader } from "../downloads.js";
 
 const WARNINGS_SHOWN = 3;
 const ROWS_SHOWN = 10;
@@ -49,8 +49,7 @@ function table({ title, columns, rows }) {
     region.focus();
     target.remove();
   };
-  const scroller = { class: "scroller", tabindex: 0, role: "region", "aria-label": title };
-  const region = h("div", scroller, h("table", { class: columns.length <= 4 && "slim" }, head, body));
+  const region = scroller(title, h("table", { class: columns.length <= 4 && "slim" }, head, body));
   const more = rest.length > 0 && button(`Show ${rest.length} more rows`, showRest, { class: "small" });
   return [h("h2", {}, title), region, more];
 }
@@ -59,10 +58,7 @@ function figure(name, chart, path) {
   const address = `${path}/charts/${name}.svg`;
   const title = chart.title.text;
   const canvas = h("div", { class: "canvas" });
-  const save = button("SVG", () => download(address, `${name}.svg`), {
-    class: "small quiet",
-    "aria-label": `Download ${title} as SVG`,
-  });
+  const save = downloader(title, "SVG", address, `${name}.svg`);
   keepDrawn(canvas, address, title);
   const head = h("div", { class: "card-head" }, h("h2", {}, title), save);
   const caption = h("figcaption", {}, head, h("p", { class: "hint" }, chart.description));

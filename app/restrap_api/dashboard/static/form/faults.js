@@ -1,0 +1,44 @@
+// Shows a refusal at the field that it names.
+
+import { notice } from "../dom.js";
+
+/** Returns whether the form has the `field`, such as `models[0].alpha`, or one that holds it. */
+export function pointAt(form, field, message, tone = "error") {
+  clearFaults(form);
+  const steps = field?.replace(/^query\./, "").match(/[^.[\]]+/g) ?? [];
+  let found = form;
+  // A list of one may have been sent as its item alone.
+  while (steps.length && (child(found, steps[0]) || (found !== form && child(child(found, "0"), steps[0])))) {
+    found = child(found, steps[0]) ? child(found, steps.shift()) : child(found, "0");
+  }
+  if (found === form) return false;
+  // The message goes under a whole field, or a block of a list, where it has room.
+  const place = found.closest(".field, .block");
+  const prefix = `${field}: `;
+  const rest = message.startsWith(prefix) ? message.slice(prefix.length) : message;
+  const said = notice(`${tone} fault`, steps.length ? `${steps.join(".")}: ${rest}` : rest.replace(/^[a-z]/, (c) => c.toUpperCase()));
+  said.role = "alert";
+  place.classList.add("faulty");
+  place.append(said);
+  reveal(found);
+  (found.querySelector("input, select, button") ?? found).focus({ preventScroll: true });
+  said.scrollIntoView({ block: "center" });
+  return true;
+}
+
+export function clearFaults(form) {
+  for (const said of form.querySelectorAll(".fault")) said.remove();
+  for (const marked of form.querySelectorAll(".faulty")) marked.classList.remove("faulty");
+}
+
+function child(parent, name) {
+  const isOwn = (each) => each.parentElement.closest("form, [data-field]") === parent;
+  return [...(parent?.querySelectorAll("[data-field]") ?? [])].find((each) => each.dataset.field === name && isOwn(each));
+}
+
+function reveal(element) {
+  for (let fold = element; (fold = fold.parentElement?.closest("details")); ) fold.open = true;
+}
+
+// The browser cannot point at a bad value that is folded away, and would then do nothing at all.
+document.addEventListener("invalid", ({ target }) => reveal(target), { capture: true });

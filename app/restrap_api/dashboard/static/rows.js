@@ -1,0 +1,35 @@
+// A table's rows, as they were read.
+
+import { getExact } from "./api.js";
+import { h, notice, scroller } from "./dom.js";
+import { counted } from "./words.js";
+
+const MOST_COLUMNS = 200;
+const LONGEST_CELL = 200;
+
+export const fetchRows = (id, offset, limit) =>
+  getExact(`/v1/datasets/${id}/rows?format=json&offset=${offset}&limit=${limit}`);
+
+export function rowTable({ columns, warnings = [] }, rows) {
+  const shown = columns.slice(0, MOST_COLUMNS);
+  const head = h("thead", {}, h("tr", {}, shown.map(heading)));
+  const body = h("tbody", {}, rows.map((row) => h("tr", {}, shown.map((each) => cell(row[each.name], each)))));
+  const more = columns.length - shown.length;
+  return [
+    scroller("Rows", h("table", { class: "read" }, head, body)),
+    more > 0 && h("p", { class: "hint" }, `${counted(more, "more column")} not shown.`),
+    warnings.map((warning) => notice("warning", warning.message)),
+  ];
+}
+
+function heading({ name, type, missing, doubt }) {
+  const facts = [doubt ? "in doubt" : type, missing > 0 && `${missing.toLocaleString("en")} missing`];
+  const about = h("small", {}, facts.filter(Boolean).join(", "));
+  return h("th", { scope: "col", class: type, title: name }, h("strong", {}, name), about);
+}
+
+function cell(value, { type }) {
+  if (value == null) return h("td", { class: `${type} gap` }, "missing");
+  const text = typeof value === "string" ? value.slice(0, LONGEST_CELL) : JSON.stringify(value);
+  return h("td", { class: type, title: text }, text);
+}
