@@ -25,7 +25,7 @@ async (cases) => {
   function enter(place, value) {
     const control = place?.querySelector(".boxes, .picks, .nested, select, input");
     if (!control) return;
-    if (control.type === "checkbox") return control.checked === value || control.click();
+    if (control.type === "checkbox") return Object.assign(control, { checked: value }).dispatchEvent(new Event("change"));
     if (control.matches("input")) return type(control, value);
     if (control.matches("select")) {
       choose(control, value);
@@ -51,15 +51,13 @@ async (cases) => {
   return JSON.parse(cases).map(([schema, value]) => {
     let given;
     const slot = { set: (spec) => (given = spec?.it), scope: { columns: () => ["a", "b"], path: [] } };
-    const form = document.body.appendChild(document.createElement("form"));
-    form.hidden = true;
+    const form = document.createElement("form");
     form.append(...fields({ properties: { it: schema } }, slot).flat().filter(Boolean));
     try {
       enter(form, value);
     } catch (error) {
       given = error.message;
     }
-    form.remove();
     return JSON.stringify(given) ?? "null";
   });
 };

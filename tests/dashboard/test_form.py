@@ -214,10 +214,10 @@ def test_there_is_one_table_and_no_work_is_lost_or_doubled(visit, service):
     json_view.fill(unfinished + "}")
     expect_rows(page, ["11", "12", "14"])
 
-    page.evaluate("window.isKept = true; run.click(); run.click()")
+    page.evaluate("run.click(); run.click()")
     assert job_of(page, service.api)["spec"]["statistics"] == ["mean(x)"]
     assert len(service.api.get(f"/v1/jobs?dataset={first}").json()["items"]) == 1
-    go_back(page, until="window.isKept")
+    go_back(page, until="document.querySelector('table.read')")
     page.evaluate("run.click()")
     expect(page.locator(".sentence")).to_be_visible()
     assert len(service.api.get(f"/v1/jobs?dataset={first}").json()["items"]) == 2

@@ -59,7 +59,7 @@ def test_upload_run_watch_and_read_a_chart(visit, service):
     expect(page.locator(".sentence")).to_contain_text(f"mean(days) is {values.mean():.3f}")
     expect_drawn(page, "distribution")
     assert ">Resamples<" in downloaded(page, "Download Bootstrap distribution as SVG")
-    assert len(downloaded(page, "replicates as CSV").splitlines()) == 10_001
+    assert len(downloaded(page, "Download replicates as CSV").splitlines()) == 10_001
     page.get_by_role("link", name="Restrap").click()
     expect(page.locator("#jobs li").first).to_contain_text("succeeded")
 
@@ -153,20 +153,20 @@ def test_a_key_is_never_shown_and_nothing_outlasts_it(visit, keyed, program):
             assert keyed.api.get(f"{job}/{path}").status_code == 401
 
     # This runs after the page's own listener, so it notes what the cache would have shown.
-    page.evaluate(
-        "addEventListener('pageshow', () => self.name = `[${document.body.innerText}]`)"
-    )
+    page.evaluate("void (onpageshow = () => localStorage.restored = document.body.innerText)")
     follow(page, "Datasets")
     press(page, "Forget key")
     expect(field(page, "API key")).to_be_visible()
     go_back(page, until="location.pathname.startsWith('/jobs/') && document.getElementById('key')")
-    assert page.evaluate("window.name") == "[]"
     sign_in(page, "bobs-long-secret-key")
     expect(page.get_by_role("alert")).to_contain_text("There is no job")
     go_back(page, until="document.querySelector('#table-status .error')")
     expect(page.locator("#jobs")).to_contain_text("No jobs yet")
     assert "salary" not in page.evaluate("document.body.innerText + JSON.stringify(sessionStorage)")
     expect(field(page, "statistic")).to_have_value("")
+    if (restored := page.evaluate("localStorage.restored")) is None:
+        pytest.skip("Chromium dropped the page from its back/forward cache, as it may.")
+    assert restored == ""
 
 
 def test_the_api_docs_work_offline(visit, service):

@@ -4,7 +4,9 @@ const document = await (await fetch("/openapi.json")).json();
 const schemas = document.components.schemas;
 const submission = document.paths["/v1/jobs"].post.requestBody.content["application/json"];
 const uploadParameters = document.paths["/v1/datasets"].post.parameters;
-const ANY_SCALAR = ["boolean", "number", "string"].map((type) => ({ type }));
+// What the form offers where any JSON would do, as for a plugin's parameters.
+const SCALARS = ["boolean", "number", "string", "null"].map((type) => ({ type }));
+const ANYTHING = [...SCALARS, { type: "array", items: { anyOf: SCALARS } }];
 
 const target = (reference) => schemas[reference.split("/").pop()];
 
@@ -23,7 +25,7 @@ export function branches(schema) {
   if (schema.$ref) return branches(target(schema.$ref));
   const members = schema.anyOf ?? schema.oneOf;
   if (members) return members.flatMap(branches);
-  return schema.type || constants(schema).length ? [schema] : ANY_SCALAR;
+  return schema.type || constants(schema).length ? [schema] : ANYTHING;
 }
 
 /** The fixed values that a plain schema allows. */

@@ -1,28 +1,33 @@
 // The sentence, the tables and the charts.
 
 import { request } from "../api.js";
-import { button, byId, fill, h, notice, pill, scroller } from "../dom.js";
+import { button, byId, fill, h, notice, pill, prose, scroller } from "../dom.js";
 import { downloader } from "../downloads.js";
 
 const WARNINGS_SHOWN = 3;
 const ROWS_SHOWN = 10;
 const LONG_CELL = 24;
 
-export function showReport({ sentence, notes, warnings, tables, charts }, path) {
-  const [first, ...others] = tables;
+// These tables say what passed and what failed, so they go above the charts with the main one.
+const DECISIONS = ["verdicts", "failures"];
+
+export function showReport({ sentence, advice, tone, notes, warnings, tables, charts }, path) {
+  const main = tables.find(({ name }) => !DECISIONS.includes(name));
+  const leading = tables.filter((each) => each === main || DECISIONS.includes(each.name));
   const figures = Object.entries(charts).map(([name, chart]) => figure(name, chart, path));
   fill(
     byId("report"),
     h(
       "section",
-      { class: "card", "aria-label": "Answer" },
+      { class: `card answer ${tone}`, "aria-label": "Answer" },
       h("p", { class: "sentence" }, sentence),
+      Boolean(advice) && h("p", { class: "advice" }, prose(advice)),
       warningList(warnings),
-      first && table(first),
-      h("p", { class: "hint" }, notes.join(" ")),
+      leading.map((each) => table(each, path)),
+      h("p", { class: "hint" }, prose(notes.join(" "))),
     ),
     figures.length > 0 && h("section", { class: "charts", "aria-label": "Charts" }, figures),
-    others.map((each) => h("section", { class: "card" }, table(each))),
+    tables.filter((each) => !leading.includes(each)).map((each) => h("section", { class: "card" }, table(each, path))),
   );
 }
 
@@ -33,12 +38,12 @@ function warningList(warnings) {
   return [notices, rest.length > 0 && h("details", {}, more, rest)];
 }
 
-function table({ title, columns, rows }) {
+function table({ name, title, columns, rows }, path) {
   const heading = ({ name, role }) => h("th", { scope: "col", class: role }, name);
   const cell = (text, place) => {
     const { role } = columns[place];
     const style = role === "text" && text.length > LONG_CELL ? "text long" : role;
-    return h("td", { class: style }, role === "verdict" ? pill(text) : text);
+    return h("td", { class: style }, role === "verdict" && /\w/.test(text) ? pill(text) : text);
   };
   const head = h("thead", {}, h("tr", {}, columns.map(heading)));
   const lines = rows.map((row) => h("tr", {}, row.map(cell)));
@@ -51,7 +56,8 @@ function table({ title, columns, rows }) {
   };
   const region = scroller(title, h("table", { class: columns.length <= 4 && "slim" }, head, body));
   const more = rest.length > 0 && button(`Show ${rest.length} more rows`, showRest, { class: "small" });
-  return [h("h2", {}, title), region, more];
+  const save = downloader(title, "CSV", `${path}/report/tables/${name}?format=csv`, `${name}.csv`);
+  return [h("div", { class: "card-head" }, h("h2", {}, title), save), region, more];
 }
 
 function figure(name, chart, path) {
@@ -75,12 +81,15 @@ function keepDrawn(canvas, address, alt) {
     const src = URL.createObjectURL(svg);
     fill(canvas, h("img", { src, alt, onload: () => URL.revokeObjectURL(src) }));
   };
-  new ResizeObserver(() => {
+  const sizes = new ResizeObserver(() => {
     const width = Math.max(240, 20 * Math.floor(canvas.clientWidth / 20));
     if (width === wanted) return;
     clearTimeout(timer);
     const show = () => draw(width).catch((error) => fill(canvas, notice("error", error.message)));
     timer = setTimeout(show, wanted ? 250 : 0);
     wanted = width;
-  }).observe(canvas);
+  });
+  // A report can have a hundred charts, so each waits until it is nearly in view.
+  const follow = (changes) => (changes.at(-1).isIntersecting ? sizes.observe(canvas) : sizes.disconnect());
+  new IntersectionObserver(follow, { rootMargin: "600px" }).observe(canvas);
 }
