@@ -12,6 +12,8 @@ from uuid import uuid4
 
 import polars as pl
 
+from restrap.analysis.modelling.outside_types import refuse_estimators
+from restrap.analysis.modelling.plugins import Plugin, PluginList
 from restrap.analysis.specs import ResultT, Spec
 from restrap.client.connection import Connection
 from restrap.client.errors import JobCancelledError, error_of
@@ -94,6 +96,7 @@ class Client:
     def submit(self, spec: AnySpec, data: Data = None, *, key: str | None = None) -> Job:
         """Queue a job and return at once. The same `key` again returns the same job."""
         parsed = catalog.parse_spec(spec)
+        refuse_estimators(parsed)
         if data is not None:
             parsed = parsed.model_copy(update={"dataset": self._stored(data).id, "data": None})
         elif parsed.data is None and parsed.dataset is None:
@@ -166,6 +169,10 @@ class Client:
     def datasets(self) -> Iterator[Dataset]:
         """Your datasets, newest first."""
         return self._listed(DatasetPage, "/v1/datasets", {})
+
+    def plugins(self) -> list[Plugin]:
+        """The models that the server's operator registered."""
+        return self._server.fetch(PluginList, "GET", "/v1/plugins").items
 
     def delete_dataset(self, dataset: DatasetOrId) -> None:
         self._server.send("DELETE", _path("datasets", dataset))

@@ -136,13 +136,13 @@ class PluginModel(_OutsideModel):
     def _fault(self, name: str, value: JsonValue) -> str | None:
         from jsonschema_rs import Draft202012Validator
 
-        own = self._schema["properties"][name]
-        schema = {**own, "$defs": self._schema.get("$defs", {})}
-        for error in Draft202012Validator(schema).iter_errors(value):
-            if "anyOf" not in own:
-                return f"{error.message:.300}."
-            return f"{value!r:.100} fits none of {own['anyOf']}."
-        return None
+        own, shared = self._schema["properties"][name], {"$defs": self._schema.get("$defs", {})}
+        faults = []
+        for branch in own.get("anyOf", [own]):
+            if not (error := next(Draft202012Validator(branch | shared).iter_errors(value), None)):
+                return None
+            faults.append(f"{error.message:.300}.")
+        return " Or: ".join(faults)
 
     @property
     def _schema(self) -> dict[str, Any]:
@@ -189,9 +189,10 @@ class EstimatorModel(_OutsideModel):
     def _made(self, settings: Settings) -> Any:
         from sklearn.base import clone
 
+        if not settings:
+            return self.estimator
         with self._making(quiet=False):
-            estimator = clone(self.estimator, safe=False)
-            return estimator.set_params(**settings) if settings else estimator
+            return clone(self.estimator, safe=False).set_params(**settings)
 
     @property
     def _style(self) -> FrameStyle:
