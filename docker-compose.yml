@@ -10,12 +10,24 @@ x-restrap: &restrap
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   volumes: ["files:/data"]
+  # Redis is on the second network. The first leads out, to S3.
+  networks: [default, backend]
   depends_on:
     redis: { condition: service_healthy }
 
 x-backend: &backend
   RESTRAP_REDIS_URL: redis://redis:6379/0
-  RESTRAP_STORAGE_URL: /data
+  RESTRAP_STORAGE_URL: ${RESTRAP_STORAGE_URL:-/data}
+  # Each of these is passed on if it is set, in the shell or in .env.
+  AWS_ACCESS_KEY_ID:
+  AWS_SECRET_ACCESS_KEY:
+  AWS_SESSION_TOKEN:
+  AWS_REGION:
+  AWS_ENDPOINT:
+  AWS_ALLOW_HTTP:
+  RESTRAP_IMPORT_URLS:
+  RESTRAP_WEBHOOK_URLS:
+  RESTRAP_WEBHOOK_SECRETS:
 
 services:
   api:
@@ -26,7 +38,6 @@ services:
       RESTRAP_API_KEYS: ${RESTRAP_API_KEYS:?set it to owner:secret, or several with commas between}
     # Keys travel in the clear, so other machines should come through a proxy that adds TLS.
     ports: ["${RESTRAP_PUBLISH:-127.0.0.1:8000}:8000"]
-    networks: [default, backend]
 
   worker:
     <<: *restrap
@@ -34,7 +45,6 @@ services:
     environment: *backend
     # The image's check is of the API, whose /readyz says whether any worker is alive.
     healthcheck: { disable: true }
-    networks: [backend]
 
   redis:
     image: redis:8-alpine

@@ -25,8 +25,9 @@ MEAN = {"kind": "bootstrap", "statistics": ["mean(days)"]}
 def compose(program):
     command = [program("docker-compose"), "--env-file", os.devnull, "config", "--format", "json"]
 
-    def read(keys):
-        environment = os.environ | {"RESTRAP_API_KEYS": keys, "RESTRAP_PUBLISH": ""}
+    def read(keys, **variables):
+        own = {k: v for k, v in os.environ.items() if not k.startswith(("RESTRAP_", "AWS_"))}
+        environment = own | {"RESTRAP_API_KEYS": keys} | variables
         return subprocess.run(command, env=environment, capture_output=True, text=True)
 
     return read
@@ -60,6 +61,16 @@ def test_only_the_api_is_published_and_only_to_this_machine(services):
     assert services["redis"]["volumes"][0]["target"] == "/data"
 
 
+def test_the_api_and_the_workers_can_reach_s3_and_redis_cannot(compose):
+    s3 = {"RESTRAP_STORAGE_URL": "s3://bucket/restrap", "AWS_ACCESS_KEY_ID": "key"}
+    whole = json.loads(compose("me:secret", **s3).stdout)
+    leading_out = {name for name, each in whole["networks"].items() if not each.get("internal")}
+    for name in ("api", "worker"):
+        assert whole["services"][name]["environment"].items() >= s3.items()
+        assert leading_out & set(whole["services"][name]["networks"])
+    assert not leading_out & set(whole["services"]["redis"]["networks"])
+
+
 def test_the_commands_run_a_job_as_plain_processes(services, tmp_path):
     port = free_port()
     here = {"0.0.0.0": "127.0.0.1", "/data": tmp_path / "files"}
@@ -69,7 +80,8 @@ def test_the_commands_run_a_job_as_plain_processes(services, tmp_path):
         return [here.get(word, word) for word in services[name]["command"]]
 
     def environment(name):
-        return {key: here.get(value, value) for key, value in services[name]["environment"].items()}
+        given = services[name]["environment"].items()
+        return {key: here.get(value, value) for key, value in given if value is not None}
 
     def succeeds(words):
         return subprocess.run(words, capture_output=True).returncode == 0

@@ -1,85 +1,99 @@
-"""Workers that share only Redis and a bucket, on a real S3 server (SeaweedFS)."""
+"""Storage and imports on a real S3 server."""
 
-import json
-import shutil
-import socket
-from contextlib import ExitStack, suppress
+import time
 
-import httpx
 import numpy as np
 import polars as pl
 import pytest
-from obstore.store import S3Store
 
 import restrap
+from restrap.jobs.errors import UnavailableError
+from restrap.jobs.storage import Bucket, open_bucket
+from restrap.tables.scratch import Scratch
 from tests.support.cluster import Cluster
-from tests.support.processes import Process, wait_for
-
-pytestmark = pytest.mark.skipif(not shutil.which("weed"), reason="SeaweedFS is not on PATH.")
-
-KEY, SECRET = "test-key", "test-secret"
-SERVERS = ("master", "volume", "filer", "s3")
+from tests.support.processes import wait_for
+from tests.support.s3 import aws_variables, s3_server
+from tests.support.web import web_server
 
 
-def free_ports(names):
-    with ExitStack() as stack:
-        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in names]
-        return {name: each.getsockname()[1] for name, each in zip(names, held, strict=True)}
+@pytest.fixture(scope="module")
+def endpoint(tmp_path_factory, program):
+    program("weed")
+    with s3_server(tmp_path_factory.mktemp("s3")) as address:
+        yield address
 
 
 @pytest.fixture
-def endpoint(tmp_path):
-    """The address of an S3 server that has the bucket `restrap`."""
-    credentials = [{"accessKey": KEY, "secretKey": SECRET}]
-    identity = {"name": "test", "credentials": credentials, "actions": ["Admin"]}
-    (tmp_path / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    ports = free_ports([f"{server}.port{grpc}" for server in SERVERS for grpc in ("", ".grpc")])
-    options = ports | {
-        "dir": tmp_path,
-        "ip": "127.0.0.1",
-        "ip.bind": "127.0.0.1",
-        "master.telemetry": "false",
-        "master.peers": "none",
-        "master.volumeSizeLimitMB": 64,
-        "volume.max": 32,
-        "filer.localSocket": "filer.sock",
-        "s3": "true",
-        "s3.config": "s3.json",
-        "s3.localSocket": "s3.sock",
-        "s3.port.iceberg": 0,
-    }
-    command = ["weed", "server", *(f"-{name}={value}" for name, value in options.items())]
-    weed = Process(command, tmp_path / "weed.log", cwd=tmp_path)
+def use(monkeypatch):
+    """Points this process at a server."""
 
-    def has_bucket():
-        assert weed.popen.poll() is None, weed.log
-        with suppress(httpx.TransportError), httpx.Client(trust_env=False) as client:
-            client.get(f"http://127.0.0.1:{ports['s3.port']}/status")
-            made = client.post(f"http://127.0.0.1:{ports['filer.port']}/buckets/restrap/")
-            return made.is_success
+    def point(endpoint, key="admin", read_timeout="30s"):
+        timeouts = {"AWS_TIMEOUT": "30m", "AWS_READ_TIMEOUT": read_timeout}
+        for name, value in (aws_variables(endpoint, key) | timeouts).items():
+            monkeypatch.setenv(name, value)
 
-    try:
-        wait_for(has_bucket, 120, "SeaweedFS")
-        yield f"http://127.0.0.1:{ports['s3.port']}"
-    finally:
-        weed.kill()
+    return point
 
 
-def test_two_workers_with_separate_folders_finish_one_job(endpoint, tmp_path):
+@pytest.mark.parametrize(
+    ("bucket", "key", "named"),
+    [
+        ("missing", "admin", "does not exist"),
+        ("restrap", "cannot-list", "s3:ListBucket"),
+        ("restrap", "unknown", "credentials"),
+    ],
+)
+def test_a_wrong_setup_is_named(endpoint, use, bucket, key, named):
+    use(endpoint, key)
+    with pytest.raises(UnavailableError, match=named):
+        Bucket(f"s3://{bucket}/wrong", Scratch()).check()
+
+
+def test_a_table_that_is_lost_or_cut_is_not_taken_for_whole(endpoint, use):
+    use(endpoint)
+    storage = Bucket("s3://restrap/damaged", Scratch())
+    storage.write_table("whole", pl.DataFrame({"x": [1]}))
+    storage.write("cut", storage.read("whole")[:-1])
+    storage.write("empty", b"")
+    assert [key for key in ("whole", "cut", "empty", "lost") if storage.has_table(key)] == ["whole"]
+    assert storage.read_each(["empty", "lost"]) == [b"", None]
+
+
+def test_sending_a_large_file_may_outlast_the_read_timeout(use):
+    received = []
+
+    def slowly(request):
+        time.sleep(0.3)
+        received.append(request.rfile.read(int(request.headers["Content-Length"])))
+        return 200, {"ETag": '"1"', "Content-Length": 0}, b""
+
+    with web_server(slowly) as link:
+        use(link.url, read_timeout="50ms")
+        Bucket("s3://restrap", Scratch()).write("large", bytes(2**20))
+    assert received == [bytes(2**20)]
+
+
+def test_two_workers_with_separate_folders_finish_one_job(endpoint, use, tmp_path):
     table = {"x": np.random.default_rng(0).lognormal(size=50_000)}
     spec = {"kind": "bootstrap", "statistics": ["mean(x)"], "resamples": 100_000}
-    access = {"access_key_id": KEY, "secret_access_key": SECRET, "region": "us-east-1"}
-    bucket = S3Store("restrap", endpoint=endpoint, client_options={"allow_http": True}, **access)
-    with Cluster(tmp_path, storage_url="s3://restrap/team") as cluster:
-        variables = access | {"endpoint": endpoint, "allow_http": "true"}
-        cluster.environment |= {f"AWS_{name.upper()}": value for name, value in variables.items()}
+    use(endpoint)
+    bucket = open_bucket("s3://restrap")
+    with Cluster(tmp_path, storage_url="s3://restrap/team", import_urls="s3://restrap") as cluster:
+        cluster.environment |= aws_variables(endpoint)
         for name in ("one", "two"):
             (tmp_path / name).mkdir()
             cluster.worker(1, cwd=tmp_path / name, scratch_dir=tmp_path / name)
         api = cluster.api().ready().api
         wait_for(lambda: api.metric("restrap_workers") == 2, 200, "both workers")
 
-        dataset = api.upload(table)
+        def imported(key):
+            return api.post("/v1/datasets", params={"url": f"s3://restrap/{key}"}).json()
+
+        bucket.put("in/a b.csv", pl.DataFrame(table).write_csv().encode())
+        assert "own storage" in imported("in/../team/restrap-format")["detail"]
+        assert "no such file" in imported("in/none.csv")["detail"]
+        assert "one file" in imported("in/")["detail"]
+        dataset = imported("in/a b.csv")["id"]
         id = api.submit(spec | {"dataset": dataset})
         wait_for(lambda: api.metric("restrap_workers_busy") == 2, what="both to take a chunk")
         local = restrap.compute(spec, table)

@@ -33,7 +33,8 @@ class Program:
     descriptors: Sequence[int] = ()
     answers: Callable[[], bool] | None = None
     """Whether it is up, for a program that does not say so itself."""
-    log_place: str = "above"
+    cause: Callable[[], str] = lambda: "The cause is in its log, above."
+    """Says why it cannot start, or where to look."""
 
 
 def supervise(programs: Sequence[Program]) -> int:
@@ -97,8 +98,7 @@ class _Child:
         if code == os.EX_CONFIG or (self._exits >= _FIRST_TRIES and not self._has_been_up):
             how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
             raise SetupError(
-                f"The {name} cannot start ({how}), so Restrap has stopped. "
-                f"The cause is in its log, {self._program.log_place}."
+                f"The {name} cannot start ({how}), so Restrap has stopped. {self._program.cause()}"
             )
         log.warning("The %s exited, and will be restarted", name, extra={"code": code})
         steady = time.monotonic() - self._start_at > _STEADY_SECONDS

@@ -5,15 +5,20 @@ worker can load them all before its first job. A `helper` is called from kernels
 """
 
 import inspect
+import os
 import pkgutil
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property, update_wrapper
 from importlib import import_module
 from itertools import product
+from pathlib import Path
+from tempfile import gettempdir
 from typing import Any, Generic, ParamSpec, TypeVar, cast, get_args
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 
 from restrap.core.arrays import Layout
 
@@ -84,8 +89,32 @@ def _compile(
     function: Callable[P, R], signature: object, *, reorder: bool, inner: bool = False
 ) -> Callable[P, R]:
     options = {"fastmath": _REORDER if reorder else False, "forceinline": inner, "_nrt": not inner}
-    jit = numba.njit(signature, cache=True, nogil=True, error_model="numpy", **options)
+    cache = _can_cache(function)
+    jit = numba.njit(signature, cache=cache, nogil=True, error_model="numpy", **options)
     return cast(Callable[P, R], jit(function))
+
+
+def _can_cache(function: Callable[..., object]) -> bool:
+    """numba caches beside the source, or else at home. With neither, it gets a temporary folder."""
+    for _ in range(2):
+        try:
+            FunctionCache(function)
+        except RuntimeError:
+            numba.config.CACHE_DIR = _private_folder()
+        else:
+            return True
+    return False
+
+
+def _private_folder() -> str:
+    """Empty, unless only this user can write there: what is cached is run as code."""
+    with suppress(OSError):
+        folder = Path(gettempdir(), f"restrap-kernels-{os.getuid()}")
+        folder.mkdir(mode=0o700, exist_ok=True)
+        status = folder.lstat()
+        if status.st_uid == os.getuid() and not status.st_mode & 0o077:
+            return str(folder)
+    return ""
 
 
 def _numba_types(annotation: Any) -> list[object]:

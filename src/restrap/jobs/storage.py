@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from secrets import token_hex
 from tempfile import gettempdir
-from typing import Any, BinaryIO
+from typing import BinaryIO
 from urllib.parse import unquote, urlsplit
 
 import obstore
@@ -168,7 +168,9 @@ class Bucket(Storage):
     def __init__(self, url: str, scratch: Scratch) -> None:
         self._store = open_bucket(url)
         # The wait for an answer starts with the request, so it has to outlast sending a large one.
-        self._patient_store = open_bucket(url, read_timeout="15m")
+        usual, os.environ["AWS_READ_TIMEOUT"] = os.environ["AWS_READ_TIMEOUT"], "15m"
+        self._patient_store = open_bucket(url)
+        os.environ["AWS_READ_TIMEOUT"] = usual
         self._scratch = scratch
 
     @contextmanager
@@ -218,11 +220,11 @@ class Bucket(Storage):
                 obstore.delete(self._store, [file["path"] for file in files])
 
 
-def open_bucket(url: str, **options: Any) -> ObjectStore:
-    # By default a download is cut off after 30 s. `client_options` would hide the user's own.
+def open_bucket(url: str) -> ObjectStore:
+    # By default a download is cut off after 30 s. Options given in code would hide the user's.
     os.environ.setdefault("AWS_TIMEOUT", "30m")
     os.environ.setdefault("AWS_READ_TIMEOUT", "30s")
-    return from_url(url, retry_config={"max_retries": 3}, **options)
+    return from_url(url, retry_config={"max_retries": 3})
 
 
 def fits_in_redis(content: bytes) -> bool:
