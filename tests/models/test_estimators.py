@@ -124,13 +124,16 @@ def test_a_shuffled_frame_follows_its_columns(order, places):
 
 def test_lists_and_like_estimators_are_told_apart():
     scaled = make_pipeline(StandardScaler(), Ridge())
-    listed = {"estimator": scaled, "params": {"ridge__alpha": [1, 500]}}
+    listed = {"estimator": scaled, "params": {"ridge__alpha": np.array([1, 500])}}
     models = [Ridge(), Ridge(alpha=9), listed, {**listed, "tune": True, "name": "tuned"}]
     found = run("spent", models, X).models
     names = ["Ridge", "Ridge(alpha=9)", "Ridge(ridge__alpha=1)", "Ridge(ridge__alpha=500)", "tuned"]
     assert [each.name for each in found] == names
     assert found[4].choices == {"tuned(ridge__alpha=1)": 3}
     assert_scores(found[3], scaled.set_params(ridge__alpha=500), X, TARGETS["spent"])
+    steps = {"estimator": scaled, "params": {"standardscaler": [StandardScaler(), None]}}
+    named, first, _ = run("spent", [("mine", Ridge()), steps], X).models
+    assert (named.name, first.params["standardscaler"]) == ("mine", "StandardScaler()")
 
 
 def test_what_has_no_seed_takes_the_specs():

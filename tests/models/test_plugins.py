@@ -17,6 +17,15 @@ from tests.support.cluster import ROOT
 from tests.support.processes import serve
 
 X = SHOP[["x"]]
+CHATTY = """
+from sys import stderr
+from tests.models.factories import Unruly
+print("imported")
+
+def make():
+    print("made", file=stderr)
+    return Unruly("print")
+"""
 
 
 def plugin(name, **params):
@@ -65,8 +74,11 @@ def test_a_factory_gets_its_own_types_and_a_list_makes_candidates():
     assert set(factories.GIVEN) == {(copy, (3, 4), factories.Colour.RED) for copy in (1, 2)}
 
 
-def test_what_a_plugin_prints_is_dropped(capfd):
-    assert run("spent", [plugin("unruly", fault="print")], X).best == "unruly"
+def test_what_a_plugin_prints_is_dropped(capfd, tmp_path, monkeypatch):
+    (tmp_path / "chatty_models.py").write_text(CHATTY)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("RESTRAP_MODELS", "unruly=chatty_models:make")
+    assert run("spent", [plugin("unruly")], X).best == "unruly"
     assert capfd.readouterr() == ("", "")
 
 

@@ -98,6 +98,10 @@ class ModelSpec(Options):
         given = {name: value for name, value in self if name not in ModelSpec.model_fields}
         return {name: each if isinstance(each, list) else [each] for name, each in given.items()}
 
+    def shown(self, settings: Settings) -> Settings:
+        """As the result has them."""
+        return settings
+
     def grid(self) -> list[Settings]:
         choices = self.choices()
         return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
@@ -114,7 +118,7 @@ class ModelSpec(Options):
             name=_named(self.name or self.stem, settings, varied),
             type=self.type,
             learner=learner,
-            settings=settings,
+            settings=self.shown(settings),
             complexity=(self.rank, shaping.get("degree", 1), width, *flexibility),
             **shaping,
         )
@@ -214,7 +218,7 @@ def _expanded(
         )
     settings = {name: each if each[1:] else each[0] for name, each in model.choices().items()}
     most = max(options, key=lambda option: option.complexity)
-    tuned = replace(most, settings=settings, options=tuple(options), metric=metrics[0])
+    tuned = replace(most, settings=model.shown(settings), options=tuple(options), metric=metrics[0])
     return [replace(tuned, name=model.name or model.stem)]
 
 

@@ -3,20 +3,19 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cached_property
 from inspect import signature
 from typing import Any, Literal, NoReturn
 
 from pydantic import Field, JsonValue, field_validator
-from pydantic_core import PydanticOmit
+from pydantic_core import PydanticOmit, to_jsonable_python
 
 from restrap.analysis.modelling import plugins
 from restrap.analysis.modelling.frames import CALLERS_DATA, PLAIN_PANDAS, FrameStyle
 from restrap.analysis.modelling.models import ModelSpec, Settings
 from restrap.analysis.specs import Spec
 from restrap.core.aggregates.definition import Metric
-from restrap.core.models.learner import Candidate, Cost, Learner, Output
+from restrap.core.models.learner import Cost, Learner, Output
 from restrap.core.models.outside import (
     OutsideError,
     OutsideLearner,
@@ -160,10 +159,17 @@ class EstimatorModel(_OutsideModel):
     """The kind of model."""
     estimator: Any
     """It is cloned for each fit, and never changed."""
+    params: dict[str, Any] = Field(default={}, max_length=200)
+    """What its `set_params` is given. A list or an array makes one candidate of each value."""
 
     @classmethod
     def __get_pydantic_json_schema__(cls, *_: object) -> NoReturn:
         raise PydanticOmit  # JSON cannot hold it.
+
+    @field_validator("params")
+    @classmethod
+    def _listed(cls, params: dict[str, Any]) -> dict[str, Any]:
+        return {name: it.tolist() if hasattr(it, "tolist") else it for name, it in params.items()}
 
     @field_validator("estimator")
     @classmethod
@@ -178,13 +184,12 @@ class EstimatorModel(_OutsideModel):
     def stem(self) -> str:
         return type(steps_of(self.estimator)[-1]).__name__
 
-    def candidate(self, settings: Settings, classify: bool, metrics: Sequence[Metric]) -> Candidate:
+    def shown(self, settings: Settings) -> Settings:
         """The last step's own settings are shown too, and tell like estimators apart."""
-        made = super().candidate(settings, classify, metrics)
         varied = {name.rpartition("__")[2] for name in settings}
         own = _changed(steps_of(self.estimator)[-1]).items()
         fixed = {name: value for name, value in own if name not in varied}
-        return replace(made, settings={**fixed, **settings})
+        return dict(to_jsonable_python({**fixed, **settings}, fallback=_as_json))
 
     def _made(self, settings: Settings) -> Any:
         from sklearn.base import clone
@@ -200,7 +205,9 @@ class EstimatorModel(_OutsideModel):
 
 
 def as_model(given: Any) -> Any:
-    """An estimator stands for a model of its own, and needs no `type` beside it."""
+    """An estimator stands for a model of its own: alone, in a dict, or after its name."""
+    if isinstance(given, tuple) and len(given) == 2:
+        given = {"name": given[0], "estimator": given[1]}
     if isinstance(given, dict):
         return {"type": "estimator", **given} if "estimator" in given else given
     return {"type": "estimator", "estimator": given} if hasattr(given, "fit") else given
@@ -240,6 +247,10 @@ def _output(estimator: Any, metrics: Sequence[Metric]) -> Output:
     if hasattr(estimator, "decision_function"):
         return "scores"
     return "probabilities" if probable else "labels"
+
+
+def _as_json(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else repr(value)
 
 
 def _changed(estimator: Any) -> dict[str, Any]:

@@ -76,13 +76,17 @@ def parse_registered(text: str) -> dict[str, str]:
 
 def registered() -> dict[str, str]:
     """Each name's `module:factory`. The environment overrules an installed package."""
-    installed = {
-        each.name: f"{each.module}:{each.attr}" for each in entry_points(group=ENTRY_POINTS)
-    }
+    installed = _installed(*sys.path)
     try:
         return installed | parse_registered(os.environ.get("RESTRAP_MODELS", ""))
     except ValueError as error:
         raise InputError(str(error), field="RESTRAP_MODELS") from None
+
+
+@cache
+def _installed(*_searched: str) -> dict[str, str]:
+    """Reading every package's entry points is slow, so it is done again only on a new path."""
+    return {each.name: f"{each.module}:{each.attr}" for each in entry_points(group=ENTRY_POINTS)}
 
 
 @contextmanager

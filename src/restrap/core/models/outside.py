@@ -6,8 +6,8 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property
+from typing import Any, TextIO
 
 import numpy as np
 
@@ -38,7 +38,7 @@ def guarded(*, quiet: bool) -> Iterator[None]:
 def _silenced() -> Iterator[None]:
     """Compiled libraries write to the file descriptor, past `sys.stdout`."""
     sys.stdout.flush()
-    with open(os.devnull, "w") as void, redirect_stdout(void), redirect_stderr(void):  # noqa: PTH123
+    with redirect_stdout(void := _void()), redirect_stderr(void):
         stdout = os.dup(1)
         os.dup2(void.fileno(), 1)
         try:
@@ -46,6 +46,12 @@ def _silenced() -> Iterator[None]:
         finally:
             os.dup2(stdout, 1)
             os.close(stdout)
+
+
+@cache
+def _void() -> TextIO:
+    """Never closed, since a module may keep the stream that it found when it was imported."""
+    return os.fdopen(os.open(os.devnull, os.O_WRONLY), "w", errors="replace", closefd=False)
 
 
 @contextmanager
