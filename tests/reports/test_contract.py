@@ -1,15 +1,14 @@
 """Every kind's report, on its example and on awkward versions of that result."""
 
 import json
-from functools import cache
 from typing import get_args
 from xml.etree import ElementTree
 
 import pytest
 from pydantic import BaseModel
 
-import restrap
 from restrap.kinds.catalog import KINDS
+from tests.reports.cases import example_result
 from tests.reports.drawing import marks, texts
 
 HOSTILE = [
@@ -26,7 +25,7 @@ CHARTS = {
     "bootstrap": {"distribution", "convergence"},
     "bootstrap_test": {"null_distribution"},
     "cross_validation": {"scores", "differences", "complexity", "learning_curve"},
-    "jackknife": {"influence"},
+    "jackknife": {"influence", "values"},
     "leaderboard": {"scores", "pairs", "ranks", "differences"},
     "permutation_test": {"null_distribution"},
     "pp_clustering": {"weights", "scores", "clusters"},
@@ -41,11 +40,6 @@ CHARTS = {
 }
 
 pytestmark = pytest.mark.parametrize("kind", KINDS)
-
-
-@cache
-def example_result(kind):
-    return restrap.run(KINDS[kind].example())
 
 
 def rewritten(value, change, field=None):

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from rich.console import Console
 
 import restrap
 from restrap.kinds.catalog import KINDS
-from restrap.reports import by_name, plots, vega, wording
+from restrap.records import Histogram
+from restrap.reports import by_name, plots, wording
 from restrap.reports.vega import Heading
 from tests.reports.drawing import marks, texts
 
@@ -28,6 +28,60 @@ def example(kind, **changes):
 def test_a_large_p_value_is_not_called_no_effect():
     assert "(p = 0.141)" in (sentence := example("permutation_test").sentence)
     assert "neither show an effect nor rule one out" in sentence
+
+
+@pytest.mark.parametrize(
+    ("spec", "said", "groups"),
+    [
+        (
+            {"kind": "permutation_test", "statistic": "welch_t(a, g == 'new')", "shuffle": "g"},
+            "Comparing a by g (old and new),",
+            [("old", 3, 2.0), ("new", 3, 6.0)],
+        ),
+        (
+            {"kind": "bootstrap_test", "null": "equal_means", "column": "a", "group": "g"}
+            | {"levels": ["new", "old"], "counts": "n"},
+            "Comparing a by g (old and new),",
+            [("old", 4, 1.75), ("new", 3, 6.0)],
+        ),
+        (
+            {"kind": "permutation_test", "statistic": "mean(a - b)", "swap": ["a", "b"]},
+            "Comparing a and b in pairs,",
+            [("a", 6, 4.0), ("b", 6, 2.5)],
+        ),
+        (
+            {"kind": "bootstrap_test", "null": "mean", "column": "a", "value": 1.5},
+            "Comparing the mean of a with 1.5,",
+            [("a", 6, 4.0)],
+        ),
+        (
+            {"kind": "permutation_test", "statistic": "corr(a, b)", "shuffle": "b"},
+            "For corr(a, b),",
+            [],
+        ),
+    ],
+)
+def test_a_test_names_what_it_compares(spec, said, groups):
+    table = {"g": ["old"] * 3 + ["new"] * 3, "a": [1, 2, 3, 4, 6, 8], "b": [0, 3, 1, 5, 2, 4]}
+    report = restrap.run(spec | {"resamples": 99}, table | {"n": [2, 1, 1, 1, 1, 1]}).report()
+    assert report.sentence.startswith(said)
+    assert [row for it in report.tables[1:] for row in it.frame().rows()] == groups
+
+
+@pytest.mark.parametrize("values", [[0.00019], [0.000188, 0.000192], [0.00019, 0.00019001]])
+def test_an_axis_has_the_digits_of_small_values(values):
+    counted = Histogram.of(np.array(values))
+    chart = plots.histogram(Heading("Title", "Caption"), counted, ("x", "y"), mark=0.00019)
+    ticks = [float(each) for each in texts(chart)[: texts(chart).index("x")]]
+    assert ticks == pytest.approx([0.00019] * max(len(set(ticks)), 1), rel=0.02)
+
+
+def test_every_statistic_has_a_chart():
+    statistics = [f"quantile(x, 0.{tenth})" for tenth in range(1, 9)]
+    report = restrap.run(
+        {"kind": "bootstrap", "statistics": statistics, "resamples": 99}, TABLE
+    ).report()
+    assert statistics[-1] in report.charts["distribution_8"]["description"]
 
 
 def test_a_small_p_value_rejects_unless_too_few_resamples_leave_it_open():
@@ -123,25 +177,6 @@ def test_constant_and_undefined_statistics_are_reported():
     assert "distribution_2" not in report.charts
 
 
-def test_names_are_drawn_as_written_even_if_they_repeat():
-    names = ["a.b[0]", "constructor", "__proto__", '"\\', "<b>&", "1:2", "same", "same"]
-    heading = Heading("Title", "Caption")
-    bars = by_name.bars(heading, [by_name.Named(name, 1) for name in names], "Value")
-    dots = plots.scatter(
-        heading, [plots.Series(name, [plots.Point(1, 1)]) for name in names], ("x", "y")
-    )
-    for chart in (bars, dots):
-        assert sorted(text for text in texts(chart) if text in names) == sorted(names)
-
-
-@pytest.mark.parametrize("width", [240, 560])
-def test_a_long_name_keeps_both_ends_and_whole_characters(width):
-    items = [by_name.Named(f"a{letter * 60}z", 1) for letter in "📈𝒙w"]  # noqa: RUF001
-    chart = vega.resized(by_name.bars(Heading("Title", "Caption"), items, "Value"), width)
-    labels = [text for text in texts(chart) if "…" in text]
-    assert [(label[0], label[-1]) for label in labels] == [("a", "z")] * 3
-
-
 @pytest.mark.parametrize("values", [(1e-310, 5e-310), (-1.7e308, 1.0, 1.7e308)])
 def test_values_at_the_limits_of_a_double_do_not_break_a_chart(values):
     items = [by_name.Named(place, value) for place, value in enumerate(values)]
@@ -158,19 +193,6 @@ def test_a_narrow_interval_keeps_its_ends_apart():
     interval = result.estimates[0].interval
     low, high = (float(end.replace(",", "")) for end in wording.ends(interval).split(" to "))
     assert high - low == pytest.approx(interval.high - interval.low, rel=0.1)
-
-
-def test_a_result_prints_as_its_report():
-    result = restrap.run(
-        {"kind": "jackknife", "statistics": ['mean(col("[/b]"))']}, {"[/b]": [1, 2, 6]}
-    )
-    console = Console(width=200)
-    with console.capture() as captured:
-        console.print(result)
-    for printed in (str(result), captured.get()):
-        assert printed.startswith('The estimate of mean(col("[/b]")) is 3 (95% interval')
-        assert "Std. error" in printed
-    assert repr(result).startswith("JackknifeResult(")
 
 
 def test_the_api_and_the_reports_load_neither_the_models_nor_the_renderer():

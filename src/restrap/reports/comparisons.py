@@ -75,16 +75,17 @@ def _baseline(comparisons: Sequence[Comparison]) -> str:
 def _chart(comparisons: Sequence[Comparison], baseline: str, higher: bool | None) -> Chart | None:
     first, verdicts = comparisons[0], list(LOOKS)
     labels = [scores.label(each.model, each.segment) for each in comparisons]
-    if alone := all(each.model == first.model for each in comparisons):
+    caption = []
+    if all(each.model == first.model for each in comparisons):
         # No other row shows which part of the name matters, but the baseline's name does.
         model = scores.short_names([first.model, first.baseline])[first.model]
         labels = [scores.segment_name(each.segment) or model for each in comparisons]
+        caption = [f"For {shown(first.model)}."] if labels != [first.model] else []
     items = [
         Named.of(label, each.difference, group=verdicts.index(each.verdict))
         for label, each in zip(labels, comparisons, strict=True)
     ]
     drawn = {each.verdict for each in comparisons[: by_name.MOST_NAMES]}
-    caption = [f"For {shown(first.model)}."] if alone else []
     caption += (look.key for verdict, look in LOOKS.items() if verdict in drawn)
     references = [0.0]
     if first.margin:

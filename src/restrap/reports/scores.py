@@ -16,6 +16,7 @@ K = TypeVar("K", bound=Hashable)
 
 _PLAIN_NAME = re.compile(r"[\w .,()@%+-]{1,50}")
 
+OVERLAP = "Two intervals can overlap even when the paired difference is clear."
 _INCONCLUSIVE = "Inconclusive means that these data cannot tell, not that the models are equal."
 _ADJUSTED = "P-values and verdicts allow for the number of comparisons; intervals do not."
 

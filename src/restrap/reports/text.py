@@ -1,8 +1,8 @@
 """Users' text: kept from steering whatever shows it, and shortened without losing what differs."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, deque
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import accumulate, groupby
 from unicodedata import east_asian_width
 
@@ -11,6 +11,8 @@ _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff
 # A word or a decimal number with the mark after it. Scripts with no spaces go letter by letter.
 _PIECE = re.compile(r"(?:[^\W_\u2e80-\U0010ffff]|(?<=\d)\.(?=\d)){1,12}[ -/:-@_]? ?|.")
 _LONGEST_NAME = 1000
+
+_Trie = dict[str, "_Trie"]
 
 
 def printable(text: str) -> str:
@@ -50,18 +52,10 @@ def distinct(names: Iterable[object], most: int = 120) -> list[str]:
     if all(width(text) <= most for text in texts):
         return texts
     pieces = {text: _PIECE.findall(text) for text in texts}
-    steps = {
-        text: list(zip(accumulate(own, initial=""), [*own, ""], strict=True))
-        for text, own in pieces.items()
+    short = {
+        text: text if width(text) <= most else _shortened(own, forks, most)
+        for (text, own), forks in zip(pieces.items(), _forks(pieces.values()), strict=True)
     }
-    sequels = defaultdict(set)
-    for start, piece in (step for own in steps.values() for step in own):
-        sequels[start].add(piece)
-    short = {}
-    for text, own in pieces.items():
-        # A fork is a piece at which this name parts from another that starts as it does.
-        forks = [at for at, (start, _) in enumerate(steps[text][:-1]) if len(sequels[start]) > 1]
-        short[text] = text if width(text) <= most else _shortened(own, forks, most)
     uses = Counter(short.values())
     for place, (text, label) in enumerate(short.items(), 1):
         if uses[label] > 1 and label != text:
@@ -69,22 +63,29 @@ def distinct(names: Iterable[object], most: int = 120) -> list[str]:
     return [short[text] for text in texts]
 
 
+def _forks(names: Collection[Sequence[str]]) -> Iterator[list[int]]:
+    """For each name, the pieces at which it parts from another that starts as it does."""
+    trie: _Trie = {}
+    paths = [
+        list(accumulate([*own, ""], lambda node, piece: node.setdefault(piece, {}), initial=trie))
+        for own in names
+    ]
+    return ([at for at, node in enumerate(path[:-2]) if len(node) > 1] for path in paths)
+
+
 def _shortened(pieces: Sequence[str], forks: Sequence[int], most: int) -> str:
     """The forks, then the two ends, and then their neighbours, as far as there is room."""
-    ends, kept = [0, len(pieces) - 1], set[int]()
-
-    def keep_if_it_fits(at: int) -> None:
-        if width(_joined(pieces, kept | {at})) <= most:
+    last, kept, room = len(pieces) - 1, set[int](), most - len("…")
+    wanted = deque([*reversed(forks), 0, last])
+    while wanted:
+        at = wanted.popleft()
+        if not 0 <= at <= last or at in kept:
+            continue
+        # Keeping a piece splits one gap into two, or shortens it, or closes it.
+        gaps = sum(0 <= beside <= last and beside not in kept for beside in (at - 1, at + 1))
+        if (cost := width(pieces[at]) + gaps - 1) <= room:
+            room -= cost
             kept.add(at)
-
-    for at in [*reversed(forks), *ends]:
-        keep_if_it_fits(at)
-    for at in sorted(range(len(pieces)), key=lambda at: min(abs(at - it) for it in forks or ends)):
-        if kept & {at - 1, at + 1}:
-            keep_if_it_fits(at)
-    return _joined(pieces, kept)
-
-
-def _joined(pieces: Sequence[str], kept: set[int]) -> str:
+            wanted += (at - 1, at + 1)
     runs = groupby(range(len(pieces)), kept.__contains__)
     return "".join("".join(pieces[at] for at in run) if keep else "…" for keep, run in runs)

@@ -161,9 +161,12 @@ def _labels(chart: Chart, width: int) -> dict[str, list[str]]:
 def _fitted(keys: Sequence[str], most: int) -> list[list[str]]:
     """A label's parts share a line if they all can, and otherwise have one each."""
     labels = [key.partition(":")[2].split("\n") for key in keys]
-    lines = [", ".join(parts) for parts in labels]
+    lines = [" · ".join(parts) for parts in labels]
     if all(text.width(line) <= most for line in lines):
         return [[line] for line in lines]
+    lead = max(text.width(parts[0]) for parts in labels) + len(" · ")
+    if lead <= most // 3:  # A number needs no line of its own.
+        return [[" · ".join(parts)] for parts in _shortened(labels, most - lead)]
     return [list(parts) for parts in _shortened(labels, most)]
 
 

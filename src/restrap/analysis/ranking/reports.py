@@ -208,10 +208,7 @@ def _scores(models: Models, metric: str, *, higher: bool) -> Chart | None:
     items = [
         Named.of(it.name, it.scores[metric], group=1 if it.tied_for_best else 0) for it in models
     ]
-    caption = (
-        "Orange models could be the best. Two intervals can overlap even when the paired "
-        "difference is clear."
-    )
+    caption = f"Orange models could be the best. {scores.OVERLAP}"
     axis = scores.metric_axis(metric, higher=higher)
     return by_name.intervals(_heading(f"Scores: {metric}", caption, models), items, axis)
 
@@ -234,7 +231,7 @@ def _ranks(models: Models) -> Chart | None:
 def _who_beats_whom(models: Models) -> Chart | None:
     """A grid with a row for each leader, and a column for each of them again, by its place."""
     leaders = models[:LEADERS]
-    keys = vega.keys(f"{place}. {each.name}" for place, each in enumerate(leaders, 1))
+    keys = vega.keys((place, each.name) for place, each in enumerate(leaders, 1))
     wins, unknown, losses = outcomes = vega.keys(_OUTCOMES)
     cells = [
         {

@@ -54,9 +54,9 @@ def _scores(result: CrossValidationResult, ranked: Models, metric: str) -> Chart
     caption = (
         f"Dots are held-out scores with {level(ranked[0].scores[metric].interval)} intervals, and "
         f"diamonds are training scores. On {shown(result.ranked_by, 40)}, orange is the best"
-        f"{', and grey is ruled out as the best' if any(it.group == 2 for it in items) else ''}."
+        f"{', and grey is ruled out as the best' if any(it.group == 2 for it in items) else ''}. "
     )
-    heading = Heading(f"Scores: {shown(metric)}", caption)
+    heading = Heading(f"Scores: {shown(metric)}", caption + scores.OVERLAP)
     return by_name.intervals(heading, items, axis, palette=[vega.BLUE, vega.ORANGE, vega.GREY])
 
 

@@ -115,10 +115,7 @@ def _scores(
         )
         for label, it in labels
     ]
-    caption = (
-        f"Grey is the baseline{', and red is worse than it' if losses else ''}. Two intervals can "
-        "overlap even when the paired difference is clear."
-    )
+    caption = f"Grey is the baseline{', and red is worse' if losses else ''}. {scores.OVERLAP}"
     heading = Heading(f"Scores: {shown(metric)}", caption if baselines else "With their intervals.")
     axis = scores.metric_axis(metric, higher=result.higher(metric))
     return by_name.intervals(heading, items, axis, palette=[vega.BLUE, vega.GREY, vega.RED])
