@@ -1,6 +1,6 @@
 """A job's report and charts, and the spec that repeats it."""
 
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Collection, Hashable
 from typing import Annotated, Any, TypeVar
 
 from anyio import to_thread
@@ -13,7 +13,8 @@ from restrap.jobs.errors import NotFoundError
 from restrap.reports.shapes import Report
 from restrap.reports.vega import WIDTH, resized
 from restrap_api.access import owner_of
-from restrap_api.drawing import build_report, draw_chart
+from restrap_api.downloads import TABLE_RESPONSE, TableQuery, download_frame
+from restrap_api.drawing import build_report, build_table, draw_chart
 from restrap_api.problems import refusals
 from restrap_api.queries import QueryOptions
 from restrap_api.routes.jobs import current_snapshot
@@ -70,8 +71,24 @@ CurrentReport = Annotated[Report, Depends(current_report)]
 
 @router.get("/report", responses=refusals(409))
 async def get_job_report(report: CurrentReport) -> Report:
-    """The result for people: one sentence, tables as text, and charts."""
+    """The result for people: the answer, what to do next, tables as text, and charts."""
     return report
+
+
+@router.get("/report/tables/{name}", responses={200: TABLE_RESPONSE, **refusals(409)})
+async def get_job_report_table(
+    request: Request,
+    snapshot: CurrentSnapshot,
+    report: CurrentReport,
+    name: Annotated[str, Path(description="The `name` of one of the report's tables.")],
+    query: Annotated[TableQuery, Query()],
+) -> Response:
+    """One of the report's tables, whole: every row, with names in full and numbers unrounded."""
+    _require("table", name, [table.name for table in report.tables])
+    result = await to_thread.run_sync(snapshot.record.result_json)
+    sandboxes, accept = service_of(request).sandboxes, request.headers.get("accept", "")
+    table = await sandboxes.run(owner_of(request), len(result), build_table, result, name)
+    return await to_thread.run_sync(download_frame, table, name, query, accept)
 
 
 @router.get("/charts", responses=refusals(409))
@@ -95,9 +112,7 @@ async def draw_job_chart(
     query: Annotated[DrawingQuery, Query()],
 ) -> Response:
     """One chart, drawn."""
-    if name not in report.charts:
-        hint = suggestion(name, report.charts) if report.charts else "It has none."
-        raise NotFoundError(f"The job has no chart {name[:100]!r}. {hint}")
+    _require("chart", name, report.charts)
     chart = to_json(resized(report.charts[name], query.width, titled=query.title))
 
     async def draw() -> str:
@@ -120,6 +135,12 @@ def get_job_spec(snapshot: CurrentSnapshot) -> Response:
     if sent["data"] is None:
         del sent["data"]
     return Response(to_json(sent), media_type="application/json")
+
+
+def _require(noun: str, name: str, names: Collection[str]) -> None:
+    if name not in names:
+        hint = suggestion(name, names) if names else "It has none."
+        raise NotFoundError(f"The job's report has no {noun} {name[:100]!r}. {hint}")
 
 
 async def _remembered(

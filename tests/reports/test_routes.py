@@ -1,5 +1,6 @@
 from xml.etree import ElementTree
 
+import polars as pl
 import pytest
 
 from restrap.kinds.catalog import KINDS, parse_result
@@ -34,6 +35,7 @@ def test_a_chart_is_drawn_to_the_width_asked(service, job, query, width, titled)
     [
         ("{id}/charts/distributon.svg", 404, "Did you mean 'distribution'?"),
         ("{id}/charts/distribution.svg?width=1", 422, "width"),
+        ("{id}/report/tables/estimate", 404, "Did you mean 'estimates'?"),
         ("nothing/charts", 404, "no job"),
     ],
 )
@@ -41,6 +43,17 @@ def test_refusals_are_problems(service, job, path, status, said):
     response = service.api.get(f"/v1/jobs/{path.format(id=job['id'])}")
     assert response.status_code == status
     assert said in response.json()["detail"]
+
+
+def test_a_table_that_is_cut_short_can_be_downloaded_whole(service):
+    data = {"x": [number / 7 for number in range(-90, 90)], "shop": [*range(60)] * 3}
+    spec = {"kind": "bootstrap", "statistics": ["mean(x)"], "by": "shop", "resamples": 20}
+    job = service.api.ended(service.api.submit(spec | {"data": data}))
+    (table,) = service.api.get(f"/v1/jobs/{job['id']}/report").json()["tables"]
+    assert (len(table["rows"]), table["total_rows"]) == (50, 60)
+    sent = service.api.get(f"/v1/jobs/{job['id']}/report/tables/{table['name']}?format=csv")
+    rows = pl.read_csv(sent.content).select("Statistic", "Estimate").rows()
+    assert dict(rows) == {each["name"]: each["value"] for each in job["result"]["estimates"]}
 
 
 def test_a_job_with_no_result_has_no_charts(service):
