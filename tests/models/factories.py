@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+import warnings
 from enum import Enum
 from typing import Annotated, Literal
 
@@ -60,6 +61,9 @@ class Unruly(RegressorMixin, BaseEstimator):
 
     def fit(self, x, y):
         match self.fault:
+            case "warn":
+                warnings.warn("this will go", FutureWarning, stacklevel=1)
+                warnings.warn("it did not converge", stacklevel=1)
             case "raise":
                 raise RuntimeError("the licence has expired")
             case "exit":

@@ -163,6 +163,11 @@ def test_a_model_that_misbehaves_fails_only_its_own_fits():
     assert all(reason in text for reason, text in zip(reasons.values(), said, strict=True))
 
 
+def test_warnings_about_a_fit_are_passed_on_but_not_those_about_versions():
+    (warning,) = run("spent", [Unruly("warn")], X).warnings
+    assert (warning.code, warning.message[-20:]) == ("fit_warning", "It did not converge.")
+
+
 def test_a_model_that_hangs_is_ended_by_the_timeout(monkeypatch):
     monkeypatch.setattr(local, "_GRACE_SECONDS", 0)
     handler, timed = signal.getsignal(signal.SIGALRM), signal.getitimer(signal.ITIMER_REAL)[0] > 0

@@ -28,6 +28,8 @@ from restrap.core.splits.folds import Folds, inner_split
 
 # The variance of squared errors takes a prediction to the fourth power.
 _LARGEST = 1e75
+# What a library says of its next version has no bearing on a result.
+_ABOUT_CODE = (DeprecationWarning, PendingDeprecationWarning, FutureWarning)
 USUAL = Preparation()
 
 
@@ -379,7 +381,8 @@ def _noting() -> Iterator[list[str]]:
             yield notes
         except (ValueError, ArithmeticError, IndexError) as error:
             raise FitError(_reason(error)) from error
-    notes += dict.fromkeys(_reason(each.message) for each in caught)
+    about_the_fit = (each for each in caught if not issubclass(each.category, _ABOUT_CODE))
+    notes += dict.fromkeys(_reason(each.message) for each in about_the_fit)
 
 
 def _given(candidate: Candidate, design: ColumnDesign, features: Features) -> Any:
