@@ -11,6 +11,7 @@ import numpy as np
 from restrap.core.arrays import Array, Floats, Ints
 from restrap.core.models.estimators import LinearClassifier
 from restrap.core.models.least_squares import Centred, whitening
+from restrap.core.models.secants import Secants
 
 SEPARATION = (
     "Some rows' classes are separated perfectly, so the unpenalised coefficients have no finite "
@@ -147,9 +148,9 @@ def newton(
     for count in range(_ENDLESS_HESSIANS if endless and not whole else _HESSIANS):
         solver, steps = _solver_for(start.shape, first=not count)
         solve = solver(basis, fit.probabilities, outcomes, penalty)
-        secants: list[tuple[Floats, Floats]] = []
+        secants = Secants(start.size, steps)
         for age in range(steps):
-            step = _secant_step(fit.gradient, secants, solve)
+            step = secants.step(fit.gradient, solve)
             decrement = float(np.vdot(step, fit.gradient))
             if age and free and decrement < _DECREMENT:
                 break  # Separation shows only in a new Hessian.
@@ -158,8 +159,7 @@ def newton(
             last, (fit, length) = fit, fit.along(step, stretch=free and not age)
             if free and fit.loss < _SEPARATING * outcomes.weights.min():
                 return fit.weights * np.log(_DECREMENT) / np.log(max(fit.loss, _DECREMENT)), True
-            if np.vdot(step, fall := last.gradient - fit.gradient) > 0:
-                secants.append((length * step, fall))
+            secants.add(length * step, last.gradient - fit.gradient)
     if not free:
         warnings.warn("The fit had not converged when it was stopped.", stacklevel=1)
     return fit.weights, free
@@ -215,17 +215,6 @@ def _is_flat(basis: Floats, solve: Solve, lines: int) -> bool:
     """Whether some direction moves only rows that are certain, as it does under separation."""
     residuals = np.cos(np.arange(lines * basis.shape[1]) ** 2.0).reshape(lines, -1)
     return bool(np.abs(solve(residuals @ basis.T) @ basis).max() > _FLAT)
-
-
-def _secant_step(gradient: Floats, secants: list[tuple[Floats, Floats]], solve: Solve) -> Floats:
-    """The two-loop recursion. Each secant is a step, with the fall in the gradient across it."""
-    if not secants:
-        return solve(gradient)
-    moved, fall = secants[-1]
-    curvature = np.vdot(moved, fall)
-    share = np.vdot(moved, gradient) / curvature
-    step = _secant_step(gradient - share * fall, secants[:-1], solve)
-    return np.asarray(step + (share - np.vdot(fall, step) / curvature) * moved)
 
 
 def _contrasts(classes: int) -> Floats:

@@ -16,9 +16,9 @@ from restrap.core.models.least_squares import Centred
 from restrap.core.models.logistic import Outcomes, has_whole_hessian, lacks_a_class, newton
 from restrap.core.models.preparation import Recipe
 from restrap.core.models.problem import LearningProblem
+from restrap.core.models.secants import descend
 from restrap.core.models.shortcuts.basis import KEPT_CELLS, Basis, FoldColumns, orthogonal
 from restrap.core.models.shortcuts.regression import at_tests, training_grams
-from restrap.core.models.shortcuts.secants import descend
 from restrap.core.splits.folds import Folds
 
 _STEPS = 60

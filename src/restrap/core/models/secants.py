@@ -1,4 +1,4 @@
-"""Many convex fits at once, by L-BFGS (Nocedal, 1980), from gradients alone.
+"""L-BFGS (Nocedal, 1980): one fit's steps, or many convex fits at once from gradients alone.
 
 A fit is some lines of weights, and starts from a Hessian for each line.
 """
@@ -13,6 +13,7 @@ from restrap.core.jit import helper, kernel
 from restrap.core.models.cholesky import add_scaled, copy, dot, factorise, substitute
 
 Blocks = Annotated[Floats, Layout("float64", 4, writable=True)]
+Ring = Annotated[Floats, Layout("float64", 3, writable=True)]
 Pulls = Callable[[slice | Ints, bool], Floats]
 """How fast these fits' losses fall as each weight rises; roughly, if the flag is set."""
 
@@ -20,6 +21,25 @@ _REMEMBERED = 16
 # Until steps are this small, rough gradients are enough to take them.
 _ROUGH = 2e-6
 _SMALL = 1e-3
+
+
+class Secants:
+    """One fit's latest steps, each with the fall in the gradient across it."""
+
+    def __init__(self, size: int, most: int) -> None:
+        self._history, self._count = np.empty((most, 2, size)), 0
+
+    def add(self, step: Floats, fall: Floats) -> None:
+        self._count += 1
+        self._history[self._count % len(self._history)] = step.ravel(), fall.ravel()
+
+    def step(self, gradient: Floats, solve: Callable[[Floats], Floats]) -> Floats:
+        """The step by the Hessian that `solve` inverts, as these correct it."""
+        step = gradient.flatten()
+        terms = _before_solving(step, self._history, self._count)
+        step = solve(step.reshape(gradient.shape)).flatten()
+        _after_solving(step, self._history, self._count, terms)
+        return step.reshape(gradient.shape)
 
 
 def descend(
@@ -106,25 +126,52 @@ def _step(
 
 @helper
 def _turn_to_newton(step: Floats, factors: Floats, history: Floats, count: int) -> None:
-    """The two-loop recursion. Several lines add up to 0, and are kept so."""
-    (lines, width, _), size, known = factors.shape, step.size, min(count, _REMEMBERED)
-    shares, curvatures = np.zeros(known), np.zeros(known)
-    for age in range(known):
-        slot = (count - age) % _REMEMBERED
-        moved, fall = history[slot, 0], history[slot, 1]
-        curvatures[age] = dot(moved, fall, size)
-        if curvatures[age] > 0:
-            shares[age] = dot(moved, step, size) / curvatures[age]
-            add_scaled(step, fall, -shares[age])
+    """Several lines add up to 0, and are kept so."""
+    lines, width, _ = factors.shape
+    terms = _first_loop(step, history, count)
     _centre(step, lines, width)
     for line in range(lines):
         substitute(factors[line], step[line * width : (line + 1) * width])
     _centre(step, lines, width)
-    for age in range(known - 1, -1, -1):
-        slot = (count - age) % _REMEMBERED
-        moved, fall = history[slot, 0], history[slot, 1]
-        if curvatures[age] > 0:
-            add_scaled(step, moved, shares[age] - dot(fall, step, size) / curvatures[age])
+    _second_loop(step, history, count, terms)
+
+
+@helper
+def _first_loop(step: Floats, history: Floats, count: int) -> Floats:
+    """Of the two-loop recursion. Returns each secant's curvature and share, the latest first.
+
+    Secant number n, counting from 1, is at n modulo the length of `history`.
+    """
+    terms = np.zeros((min(count, len(history)), 2))
+    for age, own in enumerate(terms):
+        secant = history[(count - age) % len(history)]
+        own[0] = dot(secant[0], secant[1], step.size)
+        if own[0] > 0:
+            own[1] = dot(secant[0], step, step.size) / own[0]
+            add_scaled(step, secant[1], -own[1])
+    return terms
+
+
+@helper
+def _second_loop(step: Floats, history: Floats, count: int, terms: Floats) -> None:
+    for age in range(len(terms) - 1, -1, -1):
+        secant, curvature, share = (
+            history[(count - age) % len(history)],
+            terms[age, 0],
+            terms[age, 1],
+        )
+        if curvature > 0:
+            add_scaled(step, secant[0], share - dot(secant[1], step, step.size) / curvature)
+
+
+@kernel
+def _before_solving(step: OutVector, history: Ring, count: int) -> Floats:
+    return _first_loop(step, history, count)
+
+
+@kernel
+def _after_solving(step: OutVector, history: Ring, count: int, terms: OutMatrix) -> None:
+    _second_loop(step, history, count, terms)
 
 
 @helper
