@@ -120,7 +120,7 @@ def test_a_few_copies_are_found_in_a_long_table():
 
 def test_predictions_that_would_overflow_are_a_failed_fit():
     result = run({"x": np.append(X[1:] * 1e-200, 1), "y": Y})
-    assert (result.best, result.models[1].failed_fits) == ("baseline", 1)
+    assert (result.best, result.models[1].failed_fits) == ("baseline", 2)
     assert "too large to score" in result.warnings[0].message
 
 

@@ -160,7 +160,7 @@ def test_a_calibrated_models_interval_reaches_0_and_has_a_width():
         ({"metrics": [own("mean(prediction, where=w < 0)")]}, "metrics[0].formula", "no row"),
         ({"metrics": [own("max_drawdown(prediction / 9)")]}, "metrics[0].formula", "in order"),
         ({"target": "status", "metrics": [own("mean(prediction)")]}, "positive", "which class"),
-        ({"target": "status", "metrics": ["top_k_accuracy(2)"]}, "metrics", "more than 2 classes"),
+        ({"target": "status", "metrics": ["top_k_accuracy(2)"]}, "metrics", "needs more classes"),
     ],
 )
 def test_bad_input_names_its_cause(fields, field, says):

@@ -37,8 +37,8 @@ def spec(*models, **fields):
     return {**asked, "models": list(models) or None, **fields}
 
 
-def test_errors_and_comparisons_use_the_corrected_resampled_t():
-    outcome = compute(spec(split={"folds": 5, "repeats": 3}), TABLE)
+def test_the_corrected_resampled_t():
+    outcome = compute(spec(split={"folds": 5, "repeats": 3}, interval="corrected_t"), TABLE)
     base, line = outcome.tables["folds"]()["mse"].to_numpy().reshape(2, 15)
     factor = np.sqrt(1 / 15 + 1 / 4)
     score, (comparison,) = outcome.result.models[1].scores["mse"], outcome.result.comparisons
@@ -98,9 +98,9 @@ def test_the_predictions_table_gives_back_the_scores():
 
 def test_a_failed_fit_is_counted_explained_and_never_wins():
     result = restrap.run(spec({"type": "knn", "n_neighbors": 75}, {"type": "baseline"}), TABLE)
-    assert (result.models[0].failed_fits, result.models[0].scores["mse"].value) == (10, None)
+    assert (result.models[0].failed_fits, result.models[0].scores["mse"].value) == (20, None)
     assert (result.best, result.comparisons[0].verdict) == ("baseline", "inconclusive")
-    assert "failed in 10 of 11 fits" in result.warnings[0].message
+    assert "failed in 20 of 21 fits" in result.warnings[0].message
     assert "n_neighbors" in result.warnings[0].message
     assert restrap.run(spec({"type": "knn", "n_neighbors": 99}), TABLE).best is None
 
@@ -123,7 +123,7 @@ def test_perfect_accuracy_is_not_certainty():
 def test_tuning_happens_inside_the_folds():
     result = restrap.run(spec({"type": "ridge", "alpha": [1e4, 1e-2], "tune": True}), TABLE)
     (model,) = result.models
-    assert (model.tuned["alpha"], model.choices) == (0.01, {"ridge(alpha=0.01)": 10})
+    assert (model.tuned["alpha"], model.choices) == (0.01, {"ridge(alpha=0.01)": 20})
     fixed = restrap.run(spec({"type": "ridge", "alpha": 0.01}), TABLE).models[0]
     assert model.scores["mse"].value == pytest.approx(fixed.scores["mse"].value)
 

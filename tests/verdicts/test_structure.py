@@ -74,7 +74,7 @@ def test_repeated_customers_are_kept_together_unless_told_otherwise():
     )
     held_out = outcome.tables["predictions"]()
     folds = held_out.select("fold", who=table["customer_id"].gather(held_out["row"]))
-    assert folds.n_unique() == 60
+    assert folds.n_unique() == 60 * 2  # One fold in each repeat.
     shuffled = run(table, independent=True)
     assert is_better(shuffled)
     assert "rows_grouped" not in codes(shuffled)

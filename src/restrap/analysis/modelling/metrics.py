@@ -16,7 +16,7 @@ from restrap.core.aggregates.leaves import Upscale, observe
 from restrap.core.aggregates.quantity import Quantity
 from restrap.core.aggregates.statistics import mean
 from restrap.core.arrays import Array, Floats, Ints
-from restrap.core.models.problem import LearningProblem, Prediction, score_rows
+from restrap.core.models.problem import LearningProblem, Prediction, quantity_of, score_rows
 from restrap.errors import InputError
 from restrap.formula.arguments import Arguments
 from restrap.formula.metrics import PREDICTION, TRUTH, FormulaMetric, Use, with_keyword
@@ -125,6 +125,16 @@ def with_range(
     # Amounts that happen to be below 1 are not shares, though a rate is.
     high = max(highs) if quantity.traits.trials or max(highs) <= 0 else math.inf
     return replace(metric, bounds=(min(lows), high), kinked=kinked)
+
+
+def table_quantity(
+    metric: Metric, table: ScoredTable, problem: LearningProblem, truth: Array, made: Prediction
+) -> Quantity:
+    """What a metric's `scorer` works out, for a stack of predictions of the same rows."""
+    if isinstance(metric.scorer, _FormulaScorer):
+        return metric.scorer.quantity(problem, truth, made, None)
+    assert table.weights is not None
+    return quantity_of(problem, metric, truth, made, table.weights[problem.rows_of(made)])
 
 
 def check_reads(metrics: Sequence[Metric], outline: Outline, weight: str | None) -> None:

@@ -164,24 +164,26 @@ class KFoldSplit(_GroupedSplit):
     """The kind of split."""
     folds: int | None = Field(default=None, ge=2, le=100_000)
     """By default 10, or fewer if the rows, the groups or a rare class call for it."""
-    repeats: Repeats = 1
-    """How many times to shuffle anew."""
+    repeats: Repeats | None = None
+    """How many times to shuffle anew. By default once; but a cross-validation that leaves `folds`
+    open shuffles a small table twice."""
     stratify: bool = True
     """Keep the classes' shares alike in every fold."""
 
     @property
     def tests_each_row_once(self) -> bool:
-        return self.repeats == 1
+        return self.repeats in (None, 1)
 
     def units(self, rows: Splittable) -> Units:
         return rows.units(self.group, stratify=self.stratify)
 
     def filled(self, rows: Splittable) -> Self:
         most, why = _most_folds(self.units(rows), rows)
+        filled = self.model_copy(update={"repeats": self.repeats or 1})
         if self.folds is None and most >= 2:
             relative = any(each.relative for each in rows.metrics)
             steady = max(rows.table.height // 5, 2) if relative else most
-            return self.model_copy(update={"folds": min(_USUAL_FOLDS, most, steady)})
+            return filled.model_copy(update={"folds": min(_USUAL_FOLDS, most, steady)})
         if (self.folds or 2) > most:
             advice = f"Ask for {most} or fewer" if most >= 2 else "Get more rows"
             raise InputError(
@@ -189,13 +191,13 @@ class KFoldSplit(_GroupedSplit):
                 "or choose another metric or split.",
                 field="split.folds",
             )
-        return self
+        return filled
 
     def scheme(self, rows: Splittable) -> Split:
-        return KFold(self.folds or _USUAL_FOLDS, self.repeats)
+        return KFold(self.folds or _USUAL_FOLDS, self.repeats or 1)
 
     def least_folds(self, outline: Outline) -> int:
-        return (self.folds or _USUAL_FOLDS) * self.repeats
+        return (self.folds or _USUAL_FOLDS) * (self.repeats or 1)
 
 
 class AutoSplit(_GroupedSplit):
@@ -205,8 +207,8 @@ class AutoSplit(_GroupedSplit):
     """The kind of split."""
     folds: int | None = Field(default=None, ge=2, le=100_000)
     """By default 10, or 5 in time."""
-    repeats: Repeats = 1
-    """For `kfold`, how many times to shuffle anew."""
+    repeats: Repeats | None = None
+    """For `kfold`, how many times to shuffle anew. By default twice on a small table, or once."""
     stratify: bool = True
     """For `kfold`, keep the classes' shares alike in every fold."""
 

@@ -1,7 +1,7 @@
 """Fills in a cross-validation's defaults, and refuses what cannot work or is too much work."""
 
 from dataclasses import replace
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from restrap.analysis.modelling.model_types import BaselineModel, LinearModel, L
 from restrap.analysis.modelling.models import usual_metrics
 from restrap.analysis.modelling.splits import (
     AutoSplit,
+    KFoldSplit,
     LeaveOneOutSplit,
     PredefinedSplit,
     SplitSpec,
@@ -32,6 +33,7 @@ from restrap.analysis.validation.setup import (
 )
 from restrap.core.models.learner import Candidate
 from restrap.core.models.problem import Shape
+from restrap.core.validation.uncertainty import LEAST_OF_A_CLASS, LEAST_UNITS
 from restrap.errors import InputError, LimitError, suggestion
 from restrap.tables.outline import Outline
 
@@ -42,16 +44,27 @@ MAX_SHORTCUT_FITS = 500_000_000
 MAX_HOURS = 200
 MAX_COLUMNS = 50_000
 MAX_CELLS = 500_000_000
+MAX_SHUFFLED_CELLS = 10**12
+_MOST_REPEATED = 2000
+_MOST_REPEATED_UNTRAINED = 20_000
 
 
 class ValidationSpec(ValidationFields[ResultT]):
     """The fields, with their check. The kinds that cross-validate use this."""
+
+    usual_repeats: ClassVar[int] = 1
+    """Of k-fold on a small table, unless the spec gives its folds or repeats."""
+
+    importance: bool = False
+    """Also measure how much worse the best model scores when each feature is shuffled."""
 
     def check(self, outline: Outline) -> Self:
         """Without the rows at hand, the defaults that depend on them are left for the worker."""
         spec, found = _with_columns(with_own_features(_with_task(self, outline), outline), outline)
         spec = with_own_features(spec, outline, by_default=self.features is None)
         setup = Setup(spec, outline)
+        if spec.importance:
+            _check_shuffles(len(setup.features), outline.rows)
         if setup.reads_table:
             _check_reads(setup)
         if outline.table is None:
@@ -66,7 +79,7 @@ class ValidationSpec(ValidationFields[ResultT]):
             if changes != {"independent": True}:
                 setup = Setup(spec, outline)
         with explaining(found):
-            spec = spec.model_copy(update={"split": _fitted_split(setup)})
+            spec = spec.model_copy(update={"split": _fitted_split(setup, self.usual_repeats)})
             return _with_baseline(spec, setup)
 
 
@@ -79,11 +92,23 @@ def _check_reads(setup: Setup) -> None:
             refuse_shuffling(setup.metrics[:1], spec.weight, "permutations")
 
 
-def _fitted_split(setup: Setup) -> SplitSpec:
+def _check_shuffles(features: int, rows: int) -> None:
+    if (cells := features**2 * rows) > MAX_SHUFFLED_CELLS:
+        raise LimitError(
+            f"shuffling each of {features:,} features in turn would predict from {cells:,} cells, "
+            f"and the limit is {MAX_SHUFFLED_CELLS:,}. List fewer `features`.",
+            field="importance",
+        )
+
+
+def _fitted_split(setup: Setup, repeats: int) -> SplitSpec:
     """The split with the defaults that suit the rows, once its work is known to be bearable."""
     units = setup.units
     used = replace(setup.outline, rows=units.size, table=setup.used.table)
-    split = setup.split.filled(setup.rows)
+    split = setup.split
+    if isinstance(split, KFoldSplit) and not (split.folds or split.repeats) and _repays(setup):
+        split = split.model_copy(update={"repeats": repeats})
+    split = split.filled(setup.rows)
     if isinstance(split, TimeSeriesSplit) and (setup.reach.back or setup.reach.ahead):
         _check_shifts(setup, split.timeline(setup.rows))
     by_count = isinstance(split, LeaveOneOutSplit | PredefinedSplit)
@@ -91,6 +116,19 @@ def _fitted_split(setup: Setup) -> SplitSpec:
     _check_work(setup, used, folds)
     _check_folds(setup, split)
     return split
+
+
+def _repays(setup: Setup) -> bool:
+    """Whether repeats are worth their fits. They steady a score, and show a model's instability.
+
+    A training score shows that too, so a long table does without them unless a model has none.
+    """
+    spec, units, target = setup.spec, setup.units, setup.rows.target
+    rare = target.classes and np.bincount(target.values).min() < LEAST_OF_A_CLASS
+    if spec.interval != "auto" or spec.permutations or rare or units.effective < LEAST_UNITS:
+        return False
+    trained = all(each.learner.scores_training for each in setup.candidates)
+    return units.size <= (_MOST_REPEATED if trained else _MOST_REPEATED_UNTRAINED)
 
 
 def _with_task(spec: SpecT, outline: Outline) -> SpecT:

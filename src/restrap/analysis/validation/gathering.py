@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from restrap.analysis.modelling.metrics import table_quantity
 from restrap.analysis.validation.items import (
     CurvePoint,
     CurvePoints,
@@ -16,20 +17,18 @@ from restrap.analysis.validation.items import (
     TrainingScores,
 )
 from restrap.analysis.validation.measuring import CrossValidator
+from restrap.core.aggregates.definition import Metric
+from restrap.core.aggregates.leaves import influence_of
 from restrap.core.arrays import Array, Floats, Ints
 from restrap.core.models.fitting import FitLog, HeldOut, end_to_end
-from restrap.core.models.problem import (
-    Prediction,
-)
-from restrap.core.validation.uncertainty import (
-    ClassShares,
-    PooledBlocks,
-    design_effects,
-)
+from restrap.core.models.problem import Prediction, mean_defined, quantity_of
+from restrap.core.validation.blocks import ClassShares, PooledBlocks, design_effects
+from restrap.core.validation.uncertainty import InfluenceErrors, training_influence
 
 T = TypeVar("T")
 
 _MANY_FOLDS = 12
+_REPEATS_READ = 5
 
 
 class Measurements:
@@ -104,6 +103,62 @@ class Measurements:
     def class_counts(self) -> Ints:
         return np.bincount(self.problem.target) if self.problem.classes else np.zeros(0, np.int64)
 
+    def sampled(self, model: int, most: int) -> tuple[Ints, Prediction]:
+        """Some of the rows that a candidate predicted in the first repeat, evenly spaced."""
+        if all(part.kept is not None for run in self._parts(FoldScores) for part in run):
+            rows, made = self.tested, self.predictions[model]
+        else:  # One long fold will do, since none was predicted to be scored.
+            (run,) = self.validator.predict([self.setup.candidates[model]], range(1))
+            rows, made = run.folds.test(0), run.prediction[0, 0]
+        places = np.argsort(rows[: self.problem.units.size])
+        places = places[np.linspace(0, places.size - 1, min(places.size, most)).astype(np.int64)]
+        return rows[places], made.take(places)
+
+    def influence_errors(self, metric: Metric, by_fold: Floats | None) -> InfluenceErrors | None:
+        """For a split whose every repeat tests each row once. None if the metric has no derivative.
+
+        `by_fold` has the folds' scores, unless the metric is pooled.
+        """
+        units, folds = self.problem.units, self.validator.fold_count // self.validator.repeats
+        repeats = min(self.tested.size // units.size, _REPEATS_READ)
+        sizes = self.kept_sizes[: repeats * folds].reshape(repeats, folds)
+        lines, remainders = [], [np.empty((len(self.failures), 0))]
+        for repeat, own in enumerate(sizes):
+            rows = self.tested[repeat * units.size :][: units.size]
+            places = np.empty_like(rows)
+            places[rows] = np.arange(rows.size)
+            made = [each.take(places + repeat * units.size) for each in self.predictions_by_run]
+            if (line := self._influence(metric, made)) is None:
+                return None
+            if repeat == 0:
+                others = np.vstack([training_influence(self.problem, metric, it) for it in made])
+            if by_fold is not None:  # Every fold then counts the same, whatever its size.
+                line *= np.repeat(units.size / (folds * own), own)[places]
+            if by_fold is not None and metric.least_rows:
+                explained = folds * np.add.reduceat(line[:, rows], own.cumsum() - own, axis=1)
+                rest = by_fold[:, repeat * folds :][:, :folds] - explained
+                remainders.append(np.nan_to_num(rest - mean_defined(rest)[:, None]))
+            lines.append(line)
+        as_tests, in_training = units.totals(np.array(lines)), units.totals(others)
+        df = self.effective_units - 1
+        return InfluenceErrors.of(as_tests, in_training, np.hstack(remainders), folds, df)
+
+    def _influence(self, metric: Metric, runs: list[Prediction]) -> Floats | None:
+        """(candidates, rows), from one prediction of every row in the table's order."""
+        problem, truth, found = self.problem, self.problem.target, []
+        for made in runs:
+            if metric.scorer:
+                quantity = table_quantity(metric, self.setup.scored_table, problem, truth, made)
+            else:
+                quantity = quantity_of(problem, metric, truth, made)
+            if (own := influence_of(quantity, made.values.shape[:1], truth.size)) is None:
+                return None
+            found.append(own)
+        lines = np.vstack(found)
+        if metric.of_ranks and not metric.scorer:  # In any one fold, such a model ties every row.
+            lines[[each.learner.ignores_features for each in self.setup.candidates]] = 0
+        return lines
+
     @cached_property
     def blocks(self) -> PooledBlocks:
         return PooledBlocks(self.problem, self.tested, self.validator.seed)
@@ -126,6 +181,10 @@ class Measurements:
         """Kish's effective number of rows, as a share of them all."""
         weights = self.setup.scored_table.weights if self.setup.spec.weight else None
         return 1.0 if weights is None else float(weights.mean() ** 2 / np.mean(weights**2))
+
+    @property
+    def effective_units(self) -> float:
+        return min(self.problem.units.effective, self.weights_worth * self.problem.units.size)
 
     @cached_property
     def folds_agree(self) -> bool:

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from restrap.core.arrays import Floats, Ints
-from restrap.core.models.fitting import (
-    FitLog,
-    HeldOut,
-)
+from restrap.core.models.fitting import FitLog, HeldOut
+from restrap.core.models.problem import Prediction
 from restrap.core.validation.uncertainty import Uncertainty
 
-Measure = Literal["train", "folds", "halves", "permutations", "association", "curve"]
+Measure = Literal[
+    "train", "folds", "halves", "permutations", "association", "curve", "importance", "new_rows"
+]
 
 
 @dataclass(frozen=True)
@@ -83,5 +83,35 @@ class CurvePoints:
     """By fraction, then by candidate."""
 
 
-Measured = TrainingScores | FoldScores | HalfGaps | NullScores | RealAssociation | CurvePoints
+@dataclass(frozen=True)
+class ShuffledFolds:
+    """One candidate's first metric on the rows as they are, and then with each feature shuffled."""
+
+    scores: list[Floats]
+    """For each fold."""
+    kept: list[HeldOut]
+    """Each fold's predictions, if they are to be pooled."""
+    train_sizes: Ints
+    test_sizes: Ints
+    failure: str = ""
+
+
+@dataclass(frozen=True)
+class NewPredictions:
+    """Of the rows that have no target; or why there are none."""
+
+    prediction: Prediction | None
+    failure: str = ""
+
+
+Measured = (
+    TrainingScores
+    | FoldScores
+    | HalfGaps
+    | NullScores
+    | RealAssociation
+    | CurvePoints
+    | ShuffledFolds
+    | NewPredictions
+)
 Measurement = tuple[WorkItem, Measured]

@@ -48,6 +48,7 @@ from restrap.core.splits.folds import (
     thinned,
 )
 from restrap.core.streams import stream
+from restrap.core.validation.blocks import PooledBlocks
 from restrap.core.validation.no_signal import (
     fold_products,
     rotated_in_time,
@@ -56,7 +57,7 @@ from restrap.core.validation.no_signal import (
     swapped_by_group,
 )
 from restrap.core.validation.optimism import information_criteria, no_information_score
-from restrap.core.validation.uncertainty import PooledBlocks, Uncertainty
+from restrap.core.validation.uncertainty import LEAST_UNITS, Uncertainty
 
 _CHUNK_SECONDS = 0.6
 _SET_UP_SECONDS = 1e-3
@@ -65,6 +66,10 @@ _FAMILY_CELLS = 2**27
 _PERMUTED_CELLS = 2**17
 _KEPT_PREDICTIONS = 1_000_000
 _MANY_ROWS = 2000
+_MOST_INFLUENCES = 2**25
+# Past this many, a list of models that share their sums is fitted sooner than it is read by row.
+_MOST_QUICK_INFLUENCES = 2**18
+_SHORT_LIST = 4
 
 
 @dataclass(frozen=True)
@@ -93,6 +98,24 @@ class CrossValidator:
         return self.split.folds if isinstance(self.split, KFold) else 1
 
     @property
+    def repeats(self) -> int:
+        return (
+            1 if self.setup.split.tests_each_row_once else self.fold_count // self.folds_per_repeat
+        )
+
+    @cached_property
+    def by_influence(self) -> bool:
+        """Whether errors may come from the rows' influences, which takes every row's prediction."""
+        units, candidates = self.problem.units, self.setup.candidates
+        if self.setup.spec.interval != "auto" or not isinstance(self.split, KFold | LeaveOut):
+            return False
+        quick = all(each.is_fast(self.problem.features.shape) for each in candidates)
+        most = (
+            _MOST_QUICK_INFLUENCES if quick and len(candidates) > _SHORT_LIST else _MOST_INFLUENCES
+        )
+        return units.effective >= LEAST_UNITS and len(candidates) * units.size <= most
+
+    @property
     def kept_folds(self) -> int:
         """The predictions of the first repeat are kept, and of later ones while there is room."""
         if self.setup.split.tests_each_row_once or self.setup.pooled:
@@ -113,7 +136,7 @@ class CrossValidator:
         candidates, numbers = self.setup.candidates[item.candidates], item.numbers
         match item.measure:
             case "train":
-                return self.training_scores(candidates)
+                return self._needed_training_scores(candidates)
             case "folds":
                 quick = self._folds_without_predicting(candidates, numbers)
                 return quick or self._folds(candidates, numbers)
@@ -123,7 +146,8 @@ class CrossValidator:
                 return self._null_scores(candidates, numbers)
             case "association":
                 return RealAssociation(self._with_association(candidates)[1])
-            case "curve":
+            case _:
+                assert item.measure == "curve"
                 fractions = self.setup.fractions[numbers.start : numbers.stop]
                 return CurvePoints([self._curve_points(candidates, each) for each in fractions])
 
@@ -152,6 +176,11 @@ class CrossValidator:
             if columns[place]:
                 aic[place], bic[place] = information_criteria(problem, made, columns[place])
         return TrainingScores(self.score(run)[..., 0], chance, aic, bic, run.logs)
+
+    def fits_all_rows(self, candidate: Candidate) -> bool:
+        """A user's own model is spared the fit that its training score alone would need."""
+        needed = self.setup.estimator != "oob" or isinstance(self.split, LeaveOut)
+        return needed or candidate.learner.scores_training or candidate.is_tuned
 
     def batches(self, numbers: range, lines: int, units: Units | None = None) -> Iterator[Folds]:
         """These folds, as many at a time as `lines` predictions of each can fit in memory."""
@@ -206,6 +235,19 @@ class CrossValidator:
                 numbers = range(span.start * size, span.stop * size)
                 yield WorkItem(measure, run, numbers), seconds * len(numbers)
 
+    def _needed_training_scores(self, candidates: list[Candidate]) -> TrainingScores:
+        places = [place for place, each in enumerate(candidates) if self.fits_all_rows(each)]
+        scores, chance = np.full((2, len(candidates), len(self.setup.metrics)), np.nan)
+        aic, bic = np.full((2, len(candidates)), np.nan)
+        logs = [FitLog() for _ in candidates]
+        if places:
+            found = self.training_scores([candidates[place] for place in places])
+            scores[places], chance[places] = found.scores, found.no_information
+            aic[places], bic[places] = found.aic, found.bic
+            for place, log in zip(places, found.logs, strict=True):
+                logs[place] = log
+        return TrainingScores(scores, chance, aic, bic, logs)
+
     def _folds(self, candidates: list[Candidate], numbers: range) -> FoldScores:
         scores, trained, tested, logs, kept = [], [], [], [], []
         room = self.kept_folds - numbers.start
@@ -227,7 +269,7 @@ class CrossValidator:
         problem, metrics = self.problem, self.setup.metrics
         on_the_rest = isinstance(self.split, KFold | Holdout | Predefined)
         long = on_the_rest and problem.units.size >= _MANY_ROWS
-        averaged = self.fold_count > 1 and not self.setup.pooled
+        averaged = self.fold_count > 1 and not (self.setup.pooled or self.by_influence)
         if not (long and averaged and may_skip_predicting(candidates, metrics)):
             return None
         scores, sizes = [], []

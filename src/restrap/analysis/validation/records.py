@@ -1,6 +1,6 @@
 """The parts of a cross-validation's result."""
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
 from restrap.analysis.specs import Cell
 from restrap.records import Estimate, Histogram, Number, Ranked, Record
@@ -10,7 +10,7 @@ class ValidatedScore(Estimate):
     """A score on held-out rows."""
 
     train: Number
-    """The score of the model fitted on all rows, on those rows."""
+    """The score of the model fitted on all rows, on those rows. Users' own models have none."""
 
 
 class LearningPoint(Record):
@@ -48,6 +48,8 @@ class ValidatedModel(Ranked):
     """With `permutations`: the first metric on each rearranged target."""
     fold_scores: list[Number]
     """The first metric in each of the first 200 folds; empty if predictions were pooled."""
+    repeat_scores: list[Number] = Field(default_factory=list)
+    """The first metric in each of the first ten repeats; empty if the split has only one."""
     failed_fits: int
     """How many fits failed. The warnings say why."""
     tuned: dict[str, JsonValue] | None
@@ -56,6 +58,17 @@ class ValidatedModel(Ranked):
     """With `tune`: how many folds chose each option."""
     learning_curve: list[LearningPoint] | None
     """With `learning_curve`: a point per fraction."""
+
+
+class Residual(Record):
+    """One held-out prediction of a number."""
+
+    row: int
+    """The row of the user's own table, counting from 0."""
+    prediction: Number
+    """What a model that was not trained on this row predicted."""
+    residual: Number
+    """The truth less the prediction."""
 
 
 class FoldPeriod(Record):

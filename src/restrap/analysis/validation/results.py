@@ -27,17 +27,21 @@ from restrap.analysis.specs import listed
 from restrap.analysis.validation.gathering import Measurements
 from restrap.analysis.validation.items import NullScores, RealAssociation
 from restrap.analysis.validation.measuring import CrossValidator
-from restrap.analysis.validation.records import FoldPeriod, ValidatedModel
+from restrap.analysis.validation.records import FoldPeriod, Residual, ValidatedModel
 from restrap.analysis.validation.scores import MetricScores
 from restrap.analysis.validation.setup import Setup, shown_by
 from restrap.core.aggregates.metrics import accuracy, brier
-from restrap.core.arrays import Ints
+from restrap.core.arrays import Array, Floats, Ints
 from restrap.core.models.fitting import FitLog
-from restrap.core.models.problem import as_loss
+from restrap.core.models.learner import Candidate
+from restrap.core.models.problem import Prediction, as_loss
 from restrap.core.validation.no_signal import permutation_p_value
 from restrap.records import Comparison, Histogram, Notice, Requirement, trimmed
+from restrap.tables.columns import Level
 
 _SHOWN_FOLDS = 200
+_SHOWN_REPEATS = 10
+_SHOWN_RESIDUALS = 500
 
 
 class ModelRanking:
@@ -133,11 +137,16 @@ class ModelRanking:
             textbook_p_value=textbook_p_value,
             null_scores=Histogram.of(self._null.scores[model]) if permuted else None,
             fold_scores=first.by_fold[model, :_SHOWN_FOLDS].tolist(),
+            repeat_scores=[] if found.failures[model] else self._by_repeat[model].tolist(),
             failed_fits=found.failures[model],
             tuned=next(tuned, None),
             choices=dict(Counter(found.fold_logs[model].choices)) if candidate.options else None,
             learning_curve=[first.learning_point(model, point) for point in curve] or None,
         )
+
+    @cached_property
+    def _by_repeat(self) -> Floats:
+        return self._first.by_repeat(_SHOWN_REPEATS)
 
     @cached_property
     def _null(self) -> NullScores:
@@ -178,10 +187,10 @@ def validation_notices(found: Measurements, ranking: ModelRanking) -> list[Notic
 
 
 def _about_fits(found: Measurements) -> Iterator[Notice]:
-    fits = found.validator.fold_count + 1
     logs = zip(found.setup.candidates, found.train_logs, found.fold_logs, strict=True)
     for candidate, whole, folds in logs:
         log = FitLog.of(whole, folds)
+        fits = found.validator.fold_count + found.validator.fits_all_rows(candidate)
         if log.failures:
             reasons = " ".join(text for text, _ in Counter(log.failures).most_common(2))
             yield Notice(
@@ -259,6 +268,7 @@ def _about_models(found: Measurements, ranking: ModelRanking) -> Iterator[Notice
 
 def _gaps_in(found: Measurements, ranking: ModelRanking, place: int) -> Iterator[str]:
     model, sizes = ranking.models[place], found.test_sizes
+    trained = found.validator.fits_all_rows(found.setup.candidates[place])
     why = "lack a class, a positive prediction, a spread or non-zero value of the target"
     for scores, (metric, score) in zip(ranking.scores, model.scores.items(), strict=True):
         missed = 0 if scores.pooled else np.isnan(scores.by_fold[place, sizes > 0]).sum()
@@ -268,13 +278,27 @@ def _gaps_in(found: Measurements, ranking: ModelRanking, place: int) -> Iterator
             yield f"{metric} leaves out {missed} of {(sizes > 0).sum()} folds, whose rows {why}"
         if score.value is not None and score.std_error is None:
             yield f"{metric} has no interval, because too few folds could be scored"
-        if score.value is not None and score.train is None:
+        if score.value is not None and score.train is None and trained:
             yield f"{metric} has no training score, because the rows {why}"
     least_squares = model.type == "linear" and not (model.choices or model.params["select"])
     if least_squares and model.aic is None:
         yield "the fit is exact, so it has no AIC or BIC"
     if any(point.score.std_error is None for point in model.learning_curve or ()):
         yield "part of the learning curve is null, because it had too few rows or folds"
+
+
+def residuals(
+    found: Measurements, model: int | None, original_rows: Callable[[Ints], Ints]
+) -> list[Residual]:
+    if model is None or found.problem.classes:
+        return []
+    rows, made = found.sampled(model, _SHOWN_RESIDUALS)
+    numbers, errors = (
+        original_rows(found.setup.used.places[rows]),
+        found.problem.target[rows] - made.values,
+    )
+    points = zip(numbers.tolist(), made.values.tolist(), errors.tolist(), strict=True)
+    return [Residual(row=row, prediction=value, residual=error) for row, value, error in points]
 
 
 def long_tables(
@@ -317,11 +341,20 @@ def _predictions_table(found: Measurements, original_rows: Callable[[Ints], Ints
     failures = np.vstack([np.hstack([run.failed for run in runs]) for runs in found.kept])
     for candidate, made, failed in zip(setup.candidates, found.predictions, failures, strict=True):
         name = pl.repeat(candidate.name, folds.size, eager=True)
-        columns = {"model": name, **shared, "prediction": shown(made.values)}
-        if made.probabilities is not None and candidate.learner.gives == "probabilities":
-            columns |= zip((f"p_{level}" for level in classes), made.probabilities, strict=True)
+        columns = {"model": name, **shared, **prediction_columns(candidate, made, classes)}
         frames.append(pl.DataFrame(columns).filter(~failed[folds]))
     return pl.concat(frames, how="diagonal")
+
+
+def prediction_columns(
+    candidate: Candidate, made: Prediction, classes: list[Level]
+) -> dict[str, pl.Series | Array]:
+    columns: dict[str, pl.Series | Array] = {
+        "prediction": pl.Series(classes).gather(made.values) if classes else made.values
+    }
+    if made.probabilities is not None and candidate.learner.gives == "probabilities":
+        columns |= zip((f"p_{level}" for level in classes), made.probabilities, strict=True)
+    return columns
 
 
 def periods(validator: CrossValidator, line: Timeline) -> list[FoldPeriod]:

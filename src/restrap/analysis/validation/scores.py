@@ -6,8 +6,9 @@ import numpy as np
 
 from restrap.analysis.comparing import Pairs
 from restrap.analysis.modelling.metrics import with_range
+from restrap.analysis.validation.fold_errors import FoldErrors
 from restrap.analysis.validation.gathering import Measurements
-from restrap.analysis.validation.items import CurvePoint, HalfGaps, TrainingScores
+from restrap.analysis.validation.items import CurvePoint, TrainingScores
 from restrap.analysis.validation.records import LearningPoint, ValidatedScore
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Floats, Ints
@@ -20,18 +21,24 @@ from restrap.core.models.problem import (
     model_error,
     score_rows,
 )
-from restrap.core.splits.folds import Predefined
 from restrap.core.validation.optimism import chance_precision, point632, point632_plus
 from restrap.core.validation.uncertainty import (
+    FOLD_TAILS,
+    LEAST_OF_A_CLASS,
+    LEAST_UNITS,
+    ROW_TAILS,
+    InfluenceErrors,
+    Tails,
     Uncertainty,
     chance_error,
-    in_blocks,
+    optimism_of_picking,
     score_interval,
 )
 from restrap.formula.metrics import FormulaMetric
-from restrap.records import Interval
+from restrap.records import Estimate, Interval
 
 _SAMPLED_FOLDS = 20
+_MOST_RIVALS = 100
 _NUMBERS_AT_ONCE = 2**19
 
 
@@ -42,7 +49,6 @@ class MetricScores:
         self.metric, self._found = metric, found
         self._setup, self._problem = found.setup, found.problem
         self._place = found.setup.metrics.index(metric)
-        self._method = "conservative_z" if found.setup.halvings else "corrected_t"
         self.pooled = metric in found.setup.pooled
         self.train = found.joined(TrainingScores, lambda part: part.scores[:, self._place])
         if isinstance(metric, FormulaMetric):
@@ -90,29 +96,61 @@ class MetricScores:
         exact, near = score_rows(self._problem, self.metric, truth, Prediction(nudged, None, rows))
         return float(np.nan_to_num(abs(near - exact)))
 
+    def by_repeat(self, most: int) -> Floats:
+        """(candidates, repeats): the scores of the first repeats, if there is more than one."""
+        found, size = self._found, self._found.validator.folds_per_repeat
+        count = 0 if self._setup.split.tests_each_row_once else min(found.validator.repeats, most)
+        if not self.pooled or not count:
+            return mean_defined(
+                self.by_fold[:, : count * size].reshape(self.train.size, count, size)
+            )
+        ends = found.kept_sizes[: count * size].cumsum()[size - 1 :: size]
+        repeats = np.split(np.arange(ends[-1]), ends[:-1])
+        score = partial(score_rows, self._problem, self.metric)
+        return np.array(
+            [
+                [score(found.truth[at], made.take(at)) for at in repeats]
+                for made in found.predictions
+            ]
+        )
+
     def score(self, model: int) -> ValidatedScore:
-        value, uncertainty = self.values[model], self._uncertainty(model)
-        repeated = not self._setup.split.tests_each_row_once
-        one_round = self._uncertainty(model, one_round=True) if repeated else uncertainty
-        centres = {value, value + self._leave_out_bias(model)}
-        ends = np.array([self._ends(model, each, one_round) for each in centres])
+        value = self.values[model]
+        std_error, interval = self._around(model, value, value + self._leave_out_bias(model))
         return ValidatedScore(
             name=self.metric.key,
             value=value,
-            std_error=float(uncertainty.std_error),
-            interval=self._interval(self._method, ends.min(), ends.max()),
+            std_error=std_error,
+            interval=interval,
             train=self.train[model],
         )
 
+    def picked_score(self, best: int) -> Estimate:
+        """The best model's score, less what it gained by being picked from among the others."""
+        others = (each for each in np.argsort(self.losses, kind="stable").tolist() if each != best)
+        rivals = np.array([best, *(each for each in others if np.isfinite(self.losses[each]))])
+        rivals, own, optimism = rivals[:_MOST_RIVALS], self.values[best], 0.0
+        if rivals.size > 1:
+            first, second = np.triu_indices(rivals.size, 1)
+            errors = np.zeros((rivals.size, rivals.size))
+            errors[first, second] = self._pair_uncertainty(rivals[first], rivals[second]).std_error
+            errors = np.nan_to_num(errors + errors.T)
+            optimism = optimism_of_picking(self.losses[rivals], errors, self._setup.spec.seed)
+        worse = own - optimism if self.metric.higher_is_better else own + optimism
+        value = float(np.clip(worse, *self._bounds))
+        std_error, interval = self._around(best, value, own, own + self._leave_out_bias(best))
+        return Estimate(name=self.metric.key, value=value, std_error=std_error, interval=interval)
+
     def learning_point(self, model: int, point: CurvePoint) -> LearningPoint:
-        uncertainty = one_round = point.uncertainty.plus(*self._share_effects[model])
+        uncertainty = one_round = point.uncertainty.plus(*self._folds.share_effects[model])
         if not self._setup.split.tests_each_row_once:
-            one_round = uncertainty.unshrunk(self._overlap)
+            one_round = uncertainty.unshrunk(self._folds.overlap)
+        ends = self._ends(model, point.held_out, one_round, FOLD_TAILS)
         score = ValidatedScore(
             name=self.metric.key,
             value=point.held_out,
             std_error=float(uncertainty.std_error),
-            interval=self._interval("corrected_t", *self._ends(model, point.held_out, one_round)),
+            interval=self._interval("corrected_t", *ends),
             train=point.train,
         )
         return LearningPoint(fraction=point.fraction, rows=point.rows, score=score)
@@ -153,6 +191,15 @@ class MetricScores:
             p_past_margin=past_margin,
         )
 
+    def _around(self, model: int, *centres: float) -> tuple[float, Interval]:
+        """A model's standard error, and an interval that holds whichever of these is unbiased."""
+        uncertainty = one_round = self._uncertainty(model)
+        if self._influences is None and not self._setup.split.tests_each_row_once:
+            one_round = self._uncertainty(model, one_round=True)
+        tails = FOLD_TAILS if self._influences is None else ROW_TAILS
+        ends = np.array([self._ends(model, each, one_round, tails) for each in set(centres)])
+        return float(uncertainty.std_error), self._interval(self._method, ends.min(), ends.max())
+
     def _pair_uncertainty(self, model: Ints, baseline: Ints) -> Uncertainty:
         pieces = 1 + model.size * max(self.by_fold.shape[1], 50) // _NUMBERS_AT_ONCE
         pairs = zip(np.array_split(model, pieces), np.array_split(baseline, pieces), strict=True)
@@ -164,10 +211,7 @@ class MetricScores:
     def _uncertainty(
         self, model: int | Ints, baseline: Ints | None = None, *, one_round: bool = False
     ) -> Uncertainty:
-        """Of a model's score, or of some models' differences from others'.
-
-        With `one_round`, repeats of the split add no certainty.
-        """
+        """Of a model's score, or of some models' differences from others'."""
 
         def own(values: Floats) -> Floats:
             return np.asarray(values[model] - (0 if baseline is None else values[baseline]))
@@ -175,13 +219,14 @@ class MetricScores:
         unscored = np.where(np.isnan(own(self.values)), np.nan, 0.0)
         if np.isnan(unscored).all():
             return Uncertainty(unscored, unscored)
-        if self._setup.halvings:
-            found = Uncertainty.conservative(own(self._half_gaps))
+        if self._influences is None:
+            found = self._folds.uncertainty(own, one_round=one_round)
         else:
-            found = Uncertainty.corrected(own(self._replicates), self._overlap)
-            found = found.unshrunk(self._overlap) if one_round else found
+            found = self._influences.uncertainty(model, baseline)
+        # Influences allow for refitting already, but never by more than a difference's own spread.
+        if not self._setup.halvings and (self._influences is None or baseline is not None):
             found = found.plus(self._refitting_error(own(self.held_out - self.train)))
-        found = found.plus(unscored, *own(self._share_effects).T)
+        found = found.plus(unscored)
         if not self.metric.kinked:
             return found
         least = np.maximum(
@@ -198,47 +243,39 @@ class MetricScores:
         errors = np.array([model_error(problem, self.metric, truth, each) for each in made])
         return np.asarray(errors * np.sqrt(found.design_effect / found.weights_worth))
 
-    @cached_property
-    def _half_gaps(self) -> Floats:
-        return self._found.joined(HalfGaps, lambda part: part.gaps[:, self._place])
-
-    def _ends(self, model: int, value: float, uncertainty: Uncertainty) -> tuple[float, float]:
+    def _ends(
+        self, model: int, value: float, uncertainty: Uncertainty, tails: Tails
+    ) -> tuple[float, float]:
         level, trials = self._setup.spec.confidence, self._all_trials[model]
-        return score_interval(self.metric, self._bounds, value, uncertainty, level, trials)
+        return score_interval(self.metric, self._bounds, value, uncertainty, level, trials, tails)
 
     def _interval(self, method: str, low: float, high: float) -> Interval:
         return Interval(method=method, level=self._setup.spec.confidence, low=low, high=high)
 
-    @property
-    def _by_blocks(self) -> bool:
-        return self.pooled or self._found.validator.fold_count == 1
+    @cached_property
+    def _folds(self) -> FoldErrors:
+        return FoldErrors(self._found, self.metric, self._place)
 
     @cached_property
-    def _replicates(self) -> Floats:
-        """(candidates, folds): the scores of the folds, or of blocks in their place."""
-        if self._by_blocks:
-            blocks = self._found.blocks
-            return np.array([blocks.scores(self.metric, made) for made in self._found.predictions])
-        return self.by_fold if self._problem.units.times is None else in_blocks(self.by_fold)
+    def _influences(self) -> InfluenceErrors | None:
+        """None where the folds' scores must serve."""
+        found, metric = self._found, self.metric
+        # Which rows a model calls positive swings with its training rows, by more than rows show.
+        swings = metric.reads == "label" and (metric.rests_on != "hits" or metric.least_rows)
+        rare = metric.of_ranks and min(found.class_counts, default=np.inf) < LEAST_OF_A_CLASS
+        few = rare or found.effective_units < LEAST_UNITS
+        if not found.validator.by_influence or swings or few or metric.kinked:
+            return None
+        errors = found.influence_errors(metric, None if self.pooled else self.by_fold)
+        if errors is None or (np.isnan(errors.covariance.diagonal()) > np.isnan(self.values)).any():
+            return None
+        return errors.with_gaps(metric, self.held_out, self.train)
 
     @cached_property
-    def _overlap(self) -> float:
-        found = self._found
-        if self._by_blocks:
-            return found.blocks.overlap(found.train_sizes.mean())
-        tested = found.test_sizes[: self._replicates.shape[-1]]
-        return self._setup.split.overlap(found.train_sizes, tested)
-
-    @cached_property
-    def _share_effects(self) -> Floats:
-        """(candidates, shifts): the errors that stratifying hides, if it does."""
-        found = self._found
-        given = isinstance(found.validator.split, Predefined)
-        stratified = self._problem.units.strata is not None and not given
-        if not stratified or (self._by_blocks and not self._setup.halvings):
-            return np.empty((self.train.size, 0))
-        shares = found.class_shares
-        return np.vstack([shares.effects(self.metric, made) for made in found.predictions_by_run])
+    def _method(self) -> str:
+        if self._setup.halvings:
+            return "conservative_z"
+        return "corrected_t" if self._influences is None else "influence_t"
 
     def _refitting_error(self, gap: Floats) -> Floats | float:
         """The error in a loss, or a difference of losses, that two folds or very many hide.

@@ -74,7 +74,8 @@ class ValidationFields(Spec[ResultT]):
     require: Requirement | None = None
     """The verdict that every comparison needs, for the result's `gate` to pass."""
     interval: Literal["auto", "corrected_t", "conservative_z"] = "auto"
-    """`auto` is `corrected_t` at every size. `conservative_z` repeats the analysis on 20 halves."""
+    """`auto` works from each row's influence where it can, and is else the wider `corrected_t`.
+    `conservative_z` repeats the analysis on 20 halves."""
     permutations: int = Field(default=0, ge=0, le=99_999)
     """How many times to repeat it all on a rearranged target, for a p-value against no signal."""
     learning_curve: bool | Fractions = False

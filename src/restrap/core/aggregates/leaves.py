@@ -28,12 +28,19 @@ class Leaf(Quantity):
     def observed(self) -> Floats:
         raise NotImplementedError
 
+    def influence(self, adjoint: Floats) -> Floats | None:
+        """The derivative of `adjoint` times its value by each row's count, if it has one."""
+        return None
+
 
 class Upscale(Leaf):
     """The table's size over the resample's. It keeps a total comparable when rows are deleted."""
 
     def observed(self) -> Floats:
         return np.array(1.0)
+
+    def influence(self, adjoint: Floats) -> Floats:
+        return np.zeros(1)
 
 
 class Linear(Leaf):
@@ -57,6 +64,9 @@ class Sum(Linear):
             return np.asarray(self.factors[0].sum(-1, float) if self.factors else float(self.size))
         *first, last = self.factors
         return np.asarray(np.vecdot(_product(first), last.astype(float, copy=False)))
+
+    def influence(self, adjoint: Floats) -> Floats:
+        return adjoint[..., None] * _product(self.factors)
 
     def terms(self, rows: slice) -> Floats:
         if not self.factors:
@@ -89,6 +99,11 @@ class Tally(Linear):
         cells = codes * count + np.arange(count).reshape(*tables, 1)
         sums = np.bincount(cells.ravel(), values.ravel(), self.shape[0] * count)
         return sums.reshape(*self.shape, *tables).astype(float, copy=False)
+
+    def influence(self, adjoint: Floats) -> Floats:
+        codes = np.broadcast_to(self.codes, (*adjoint.shape[1:], self.codes.shape[-1]))
+        own = np.take_along_axis(np.moveaxis(adjoint, 0, -1), codes.astype(np.intp), axis=-1)
+        return np.asarray(own * _product(self.factors))
 
     def terms(self, rows: slice) -> Floats:
         member = self.codes[rows] == np.arange(self.shape[0])[:, None]
@@ -163,6 +178,17 @@ class Ordered(Leaf):
             values[..., *table] = self._reduce(weight[table], *(each[table] for each in columns))
         return values
 
+    def influence(self, adjoint: Floats) -> Floats | None:
+        given = 1.0 if self.weight is None else self.weight
+        weight, *columns, _ = np.broadcast_arrays(given, *self.columns, adjoint[..., None])
+        found = np.empty(weight.shape)
+        for table in np.ndindex(weight.shape[:-1]):
+            scan = self.scan(*(each[table] for each in columns))
+            if scan.influence is None:
+                return None
+            found[table][scan.order] = scan.influence(weight[table][None, scan.order] * 1.0)[0]
+        return np.asarray(found * weight * adjoint[..., None])
+
     def _reduce(self, weight: Array, *columns: Array) -> Floats:
         scan = self.scan(*columns)
         weights = weight.reshape(-1, weight.shape[-1]).take(scan.order, axis=1).astype(float)
@@ -184,6 +210,20 @@ def observe(quantities: Sequence[Quantity], tables: tuple[int, ...] = ()) -> Val
         value = value.reshape(leaf.shape + (1,) * absent + value.shape[len(leaf.shape) :])
         known[leaf] = np.broadcast_to(value, leaf.shape + tables)
     return known
+
+
+def influence_of(quantity: Quantity, tables: tuple[int, ...], rows: int) -> Floats | None:
+    """(*tables, rows): what each row adds to the quantity's error, if it has a derivative."""
+    adjoints, total = quantity.adjoints(observe([quantity], tables)), np.zeros((*tables, rows))
+    for leaf in (each for each in leaves_of([quantity]) if each in adjoints):
+        with np.errstate(all="ignore"):
+            own = leaf.influence(np.broadcast_to(adjoints[leaf], leaf.shape + tables))
+            if own is None:
+                return None
+            total += own
+    with np.errstate(all="ignore"):
+        total -= total.mean(axis=-1, keepdims=True)
+    return total
 
 
 def _never_reduced() -> NoReturn:

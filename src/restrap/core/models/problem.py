@@ -74,8 +74,11 @@ class Features:
         return Features(self.columns.take(rows, axis=1), self.levels, taken, source)
 
     def shuffled(self, features: Ints, order: Ints) -> "Features":
-        """A copy of the rows for each of these features, end to end, with that one in `order`."""
-        copies = np.repeat(self.columns[:, None], features.size, axis=1)
+        """A copy of the rows for each of these features, end to end, with that one in `order`.
+
+        A short `order` copies only the first rows, and may give them values from any of the rest.
+        """
+        copies = np.repeat(self.columns[:, None, : order.size], features.size, axis=1)
         copies[features, np.arange(features.size)] = self.columns[features][:, order]
 
         def frame(wanted: Ints) -> Any:
@@ -260,7 +263,7 @@ def binomial_trials(
     problem: LearningProblem, metric: Metric, truth: Array, made: Prediction
 ) -> float:
     """The rows that the metric is a share of, such as those called positive; else infinity."""
-    traits = _quantity(problem.classes, problem.positive, metric, truth, made).traits
+    traits = quantity_of(problem, metric, truth, made).traits
     if not traits.binomial:
         return math.inf
     count = traits.trials[0][0]
@@ -269,21 +272,34 @@ def binomial_trials(
 
 def model_error(problem: LearningProblem, metric: Metric, truth: Array, made: Prediction) -> float:
     """The least standard error that theory allows the metric on these rows, or 0."""
-    if (
-        find := _quantity(problem.classes, problem.positive, metric, truth, made).traits.model_error
-    ) is None:
+    if (find := quantity_of(problem, metric, truth, made).traits.model_error) is None:
         return 0.0
     error = find()
     return float(np.nan_to_num(error.value(observe([error]))))
 
 
-def _quantity(
-    classes: int, positive: int, metric: Metric, truth: Array, made: Prediction
+def quantity_of(
+    problem: LearningProblem,
+    metric: Metric,
+    truth: Array,
+    made: Prediction,
+    weights: Array | None = None,
 ) -> Quantity:
-    """For one model's predictions."""
-    rows = Rows(truth.size)
+    """The metric's own definition on these rows, not yet worked out."""
+    return _quantity(problem.classes, problem.positive, metric, truth, made, weights)
+
+
+def _quantity(
+    classes: int,
+    positive: int,
+    metric: Metric,
+    truth: Array,
+    made: Prediction,
+    weights: Array | None = None,
+) -> Quantity:
+    rows = Rows(truth.size, weights)
     if not classes:
-        return metric.apply(rows, truth.astype(float), made.values.astype(float))
+        return metric.apply(rows, truth.astype(float), made.values.astype(float, copy=False))
 
     def labels(codes: Array) -> Groups:
         return Groups(codes == positive if classes == 2 else codes, classes)
@@ -291,8 +307,8 @@ def _quantity(
     if metric.reads == "label":
         return metric.apply(rows, labels(truth), labels(made.values))
     assert made.probabilities is not None
-    columns = made.probabilities[[positive]] if classes == 2 else made.probabilities
-    return metric.apply(rows, labels(truth), *columns)
+    columns = list(np.moveaxis(made.probabilities, -2, 0))
+    return metric.apply(rows, labels(truth), *([columns[positive]] if classes == 2 else columns))
 
 
 def mean_defined(scores: Floats) -> Floats:

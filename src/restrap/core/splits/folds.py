@@ -40,6 +40,13 @@ class Units:
         return self.size if self.groups is None else int(self.groups.max()) + 1
 
     @cached_property
+    def effective(self) -> float:
+        """Kish's effective number of units, which uneven groups make fewer."""
+        if self.groups is None:
+            return self.size
+        return float(self.size**2 / (np.bincount(self.groups) ** 2).sum())
+
+    @cached_property
     def largest(self) -> int:
         """The rows in the largest unit."""
         return 1 if self.groups is None else int(np.bincount(self.groups).max())
@@ -62,6 +69,14 @@ class Units:
 
     def by_row(self, by_unit: Array) -> Array:
         return by_unit if self.groups is None else by_unit[..., self.groups]
+
+    def totals(self, by_row: Floats) -> Floats:
+        """From (…, rows) to (…, units)."""
+        if self.groups is None:
+            return by_row
+        lines = by_row.reshape(-1, self.size)
+        sums = [np.bincount(self.groups, line, self.count) for line in lines]
+        return np.reshape(sums, (*by_row.shape[:-1], self.count))
 
     def restratified(self, codes: Ints) -> "Units":
         return self if self.strata is None else replace(self, strata=_dense(codes))

@@ -1,36 +1,50 @@
 """Standard errors, intervals and tests for a cross-validated score."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property, reduce
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Self
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from restrap.core.aggregates.definition import Metric
-from restrap.core.arrays import Array, Floats, Ints
+from restrap.core.arrays import Floats, Ints
 from restrap.core.models.problem import LearningProblem, Prediction, mean_defined, score_rows
 from restrap.core.streams import stream
 
-# Set by simulation: the least that keeps coverage for ten rows with skewed errors.
-_UNSEEN = 8.0
-# Also by simulation: with no signal, the corrected t alone rejects equal AUCs 7% of the time.
+# Set by simulation: with no signal, the corrected t alone rejects equal AUCs 7% of the time.
 _RANKING_ALLOWANCE = 1.2
 # Likewise: the few rows of a rare class carry a difference in probabilities' losses, and skew it.
 _RARE = 6.0
-# Squared errors with a larger relative variance than this, which is that of exponential errors, are
-# heavy-tailed. The stretch of their interval, and its limit, were also set by simulation.
-_HEAVY = 8.0
-_MOST_STRETCH = 1.6
-_BLOCKS = 50
-_BLOCKS_IN_TIME = 10
-# A block this long can be scored by itself, which is much quicker than leaving it out.
-_LONG_BLOCK = 40
-_SAMPLED_ROWS = 1000
-_LEAST_SAMPLED = 20
-_MOST_SHIFTS = 10
+# The fewest rows or groups, and rows of a class, whose own spread can be trusted.
+LEAST_UNITS = 40
+LEAST_OF_A_CLASS = 20
+# A loss's variance grows by about this many times the share of it that training hides.
+_PER_GAP = 1.5
 _STEP = 1e-3
+# Standard errors lean to the safe side, and taken whole they would overcorrect a pick.
+_TYPICAL_SHARE = 0.85
+_PICKS = 500
+
+
+@dataclass(frozen=True)
+class Tails:
+    """Room on a loss's bad side, for the rare large errors that a table tends to lack.
+
+    These were set by simulation. The corrected t needs less stretch, being wide already, but it
+    also serves tables of ten rows.
+    """
+
+    unseen: float
+    """The share of the loss to add, times the rows."""
+    heavy: float
+    """The relative variance of squared errors past which the interval is stretched."""
+    most_stretch: float
+
+
+FOLD_TAILS = Tails(unseen=8.0, heavy=16.0, most_stretch=1.6)
+ROW_TAILS = Tails(unseen=3.0, heavy=2.5, most_stretch=2.4)
 
 
 @dataclass(frozen=True)
@@ -91,6 +105,120 @@ class Uncertainty:
         return np.where(flat & (difference != 0), 0.5**self.df, by_t)
 
 
+@dataclass(frozen=True)
+class InfluenceErrors:
+    """The errors of some models' scores, from each row's influence on them.
+
+    Rows are not quite independent, since each trains the models that predict the others. That adds
+    nothing to the variance for a stable model, and doubles it for the least stable. Two things
+    measure it: how far a row's influence moves between repeats, which overstates it for a model
+    that jumps about, and how much better the model does in training. With both, their geometric
+    mean is taken; with neither, the worst is assumed. Matrices are (models, models).
+    """
+
+    covariance: Floats
+    """As if the rows were independent."""
+    by_repeats: Floats
+    """What the repeats say that shared training rows add; NaN with one repeat."""
+    by_gap: Floats
+    """For each model, what its training score says of that; NaN with no such score."""
+    df: float
+
+    @classmethod
+    def of(cls, repeats: Floats, others: Floats, remainders: Floats, folds: int, df: float) -> Self:
+        """From each unit's influence when tested, (repeats, models, units), and when trained on.
+
+        `remainders`, (models, folds), are the parts of the folds' scores that those do not explain.
+        """
+        mean = repeats.mean(axis=0)
+        lines, count = mean + others, remainders.shape[1]
+        covariance = lines @ lines.T * (1 + 1 / df) + remainders @ remainders.T / max(count, 1) ** 2
+        # Two repeats train a row's model on sets that differ by one part in `folds`.
+        scale = (folds - 1) / (len(repeats) - 1) if len(repeats) > 1 else np.nan
+        moved = sum(each @ each.T for each in repeats - mean) if len(repeats) > 1 else covariance
+        return cls(covariance, np.asarray(scale * moved), np.full(len(mean), np.nan), df)
+
+    def with_gaps(self, metric: Metric, held_out: Floats, train: Floats) -> Self:
+        variances, gaps = self.covariance.diagonal(), np.abs(held_out - train)
+        if metric.scale != "log":
+            # With no signal, a rate's gap is about twice its error, however many rows there are.
+            return replace(self, by_gap=gaps * np.sqrt(variances))
+        losses = np.maximum(np.abs(held_out - metric.perfect), gaps) + 1e-300
+        power = 2 if metric.reads == "value" and not metric.squared else 1
+        return replace(self, by_gap=_PER_GAP * power * variances * gaps / losses)
+
+    def uncertainty(self, model: int | Ints, baseline: Ints | None = None) -> Uncertainty:
+        """Of some models' scores, or of their differences from others'."""
+
+        def variance(matrix: Floats) -> Floats:
+            if baseline is None:
+                return np.asarray(matrix[model, model])
+            both = matrix[model, model] + matrix[baseline, baseline]
+            # Near twins leave only rounding error, which must not pass for certainty.
+            return np.asarray(np.maximum(both - 2 * matrix[model, baseline], 1e-14 * both))
+
+        plain, by_repeats = variance(self.covariance), variance(self.by_repeats)
+        by_gap = self.by_gap[model] + (0 if baseline is None else self.by_gap[baseline])
+        both = np.sqrt(by_repeats) * np.sqrt(by_gap)
+        shared = np.where(np.isnan(both), np.fmax(by_repeats, by_gap), both)
+        return Uncertainty(np.sqrt(plain + np.fmin(shared, plain)), np.full(plain.shape, self.df))
+
+
+def training_influence(problem: LearningProblem, metric: Metric, made: Prediction) -> Floats:
+    """(models, rows): how each row moves the score of the others, by being trained on.
+
+    It does not, for a fit that is already the best by this metric. But a mean's `mae` moves with
+    the predictions' level, and a shrunken model's loss with their spread. Repeats cannot show
+    either, so here each is taken to follow the training rows as it would under ridge regression.
+    """
+    truth, rows = problem.target, problem.target.size
+    found = np.zeros(made.values.shape)
+    if metric.reads not in ("value", "probability"):
+        return found
+    fitted, wanted = made.values[:, None], truth[None]
+    if made.probabilities is not None:
+        fitted, wanted = made.probabilities, truth == np.arange(problem.classes)[:, None]
+
+    def score(moved: Floats) -> Floats:
+        given = (
+            replace(made, probabilities=moved)
+            if problem.classes
+            else replace(made, values=moved[:, 0])
+        )
+        return score_rows(problem, metric, truth, given)
+
+    errors, spread = wanted - fitted, fitted - fitted.mean(axis=-1, keepdims=True)
+    if not problem.classes and metric.rests_on != "squared_error":
+        step = errors.std(axis=-1, keepdims=True) / math.sqrt(rows) + 1e-300
+        slopes = (score(fitted + step) - score(fitted - step))[:, None] / (2 * step[:, 0])
+        found += slopes * errors[:, 0] / rows
+    products = np.einsum("mcr,mcr->mr", spread, errors)
+    unexplained, explained = products.sum(axis=-1), np.vecdot(spread, spread).sum(axis=-1)
+    slopes = (score(fitted) - score(fitted - _STEP * spread)) / _STEP
+    shrunken = (unexplained > 0) & ((slopes > 0) == metric.higher_is_better)
+    gains = np.divide(slopes, unexplained + explained, out=np.zeros_like(slopes), where=shrunken)
+    found += gains[:, None] * products
+    return np.asarray(found - found.mean(axis=-1, keepdims=True))
+
+
+def optimism_of_picking(losses: Floats, errors: Floats, seed: int) -> float:
+    """How much worse than the first and least of these losses a pick among them truly does.
+
+    `errors` are the (models, models) standard errors of their differences. This is the bootstrap
+    of Tsamardinos and others (2018), in its normal limit: what noise favours in the rows drawn, it
+    disfavours in the rest. So it picks with the noise added, and scores with it taken away.
+    """
+    squares = (_TYPICAL_SHARE * errors) ** 2
+    # Classical scaling finds a covariance with these differences, and no noise that all share.
+    centred = squares - squares.mean(axis=0) - squares.mean(axis=1, keepdims=True) + squares.mean()
+    values, vectors = np.linalg.eigh(-centred / 2)
+    root = vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T
+    noise = stream(seed, "picks").standard_normal((_PICKS, losses.size)) @ root
+    noise = np.vstack([noise, -noise])
+    scored = np.take_along_axis(losses - noise, (losses + noise).argmin(axis=1)[:, None], axis=1)
+    return max(float(scored.mean() - losses[0]), 0.0)
+
+
 def t_quantile(df: Floats, probability: float) -> Floats:
     """Each takes microseconds, and half a million pairs may share a few degrees of freedom."""
     if np.size(df) == 1:
@@ -119,6 +247,7 @@ def score_interval(
     uncertainty: Uncertainty,
     level: float,
     trials: float,
+    tails: Tails,
 ) -> tuple[float, float]:
     """A t interval on a scale where the score's error hardly depends on its size.
 
@@ -140,11 +269,11 @@ def score_interval(
     loss = high - value if metric.higher_is_better else value - low
     factor = math.exp(min(quantile * error / loss, 50)) if loss > 0 else 1.0
     power = 1 if metric.squared else 2
-    unseen = math.exp(_UNSEEN / trials / power)
+    unseen = math.exp(tails.unseen / trials / power)
     if metric.reads == "value" and loss > 0:
-        # The correction for shared training rows about doubles the variance.
-        relative_variance = trials * min(power * error / loss, 1e6) ** 2 / 2
-        unseen *= factor ** (min(max((relative_variance / _HEAVY) ** 0.33, 1), _MOST_STRETCH) - 1)
+        relative_variance = trials * min(power * error / loss, 1e6) ** 2
+        stretch = min(max((relative_variance / tails.heavy) ** 0.33, 1), tails.most_stretch)
+        unseen *= factor ** (stretch - 1)
     if metric.higher_is_better:
         return high - loss * factor * unseen, high - loss / factor
     return low + loss / factor, min(low + loss * factor * unseen, high)
@@ -161,123 +290,3 @@ def _wilson(rate: float, error: float, quantile: float, trials: float) -> tuple[
     centre, half = rate + pull / 2, math.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
     low, high = (centre - half) / (1 + pull), (centre + half) / (1 + pull)
     return min(max(low, 0), rate), max(min(high, 1), rate)
-
-
-def in_blocks(scores: Floats) -> Floats:
-    """The mean scores of runs of periods, since neighbouring short periods are correlated."""
-    if scores.shape[-1] <= _BLOCKS_IN_TIME:
-        return scores
-    runs = np.array_split(scores, _BLOCKS_IN_TIME, axis=-1)
-    return np.stack([mean_defined(run) for run in runs], axis=-1)
-
-
-@dataclass(frozen=True)
-class PooledBlocks:
-    """Stands in for folds, where a metric is computed once, on pooled predictions.
-
-    The tested rows are put in blocks that keep groups whole and are consecutive in time.
-    """
-
-    problem: LearningProblem
-    rows: Ints
-    seed: int
-
-    def scores(self, metric: Metric, made: Prediction) -> Floats:
-        """One model's value in each block. They vary as the scores of folds would.
-
-        They are the jackknife's pseudo-values less a constant: for a mean, the blocks' own means.
-        """
-        problem, truth = self.problem, self._truth
-        if self._long is not None:
-            return score_rows(problem, metric, truth, made.take(self._long))
-        blocks, step = np.arange(self._labels.max() + 1)[:, None], max(1, 2**21 // truth.size)
-        masks = (
-            self._labels != blocks[start : start + step] for start in range(0, len(blocks), step)
-        )
-        without = [score_rows(problem, metric, truth, made, kept) for kept in masks]
-        return (1 - len(blocks)) * np.concatenate(without)
-
-    def overlap(self, trained: float) -> float:
-        """The term for shared training rows, as if the blocks were folds."""
-        blocks = _BLOCKS if self._long is not None else int(self._labels.max()) + 1
-        return min(self.rows.size / trained, 1) / max(blocks - 1, 1)
-
-    @cached_property
-    def _truth(self) -> Array:
-        return self.problem.target[self.rows if self._long is None else self.rows[self._long]]
-
-    @cached_property
-    def _long(self) -> Ints | None:
-        units, length = self.problem.units, self.rows.size // _BLOCKS
-        independent = units.groups is None and units.times is None
-        repeated = np.bincount(self.rows).max() > 1
-        if not independent or repeated or self.problem.classes or length < _LONG_BLOCK:
-            return None
-        order = stream(self.seed, "blocks").permutation(self.rows.size)
-        return order[: length * _BLOCKS].reshape(_BLOCKS, length)
-
-    @cached_property
-    def _labels(self) -> Ints:
-        units = self.problem.units.take(self.rows)
-        if units.times is not None:
-            count = units.time_count
-            return np.asarray(units.times * min(count, _BLOCKS_IN_TIME) // count)
-        return units.by_row(stream(self.seed, "blocks").permutation(units.count) % _BLOCKS)
-
-
-@dataclass(frozen=True)
-class ClassShares:
-    """The error that stratified folds hide.
-
-    Every such fold has the table's own shares of the classes, so the folds' scores cannot show that
-    another table would have other shares. With a rare class, that is most of a score's error.
-    """
-
-    problem: LearningProblem
-    rows: Ints
-    """The rows that were predicted, which may repeat."""
-    seed: int
-
-    def effects(self, metric: Metric, made: Prediction) -> Floats:
-        """How far each model's score moves as each class's count moves by one standard error.
-
-        By the delta method, the squares along the last axis add up to the hidden variance.
-        """
-        truth, kept = self.problem.target[self.rows[self._sample]], made.take(self._sample)
-        scores = score_rows(self.problem, metric, truth, kept[:, None], self._weights)
-        return np.nan_to_num((scores[:, 1:] - scores[:, :1]) / _STEP)
-
-    @cached_property
-    def _sample(self) -> Ints:
-        """Places in `rows`, evenly spaced within each class. A rare class keeps them all."""
-        truth, classes = self.problem.target[self.rows], self.problem.classes
-        most = max(_SAMPLED_ROWS // classes, _LEAST_SAMPLED)
-        members = (np.flatnonzero(truth == code) for code in range(classes))
-        return np.concatenate([each[:: each.size // most + 1] for each in members])
-
-    @cached_property
-    def _weights(self) -> Floats:
-        """The sample's weights as it stands, and then after each shift.
-
-        Many classes share shifts, with random signs so that their cross terms cancel on average.
-        """
-        codes, truth = np.arange(self.problem.classes), self.problem.target[self.rows[self._sample]]
-        counts = np.bincount(self.problem.target, minlength=codes.size)
-        relative_errors = np.sqrt(design_effects(self.problem) / counts)  # Poisson's, if ungrouped.
-        shifts = np.zeros((1 + min(codes.size, _MOST_SHIFTS), codes.size))
-        signs = stream(self.seed, "class shares").choice([-1, 1], codes.size)
-        shifts[1 + codes % _MOST_SHIFTS, codes] = signs * relative_errors * _STEP
-        sampled = np.maximum(np.bincount(truth, minlength=codes.size), 1)
-        return np.asarray((counts / sampled * (1 + shifts))[:, truth])
-
-
-def design_effects(problem: LearningProblem) -> Floats:
-    """For each class, the variance of its count, over what independent rows would give (Kish)."""
-    units, classes = problem.units, problem.classes
-    if units.groups is None:
-        return np.ones(classes)
-    cells = units.groups * classes + problem.target
-    held = np.bincount(cells, minlength=units.count * classes).reshape(-1, classes)
-    shares = held.sum(axis=0) / units.size
-    squares = ((held - held.sum(axis=1, keepdims=True) * shares) ** 2).sum(axis=0)
-    return np.asarray(squares / (units.size * shares * (1 - shares)))

@@ -1,39 +1,64 @@
 """Runs `cross_validation`."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+
+import numpy as np
+import polars as pl
 
 from restrap.analysis import comparing
 from restrap.analysis.chunks import Analysis, Outcome
 from restrap.analysis.modelling.splits import TimeSeriesSplit
 from restrap.analysis.specs import directions
 from restrap.analysis.validation.gathering import Measurements
-from restrap.analysis.validation.items import Measurement, WorkItem
+from restrap.analysis.validation.importance import Importance
+from restrap.analysis.validation.items import (
+    Measured,
+    Measurement,
+    NewPredictions,
+    ShuffledFolds,
+    WorkItem,
+)
 from restrap.analysis.validation.measuring import CrossValidator
+from restrap.analysis.validation.new_rows import predict_new_rows
 from restrap.analysis.validation.results import (
     ModelRanking,
     long_tables,
     periods,
+    prediction_columns,
+    residuals,
     validation_notices,
 )
 from restrap.analysis.validation.setup import Setup
+from restrap.core.arrays import Ints
+from restrap.core.models.problem import Prediction
 from restrap.kinds.cross_validation.spec import CrossValidationResult, CrossValidationSpec
+from restrap.records import Estimate, Notice
+from restrap.tables.columns import is_complete
 from restrap.tables.outline import Outline
 
+Part = list[Measurement]
 
-class CrossValidation(Analysis[CrossValidationSpec, list[WorkItem], list[Measurement]]):
-    @cached_property
-    def _validator(self) -> CrossValidator:
-        return CrossValidator.of(Setup(self.spec, Outline.of(self.table)))
 
-    def plan(self, parts: Sequence[list[Measurement]]) -> list[list[WorkItem]]:
-        return [] if parts else self._validator.plan()
+class CrossValidation(Analysis[CrossValidationSpec, list[WorkItem], Part]):
+    def plan(self, parts: Sequence[Part]) -> list[list[WorkItem]]:
+        """A first round scores the models. A second does whatever needs the best of them."""
+        if not parts:
+            return self._first_round
+        if len(parts) > len(self._first_round) or not (self.spec.importance or self._new_rows.size):
+            return []
+        best = ModelRanking(Measurements(self._validator, _joined(parts))).best
+        return [] if best is None else self._second_round(best)
 
-    def run(self, chunk: list[WorkItem]) -> list[Measurement]:
-        return [(item, self._validator.run(item)) for item in chunk]
+    def expected_chunks(self) -> int:
+        return len(self._first_round) + self._most_in_second_round
 
-    def merge(self, parts: Sequence[list[Measurement]]) -> Outcome:
-        found = Measurements(self._validator, [each for part in parts for each in part])
+    def run(self, chunk: list[WorkItem]) -> Part:
+        return [(item, self._measure(item)) for item in chunk]
+
+    def merge(self, parts: Sequence[Part]) -> Outcome:
+        measured = _joined(parts)
+        found = Measurements(self._validator, measured)
         spec, setup, ranking = self.spec, found.setup, ModelRanking(found)
         assert spec.task is not None
         assert spec.split is not None
@@ -45,10 +70,18 @@ class CrossValidation(Analysis[CrossValidationSpec, list[WorkItem], list[Measure
         comparisons = ranking.against(baseline, spec.margin, spec.require)
         ranked = ranking.ranked(comparisons)
         placed = zip(ranking.models, ranked.places, strict=True)
+        shuffled = [each for _, each in measured if isinstance(each, ShuffledFolds)]
+        new = next((each for _, each in measured if isinstance(each, NewPredictions)), None)
+        importance, tables = None, long_tables(found, self.original_rows)
+        if shuffled and not any(each.failure for each in shuffled):
+            importance = Importance(self._validator).estimates(shuffled)
+            tables["importance"] = partial(_importance_table, importance)
+        if new and new.prediction and best is not None:
+            tables["new_predictions"] = partial(self._new_table, best, new.prediction)
         result = CrossValidationResult(
             rows_used=setup.units.size,
             rows_dropped=self.table.height - setup.units.size,
-            warnings=validation_notices(found, ranking),
+            warnings=[*validation_notices(found, ranking), *_failures(shuffled, new)],
             target=spec.target,
             task=spec.task,
             classes=target.classes,
@@ -56,16 +89,84 @@ class CrossValidation(Analysis[CrossValidationSpec, list[WorkItem], list[Measure
             features=setup.features,
             method=spec.split.method,
             fold_count=self._validator.fold_count,
+            repeats=self._validator.repeats,
             ranked_by=setup.metrics[0].key,
             intervals_for=ranking.intervals_for,
             models=[model.model_copy(update=place) for model, place in placed],
             best=None if best is None else names[best],
+            best_score=None if best is None else ranking.scores[0].picked_score(best),
             simplest_within_one_se=None if simplest is None else names[simplest],
             comparisons=comparisons,
             against_best=ranking.against_best(ranked, comparisons),
             folds=folds,
+            residuals=residuals(found, best, self.original_rows),
+            importance=importance,
+            new_rows=self._new_rows.size if "new_predictions" in tables else 0,
             better=directions(setup.metrics),
             **comparing.summary([ranked], comparisons, spec.require),
         )
-        tables = long_tables(found, self.original_rows)
         return Outcome(result, tables | comparing.tables([ranked], comparisons))
+
+    @cached_property
+    def _validator(self) -> CrossValidator:
+        return CrossValidator.of(Setup(self.spec, Outline.of(self.table)))
+
+    @cached_property
+    def _first_round(self) -> list[list[WorkItem]]:
+        return self._validator.plan()
+
+    def _second_round(self, best: int) -> list[list[WorkItem]]:
+        items = Importance(self._validator).plan(best) if self.spec.importance else []
+        items += [WorkItem("new_rows", slice(best, best + 1), range(1))] * bool(self._new_rows.size)
+        return [[each] for each in items]
+
+    @cached_property
+    def _most_in_second_round(self) -> int:
+        candidates, shape = self._validator.setup.candidates, self._validator.problem.features.shape
+        slowest = (
+            np.argmax([each.seconds(shape) for each in candidates]) if self.spec.importance else 0
+        )
+        return len(self._second_round(int(slowest)))
+
+    @cached_property
+    def _new_rows(self) -> Ints:
+        """Those with no target, but for the start of a series, where its lags have no values."""
+        setup = self._validator.setup
+        rows = np.flatnonzero(~is_complete(self.table, [self.spec.target]))
+        return rows[rows > setup.used.places[0]] if setup.reach.back else rows
+
+    def _measure(self, item: WorkItem) -> Measured:
+        if item.measure == "importance":
+            return Importance(self._validator).run(item)
+        if item.measure == "new_rows":
+            (best,) = self._validator.setup.candidates[item.candidates]
+            return predict_new_rows(self._validator, best, self._new_rows)
+        return self._validator.run(item)
+
+    def _new_table(self, best: int, made: Prediction) -> pl.DataFrame:
+        setup = self._validator.setup
+        columns = prediction_columns(setup.candidates[best], made, setup.rows.target.classes)
+        return pl.DataFrame({"row": self.original_rows(self._new_rows), **columns})
+
+
+def _joined(parts: Sequence[Part]) -> Part:
+    return [each for part in parts for each in part]
+
+
+def _importance_table(importance: list[Estimate]) -> pl.DataFrame:
+    rows = [
+        (it.name, it.value, it.std_error, it.interval.low, it.interval.high) for it in importance
+    ]
+    numbers = dict.fromkeys(["importance", "std_error", "low", "high"], pl.Float64)
+    return pl.DataFrame(rows, {"feature": pl.String, **numbers}, orient="row")
+
+
+def _failures(shuffled: list[ShuffledFolds], new: NewPredictions | None) -> Iterator[Notice]:
+    if reason := next((each.failure for each in shuffled if each.failure), ""):
+        message = (
+            f"There is no importance, because the best model failed on shuffled rows. {reason}"
+        )
+        yield Notice(code="fit_failed", message=message)
+    if new and new.failure:
+        message = f"The best model could not predict the rows with no target. {new.failure}"
+        yield Notice(code="fit_failed", message=message)

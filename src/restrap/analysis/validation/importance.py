@@ -1,0 +1,148 @@
+"""Permutation importance (Breiman, 2001) on held-out rows, for one candidate."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from restrap.analysis.chunks import spans
+from restrap.analysis.validation.items import ShuffledFolds, WorkItem
+from restrap.analysis.validation.measuring import CrossValidator
+from restrap.core.arrays import Floats, Ints
+from restrap.core.models.fitting import FitError, Fitted, HeldOut, Training, end_to_end
+from restrap.core.models.problem import Prediction, mean_defined, score_rows
+from restrap.core.splits.folds import Folds, Forward, KFold, LeaveOut, Split
+from restrap.core.streams import stream
+from restrap.core.validation.blocks import PooledBlocks, in_blocks
+from restrap.core.validation.uncertainty import Uncertainty
+from restrap.records import Estimate, Interval
+
+_MOST_SHUFFLES = 10
+_ENOUGH_ROWS = 5000
+_MOST_REDRAWN_FOLDS = 20
+_CELLS_AT_ONCE = 2**22
+
+
+@dataclass(frozen=True)
+class Importance:
+    """A feature is shuffled whole, before it is prepared, so a text column counts as one."""
+
+    validator: CrossValidator
+
+    def plan(self, model: int) -> list[WorkItem]:
+        shape = self.validator.problem.features.shape
+        predicted = shape.features * self._shuffles / self._fold_count
+        seconds = self.validator.setup.candidates[model].seconds(shape) * (1 + predicted / 4)
+        own = slice(model, model + 1)
+        return [WorkItem("importance", own, each) for each in spans(self._fold_count, seconds)]
+
+    def run(self, item: WorkItem) -> ShuffledFolds:
+        validator, problem = self.validator, self.validator.problem
+        (candidate,), metric = (
+            validator.setup.candidates[item.candidates],
+            validator.setup.metrics[0],
+        )
+        folds = self._split.draw(problem.units, item.numbers, validator.seed)
+        tested, scores, kept = np.flatnonzero(folds.sizes), [], []
+        try:
+            for fold in tested.tolist():
+                fitted = Training(problem, folds.train(fold)).fit(candidate, validator.seed)
+                run = self._shuffled(fitted, folds.test(fold), item.numbers[fold])
+                scores.append(run.scores(problem, metric)[:, 0])
+                kept += [run] if self._pools else []
+        except FitError as error:
+            return ShuffledFolds([], [], folds.train_sizes, folds.sizes, str(error))
+        return ShuffledFolds(scores, kept, folds.train_sizes[tested], folds.sizes[tested])
+
+    def estimates(self, parts: Sequence[ShuffledFolds]) -> list[Estimate]:
+        """Largest first. Intervals are by the corrected t."""
+        setup = self.validator.setup
+        values, replicates, overlap = self._scores(parts)
+        sign, level = -1 if setup.metrics[0].higher_is_better else 1, setup.spec.confidence
+        losses = sign * (values[1:] - values[0]) + 0.0
+        found = Uncertainty.corrected(replicates[1:] - replicates[0], overlap)
+        half = found.quantile(level) * found.std_error
+        lows, highs = losses - half, losses + half
+        return [
+            Estimate(
+                name=setup.features[at],
+                value=losses[at],
+                std_error=found.std_error[at],
+                interval=Interval(method="corrected_t", level=level, low=lows[at], high=highs[at]),
+            )
+            for at in np.argsort(-losses, kind="stable")
+        ]
+
+    def _scores(self, parts: Sequence[ShuffledFolds]) -> tuple[Floats, Floats, float]:
+        """Each line's score, its scores in folds or in blocks, and how much those overlap."""
+        setup, problem = self.validator.setup, self.validator.problem
+        metric, trained = setup.metrics[0], np.hstack([part.train_sizes for part in parts])
+        if self._pools:
+            runs = [run for part in parts for run in part.kept]
+            truth, made = end_to_end(runs)
+            rows = np.hstack([run.folds.test(0) for run in runs])
+            blocks = PooledBlocks(problem, rows, self.validator.seed)
+            by_block = np.array([blocks.scores(metric, made[at]) for at in range(len(made.values))])
+            overlap = blocks.overlap(trained.mean() * self._shuffles)
+            return score_rows(problem, metric, truth, made), by_block, overlap
+        by_fold = np.column_stack([each for part in parts for each in part.scores])
+        replicates = by_fold if problem.units.times is None else in_blocks(by_fold)
+        tested = np.hstack([part.test_sizes for part in parts])[: replicates.shape[1]]
+        return mean_defined(by_fold), replicates, setup.split.overlap(trained, tested)
+
+    def _shuffled(self, fitted: Fitted, test: Ints, number: int) -> HeldOut:
+        """A line for the rows as they are, then one for each feature. Shuffles lie end to end."""
+        problem, features = self.validator.problem, self.validator.problem.features
+        rows = np.tile(test, self._shuffles)
+        donors = stream(self.validator.seed, "importance", number).choice(self._donors, rows.size)
+        plain, lines = fitted.predict(features.take(rows)), 1 + features.shape.features
+        given = plain.probabilities
+        made = Prediction(
+            np.tile(plain.values, (lines, 1, 1)),
+            None if given is None else np.tile(given, (lines, 1, 1, 1)),
+        )
+        used, size = (
+            np.flatnonzero(fitted.design.kept),
+            max(_CELLS_AT_ONCE // (rows.size * lines), 1),
+        )
+        both = features.take(np.concatenate([rows, donors]))
+        for batch in (used[start : start + size] for start in range(0, used.size, size)):
+            found = fitted.predict(both.shuffled(batch, rows.size + np.arange(rows.size)))
+            for at, feature in enumerate(batch.tolist()):
+                made.put((1 + feature, 0), found.take(np.arange(rows.size) + at * rows.size))
+        if problem.origin is not None:
+            made = replace(made, rows=np.broadcast_to(problem.origin[rows], made.values.shape))
+        folds, failed = Folds.of(problem.units.size, [rows]), np.zeros((lines, 1), dtype=bool)
+        return HeldOut(folds, problem.target[rows][None], made, failed, [])
+
+    @cached_property
+    def _split(self) -> Split:
+        split, units = self.validator.split, self.validator.problem.units
+        return KFold(10).resized(units) if isinstance(split, LeaveOut) else split
+
+    @cached_property
+    def _fold_count(self) -> int:
+        """One round of the folds."""
+        count = self._split.count(self.validator.problem.units)
+        if isinstance(self._split, KFold):
+            return self._split.folds
+        return count if self.validator.repeats == 1 else min(count, _MOST_REDRAWN_FOLDS)
+
+    @property
+    def _shuffles(self) -> int:
+        return min(max(_ENOUGH_ROWS // self.validator.problem.units.size, 1), _MOST_SHUFFLES)
+
+    @property
+    def _pools(self) -> bool:
+        metric, pooled = self.validator.setup.metrics[0], self.validator.setup.pooled
+        return self._fold_count == 1 or (metric in pooled and metric.least_rows > 0)
+
+    @cached_property
+    def _donors(self) -> Ints:
+        """Not just a fold's own rows, which may all be of one group. In time, any tested row."""
+        units, split = self.validator.problem.units, self._split
+        if not isinstance(split, Forward):
+            return np.arange(units.size)
+        assert units.times is not None
+        return np.flatnonzero(units.times >= split.edges(units, 0)[2])

@@ -1,0 +1,140 @@
+"""What the corrected t needs beyond the folds' scores: blocks in their place, and class shares."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from restrap.core.aggregates.definition import Metric
+from restrap.core.arrays import Array, Floats, Ints
+from restrap.core.models.problem import LearningProblem, Prediction, mean_defined, score_rows
+from restrap.core.streams import stream
+
+_BLOCKS = 50
+_BLOCKS_IN_TIME = 10
+# A block this long can be scored by itself, which is much quicker than leaving it out.
+_LONG_BLOCK = 40
+_SAMPLED_ROWS = 1000
+_LEAST_SAMPLED = 20
+_MOST_SHIFTS = 10
+_STEP = 1e-3
+
+
+def in_blocks(scores: Floats) -> Floats:
+    """The mean scores of runs of periods, since neighbouring short periods are correlated."""
+    if scores.shape[-1] <= _BLOCKS_IN_TIME:
+        return scores
+    runs = np.array_split(scores, _BLOCKS_IN_TIME, axis=-1)
+    return np.stack([mean_defined(run) for run in runs], axis=-1)
+
+
+@dataclass(frozen=True)
+class PooledBlocks:
+    """Stands in for folds, where a metric is computed once, on pooled predictions.
+
+    The tested rows are put in blocks that keep groups whole and are consecutive in time.
+    """
+
+    problem: LearningProblem
+    rows: Ints
+    seed: int
+
+    def scores(self, metric: Metric, made: Prediction) -> Floats:
+        """One model's value in each block. They vary as the scores of folds would.
+
+        They are the jackknife's pseudo-values less a constant: for a mean, the blocks' own means.
+        """
+        problem, truth = self.problem, self._truth
+        if self._long is not None:
+            return score_rows(problem, metric, truth, made.take(self._long))
+        blocks, step = np.arange(self._labels.max() + 1)[:, None], max(1, 2**21 // truth.size)
+        masks = (
+            self._labels != blocks[start : start + step] for start in range(0, len(blocks), step)
+        )
+        without = [score_rows(problem, metric, truth, made, kept) for kept in masks]
+        return (1 - len(blocks)) * np.concatenate(without)
+
+    def overlap(self, trained: float) -> float:
+        """The term for shared training rows, as if the blocks were folds."""
+        blocks = _BLOCKS if self._long is not None else int(self._labels.max()) + 1
+        return min(self.rows.size / trained, 1) / max(blocks - 1, 1)
+
+    @cached_property
+    def _truth(self) -> Array:
+        return self.problem.target[self.rows if self._long is None else self.rows[self._long]]
+
+    @cached_property
+    def _long(self) -> Ints | None:
+        units, length = self.problem.units, self.rows.size // _BLOCKS
+        independent = units.groups is None and units.times is None
+        repeated = np.bincount(self.rows).max() > 1
+        if not independent or repeated or self.problem.classes or length < _LONG_BLOCK:
+            return None
+        order = stream(self.seed, "blocks").permutation(self.rows.size)
+        return order[: length * _BLOCKS].reshape(_BLOCKS, length)
+
+    @cached_property
+    def _labels(self) -> Ints:
+        units = self.problem.units.take(self.rows)
+        if units.times is not None:
+            count = units.time_count
+            return np.asarray(units.times * min(count, _BLOCKS_IN_TIME) // count)
+        return units.by_row(stream(self.seed, "blocks").permutation(units.count) % _BLOCKS)
+
+
+@dataclass(frozen=True)
+class ClassShares:
+    """The error that stratified folds hide.
+
+    Every such fold has the table's own shares of the classes, so the folds' scores cannot show that
+    another table would have other shares. With a rare class, that is most of a score's error.
+    """
+
+    problem: LearningProblem
+    rows: Ints
+    """The rows that were predicted, which may repeat."""
+    seed: int
+
+    def effects(self, metric: Metric, made: Prediction) -> Floats:
+        """How far each model's score moves as each class's count moves by one standard error.
+
+        By the delta method, the squares along the last axis add up to the hidden variance.
+        """
+        truth, kept = self.problem.target[self.rows[self._sample]], made.take(self._sample)
+        scores = score_rows(self.problem, metric, truth, kept[:, None], self._weights)
+        return np.nan_to_num((scores[:, 1:] - scores[:, :1]) / _STEP)
+
+    @cached_property
+    def _sample(self) -> Ints:
+        """Places in `rows`, evenly spaced within each class. A rare class keeps them all."""
+        truth, classes = self.problem.target[self.rows], self.problem.classes
+        most = max(_SAMPLED_ROWS // classes, _LEAST_SAMPLED)
+        members = (np.flatnonzero(truth == code) for code in range(classes))
+        return np.concatenate([each[:: each.size // most + 1] for each in members])
+
+    @cached_property
+    def _weights(self) -> Floats:
+        """The sample's weights as it stands, and then after each shift.
+
+        Many classes share shifts, with random signs so that their cross terms cancel on average.
+        """
+        codes, truth = np.arange(self.problem.classes), self.problem.target[self.rows[self._sample]]
+        counts = np.bincount(self.problem.target, minlength=codes.size)
+        relative_errors = np.sqrt(design_effects(self.problem) / counts)  # Poisson's, if ungrouped.
+        shifts = np.zeros((1 + min(codes.size, _MOST_SHIFTS), codes.size))
+        signs = stream(self.seed, "class shares").choice([-1, 1], codes.size)
+        shifts[1 + codes % _MOST_SHIFTS, codes] = signs * relative_errors * _STEP
+        sampled = np.maximum(np.bincount(truth, minlength=codes.size), 1)
+        return np.asarray((counts / sampled * (1 + shifts))[:, truth])
+
+
+def design_effects(problem: LearningProblem) -> Floats:
+    """For each class, the variance of its count, over what independent rows would give (Kish)."""
+    units, classes = problem.units, problem.classes
+    if units.groups is None:
+        return np.ones(classes)
+    cells = units.groups * classes + problem.target
+    held = np.bincount(cells, minlength=units.count * classes).reshape(-1, classes)
+    shares = held.sum(axis=0) / units.size
+    squares = ((held - held.sum(axis=1, keepdims=True) * shares) ** 2).sum(axis=0)
+    return np.asarray(squares / (units.size * shares * (1 - shares)))
