@@ -108,6 +108,16 @@ def test_a_release_gate_says_its_verdict(predictions, said):
     assert said in restrap.run(spec, TABLE | {"fit": 3 * X, "mirror": -NOISE}).report().sentence
 
 
+def test_a_best_model_that_loses_on_another_metric_is_not_simply_recommended():
+    size = {"name": "size", "formula": "mean(abs(prediction))", "better": "lower"}
+    spec = {"kind": "cross_validation", "target": "y", "metrics": ["mse", size]}
+    report = restrap.run(
+        spec | {"models": [{"type": "baseline"}, {"type": "linear"}]}, TABLE
+    ).report()
+    assert "But on size, linear is worse than baseline." in report.sentence
+    assert report.advice == "If mse is what matters, use linear."
+
+
 def test_a_best_model_is_called_clearly_best_only_if_it_is():
     spec = {"kind": "cross_validation", "target": "y"}
     assert "clearly beats" in restrap.run(spec, TABLE).report().sentence

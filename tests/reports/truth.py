@@ -185,6 +185,8 @@ def _check_clause(result, clause):
             assert "worse" in (meant if model == models[0] else _verdicts(result, model)), clause
         elif "nowhere shown to be worse" in clause:
             assert "worse" not in meant, clause
+            wins = sum(_verdicts(result, each).count("better") for each in models)
+            assert "more" in subject or bool(wins) == (f" {wins} of " in clause), clause
         else:
             opening = re.match("better|worse|no worse|not shown", claim[0])[0]
             verdicts = {"no worse": {"non_inferior", "better"}, "not shown": {"inconclusive"}}

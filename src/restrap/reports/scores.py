@@ -48,10 +48,10 @@ def estimate_cells(estimate: Estimate, heading: str = "Estimate") -> Cells:
     }
 
 
-def short_names(names: Iterable[str]) -> dict[str, str]:
+def short_names(names: Iterable[str], most: int = 40) -> dict[str, str]:
     """For a sentence. Each is told apart from all the others, whether or not they are in it."""
     every = list(dict.fromkeys(names))
-    return dict(zip(every, distinct(every, 40), strict=True))
+    return dict(zip(every, distinct(every, most), strict=True))
 
 
 def axis_title(name: str, otherwise: str) -> str:

@@ -13,23 +13,13 @@ from restrap.records import Comparison, Gate, Segment
 from restrap.reports import scores
 from restrap.reports.comparisons import LOOKS
 from restrap.reports.scores import relation, segment_name
-from restrap.reports.shapes import (
-    Cells,
-    ReportTable,
-    Tone,
-    VerdictWord,
-    some_of,
-    words,
-)
-from restrap.reports.text import distinct, shown
+from restrap.reports.shapes import Cells, ReportTable, Tone, VerdictWord, some_of, words
 from restrap.reports.wording import count, counted, listing, with_interval
 
 ComparisonT = TypeVar("ComparisonT", bound=Comparison)
 
 # With no more comparisons than this, their own table is taken in at a glance.
 _FEW = 6
-
-
 _PLACES = {verdict: place for place, verdict in enumerate(LOOKS)}
 
 
@@ -49,6 +39,8 @@ class Verdicts(Generic[ComparisonT]):
         self.comparisons = sorted(comparisons, key=self._severity)
         self._by_model = scores.grouped(self.comparisons, lambda each: each.model)
         self._names = scores.short_names([*self._by_model, *(it.baseline for it in comparisons)])
+        self._metrics = scores.short_names(each.metric for each in comparisons)
+        self._segments = scores.short_names((segment_name(it.segment) for it in comparisons), 60)
         self._baseline = self._names[comparisons[0].baseline] if comparisons else ""
 
     @property
@@ -72,7 +64,7 @@ class Verdicts(Generic[ComparisonT]):
         if self._gate is None or self._gate.passed:
             return "The gate passes. " if self._gate else ""
         first, more = self._failures[0], len(self._failures) - 1
-        said = f"The gate fails: on {shown(first.metric, 40)}, {self._claim(first)}"
+        said = f"The gate fails: on {self._claim(first)}"
         if more:
             said += f"; {counted(more, 'more comparison')} {'fall' if more > 1 else 'falls'} short"
         if (candidates := len(self._by_model)) > 1:
@@ -132,27 +124,26 @@ class Verdicts(Generic[ComparisonT]):
         return {name: place for place, name in enumerate(names)}
 
     def _claim(self, each: Comparison) -> str:
+        """To follow "on"."""
+        where = f" [{self._segments[segment_name(each.segment)]}]" if each.segment else ""
         return (
-            f"{scores.in_segment(self._names[each.model], each.segment)} is "
+            f"{self._metrics[each.metric]}, {self._names[each.model]}{where} is "
             f"{relation(each.verdict, self._baseline)}: the difference is "
             f"{with_interval(each.difference)}"
         )
 
     def _outcome(self) -> str:
-        first = self.comparisons[0]
+        first, many = self.comparisons[0], len(self._by_model)
         if len(self.comparisons) == 1:
-            return f"On {shown(first.metric)}, {self._claim(first)}."
-        if len(self._by_model) == 1 and first.segment is None:
-            model = self._names[first.model]
+            return f"On {self._claim(first)}."
+        if many == 1 and first.segment is None:
+            by_verdict = scores.grouped(self.comparisons, lambda each: each.verdict)
             clauses = (
-                f"{listing([each.metric for each in alike], 3)}, {model} is "
-                f"{relation(verdict, self._baseline)}"
-                for verdict, alike in scores.grouped(
-                    self.comparisons, lambda it: it.verdict
-                ).items()
+                f"{listing([self._metrics[each.metric] for each in alike], 3)}, "
+                f"{self._names[first.model]} is {relation(verdict, self._baseline)}"
+                for verdict, alike in by_verdict.items()
             )
             return f"On {'; on '.join(clauses)}."
-        many = len(self._by_model)
         start = f"Of {many:,} candidates," if many > 1 else "The candidate"
         return f"{start} {'; '.join(self._standings())}."
 
@@ -161,13 +152,43 @@ class Verdicts(Generic[ComparisonT]):
         by_verdict = scores.grouped(self._by_model.values(), lambda own: own[0].verdict)
         for place, candidates in enumerate(by_verdict.values()):
             names = [self._names[own[0].model] for own in candidates]
-            who = f"{listing(names, 2)} {'are' if names[1:] else 'is'}"
-            every = [each for own in candidates for each in own]
             than = "" if place else f" than {self._baseline}"
-            yield f"{who} {_standing(every, than, several=len(every) > len(candidates))}"
+            standing = self._standing(candidates, than)
+            yield f"{listing(names, 2)} {'are' if names[1:] else 'is'} {standing}"
+
+    def _standing(self, candidates: Sequence[Sequence[Comparison]], than: str) -> str:
+        every = [each for own in candidates for each in own]
+        several, tally = len(every) > len(candidates), Counter(each.verdict for each in every)
+        throughout = " in every comparison" if several else ""
+        if tally["worse"]:
+            return f"worse{than} {self._losses(every)}" if several else f"worse{than}"
+        if tally["inconclusive"] == len(every):
+            return f"not shown to be either better or worse{than}"
+        if tally["inconclusive"]:
+            wins = f", and {tally['better']:,} of {len(every):,} comparisons show a gain"
+            return f"nowhere shown to be worse{than}{wins if tally['better'] else ''}"
+        if tally["non_inferior"]:
+            return f"no worse{than}{throughout}, within the margin"
+        return f"better{than}{throughout}"
+
+    def _losses(self, every: Sequence[Comparison]) -> str:
+        """Metrics and segments are listed only if every combination of them is a loss."""
+        losses = [each for each in every if each.verdict == "worse"]
+        models = {each.model for each in losses}
+        metrics = list(dict.fromkeys(self._metrics[each.metric] for each in losses))
+        segments = list(dict.fromkeys(self._segments[segment_name(it.segment)] for it in losses))
+        if len(losses) == len(models) * len(metrics) * len(segments):
+            where = f" in {listing(segments, 2)}" if losses[0].segment else ""
+            return f"on {listing(metrics, 2)}{where}"
+        share = f"in {len(losses):,} of {len(every):,} comparisons"
+        return f"{share}, most clearly {self._place(losses[0])}"
+
+    def _place(self, each: Comparison) -> str:
+        where = f" in {self._segments[segment_name(each.segment)]}" if each.segment else ""
+        return f"on {self._metrics[each.metric]}{where}"
 
     def _remedy(self, worst: Comparison) -> str:
-        model, where = self._names[worst.model], shown(segment_name(worst.segment), 60)
+        model, where = self._names[worst.model], self._segments[segment_name(worst.segment)]
         if worst.verdict == "worse" and where:
             return f"Before you use {model}, look at the rows with {where}, where it loses."
         if worst.verdict == "worse":
@@ -175,8 +196,8 @@ class Verdicts(Generic[ComparisonT]):
         if worst.verdict == "non_inferior":
             return "If no worse is enough, set `require` to `non_inferior`."
         if worst.p_value is None:
-            return f"See the warnings for why {model} cannot be judged {_place(worst)}."
-        step = f"To settle {model} {_place(worst)}, get more rows"
+            return f"See the warnings for why {model} cannot be judged {self._place(worst)}."
+        step = f"To settle {model} {self._place(worst)}, get more rows"
         strict = self._gate is not None and self._gate.require == "better"
         if worst.margin is None and not strict:
             step += ", or give a `margin` if a small loss would do"
@@ -196,37 +217,3 @@ class Verdicts(Generic[ComparisonT]):
             "Where": words("everywhere") if len(short) == len(own) else some_of(list(places), 2),
             **{look.heading: count(tally[it] or None) for it, look in LOOKS.items()},
         }
-
-
-def _standing(every: Sequence[Comparison], than: str, *, several: bool) -> str:
-    """What follows "is", for candidates with these comparisons, of which the first is the worst."""
-    verdict, throughout = every[0].verdict, " in every comparison" if several else ""
-    if verdict == "better":
-        return f"better{than}{throughout}"
-    if verdict == "non_inferior":
-        return f"no worse{than}{throughout}, within the margin"
-    if verdict == "worse":
-        losses = [each for each in every if each.verdict == "worse"]
-        return f"worse{than} {_places(losses, len(every))}" if several else f"worse{than}"
-    if wins := sum(each.verdict == "better" for each in every):
-        share = f"in {wins:,} of {len(every):,} comparisons"
-        return f"better{than} {share}, and nowhere shown to be worse"
-    if any(each.verdict == "non_inferior" for each in every):
-        return f"nowhere shown to be worse{than}"
-    return f"not shown to be either better or worse{than}"
-
-
-def _places(losses: Sequence[Comparison], total: int) -> str:
-    """Metrics and segments are listed only if every combination of them is a loss."""
-    models = {each.model for each in losses}
-    metrics = list(dict.fromkeys(each.metric for each in losses))
-    segments = list(dict.fromkeys(segment_name(each.segment) for each in losses))
-    if len(losses) == len(models) * len(metrics) * len(segments):
-        where = f" in {listing(segments, 2)}" if losses[0].segment else ""
-        return f"on {listing(distinct(metrics, 40), 2)}{where}"
-    return f"in {len(losses):,} of {total:,} comparisons, most clearly {_place(losses[0])}"
-
-
-def _place(each: Comparison) -> str:
-    where = f" in {shown(segment_name(each.segment), 60)}" if each.segment else ""
-    return f"on {shown(each.metric, 40)}{where}"

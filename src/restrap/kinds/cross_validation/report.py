@@ -67,6 +67,8 @@ class _Choice:
         # The rule of one standard error can pick a model that the paired test rules out.
         simplest = (it for it in self._close if it.name == result.simplest_within_one_se)
         self._chosen = next(simplest, self._best)
+        own = (each for each in result.comparisons if each.model == self._chosen.name)
+        self._lost = [each for each in own if each.verdict == "worse"]
         self._blind = next((it for it in [self._best, *self._close] if it.type == "baseline"), None)
 
     def sentence(self) -> str:
@@ -84,17 +86,20 @@ class _Choice:
         elif self._chosen is not self._best:
             lead = f"On {metric}, {self._names[self._chosen.name]} is enough. "
         said = f"The model {name} predicts {target} best, with {score}{self._against_rivals()}."
-        return " ".join([lead + said, *self._losses()])
+        return " ".join([lead + said, *self._caveats()])
 
     def advice(self) -> str:
         if self._result.best is None or not self._rivals:
             return ""
         if self._blind:
-            return "The features show no signal here. Try other features or models, or more rows."
-        name = self._names[self._chosen.name]
+            return "Before you rely on any of these models, get more rows or better features."
+        step = "Use"
+        if self._lost:
+            step = f"If {shown(self._result.ranked_by, 40)} is what matters, use"
+        step += f" {self._names[self._chosen.name]}"
         if self._chosen is not self._best:
-            return f"Use {name}, the simplest model within one standard error of the best."
-        return f"Use {name}{', or a tied model that costs less' if self._close else ''}."
+            return f"{step}, the simplest model within one standard error of the best."
+        return f"{step}{', or a tied model that costs less' if self._close else ''}."
 
     def _against_rivals(self) -> str:
         if not self._rivals:
@@ -111,16 +116,12 @@ class _Choice:
             said += f"; {listing(beaten, 2)} {'are' if beaten[1:] else 'is'} worse"
         return said
 
-    def _losses(self) -> Iterator[str]:
-        """Where the chosen model loses to the baseline, if no gate has said so."""
-        name = self._chosen.name
-        lost = [it for it in self._result.comparisons if (it.model, it.verdict) == (name, "worse")]
-        if lost and self._result.gate is None:
-            metrics, baseline = (
-                listing([it.metric for it in lost], 2),
-                self._names[lost[0].baseline],
-            )
-            yield f"But on {metrics}, {self._names[name]} is worse than {baseline}."
+    def _caveats(self) -> Iterator[str]:
+        result = self._result
+        if self._lost and result.gate is None:
+            metrics = listing([each.metric for each in self._lost], 2)
+            model, baseline = self._names[self._chosen.name], self._names[self._lost[0].baseline]
+            yield f"But on {metrics}, {model} is worse than {baseline}."
 
 
 def _beaten_by_best(result: CrossValidationResult) -> set[str]:
