@@ -217,7 +217,11 @@ def test_the_option_text_makes_categories_of_it(read):
 
 @pytest.mark.parametrize(
     ("cells", "message"),
-    [([1, "two", 3.5], "'x' holds 'two' in row 1"), ([1, 2, True], "'x' holds True in row 2")],
+    [
+        ([1.5, 2, 2**53 + 1], "'x' holds 9007199254740993 in row 2"),
+        ([1, "two", 3.5], "'x' holds 'two' in row 1"),
+        ([1, 2, True], "'x' holds True in row 2"),
+    ],
 )
 def test_inline_data_may_mix_types(cells, message):
     data = {"x": cells, "y": [1, 2, 6]}

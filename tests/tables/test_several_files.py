@@ -1,7 +1,7 @@
 """Several files, stacked or joined into one table."""
 
 import gzip
-from datetime import datetime
+from datetime import date, datetime
 
 import pandas as pd
 import pytest
@@ -67,23 +67,50 @@ def test_a_files_own_column_file_is_kept(combined):
     assert (table["file"].to_list(), table["file_2"].to_list()) == (["a", "b"], ["u", "v"])
 
 
+def one_column(**cells):
+    return {name: "k,x\n" + "".join(f"u,{cell}\n" for cell in own) for name, own in cells.items()}
+
+
 @pytest.mark.parametrize(
-    ("first", "second", "expected", "code"),
+    ("first", "second", "expected"),
     [
-        ("true", "0.5", [1, 0.5], None),
-        ("NA", "word", [None, "word"], None),
-        ("2024-01-31", "2024-02-01 12:00", [datetime(2024, 1, 31), datetime(2024, 2, 1, 12)], None),
-        ("3.10", "latest", ["3.10", "latest"], "stray_words"),
-        ("12", "007", ["12", "007"], "stray_words"),
-        ("5%", "error", ["5%", "error"], "number_format"),
-        ("2024-01-31", "45000", ["2024-01-31", "45000"], "date_format"),
-        ("13/04/2024", "03/04/2024", ["13/04/2024", "03/04/2024"], "date_format"),
+        ("true", "0.5", [1, 0.5]),
+        ("NA", "word", [None, "word"]),
+        ("12", "007", ["12", "007"]),
+        ("2024-01-31", "2024-02-01 12:00", [datetime(2024, 1, 31), datetime(2024, 2, 1, 12)]),
+        ("13/04/2024", "04/14/2024", [date(2024, 4, 13), date(2024, 4, 14)]),
+        ("1/31/68", "1/31/69", [date(1968, 1, 31), date(1969, 1, 31)]),
     ],
 )
-def test_files_that_disagree_on_a_type(combined, first, second, expected, code):
-    column = combined({"a": f"k,x\nu,{first}\n", "b": f"k,x\nv,{second}\n"}).table["x"]
+def test_a_stacked_column_is_typed_as_a_whole(combined, first, second, expected):
+    column = combined(one_column(a=[first], b=[second])).table["x"]
     assert column.to_list() == expected
-    assert getattr(doubt_in(column.dtype), "code", None) == code
+    assert doubt_in(column.dtype) is None
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "code"),
+    [
+        ("3.10", "latest", "stray_words"),
+        ("5%", "error", "number_format"),
+        ("2024-01-31", "45000", "date_format"),
+        ("13/04/2024", "03/04/2024", "date_format"),
+    ],
+)
+def test_a_doubt_names_the_file_that_raises_it(combined, first, second, code):
+    column = combined(one_column(a=[first] * 2, b=[second])).table["x"]
+    assert column.to_list() == [first, first, second]
+    assert doubt_in(column.dtype).code == code
+    assert doubt_in(column.dtype).message.startswith(f"b: Column 'x' holds {second!r} in line 2")
+
+
+def test_stored_types_meet_text(combined):
+    frame = pd.DataFrame({"x": [1.234], "t": pd.to_datetime(["2024-01-31 12:00"]), "k": ["1"]})
+    files = {"a": frame.to_parquet(), "b": "x;t\n1.234,5;31.01.2024\n"}
+    assert combined(files, decimal=",").table.rows() == [
+        (1.234, datetime(2024, 1, 31, 12), "1", "a"),
+        (1234.5, datetime(2024, 1, 31), None, "b"),
+    ]
 
 
 def test_a_clash_of_types_blocks_only_the_job_that_needs_numbers(combined):
@@ -91,7 +118,7 @@ def test_a_clash_of_types_blocks_only_the_job_that_needs_numbers(combined):
     table = combined(files).table
     assert table["x"].to_list() == ["2", None, "4", "error"]
     assert restrap.run(MEAN | {"statistics": ["mean(k)"]}, table).estimates[0].value == 2.5
-    with pytest.raises(InputError, match="'2' in a and 'error' in b"):
+    with pytest.raises(InputError, match="b: Column 'x' holds 'error' in line 2"):
         restrap.run(MEAN, table)
     assert combined(files, missing=["error"]).table["x"].to_list() == [2, None, 4, None]
 
@@ -175,11 +202,7 @@ def test_limits_hold_for_the_files_together(saved, limit):
     ],
 )
 def test_values_that_read_otherwise_side_by_side_stay_as_written(combined, first, second):
-    files = {
-        name: "k,x\n" + "".join(f"u,{cell}\n" for cell in cells)
-        for name, cells in (("a", first), ("b", second))
-    }
-    assert combined(files).table["x"].to_list() == first + second
+    assert combined(one_column(a=first, b=second)).table["x"].to_list() == first + second
 
 
 def test_each_stacked_file_keeps_its_decimal_mark(combined):

@@ -31,6 +31,7 @@ UTC_NOON = NOON.replace(tzinfo=UTC)
         (["1", "2"], pl.String, ["1", "2"]),
         ([None], pl.Float64, [None]),
         ([2**70, 1], pl.String, [str(2**70), "1"]),
+        (pl.Series([Decimal(2**53 + 1)]), pl.Int64, [2**53 + 1]),
         (range(2), pl.Int64, [0, 1]),
         ([None, "2024-01-05"], pl.Date, [None, DAY]),
         (["2024-01-05T13:00:00+01:00"], pl.Datetime("us", "Etc/GMT-1"), [UTC_NOON]),

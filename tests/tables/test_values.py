@@ -29,6 +29,8 @@ def file(cells, separator="\t"):
         (["1.234.567", "1.234"], [1234567, 1234]),
         (["0,125", "1,234"], [0.125, 1.234]),
         (["1\xa0234,5", "2\u202f000"], [1234.5, 2000.0]),
+        (["1 234,567", "2 345,678"], [1234.567, 2345.678]),
+        (["1,234E+05", "2,500E+03"], [123400.0, 2500.0]),
         (["1'234.5", "2\u2019000"], [1234.5, 2000.0]),
         (["1,5", "2.5"], [1.5, 2.5]),
         (["−1.5", "(2.5)", "3.5-", "\uff11\uff12"], [-1.5, -2.5, -3.5, 12.0]),
@@ -139,6 +141,22 @@ def test_versions_do_not_merge(read, columns, doubt, pair):
         assert columns(content, numbers=["x"])["x"] == [float(each) for each in pair]
 
 
+@pytest.mark.parametrize("pair", [("1.0", "1.00"), ("1", "1.0"), ("1e3", "1000"), ("0.5", ".5")])
+def test_json_strings_that_differ_stay_apart(columns, doubt, pair):
+    for content in (json.dumps({"x": pair}), json.dumps([["x"], *zip(pair)])):
+        assert columns(content)["x"] == list(pair)
+        assert f"{pair[1]!r} in record" in doubt(content)
+        assert columns(content, numbers=["x"])["x"] == [float(pair[0])] * 2
+
+
+def test_a_long_whole_number_is_not_rounded_beside_decimals(columns, doubt):
+    long = 2**53 + 1
+    for content in (file([1.5, long]), file(["1,5", long]), json.dumps({"x": [1.5, long]})):
+        assert columns(content)["x"][1] == str(long)
+        assert "would round" in doubt(content)
+    assert columns(file([1.5, long + 1, 1e30]))["x"] == [1.5, long + 1, 1e30]
+
+
 def test_quoted_numbers_merge_only_where_all_cells_are_text(columns):
     assert columns('[{"x": "2.5"}, {"x": "2.50"}]')["x"] == ["2.5", "2.50"]
     assert columns('[{"x": "2.25"}, {"x": "2.50"}]')["x"] == [2.25, 2.5]
@@ -165,6 +183,10 @@ def test_months_after_a_point_keep_their_order_or_are_refused(read):
     [
         ("-99.99", ["1.02", "-0.5", "2.31", "0.97"]),
         ("-999", ["41000", "23000", "0", "8000"]),
+        ("-999.25", ["2.31", "2.45", "2.6", "2.52"]),
+        ("-32768", ["120", "-4", "2300", "15"]),
+        ("888", ["1", "5", "3", "2"]),
+        ("9998", ["18", "45", "90", "33"]),
         ("999", ["18", "45", "90", "33"]),
         ("99", ["1", "5", "3", "2"]),
     ],

@@ -1,204 +1,59 @@
-"""Makes one table of several files' tables, by stacking them or by joining them on a key."""
+"""Makes one table of files' cells, by stacking them or by joining them on a key."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Sequence
 
 import polars as pl
 
 from restrap.errors import FileError, suggestion
 from restrap.tables.context import Cells, ReadContext, shown
-from restrap.tables.doubts import DATE_FORMAT, NUMBER_FORMAT, STRAY_WORDS, Doubt, doubt_in, marked
 from restrap.tables.headers import column_names
-from restrap.tables.inference import NINES, with_types
-from restrap.tables.spellings import without
-from restrap.tables.zones import SEVERAL, clock_and_utc, in_own_zone, zone_of
-
-Columns = dict[str, pl.Series]
-Tables = dict[str, Columns]
-"""Each file's columns, by the file's label. The series themselves have no names."""
-
-_MOST_VERSIONS = 30
-_NUMBERS: list[pl.DataType] = [pl.Boolean(), pl.Int64(), pl.Float64()]
+from restrap.tables.inference import typed
+from restrap.tables.normal import common_type
 
 
-def agree_on_types(
-    tables: Tables, as_written: Callable[[str, list[str]], Columns], context: ReadContext
-) -> None:
-    """Gives each column one type in all files. If none fits, it is text as the files spell it."""
-    columns, key = _by_column(tables), context.options.join
-    wholes = {name: _in_one_type(list(parts.values())) for name, parts in columns.items()}
-    again = {
-        name
-        for name in key or columns
-        if len(columns.get(name, ())) > 1 and _needs_text(name, wholes[name], context)
-    }
-    wanted = {label: sorted(again.intersection(table)) for label, table in tables.items()}
-    written = _by_column({at: as_written(at, names) for at, names in wanted.items() if names})
-    for name, parts in columns.items():
-        whole = wholes[name]
-        if name in again and whole is None:
-            whole = _in_doubt(name, parts, written[name])
-        elif name in again and whole is not None:
-            whole = _read_as_one(name, whole, written[name], context)
-        for label, part in parts.items():
-            if whole is not None:
-                tables[label][name], whole = whole[: len(part)], whole[len(part) :]
+def by_column(files: Sequence[Cells]) -> dict[str, list[Cells]]:
+    """The files that have each column."""
+    holders: dict[str, list[Cells]] = {}
+    for file in files:
+        for name in file.columns:
+            holders.setdefault(name, []).append(file)
+    return holders
 
 
-def _needs_text(name: str, whole: pl.Series | None, context: ReadContext) -> bool:
-    """Whether the files' types clash, or their values may read otherwise side by side."""
-    if whole is None or name in context.rewritten:
-        return True
-    if context.format != "text" or not whole.dtype.is_numeric():
-        return False
-    values = whole.unique().cast(pl.Float64)
-    may_be_versions = len(values) <= _MOST_VERSIONS and ((values % 1).round(9) == 0.1).any()
-    return may_be_versions or values.is_in(NINES).any()
-
-
-def _read_as_one(name: str, whole: pl.Series, written: Columns, context: ReadContext) -> pl.Series:
-    """Numbers keep each file's decimal mark, unless together they are in doubt."""
-    cells = Cells({name: pl.concat(written.values())}, pl.int_range(1, len(whole) + 1, eager=True))
-    options = context.options.model_copy(update={"decimal": "."})  # Each file has settled its own.
-    own = replace(context, options=options, format="sheet", warnings=[])
-    together = with_types(cells, own).to_series().alias("")
-    return (
-        together
-        if doubt_in(together.dtype) or whole.dtype == together.dtype == pl.String
-        else whole
-    )
-
-
-def _in_one_type(parts: list[pl.Series]) -> pl.Series | None:
-    """The parts end to end, if one type holds them all."""
-    types = list(dict.fromkeys(part.dtype for part in parts if part.count())) or [pl.Float64()]
-    if set(types) <= set(_NUMBERS):
-        types = [max(types, key=_NUMBERS.index)]
-    if len(types) == 1:
-        is_exact = types != [pl.Float64] or all(
-            (part.cast(pl.Float64).abs() < 2**53).all() for part in parts if part.dtype == pl.Int64
-        )
-        return pl.concat([part.cast(types[0]) for part in parts]) if is_exact else None
-    if not all(dtype.is_temporal() for dtype in types):
-        return None
-    clock, utc = map(pl.concat, zip(*map(clock_and_utc, parts), strict=True))
-    zones = [zone for dtype in types if (zone := zone_of(dtype))]
-    whole = in_own_zone(clock, utc, *zones[:1])
-    if whole.count() < clock.count():
-        return None
-    return whole.dt.convert_time_zone(SEVERAL) if SEVERAL in zones else whole
-
-
-def _in_doubt(name: str, parts: Columns, written: Columns) -> pl.Series:
-    written = {
-        label: part if part.dtype == pl.String else without(written[label], part.is_null())
-        for label, part in parts.items()
-    }
-    doubts = {label: doubt for label, part in parts.items() if (doubt := doubt_in(part.dtype))}
-    codes = {doubt.code for doubt in doubts.values()}
-    for label, part in parts.items():
-        plain = written[label].cast(pl.Float64, strict=False)
-        if part.dtype.is_temporal():
-            codes.add(DATE_FORMAT)
-        elif part.dtype.is_numeric() and not plain.equals(part.cast(pl.Float64)):
-            codes.add(NUMBER_FORMAT)
-    code = next((code for code in (DATE_FORMAT, NUMBER_FORMAT) if code in codes), STRAY_WORDS)
-    examples = {
-        part.dtype: f"{shown(written[label].drop_nulls()[0])} in {label}"
-        for label, part in parts.items()
-        if part.count()
-    }
-    message = next(
-        (f"{label}: {doubt.message}" for label, doubt in doubts.items()),
-        f"The files disagree on the type of column {shown(name)}: it holds "
-        f"{' and '.join(examples.values())}. Correct one, or set the option `missing` or `text`.",
-    )
-    return marked(pl.concat(written.values()), Doubt.of(code, message))
-
-
-def stacked(tables: Tables, context: ReadContext) -> pl.DataFrame:
-    columns = _by_column(tables)
-    heights = {label: len(next(iter(table.values()))) for label, table in tables.items()}
-    context.check_shape(sum(heights.values()), len(columns) + 1)
-    for label, table in tables.items():
-        if all(len(columns[name]) == 1 for name in table):
-            raise FileError(f"{label} shares no column name with the other files. Name them alike.")
-    if context.format == "log":
-        _warn_of_repeated_runs(tables, context)
-    elif partial := [name for name, parts in columns.items() if len(parts) < len(tables)]:
+def stacked(files: Sequence[Cells], context: ReadContext) -> pl.DataFrame:
+    """Each column is typed as a whole, as if one file held all the rows."""
+    holders = by_column(files)
+    context.check_shape(sum(len(file.lines) for file in files), len(holders) + 1)
+    for file in files:
+        if all(len(holders[name]) == 1 for name in file.columns):
+            raise FileError(f"{_label(file)} shares no column with the others. Name them alike.")
+    columns = [_spread(typed(name, own), name, files) for name, own in holders.items()]
+    labels = pl.concat([pl.repeat(_label(file), len(file.lines), eager=True) for file in files])
+    label, *names = column_names(["file", *holders], context)
+    table = pl.DataFrame(dict(zip([*names, label], [*columns, labels], strict=True))).rechunk()
+    if all(file.context.format == "log" for file in files):
+        _warn_of_repeated_runs(table, context)
+    elif partial := [name for name, own in holders.items() if len(own) < len(files)]:
         listed = ", ".join(map(shown, partial[:5])) + ", …" * (len(partial) > 5)
         context.warn("columns_differ", f"Some files lack {listed}. Their rows are missing there.")
-    file, *names = column_names(["file", *columns], context)
-    whole = []
-    for name, parts in zip(names, columns.values(), strict=True):
-        empty = next(iter(parts.values())).clear
-        filled = [parts[label] if label in parts else empty(n) for label, n in heights.items()]
-        whole.append(pl.concat(filled, rechunk=True).alias(name))
-    labels = [pl.repeat(label, rows, eager=True) for label, rows in heights.items()]
-    return pl.DataFrame([*whole, pl.concat(labels, rechunk=True).alias(file)])
+    return table
 
 
-def joined(tables: Tables, context: ReadContext) -> pl.DataFrame:
-    """Rows come in the order in which their keys first appear."""
-    key = context.options.join
-    keys = {label: _keys(label, table, key) for label, table in tables.items()}
-    every = pl.concat(keys.values()).unique(maintain_order=True)
-    columns = _by_column(tables)
-    context.check_shape(every.height, sum(map(len, tables.values())) - len(key) * (len(tables) - 1))
-    rows = {
-        label: every.join(own.with_row_index(), own.columns, "left", maintain_order="left")["index"]
-        for label, own in keys.items()
-    }
-    shared = sum(places.is_not_null().cast(pl.Int32) for places in rows.values()) > 1
-    for label, places in rows.items():
-        if len(tables) > 1 and not (places.is_not_null() & shared).any():
-            raise FileError(f"{label} shares no key with the other files.", field="join")
-        if lacking := places.null_count():
-            message = f"{label} lacks {lacking:,} of the {every.height:,} keys."
-            context.warn("keys_differ", f"{message} Its values are missing there.")
-    whole = []
-    for name, parts in columns.items():
-        aligned = {label: part.gather(rows[label]) for label, part in parts.items()}
-        once = _agreed(aligned, rows)
-        if once is not None:
-            whole.append((name, once))
-        else:
-            whole += [(f"{label}.{name}", part) for label, part in aligned.items()]
-    names = column_names([name for name, _ in whole], context)
-    return pl.DataFrame([part.alias(name) for name, (_, part) in zip(names, whole, strict=True)])
+def _spread(values: pl.Series, name: str, files: Sequence[Cells]) -> pl.Series:
+    """With missing values for the files that lack the column."""
+    parts = []
+    for file in files:
+        rows = len(file.lines) * (name in file.columns)
+        parts.append(values[:rows] if rows else values.clear(len(file.lines)))
+        values = values[rows:]
+    return pl.concat(parts)
 
 
-def _agreed(aligned: Columns, rows: Columns) -> pl.Series | None:
-    """The one column that the files hold, if they agree on every key that they share."""
-    once, *others = aligned.values()
-    if any(part.dtype != once.dtype for part in others):
-        return None
-    for part in others:
-        once = once.zip_with(once.is_not_null(), part)
-    agree = ((part.eq_missing(once) | rows[at].is_null()).all() for at, part in aligned.items())
-    return once if all(agree) else None
-
-
-def _keys(label: str, table: Columns, key: Sequence[str]) -> pl.DataFrame:
-    for name in key:
-        if name not in table:
-            hint = suggestion(name, table)
-            raise FileError(f"{label} has no column {shown(name)}. {hint}", field="join")
-        if table[name].has_nulls():
-            raise FileError(f"{label} has a row with no {shown(name)}. Fill it in.", field="join")
-    keys = pl.DataFrame({str(place): table[name] for place, name in enumerate(key)})
-    if (repeated := keys.is_duplicated()).any():
-        values = shown(", ".join(map(str, keys.row(repeated.arg_true()[0]))))
-        advice = "Add the column that tells those rows apart."
-        raise FileError(f"{label} has the key {values} more than once. {advice}", field="join")
-    return keys
-
-
-def _warn_of_repeated_runs(tables: Tables, context: ReadContext) -> None:
+def _warn_of_repeated_runs(table: pl.DataFrame, context: ReadContext) -> None:
     """Two logs of one model on one task may be meant as two models."""
-    runs = (set(zip(each["model"], each["task"], strict=True)) for each in tables.values())
-    for (model, task), logs in Counter(run for each in runs for run in sorted(each)).items():
+    runs = table.select("model", "task", "file").unique(maintain_order=True).drop("file")
+    for (model, task), logs in Counter(runs.rows()).items():
         if logs > 1:
             context.warn(
                 "repeated_runs",
@@ -207,9 +62,62 @@ def _warn_of_repeated_runs(tables: Tables, context: ReadContext) -> None:
             )
 
 
-def _by_column(tables: Tables) -> dict[str, Columns]:
-    columns: dict[str, Columns] = defaultdict(dict)
-    for label, table in tables.items():
-        for name, column in table.items():
-            columns[name][label] = column
-    return columns
+def joined(files: Sequence[Cells], context: ReadContext) -> pl.DataFrame:
+    """Rows come in the order in which their keys first appear."""
+    key, keys = context.options.join, _keys(files, context.options.join)
+    every = pl.concat(keys.values()).unique(maintain_order=True)
+    width = sum(len(file.columns) - len(key) for file in files) + len(key)
+    context.check_shape(every.height, width)
+    rows = {
+        file: every.join(own.with_row_index(), own.columns, "left", maintain_order="left")["index"]
+        for file, own in keys.items()
+    }
+    shared = sum(places.is_not_null().cast(pl.Int32) for places in rows.values()) > 1
+    for file, places in rows.items():
+        if len(files) > 1 and not (places.is_not_null() & shared).any():
+            raise FileError(f"{_label(file)} shares no key with the other files.", field="join")
+        if lacking := places.null_count():
+            message = f"{_label(file)} lacks {lacking:,} of the {every.height:,} keys."
+            context.warn("keys_differ", f"{message} Its values are missing there.")
+    whole = []
+    for name, own in by_column(files).items():
+        parts = {file: typed(name, [file]).gather(rows[file]) for file in own if name not in key}
+        if (once := _agreed(parts, rows) if parts else every[:, key.index(name)]) is not None:
+            whole.append((name, once))
+        else:
+            whole += [(f"{_label(file)}.{name}", part) for file, part in parts.items()]
+    names = column_names([name for name, _ in whole], context)
+    return pl.DataFrame([part.alias(name) for name, (_, part) in zip(names, whole, strict=True)])
+
+
+def _agreed(parts: dict[Cells, pl.Series], rows: dict[Cells, pl.Series]) -> pl.Series | None:
+    """The one column that the files hold, if they agree on every key that they share."""
+    if (dtype := common_type(list(parts.values()))) is None:
+        return None
+    parts = {file: part.cast(dtype) for file, part in parts.items()}
+    once = pl.select(pl.coalesce(*parts.values())).to_series().alias("")
+    agree = ((part.eq_missing(once) | rows[file].is_null()).all() for file, part in parts.items())
+    return once if all(agree) else None
+
+
+def _keys(files: Sequence[Cells], key: Sequence[str]) -> dict[Cells, pl.DataFrame]:
+    """Each file's key columns. They are typed together, so that they match."""
+    for file in files:
+        for name in set(key).difference(file.columns):
+            hint = suggestion(name, file.columns)
+            raise FileError(f"{_label(file)} has no column {shown(name)}. {hint}", field="join")
+    keys, rest = {}, pl.DataFrame({str(n): typed(name, files) for n, name in enumerate(key)})
+    for file in files:
+        keys[file], rest = rest[: len(file.lines)], rest[len(file.lines) :]
+        for name in (name for name, own in zip(key, keys[file], strict=True) if own.has_nulls()):
+            fault = f"has a row with no {shown(name)}. Fill it in."
+            raise FileError(f"{_label(file)} {fault}", field="join")
+        for row in keys[file].is_duplicated().arg_true()[:1]:
+            fault = f"has the key {shown(', '.join(map(str, keys[file].row(row))))} more than once."
+            advice = "Add the column that tells those rows apart."
+            raise FileError(f"{_label(file)} {fault} {advice}", field="join")
+    return keys
+
+
+def _label(file: Cells) -> str:
+    return file.context.file.label

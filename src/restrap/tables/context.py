@@ -1,6 +1,8 @@
-"""What the steps of reading one file share: the options, the limits and the warnings so far."""
+"""What the steps of reading share: a file's options, limits and warnings, and its cells."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise, starmap
 from typing import Literal
 
 import polars as pl
@@ -24,28 +26,38 @@ class ReadWarning:
 
 @dataclass
 class ReadContext:
+    """The reading of one file. The files of one table share their `warnings`."""
+
     options: ReadOptions
     limits: TableLimits
     scratch: Scratch
     file: File
+    warnings: list[ReadWarning] = field(default_factory=list)
+    prefix: str = ""
+    """Names the file in messages, if it is one of several."""
     cells_before: int = 0
     unpacked_before: int = 0
     """What the files before this one have taken of the limits."""
     unpacked: int = 0
-    warnings: list[ReadWarning] = field(default_factory=list)
     format: Literal["text", "sheet", "json", "log", "parquet"] = "text"
     separator: str = ","
     decimal_marks: set[DecimalMark] = field(default_factory=set)
     """The decimal marks that some column has shown beyond doubt."""
+    has_all_marks: bool = False
     trusts_points: bool = False
     """Whether a column of values such as 1.234 needs no more proof that they are decimals."""
     quotes_text: bool = False
     """Whether every word is in quotes but NA, which is then missing, as R writes it."""
-    rewritten: set[str] = field(default_factory=set)
-    """The columns that lost a unit or an NA, which another file's values may call in question."""
+    short_lines: set[int] = field(default_factory=set)
+    """The first and last few lines of each batch so far that have too few cells."""
+    mixed: set[str] = field(default_factory=set)
+    """The columns whose type differs from one part of the table to another."""
 
-    def warn(self, code: str, message: str) -> None:
-        warning = ReadWarning(code, message)
+    def needs_text(self, name: str) -> bool:
+        return name in self.mixed or name in self.options.text
+
+    def warn(self, code: str, message: str, *, name_file: bool = True) -> None:
+        warning = ReadWarning(code, self.prefix * name_file + message)
         alike = [earlier for earlier in self.warnings if earlier.code == code]
         if warning not in alike and len(alike) < _WARNINGS_PER_CODE:
             self.warnings.append(warning)
@@ -70,26 +82,36 @@ def check_limit(amount: int, limit: int, subject: str, unit: str) -> None:
         raise TooLargeError(f"{subject} more than {limit:,} {unit}, which is the limit. {advice}")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Cells:
-    """A table's columns, some of them still text, and the line that each row came from."""
+    """A file's columns, some of them still text, and the line that each row came from."""
 
     columns: dict[str, pl.Series]
     lines: pl.Series
+    context: ReadContext
 
 
 @dataclass(frozen=True)
-class ColumnText:
+class Column:
+    """The cells of one column, from one file or from several end to end."""
+
     name: str
     text: pl.Series
-    lines: pl.Series
-    context: ReadContext
+    files: Sequence[Cells]
 
-    def first(self, among: pl.Series) -> str:
-        """The start of a sentence about the first of these cells."""
-        row = among.arg_true()[0]
-        place = self.context.at(self.lines[row])
-        return f"Column {shown(self.name)} holds {shown(str(self.text[row]))} in {place}"
+    def by_file(self) -> Iterator[tuple[Cells, slice]]:
+        ends = accumulate((len(file.lines) for file in self.files), initial=0)
+        return zip(self.files, starmap(slice, pairwise(ends)), strict=True)
+
+    def first(self, among: pl.Series, start: int = 0) -> str:
+        """The opening of a sentence about the first of these cells, from row `start` on."""
+        row = start + among[start:].arg_true()[0]
+        file, rows = next((file, rows) for file, rows in self.by_file() if row < rows.stop)
+        found = f"{shown(str(self.text[row]))} in {file.context.at(file.lines[row - rows.start])}"
+        return f"{file.context.prefix}Column {shown(self.name)} holds {found}"
+
+    def warn(self, code: str, message: str) -> None:
+        self.files[0].context.warn(code, message, name_file=False)
 
 
 def shown(text: str) -> str:

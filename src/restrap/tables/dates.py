@@ -49,7 +49,7 @@ def iso_dates(text: pl.Series) -> pl.Series | None:
     clock = f"{first[10:11]}%H:%M:%S%.f{'Z' if zone else ''}" if first[10:] else ""
     moments = text.str.to_datetime(f"%Y-%m-%d{clock}", time_unit="us", time_zone=zone, strict=False)
     if moments.null_count() > text.null_count():
-        moments = moments_in(date_parts(text), "ymd")
+        moments = in_own_zone(*_clock_and_utc(_parts(text), "ymd")).alias("")
     return simplest(moments) if moments.null_count() == text.null_count() else None
 
 
@@ -61,12 +61,43 @@ def simplest(moments: pl.Series) -> pl.Series:
     )
 
 
-def date_parts(text: pl.Series) -> pl.DataFrame:
+def read_dates(
+    text: pl.Series, order: DateOrder | None, files: Iterable[slice]
+) -> tuple[pl.Series, pl.Series]:
+    """Each cell's moment or null, and whether another order of day and month would fit as well.
+
+    Each file has an order of its own. The century and the zone are the whole column's.
+    """
+    distinct = text.drop_nulls().unique()
+    places = text.replace_strict(distinct, range(len(distinct)), default=None)
+    parts = _parts(distinct.set(~is_date(distinct), None))
+    orders = (order,) if order else _orders(distinct)
+    readings = [_clock_and_utc(parts, each).select(pl.all().gather(places)) for each in orders]
+    best = [_best([reading[rows] for reading in readings]) for rows in files]
+    differ = pl.concat(one["clock"].ne_missing(other["clock"]) for one, other in best)
+    return in_own_zone(*pl.concat(one for one, _ in best)).alias(""), differ
+
+
+def _best(readings: list[pl.DataFrame]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The reading that fits the most cells and has even steps, and any other that does as well."""
+    ranks = [(each["clock"].null_count(), not _are_regular(each["clock"])) for each in readings]
+    best, *rivals = (each for each, rank in zip(readings, ranks, strict=True) if rank == min(ranks))
+    return best, next((rival for rival in rivals if not rival.equals(best)), best)
+
+
+def _orders(text: pl.Series) -> tuple[DateOrder, ...]:
+    if text.str.contains(r"^\d\d?\.\d\d?\.\d{4}").all():
+        return ("dmy",)  # No country puts the month first and writes points.
+    has_dashes = text.str.contains(r"^\d\d-\d\d-\d\d\b").any()
+    return ("dmy", "mdy", "ymd") if has_dashes else ("dmy", "mdy")
+
+
+def _parts(text: pl.Series) -> pl.DataFrame:
     return text.str.to_lowercase().str.extract_groups(DATE).struct.unnest()
 
 
-def moments_in(parts: pl.DataFrame, order: DateOrder) -> pl.Series:
-    """Each cell's moment, or null. `order` counts only where a cell leaves it open."""
+def _clock_and_utc(parts: pl.DataFrame, order: DateOrder) -> pl.DataFrame:
+    """As `in_own_zone` takes them. `order` counts only where a cell leaves it open."""
     first, middle, last = pl.col("first"), pl.col("middle"), pl.col("last")
     named = first.str.contains("^[a-z]")
     short = (first.str.len_bytes() < 4) & (last.str.len_bytes() < 4)
@@ -82,10 +113,10 @@ def moments_in(parts: pl.DataFrame, order: DateOrder) -> pl.Series:
     zone = pl.col("zone").str.replace(":", "").str.pad_end(5, "0").cast(pl.Int64).fill_null(0)
     ahead = pl.duration(minutes=zone.sign() * (zone.abs() // 100 * 60 + zone.abs() % 100))
     utc = pl.when(pl.coalesce("utc", "zone").is_not_null()).then(clock - ahead)
-    return in_own_zone(*parts.select(clock=clock, utc=utc)).alias("")
+    return parts.select(clock=clock, utc=utc)
 
 
-def are_regular(moments: pl.Series) -> bool:
+def _are_regular(moments: pl.Series) -> bool:
     """Whether they run at even steps, as months do. With day and month swapped, they seldom do."""
     steps = moments.drop_nulls().unique().sort().to_physical().diff().drop_nulls().to_numpy()
     return steps.size >= 5 and bool(steps.max() <= steps.min() * 31 / 28)

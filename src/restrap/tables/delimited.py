@@ -2,36 +2,45 @@
 
 polars parses each block that has one full record on every line. The csv module parses the others,
 because the manual promises to name the line of a short row, a long row or an unclosed quote, and
-polars does not say which line that is.
+polars does not say which line that is. The manual also promises to find the separator past titles
+and notes, and to leave one column of words whole, neither of which `csv.Sniffer` does.
 """
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from importlib.util import find_spec, module_from_spec
 from itertools import islice, zip_longest
 from pathlib import Path
 from statistics import median_high
-from typing import TextIO
+from typing import Any, TextIO
 
 import polars as pl
 
-from restrap.errors import TooLargeError
+from restrap.errors import FileError, TooLargeError
 from restrap.tables.context import ReadContext
 from restrap.tables.decoding import open_text
 from restrap.tables.footers import TAIL_ROWS
 from restrap.tables.grids import Grid
 from restrap.tables.headers import HEAD_ROWS, LINE, Header, Row
-from restrap.tables.separators import LONGEST_LINE, check_quotes, find_separator, split
-from restrap.tables.spellings import PADDING
+from restrap.tables.spellings import CURRENCY, MEASURE, PADDING, kind_of
 
 BLOCK = 2**23
 """Characters parsed at once."""
 _COLUMNS_PER_BLOCK = 1000  # Each column of each block has a fixed cost, so wide files take more.
-_HEAD = 2**20
-_LINES_IN_A_CELL = 10_000
-_CODE = re.compile("[A-Z]{2,5}")
-_SEPARATOR_LINE = re.compile(r'(?i)"?sep=([\t -!#-~])"?[,;\t]*\n')
+_HEAD, _LONGEST_LINE, _LINES_IN_A_CELL = 2**20, 2**24, 10_000
+_USUAL = "\t;|,"  # On a tie the rarer one wins, since commas also come in numbers and in text.
+_NO_SEPARATOR = "\x1f"  # Stands in for the separator of a file with one column.
+_RETURN = "\ud800"  # No text holds this. The csv module would end a record at the real one.
+_SEPARATOR_LINE = re.compile(r'(?i)"?sep=([\t -!#-~])"?[,;\t]*\n')  # As Excel writes it.
+_SPACED_VALUE = rf"-?\d{{1,3}}(?: \d{{3}})+|[-\d.]+ (?:%|{CURRENCY}|{MEASURE})|[-\d./]+ \d+:[\d:.]+"
+_BARE_CODE = r"(?m)(?:^|[,;\t])(?!NA\b|TRUE|FALSE)[A-Z]{2,5}(?:[,;\t]|$)"
+
+# A second instance of the csv parser, since the first one's limit is the whole program's.
+_spec: Any = find_spec("_csv")
+_csv = module_from_spec(_spec)
+_spec.loader.exec_module(_csv)
+_csv.field_size_limit(_LONGEST_LINE)
 
 
 def read_delimited(path: Path, encoding: str, context: ReadContext) -> Grid:
@@ -39,12 +48,11 @@ def read_delimited(path: Path, encoding: str, context: ReadContext) -> Grid:
         ends = re.findall(r'"[^"]*"|(\r{0,2}\n|\r)', text.read(_HEAD))
     # Where lines end in line feeds, pandas leaves a carriage return in a cell without quotes.
     newline = None if 2 * ends.count("\r") >= len(ends) - ends.count("") else "\n"
-    opened = partial(open_text, path, encoding, newline)
-    with opened() as text:
+    with open_text(path, encoding, newline) as text:
         head = _head(text, context.options.header_row or 0)
-    if declared := _SEPARATOR_LINE.fullmatch(head[0]) if head else None:  # Excel's own line.
+    if declared := head and _SEPARATOR_LINE.fullmatch(head[0]):
         head[0] = "\n"
-    separator = context.options.separator or (declared[1] if declared else find_separator(head))
+    separator = context.options.separator or (declared[1] if declared else _separator(head))
     rows = [
         Row(start + 1, end, [cell.strip(PADDING) for cell in cells])
         for start, end, cells in split(head, separator)
@@ -53,34 +61,80 @@ def read_delimited(path: Path, encoding: str, context: ReadContext) -> Grid:
     has_commas = any(re.search(r",\d", "\n".join(row.cells)) for row in rows)
     usual = "." if separator == "," and not has_commas else None
     context.separator, context.trusts_points = separator, (context.options.decimal or usual) == "."
-    context.quotes_text = _quotes_text(rows, "".join(head))
+    unquoted = re.sub(r'"[^"]*"', '"', "".join(head))
+    context.quotes_text = unquoted.startswith('"') and not re.search(_BARE_CODE, unquoted)
 
     def batches(header: Header) -> Iterator[pl.DataFrame]:
-        for row in rows:
-            if row.line < row.end <= header.end:
-                check_quotes(head[row.line - 1 : row.end], separator, row.line)
-        widths = [len(row.cells) for row in rows if row.line > header.end and row.filled]
-        width = max(len(header.labels), median_high(widths or [0]))
-        with opened() as text:
-            yield from _BlockReader(header, width, grid.short_lines, context).batches(text)
+        for row in (row for row in rows if row.line < row.end <= header.end):
+            _check_quotes(head[row.line - 1 : row.end], separator, row.line)
+        width = max(len(header.labels), median_high([len(r.cells) for r in header.below] or [0]))
+        named = max((n for n, name in enumerate(header.labels, 1) if name), default=width)
+        with open_text(path, encoding, newline) as text:
+            line = 1 + sum(1 for _ in islice(text, header.end))
+            for block in _blocks(text, BLOCK * min(16, 1 + width // _COLUMNS_PER_BLOCK)):
+                context.quotes_text = context.quotes_text and '"NA"' not in block
+                lines = range(line, line := line + block.count("\n"))
+                batch = _regular(block, lines, width, separator)
+                yield _irregular(block, lines, width, named, context) if batch is None else batch
 
-    grid = Grid(rows, batches, separator != "," or not _splits_values(head))
-    return grid
+    return Grid(rows, batches, separator != "," or not _splits_values(head))
+
+
+def split(lines: Sequence[str], separator: str) -> Iterator[tuple[int, int, list[str]]]:
+    """Each record's cells, after the places of its first line and of the line that follows it."""
+    lines = [line.strip(" \n") + "\n" for line in lines] if separator == " " else lines
+    if has_returns := any("\r" in line for line in lines):
+        lines = [line.replace("\r", _RETURN) for line in lines]
+    reader, start = _csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
+    try:
+        for cells in reader:
+            own = [cell.replace(_RETURN, "\r") for cell in cells] if has_returns else cells
+            yield start, (start := reader.line_num), own
+    except _csv.Error as error:
+        raise FileError("A cell runs on for millions of characters. Close its quote.") from error
+
+
+def _separator(head: Sequence[str]) -> str:
+    """The character that splits the most lines into the same number of cells."""
+    lines = [line for line in head if line.strip()]
+    lines = [line for line in lines if not line.startswith(("#", "```"))] or lines
+    scores = {mark: _agreement(lines, mark) for mark in _USUAL if mark in "".join(lines)}
+    if "," in scores and "," not in lines[0] and _are_values(lines[1:]):
+        del scores[","]  # A lone name stands over numbers such as 1,5.
+    if any(scores.values()):
+        return max(scores, key=lambda mark: scores[mark])
+    return " " if len(lines) > 1 and _is_aligned_by_spaces(lines) else _NO_SEPARATOR
+
+
+def _agreement(lines: Sequence[str], separator: str) -> float:
+    """The share of records that have the usual number of cells; 0 if only some text is split."""
+    widths = [len(cells) for _, _, cells in split(lines, separator)]
+    several = Counter(width for width in widths if width > 1)
+    start = widths.index(next(iter(several), 1))
+    if not several or (start and (2 * several.total() <= len(widths) or 1 in widths[start:][:3])):
+        return 0
+    return max(several.values()) / len(widths)
+
+
+def _is_aligned_by_spaces(lines: Sequence[str]) -> bool:
+    """Text has spaces too, so this takes even rows and a column of numbers."""
+    first, *rest = (cells for _, _, cells in split(lines, " "))
+    widths = {len(cells) for cells in rest}
+    has_row_names = lines[0].startswith('"') and widths == {len(first) + 1}
+    is_one = widths == {1} or all(re.fullmatch(_SPACED_VALUE, line.strip()) for line in lines[1:])
+    is_even = has_row_names or widths == {len(first)}
+    return is_even and not is_one and any(map(_are_values, zip(*rest, strict=True)))
+
+
+def _are_values(cells: Sequence[str]) -> bool:
+    return all(kind_of(cell.strip().replace('""', "")) != "word" for cell in cells)
 
 
 def _splits_values(head: list[str]) -> bool:
     """Whether a comma in each line may be part of a value: Lee, Ann or 1,234 or 2,5."""
     number = r"\d,\d{3}\b" if re.search(r"\d\.\d", "".join(head)) else r"\d,\d"
-    return all(
-        re.match(rf'(?!").*(?:, |{number})', line) for line in head[1:][-20:] if line.strip()
-    )
-
-
-def _quotes_text(rows: list[Row], text: str) -> bool:
-    """Whether the file quotes its text, judged by codes such as EU, which NA could be one of."""
-    codes = {cell for row in rows[1:] for cell in row.cells if _CODE.fullmatch(cell)}
-    codes -= {"NA", "TRUE", "FALSE"}
-    return text.startswith('"') and codes <= set(re.findall(f'"({_CODE.pattern})(?=")', text))
+    lines = filter(str.strip, head[1:][-20:])
+    return all(re.match(rf'(?!").*(?:, |{number})', line) for line in lines)
 
 
 def _head(text: TextIO, header_row: int) -> list[str]:
@@ -94,9 +148,8 @@ def _head(text: TextIO, header_row: int) -> list[str]:
 
 
 def _line(text: TextIO) -> str:
-    line = text.readline(LONGEST_LINE)
-    if len(line) == LONGEST_LINE:
-        raise TooLargeError(f"A line is longer than {LONGEST_LINE:,} characters, the limit.")
+    if len(line := text.readline(_LONGEST_LINE)) == _LONGEST_LINE:
+        raise TooLargeError(f"A line is longer than {_LONGEST_LINE:,} characters, the limit.")
     return line
 
 
@@ -117,78 +170,53 @@ def _with_line_feeds(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r\n", "\n") if "\r" in text else text
 
 
-@dataclass(frozen=True)
-class _BlockReader:
-    """Reads the lines under the header as `width` columns of text, with their line numbers."""
-
-    header: Header
-    width: int
-    short_lines: set[int]
-    context: ReadContext
-
-    def batches(self, text: TextIO) -> Iterator[pl.DataFrame]:
-        line = 1 + sum(1 for _ in islice(text, self.header.end))
-        for block in _blocks(text, BLOCK * min(16, 1 + self.width // _COLUMNS_PER_BLOCK)):
-            lines = block.count("\n")
-            self.context.quotes_text = self.context.quotes_text and '"NA"' not in block
-            batch = self._regular(block, line, lines)
-            yield self._irregular(block, line) if batch is None else batch
-            line += lines
-
-    def _regular(self, block: str, line: int, lines: int) -> pl.DataFrame | None:
-        """The block by polars, if it has one full record on each line."""
-        separator = self.context.separator
-        quoted = '"' in block
-        # A full record takes a character a cell, so this bounds what short lines can allocate.
-        if lines * self.width > len(block) or (quoted and _has_loose_quotes(block, separator)):
+def _regular(block: str, lines: range, width: int, separator: str) -> pl.DataFrame | None:
+    """The block by polars, if it has one full record on each line."""
+    # polars would keep a quote that follows padding as part of the value.
+    quoted, padded = '"' in block, (f'{separator} "', '  "', '\n "')
+    is_loose = quoted and (block.startswith(' "') or any(each in block for each in padded))
+    # A full record takes a character a cell, so this bounds what short lines can allocate.
+    if is_loose or len(lines) * width > len(block):
+        return None
+    try:
+        schema = dict.fromkeys(map(str, range(width)), pl.String)
+        batch = pl.read_csv(block.encode(), has_header=False, separator=separator, schema=schema)
+    except (pl.exceptions.PolarsError, OSError):  # It takes text that starts `x^` for zlib.
+        return None
+    if batch.height != len(lines) or (separator == " " and any(map(pl.Series.has_nulls, batch))):
+        return None
+    if batch[:, -1].has_nulls():  # polars pads a short record, which a count of separators shows.
+        inside = pl.all().str.count_matches(separator, literal=True).sum()
+        between = block.count(separator) - (sum(batch.select(inside).row(0)) if quoted else 0)
+        if between != len(lines) * (width - 1):
             return None
-        try:
-            schema = dict.fromkeys(map(str, range(self.width)), pl.String)
-            batch = pl.read_csv(
-                block.encode(), has_header=False, separator=separator, schema=schema
-            )
-        except (pl.exceptions.PolarsError, OSError):  # It takes text that starts `x^` for zlib.
-            return None
-        if batch.height != lines or not self._is_full(batch, block, quoted):
-            return None
-        return batch.with_columns(pl.int_range(line, line + lines).alias(LINE))
-
-    def _is_full(self, batch: pl.DataFrame, block: str, quoted: bool) -> bool:
-        """polars pads a short record with nulls, so these are told apart by counting separators."""
-        separator = self.context.separator
-        if separator == " ":
-            return not any(column.has_nulls() for column in batch)
-        if not batch[:, -1].has_nulls():
-            return True
-        between = block.count(separator)
-        if quoted:
-            inside = pl.all().str.count_matches(separator, literal=True).sum()
-            between -= sum(batch.select(inside).row(0))
-        return between == batch.height * (self.width - 1)
-
-    def _irregular(self, block: str, line: int) -> pl.DataFrame:
-        """The block by the csv module, which takes uneven rows and stray quotes."""
-        separator, lines = self.context.separator, [f"{text}\n" for text in block.split("\n")[:-1]]
-        records, numbers = [], []
-        for start, end, cells in split(lines, separator):
-            if cells and (end > start + 1 or cells[-1].endswith("\n")):
-                check_quotes(lines[start:end], separator, line + start)
-            if len(cells) > self.width:
-                cells[self.width :] = [next(filter(str.strip, cells[self.width :]), "")]
-            if any(cells):
-                records.append(cells)
-                numbers.append(line + start)
-        self.context.check_shape(len(records), self.width)
-        named = max((n for n, name in enumerate(self.header.labels, 1) if name), default=self.width)
-        rows = zip(numbers, records, strict=True)
-        short = [n for n, cells in rows if len(cells) < named and any(map(str.strip, cells))]
-        self.short_lines.update(short[:1], short[-TAIL_ROWS:])
-        columns = list(zip_longest(*records))
-        columns += [(None,) * len(records)] * (self.width - len(columns))
-        cells_by_place = {str(n): pl.Series(c, dtype=pl.String) for n, c in enumerate(columns)}
-        return pl.DataFrame(cells_by_place | {LINE: pl.Series(numbers, dtype=pl.Int64)})
+    return batch.with_columns(pl.int_range(lines.start, lines.stop).alias(LINE))
 
 
-def _has_loose_quotes(block: str, separator: str) -> bool:
-    """Whether a quote follows padding, where polars would keep it as part of the value."""
-    return f'{separator} "' in block or '  "' in block or '\n "' in block or block.startswith(' "')
+def _irregular(
+    block: str, lines: range, width: int, named: int, context: ReadContext
+) -> pl.DataFrame:
+    """The block by the csv module. A row is short if it lacks one of the `named` cells."""
+    records, texts = {}, [f"{text}\n" for text in block.split("\n")[:-1]]
+    for start, end, cells in split(texts, context.separator):
+        if cells and (end > start + 1 or cells[-1].endswith("\n")):
+            _check_quotes(texts[start:end], context.separator, lines[start])
+        if len(cells) > width:
+            cells[width:] = [next(filter(str.strip, cells[width:]), "")]
+        if any(cells):
+            records[lines[start]] = cells
+    context.check_shape(len(records), width)
+    short = [n for n, cells in records.items() if len(cells) < named and any(map(str.strip, cells))]
+    context.short_lines.update(short[:1], short[-TAIL_ROWS:])
+    columns = enumerate(zip_longest([None] * width, *records.values()))
+    batch = pl.DataFrame([pl.Series(str(n), cells[1:], pl.String) for n, cells in columns])
+    return batch.with_columns(pl.Series(LINE, list(records), pl.Int64))
+
+
+def _check_quotes(lines: Sequence[str], separator: str, line: int) -> None:
+    """Refuses a record that runs over line ends only because a quote was left open."""
+    mark, padding = re.escape(separator), "" if separator == " " else " *"
+    cell = rf'(?: *"(?:[^"]|"")*+"{padding}|(?! *")[^{mark}\n]*+)'
+    if not re.fullmatch(rf"{cell}(?:{mark}{cell})*+\n?", "".join(lines)):
+        advice = 'Close it; a quote inside a quoted value is written twice ("").'
+        raise FileError(f"A quote opens in line {line} and is not closed. {advice}")

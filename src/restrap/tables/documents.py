@@ -196,9 +196,10 @@ def _from_columns(columns: Columns, context: ReadContext) -> Cells:
         families = families_of(values)
         is_plain = families <= {"integer", "number"} or families == {"boolean"}
         try:
-            is_typed = is_plain and name not in context.options.text
+            is_typed = is_plain and not context.needs_text(name)
             cells.append(from_values(values) if is_typed else as_text(values))
         except InputError as error:
             raise FileError(f"Column {shown(name)} {error}") from None
     cells = unmistakable(cells, stored, context) if context.format == "json" else cells
-    return Cells(dict(zip(names, cells, strict=True)), pl.int_range(1, rows + 1, eager=True))
+    lines = pl.int_range(1, rows + 1, eager=True)
+    return Cells(dict(zip(names, cells, strict=True)), lines, context)

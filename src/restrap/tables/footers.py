@@ -1,7 +1,10 @@
-"""Finds where a table ends: above another table, notes or totals."""
+"""Finds where a table ends: above another table, notes or totals.
+
+A row is left out only if it says or shows that it is no data. One that could be either is refused.
+"""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from functools import partial
 from itertools import pairwise, starmap, takewhile
@@ -13,57 +16,94 @@ from restrap.errors import FileError
 from restrap.tables.context import ReadContext, shown
 from restrap.tables.headers import LINE, Header, Row, heads_values, rows_of, touch
 from restrap.tables.numerals import Numerals
-from restrap.tables.spellings import PADDING, kind_of
+from restrap.tables.spellings import kind_of, trimmed
 
 TAIL_ROWS = 30
 """How many rows may be notes or totals, beyond those that `footer_rows` names."""
-_SUM = r"(?:grand |sub-?)?totals?|sum|summe|gesamt|insgesamt|totale|totaal|somme|合计|总计|合計"
-_TOTAL = re.compile(rf"(?i)(?:{_SUM}|average|mean):?")
+_SUM = re.compile(
+    r"(?i)((grand |sub-?)?total[se]?|totaal|s[uo]mme|sum|(ins)?gesamt|[合总][计計]):?"
+)
+_MEAN = re.compile(r"(?i)(?:average|mean):?")
+_NOTE_WORDS = (
+    "sources?|not[ae]s?|remarks?|legend|updated|quellen?|anmerkung(?:en)?|hinweis|fuentes?|fontes?"
+    "|bron|källa|kilde|źródło|kaynak|sumber|источник|примечани[ея]|[来來]源|[注註说說][释釋明意]?"
+    "|出[典所处]|資料|備考|주|자료|출처|المصدر|स्रोत"
+)
 _COLON = r"(?::\s|:$|\uff1a)"
 _NOTE = re.compile(
-    rf"```|[*©※†]|#(?!\w)|\(?\w\) |\(\d+ \w+.*\)$|[^:\s]{{1,30}} ?{_COLON}"
-    rf"|(?P<weak>#|[^:]{{1,30}}{_COLON})"
+    rf"(?i)```|[*©※†]|#(?!\w)|\(?\w\) |\(\d+ \w+.*\)$|(?:\w+ |[^ -~]*)(?:{_NOTE_WORDS}) ?{_COLON}"
+    rf"|(?:copyright|generated|exported|printed|downloaded) |(?P<weak>#|[^:]{{1,30}}{_COLON})"
 )
-"""How a note starts: with a sign, a count in brackets, or a word and a colon. A tag or a film's
-title may start in the weak ways."""
+"""How a note starts: with a sign, a count in brackets, or a word that says so. A tag, a film's
+title or an error message may start in the weak ways."""
 _MOST_GAPS, _LONGEST_WORD = 100, 15
 _ROUNDING = 0.005  # Of a sum whose terms were rounded.
 
+Parts = list[pl.Series]
+"""A column in batches, each of them numbers or text."""
+
 
 def next_table(rows: pl.DataFrame, header: Header, context: ReadContext) -> int | None:
-    """Where another table starts: after a gap, with a title or with other names."""
+    """Where another table starts: after a gap, with a title, other names, or other labels."""
     starts = rows[LINE].diff() > 1
     if context.options.footer_rows is not None or not header.values or not starts.any():
         return None
     for place in sorted(header.values)[:3]:
         starts &= ~rows[str(place)].str.contains(r"^\s*[-+]?[\d.]").fill_null(False)
     for start in starts.arg_true()[:_MOST_GAPS]:
-        last, *rest = rows_of(rows.slice(start - 1, 12), context.format == "text")
+        last, *rest = rows_of(rows.slice(start - 1, 12), context)
         titles = len(list(takewhile(lambda row: row.filled == 1 and row.is_wordy, rest)))
         if len(rest) < titles + 3 or touch(last, rest[0]):
             continue
         names, *below = rest[titles:]
-        is_repeat = names.cells[: len(header.labels)] == header.labels
-        has_data = touch(names, below[0]) and below[1].filled > 1
-        is_titled = titles and (is_repeat or 0 in header.values)
-        if has_data and (is_titled or (not is_repeat and heads_values(names, below))):
+        if is_repeat := names.cells[: len(header.labels)] == header.labels:
+            is_new = titles or not _go_on([r for r in header.below if r.line <= last.line], below)
+        else:
+            is_new = (titles and 0 in header.values) or heads_values(names, below)
+        if is_new and touch(names, below[0]) and below[1].filled > 1:
             found = f"Another table starts in {context.at(rest[0].line)} ({shown(rest[0].first)})"
             if context.options.header_row is None:
                 other = f", or to {names.line} to read this one" * (is_repeat or names.is_wordy)
+                both = " To read both as one, set `footer_rows` to 0." * is_repeat
                 advice = f"Set the option `header_row` to {header.line} to read the first{other}."
-                raise FileError(f"{found}. {advice}")
+                raise FileError(f"{found}. {advice}{both}")
             context.warn("table_skipped", f"{found}, and is skipped.")
             return int(start)
     return None
 
 
-def count_notes(tail: Sequence[Row], header: Header, short: set[int], context: ReadContext) -> int:
-    """How many of the last rows are notes. Their shape tells, in any language."""
-    if context.options.footer_rows is not None:
-        return min(context.options.footer_rows, len(tail))
+def _go_on(above: list[Row], below: list[Row]) -> bool:
+    """Whether rows under the same header are the next page of a table.
+
+    They are not if distinct labels come again, or if years follow months: 2020 under 202012.
+    """
+    labels, later = [row.cells[0] for row in above], [row.cells[0] for row in below[:2]]
+    digits, more = ({len(re.findall(r"\d", each)) for each in some} for some in (labels, later))
+    is_other_form = len(digits) == len(more) == 1 and abs(min(digits) - min(more)) > 1
+    return not (is_other_form or (len(set(labels)) == len(labels) and set(later) & set(labels)))
+
+
+def without_footer(
+    rows: pl.DataFrame, earlier: Iterable[Parts], header: Header, context: ReadContext
+) -> pl.DataFrame:
+    """The last batch without its notes and totals. `earlier` has the columns of those before."""
+    if (count := context.options.footer_rows) is None:
+        count = _count_notes(tail := rows_of(rows.tail(TAIL_ROWS), context), header, context)
+        last = rows.head(rows.height - count)
+        columns = [[*own, text] for own, text in zip(earlier, last, strict=False)]
+        count += _count_totals(tail[: len(tail) - count], columns, header, context)
+    if not (count := min(count, rows.height)):
+        return rows
+    where = f"Everything from {context.at(rows[LINE][-count])} on is skipped as totals or notes."
+    context.warn("footer_skipped", f"{where} If it is data, set `footer_rows` to 0.")
+    return rows.head(-count)
+
+
+def _count_notes(tail: list[Row], header: Header, context: ReadContext) -> int:
+    """Notes stand apart from the table, in any language, or start as only a note does."""
     start, texts, is_prose, is_sure = len(tail), header.texts, False, True
     # In a file with short lines or gaps all along, they set nothing apart.
-    apart = [row.line in short or not touch(above, row) for above, row in pairwise(tail)]
+    apart = [row.line in context.short_lines or not touch(up, row) for up, row in pairwise(tail)]
     for at in reversed(range(1, len(tail))):
         row, data = tail[at], tail[: min(at, 3)]
         labels = [other.cells[row.cells.index(row.first)] for other in tail[:at]]
@@ -86,82 +126,66 @@ def count_notes(tail: Sequence[Row], header: Header, short: set[int], context: R
             )
     if not is_sure:
         raise _unclear(tail[start], "a note", context)
-    return _skipped(tail, len(tail) - start, context)
+    return len(tail) - start
 
 
-def count_totals(
-    tail: Sequence[Row], columns: Sequence[pl.Series], header: Header, context: ReadContext
+def _count_totals(
+    tail: list[Row], columns: list[Parts], header: Header, context: ReadContext
 ) -> int:
-    """How many of the last rows are totals: every number in them must add up."""
-    if context.options.footer_rows is not None or not tail:
-        return 0
+    """Every number in a total must add up, and the less its label says, the more digits must."""
+
+    def times(labels: list[str], place: int) -> int:
+        texts = (part for own in columns[place:][:1] for part in own if part.dtype == pl.String)
+        return sum(int(trimmed(text).is_in(labels).sum()) for text in texts)
 
     def is_labelled(row: Row) -> bool:
-        column = columns[row.cells.index(row.first)]
-        is_total = _TOTAL.fullmatch(row.first) and column.dtype == pl.String and not row.is_wordy
-        return bool(is_total and (column.str.strip_chars(PADDING) == row.first).sum() == 1)
+        is_total = (_SUM.fullmatch(row.first) or _MEAN.fullmatch(row.first)) and not row.is_wordy
+        return bool(is_total) and times([row.first], row.cells.index(row.first)) == 1
 
     labelled = list(takewhile(is_labelled, reversed(tail[2:])))
-    for count in range(len(labelled), 0, -1):
-        above = [column.head(-count) for column in columns]
-        if all(_adds_up(row, above) for row in labelled[:count]):
-            top = labelled[count - 1]
-            # A model called `mean` may score the others' mean by chance, to two digits.
-            if not _is_sum(top) and len(re.sub(r"\D", "", "".join(top.cells)).lstrip("0")) < 3:
-                raise _unclear(top, "the mean of the rows above", context)
-            return _skipped(tail, count, context)
-    for row in filter(_is_sum, labelled):
+    is_named = tail[-1].is_wordy or any(kind_of(tail[-1].cells[n]) == "word" for n in header.texts)
+    rows = labelled or ([] if is_named or len(columns) == 1 else tail[2:][-1:])
+    for count in range(len(rows), 0, -1):
+        if all(_adds_up(row, columns, count, bool(labelled)) for row in rows[:count]):
+            top = rows[count - 1]
+            digits = sum(len(re.sub(r"\D", "", cell).lstrip("0")) for cell in top.cells)
+            fewest = 10 if kind_of(top.cells[0]) == "value" else 3
+            if digits < fewest and not _SUM.fullmatch(top.first):
+                raise _unclear(top, "the sum or the mean of the rows above", context)
+            return count
+    for row in (row for row in labelled if _SUM.fullmatch(row.first)):
         raise _unclear(row, "a total, though the rows above do not add up to it", context)
-    labels = next((column for column in columns if column.dtype == pl.String), pl.Series([""]))
-    if labelled or labels.is_in(["Total", "TOTAL", "Subtotal"]).any():
+    if labelled or (header.texts and times(["Total", "TOTAL", "Subtotal"], min(header.texts))):
         message = "Some rows are labelled as totals or means, and are read as data."
         context.warn("totals_kept", f"{message} If they are not, leave them out.")
-    return _skipped(tail, int(_is_bare_total(tail[-1], columns, header)), context)
+    return 0
 
 
-def _is_sum(row: Row) -> bool:
-    return bool(re.match(f"(?i){_SUM}", row.first))
+def _adds_up(row: Row, columns: list[Parts], totals: int, is_labelled: bool) -> bool:
+    """Whether each number is the sum or the mean of its column, less the last `totals` rows."""
+    pairs = [pair for pair in zip(row.cells, columns, strict=False) if kind_of(pair[0]) == "value"]
 
-
-def _adds_up(row: Row, columns: Sequence[pl.Series]) -> bool:
-    """Whether each number is its column's mean or, if the label allows, its sum."""
-
-    def matches(stated: Decimal, above: pl.Series) -> bool:
+    def matches(stated: Decimal, column: pl.Series) -> bool:
+        total = float((above := column.head(-totals)).sum())
+        if not is_labelled:  # A few small counts, or mixed signs, often add up to a usual value.
+            is_long = (above != 0).sum() > (5 if len(pairs) == len(columns) else 2)
+            return is_long and isclose(stated, total) and (above.abs() < abs(float(stated))).all()
         last_digit = 10.0 ** min(int(stated.as_tuple().exponent), 0)
         is_near = partial(isclose, stated, abs_tol=0.5001 * last_digit)
-        is_sum = _is_sum(row) and is_near(above.sum(), rel_tol=_ROUNDING)
-        return is_sum or is_near(float(above.sum()) / max(above.count(), 1))
+        is_sum = bool(_SUM.fullmatch(row.first)) and is_near(total, rel_tol=_ROUNDING)
+        return is_sum or is_near(total / max(above.count(), 1))
 
-    pairs = [pair for pair in zip(row.cells, columns, strict=False) if kind_of(pair[0]) == "value"]
     return all(any(starmap(matches, _readings(*pair))) for pair in pairs)
 
 
-def _is_bare_total(row: Row, columns: Sequence[pl.Series], header: Header) -> bool:
-    """Whether a row with no known label holds only the exact sums of the columns above it."""
-    kinds = dict(enumerate(map(kind_of, row.cells[: len(columns)])))
-    places = [place for place, kind in kinds.items() if kind == "value"]
-    is_full = len(places) == len(columns)
-    if len(places) <= is_full or any(kinds[place] == "word" for place in header.texts):
-        return False
-
-    def matches(stated: Decimal, above: pl.Series) -> bool:
-        value, sizes = float(stated), above.abs()
-        # A few small counts, or values of mixed signs, can add up to an ordinary one by chance.
-        is_telling = (sizes > 0).sum() > (5 if is_full else 2) and (sizes < abs(value)).all()
-        return is_telling and abs(value - float(above.sum())) <= 1e-9 * float(sizes.sum())
-
-    places.sort(key=lambda place: columns[place].dtype == pl.String)  # The cheap ones first.
-    return all(any(starmap(matches, _readings(row.cells[n], columns[n].head(-1)))) for n in places)
-
-
-def _readings(cell: str, column: pl.Series) -> Iterator[tuple[Decimal, pl.Series]]:
-    """A cell and the column above it as numbers, under each decimal mark."""
-    for mark in (".", ","):
-        stated = Numerals(pl.Series([cell, "0"])).pointed(mark)[0]
+def _readings(cell: str, parts: Parts) -> Iterator[tuple[Decimal, pl.Series]]:
+    """A cell and its column as numbers, with a decimal point and with a decimal comma."""
+    numbers = [part for part in parts if part.dtype != pl.String]
+    for commas in (False, True):
+        stated = Numerals(pl.Series([cell, "0"])).pointed(commas)[0]
         if stated and Decimal(stated).is_finite():
-            is_text = column.dtype == pl.String
-            above = Numerals(column.str.strip_chars(PADDING)).pointed(mark) if is_text else column
-            yield Decimal(stated), above.cast(pl.Float64, strict=False)
+            texts = [Numerals(trimmed(text)).pointed(commas) for text in parts[len(numbers) :]]
+            yield Decimal(stated), pl.concat(part.cast(pl.Float64) for part in numbers + texts)
 
 
 def _unclear(row: Row, what: str, context: ReadContext) -> FileError:
@@ -169,11 +193,3 @@ def _unclear(row: Row, what: str, context: ReadContext) -> FileError:
         f"{shown(row.first)} in {context.at(row.line)} could be data, or {what}. Set the option "
         "`footer_rows` to the number of filled rows to skip at the end, or to 0 to read them all."
     )
-
-
-def _skipped(tail: Sequence[Row], count: int, context: ReadContext) -> int:
-    if count:
-        context.warnings[:] = [each for each in context.warnings if each.code != "footer_skipped"]
-        where = f"Everything from {context.at(tail[-count].line)} on is skipped as totals or notes."
-        context.warn("footer_skipped", f"{where} If it is data, set `footer_rows` to 0.")
-    return count

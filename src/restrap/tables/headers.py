@@ -5,14 +5,15 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count, pairwise, takewhile, zip_longest
-from statistics import median_high
+from statistics import fmean, median_high
 
 import polars as pl
 
 from restrap.errors import FileError
 from restrap.tables.context import ReadContext, shown
-from restrap.tables.spellings import PADDING, UNIT, is_date, kind_of
+from restrap.tables.spellings import MISSING_IN_TEXT, PADDING, UNIT, is_date, kind_of
 
 LINE = "line"
 HEAD_ROWS = 200
@@ -43,10 +44,10 @@ class Row:
         return all(kind_of(cell) != "value" for cell in self.cells)
 
 
-def rows_of(batch: pl.DataFrame, spans_lines: bool = False) -> list[Row]:
+def rows_of(batch: pl.DataFrame, context: ReadContext) -> list[Row]:
     rows = []
     for line, row in zip(batch[LINE], batch.drop(LINE).iter_rows(), strict=True):
-        end = line + sum(cell.count("\n") for cell in row if cell) * spans_lines
+        end = line + sum(cell.count("\n") for cell in row if cell) * (context.format == "text")
         rows.append(Row(line, end, [cell.strip(PADDING) if cell else "" for cell in row]))
     return rows
 
@@ -58,8 +59,13 @@ class Header:
     line: int
     end: int
     """The last line before the data."""
-    values: set[int]
-    """The places of the columns that start with numbers or dates."""
+    below: list[Row]
+    """The first rows of data."""
+
+    @cached_property
+    def values(self) -> set[int]:
+        """The places of the columns that start with numbers or dates."""
+        return _value_columns(self.below) & set(range(len(self.labels)))
 
     @property
     def texts(self) -> set[int]:
@@ -70,14 +76,14 @@ def find_header(head: Sequence[Row], may_have_row_names: bool, context: ReadCont
     if not (rows := [row for row in head if row.filled]):
         raise FileError("The file is empty.")
     place, is_header = _chosen(rows, context) or _guess(rows)
+    if is_header is None:
+        raise _unclear(rows[place], 0, context)
     start, stop = _extent(rows, place, context) if is_header else (place, place)
     is_guess = context.options.header_row is None
     if start and is_guess:
         title = f"Everything up to {context.at(rows[start - 1].end)} ({shown(rows[0].first)})"
         context.warn("title_skipped", f"{title} is skipped as a title. If not, set `header_row`.")
     if not is_header:
-        if is_guess and _values_as_names(rows[place], rows[place + 1 :]) is None:
-            raise _unclear(rows[place], "to 0", context)
         if is_guess:
             context.warn(
                 "no_header",
@@ -85,7 +91,7 @@ def find_header(head: Sequence[Row], may_have_row_names: bool, context: ReadCont
                 "named column_1, column_2 and so on. If they are names, set `header_row`.",
             )
         width = max(len(rows[place].cells), median_high(len(row.cells) for row in rows[place:]))
-        return Header([""] * width, 0, rows[place].line - 1, _value_columns(rows[place:]))
+        return Header([""] * width, 0, rows[place].line - 1, rows[place:])
     labels = _labels(rows[start:stop])
     if stop - start > 1:
         message = f"The header runs to {context.at(rows[stop - 1].end)}."
@@ -93,21 +99,20 @@ def find_header(head: Sequence[Row], may_have_row_names: bool, context: ReadCont
     stop += _units_rows(rows[stop:], context)
     below = rows[stop:]
     if is_guess and context.options.units_rows is None and below and _may_be_names(below):
-        raise _unclear(below[0], f"to {rows[place].line}", context)
+        raise _unclear(below[0], rows[place].line, context)
     one_more = all(len(row.cells) == len(labels) + 1 for row in below)
     distinct = len({row.cells[0] for row in below}) == len(below) > 1
     if may_have_row_names and one_more and distinct and any(row.cells[-1] for row in below):
         # R's write.table gives its row names no cell in the header.
         context.warn("row_names", "The header is one name short, so the first column is column_1.")
         labels = ["", *labels]
-    values = _value_columns(below) & set(range(len(labels)))
-    return Header(labels, rows[place].line, rows[stop - 1].end, values)
+    return Header(labels, rows[place].line, rows[stop - 1].end, below)
 
 
-def _unclear(row: Row, otherwise: str, context: ReadContext) -> FileError:
+def _unclear(row: Row, otherwise: int, context: ReadContext) -> FileError:
     return FileError(
         f"The cells in {context.at(row.line)} ({shown(', '.join(row.cells))}) could be column "
-        f"names or data. Set the option `header_row` to {row.line} if they are names, or "
+        f"names or data. Set the option `header_row` to {row.line} if they are names, or to "
         f"{otherwise} if they are data."
     )
 
@@ -139,34 +144,27 @@ def _chosen(rows: list[Row], context: ReadContext) -> tuple[int, bool] | None:
     raise FileError(f"{context.at(line)} is empty. Give the one with names.", field="header_row")
 
 
-def _guess(rows: list[Row]) -> tuple[int, bool]:
-    """Where the table starts, and whether it starts with names."""
+def _guess(rows: list[Row]) -> tuple[int, bool | None]:
+    """Where the table starts, and whether it starts with names. None if that is open."""
     usual = _usual_fill(rows)
     place = next(place for place, row in enumerate(rows) if row.filled >= usual)
     while place + 2 < len(rows) and _is_preamble(rows[place], rows[place + 1 :], usual):
         place += 1
     for at in range(place - 3):  # What looks like a title may be a narrower table.
-        numbers = (
-            sum(kind_of(cell) == "value" for cell in row.cells) for row in rows[at + 1 : at + 4]
-        )
-        if min(numbers) > 1 and heads_values(rows[at], rows[at + 1 : at + 4]):
+        names, *data = rows[at : at + 4]
+        if all(len(_value_columns([row])) > 1 for row in data) and heads_values(names, data):
             return at, True
     first, above, below = rows[place], rows[:place], rows[place + 1 :]
-    kinds = _kinds_over_values(first, below)
-    is_series = _values_as_names(first, below)
+    are_names = _are_names(first, below)
     # A header with blank names is less full than the data under it.
-    partial = [n for n, row in enumerate(above) if _is_partial_header(row, rows[place:], usual)]
-    # A row that starts with its number is data, however many stray words it holds.
-    is_numbered = first.cells[0].isdecimal() and 0 in _value_columns(below)
-    if partial and (is_numbered or kinds["word"] <= kinds["value"]) and not is_series:
+    if partial := [n for n, row in enumerate(above) if _is_partial(row, rows[place:], usual)]:
         lacks_one = above[-1].filled + 1 == first.filled == len(above[-1].cells)
-        if kinds or not first.is_wordy or (lacks_one and touch(above[-1], first)):
+        is_text = lacks_one and touch(above[-1], first) and not _value_columns(below)
+        if is_text or not are_names:
             return max(reversed(partial), key=lambda n: above[n].filled), True
-    if first.is_wordy or kinds["word"] or is_series:
-        return place, True
-    while place and _is_sparse_data(rows[place - 1], first) and touch(*rows[place - 1 :][:2]):
+    while are_names is False and place and _is_sparse_data(rows[place - 1], rows[place], first):
         place -= 1
-    return place, False
+    return place, are_names
 
 
 def touch(upper: Row, lower: Row) -> bool:
@@ -181,10 +179,10 @@ def _usual_fill(rows: list[Row]) -> int:
     return max(median_high(row.filled for row in later), min(names, width) // 2 + 1)
 
 
-def _is_sparse_data(row: Row, full: Row) -> bool:
+def _is_sparse_data(row: Row, following: Row, full: Row) -> bool:
     pairs = zip(row.cells, full.cells, strict=False)
     alike = all(not cell or kind_of(cell) in ("missing", kind_of(other)) for cell, other in pairs)
-    return alike and len(row.cells) == len(full.cells)
+    return alike and len(row.cells) == len(full.cells) and touch(row, following)
 
 
 def _is_preamble(row: Row, below: list[Row], usual: int) -> bool:
@@ -219,38 +217,39 @@ def _value_columns(rows: list[Row]) -> set[int]:
     return {place for place, balance in votes.items() if balance > 0}
 
 
-def _kinds_over_values(row: Row, below: list[Row]) -> Counter[str]:
-    return Counter(kind_of(row.cells[n]) for n in _value_columns(below) if n < len(row.cells))
-
-
-def _is_partial_header(row: Row, below: list[Row], usual: int) -> bool:
-    """pandas and R, for one, leave the name of the first column blank."""
+def _is_partial(row: Row, below: list[Row], usual: int) -> bool:
+    """Whether a row is a header with blank names. pandas and R leave the first one blank."""
     if not row.cells[0] and row.filled + 1 == len(row.cells) == len(below[0].cells):
-        words = _kinds_over_values(row, below)["word"]
-        return bool(row.is_wordy or words or _values_as_names(row, below))
+        return bool(_are_names(row, below))
     return row.is_wordy and row.filled >= max(2, usual / 2)
 
 
-def _values_as_names(row: Row, below: list[Row]) -> bool | None:
-    """Whether a row's values name columns, as classes, years and dates do. None if it is open."""
-    places = [n for n, cell in enumerate(row.cells[:HEAD_ROWS]) if kind_of(cell) == "value"]
+def _are_names(row: Row, below: list[Row]) -> bool | None:
+    """Whether a row names the columns, or None if it has signs of both names and data.
+
+    Signs of names are words over values, and a run such as 0, 1, 2 that is unlike what is under
+    it. Signs of data are values like those below, and a label like those below.
+    """
+    places = sorted(_value_columns([row]))
     own = [row.cells[n] for n in places]
     others = [[each.cells[n] for n in places if each.cells[n:]] for each in below[:_TYPED_ROWS]]
+    pairs = [pair for cells in others for pair in zip(own, cells, strict=False)]
+    unlike = fmean([_form(a) != _form(b) for a, b in pairs if kind_of(b) == "value"] or [1])
     run, labels, labels_below = _run(own), _labels_in([row]), _labels_in(below)
-    if run in ("dates", "years"):
-        alike = [
-            _era(cell) == run for cells in others for cell in cells if kind_of(cell) == "value"
-        ]
-        if others and 2 * sum(alike) <= len(alike):
-            return True
+    over = [row.cells[n] for n in _value_columns(below) if row.cells[n:]]
+    if "word" in map(kind_of, over):
+        is_numbered = any(re.search(r"\d", row.cells[n]) for n, _ in labels & labels_below)
+        is_like_data = is_numbered or (unlike < 0.75 and run in (None, "whole"))
+        return None if is_like_data and row.cells[0] else True
+    if not own:
+        return None if over and set(over) <= {"NA", *MISSING_IN_TEXT} else True
+    if run in ("dates", "years") and unlike >= 0.5:
+        return True
     from_zero, from_one = (own == [str(n + first) for n in range(len(own))] for first in (0, 1))
-    if not own or labels & labels_below or not (from_zero or (run and len(own) < len(row.cells))):
+    if labels & labels_below or not (from_zero or (run and len(own) < len(row.cells))):
         return False
-    fractional = sum(not any(map(str.isdecimal, cells)) for cells in others)
-    if (from_zero and not row.cells[0]) or (  # As pandas names an array's columns.
-        (run and "".join(own).isdecimal() and 2 * fractional > len(others))
-        or (run == "even" and others and run not in map(_run, others))
-    ):
+    is_array = from_zero and not row.cells[0]  # As pandas names an array's columns.
+    if is_array or (run and unlike > 0.5) or (run == "even" and run not in map(_run, others)):
         return True
     is_odd = from_one or run in ("years", "even") or len(labels_below) == 1
     return None if from_zero or (labels and is_odd) else False
@@ -258,21 +257,22 @@ def _values_as_names(row: Row, below: list[Row]) -> bool | None:
 
 def _run(cells: list[str]) -> str | None:
     """What two or more values are, if they are distinct dates or rising numbers."""
-    eras = set(map(_era, cells))
-    if len(set(cells)) == len(cells) > 1 and eras == {"dates"}:
+    forms = set(map(_form, cells))
+    if len(set(cells)) == len(cells) > 1 and forms == {"dates"}:
         return "dates"
     plain = [float(cell) for cell in cells if re.fullmatch(r"\d{1,9}(\.\d+)?", cell)]
     steps = {round(high - low, 9) for low, high in pairwise(plain)}
     if len(plain) < len(cells) or min(steps, default=0) <= 0:
         return None
-    if eras == {"years"}:
+    if forms == {"years"}:
         return "years"
-    is_whole = "".join(cells).isdecimal()
-    return "even" if len(cells) > 2 and len(steps) == 1 else "whole" if is_whole else None
+    return "even" if len(cells) > 2 and len(steps) == 1 else None if "other" in forms else "whole"
 
 
-def _era(cell: str) -> str | None:
-    return "dates" if is_date(cell) else "years" if _YEAR.fullmatch(cell) else None
+def _form(value: str) -> str:
+    if is_date(value):
+        return "dates"
+    return "years" if _YEAR.fullmatch(value) else "whole" if value.isdecimal() else "other"
 
 
 def _extent(rows: list[Row], place: int, context: ReadContext) -> tuple[int, int]:

@@ -1,12 +1,13 @@
-"""Decides what a column of text holds: booleans, numbers, dates, or just text."""
+"""Decides what a column of text holds: booleans, numbers, dates or categories."""
 
-import re
+import string
+from collections import defaultdict
+from collections.abc import Sequence
 
 import polars as pl
 
 from restrap.tables import dates
-from restrap.tables.categories import categories
-from restrap.tables.context import Cells, ColumnText, ReadContext
+from restrap.tables.context import Cells, Column, shown
 from restrap.tables.doubts import (
     DATE_FORMAT,
     NUMBER_FORMAT,
@@ -15,197 +16,188 @@ from restrap.tables.doubts import (
     doubt_in,
     marked,
 )
-from restrap.tables.numerals import Numerals, are_two_counts
+from restrap.tables.normal import end_to_end
+from restrap.tables.numerals import Numerals, are_two_counts, numerals_in, rounded
 from restrap.tables.options import DateOrder
-from restrap.tables.spellings import FALSE, MISSING, PADDING, TRUE, is_date, is_missing, without
+from restrap.tables.spellings import (
+    MISSING_IN_TEXT,
+    booleans,
+    is_date,
+    is_missing,
+    present,
+    prevail,
+    sample_of,
+    trimmed,
+    without,
+)
 from restrap.tables.zones import zone_of
 
-_SAMPLE = 200
-_NUMERIC = re.compile(r"(?im)^\W*[A-Z]{0,3}\W*\d|^[-+]?inf")
-"""Rules out a column of words at a glance."""
-NINES = {
-    float(f"{sign}{'9' * n}.{'9' * k}") for sign in "+-" for n in range(2, 10) for k in range(4)
-}
+_ENDS = ("9", "8", "7", "9.9", "9.99", "9.999", "9.9999", "9.25")
+_CODES = {
+    sign * float(digits)
+    for n in range(1, 9)
+    for digits in (*("9" * n + end for end in _ENDS), "8" * n + "8", "7" * n + "7")
+    for sign in (1, -1)
+} | {-32768.0, 1e20, 1e30, -1e30}
+"""The numbers that surveys and instruments write for no value."""
 _TO_SETTLE = "name the column in `numbers` or `text`"
+_PLAIN = {chr(ord(plain) + 0xFEE0): plain for plain in string.ascii_letters + string.digits}
+_PLAIN |= {"\xa0": " ", "\u202f": " "}
+_MOST_LEVELS = 200
 
 
-def with_types(cells: Cells, context: ReadContext) -> pl.DataFrame:
-    options, is_typed = context.options, context.format in ("log", "parquet")
-    columns = {name: _without_declared(each, context) for name, each in cells.columns.items()}
-    untyped = {
-        name: ColumnText(name, _trimmed(column), cells.lines, context)
-        for name, column in columns.items()
-        if name in options.numbers or not (is_typed or name in options.text)
-    }
-    # Every column's numbers are looked at first, since one may settle another's decimal mark.
-    numerals = {name: found for name, each in untyped.items() if (found := _numerals(each))}
-    for found in numerals.values():
-        context.decimal_marks |= found.marks(context)
-    for name in list(untyped):
-        columns[name] = _typed(untyped.pop(name), numerals.pop(name, None))
-    return pl.DataFrame([column.alias(name) for name, column in columns.items()])
+def typed(name: str, files: Sequence[Cells]) -> pl.Series:
+    """A column of these files, end to end, in the type that its cells show or else in doubt."""
+    options = files[0].context.options
+    cells = _without_declared(end_to_end([file.columns[name] for file in files]), options.missing)
+    contexts = (file.context for file in files)
+    has_type = all(own.format in ("log", "parquet") and name not in own.mixed for own in contexts)
+    if name not in options.numbers and (has_type or name in options.text):
+        return cells
+    column = Column(name, text := trimmed(cells), files)
+    try:
+        if name in options.numbers:
+            return Numerals(present(text)).values(column) if text.dtype == pl.String else text
+        if text.dtype != pl.String:
+            return _checked(text, column)
+        if numerals := numerals_in(text):
+            return _checked(_numbers(numerals, column), column)
+        if (flags := booleans(text)) is not None:
+            return flags
+        if (moments := _dates(column, options.date_order)) is not None:
+            return moments
+        return text if (text := _categories(column)).count() else text.cast(pl.Float64)
+    except DoubtError as error:
+        text = text.cast(pl.String)
+        is_label = text.str.contains(r"(?i)^(?:none|unknown)$")  # As they are in other text.
+        return marked(without(text, is_missing(text) & ~is_label), error.doubt)
 
 
-def _without_declared(column: pl.Series, context: ReadContext) -> pl.Series:
+def _without_declared(column: pl.Series, missing: list[str]) -> pl.Series:
     """Applies the option `missing`. A number matches by value, so -999 covers -999.0."""
-    if not context.options.missing:
+    if not missing:
         return column
     if doubt := doubt_in(column.dtype):
-        return marked(_without_declared(column.cast(pl.String), context), doubt)
-    words = pl.Series(context.options.missing).str.strip_chars(PADDING)
+        return marked(_without_declared(column.cast(pl.String), missing), doubt)
+    words = trimmed(pl.Series(missing))
     numbers = _floats(words).drop_nulls().to_list()
     if column.dtype.is_numeric():
         return without(column, column.cast(pl.Float64).is_in(numbers))
     if column.dtype != pl.String:
         return column
-    text = column.str.strip_chars(PADDING)
-    return without(column, text.is_in(words.to_list()) | _floats(text).is_in(numbers))
+    return without(column, (text := trimmed(column)).is_in([*words]) | _floats(text).is_in(numbers))
 
 
 def _floats(text: pl.Series) -> pl.Series:
     return text.str.replace(r",(\d\d?)$", ".${1}").cast(pl.Float64, strict=False)
 
 
-def _trimmed(column: pl.Series) -> pl.Series:
-    if column.dtype not in (pl.String, pl.Categorical):
-        return column
-    text = column.cast(pl.String).str.strip_chars(PADDING)
-    return without(text, text == "")
-
-
-def _present(text: pl.Series) -> pl.Series:
-    return without(text, is_missing(text))
-
-
-def _sample(text: pl.Series) -> pl.Series:
-    """Values from all along the column, other than words for missing."""
-    filled = text.drop_nulls()
-    spread = filled.gather_every(len(filled) // _SAMPLE + 1).to_list()
-    if sample := [cell for cell in spread if cell.lower() not in MISSING]:
-        return pl.Series(sample)
-    return _present(filled).drop_nulls().head(_SAMPLE)
-
-
-def _prevail(readable: pl.Series, text: pl.Series, share: float = 1 / 2) -> bool:
-    """Whether over this share of the cells can be read, or of the distinct ones."""
-    if readable.sum() > share * readable.count() or not readable.any():
-        return readable.any()
-    return text.filter(readable).n_unique() > share * text.drop_nulls().n_unique()
-
-
-def _numerals(cells: ColumnText) -> Numerals | None:
-    if cells.text.dtype != pl.String:
-        return None
-    if cells.name in cells.context.options.numbers:
-        return Numerals(_present(cells.text))
-    sample = _sample(cells.text)
-    if not _NUMERIC.search("\n".join(sample.to_list())) or not _prevail(
-        Numerals(sample).readable, sample, 1 / 3
-    ):
-        return None
-    numerals = Numerals(text := _present(cells.text))
-    return numerals if _prevail(numerals.readable, text) and not numerals.are_names() else None
-
-
-def _typed(cells: ColumnText, numerals: Numerals | None) -> pl.Series:
-    try:
-        if cells.name in cells.context.options.numbers:
-            return numerals.values(cells) if numerals else cells.text
-        if numerals:
-            return _checked(_numbers(cells, numerals), cells)
-        return _other(cells) if cells.text.dtype == pl.String else _checked(cells.text, cells)
-    except DoubtError as error:
-        text = cells.text.cast(pl.String)
-        is_label = text.str.contains(r"(?i)^(?:none|unknown)$")  # As they are in other text.
-        return marked(without(text, is_missing(text) & ~is_label), error.doubt)
-
-
-def _other(cells: ColumnText) -> pl.Series:
-    if (moments := dates.iso_dates(cells.text)) is not None:
-        return moments
-    sample = _sample(cells.text)
-    spellings = {cell.lower() for cell in sample.to_list()}
-    if any(map(is_date, spellings)) and _prevail(dates.is_date(sample), sample, 1 / 3):
-        moments = _dates(cells)
-        return categories(cells) if moments is None else moments
-    if spellings and spellings <= {*TRUE, *FALSE}:
-        words = _present(cells.text).str.to_lowercase()
-        found = set(words.drop_nulls().unique())
-        if found <= {*TRUE, *FALSE} and found not in ({"f"}, {"t"}):  # F alone is likelier female.
-            return words.is_in(TRUE)
-    text = categories(cells)
-    return text if text.count() else text.cast(pl.Float64)
-
-
-def _stray(cells: ColumnText, readable: pl.Series, noun: str, advice: str) -> str:
+def _stray(column: Column, readable: pl.Series, noun: str, advice: str) -> str:
     first, others = (~readable).arg_true()[0], int((~readable).sum()) - 1
     more = f" ({others:,} more cells are not either)" if others else ""
-    found = f"{cells.first(~readable)}, which is not a {noun}{more}."
+    found = f"{column.first(~readable)}, which is not a {noun}{more}."
     if first < 3 or first == len(readable) - 1:
         options = "`header_row` or `units_rows`" if first < 3 else "`footer_rows`"
         advice += f". If that row is not data, set {options}"
     return f"{found} Correct it, name it in the option `missing`, or {advice}."
 
 
-def _numbers(cells: ColumnText, numerals: Numerals) -> pl.Series:
+def _numbers(numerals: Numerals, column: Column) -> pl.Series:
+    """The values, unless reading them would lose something that tells two cells apart."""
     if not numerals.readable.all():
-        code = STRAY_WORDS if numerals.are_plain(cells) else NUMBER_FORMAT
-        raise DoubtError(code, _stray(cells, numerals.readable, "number", _TO_SETTLE))
-    if (odd := numerals.odd_units()).any():
-        found = f"{cells.first(odd)}, among numbers in another unit"
-    elif (odd := are_two_counts(cells.text, cells.context.format == "json")).any():
-        found = f"{cells.first(odd)}, whose last 0 may be part of a name, as in a version"
-    else:
-        return numerals.values(cells)
-    raise DoubtError(NUMBER_FORMAT, f"{found}. Correct it, or {_TO_SETTLE}.")
+        code = STRAY_WORDS if numerals.are_plain(column) else NUMBER_FORMAT
+        raise DoubtError(code, _stray(column, numerals.readable, "number", _TO_SETTLE))
+
+    def require_none(odd: pl.Series, reason: str, code: str = NUMBER_FORMAT) -> None:
+        if odd.any():
+            raise DoubtError(code, f"{column.first(odd)}, {reason}. Correct it, or {_TO_SETTLE}.")
+
+    require_none(numerals.odd_units(), "among numbers in another unit")
+    require_none(are_two_counts(column.text), "whose last 0 may be part of a name, as in a version")
+    values = numerals.values(column)
+    if values.dtype.is_float():
+        require_none(rounded(numerals.pointed(False), values), "which a decimal would round")
+    # Where text has a type of its own, "1.0" and "1.00" may be two names.
+    if all(file.context.format not in ("text", "sheet") for file in column.files):
+        again = column.text.is_first_distinct() & ~values.is_first_distinct() & values.is_not_null()
+        code = STRAY_WORDS if again.any() and numerals.are_plain(column) else NUMBER_FORMAT
+        require_none(again, "which is an earlier number written another way", code)
+    return values
 
 
-def _checked(values: pl.Series, cells: ColumnText) -> pl.Series:
-    """Looks for nines that stand for a missing value."""
+def _checked(values: pl.Series, column: Column) -> pl.Series:
+    """Looks for a number that stands for a missing value."""
     if not values.dtype.is_numeric() or values.count() < 2:
         return values
-    for code in NINES.intersection([values.min(), values.max()]):
-        rest = values.filter(~values.cast(pl.Float64).is_in(NINES)).cast(pl.Float64).to_numpy()
+    for code in _CODES.intersection([values.min(), values.max()]):
+        rest = values.filter(~values.cast(pl.Float64).is_in(_CODES)).cast(pl.Float64).to_numpy()
         low, high = (rest.min(), rest.max()) if rest.size > 2 else (code, code)
         # Long tails run upwards far more often than downwards.
         if code > high + 10 * max(high - low, 1) or code < min(low - (high - low) * (low < 0), 0):
-            found = f"{cells.first(values == code)}, far from its other values."
+            found = f"{column.first(values == code)}, far from its other values."
             advice = f"If it stands for no value, set the option `missing`. Or {_TO_SETTLE}."
             raise DoubtError(NUMBER_FORMAT, f"{found} {advice}")
     return values
 
 
-def _dates(cells: ColumnText) -> pl.Series | None:
-    text = _present(cells.text)
-    distinct = text.drop_nulls().unique()
-    parts = dates.date_parts(without(distinct, ~dates.is_date(distinct)))
-    readings = [
-        text.replace_strict(distinct, dates.moments_in(parts, order), default=None)
-        for order in _date_orders(text, cells.context)
-    ]
-    ranked = [((each.null_count(), not dates.are_regular(each)), each) for each in readings]
-    (rank, best), *rivals = sorted(ranked, key=lambda pair: pair[0])
-    readable = without(best.is_not_null(), text.is_null())
-    noun = "time with a zone" if zone_of(best.dtype) else "date"
-    if noun == "date" and not _prevail(readable, text):
+def _dates(column: Column, order: DateOrder | None) -> pl.Series | None:
+    if (moments := dates.iso_dates(column.text)) is not None:
+        return moments
+    sample = sample_of(column.text)
+    if not any(map(is_date, sample)) or not prevail(dates.is_date(sample), sample, 1 / 3):
         return None
-    for other, rival in rivals:
-        if other == rank and (differ := best.to_physical().ne_missing(rival.to_physical())).any():
-            raise DoubtError(
-                DATE_FORMAT,
-                f"{cells.first(differ)}, and its values do not settle the order of day and month. "
-                "Set the option `date_order` to dmy, mdy or ymd, or name the column in `text`.",
-            )
+    text, files = present(column.text), [rows for _, rows in column.by_file()]
+    moments, is_open = dates.read_dates(text, order, files)
+    readable = without(moments.is_not_null(), text.is_null())
+    noun = "time with a zone" if zone_of(moments.dtype) else "date"
+    if noun == "date" and not prevail(readable, text):
+        return None
+    if is_open.any():
+        raise DoubtError(
+            DATE_FORMAT,
+            f"{column.first(is_open)}, and its values do not settle the order of day and month. "
+            "Set the option `date_order` to dmy, mdy or ymd, or name the column in `text`.",
+        )
     if not readable.all():
-        raise DoubtError(DATE_FORMAT, _stray(cells, readable, noun, "name the column in `text`"))
-    return dates.simplest(best)
+        raise DoubtError(DATE_FORMAT, _stray(column, readable, noun, "name the column in `text`"))
+    return dates.simplest(moments)
 
 
-def _date_orders(text: pl.Series, context: ReadContext) -> tuple[DateOrder, ...]:
-    if order := context.options.date_order:
-        return (order,)
-    if text.str.contains(r"^\d\d?\.\d\d?\.\d{4}").all():
-        return ("dmy",)  # No country puts the month first and writes points.
-    return (
-        ("dmy", "mdy", "ymd") if text.str.contains(r"^\d\d-\d\d-\d\d\b").any() else ("dmy", "mdy")
-    )
+def _categories(column: Column) -> pl.Series:
+    """The text in one Unicode form, so that the same word from two systems is one category."""
+    text = column.text
+    found = set(text.filter(text.is_in([*MISSING_IN_TEXT, "NA", "None"])).unique())
+    if kept := found & ({"None", "NA"} if "NA" in found and _has_real_na(column) else {"None"}):
+        message = f"{column.first(text.is_in(kept))}, read as a category."
+        column.warn("kept_as_category", f"{message} If not, name it in `missing`.")
+    if found != kept:
+        message = f"{column.first(missing := text.is_in(found - kept))}, read as missing."
+        column.warn("read_as_missing", f"{message} If not, name the column in `text`.")
+        text = without(text, missing)
+    if text.str.contains(r"[^\x00-\x7f]").any():
+        text = text.str.normalize("NFC").str.replace_many(_PLAIN)
+    if text.head(10 * _MOST_LEVELS).n_unique() <= _MOST_LEVELS:
+        _warn_of_near_twins(text, column)
+    return text
+
+
+def _has_real_na(column: Column) -> bool:
+    """Whether NA stands among codes like it (EU, APAC), or blanks already stand for missing."""
+    others = column.text.filter(column.text != "NA")
+    if others.is_empty() or all(file.context.quotes_text for file in column.files):
+        return False
+    return column.text.has_nulls() or 2 * others.str.contains(r"^[A-Z]{2,5}$").sum() > len(others)
+
+
+def _warn_of_near_twins(text: pl.Series, column: Column) -> None:
+    """Warn of categories that differ only in case. They stay apart, like genotypes AA and aa."""
+    spellings = defaultdict(list)
+    for level in text.drop_nulls().unique(maintain_order=True).head(_MOST_LEVELS):
+        spellings[level.casefold().rstrip(".")].append(level)
+    for twins in [each for each in spellings.values() if len(each) > 1 and len(each[0]) > 2][:1]:
+        rare, *_, usual = sorted(twins, key=lambda level: (text == level).sum())
+        column.warn(
+            "similar_categories",
+            f"{column.first(text == rare)}, and {shown(usual)} elsewhere. They are read as two "
+            "categories; if they are one, spell them alike.",
+        )

@@ -96,7 +96,8 @@ def _graded(value: Any) -> Any:
 def _score(record: Record, names: list[str], context: ReadContext) -> Any:
     if len(names) > 1:
         others = ", ".join(map(shown, names[1:5]))
-        context.warn("score_chosen", f"Column 'score' is {shown(names[0])}. There is {others} too.")
+        message = f"Column 'score' is {shown(names[0])}. There is {others} too."
+        context.warn("score_chosen", message, name_file=False)
     score = record.get(names[0]) if names else None
     return float(score) if isinstance(score, bool) else score
 

@@ -17,10 +17,19 @@ import polars as pl
 
 from restrap.errors import InputError
 from restrap.tables.dates import iso_dates
-from restrap.tables.doubts import DATE_FORMAT, MIXED_TYPES, STRAY_WORDS, Doubt, doubt_in, marked
+from restrap.tables.doubts import (
+    DATE_FORMAT,
+    MIXED_TYPES,
+    NUMBER_FORMAT,
+    STRAY_WORDS,
+    Doubt,
+    doubt_in,
+    marked,
+)
 from restrap.tables.zones import in_own_zone
 
 _INT64 = range(-(2**63), 2**63)
+_NUMBERS: list[pl.DataType] = [pl.Boolean(), pl.Int64(), pl.Float64()]
 # In this order, since a bool is an int and a datetime is a date.
 _FAMILIES: dict[str, tuple[type, ...]] = {
     "boolean": (bool, np.bool_),
@@ -38,8 +47,29 @@ def is_supported(dtype: pl.DataType) -> bool:
     return not (dtype.is_nested() or dtype in (pl.Binary, pl.Object))
 
 
+def common_type(parts: Sequence[pl.Series]) -> pl.DataType | None:
+    """The type that holds these parts of one column exactly, if there is one."""
+    types = {part.dtype for part in parts if part.count()} or {parts[0].dtype}
+    if len(types) > 1 and types <= set(_NUMBERS):
+        long = (part.cast(pl.Float64).abs() >= 2**53 for part in parts if part.dtype == pl.Int64)
+        is_rounded = pl.Float64() in types and any(each.any() for each in long)
+        return None if is_rounded else max(types, key=_NUMBERS.index)
+    return None if len(types) > 1 else types.pop()
+
+
+def end_to_end(parts: Sequence[pl.Series]) -> pl.Series:
+    """One column of parts that have a common type."""
+    if len(parts) == 1:
+        return parts[0]
+    blank = pl.Series(dtype=common_type(parts))
+    parts = [part.cast(blank.dtype) if part.count() else blank.clear(len(part)) for part in parts]
+    return pl.concat(parts, rechunk=True)
+
+
 def from_series(column: pl.Series) -> pl.Series:
     column, dtype = column.alias(""), column.dtype
+    if isinstance(dtype, pl.Decimal) and not dtype.scale:  # Databases keep identifiers so.
+        return from_series(column.cast(pl.Int128))
     if dtype.is_float() or dtype.is_decimal() or dtype == pl.Null:
         column = column.cast(pl.Float64)
         return column.fill_nan(None) if np.isnan(float(column.sum())) else column
@@ -85,16 +115,8 @@ def from_values(values: Sequence[Any]) -> pl.Series:
     if "number" in families and not families <= {"integer", "number"}:
         values = [None if isinstance(value, Real) and value != value else value for value in values]
         families = families_of(values)
-    if families == {"integer"}:
-        integers = [None if value is None else int(value) for value in values]
-        if all(value in _INT64 for value in integers if value):
-            return pl.Series(integers, dtype=pl.Int64)
-        return as_text([value and Decimal(value) for value in integers])  # They are identifiers.
     if families <= {"integer", "number"}:
-        try:
-            return from_array(np.array(values, dtype=np.float64))
-        except OverflowError:
-            raise InputError("holds a number above 1e308. Rescale it.") from None
+        return _from_numbers(values, families == {"integer"})
     if families in ({"datetime"}, {"date", "datetime"}):
         pairs = zip(*map(_clock_and_utc, values), strict=True)
         clock, utc = (pl.Series(each, dtype=pl.Datetime("us")) for each in pairs)
@@ -105,9 +127,27 @@ def from_values(values: Sequence[Any]) -> pl.Series:
     if families == {"duration"}:
         return from_array(np.array(values, dtype="timedelta64[us]"))
     if len(families) > 1 or "other" in families:
-        doubt = _mixture(values)
+        doubt = _mixture(values)  # First, since it refuses what cannot be written as text.
         return marked(as_text(values), doubt)
     return from_series(pl.Series(values))
+
+
+def _from_numbers(values: Sequence[Any], are_whole: bool) -> pl.Series:
+    if are_whole:
+        integers = [None if value is None else int(value) for value in values]
+        if all(value in _INT64 for value in integers if value):
+            return pl.Series(integers, dtype=pl.Int64)
+        return as_text([value and Decimal(value) for value in integers])  # They are identifiers.
+    try:
+        floats = np.array(values, dtype=np.float64)
+    except OverflowError:
+        raise InputError("holds a number above 1e308. Rescale it.") from None
+    for row in np.flatnonzero(np.isfinite(floats) & (np.abs(floats) >= 2**53)).tolist():
+        if int(values[row]) != int(floats[row]):
+            found = f"holds {values[row]!s:.60} in row {row} (counting from 0)"
+            message = f"{found}, which a decimal would round. Give it as a float, or as text."
+            return marked(as_text(values), Doubt.of(NUMBER_FORMAT, message))
+    return from_array(floats)
 
 
 def families_of(values: Sequence[Any]) -> set[str]:

@@ -46,13 +46,14 @@ def read_parquet(path: Path, context: ReadContext) -> Cells:
                 values = from_series(column)
             except InputError as error:
                 raise FileError(f"Column {shown(name)} {error}") from None
-            columns[name] = column.cast(pl.String) if name in context.options.text else values
+            written = column if column.dtype == pl.String else values
+            columns[name] = written.cast(pl.String) if context.needs_text(name) else values
     except (pa.ArrowException, PolarsError, PanicException, OSError) as error:
         reason = str(error).partition("\n")[0]
         raise FileError(f"The Parquet file is damaged or cut short ({reason:.200}).") from error
     if not columns or not footer.num_rows:
         raise FileError("The table has no rows, or no column of plain values.")
-    return Cells(columns, pl.int_range(1, footer.num_rows + 1, eager=True))
+    return Cells(columns, pl.int_range(1, footer.num_rows + 1, eager=True), context)
 
 
 def _footer(path: Path, context: ReadContext) -> pq.FileMetaData:

@@ -14,14 +14,14 @@ from restrap.errors import FileError, InputError, suggestion
 from restrap.tables import combining, documents, logs
 from restrap.tables.context import Cells, ReadContext, ReadWarning, check_limit, shown
 from restrap.tables.decoding import find_encoding, open_text
-from restrap.tables.delimited import read_delimited
+from restrap.tables.delimited import read_delimited, split
 from restrap.tables.doubts import doubt_in
 from restrap.tables.files import File, Paths, files_at, labelled
 from restrap.tables.grids import Grid, table_in
-from restrap.tables.inference import with_types
+from restrap.tables.inference import typed
+from restrap.tables.normal import common_type
 from restrap.tables.options import ReadOptions, TableLimits
 from restrap.tables.scratch import Scratch
-from restrap.tables.separators import split
 
 __all__ = ["ReadWarning", "Reading", "read_files", "read_table"]
 
@@ -60,20 +60,19 @@ def read_files(
 ) -> Reading:
     check_limit(sum(file.size() for file in files), limits.max_bytes, "The data has", "bytes")
     whole = ReadContext(options, limits, scratch, files[0])
-    files = _with_run_names(labelled(files), whole)
-    if len(files) > 1 or options.join:
-        tables = _read_each(files, whole)
-        names = [name for table in tables.values() for name in table]
-        table = (combining.joined if options.join else combining.stacked)(tables, whole)
-    else:
-        table = _read(whole := replace(whole, file=files[0]))
-        names = table.columns
+    read = _read_each(_with_run_names(labelled(files), whole), whole)
+    names = combining.by_column(read)
     for option in ("text", "numbers"):
         for name in set(getattr(options, option)).difference(names):
             hint = suggestion(name, names)
             raise FileError(f"there is no column {shown(name)}. {hint}", field=option)
-    for doubt in filter(None, map(doubt_in, table.dtypes)) if whole.format != "log" else ():
-        whole.warn("type_in_doubt", f"{doubt.message} Until then it serves only as labels.")
+    if options.join or len(read) > 1:
+        table = (combining.joined if options.join else combining.stacked)(_alike(read), whole)
+    else:
+        table = pl.DataFrame([typed(name, read).alias(name) for name in names])
+    if any(cells.context.format != "log" for cells in read):
+        for doubt in filter(None, map(doubt_in, table.dtypes)):
+            whole.warn("type_in_doubt", f"{doubt.message} Until then it serves only as labels.")
     return Reading(table, whole.warnings)
 
 
@@ -84,7 +83,7 @@ def _with_run_names(files: list[File], context: ReadContext) -> list[File]:
     results = {file for file, run in runs.items() if run in sampled and file.name.endswith(".json")}
     folders: dict[str | None, str] = {}
     for file in results:
-        with _naming(file), open_text(file.path, "utf-8") as text:
+        with _naming(f"{file.label}: "), open_text(file.path, "utf-8") as text:
             documents.check_size(file.size(), context)
             match documents.parse(text.read()):
                 case {"model_name": str(model)} if model and "/" not in file.name:
@@ -93,43 +92,41 @@ def _with_run_names(files: list[File], context: ReadContext) -> list[File]:
     return [replace(file, name=folders.get(runs.get(file), "") + file.name) for file in kept]
 
 
-def _read_each(files: list[File], whole: ReadContext) -> combining.Tables:
-    """Each file's columns, with one type for each name."""
-    tables, cells, unpacked, formats = {}, 0, 0, set()
+def _read_each(files: list[File], whole: ReadContext) -> list[Cells]:
+    read, cells, unpacked = [], 0, 0
     for file in files:
-        context = ReadContext(whole.options, whole.limits, whole.scratch, file, cells, unpacked)
-        with _naming(file):
-            table = _read(context)
-        tables[file.label] = {column.name: column.alias("") for column in table}
-        cells, unpacked = cells + table.height * table.width, unpacked + context.unpacked
-        formats.add(context.format)
-        whole.rewritten |= context.rewritten
-        for each in context.warnings:
-            place = "" if each.code == "score_chosen" else f"{file.label}: "
-            whole.warn(each.code, place + each.message)
+        prefix = f"{file.label}: " * (len(files) > 1)
+        shared = (whole.options, whole.limits, whole.scratch, file, whole.warnings)
+        read.append(last := _read(ReadContext(*shared, prefix, cells, unpacked)))
+        cells += len(last.lines) * len(last.columns)
+        unpacked += last.context.unpacked
+    return read
 
-    def as_written(label: str, names: list[str]) -> combining.Columns:
-        options = whole.options.model_copy(update={"text": [*whole.options.text, *names]})
-        table = _read(ReadContext(options, whole.limits, whole.scratch, by_label[label]))
-        return {name: table.get_column(name).alias("").cast(pl.String) for name in names}
 
-    by_label = {file.label: file for file in files}
-    whole.format = "log" if formats == {"log"} else "parquet" if formats == {"parquet"} else "text"
-    combining.agree_on_types(tables, as_written, whole)
-    return tables
+def _alike(files: list[Cells]) -> list[Cells]:
+    """Reads a column again as text, if it goes on in another file with another type."""
+    key, mixed = files[0].context.options.join, set()
+    for name, own in combining.by_column(files).items():
+        if (name in key or not key) and not common_type([file.columns[name] for file in own]):
+            mixed.add(name)
+    for place, file in enumerate(files):
+        if again := {n for n, own in file.columns.items() if n in mixed and own.dtype != pl.String}:
+            file.context.mixed |= again
+            files[place] = _read(file.context)
+    return files
 
 
 @contextmanager
-def _naming(file: File) -> Iterator[None]:
+def _naming(prefix: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        error.args = (f"{file.label}: {error}",)
+        error.args = (f"{prefix}{error}",) if prefix else error.args
         raise
 
 
-def _read(context: ReadContext) -> pl.DataFrame:
-    with ExitStack() as stack:
+def _read(context: ReadContext) -> Cells:
+    with _naming(context.prefix), ExitStack() as stack:
         found: Path | Grid | Cells = context.file.path
         for opening in (_GZIP, _ZIP, _ZIP):  # A workbook is a zip, and may be packed again.
             if isinstance(found, Path) and _start(found).startswith(opening):
@@ -138,7 +135,7 @@ def _read(context: ReadContext) -> pl.DataFrame:
                 found = stack.enter_context(unpacked(found, opening == _ZIP, context))
         if isinstance(found, Path):
             found = _cells(found, context)
-        return with_types(table_in(found, context) if isinstance(found, Grid) else found, context)
+        return table_in(found, context) if isinstance(found, Grid) else found
 
 
 def _start(path: Path) -> bytes:

@@ -1,4 +1,4 @@
-"""How people spell missing values, booleans and units."""
+"""How people spell missing values, booleans and units, and a first look at cells of text."""
 
 import re
 from typing import Literal
@@ -33,6 +33,7 @@ UNIT = re.compile(
 _DIGITS = r"[.,]?\d[\d,'\s]*(?:\.\d{3})*(?:[.,][\d\s]*)?"
 _NUMBER = re.compile(rf"[-+−(]?(?:{CURRENCY})? ?-?{_DIGITS}(?:[eE][-+]?\d+)?[-)%€]?")
 _DATE = re.compile(DATE)
+_SAMPLE = 200
 
 CellKind = Literal["blank", "missing", "value", "word"]
 
@@ -54,6 +55,42 @@ def is_date(cell: str) -> bool:
 
 def is_missing(text: pl.Series) -> pl.Series:
     return text.str.to_lowercase().is_in(MISSING)
+
+
+def trimmed(column: pl.Series) -> pl.Series:
+    """Text without its padding, and null for an empty cell. Other types stay as they are."""
+    if column.dtype not in (pl.String, pl.Categorical):
+        return column
+    text = column.cast(pl.String).str.strip_chars(PADDING)
+    return without(text, text == "")
+
+
+def present(text: pl.Series) -> pl.Series:
+    return without(text, is_missing(text))
+
+
+def sample_of(text: pl.Series) -> pl.Series:
+    """Values from all along the column, other than words for missing."""
+    filled = text.drop_nulls()
+    spread = filled.gather_every(len(filled) // _SAMPLE + 1).to_list()
+    if sample := [cell for cell in spread if cell.lower() not in MISSING]:
+        return pl.Series(sample)
+    return present(filled).drop_nulls().head(_SAMPLE)
+
+
+def prevail(readable: pl.Series, text: pl.Series, share: float = 1 / 2) -> bool:
+    """Whether over this share of the cells can be read, or of the distinct ones."""
+    if readable.sum() > share * readable.count() or not readable.any():
+        return readable.any()
+    return text.filter(readable).n_unique() > share * text.drop_nulls().n_unique()
+
+
+def booleans(text: pl.Series) -> pl.Series | None:
+    if not all(cell.lower() in TRUE + FALSE for cell in sample_of(text)):
+        return None
+    found = set((words := present(text).str.to_lowercase()).drop_nulls().unique())
+    is_clear = found - {"f"} and found - {"t"}  # F alone is likelier female.
+    return words.is_in(TRUE) if is_clear and found <= {*TRUE, *FALSE} else None
 
 
 def without(column: pl.Series, unwanted: pl.Series) -> pl.Series:

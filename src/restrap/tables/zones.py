@@ -16,12 +16,6 @@ def zone_of(dtype: pl.DataType) -> str | None:
     return dtype.time_zone if isinstance(dtype, pl.Datetime) else None
 
 
-def clock_and_utc(times: pl.Series) -> tuple[pl.Series, pl.Series]:
-    if zone_of(times.dtype):
-        return times.dt.replace_time_zone(None), times.cast(_BARE)
-    return times.cast(_BARE), times.cast(_BARE).clear(len(times))
-
-
 def in_own_zone(clock: pl.Series, utc: pl.Series, named: str = "UTC") -> pl.Series:
     """The times in a zone that shows each one's clock, or else in UTC. `named` is tried first.
 
