@@ -1,13 +1,15 @@
-"""Ranks features by PCS stability and by p-value, in six settings, and compares the ROC curves.
+"""Ranks features by PCS stability and by p-value, and compares the ROC curves.
 
 The design follows the simulation of Yu and Kumbier (2020), "Veridical data science": 1,000 rows and
-630 standardised features, of which 25 are active. All the data are synthetic.
+630 standardised features, of which 25 are active. Each of six settings is run at several levels of
+noise. A plain ranking by correlation is the yardstick. All the data are synthetic.
 
-    python examples/pcs_study.py [--runs 10] [--curves roc.csv]
+    python examples/pcs_study.py [--runs 10] [--noise 5 15 25] [--settings Rules] [--curves roc.csv]
 """
 
 import argparse
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -19,41 +21,41 @@ from sklearn.metrics import roc_auc_score, roc_curve
 import restrap
 
 ROWS, FEATURES, ACTIVE = 1_000, 630, 25
-NOISE_SD = 5.0
+NOISE_SDS = (5.0, 15.0, 25.0)  # The signal has a standard deviation of 5.
 LEFT_OUT = 12
 RULES = 13
 FALSE_POSITIVE_RATES = np.linspace(0, 1, 201)
 SPEC = {"kind": "stability", "target": "y", "models": [{"type": "lasso"}]}
 
-Setting = Callable[[np.ndarray, np.random.Generator], np.ndarray]
+Setting = Callable[[np.ndarray, float, np.random.Generator], np.ndarray]
 
 
-def gaussian(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    return x[:, :ACTIVE].sum(axis=1) + NOISE_SD * rng.normal(size=ROWS)
+def gaussian(x: np.ndarray, sd: float, rng: np.random.Generator) -> np.ndarray:
+    return x[:, :ACTIVE].sum(axis=1) + sd * rng.normal(size=ROWS)
 
 
-def student_t(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def student_t(x: np.ndarray, sd: float, rng: np.random.Generator) -> np.ndarray:
     """Three degrees of freedom, scaled to the same variance."""
-    return x[:, :ACTIVE].sum(axis=1) + NOISE_SD * rng.standard_t(3, ROWS) / np.sqrt(3)
+    return x[:, :ACTIVE].sum(axis=1) + sd * rng.standard_t(3, ROWS) / np.sqrt(3)
 
 
-def block_correlated(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def block_correlated(x: np.ndarray, sd: float, rng: np.random.Generator) -> np.ndarray:
     """Errors have a correlation of 0.5 within blocks of 50 rows."""
     errors = rng.normal(size=ROWS // 50).repeat(50) + rng.normal(size=ROWS)
-    return x[:, :ACTIVE].sum(axis=1) + NOISE_SD * errors / np.sqrt(2)
+    return x[:, :ACTIVE].sum(axis=1) + sd * errors / np.sqrt(2)
 
 
-def heteroskedastic(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def heteroskedastic(x: np.ndarray, sd: float, rng: np.random.Generator) -> np.ndarray:
     """A row's error grows with its signal."""
     signal = x[:, :ACTIVE].sum(axis=1)
-    return signal + NOISE_SD * np.abs(signal) / signal.std() * rng.normal(size=ROWS)
+    return signal + sd * np.abs(signal) / signal.std() * rng.normal(size=ROWS)
 
 
-def rules(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def rules(x: np.ndarray, sd: float, rng: np.random.Generator) -> np.ndarray:
     """Each rule fires when both features of a pair are positive. The sum has the usual variance."""
     pairs = np.resize(np.arange(ACTIVE), (RULES, 2))
     signal = (x[:, pairs] > 0).all(axis=2).sum(axis=1)
-    return np.sqrt(ACTIVE) * signal / signal.std() + NOISE_SD * rng.normal(size=ROWS)
+    return np.sqrt(ACTIVE) * signal / signal.std() + sd * rng.normal(size=ROWS)
 
 
 # Each setting's response, and how many active features its table lacks.
@@ -67,13 +69,15 @@ SETTINGS: dict[str, tuple[Setting, int]] = {
 }
 
 
-def simulate(setting: str, seed: int) -> tuple[dict[str, np.ndarray], np.ndarray]:
+def simulate(
+    setting: str, seed: int, sd: float = NOISE_SDS[0]
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """A table, and which of its features are active."""
     response, left_out = SETTINGS[setting]
     rng = np.random.default_rng(seed)
     x = stats.zscore(rng.normal(size=(ROWS, FEATURES)))
     table = {f"x{place}": x[:, place] for place in range(left_out, FEATURES)}
-    return {**table, "y": response(x, rng)}, np.arange(left_out, FEATURES) < ACTIVE
+    return {**table, "y": response(x, sd, rng)}, np.arange(left_out, FEATURES) < ACTIVE
 
 
 def by_stability(table: dict[str, np.ndarray]) -> np.ndarray:
@@ -94,12 +98,21 @@ def by_p_value(table: dict[str, np.ndarray]) -> np.ndarray:
     return ranking
 
 
-def measure(setting: str, seed: int) -> list[dict[str, object]]:
-    table, active = simulate(setting, seed)
-    rankings = {"stability": by_stability(table), "p-value": by_p_value(table)}
+def by_correlation(table: dict[str, np.ndarray]) -> np.ndarray:
+    *columns, y = table.values()
+    return np.abs(np.array(columns) @ (y - y.mean()))
+
+
+RANKINGS = {"stability": by_stability, "p-value": by_p_value, "correlation": by_correlation}
+
+
+def measure(setting: str, sd: float, seed: int) -> list[dict[str, object]]:
+    table, active = simulate(setting, seed, sd)
+    rankings = {name: rank(table) for name, rank in RANKINGS.items()}
     return [
         {
             "setting": setting,
+            "noise": sd,
             "ranking": name,
             "auc": roc_auc_score(active, ranking),
             "false_positive_rate": FALSE_POSITIVE_RATES.tolist(),
@@ -111,34 +124,39 @@ def measure(setting: str, seed: int) -> list[dict[str, object]]:
     ]
 
 
-def summary(setting: str, runs: pl.DataFrame) -> str:
-    ours, theirs = runs.partition_by("ranking")
-    gain = (ours["auc"] - theirs["auc"]).to_numpy()
-    error = f" ± {stats.sem(gain):.4f}" if gain.size > 1 else ""
-    found = [
-        f"{np.interp(rate, FALSE_POSITIVE_RATES, np.mean(each.to_list(), axis=0)):.3f}"
+def summary(runs: pl.DataFrame) -> list[str]:
+    rankings = runs.partition_by("ranking")
+    gain = (rankings[0]["auc"] - rankings[1]["auc"]).to_numpy()
+    error = f" ± {stats.sem(gain):.3f}" if gain.size > 1 else ""
+    curves = [np.mean(each["true_positive_rate"].to_list(), axis=0) for each in rankings]
+    found = (
+        " / ".join(f"{np.interp(rate, FALSE_POSITIVE_RATES, each):.2f}" for each in curves)
         for rate in (0.01, 0.05)
-        for each in (ours["true_positive_rate"], theirs["true_positive_rate"])
-    ]
-    areas = f"{ours['auc'].mean():.4f} | {theirs['auc'].mean():.4f} | {gain.mean():+.4f}{error}"
-    return f"| {setting} | {areas} | {' / '.join(found[:2])} | {' / '.join(found[2:])} |"
+    )
+    areas = " / ".join(f"{each['auc'].mean():.3f}" for each in rankings)
+    return [areas, f"{gain.mean():+.3f}{error}", *found]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=10, help="simulated tables per setting")
+    parser.add_argument("--noise", type=float, nargs="+", default=NOISE_SDS, help="the noise's sds")
+    parser.add_argument("--settings", nargs="+", choices=SETTINGS, default=list(SETTINGS))
     parser.add_argument("--curves", type=Path, help="a CSV file for the mean ROC curves")
     given = parser.parse_args()
-    print("| Setting | AUC, stability | AUC, p-value | Difference | TPR at 1% | TPR at 5% |")
-    print("|---|---|---|---|---|---|")
+    print("| Noise sd | Setting | AUC | Stability less p-value | TPR at 1% | TPR at 5% |")
+    print("|--:|---|---|---|---|---|")
     measured = []
-    for setting in SETTINGS:
-        runs = pl.DataFrame([row for seed in range(given.runs) for row in measure(setting, seed)])
-        print(summary(setting, runs), flush=True)
+    for sd, setting in product(given.noise, given.settings):
+        tables = (measure(setting, sd, seed) for seed in range(given.runs))
+        runs = pl.DataFrame([row for table in tables for row in table])
+        print(f"| {sd:g} | {setting} | {' | '.join(summary(runs))} |", flush=True)
         measured.append(runs)
     if given.curves:
         points = pl.concat(measured).explode("false_positive_rate", "true_positive_rate")
-        curves = points.group_by("setting", "ranking", "false_positive_rate", maintain_order=True)
+        curves = points.group_by(
+            "noise", "setting", "ranking", "false_positive_rate", maintain_order=True
+        )
         curves.agg(pl.mean("true_positive_rate")).write_csv(given.curves)
 
 

@@ -71,7 +71,7 @@ def test_evidence_matches_least_squares_with_each_row_left_out(cluster_size):
     x = generator.normal(size=(3, 60)) + generator.normal(size=60)
     y = x[0] + generator.normal(size=60) * np.abs(x[1])
     units = np.arange(60) // cluster_size
-    probe = HeldOutShuffle(SimpleNamespace(), np.arange(60), units)
+    probe = HeldOutShuffle(SimpleNamespace(), np.arange(60), units, y)
 
     def expected(lines):
         design = np.column_stack([*lines, np.ones(60)])

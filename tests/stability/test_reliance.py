@@ -26,7 +26,8 @@ def fitted_and_probe(model, classes):
     candidates = candidates_of(models, classify=classes > 0, metrics=[brier if classes else mse])
     panel = fit_jointly(TrainingSample(problem, np.arange(120)), candidates, Preparation(), 0)
     held_out = problem.take(np.arange(120, 200))
-    return panel.members[0], HeldOutShuffle(held_out, rng.permutation(80), np.arange(80) // 2)
+    shuffle = HeldOutShuffle(held_out, rng.permutation(80), np.arange(80) // 2, held_out.target)
+    return panel.members[0], shuffle
 
 
 def predictions_after_shuffling(fitted, probe):

@@ -8,7 +8,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, enet_path
 import restrap
 from restrap.core.stability import joint_fits
 from restrap.kinds import catalog
-from restrap.kinds.stability.fitting import Sampler
+from restrap.kinds.stability.sampling import Sampler
 from restrap.kinds.stability.setup import REAL, StabilitySetup
 from restrap.local import compute
 from restrap.tables.outline import Outline

@@ -5,7 +5,7 @@ import pytest
 import restrap
 from restrap.errors import InputError, LimitError
 from restrap.kinds import catalog
-from restrap.kinds.stability.fields import named_preparations
+from restrap.kinds.stability.variants import named_variants
 from restrap.tables.outline import Outline
 
 ROWS = np.arange(40)
@@ -50,7 +50,7 @@ def test_perturbations_take_plain_forms(given, methods):
     ],
 )
 def test_variants_take_plain_forms(given):
-    names = named_preparations(checked(variants=given).variants)
+    names = named_variants(checked(variants=given).variants)
     assert list(names) == ["imputation=mean", "imputation=median"]
 
 
@@ -97,6 +97,15 @@ def test_a_check_without_the_rows_fixes_nothing_that_they_decide():
         ({"perturbations": "parametric", "cluster": "shop"}, "treats rows as independent"),
         ({"variants": ["medain"]}, "Did you mean 'median'"),
         ({"variants": {"impute": "mean", "imputation": "zero"}}, "both of its names"),
+        ({"variants": "log"}, "variants.target: `log` needs a target above 0"),
+        ({"variants": "log", **CLASSES}, "classes have no logarithm"),
+        ({"variants": {"features": [["x"], ["shpo"]]}}, "variants.features: .*mean 'shop'"),
+        ({"variants": {"features": [None, ["same"]]}}, "'same' is not among the job's"),
+        ({"variants": {"features": ["y"]}}, "'y' is the target"),
+        ({"track": {"statistic": "mean(v * prediction)"}}, "track.statistic: .*no column 'v'"),
+        ({"track": {"statistic": "mean(prediction)"}, **CLASSES}, "positive: .*which class"),
+        ({"perturbations": "augment", "cluster": "shop"}, "treats rows as independent"),
+        ({"keep": "within_one_sd"}, "Did you mean 'within_one_se'"),
         ({"null": "x"}, 'null: write "shuffle"'),
         ({"null": {"shuffle": ["x", "y"]}}, "null.shuffle: name either"),
         ({"null": {"repeats": 10}}, "Use at least 19"),

@@ -1,6 +1,6 @@
 """How the pursuit kinds read: first those that rank rows, then those that predict a target."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -23,7 +23,7 @@ from restrap.reports.shapes import Cells, Chart, Report, ReportTable, numbered, 
 from restrap.reports.text import shown
 from restrap.reports.vega import Heading
 from restrap.reports.wording import (
-    UNDEFINED,
+    count,
     counted,
     ends,
     level,
@@ -31,6 +31,7 @@ from restrap.reports.wording import (
     number,
     p_value,
     percent,
+    span,
     with_interval,
 )
 
@@ -51,7 +52,7 @@ def report_clustering(result: ClusteringOutput) -> Report:
     )
     several = list(enumerate(result.directions, 1)) if result.directions[1:] else []
     tables = [
-        ReportTable.of(ranking_title(result, rows), rows, partial(row_cells, noun)),
+        ranking_table(result, rows, partial(row_cells, noun)),
         ReportTable.of(f"{noun.title()}s", result.clusters, partial(_cluster_cells, noun)),
         ReportTable.of("Directions", several, lambda each: _direction_cells(result, *each)),
         weights_table(result, {f"In direction {at}": it.direction for at, it in several[1:]}),
@@ -83,7 +84,7 @@ def by_size(direction: Weights) -> list[str]:
 
 
 def marked(name: str, cost: Collection[str]) -> str:
-    return f"{shown(name, 48)} (reversed)" if name in cost else name
+    return f"{name} (reversed)" if name in cost else name
 
 
 def heaviest(direction: Weights, cost: Collection[str] = ()) -> str:
@@ -94,7 +95,7 @@ def heaviest(direction: Weights, cost: Collection[str] = ()) -> str:
 
 
 def row_name(row: RankedRow) -> str:
-    return f"row {row.id}" if type(row.id) is int else shown(row.id, 60)
+    return f"row {row.id}" if type(row.id) is int else words(row.id)
 
 
 def leader(result: RankingOutput, rows: Sequence[RankedRow]) -> str:
@@ -108,7 +109,7 @@ def leader(result: RankingOutput, rows: Sequence[RankedRow]) -> str:
         return f"{listing([row_name(row) for row in first], 3)} share the first rank"
     lowest = first[0].rank_high or 1
     doubt = f", but could rank as low as {lowest:,}" if lowest > 1 else ""
-    return f"{row_name(first[0])} ranks first{doubt}"
+    return f"{shown(row_name(first[0]), 60)} ranks first{doubt}"
 
 
 def ranking_title(result: RankingOutput, rows: Sequence[RankedRow]) -> str:
@@ -119,18 +120,23 @@ def ranking_title(result: RankingOutput, rows: Sequence[RankedRow]) -> str:
     return f"Ranking of the table's first {len(rows):,} rows"
 
 
+def ranking_table(
+    result: RankingOutput, rows: Sequence[RowT], cells: Callable[[RowT], Cells]
+) -> ReportTable:
+    return ReportTable.of(ranking_title(result, rows), rows, cells, name="ranking")
+
+
 def rank_cells(row: RankedRow) -> Cells:
-    ranks = UNDEFINED if row.rank_low is None else f"{row.rank_low:,} to {row.rank_high:,}"
     return {
         "Row": words(row.id),
-        "Rank": f"{row.rank:,}",
-        "Could rank": ranks,
+        "Rank": count(row.rank),
+        "Could rank": span(row.rank_low, row.rank_high),
         "Score": number(row.score),
     }
 
 
 def row_cells(noun: str, row: ClusteredRow) -> Cells:
-    own = {noun.title(): str(row.cluster), f"Keeps its {noun}": percent(row.stability)}
+    own = {noun.title(): count(row.cluster), f"Keeps its {noun}": percent(row.stability)}
     return {**rank_cells(row), **own}
 
 
@@ -162,7 +168,7 @@ def search_notes(result: ClusteringOutput) -> list[str]:
         cost_note(result),
         f"The index is {number(result.index)}, reached from {result.starts_at_best:,} of "
         f"{counted(result.starts, 'start')}.",
-        f"The silhouette is {result.silhouette:.2f}{against}.",
+        f"The silhouette is {number(result.silhouette)}{against}.",
     ]
 
 
@@ -227,9 +233,9 @@ def ranking(
 def _cluster_cells(noun: str, cluster: ScoreCluster) -> Cells:
     return {
         noun.title(): words(cluster.cluster),
-        "Rows": f"{cluster.size:,}",
+        "Rows": count(cluster.size),
         "Mean score": number(cluster.mean),
-        "Range": f"{number(cluster.low)} to {number(cluster.high)}",
+        "Range": span(cluster.low, cluster.high),
         "Stability": percent(cluster.stability),
     }
 
@@ -240,7 +246,7 @@ def _direction_cells(result: ClusteringOutput, place: int, found: PursuitDirecti
         "Direction": words(place),
         "Weighs most": words(heaviest(found.direction, result.cost)),
         "Clusters": words(f"{len(found.clusters)}, of {sizes} rows" if found.clustered else "none"),
-        "Silhouette": f"{found.silhouette:.2f}",
+        "Silhouette": number(found.silhouette),
         "p": p_value(found.clusters_p_value),
         "Index": number(found.index),
     }

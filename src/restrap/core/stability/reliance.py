@@ -15,7 +15,7 @@ from scipy.special import chdtrc, ndtr, ndtri, stdtr
 
 from restrap.core.aggregates.definition import Metric
 from restrap.core.aggregates.metrics import brier, mse
-from restrap.core.arrays import Floats, Ints
+from restrap.core.arrays import Array, Floats, Ints
 from restrap.core.models.estimators import softmax
 from restrap.core.models.fitting import Fitted
 from restrap.core.models.problem import LearningProblem, Prediction, score_rows
@@ -40,6 +40,8 @@ class HeldOutShuffle:
     order: Ints
     units: Ints
     """Each row's cluster, or stretch of time. Rows that share one are not independent."""
+    truth: Array
+    """What metrics score against: the target in its own units, whatever scale `problem` has."""
 
     @cached_property
     def by_unit(self) -> tuple[Ints, Ints]:
@@ -97,9 +99,10 @@ class Reliance:
     def importance(self, metric: Metric) -> Floats:
         """How much worse the metric gets (Breiman, 2001)."""
         problem, found = self._problem, np.zeros(self._problem.features.levels.size)
-        intact = score_rows(problem, metric, problem.target, self._intact)
+        truth = self._shuffle.truth
+        intact = score_rows(problem, metric, truth, self._intact)
         for features, made in self._shuffled():
-            change = score_rows(problem, metric, problem.target, made) - intact
+            change = score_rows(problem, metric, truth, made) - intact
             found[features] = np.where(np.abs(change) <= _ROUNDING * np.abs(intact), 0, change)
         return 0 - found if metric.higher_is_better else found
 

@@ -20,7 +20,7 @@ def report(result: PpComponentsResult) -> Report:
     components = list(enumerate(result.components, 1))
     in_components = {f"In component {at}": each.direction for at, each in components[:2]}
     tables = [
-        ReportTable.of(reports.ranking_title(result, rows), rows, reports.rank_cells),
+        reports.ranking_table(result, rows, reports.rank_cells),
         reports.weights_table(result, in_components),
         ReportTable.of("Components", components, lambda each: _cells(result, *each)),
     ]

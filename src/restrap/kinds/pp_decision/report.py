@@ -13,7 +13,7 @@ def report(result: PpDecisionResult) -> Report:
     rows, noun = reports.by_rank(result, result.rows, result.leaders), reports.group_noun(result)
     criteria = list(result.criteria.items())
     tables = [
-        ReportTable.of(reports.ranking_title(result, rows), rows, partial(_action_cells, noun)),
+        reports.ranking_table(result, rows, partial(_action_cells, noun)),
         ReportTable.of("Classical criteria", criteria, lambda each: _criterion_cells(*each)),
         reports.weights_table(result, {}),
     ]

@@ -1,9 +1,9 @@
 """PCS stability analysis (Yu and Kumbier, 2020), in two rounds: screen, then perturb.
 
 `setup` splits the table in halves. The first round fits every candidate to each half, and
-`screening` keeps the best. The second fits those to perturbed halves (`fitting`), and reads from
-each fit what is tracked (`tracking`). `estimates` summarises these values. With a `null`, both
-rounds also run on null tables, for the PCS test in `screening`.
+`screening` keeps the best. The second fits those to perturbed halves (`sampling`, `fitting`), and
+reads from each fit what is tracked (`tracking`). `estimates` summarises these values. With a
+`null`, both rounds also run on null tables, for the PCS test in `screening`.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -58,7 +58,7 @@ class StabilityAnalysis(Analysis[StabilitySpec, list[PlannedFit], list[FitOutcom
             rows_used=setup.rows.units.size,
             rows_dropped=self.table.height - setup.rows.units.size,
             warnings=[],
-            track=self.spec.track,
+            track=self.spec.tracked,
             metric=setup.metric.key,
             better=directions([setup.metric]),
             estimates=estimates.records(),
@@ -87,7 +87,7 @@ class StabilityAnalysis(Analysis[StabilitySpec, list[PlannedFit], list[FitOutcom
         real = [screening.kept(REAL, half) for half in range(2)]
         for half, kept in enumerate(real):
             if kept and self._tracker.about_features:
-                yield ConfirmationFit(REAL, half, variant=0, models=(kept[0],))
+                yield from (ConfirmationFit(REAL, half, at, (kept[0],)) for at in self._confirmed)
             yield from self._draws(PerturbedFit, REAL, half, kept)
         if self.spec.null is None or not all(real):
             return
@@ -132,12 +132,20 @@ class StabilityAnalysis(Analysis[StabilitySpec, list[PlannedFit], list[FitOutcom
     @cached_property
     def _expected_chunks(self) -> int:
         """Screening's, and those of the second round if it kept the first candidates."""
-        kept = list(range(len(self._setup.candidates)))[: self.spec.keep]
+        kept = list(range(len(self._setup.candidates)))[: self.spec.most_kept]
         later = len(self._chunks(self._draws(PerturbedFit, REAL, 0, kept)))
         if self.spec.null:
             tables = 1 + self.spec.null_repeats
             later += tables * len(self._chunks(self._draws(PcsTestFit, REAL, 0, kept)))
         return len(self._chunks(self._screening_fits())) + 2 * later
+
+    @cached_property
+    def _confirmed(self) -> list[int]:
+        """The first variant with each set of features and form of the target."""
+        firsts: dict[object, int] = {}
+        for place, variant in enumerate(self._setup.variants):
+            firsts.setdefault((variant.features, variant.target), place)
+        return list(firsts.values())
 
     @cached_property
     def _half_shape(self) -> Shape:
@@ -149,7 +157,7 @@ class StabilityAnalysis(Analysis[StabilitySpec, list[PlannedFit], list[FitOutcom
 
     @cached_property
     def _tracker(self) -> Tracker:
-        return TRACKERS[self.spec.track](self._setup)
+        return TRACKERS[self.spec.tracked](self._setup)
 
     @cached_property
     def _fitter(self) -> Fitter:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
 from itertools import islice
 from typing import Any
 
@@ -14,15 +13,11 @@ from restrap.analysis.modelling.features import feature_notices
 from restrap.core.models.problem import as_loss
 from restrap.core.stability import spread
 from restrap.kinds.stability.fields import BlockPerturbation, name_of
-from restrap.kinds.stability.fitting import (
-    FitOutcome,
-    PerturbedFit,
-    Sampler,
-    ScreeningFit,
-    outcomes_of,
-)
+from restrap.kinds.stability.fitting import FitOutcome, PerturbedFit, ScreeningFit, outcomes_of
+from restrap.kinds.stability.records import FitProblem, TriedPerturbation
+from restrap.kinds.stability.sampling import Sampler
 from restrap.kinds.stability.setup import REAL, StabilitySetup
-from restrap.kinds.stability.spec import FitProblem, StabilityResult, TriedPerturbation
+from restrap.kinds.stability.spec import StabilityResult
 from restrap.kinds.stability.splitting import roles_of
 from restrap.kinds.stability.tracking import Tracker
 from restrap.records import Notice
@@ -66,9 +61,9 @@ class Audit:
 
     def variants(self) -> list[TriedPerturbation]:
         found = []
-        for place, (name, given) in enumerate(self._setup.variants.items()):
+        for place, given in enumerate(self._setup.variants):
             own = [each for each in self._perturbed if each.fit.variant == place]
-            found.append(_tried(name, asdict(given), own))
+            found.append(_tried(self._setup.variant_names[place], given.settings, own))
         return found
 
     def problems(self) -> list[FitProblem]:
@@ -102,7 +97,7 @@ class Audit:
         setup, fit = self._setup, outcome.fit
         drawn = self._names[fit.perturbation], fit.resample
         draw = drawn if isinstance(fit, PerturbedFit) else (None, None)
-        shared = fit.stage, fit.half, *draw, list(setup.variants)[fit.variant]
+        shared = fit.stage, fit.half, *draw, setup.variant_names[fit.variant]
         return [
             (*shared, setup.candidates[model].name, fit.seed, score, outcome.failure)
             for model, score in zip(fit.models, outcome.scores.tolist(), strict=True)
@@ -111,9 +106,10 @@ class Audit:
     def _replicates(self) -> pl.DataFrame:
         """Every value that is defined. Of a selection, only the features selected."""
         fits, places, values, first = [np.empty(0, int)], [np.empty(0, int)], [np.empty(0)], 0
+        selection = self._setup.spec.track == "selection"
         for outcome in self._perturbed:
             if (found := outcome.values) is not None:
-                lines, columns = np.nonzero(found if found.dtype == bool else ~np.isnan(found))
+                lines, columns = np.nonzero(found > 0 if selection else ~np.isnan(found))
                 fits.append(first + lines)
                 places.append(columns)
                 values.append(found[lines, columns])
@@ -167,6 +163,7 @@ def notices(setup: StabilitySetup, result: StabilityResult) -> list[Notice]:
         *_about_screening(setup, result),
         *_about_fits(result),
         *_about_rows(setup),
+        *setup.scored_table.notices([setup.metric, *setup.statistics]),
         *islice(about_features, _MOST_ABOUT_FEATURES),
     ]
 
@@ -212,7 +209,7 @@ def _about_fits(result: StabilityResult) -> Iterator[Notice]:
 
 
 def _about_rows(setup: StabilitySetup) -> Iterator[Notice]:
-    imputations = {each.imputation for each in setup.preparations}
+    imputations = {each.preparation.imputation for each in setup.variants}
     if len(imputations) > 1 and not setup.problem.features.incomplete.any():
         message = "No numeric feature has a missing value, so the ways of imputing are all alike."
         yield Notice(code="nothing_to_impute", message=message)

@@ -8,11 +8,13 @@ import numpy as np
 from restrap.analysis.modelling.features import shape_of
 from restrap.analysis.modelling.model_types import ElasticNetModel, LassoModel
 from restrap.analysis.modelling.models import ModelSpec, candidates_of
+from restrap.core.aggregates.metrics import mse
 from restrap.core.models.learner import Candidate
 from restrap.core.models.linear import ElasticNetLearner, LinearLearner, PathLearner
 from restrap.core.models.problem import Shape
 from restrap.errors import LimitError
-from restrap.kinds.stability.fields import AnyFields, named_preparations
+from restrap.kinds.stability.fields import AnyFields
+from restrap.kinds.stability.variants import named_variants
 from restrap.tables.outline import Outline
 
 PENALTIES = 100
@@ -48,6 +50,17 @@ def _on_path(model: ModelSpec, largest_penalty: Callable[[Candidate], float]) ->
     )
     penalties = (top or 1.0) * np.geomspace(1, 1 / PATH_RATIO, PENALTIES)
     return model.model_copy(update={"alpha": penalties.tolist()})
+
+
+def in_variant(candidate: Candidate, columns: Sequence[int] | None, *, log: bool) -> Candidate:
+    """With no features but these. On the log scale, squared error tunes it, as it fits it."""
+    if log and candidate.options:
+        candidate = replace(candidate, metric=mse)
+    if columns is None:
+        return candidate
+    shared = tuple(sorted({*columns} & {*(candidate.columns or columns)}))
+    options = tuple(replace(each, columns=shared) for each in candidate.options)
+    return replace(candidate, columns=shared, options=options)
 
 
 def shares_path(candidate: Candidate) -> tuple[object, ...] | None:
@@ -94,8 +107,8 @@ def limit_work(
     """Refuses too large a job. Assumes screening keeps the most, and the slowest, that it may."""
     features = spec.features or [name for name in outline.types if name != spec.target]
     shape = replace(shape_of(outline, features), rows=max(outline.rows // 2, 1))
-    variants = len(named_preparations(spec.variants))
-    kept = min(spec.keep or len(candidates), len(candidates))
+    variants = len(named_variants(spec.variants))
+    kept = min(spec.most_kept or len(candidates), len(candidates))
     tables, test_draws = 1 + spec.null_repeats, spec.null.resamples if spec.null else 0
     per_draw = 2 * variants * (len(spec.perturbations) if spec.perturbations else 1)
     main, tests = per_draw * spec.resamples * spec.seeds, per_draw * 2 * tables * test_draws
@@ -121,8 +134,9 @@ def _estimand_count(spec: AnyFields, shape: Shape, classes: int) -> int:
         "coefficients": (shape.numbers + shape.indicators) * outputs,
         "predictions": min(spec.points, 2 * shape.rows) * outputs,
         "score": 1,
+        "statistic": 1,
     }
-    return counts.get(spec.track, shape.features)
+    return counts.get(spec.tracked, shape.features)
 
 
 def _limit(needed: int, most: int, what: str) -> None:

@@ -16,9 +16,9 @@ from restrap.core.stability.reliance import confirmation_p_values
 from restrap.core.stability.spread import FIT_AXES, MODEL, SEED, SOURCES, VARIANT, Band
 from restrap.kinds.stability.fields import name_of
 from restrap.kinds.stability.fitting import FitOutcome, PerturbedFit, outcomes_of
+from restrap.kinds.stability.records import Breakdown, SpreadSources, StabilityEstimate
 from restrap.kinds.stability.screening import PcsTest, Screening, perturbation_interval
 from restrap.kinds.stability.setup import REAL, StabilitySetup
-from restrap.kinds.stability.spec import Breakdown, SpreadSources, StabilityEstimate
 from restrap.kinds.stability.tracking import Tracker
 
 # About how many breakdowns a result holds, and the top ranks that have theirs in any case.
@@ -70,7 +70,7 @@ class PerturbedValues:
             FitGroup("model", setup.candidates[model].name, partial(self._of_model, model))
             for model in sorted({model for kept in self._kept.values() for model in kept})
         ]
-        for place, name in enumerate(setup.variants if len(setup.variants) > 1 else ()):
+        for place, name in enumerate(setup.variant_names if setup.variants[1:] else ()):
             groups.append(FitGroup("variant", name, partial(_sliced, np.s_[:, place : place + 1])))
         for place, given in enumerate(setup.perturbations if setup.perturbations[1:] else ()):
             draws = np.s_[place * setup.spec.resamples : (place + 1) * setup.spec.resamples]
@@ -149,7 +149,7 @@ class Estimates:
         summary = values.summary(outcomes_of(PerturbedFit, outcomes), width)
         self._groups = values.groups
         self._overall, self._by_group = summary.overall, summary.by_group
-        self._held_out_p_values = _held_out_p_values(outcomes, width)
+        self._held_out_p_values = _held_out_p_values(setup, tracker, outcomes)
         self._null = test.null_band(width) if test else None
 
         means = summary.overall.mean
@@ -161,8 +161,9 @@ class Estimates:
 
         negative = tracker.signed & (means < 0)
         self._agreement = np.where(negative, summary.negative, summary.positive)
-        below = (summary.overall.high < 0) & (summary.by_group.high < 0).all(axis=0)
-        above = (summary.overall.low > 0) & (summary.by_group.low > 0).all(axis=0)
+        # A group with no value, such as a variant that lacks the feature, has no say.
+        below = (summary.overall.high < 0) & ~(summary.by_group.high >= 0).any(axis=0)
+        above = (summary.overall.low > 0) & ~(summary.by_group.low <= 0).any(axis=0)
         confirmed = self._held_out_p_values <= 1 - setup.spec.confidence
         self._stable = np.where(negative, below, above) & confirmed
 
@@ -217,15 +218,24 @@ class Estimates:
         return found
 
 
-def _held_out_p_values(outcomes: Iterable[FitOutcome], width: int) -> Floats:
-    """Adjusted for each estimand's tests, and then for all the estimands. NaN if none was run."""
-    halves = [each.confirmation for each in outcomes if each.confirmation]
-    if not halves:
-        return np.full(width, np.nan)
-    evidence = np.array([each.evidence for each in halves])
-    parameters = np.max([each.parameters for each in halves], axis=0)
-    tests = confirmation_p_values(evidence, parameters)
-    return holm(len(tests) * tests.min(axis=0))
+def _held_out_p_values(
+    setup: StabilitySetup, tracker: Tracker, outcomes: Iterable[FitOutcome]
+) -> Floats:
+    """Adjusted for each estimand's tests, and then for all the estimands. NaN if none was run.
+
+    An effect must show under every set of features that has it, and every form of the target.
+    """
+    by_variant = defaultdict(list)
+    for outcome in outcomes:
+        if outcome.confirmation:
+            by_variant[outcome.fit.variant].append(outcome.confirmation)
+    worst = np.full(len(tracker.estimands), np.nan)
+    for variant, halves in by_variant.items():
+        evidence = np.array([each.evidence for each in halves])
+        tests = confirmation_p_values(evidence, np.max([it.parameters for it in halves], axis=0))
+        absent = tracker.absent(setup.variants[variant])
+        worst = np.fmax(worst, np.where(absent, np.nan, len(tests) * tests.min(axis=0)))
+    return holm(np.nan_to_num(worst, nan=1)) if by_variant else worst
 
 
 def _sliced(index: Any, grids: Grids) -> Grids:

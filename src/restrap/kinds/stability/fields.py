@@ -1,11 +1,8 @@
-"""What users write in a `stability` spec: its perturbations, null, variants and other fields.
+"""What users write in a `stability` spec: its perturbations, null and other fields.
 
 They stand apart from `spec.py`, whose checks call `splitting` and `candidates`, which read them.
 """
 
-from collections.abc import Sequence
-from dataclasses import asdict
-from itertools import product
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -19,6 +16,7 @@ from restrap.analysis.prepare import Reach, reach_of
 from restrap.analysis.specs import (
     Cell,
     Column,
+    Formula,
     MetricSpec,
     Options,
     ResultT,
@@ -27,21 +25,14 @@ from restrap.analysis.specs import (
     metric_of,
 )
 from restrap.core.aggregates.definition import Metric
-from restrap.core.models.preparation import Imputation, OutlierRule, Preparation, Scaling
-from restrap.errors import suggestion
+from restrap.formula.metrics import formula_metric
+from restrap.kinds.stability.variants import PreparationVariant, Variants
 
-Track = Literal["selection", "coefficients", "importance", "predictions", "score"]
+TrackName = Literal["selection", "coefficients", "importance", "predictions", "score"]
+Track = Literal[TrackName, "statistic"]
 BlockMethod = Literal["blocks", "moving_block", "circular_block", "stationary"]
 ModelMethod = Literal["parametric", "residual"]
 Percentile = Annotated[float, Field(ge=0, le=100)]
-
-_USUAL = Preparation()
-_Few = Field(min_length=1, max_length=10)
-_VERBS = {"impute": "imputation", "scale": "scaling"}
-_CHOICES = {"imputation": Imputation, "scaling": Scaling, "outliers": OutlierRule}
-_OWNERS = {
-    choice: name for name, kind in _CHOICES.items() for choice in get_args(kind) if choice != "none"
-}
 
 
 class BootstrapPerturbation(Options):
@@ -87,15 +78,26 @@ class ModelPerturbation(Options):
     """`parametric` draws normal errors, or classes by probability. `residual` draws residuals."""
 
 
+class AugmentPerturbation(Options):
+    """The real rows, and more whose target is drawn from the best screened model."""
+
+    method: Literal["augment"] = "augment"
+    """The new rows take their features from real ones. Their target is drawn as by `parametric`."""
+    fraction: float = Field(default=1, gt=0, le=10)
+    """How many rows to add, as a multiple of the real ones."""
+
+
 Perturbation = Annotated[
     BootstrapPerturbation
     | SubsamplePerturbation
     | BlockPerturbation
     | NoisePerturbation
-    | ModelPerturbation,
+    | ModelPerturbation
+    | AugmentPerturbation,
     Field(discriminator="method"),
 ]
-PerturbationName = Literal["bootstrap", "subsample", BlockMethod, "noise", ModelMethod]
+PerturbationName = Literal["bootstrap", "subsample", BlockMethod, "noise", ModelMethod, "augment"]
+ModelDrawn = ModelPerturbation | AugmentPerturbation
 
 
 def _as_perturbations(given: Any) -> Any:
@@ -155,57 +157,11 @@ def name_of(perturbation: Perturbation) -> str:
     return f"{perturbation.method}({shown})" if shown else perturbation.method
 
 
-class PreparationVariant(Options):
-    """A way to prepare numeric features. Lists of choices stand for every combination."""
+class TrackedStatistic(Options):
+    """A number of your own, read from each fit's predictions for held-out rows."""
 
-    imputation: Imputation | Annotated[list[Imputation], _Few] = _USUAL.imputation
-    """What fills a missing number. A flag marks it too. `impute` means the same."""
-    scaling: Scaling | Annotated[list[Scaling], _Few] = _USUAL.scaling
-    """By mean and sd, by median and IQR, to [0, 1], or not at all. `scale` means the same."""
-    outliers: OutlierRule | Annotated[list[OutlierRule], _Few] = _USUAL.outliers
-    """Clip to the 1st and 99th percentiles, or drop training rows three IQRs past a quartile."""
-
-    def preparations(self) -> list[Preparation]:
-        given = self.imputation, self.scaling, self.outliers
-        lists: list[list[Any]] = [each if isinstance(each, list) else [each] for each in given]
-        return [Preparation(*choices) for choices in product(*lists)]
-
-
-def _as_variant(given: Any) -> Any:
-    if isinstance(given, str):
-        if given not in _OWNERS:
-            raise ValueError(f"{given[:100]!r} is not a choice here. {suggestion(given, _OWNERS)}")
-        return {_OWNERS[given]: given}
-    if isinstance(given, dict):
-        renamed = {_VERBS.get(name, name): value for name, value in given.items()}
-        if len(renamed) < len(given):
-            raise ValueError("one choice is given under both of its names. Keep one.")
-        return renamed
-    return given
-
-
-def _as_variants(given: Any) -> Any:
-    several = given if isinstance(given, list | tuple) else [] if given is None else [given]
-    return [_as_variant(each) for each in several] or [{}]
-
-
-Variants = Annotated[
-    list[PreparationVariant],
-    Field(min_length=1, max_length=50),
-    BeforeValidator(
-        _as_variants, json_schema_input_type=list[PreparationVariant | str] | PreparationVariant
-    ),
-]
-
-
-def named_preparations(variants: Sequence[PreparationVariant]) -> dict[str, Preparation]:
-    """The distinct preparations, each named by the choices in which they differ."""
-    found = list(dict.fromkeys(each for variant in variants for each in variant.preparations()))
-    varied = [name for name in _CHOICES if len({asdict(each)[name] for each in found}) > 1]
-    return {
-        ", ".join(f"{name}={asdict(each)[name]}" for name in varied or _CHOICES): each
-        for each in found
-    }
+    statistic: Formula
+    """A statistic of `prediction`, `truth` and any column."""
 
 
 class StabilityFields(Spec[ResultT]):
@@ -215,7 +171,7 @@ class StabilityFields(Spec[ResultT]):
     """The columns to predict from. By default, every column with no other role."""
     models: list[Model] = Field(min_length=1, max_length=100)
     """The models to screen. A `lasso` or `elastic_net` with no `alpha` stands for 100 penalties."""
-    track: Track = "selection"
+    track: TrackName | TrackedStatistic = "selection"
     """What to follow through the perturbations."""
     metric: MetricSpec | None = None
     """What screening, scores and importance go by: by default `mse`, or `brier` for classes."""
@@ -223,8 +179,9 @@ class StabilityFields(Spec[ResultT]):
     """Whether the target is numbers or classes. By default, it is worked out."""
     positive: Cell | None = None
     """With two classes, the one that metrics, coefficients and predictions refer to."""
-    keep: int | None = Field(default=None, ge=1, le=1000)
-    """Keep this many of the best candidates: 10, unless `threshold` is given."""
+    keep: Annotated[int, Field(ge=1, le=1000)] | Literal["within_one_se"] | None = None
+    """Keep this many of the best candidates (10, unless `threshold` is given), or all whose
+    held-out score is within one standard error of the best."""
     threshold: float | None = None
     """Keep the candidates whose held-out score is at least this good."""
     resamples: int = Field(default=100, ge=2, le=100_000)
@@ -232,7 +189,8 @@ class StabilityFields(Spec[ResultT]):
     perturbations: Perturbations = None
     """How to perturb the data. By default `bootstrap`, or `blocks` for rows in time order."""
     variants: Variants = Field(default_factory=lambda: [PreparationVariant()])
-    """The preparations to try, such as `{"imputation": ["mean", "median"]}`."""
+    """The preparations, sets of features and forms of the target to try, such as
+    `{"imputation": ["mean", "median"]}`."""
     seeds: int = Field(default=1, ge=1, le=100)
     """The seeds that each draw is fitted with. With 2 or more, their share of the spread shows."""
     null: Null = None
@@ -266,6 +224,22 @@ class StabilityFields(Spec[ResultT]):
         return (
             [] if self.metric is None else [for_task(metric_of(self.metric, "metric"), self.task)]
         )
+
+    @property
+    def statistics(self) -> list[Metric]:
+        """The tracked statistic, if there is one, as a metric whose direction means nothing."""
+        if isinstance(self.track, str):
+            return []
+        text = self.track.statistic
+        return [for_task(formula_metric(text, text, "track.statistic", higher=True), self.task)]
+
+    @property
+    def tracked(self) -> Track:
+        return self.track if isinstance(self.track, str) else "statistic"
+
+    @property
+    def most_kept(self) -> int | None:
+        return self.keep if isinstance(self.keep, int) else None
 
     @property
     def reach(self) -> Reach:

@@ -1,40 +1,30 @@
 """One fit: draw its training rows, fit its models, and read them on held-out rows."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
-from typing import ClassVar, Literal, NamedTuple
+from functools import lru_cache, partial
+from typing import ClassVar, Literal
 
 import numpy as np
-import polars as pl
 
-from restrap.core.arrays import Array, Floats, Ints
-from restrap.core.draws.bits import key_for
-from restrap.core.draws.blocks import Blocks
-from restrap.core.draws.multinomial import Multinomial
-from restrap.core.draws.scheme import Scheme
-from restrap.core.draws.subsets import Subsets
+from restrap.core.arrays import Array, Floats
 from restrap.core.models.fitting import FitError
-from restrap.core.models.problem import LearningProblem, Prediction
-from restrap.core.resampling.long_run import best_block_length
+from restrap.core.models.problem import LearningProblem, as_loss
 from restrap.core.splits.folds import shuffled_share
-from restrap.core.stability import spread
 from restrap.core.stability.joint_fits import JointFit, TrainingSample, fit_jointly
 from restrap.core.stability.reliance import HeldOutShuffle
+from restrap.core.stability.scales import TargetScale
 from restrap.core.streams import stream
+from restrap.core.validation.uncertainty import PooledBlocks, Uncertainty
 from restrap.kinds.stability.candidates import (
     CONFIRMING_CELLS,
     SHUFFLED_ROWS,
     needs_shuffles,
     selects_by_fit,
 )
-from restrap.kinds.stability.fields import (
-    BlockPerturbation,
-    ModelPerturbation,
-    NoisePerturbation,
-    SubsamplePerturbation,
-)
+from restrap.kinds.stability.sampling import Sampler
 from restrap.kinds.stability.setup import StabilitySetup
 from restrap.kinds.stability.tracking import Confirmation, HeldOutView, Tracker
 
@@ -57,7 +47,7 @@ class PlannedFit(ABC):
     resample: int = 0
     seed: int = 0
     best: int = 0
-    """The best candidate in screening, which `parametric` and `residual` draws come from."""
+    """The best candidate in screening, which new targets are drawn from."""
 
     @abstractmethod
     def run(self, fitter: "Fitter") -> "FitOutcome":
@@ -76,6 +66,8 @@ class FitOutcome:
     evidence: Floats | None = None
     """For the PCS test, each feature's mean evidence over the models."""
     confirmation: Confirmation | None = None
+    std_error: float = math.nan
+    """For `within_one_se`, that of the best of the scores."""
     failure: str | None = None
     notes: tuple[str, ...] = ()
     """The warnings that fitting gave."""
@@ -89,7 +81,16 @@ class ScreeningFit(PlannedFit):
     def run(self, fitter: "Fitter") -> FitOutcome:
         fitted = fitter.fit(self, fitter.whole_half(self))
         held = fitter.held_out(self.table, self.half, screening=True)
-        return FitOutcome(self, fitted.scores(held, fitter.setup.metric), notes=fitted.notes)
+        setup = fitter.setup
+        metric = setup.scale(setup.variants[self.variant]).metric(setup.metric)
+        outcome = FitOutcome(self, fitted.scores(held, metric), notes=fitted.notes)
+        if setup.spec.keep != "within_one_se":
+            return outcome
+        best = fitted.members[as_loss(metric, outcome.scores).argmin()]
+        made = replace(best.predict(held.features), rows=held.origin)
+        blocks = PooledBlocks(held, np.arange(held.target.size), setup.spec.seed)
+        error = Uncertainty.corrected(blocks.scores(metric, made), overlap=0).std_error
+        return replace(outcome, std_error=float(error))
 
 
 class ConfirmationFit(PlannedFit):
@@ -114,7 +115,7 @@ class PerturbedFit(PlannedFit):
 
     def run(self, fitter: "Fitter") -> FitOutcome:
         view = fitter.view(self, fitter.perturbed_half(self))
-        return FitOutcome(self, view.scores, fitter.tracker.read(view), notes=view.fitted.notes)
+        return FitOutcome(self, view.scores, fitter.tracker.values(view), notes=view.fitted.notes)
 
 
 class PcsTestFit(PlannedFit):
@@ -124,7 +125,7 @@ class PcsTestFit(PlannedFit):
 
     def run(self, fitter: "Fitter") -> FitOutcome:
         view, tracker = fitter.view(self, fitter.perturbed_half(self)), fitter.tracker
-        values = None if isinstance(self, RivalFit) else tracker.read(view).mean(axis=0)
+        values = None if isinstance(self, RivalFit) else tracker.values(view).mean(axis=0)
         wanted = tracker.about_features or view.problem.units.times is not None
         evidence = view.evidence.mean(axis=0) if wanted else None
         return FitOutcome(self, view.scores, values, evidence, notes=view.fitted.notes)
@@ -161,23 +162,29 @@ class Fitter:
 
     def fit(self, fit: PlannedFit, sample: TrainingSample) -> JointFit:
         setup, seed = self.setup, int(self._stream("fit", fit, fit.seed).integers(2**31))
-        candidates = [setup.candidates[place] for place in fit.models]
-        return fit_jointly(sample, candidates, setup.preparations[fit.variant], seed)
+        variant = setup.variants[fit.variant]
+        sample = TrainingSample(setup.scale(variant).problem(sample.problem), sample.rows)
+        candidates = setup.candidates_in(variant, fit.models)
+        return fit_jointly(sample, candidates, variant.preparation, seed)
 
     def view(
         self, fit: PlannedFit, sample: TrainingSample, most: int = SHUFFLED_ROWS
     ) -> HeldOutView:
         """Fits and scores. Features are shuffled among at most `most` held-out rows."""
         setup, fitted = self.setup, self.fit(fit, sample)
-        table = setup.split_table(fit.table)
+        table, variant = setup.split_table(fit.table), setup.variants[fit.variant]
+        scale, (first,) = setup.scale(variant), setup.candidates_in(variant, fit.models[:1])
         held = self.held_out(fit.table, fit.half, screening=False)
         return HeldOutView(
             fitted=fitted,
             problem=table.problem,
             half=table.halves[fit.half],
-            scores=fitted.scores(held, setup.metric),
-            shuffle=partial(self._shuffle, fit, held, most),
-            selects_by_fit=selects_by_fit(setup.candidates[fit.models[0]], len(setup.features)),
+            held=held,
+            variant=variant,
+            scale=scale,
+            scores=fitted.scores(held, scale.metric(setup.metric)),
+            shuffle=partial(self._shuffle, fit, held, scale, most),
+            selects_by_fit=selects_by_fit(first, len(setup.features)),
         )
 
     def _take_held_out(self, number: int, half: int, *, screening: bool) -> LearningProblem:
@@ -185,7 +192,9 @@ class Fitter:
         rows = table.halves[half]
         return table.problem.take(rows.screen if screening else rows.test)
 
-    def _shuffle(self, fit: PlannedFit, held: LearningProblem, most: int) -> HeldOutShuffle:
+    def _shuffle(
+        self, fit: PlannedFit, held: LearningProblem, scale: TargetScale, most: int
+    ) -> HeldOutShuffle:
         """All the fits of one draw meet the same rows and the same shuffle."""
         generator = self._stream("probe", fit)
         if held.units.size > most:
@@ -194,134 +203,9 @@ class Fitter:
         together = units.by_row(np.arange(units.count))
         if units.times is not None:
             together = units.times // round(units.time_count**0.5)
-        return HeldOutShuffle(held, generator.permutation(units.size), together)
+        order = generator.permutation(units.size)
+        return HeldOutShuffle(scale.problem(held), order, together, held.target)
 
     def _stream(self, purpose: str, fit: PlannedFit, *more: int) -> np.random.Generator:
         position = fit.half, fit.perturbation, fit.resample, *more
         return stream(self.setup.spec.seed, purpose, *position)
-
-
-class _DrawnUnits(NamedTuple):
-    of_row: Ints
-    """Each row's unit."""
-    strata: Ints
-    """Where each stratum of units begins, and then their number."""
-
-
-class Sampler:
-    """Draws one perturbation of one half of one table. A draw depends on its number alone."""
-
-    def __init__(
-        self, setup: StabilitySetup, table: int, half: int, perturbation: int, best: int = 0
-    ) -> None:
-        self._setup, self._best = setup, best
-        self._position = half, perturbation
-        self._given = setup.perturbations[perturbation]
-        self._problem = setup.split_table(table).problem
-        self._half = setup.split_table(table).halves[half]
-        self._units = self._problem.units.take(self._half.train)
-
-    def draw(self, number: int) -> TrainingSample:
-        """Raises `FitError` if the model that new targets come from cannot be fitted."""
-        if not isinstance(self._given, NoisePerturbation | ModelPerturbation):
-            whole, (counts,) = self._unperturbed, self.counts(range(number, number + 1))
-            return TrainingSample(whole.problem, whole.rows.repeat(counts))
-        generator = stream(self._setup.spec.seed, "perturbation", *self._position, number)
-        if isinstance(self._given, NoisePerturbation):
-            return TrainingSample(self._with_noise(self._given, generator), self._half.train)
-        target = self._problem.target.copy()
-        target[self._half.train] = self._new_targets(generator)
-        return TrainingSample(self._problem.with_target(target), self._half.train)
-
-    def counts(self, numbers: range) -> Array:
-        """(draws, rows): how many times each draw holds each of the half's rows."""
-        if isinstance(self._given, NoisePerturbation | ModelPerturbation):
-            return np.ones((len(numbers), self._units.size), dtype=np.uint8)
-        return self._scheme.weights(numbers)[:, self._drawn.of_row]
-
-    @cached_property
-    def _unperturbed(self) -> TrainingSample:
-        """The half alone is quicker to draw from, but a fit must know of the other half's gaps."""
-        if self._problem.features.incomplete.any():
-            return TrainingSample(self._problem, self._half.train)
-        return TrainingSample(self._problem.take(self._half.train), np.arange(self._units.size))
-
-    @cached_property
-    def _drawn(self) -> _DrawnUnits:
-        """Times, clusters, or else rows within their classes, which so keep their sizes."""
-        units = self._units
-        by_time = isinstance(self._given, BlockPerturbation) or units.groups is None
-        whole = units.times if by_time and units.times is not None else units.groups
-        if whole is not None:
-            return _DrawnUnits(whole, np.array([0, whole.max() + 1]))
-        strata = np.zeros(units.size, dtype=np.int64) if units.strata is None else units.strata
-        places = np.argsort(np.argsort(strata, kind="stable"))
-        return _DrawnUnits(places, np.cumulative_sum(np.bincount(strata), include_initial=True))
-
-    @cached_property
-    def _scheme(self) -> Scheme:
-        given, strata = self._given, self._drawn.strata
-        key = key_for(self._setup.spec.seed, "perturbation rows", *self._position)
-        if isinstance(given, SubsamplePerturbation):
-            sizes = np.diff(strata)
-            kept = np.maximum(np.minimum(np.round(sizes * given.fraction), sizes - 1), 1)
-            return Subsets(key, strata, kept.astype(np.int64))
-        if isinstance(given, BlockPerturbation):
-            method = "circular_block" if given.method == "blocks" else given.method
-            return Blocks(key, strata, method, self.block_length)
-        return Multinomial(key, strata)
-
-    @cached_property
-    def block_length(self) -> int:
-        """As given; or the target's best, but at least the span over which its leads overlap."""
-        assert isinstance(self._given, BlockPerturbation)
-        units, times = self._units, self._drawn.of_row
-        series = np.bincount(times, self._problem.target[self._half.train]) / np.bincount(times)
-        best = best_block_length(series, stationary=self._given.method == "stationary")
-        usual = min(max(best, units.gap), units.time_count // 2)
-        return self._given.block_length or max(usual, 1)
-
-    def _with_noise(
-        self, noise: NoisePerturbation, generator: np.random.Generator
-    ) -> LearningProblem:
-        setup, problem, rows = self._setup, self._problem, self._half.train
-        types = setup.table.schema
-        named = {*(noise.columns or (name for name in setup.features if types[name].is_numeric()))}
-        places = {name: place for place, name in enumerate(setup.features) if name in named}
-        moved = np.ix_(np.fromiter(places.values(), np.int64), rows)
-        columns, target = problem.features.columns.copy(), problem.target.copy()
-        columns[moved] += noise.scale * _noise_like(columns[moved], generator)
-        if setup.spec.target in named:
-            target[rows] += noise.scale * _noise_like(target[None, rows], generator)[0]
-
-        def blurred(rows: Ints) -> list[pl.Series]:
-            return [pl.Series(name, columns[i, rows]).fill_nan(None) for name, i in places.items()]
-
-        return replace(problem, features=problem.features.altered(columns, blurred), target=target)
-
-    def _new_targets(self, generator: np.random.Generator) -> Array:
-        fitted, residuals = self._best_fit
-        size = self._units.size
-        if fitted.probabilities is not None:
-            passed = fitted.probabilities.cumsum(axis=0)[:-1] < generator.random(size)
-            return np.asarray(passed.sum(axis=0))
-        if self._given.method == "residual":
-            errors = generator.choice(residuals - residuals.mean(), size)
-        else:
-            errors = generator.normal(0, residuals.std(), size)
-        return np.asarray(fitted.values + errors)
-
-    @cached_property
-    def _best_fit(self) -> tuple[Prediction, Floats]:
-        """The best model's fit, and its held-out residuals, which overfitting does not shrink."""
-        setup, problem, half = self._setup, self._problem, self._half
-        best, sample = [setup.candidates[self._best]], TrainingSample(problem, half.train)
-        model = fit_jointly(sample, best, setup.preparations[0], setup.spec.seed)
-        held_out = model.predict(problem.features.take(half.screen))[0].values
-        fitted = model.predict(problem.features.take(half.train))[0]
-        return fitted, problem.target[half.screen] - held_out
-
-
-def _noise_like(columns: Floats, generator: np.random.Generator) -> Floats:
-    """Normal draws with each column's own standard deviation."""
-    return generator.normal(size=columns.shape) * spread.deviation(columns, 1)[:, None]

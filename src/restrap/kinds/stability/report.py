@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from functools import partial
 
-from restrap.kinds.stability.spec import ScreenedModel, StabilityEstimate, StabilityResult
+from restrap.kinds.stability.records import Breakdown, ScreenedModel, StabilityEstimate
+from restrap.kinds.stability.spec import StabilityResult
 from restrap.reports import by_name, plots, scores, vega, wording
 from restrap.reports.by_name import Named
 from restrap.reports.shapes import Cells, Chart, Report, ReportTable, words
@@ -19,12 +20,14 @@ _ESTIMANDS = {
     "coefficients": "Coefficient",
     "predictions": "Prediction",
     "score": "Score",
+    "statistic": "Statistic",
 }
 _HOLDS = {
     "selection": ("is selected stably", "are selected stably"),
     "importance": ("stays important", "stay important"),
     "coefficients": ("keeps its sign", "keep their sign"),
 }
+_LONE = ("score", "statistic")
 _STABLE_FIRST = (vega.BLUE, vega.GREY)
 _NOT_CONFIDENCE = (
     "The intervals show the spread over perturbations, and are not confidence intervals."
@@ -32,18 +35,20 @@ _NOT_CONFIDENCE = (
 
 
 def report(result: StabilityResult) -> Report:
-    ranked = sorted(result.estimates, key=lambda each: each.rank)
+    ranked = _findings_first(result)
+    choices = _choices(ranked[0]) if result.track in _LONE else []
     kept = [model for model in result.screened if model.kept]
     kept = scores.best_first(
         kept, result.metric, lambda model: model.score, higher=result.higher(result.metric)
     )
     tables = [
         ReportTable.of(result.track.capitalize(), ranked, partial(_cells, result.track)),
+        ReportTable.of("Under each choice", choices, _choice_cells),
         ReportTable.of("Models kept", kept, partial(_model_cells, result.metric)),
     ]
     charts = {
         "stability": _stability(result.track, ranked),
-        "estimates": None if result.track == "selection" else _estimates(result, ranked),
+        "estimates": None if result.track == "selection" else _estimates(result, ranked, choices),
         "sources": _sources(result),
         "null_distribution": _null(result),
     }
@@ -53,21 +58,40 @@ def report(result: StabilityResult) -> Report:
         f"{counted(result.fits, 'fit')}{failed}.",
         "" if result.track == "selection" else _NOT_CONFIDENCE,
     ]
-    return Report.of(result, f"{_verdict(result, ranked)}{_test(result)}.", tables, charts, notes)
+    sentence = f"{_verdict(result, ranked)}{_test(result)}."
+    return Report.of(result, sentence, tables, charts, notes, advice=_advice(result))
+
+
+def _findings_first(result: StabilityResult) -> Ranked:
+    """So that no cut of a table or chart drops what the sentence names."""
+    if result.track == "predictions":
+        return sorted(result.estimates, key=lambda each: -(each.std_error or 0))
+    return sorted(result.estimates, key=lambda each: (not each.stable, each.rank))
+
+
+def _choices(estimate: StabilityEstimate) -> list[Breakdown]:
+    models = estimate.by_model if estimate.by_model[1:] else []
+    return [*estimate.by_variant, *estimate.by_perturbation, *models]
+
+
+def _advice(result: StabilityResult) -> str:
+    if result.track not in _HOLDS or all(each.stable for each in result.estimates):
+        return ""
+    return "Rely only on what is marked stable. The rest may be noise, or may need more rows."
 
 
 def _verdict(result: StabilityResult, ranked: Ranked) -> str:
     if all(each.value is None for each in ranked):
         return "No fit gave an estimate; the warnings say why"
-    if result.track == "score":
-        score = wording.with_interval(ranked[0])
-        return f"Under perturbation, the held-out {shown(result.metric)} is {score}"
+    if result.track in _LONE:
+        name, value = shown(ranked[0].name, 120), wording.with_interval(ranked[0])
+        return f"Under perturbation, the held-out {name} is {value}"
     if result.track == "predictions":
-        spreads = sorted(each.std_error or 0 for each in ranked)
+        typical = ranked[(len(ranked) - 1) // 2]
         return (
             f"Under perturbation, a typical one of {counted(len(ranked), 'prediction')} has a "
-            f"standard deviation of {number(spreads[len(spreads) // 2])}, and the least stable has "
-            f"{number(spreads[-1])}"
+            f"standard deviation of {number(typical.std_error or 0)}, and the least stable, "
+            f"{shown(ranked[0].name, 60)}, has {number(ranked[0].std_error or 0)}"
         )
     stable = [each.name for each in ranked if each.stable]
     every = counted(len(ranked), _ESTIMANDS[result.track].lower())
@@ -97,14 +121,36 @@ def _cells(track: str, estimate: StabilityEstimate) -> Cells:
         "Held-out p": wording.p_value(estimate.held_out_p_value),
         "p": wording.p_value(estimate.p_value),
         "Stable": words({None: "", True: "yes", False: "no"}[estimate.stable]),
+        "Why not": words(_why_unstable(estimate)),
     }
+
+
+def _why_unstable(estimate: StabilityEstimate) -> str:
+    """Empty for an estimate that the result holds no breakdowns of, if only they could tell."""
+
+    def reaches_zero(low: float | None, high: float | None) -> bool:
+        return low is not None and high is not None and low <= 0 <= high
+
+    if estimate.stable is not False or estimate.value is None:
+        return ""
+    if reaches_zero(estimate.interval.low, estimate.interval.high):
+        return "comes and goes"
+    for each in _choices(estimate):
+        if reaches_zero(each.low, each.high) or (each.value or 0) * estimate.value < 0:
+            return f"fails under {shown(each.name, 60)}"
+    return "not confirmed on held-out rows" if estimate.by_model else ""
+
+
+def _choice_cells(choice: Breakdown) -> Cells:
+    ends = wording.span(choice.low, choice.high)
+    return {"Under": words(choice.name), "Mean": number(choice.value), "Interval": ends}
 
 
 def _model_cells(metric: str, model: ScreenedModel) -> Cells:
     return {
         "Model": words(model.name),
         f"Held-out {shown(metric)}": number(model.score),
-        "Halves kept for": str(len(model.kept_in)),
+        "Halves kept for": wording.count(len(model.kept_in)),
     }
 
 
@@ -125,9 +171,11 @@ def _stability(track: str, ranked: Ranked) -> Chart | None:
     return by_name.bars(heading, items, "Share of fits", shares=True, palette=_STABLE_FIRST)
 
 
-def _estimates(result: StabilityResult, ranked: Ranked) -> Chart | None:
+def _estimates(result: StabilityResult, ranked: Ranked, choices: list[Breakdown]) -> Chart | None:
     items = [Named.of(each.name, each, group=int(each.stable is False)) for each in ranked]
+    items += [Named(each.name, each.value, each.low, each.high, group=1) for each in choices]
     caption = "The mean over all the fits, and its perturbation interval."
+    caption += " Grey ones are under one choice alone." if choices else ""
     heading = Heading(result.track.capitalize(), caption)
     axis = _axis(result) if result.track == "score" else "Value"
     references = [0] if result.track in _HOLDS else []

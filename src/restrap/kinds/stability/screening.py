@@ -22,8 +22,8 @@ from restrap.core.validation.no_signal import permutation_p_value
 from restrap.errors import InputError
 from restrap.kinds.stability.candidates import selects_by_fit
 from restrap.kinds.stability.fitting import FitOutcome, RivalFit, ScreeningFit, outcomes_of
+from restrap.kinds.stability.records import HalfRecord, NullTest, ScreenedModel
 from restrap.kinds.stability.setup import REAL, StabilitySetup
-from restrap.kinds.stability.spec import HalfRecord, NullTest, ScreenedModel
 from restrap.records import Histogram, Interval
 
 # p is a ratio, and 1 − confidence is rounded.
@@ -42,12 +42,20 @@ class Screening:
     @cached_property
     def scores(self) -> Floats:
         """(tables, halves, candidates): the mean over variants, or NaN if any has no score."""
+        return self._over_variants(lambda outcome: outcome.scores)
+
+    @cached_property
+    def _std_errors(self) -> Floats:
+        """Likewise. Lassos on one path share that of the best among them."""
+        return self._over_variants(lambda outcome: outcome.std_error)
+
+    def _over_variants(self, pick: Callable[[FitOutcome], Floats | float]) -> Floats:
         setup, tables = self._setup, 1 + self._setup.spec.null_repeats
-        scores = np.empty((tables, 2, len(setup.variants), len(setup.candidates)))
+        values = np.empty((tables, 2, len(setup.variants), len(setup.candidates)))
         for outcome in self._outcomes:
             fit = outcome.fit
-            scores[fit.table, fit.half, fit.variant, list(fit.models)] = outcome.scores
-        return np.asarray(scores.mean(axis=2))
+            values[fit.table, fit.half, fit.variant, list(fit.models)] = pick(outcome)
+        return np.asarray(values.mean(axis=2))
 
     def kept(self, table: int, half: int) -> list[int]:
         """The best first. A null table keeps one in any case, so that it has a score."""
@@ -58,7 +66,10 @@ class Screening:
             bar = float(as_loss(metric, np.array(spec.threshold)))
             passing &= losses <= (bar if table == REAL else max(bar, losses.min()))
         order = np.argsort(losses, kind="stable")
-        return list(order[passing[order]][: spec.keep].tolist())
+        if spec.keep == "within_one_se":
+            error = np.nan_to_num(self._std_errors[table, half, order[0]])
+            passing &= losses <= losses[order[0]] + error
+        return list(order[passing[order]][: spec.most_kept].tolist())
 
     def require_scores(self) -> None:
         if not np.isnan(self.scores[REAL]).all():
@@ -100,12 +111,14 @@ class Screening:
         learner = PRIOR if problem.classes else MEAN
         baseline = learner.clone(0).fit(nothing, problem.target[half.train])
         guess = replace(learner.predict(baseline, nothing, problem.classes), rows=half.screen)
-        kept = self.scores[REAL, place, self.kept(REAL, place)]
+        chosen = self.kept(REAL, place)
+        kept = self.scores[REAL, place, chosen]
         return HalfRecord(
             perturbed_rows=half.train.size,
             held_out_rows=np.union1d(half.screen, half.test).size,
             baseline_score=float(score_rows(problem, self._setup.metric, truth, guess)),
             kept_score=kept.mean() if kept.size else None,
+            best_std_error=self._std_errors[REAL, place, chosen[0]] if chosen else None,
         )
 
 

@@ -1,5 +1,6 @@
 """What all of a job's fits share: the real table and the null ones, and the candidates."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from typing import Any
@@ -18,11 +19,13 @@ from restrap.core.models.learner import Candidate
 from restrap.core.models.preparation import Recipe
 from restrap.core.models.problem import LearningProblem
 from restrap.core.stability.joint_fits import TrainingSample, lasso_of
+from restrap.core.stability.scales import LogScale, TargetScale
 from restrap.core.validation.no_signal import rotated_in_time, shuffled, swapped_by_group
-from restrap.kinds.stability.candidates import with_paths
-from restrap.kinds.stability.fields import named_preparations
+from restrap.kinds.stability.candidates import in_variant, with_paths
+from restrap.kinds.stability.fields import ModelDrawn
 from restrap.kinds.stability.spec import StabilitySpec
 from restrap.kinds.stability.splitting import ArrangedRows, Half, halves_of
+from restrap.kinds.stability.variants import Variant, named_variants
 from restrap.tables.columns import codes, select, unnamed
 from restrap.tables.outline import Outline
 
@@ -111,11 +114,14 @@ class StabilitySetup:
         self.spec, self.table, self.outline = spec, table, Outline.of(table)
         self.features = spec.features
         self.perturbations = spec.perturbations
-        self.variants = named_preparations(spec.variants)
-        self.preparations = list(self.variants.values())
+        named = named_variants(spec.variants)
+        self.variant_names, self.variants = list(named), list(named.values())
         self.rows = ArrangedRows.of(spec, self.outline)
         self.scored_table = ScoredTable(self.outline, self.rows.used.places, self.rows.target)
-        self.metric = on_table(spec.metrics[0], lambda: self.scored_table, weighted=False)
+        self.metric, *self.statistics = (
+            on_table(each, lambda: self.scored_table, weighted=False)
+            for each in (*spec.metrics, *spec.statistics)
+        )
         # The problem's rows are the used ones, and then any with no target that get predictions.
         missing = np.flatnonzero(unnamed(table, spec.target).is_null().to_numpy())
         unlabelled = missing[: spec.points if spec.track == "predictions" else 0]
@@ -131,18 +137,36 @@ class StabilitySetup:
     def problem(self) -> LearningProblem:
         """The real table."""
         found = problem_of(self.feature_table, self.features, self.rows.target, self.rows.units)
-        return found.scored_by([self.metric])
+        return found.scored_by([self.metric, *self.statistics])
 
     @cached_property
     def candidates(self) -> list[Candidate]:
         largest = cache(self._largest_penalty)
         models = with_paths(self.spec.models, lambda each: largest(each.recipe))
-        drawn = any(each.method == "parametric" for each in self.perturbations)
+        drawn = any(isinstance(each, ModelDrawn) for each in self.perturbations)
         classify = self.spec.task == "classification"
         # An SVM calibrates its probabilities only if some metric reads them.
         probable = classify and (drawn or self.spec.track == "predictions")
-        metrics = [self.metric, brier] if probable else [self.metric]
+        metrics = [self.metric, *self.statistics, *([brier] if probable else [])]
         return candidates_of(models, classify=classify, metrics=metrics, features=self.features)
+
+    def candidates_in(self, variant: Variant, places: Iterable[int]) -> list[Candidate]:
+        columns = variant.features and [self._places[name] for name in variant.features]
+        log = variant.target == "log"
+        return [in_variant(self.candidates[place], columns, log=log) for place in places]
+
+    def scale(self, variant: Variant) -> TargetScale:
+        return self._log_scale if variant.target == "log" else TargetScale()
+
+    @cached_property
+    def _log_scale(self) -> LogScale:
+        """Only beside the plain target does the logarithm need that target's units."""
+        mixed = any(each.target == "none" for each in self.variants)
+        return LogScale(float(self.rows.target.values.mean()) if mixed else 1.0)
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.features)}
 
     @cached_property
     def null_tables(self) -> NullTables:
@@ -152,13 +176,19 @@ class StabilitySetup:
         spec, count = self.spec, len(self.candidates)
         problem = self.problem if number == REAL else self.null_tables.table(number)
         # A score would flatter the models if it came from the rows that chose them.
-        chooses = spec.threshold is not None or count > (spec.keep or count)
-        apart = spec.track == "score" and chooses
+        most = 1 if spec.keep == "within_one_se" else spec.most_kept or count
+        chooses = spec.threshold is not None or count > most
+        apart = spec.tracked in ("score", "statistic") and chooses
         return SplitTable(problem, halves_of(problem.units, spec.seed, screen_apart=apart))
 
     def _largest_penalty(self, recipe: Recipe) -> float:
         """One path serves both halves, so it starts where the lasso is empty on either."""
         halves = halves_of(self.problem.units, self.spec.seed, screen_apart=False)
-        samples = [TrainingSample(self.problem, half.train) for half in halves]
-        lassos = (lasso_of(each, recipe, how) for each in samples for how in self.preparations)
+        ways = dict.fromkeys((each.target, each.preparation) for each in self.variants)
+        lassos = (
+            lasso_of(TrainingSample(problem, half.train), recipe, preparation)
+            for target, preparation in ways
+            for problem in [self.scale(Variant(preparation, target)).problem(self.problem)]
+            for half in halves
+        )
         return max(lasso.largest_penalty for _, lasso in lassos)

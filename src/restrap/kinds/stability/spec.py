@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from restrap.analysis.modelling.dataset import check_metrics, task_of
 from restrap.analysis.modelling.dependence import TargetRows, explaining, set_aside
@@ -22,169 +22,34 @@ from restrap.core.models.learner import Candidate
 from restrap.errors import InputError
 from restrap.kinds.stability.candidates import limit_work, with_paths
 from restrap.kinds.stability.fields import (
+    AnyFields,
     BlockPerturbation,
     BootstrapPerturbation,
+    ModelDrawn,
     NoisePerturbation,
     Perturbation,
     ShuffledNull,
     StabilityFields,
     Track,
 )
+from restrap.kinds.stability.records import (
+    FitProblem,
+    HalfRecord,
+    NullTest,
+    ScreenedModel,
+    SpreadSources,
+    StabilityEstimate,
+    TriedPerturbation,
+)
 from restrap.kinds.stability.splitting import ArrangedRows, roles_of
-from restrap.records import Directed, Estimate, Histogram, Interval, Number, Record
+from restrap.kinds.stability.variants import named_variants
+from restrap.records import Directed
 from restrap.tables.outline import Outline
+
+SpecT = TypeVar("SpecT", bound=AnyFields)
 
 KEEP = 10
 _LINEAR = ("linear", "ridge", "lasso", "elastic_net", "logistic", "lda")
-
-
-class SpreadSources(Record):
-    """The share of the variance over all fits that each source causes. They add up to 1."""
-
-    split: float
-    """Which half was perturbed, with the models kept for it."""
-    data: float
-    """The draw of the perturbed data."""
-    preparation: float
-    """The variant."""
-    model: float
-    """The kept model."""
-    seed: float
-    """The algorithm's seed. With `seeds: 1` this is 0, and its part counts as the data's."""
-    interaction: float
-    """Sources acting together, as when two models react differently to one draw."""
-
-
-class Breakdown(Record):
-    """An estimate from only the fits of one model, variant or perturbation."""
-
-    name: str
-    """The model, variant or perturbation."""
-    value: Number
-    """The mean over its fits."""
-    low: Number
-    """The lower end of its perturbation interval."""
-    high: Number
-    """The upper end."""
-
-
-class StabilityEstimate(Estimate):
-    """What was tracked, over all the fits: its mean, standard deviation and percentiles."""
-
-    feature: str | None
-    """The feature that it is about."""
-    row: int | None
-    """For a prediction, the row of your table, counting from 0."""
-    rank: int
-    """Its place, from 1, by value; for coefficients, by size in the feature's own sd. Equal values
-    follow the table's order."""
-    stability: Number
-    """The share of fits that select the feature, find it important, or agree with the value's
-    sign. Null for predictions and scores."""
-    stable: bool | None
-    """Whether the interval stays on one side of 0 under every model, variant and perturbation, and
-    `held_out_p_value` is at most 1 − `confidence`."""
-    held_out_p_value: Number = None
-    """Tests whether the effect that the best model finds in each half shows in the other. It is
-    adjusted for all the estimates. Null for predictions and scores."""
-    sources: SpreadSources | None
-    """What causes its spread. Null if there is none."""
-    by_model: list[Breakdown]
-    """Under each kept model. In a large result only the top ranks have these three lists; the
-    table `breakdown` has them all."""
-    by_variant: list[Breakdown]
-    """Under each variant, if there are several."""
-    by_perturbation: list[Breakdown]
-    """Under each perturbation, if there are several."""
-    p_value: Number
-    """With `null`: the PCS test of this feature, adjusted for all the features tested."""
-    null: Breakdown | None
-    """With `null`: the mean and percentiles of this estimate's value over the null tables."""
-
-
-class ScreenedModel(Record):
-    """A candidate, and how it fared on held-out rows."""
-
-    name: str
-    """Its name."""
-    params: dict[str, Any]
-    """The settings that it was given."""
-    score: Number
-    """Its held-out score, averaged over the halves and variants."""
-    scores: list[Number]
-    """The same for each half. Null where a fit failed or the metric was undefined."""
-    kept: bool
-    """Whether it was kept for any half."""
-    kept_in: list[int]
-    """The halves that it was kept for, counting from 0."""
-    selects_by: Literal["fit", "shuffling"] | None
-    """For `selection`: whether its fit leaves features out, or it selects those whose shuffling
-    raises its held-out loss by two standard errors."""
-
-
-class HalfRecord(Record):
-    """One of the two splits."""
-
-    perturbed_rows: int
-    """The rows that the models were fitted to."""
-    held_out_rows: int
-    """The rows that they were screened and scored on."""
-    baseline_score: Number
-    """The held-out score of a model that ignores the features."""
-    kept_score: Number
-    """The mean held-out score of the kept models."""
-
-
-class TriedPerturbation(Record):
-    """A perturbation of the data or of its preparation, and how its fits went."""
-
-    name: str
-    """Its name in the breakdowns and tables."""
-    settings: dict[str, Any]
-    """What it was, with the defaults filled in."""
-    fits: int
-    """The fits made under it."""
-    failed_fits: int
-    """Those that failed, and so count in no estimate."""
-    score: Number
-    """The others' mean held-out score."""
-
-
-class FitProblem(Record):
-    """Fits of one model that failed, or warned, for one reason."""
-
-    model: str
-    """The model's name."""
-    stage: Literal["screening", "perturbation", "test"]
-    """When it happened."""
-    failed: bool
-    """Whether the fits failed. If not, they only warned."""
-    reason: str
-    """What went wrong."""
-    count: int
-    """In how many fits."""
-
-
-class NullTest(Record):
-    """The PCS test: whether the kept models predict better than they do on null tables."""
-
-    statistic: Number
-    """Their mean held-out score."""
-    p_value: Number
-    """The share of tables, the real one included, that score at least as well. In time, it is at
-    least the share whose strongest feature has as much evidence."""
-    textbook_p_value: Number = None
-    """The share that score at least as well, with no allowance for a changing spread."""
-    rejected: bool
-    """Whether `p_value` is at most 1 − `confidence`."""
-    significant: list[str]
-    """The features whose own p-value is that small too."""
-    repeats: int
-    """The number of null tables."""
-    null_interval: Interval
-    """The percentiles of the score over the null tables."""
-    histogram: Histogram
-    """The score over the null tables."""
 
 
 class StabilityResult(Directed, Result):
@@ -200,7 +65,7 @@ class StabilityResult(Directed, Result):
     metric: str
     """The metric behind every score and importance."""
     estimates: list[StabilityEstimate]
-    """One for each feature, coefficient or row, in the table's order; or one for the score."""
+    """One for each feature, coefficient or row, in the table's order; or else just one."""
     sources: SpreadSources | None
     """What causes the spread, over all the estimates. Null if there is none."""
     test: NullTest | None
@@ -212,7 +77,7 @@ class StabilityResult(Directed, Result):
     perturbations: list[TriedPerturbation]
     """Every perturbation of the data."""
     variants: list[TriedPerturbation]
-    """Every preparation."""
+    """Every variant."""
     fits: int
     """The perturbed fits made."""
     failed_fits: int
@@ -233,7 +98,7 @@ class StabilitySpec(StabilityFields[StabilityResult]):
                 outline.require(name, field=field)
                 if name == self.target:
                     raise InputError(f"{name!r} is the target, so it cannot be this.", field=field)
-        named = with_own_features(self, outline)
+        named = with_own_features(_with_feature_sets(self, outline), outline)
         spec = named.model_copy(update=_model_defaults(named, outline))
         spec = spec.model_copy(update=_dependence_defaults(spec, named.features, outline))
         spec = with_own_features(spec, outline, by_default=named.features is None)
@@ -244,6 +109,7 @@ class StabilitySpec(StabilityFields[StabilityResult]):
                 field = f"perturbations[{place}]"
                 _check_perturbation(spec, perturbation, outline, arranged, field)
         _check_metric(spec, outline, arranged)
+        _check_variants(spec, arranged)
         if arranged and spec.is_ordered:
             spec = spec.model_copy(update={"gap": arranged.units.gap})
         if spec.task is not None:
@@ -253,6 +119,36 @@ class StabilitySpec(StabilityFields[StabilityResult]):
             _check_track(spec, candidates)
             limit_work(spec, outline, candidates, len(arranged.target.classes) if arranged else 0)
         return spec
+
+
+def _with_feature_sets(spec: SpecT, outline: Outline) -> SpecT:
+    """If every variant names its features, the job's are those that any of them names."""
+    sets = [each.features for each in named_variants(spec.variants).values()]
+    named = dict.fromkeys(name for each in sets for name in each or ())
+    for name in named:
+        outline.require(name, field="variants.features")
+    if None in sets:
+        return spec
+    return spec.model_copy(update={"features": [*dict.fromkeys([*(spec.features or ()), *named])]})
+
+
+def _check_variants(spec: StabilitySpec, arranged: ArrangedRows | None) -> None:
+    variants = named_variants(spec.variants).values()
+    for features in ({*each.features} for each in variants if each.features):
+        if strangers := sorted(features - {*(spec.features or features)}):
+            problem = f"{strangers[0]!r} is not among the job's `features`. List it there."
+            raise InputError(problem, field="variants.features")
+        for place, model in enumerate(spec.models):
+            if features.isdisjoint(model.features or features):
+                problem = f"one set has none of the features of models[{place}]."
+                raise InputError(problem, field="variants.features")
+    if all(each.target == "none" for each in variants):
+        return
+    if spec.task == "classification":
+        raise InputError("classes have no logarithm.", field="variants.target")
+    if arranged and (least := arranged.target.values.min()) <= 0:
+        problem = f"`log` needs a target above 0, and {spec.target!r} goes down to {least:g}."
+        raise InputError(problem, field="variants.target")
 
 
 def _model_defaults(spec: StabilitySpec, outline: Outline) -> dict[str, Any]:
@@ -274,11 +170,12 @@ def _model_defaults(spec: StabilitySpec, outline: Outline) -> dict[str, Any]:
 
 
 def _check_metric(spec: StabilitySpec, outline: Outline, arranged: ArrangedRows | None) -> None:
-    check_reads(spec.metrics, outline, None)
+    scored = [*spec.metrics, *spec.statistics]
+    check_reads(scored, outline, None)
     if arranged is None:
         return
     table = ScoredTable(outline, arranged.used.places, arranged.target)
-    try_out([on_table(each, lambda: table, weighted=False) for each in spec.metrics], table)
+    try_out([on_table(each, lambda: table, weighted=False) for each in scored], table)
     if spec.null and spec.target in listed(spec.null.shuffle) and not spec.is_ordered:
         refuse_shuffling(spec.metrics, None, "null")
 
@@ -358,7 +255,7 @@ def _check_perturbation(
             raise InputError(f"{problem} third of the series.", field=f"{field}.block_length")
     elif given.method == "residual" and spec.task == "classification":
         raise InputError("classes have no residuals. Use `parametric`.", field=field)
-    elif given.method in ("residual", "parametric") and spec.cluster:
+    elif isinstance(given, ModelDrawn) and spec.cluster:
         problem = f"`{given.method}` treats rows as independent. Use `bootstrap` with clusters."
         raise InputError(problem, field=field)
 

@@ -28,7 +28,7 @@ LEAST_UNITS = 8
 class Half:
     """One of the two splits: rows to fit and perturb, and held-out rows to screen and score on.
 
-    `screen` and `test` are the same rows, unless the score itself is tracked.
+    `screen` and `test` are the same rows, unless a score or a statistic is tracked.
     """
 
     train: Ints
@@ -57,7 +57,7 @@ class ArrangedRows:
         roles = [name for name in roles_of(spec, outline) if name not in optional]
         used = used_rows(outline.table, spec.prepare, spec.target, [*features, *optional], roles)
         column = used.table.get_column(spec.target)
-        target = Target.of(column, spec.task, spec.positive, spec.metrics)
+        target = Target.of(column, spec.task, spec.positive, [*spec.metrics, *spec.statistics])
         groups, copies = None, None
         if spec.cluster:
             groups = unit_codes(used.table.get_column(spec.cluster))

@@ -1,4 +1,4 @@
-"""The five things that can be tracked, and how each is read from a fit."""
+"""The things that can be tracked, and how each is read from a fit."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -8,14 +8,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from restrap.core.arrays import Array, Floats, Ints
+from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.core.models.fitting import Fitted
 from restrap.core.models.problem import MAX_LEVELS, LearningProblem
 from restrap.core.stability import spread
 from restrap.core.stability.joint_fits import JointFit, owners
 from restrap.core.stability.reliance import HeldOutShuffle, Reliance, joint_evidence, lone_evidence
+from restrap.core.stability.scales import TargetScale
 from restrap.kinds.stability.setup import REAL, StabilitySetup
 from restrap.kinds.stability.splitting import Half
+from restrap.kinds.stability.variants import Variant
 from restrap.tables.columns import codes
 
 # A model that gives every feature some weight selects those with this much evidence.
@@ -38,6 +40,10 @@ class HeldOutView:
     fitted: JointFit
     problem: LearningProblem
     half: Half
+    held: LearningProblem
+    variant: Variant
+    scale: TargetScale
+    """The one that the models were fitted on."""
     scores: Floats
     shuffle: Callable[[], HeldOutShuffle]
     selects_by_fit: bool
@@ -86,6 +92,19 @@ class Tracker(ABC):
     def read(self, view: HeldOutView) -> Array:
         """The values, as (models, estimands)."""
 
+    def values(self, view: HeldOutView) -> Array:
+        """What is `read`, with NaN where the variant gave the models no chance to use a feature."""
+        if view.variant.features is None:
+            return self.read(view)
+        return np.where(self.absent(view.variant), np.float32("nan"), self.read(view))
+
+    def absent(self, variant: Variant) -> Bools:
+        """Which estimands are about a feature that the variant leaves out."""
+        names = self._setup.features
+        given = set(variant.features or names)
+        left_out = {place for place, name in enumerate(names) if name not in given}
+        return np.array([each.feature in left_out for each in self.estimands], dtype=bool)
+
     def confirm(self, view: HeldOutView) -> Confirmation:
         """Tests the first model's effects on the held-out rows.
 
@@ -111,7 +130,8 @@ class Selection(Tracker):
 
 class Importance(Tracker):
     def read(self, view: HeldOutView) -> Array:
-        return np.array([each.importance(self._setup.metric) for each in view.reliances])
+        metric = view.scale.metric(self._setup.metric)
+        return np.array([each.importance(metric) for each in view.reliances])
 
 
 class Score(Tracker):
@@ -123,6 +143,17 @@ class Score(Tracker):
 
     def read(self, view: HeldOutView) -> Array:
         return view.scores[:, None]
+
+
+class Statistic(Tracker):
+    about_features = False
+
+    @cached_property
+    def estimands(self) -> list[Estimand]:
+        return [Estimand(self._setup.statistics[0].key)]
+
+    def read(self, view: HeldOutView) -> Array:
+        return view.fitted.scores(view.held, view.scale.metric(self._setup.statistics[0]))[:, None]
 
 
 class Predictions(Tracker):
@@ -152,7 +183,7 @@ class Predictions(Tracker):
             made = view.fitted.predict(problem.features.take(self._rows[unseen]))
             values = made.values[:, None] if made.probabilities is None else made.probabilities
             tracked = values[:, [problem.positive]] if problem.classes == 2 else values
-            found[:, unseen] = tracked.mT
+            found[:, unseen] = view.scale.back(tracked.mT)
         return found.reshape(len(found), -1)
 
 
@@ -258,4 +289,5 @@ TRACKERS: dict[str, Callable[[StabilitySetup], Tracker]] = {
     "importance": Importance,
     "predictions": Predictions,
     "score": Score,
+    "statistic": Statistic,
 }
