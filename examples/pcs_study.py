@@ -4,7 +4,7 @@ The design follows the simulation of Yu and Kumbier (2020), "Veridical data scie
 630 standardised features, of which 25 are active. Each of six settings is run at several levels of
 noise. A plain ranking by correlation is the yardstick. All the data are synthetic.
 
-    python examples/pcs_study.py [--runs 10] [--noise 5 15 25] [--settings Rules] [--curves roc.csv]
+    python examples/pcs_study.py [--runs 6] [--noise 5 10 20] [--settings Rules] [--curves roc.csv]
 """
 
 import argparse
@@ -21,7 +21,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 import restrap
 
 ROWS, FEATURES, ACTIVE = 1_000, 630, 25
-NOISE_SDS = (5.0, 15.0, 25.0)  # The signal has a standard deviation of 5.
+NOISE_SDS = (5.0, 10.0, 20.0)  # The signal has a standard deviation of 5.
 LEFT_OUT = 12
 RULES = 13
 FALSE_POSITIVE_RATES = np.linspace(0, 1, 201)
@@ -139,7 +139,7 @@ def summary(runs: pl.DataFrame) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--runs", type=int, default=10, help="simulated tables per setting")
+    parser.add_argument("--runs", type=int, default=6, help="simulated tables per setting")
     parser.add_argument("--noise", type=float, nargs="+", default=NOISE_SDS, help="the noise's sds")
     parser.add_argument("--settings", nargs="+", choices=SETTINGS, default=list(SETTINGS))
     parser.add_argument("--curves", type=Path, help="a CSV file for the mean ROC curves")

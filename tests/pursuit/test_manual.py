@@ -15,10 +15,10 @@ SLACK = {"Could rank": 1, "Keeps its cluster": 3}
 SAME = {"Grade": "Cluster", "Keeps its grade": "Keeps its cluster"}
 
 
-def read(cell):
-    """Text, or the ends of a number or range."""
-    ends = cell.removesuffix("%").split(" to ")
-    return cell if cell[0].isalpha() else (float(ends[0]), float(ends[-1]))
+def ends(cell):
+    """Of a range, or of a number as a range of one."""
+    numbers = cell.removesuffix("%").split(" to ")
+    return float(numbers[0]), float(numbers[-1])
 
 
 def example(page, kind):
@@ -30,10 +30,10 @@ def example(page, kind):
     table = result.report().tables[0]
     names = [SAME.get(column.name, column.name) for column in table.columns]
     for shown, row in zip(rows, table.rows, strict=False):
-        for heading, cell in zip(headings, shown, strict=True):
-            assert read(row[names.index(heading)]) == pytest.approx(
-                read(cell), rel=1e-3, abs=SLACK.get(heading, 0)
-            )
+        assert row[0] == shown[0]
+        for heading, cell in zip(headings[1:], shown[1:], strict=True):
+            expected = pytest.approx(ends(cell), rel=1e-3, abs=SLACK.get(heading, 0))
+            assert ends(row[names.index(heading)]) == expected
     return result
 
 
