@@ -82,7 +82,7 @@ def resized(chart: Chart, width: int, *, titled: bool = True) -> Chart:
     """Vega wraps no text, so the caption and the labels are fitted to the width here."""
     params = [{"name": "labels", "value": _labels(chart, width)}]
     caption = wrap(chart["description"], int(width / 6.2))
-    title = chart["title"] | {"subtitle": caption, "limit": width - 8}
+    title = chart["title"] | {"subtitle": caption}
     sized = chart | {"title": title, "width": width, "params": params}
     return {name: part for name, part in sized.items() if titled or name != "title"}
 
