@@ -9,13 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.cluster import KMeans
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import restrap
 from restrap import local
@@ -54,9 +55,22 @@ def test_free_text_goes_only_to_models_that_can_read_it():
     plain, own = run("verdict", [{"type": "lda"}, factories.reviews()]).models
     assert plain.params["features"] == ["shop", "x", "gappy"]
     assert "features" not in own.params
+    assert run("spent", [Ridge()], SHOP[["review", "x"]]).features == ["x"]
     documents = make_pipeline(CountVectorizer(), MultinomialNB())
     (alone,) = run("verdict", [documents], SHOP[["review"]], metrics=["accuracy"]).models
     assert_scores(alone, documents, SHOP["review"], TARGETS["verdict"])
+
+
+def test_a_column_that_a_pipeline_names_is_given_to_it():
+    frame = X.assign(postcode=[f"P{row}" for row in range(120)])
+    encoder = OneHotEncoder(handle_unknown="ignore")
+    model = make_pipeline(
+        make_column_transformer((encoder, ["postcode"]), remainder="passthrough"), Ridge()
+    )
+    result = run("spent", [Ridge(), model], frame)
+    assert "suspect_feature" in {each.code for each in result.warnings}
+    assert_scores(result.models[0], Ridge(), X, TARGETS["spent"])
+    assert_scores(result.models[1], model, frame, TARGETS["spent"])
 
 
 class Huge(RidgeClassifier):

@@ -6,6 +6,7 @@ the rows, since tables are often sorted.
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
@@ -104,12 +105,22 @@ def with_own_features(spec: SpecT, outline: Outline, *, by_default: bool = False
         _check(outline, prepare, target, model.features or [], f"models[{place}].features")
     if shared is None and not all(model.features for model in models):
         return spec
-    plain = shared = shared or []
-    if by_default and any(model.reads_prose for model in models):
-        left_out = unsafe_columns(outline, prepare, target, ())
-        plain = [name for name in shared if name not in left_out] or shared
-    own = [model.features or (shared if model.reads_prose else plain) for model in models]
+    shared = shared or []
+    unsafe = cache(lambda: unsafe_columns(outline, prepare, target, ()))
     known = set(shared)
+
+    def default(model: ModelSpec) -> list[str]:
+        """Without free text that it cannot read, and with what it names, unless that leaks."""
+        kept = shared
+        if not model.reads_prose and any(each.reads_prose for each in models):
+            kept = [name for name in shared if name not in unsafe()] or shared
+        if not (lacking := (outline.types.keys() - {target, *kept}) & {*model.named_columns}):
+            return kept
+        lacking -= {name for name, (code, _) in unsafe().items() if code == "leaky_column"}
+        wanted = {*kept, *lacking}
+        return [name for name in outline.types if name in wanted]
+
+    own = [model.features or (default(model) if by_default else shared) for model in models]
     more = dict.fromkeys(name for each in own for name in each if name not in known)
     features = [*shared, *more]
     told = [
@@ -273,7 +284,8 @@ def _is_named(name: str, column: pl.Series, known: Collection[str]) -> bool:
 
 def _is_prose(column: pl.Series) -> bool:
     """Whether most values have several words."""
-    if column.dtype != pl.String or _ID_NAME.fullmatch(column.name[-100:]):
+    name = column.name[-100:]
+    if column.dtype != pl.String or _ID_NAME.fullmatch(name) or _INDEX_NAME.fullmatch(name):
         return False
     texts = column.alias("").drop_nulls().head(_HEAD).to_list()
     return 2 * sum(len(text.split(maxsplit=1)) > 1 for text in texts) > len(texts)

@@ -24,8 +24,9 @@ from restrap.analysis.modelling.models import (
     Settings,
     Several,
     Share,
+    as_model,
 )
-from restrap.analysis.modelling.outside_types import EstimatorModel, PluginModel, as_model
+from restrap.analysis.modelling.outside_types import EstimatorModel, PluginModel
 from restrap.core.aggregates.definition import Metric
 from restrap.core.models.learner import MEAN, PRIOR, BuiltIn, Cost, Learner
 from restrap.core.models.linear import (

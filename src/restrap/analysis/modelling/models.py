@@ -1,7 +1,7 @@
 """What every model spec has, and how one becomes candidates."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from math import inf, isclose, prod
@@ -45,8 +45,6 @@ class ModelSpec(Options):
     """Its place among the types, from simple to complex."""
     flexibility: ClassVar[Mapping[str, int]] = {}
     """The parameters that make it more flexible as they rise (1) or fall (-1). None is high."""
-    reads_prose: ClassVar[bool] = False
-    """Whether it may make more of free text than a category with a level for each row."""
     encodes_levels: ClassVar[bool] = False
     """Whether a category becomes a column for each level."""
 
@@ -63,6 +61,16 @@ class ModelSpec(Options):
     def stem(self) -> str:
         """What its candidates' names start with, if it has no name."""
         return self.type
+
+    @property
+    def reads_prose(self) -> bool:
+        """Whether it makes more of free text than a category with a level for each row."""
+        return False
+
+    @property
+    def named_columns(self) -> Collection[str]:
+        """What its own code asks for by name, as far as that can be seen."""
+        return ()
 
     def check(self, field: str) -> None:
         """Refuses a model that cannot be had here, whatever the table."""
@@ -135,6 +143,15 @@ class PreparedModel(ModelSpec):
     """Keep only this many features: those most tied to the target in the training rows."""
     scale: bool | Several[bool] = True
     """Standardise the numeric features, by the training rows."""
+
+
+def as_model(given: Any) -> Any:
+    """An estimator stands for a model of its own: alone, in a dict, or after its name."""
+    if isinstance(given, tuple) and len(given) == 2:
+        given = {"name": given[0], "estimator": given[1]}
+    if isinstance(given, dict):
+        return {"type": "estimator", **given} if "estimator" in given else given
+    return {"type": "estimator", "estimator": given} if hasattr(given, "fit") else given
 
 
 def check_models(models: Sequence[ModelSpec]) -> None:

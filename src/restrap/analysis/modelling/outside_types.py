@@ -1,12 +1,13 @@
 """The model types whose code is the user's: an estimator in Python, and a registered plugin."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from inspect import signature
 from typing import Any, Literal, NoReturn
 
+import numpy as np
 from pydantic import Field, JsonValue, field_validator
 from pydantic_core import PydanticOmit, to_jsonable_python
 
@@ -20,6 +21,8 @@ from restrap.core.models.outside import (
     OutsideError,
     OutsideLearner,
     guarded,
+    params_of,
+    reads_documents,
     seeded,
     steps_of,
     tags_of,
@@ -36,7 +39,6 @@ class _OutsideModel(ModelSpec):
     # Nothing tells what a fit will cost, so each is a chunk of its own.
     cost = Cost(0.35, 1e-7)
     rank = 10
-    reads_prose = True
 
     params: dict[str, JsonValue] = Field(default={}, max_length=200)
     """Its arguments. A list of values makes one candidate of each."""
@@ -51,6 +53,18 @@ class _OutsideModel(ModelSpec):
 
     def _is_one_value(self, name: str, value: list[Any]) -> bool:
         return not value
+
+    @property
+    def reads_prose(self) -> bool:
+        return self._first is None or any(map(reads_documents, self._parts))
+
+    @property
+    def named_columns(self) -> Collection[str]:
+        """Those that a `ColumnTransformer` lists."""
+        listed = (getattr(each, "transformers", None) for each in self._parts)
+        selectors = (step[-1] for steps in listed if isinstance(steps, list) for step in steps)
+        names = (np.atleast_1d(each).tolist() for each in selectors)
+        return {name for each in names for name in each if isinstance(name, str)}
 
     def predicts(self, classify: bool) -> bool:
         tags = tags_of(self._first)
@@ -81,6 +95,13 @@ class _OutsideModel(ModelSpec):
     @cached_property
     def _first(self) -> Any:
         return self._made({name: values[0] for name, values in self.choices().items()})
+
+    @cached_property
+    def _parts(self) -> list[Any]:
+        """The estimator, and every other inside it."""
+        with self._making(quiet=False):
+            inner = params_of(self._first).values()
+        return [self._first, *(each for each in inner if hasattr(each, "fit"))]
 
     @contextmanager
     def _making(self, *, quiet: bool) -> Iterator[None]:
@@ -187,7 +208,8 @@ class EstimatorModel(_OutsideModel):
     def shown(self, settings: Settings) -> Settings:
         """The last step's own settings are shown too, and tell like estimators apart."""
         varied = {name.rpartition("__")[2] for name in settings}
-        own = _changed(steps_of(self.estimator)[-1]).items()
+        with self._making(quiet=False):
+            own = _changed(steps_of(self.estimator)[-1]).items()
         fixed = {name: value for name, value in own if name not in varied}
         return dict(to_jsonable_python({**fixed, **settings}, fallback=_as_json))
 
@@ -202,15 +224,6 @@ class EstimatorModel(_OutsideModel):
     @property
     def _style(self) -> FrameStyle:
         return FrameStyle.of(CALLERS_DATA.get())
-
-
-def as_model(given: Any) -> Any:
-    """An estimator stands for a model of its own: alone, in a dict, or after its name."""
-    if isinstance(given, tuple) and len(given) == 2:
-        given = {"name": given[0], "estimator": given[1]}
-    if isinstance(given, dict):
-        return {"type": "estimator", **given} if "estimator" in given else given
-    return {"type": "estimator", "estimator": given} if hasattr(given, "fit") else given
 
 
 def refuse_estimators(spec: Spec[Any]) -> None:
@@ -256,7 +269,7 @@ def _as_json(value: Any) -> Any:
 def _changed(estimator: Any) -> dict[str, Any]:
     """Its plain settings that are not its class's defaults."""
     defaults = signature(type(estimator).__init__).parameters
-    params = estimator.get_params(deep=False) if hasattr(estimator, "get_params") else {}
+    params = params_of(estimator, deep=False)
     plain = ((name, each) for name, each in params.items() if isinstance(each, int | float | str))
     return {
         name: each

@@ -75,6 +75,16 @@ def tags_of(estimator: Any) -> Any:
         return None
 
 
+def params_of(estimator: Any, *, deep: bool = True) -> dict[str, Any]:
+    return estimator.get_params(deep=deep) if hasattr(estimator, "get_params") else {}
+
+
+def reads_documents(step: Any) -> bool:
+    """Whether it is a text vectorizer."""
+    tags = None if isinstance(step, type) else tags_of(step)
+    return bool(tags and tags.input_tags.string and not tags.input_tags.two_d_array)
+
+
 def steps_of(estimator: Any) -> list[Any]:
     """What a plain pipeline runs, in order; or else the estimator alone."""
     from sklearn.pipeline import Pipeline
@@ -179,12 +189,11 @@ class OutsideLearner(Learner):
 
     def _takes_documents(self, frame: Any) -> bool:
         """A text vectorizer would read a frame's column names as its documents."""
-        tags = tags_of(steps_of(self.estimator)[0]) if frame.shape[1] == 1 else None
-        return bool(tags and tags.input_tags.string and not tags.input_tags.two_d_array)
+        return frame.shape[1] == 1 and reads_documents(steps_of(self.estimator)[0])
 
     @cached_property
     def _unseeded(self) -> list[str]:
-        params = self.estimator.get_params() if hasattr(self.estimator, "get_params") else {}
+        params = params_of(self.estimator)
         seeds = (name for name in params if name.rpartition("__")[2] == "random_state")
         return [name for name in seeds if params[name] is None]
 
