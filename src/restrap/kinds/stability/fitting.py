@@ -17,7 +17,8 @@ from restrap.core.stability.joint_fits import JointFit, TrainingSample, fit_join
 from restrap.core.stability.reliance import HeldOutShuffle
 from restrap.core.stability.scales import TargetScale
 from restrap.core.streams import stream
-from restrap.core.validation.uncertainty import PooledBlocks, Uncertainty
+from restrap.core.validation.blocks import PooledBlocks
+from restrap.core.validation.uncertainty import Uncertainty
 from restrap.kinds.stability.candidates import (
     CONFIRMING_CELLS,
     SHUFFLED_ROWS,
