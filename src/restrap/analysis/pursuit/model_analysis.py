@@ -19,7 +19,7 @@ from restrap.analysis.validation.measuring import CrossValidator
 from restrap.analysis.validation.results import ModelRanking, long_tables, validation_notices
 from restrap.analysis.validation.setup import Setup
 from restrap.core.arrays import Array, Floats, Ints
-from restrap.core.models.fitting import Fitted
+from restrap.core.models.fitted import Fitted
 from restrap.core.models.preparation import Encoding, OneHot, Preparation
 from restrap.errors import InputError
 from restrap.records import Comparison

@@ -10,7 +10,8 @@ from restrap.analysis.chunks import spans
 from restrap.analysis.validation.items import ShuffledFolds, WorkItem
 from restrap.analysis.validation.measuring import CrossValidator
 from restrap.core.arrays import Floats, Ints
-from restrap.core.models.fitting import FitError, Fitted, HeldOut, Training, end_to_end
+from restrap.core.models.fitted import FitError, Fitted
+from restrap.core.models.fitting import HeldOut, Training, end_to_end
 from restrap.core.models.problem import Prediction, mean_defined, score_rows
 from restrap.core.splits.folds import Folds, Forward, KFold, LeaveOut, Split
 from restrap.core.streams import stream

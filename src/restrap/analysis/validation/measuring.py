@@ -24,9 +24,9 @@ from restrap.analysis.validation.items import (
 from restrap.analysis.validation.setup import CURVE_FOLDS, Setup
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Array, Floats, Ints
+from restrap.core.models.fitted import Fitted
 from restrap.core.models.fitting import (
     FitLog,
-    Fitted,
     HeldOut,
     cross_predict,
     end_to_end,

@@ -8,7 +8,8 @@ from restrap.analysis.modelling.dataset import read_features
 from restrap.analysis.validation.items import NewPredictions
 from restrap.analysis.validation.measuring import CrossValidator
 from restrap.core.arrays import Ints
-from restrap.core.models.fitting import FitError, Training
+from restrap.core.models.fitted import FitError
+from restrap.core.models.fitting import Training
 from restrap.core.models.learner import Candidate
 from restrap.errors import InputError
 from restrap.tables.columns import select

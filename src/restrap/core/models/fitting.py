@@ -2,9 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -13,6 +11,7 @@ import numpy as np
 from restrap.core.aggregates.definition import Metric
 from restrap.core.aggregates.metrics import brier
 from restrap.core.arrays import Array, Bools, Floats, Ints
+from restrap.core.models.fitted import FitError, Fitted, inputs_of, noting, scorable
 from restrap.core.models.learner import INNER_FOLDS, PRIOR, Candidate, FoldBatch
 from restrap.core.models.preparation import ColumnDesign, Preparation, inliers
 from restrap.core.models.problem import (
@@ -26,80 +25,7 @@ from restrap.core.models.problem import (
 )
 from restrap.core.splits.folds import Folds, inner_split
 
-# The variance of squared errors takes a prediction to the fourth power.
-_LARGEST = 1e75
-# What a library says of its next version has no bearing on a result.
-_ABOUT_CODE = (DeprecationWarning, PendingDeprecationWarning, FutureWarning)
 USUAL = Preparation()
-
-
-class FitError(Exception):
-    """A model could not be fitted to these rows, or could not predict. The text says why."""
-
-
-@dataclass(frozen=True)
-class Fitted:
-    """A candidate after fitting, ready to predict from raw features."""
-
-    candidate: Candidate
-    """What was fitted. After tuning, this is the option chosen."""
-    design: ColumnDesign
-    estimator: Any
-    classes: int
-    notes: tuple[str, ...] = ()
-    """The warnings that fitting gave."""
-
-    def predict(self, features: Features) -> Prediction:
-        """`features` may have gaps only in features that had some in the whole problem."""
-        return self._predict(_given(self.candidate, self.design, features))
-
-    def predict_columns(self, columns: Floats) -> Prediction:
-        """From the (columns, rows) that `design` made, if the learner is `prepared`."""
-        return self._predict(columns.T)
-
-    def _predict(self, x: Any) -> Prediction:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                found = self.candidate.learner.predict(self.estimator, x, self.classes)
-        except (ValueError, ArithmeticError) as error:
-            raise FitError(_reason(error)) from error
-        return _scorable(found)
-
-    def selected(self) -> Bools:
-        """Which features the model uses: kept by `select`, and not zeroed or never split on."""
-        weights = self._weights
-        if weights is None:
-            weights = getattr(self.estimator, "feature_importances_", None)
-        if weights is None:
-            return self.design.kept & (not self.candidate.learner.ignores_features)
-        used = np.zeros(self.design.kept.size, dtype=bool)
-        sources = [*self.design.products, *self.design.indicator_sources[:, None]]
-        for column in np.flatnonzero(np.atleast_2d(weights).any(axis=0)):
-            used[list(sources[column])] = True
-        return used
-
-    def coefficients(self) -> Floats | None:
-        """For a linear model of degree 1, a coefficient per feature, in the feature's own units.
-
-        There is one line, for the second class if there are two; or else one per class seen. A
-        category gets the range of its levels' coefficients, and a feature not selected gets 0.
-        """
-        if self._weights is None or self.design.recipe.degree > 1:
-            return None
-        design, numeric = self.design, [feature for (feature,) in self.design.products]
-        slopes, levels = np.split(self._weights, [len(numeric)], axis=1)
-        found = np.zeros((len(slopes), design.kept.size))
-        found[:, numeric] = slopes if design.after is None else slopes / design.after.spread
-        for category in design.encoding.categories:
-            if design.kept[category.feature]:
-                own = levels[:, design.indicator_sources == category.feature]
-                found[:, category.feature] = np.ptp(own, axis=1)
-        return found
-
-    @cached_property
-    def _weights(self) -> Floats | None:
-        weights = getattr(self.estimator, "coef_", None)
-        return None if weights is None else np.atleast_2d(weights)
 
 
 class Predicted(NamedTuple):
@@ -128,7 +54,7 @@ class Training:
     def fit(self, candidate: Candidate, seed: int) -> Fitted:
         """Tunes the candidate if it has options, prepares the rows and fits. Raises `FitError`."""
         candidate, problem = self._chosen(candidate, seed), self.problem
-        with _noting() as notes:
+        with noting() as notes:
             design, x = self._inputs(candidate)
             if self._one_class:
                 note = "The training rows held one class, so it was predicted."
@@ -163,12 +89,12 @@ class Training:
         self, candidates: list[Candidate], tested: Features, seed: int
     ) -> list[Predicted]:
         learners = [each.learner for each in candidates]
-        with _noting() as notes:
+        with noting() as notes:
             design, x = self._inputs(candidates[0])
-            given = _given(candidates[0], design, tested)
+            given = inputs_of(candidates[0], design, tested)
             made = learners[0].predict_together(learners, x, self.problem, given, seed)
         pairs = zip(made, candidates, strict=True)
-        return [Predicted(_scorable(own), each.name, tuple(notes)) for own, each in pairs]
+        return [Predicted(scorable(own), each.name, tuple(notes)) for own, each in pairs]
 
     @property
     def _one_class(self) -> bool:
@@ -184,7 +110,7 @@ class Training:
         features, recipe = self.problem.features, candidate.recipe
         if not candidate.learner.prepared:
             design = ColumnDesign.identity(features, candidate.columns)
-            return design, _given(candidate, design, features)
+            return design, inputs_of(candidate, design, features)
         if self._latest is None or self._latest[0].recipe != recipe:
             self._latest = ColumnDesign.learn(
                 self.problem, recipe, self.preparation, self._incomplete
@@ -370,38 +296,6 @@ def _inner_losses(problem: LearningProblem, inner: HeldOut, metric: Metric) -> F
     if metric.poolable and (np.isnan(scores).all() or inner.is_too_small(problem, metric)):
         scores = score_rows(problem, metric, *end_to_end([inner]))
     return np.where(inner.failed.any(axis=1), np.inf, as_loss(metric, scores))
-
-
-@contextmanager
-def _noting() -> Iterator[list[str]]:
-    """Gathers the warnings of a fit, once it has ended. Its failure becomes a `FitError`."""
-    notes: list[str] = []
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        try:
-            yield notes
-        except (ValueError, ArithmeticError, IndexError) as error:
-            raise FitError(_reason(error)) from error
-    about_the_fit = (each for each in caught if not issubclass(each.category, _ABOUT_CODE))
-    notes += dict.fromkeys(_reason(each.message) for each in about_the_fit)
-
-
-def _given(candidate: Candidate, design: ColumnDesign, features: Features) -> Any:
-    learner = candidate.learner
-    if learner.prepared:
-        return design.apply(features).T
-    return learner.inputs(features, candidate.columns)
-
-
-def _scorable(made: Prediction) -> Prediction:
-    numbers = made.values if made.probabilities is None else made.probabilities
-    if not (np.abs(numbers) < _LARGEST).all():
-        raise FitError("Some predictions were undefined, or too large to score.")
-    return made
-
-
-def _reason(error: Exception | str) -> str:
-    text = " ".join(str(error).split())[:300] or type(error).__name__
-    return text[0].upper() + text[1:].removesuffix(".") + "."
 
 
 def end_to_end(runs: Sequence[HeldOut]) -> tuple[Array, Prediction]:

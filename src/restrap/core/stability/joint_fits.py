@@ -7,7 +7,8 @@ import numpy as np
 
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Bools, Floats, Ints
-from restrap.core.models.fitting import FitError, Fitted, Training
+from restrap.core.models.fitted import FitError, Fitted
+from restrap.core.models.fitting import Training
 from restrap.core.models.lasso.path import ElasticNet, Lasso
 from restrap.core.models.learner import Candidate
 from restrap.core.models.linear import ElasticNetLearner

@@ -17,7 +17,7 @@ from restrap.core.aggregates.definition import Metric
 from restrap.core.aggregates.metrics import brier, mse
 from restrap.core.arrays import Array, Floats, Ints
 from restrap.core.models.estimators import softmax
-from restrap.core.models.fitting import Fitted
+from restrap.core.models.fitted import Fitted
 from restrap.core.models.problem import LearningProblem, Prediction, score_rows
 from restrap.core.stability import spread
 from restrap.core.stability.joint_fits import owners

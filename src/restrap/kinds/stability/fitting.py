@@ -10,7 +10,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from restrap.core.arrays import Array, Floats
-from restrap.core.models.fitting import FitError
+from restrap.core.models.fitted import FitError
 from restrap.core.models.problem import LearningProblem, as_loss
 from restrap.core.splits.folds import shuffled_share
 from restrap.core.stability.joint_fits import JointFit, TrainingSample, fit_jointly

@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from restrap.core.arrays import Array, Bools, Floats, Ints
-from restrap.core.models.fitting import Fitted
+from restrap.core.models.fitted import Fitted
 from restrap.core.models.problem import MAX_LEVELS, LearningProblem
 from restrap.core.stability import spread
 from restrap.core.stability.joint_fits import JointFit, owners
