@@ -1,6 +1,5 @@
 """Checks a spec as far as its table allows, before anything is queued."""
 
-import hashlib
 from codecs import BOM_UTF8
 from functools import lru_cache
 from typing import cast
@@ -11,12 +10,14 @@ from pydantic_core import from_json, to_json
 from restrap.errors import InputError
 from restrap.jobs.backend import Backend
 from restrap.jobs.datasets import DatasetRecord, table_key
+from restrap.jobs.documents import Heading, Request, spec_json
 from restrap.jobs.errors import MissingFileError, UnknownDatasetError
 from restrap.jobs.models import DatasetColumn
-from restrap.jobs.queue import IdempotencyKey, Submission
-from restrap.jobs.records import spec_json
+from restrap.jobs.queue import IdempotencyKey, Submission, digest
 from restrap.jobs.storage import Storage
+from restrap.jobs.webhooks import allowed_address
 from restrap.kinds import catalog
+from restrap.reports.titles import title_of
 from restrap.tables.doubts import Doubt
 from restrap.tables.outline import ColumnType, Outline
 from restrap.tables.sources import as_table
@@ -30,7 +31,7 @@ def admit(
 ) -> tuple[Submission | str, IdempotencyKey | None]:
     """The checked job. A retry gives the earlier job's id instead, even if its dataset has gone."""
     given = _parsed(body)
-    retry = IdempotencyKey(key, _fingerprint(given)) if key else None
+    retry = IdempotencyKey(digest(key.encode()), _fingerprint(given)) if key else None
     earlier = backend.jobs.repeated(owner, retry) if retry else None
     return earlier or _submission(backend, owner, given), retry
 
@@ -53,28 +54,37 @@ def _parsed(body: bytes) -> dict[str, object]:
 
 def _fingerprint(given: dict[str, object]) -> str:
     """A hash of the spec that ignores spacing, and the order of its top-level fields only."""
-    return hashlib.sha256(to_json(dict(sorted(given.items())))).hexdigest()
+    return digest(to_json(dict(sorted(given.items()))))
 
 
 def _submission(backend: Backend, owner: str, given: dict[str, object]) -> Submission:
     spec = catalog.parse_spec(given)
-    documents = {"request": to_json({**given, "data": None})}
+    if spec.notify is not None:
+        allowed_address(backend.settings, owner, spec.notify)
     if spec.data is not None:
-        folder, outline = None, Outline.of(as_table(spec.data))
-        documents["data"] = to_json(given["data"])
+        dataset, outline = None, Outline.of(as_table(spec.data))
     elif spec.dataset is not None:
-        folder, outline = _dataset(backend, owner, spec.dataset, len(spec.prepare.derive))
+        dataset, outline = _dataset(backend, owner, spec.dataset, len(spec.prepare.derive))
     else:
         raise InputError("give the id of an uploaded dataset, or inline `data`.", field="dataset")
-    documents["spec"] = spec_json(catalog.check(spec, outline))
-    return Submission(spec.kind, spec.labels, spec.timeout_seconds, spec.dataset, folder, documents)
+    checked, name = spec_json(catalog.check(spec, outline)), dataset.name if dataset else None
+    heading = Heading(
+        kind=spec.kind,
+        title=title_of(from_json(checked), name),
+        labels=spec.labels,
+        dataset=spec.dataset,
+        dataset_name=name,
+        notify=spec.notify,
+    )
+    request = Request(heading, to_json(given | {"data": None}), checked, to_json(given.get("data")))
+    return Submission(request, spec.timeout_seconds, dataset.folder if dataset else None)
 
 
-def _dataset(backend: Backend, owner: str, id: str, derived: int) -> tuple[str, Outline]:
+def _dataset(backend: Backend, owner: str, id: str, derived: int) -> tuple[DatasetRecord, Outline]:
     if (record := backend.datasets.find(owner, id)) is None:
         raise UnknownDatasetError.named(id)
     try:
-        return record.folder, _outline(backend.storage, record, derived)
+        return record, _outline(backend.storage, record, derived)
     except MissingFileError as error:
         raise UnknownDatasetError(error.detail, field="dataset") from error
 

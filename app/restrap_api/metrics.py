@@ -27,6 +27,8 @@ _COUNTERS = {
     "steps": ("restrap_steps", "Chunks and plans that were finished."),
     "worked_seconds": ("restrap_step_seconds", "Time that those steps took."),
     "lost": ("restrap_steps_lost", "Steps that had to be run again."),
+    "webhooks:delivered": ("restrap_webhooks_delivered", "Webhooks that a receiver accepted."),
+    "webhooks:abandoned": ("restrap_webhooks_abandoned", "Webhooks that were given up."),
 }
 
 
@@ -69,5 +71,7 @@ class _Jobs(Collector):
         for status in ENDED:
             ended.add_metric([status], counts.get(f"ended:{status}", 0))
         yield ended
+        pending = counts.get("webhooks:pending", 0)
+        yield GaugeMetricFamily("restrap_webhooks_pending", "Webhooks yet to be accepted.", pending)
         for count, (name, meaning) in _COUNTERS.items():
             yield CounterMetricFamily(name, meaning, counts.get(count, 0))

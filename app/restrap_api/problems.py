@@ -14,7 +14,8 @@ from starlette.requests import ClientDisconnect
 
 from restrap.analysis.specs import explain
 from restrap.errors import InputError, RestrapError
-from restrap.jobs.errors import InternalError, UnavailableError
+from restrap.jobs.database import explained
+from restrap.jobs.errors import InternalError
 from restrap.jobs.models import Problem
 
 MEDIA_TYPE = "application/problem+json"
@@ -70,7 +71,7 @@ def _translated(request: Request, error: Exception) -> RestrapError:
         case RedisError():
             if isinstance(error, ResponseError):
                 log.error("Redis refused a command: %s", error)
-            return UnavailableError("Redis cannot be reached. Try again shortly.")
+            return explained(error)
         case RequestValidationError():
             given = {"query": dict(request.query_params), "header": request.headers}
             return explain(cast(ValidationError, error), given)

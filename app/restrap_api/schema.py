@@ -52,10 +52,10 @@ def _add_kinds(schemas: Json) -> None:
     ):
         mapping = {name: references[member]["$ref"] for name, member in members.items()}
         schemas[title] = _union(title, meaning, mapping, schemas)
-    _point(schemas["Job"]["properties"]["spec"], {"$ref": _REFERENCE.format(model="Spec")})
-    _point(schemas["JobSummary"]["properties"]["spec"], {"$ref": _REFERENCE.format(model="Spec")})
     either = [{"$ref": _REFERENCE.format(model="Result")}, {"type": "null"}]
-    _point(schemas["Job"]["properties"]["result"], {"anyOf": either})
+    for fields in (schemas[name]["properties"] for name in ("Job", "JobSummary")):
+        _point(fields["spec"], {"$ref": _REFERENCE.format(model="Spec")})
+        _point(fields["result"], {"anyOf": either})
 
 
 def _union(title: str, meaning: str, mapping: Mapping[str, str], schemas: Json) -> Json:

@@ -91,9 +91,10 @@ class JobWatcher:
     async def _follow_announcements(self) -> None:
         client = Redis.from_url(self._backend.redis_url, retry=Retry(NoBackoff(), 0))
         async with client, client.pubsub(ignore_subscribe_messages=True) as channel:
-            await channel.subscribe(key("changes"))
+            await channel.subscribe(key("changed"))
             while True:
                 self._forget_all()
+                await client.delete(key("nothing"))  # Fails once this Redis has become a replica.
                 until = time.monotonic() + 1
                 while (left := until - time.monotonic()) > 0:
                     if message := await channel.get_message(timeout=left):
@@ -108,5 +109,9 @@ class JobWatcher:
         return await self.get(snapshot.record.owner, snapshot.record.id)
 
     async def _read(self, id: str, outdated: asyncio.Event) -> JobSnapshot | None:
-        record = await to_thread.run_sync(self._backend.jobs.find, id)
+        try:
+            record = await to_thread.run_sync(self._backend.jobs.find, id)
+        except Exception:
+            self.forget(id)  # Redis may be back for the next one who asks.
+            raise
         return JobSnapshot(record, outdated) if record else None

@@ -87,7 +87,7 @@ def test_listing_filters_and_pages(api):
 
     def listed(**query):
         response = api.get("/v1/jobs", params={"label": tag, "limit": 2} | query)
-        assert all("result" not in item for item in response.json()["items"])
+        assert all(item["result"] is None for item in response.json()["items"])
         page = JobPage.model_validate_json(response.content)
         rest = listed(**query | {"cursor": page.next}) if page.next else []
         return [ids.index(job.id) for job in page.items] + rest
@@ -98,6 +98,26 @@ def test_listing_filters_and_pages(api):
     assert listed(status="queued") == listed(dataset="other") == []
     api.delete(f"/v1/jobs/{ids[2]}")
     assert listed(kind="jackknife") == [3, 0]
+
+
+def test_lists_have_summaries_and_results_and_are_searched_by_label_and_dataset_name(api):
+    tag = token_hex()
+    name = f"Churn-{tag}.csv"
+    dataset = api.post("/v1/datasets", files={"file": (name, b"x\n1\n5\n6\n")}).json()["id"]
+    specs = [SPEC | {"data": None, "dataset": dataset}, SPEC | {"labels": {"Run": f"é {tag}"}}]
+    named, labelled = (api.ended(api.submit(spec)) for spec in specs)
+    api.delete(f"/v1/datasets/{dataset}")
+
+    def found(q, **more):
+        return api.get("/v1/jobs", params={"q": q, **more}).json()["items"]
+
+    assert named["summary"] == api.get(f"/v1/jobs/{named['id']}/report").json()["sentence"]
+    assert (named["dataset_name"], labelled["dataset_name"]) == (name, None)
+    assert found(f"HURN-{tag}", results=True) == [named]
+    assert found(f"hurn {tag}") == [named | {"result": None}]
+    assert [job["id"] for job in found(tag[3:-3])] == [labelled["id"], named["id"]]
+    assert [job["id"] for job in found(f"{tag} run=É", status="succeeded")] == [labelled["id"]]
+    assert found(tag, kind="jackknife") == found(f"{tag}x") == []
 
 
 def test_cancelling_an_ended_job_changes_nothing_and_deleting_it_does(api):

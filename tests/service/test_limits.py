@@ -107,7 +107,8 @@ def test_retention_deletes_ended_jobs_and_unused_datasets_only(cluster, tight):
     waiting, ended = api.submit(rigged()), api.submit(rigged())
     api.post(f"/v1/jobs/{ended}/cancel")
     with cluster.api(job_retention_days=1e-6, dataset_retention_days=1e-6):
-        wait_for(lambda: not cluster.files())
+        wait_for(lambda: not any((cluster.storage / "datasets").iterdir()))
+        wait_for(lambda: not (cluster.storage / "jobs" / ended).exists())
     assert api.get(f"/v1/jobs/{ended}").status_code == 404
     assert api.get(f"/v1/datasets/{dataset}").status_code == 404
     assert api.job(waiting)["status"] == "queued"

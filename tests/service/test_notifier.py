@@ -14,6 +14,7 @@ from tests.support.processes import Process, wait_for
     [
         ("redis://:p@127.0.0.1:1/2?socket_timeout=3", "p", "2"),
         ("redis://127.0.0.1:1?db=3&password=a%40b&protocol=2", "a@b", "3"),
+        ("redis://me:a;b%2F@127.0.0.1:1/2", "a;b/", "2"),
     ],
 )
 def test_celery_reads_a_redis_url_as_the_database_does(url, password, database):

@@ -6,7 +6,10 @@ import pytest
 
 import restrap
 from restrap.jobs.leases import code_version
+from restrap.jobs.models import Job
+from tests.support.api import Api
 from tests.support.cluster import REDIS_PASSWORD, Cluster, rigged
+from tests.support.failover import ReplicatedRedis
 from tests.support.processes import is_running, wait_for
 
 CHUNKS = list(range(12))
@@ -83,24 +86,93 @@ def test_a_frozen_worker_that_wakes_cannot_commit(cluster, api, trace):
     assert api.job(id) == job
 
 
-def test_while_redis_is_down_the_api_answers_503_and_nothing_is_lost(cluster, api, job, trace):
-    worker = cluster.rigged_worker(1)
-    trace.reaches(3)
-    cluster.redis.kill()
-    assert worker.popen.wait(20) == 1
-    for response in (
-        api.get(f"/v1/jobs/{job}"),
-        api.get("/v1/datasets"),
-        api.get("/readyz"),
-        api.post("/v1/jobs", json=rigged()),
-        api.post("/v1/datasets", content=b"x\n1\n"),
-    ):
-        assert (response.status_code, response.headers["Retry-After"]) == (503, "1")
-    assert api.get("/healthz").status_code == 200
+def test_while_redis_is_down_the_api_answers_503_and_the_worker_goes_on(
+    cluster, api, trace, tmp_path
+):
+    with cluster.rigged_worker(1, lease_seconds=600) as worker:
+        id = api.submit(rigged(chunks=len(CHUNKS), until=tmp_path / "gate", trace=trace))
+        trace.reaches(1)
+        cluster.redis.kill()
+        wait_for(lambda: "Waiting for Redis" in worker.log)
+        (tmp_path / "gate").touch()
+        for response in (
+            api.get(f"/v1/jobs/{id}"),
+            api.get("/v1/datasets"),
+            api.get("/readyz"),
+            api.post("/v1/jobs", json=rigged()),
+            api.post("/v1/datasets", content=b"x\n1\n"),
+        ):
+            assert (response.status_code, response.headers["Retry-After"]) == (503, "1")
+        assert api.get("/healthz").status_code == 200
+        cluster.start_redis()
+        assert api.ended(id)["result"]["numbers"] == sorted(trace.chunks) == CHUNKS
+        for child in worker.family()[1:]:
+            child.kill()
+        assert api.ended(api.submit(rigged()))["status"] == "succeeded"
     assert REDIS_PASSWORD not in worker.log + cluster.server.log
-    cluster.start_redis()
-    with cluster.rigged_worker(1):
-        assert_finished_with_one_chunk_repeated_at_most(api, job, trace)
+
+
+def test_after_a_failover_the_api_and_the_worker_follow_the_address(tmp_path, trace):
+    with ReplicatedRedis(tmp_path) as redis, Cluster(tmp_path, redis_url=redis.url) as cluster:
+        api, worker = cluster.api().api, cluster.rigged_worker(1)
+        id = api.submit(rigged(chunks=len(CHUNKS), until=tmp_path / "gate", trace=trace))
+        trace.reaches(1)
+        redis.fail_over()
+        (tmp_path / "gate").touch()
+        assert api.ended(api.submit(rigged()))["status"] == "succeeded"
+        assert api.ended(id)["result"]["numbers"] == sorted(trace.chunks) == CHUNKS
+        assert worker.popen.poll() is None
+
+
+def test_a_full_redis_takes_no_job_but_finishes_and_deletes_those_that_it_has(
+    cluster, api, trace, tmp_path
+):
+    with cluster.rigged_worker(1), cluster.admin() as redis:
+        ids = [api.submit(rigged(chunks=2, until=tmp_path / "gate", trace=trace)) for _ in range(2)]
+        trace.reaches(1)
+        redis.config_set("maxmemory", 1)
+        try:
+            for response in (api.get("/readyz"), api.post("/v1/jobs", json=rigged())):
+                assert (response.status_code, "maxmemory" in response.text) == (503, True)
+            (tmp_path / "gate").touch()
+            assert {api.ended(id)["status"] for id in ids} == {"succeeded"}
+            assert api.delete(f"/v1/jobs/{ids[0]}").status_code == 204
+            assert api.get("/v1/jobs?kind=jackknife&limit=1").json()["items"][0]["id"] == ids[1]
+        finally:
+            redis.config_set("maxmemory", 0)
+        assert api.get("/readyz").status_code == 200
+
+
+def test_an_acl_may_forbid_the_channel_and_any_other_refusal_is_named(cluster, api):
+    with cluster.admin() as redis:
+        try:
+            redis.execute_command("ACL SETUSER team resetchannels")
+            assert (
+                api.post(f"/v1/jobs/{api.submit(rigged())}/cancel").json()["status"] == "cancelled"
+            )
+            redis.execute_command("ACL SETUSER team -evalsha")
+            assert "ACL" in api.get("/readyz").json()["detail"]
+        finally:
+            redis.execute_command("ACL SETUSER team &restrap:* +@all")
+
+
+def test_spawned_children_run_jobs_and_end_a_step_that_hangs(cluster, api):
+    with cluster.rigged_worker(1, start_method="spawn", max_step_seconds=0.5) as worker:
+        assert any("spawn_main" in " ".join(each.cmdline()) for each in worker.family())
+        patient = rigged(chunks=2, seconds=0.8, timeout_seconds=600)
+        assert api.ended(api.submit(patient))["result"]["numbers"] == [0, 1]
+        error = api.ended(api.submit(rigged(fault="long_fit")))["error"]
+        assert (error["code"], "past 0.5 s" in error["detail"]) == ("timeout", True)
+
+
+def test_one_owners_queue_holds_up_no_other_owner(tmp_path):
+    with Cluster(tmp_path, api_keys="ann:ann,bo:bo") as cluster:
+        url = cluster.api().url
+        with Api(url, "ann") as ann, Api(url, "bo") as bo:
+            many, one = [ann.submit(rigged()) for _ in range(20)], bo.submit(rigged())
+            cluster.rigged_worker(1)
+            first, second = (Job(**job).started_at for job in (bo.ended(one), ann.ended(many[1])))
+            assert first <= second
 
 
 def test_a_job_stays_with_its_code_while_that_runs_and_then_starts_again(cluster, api, trace):
@@ -109,11 +181,13 @@ def test_a_job_stays_with_its_code_while_that_runs_and_then_starts_again(cluster
         wait_for(lambda: api.get("/readyz").json().get("workers") == 2)
         id = api.submit(rigged(chunks=len(CHUNKS), seconds=0.2, trace=trace))
         trace.reaches(5)
-        (pid,) = set(trace.pids)
-        (old if pid == old.family()[1].pid else new).stop()
+        first = old if trace.pids[0] in [each.pid for each in old.family()] else new
+        pids = {each.pid for each in first.family()}
+        assert set(trace.pids) <= pids
+        first.stop()
         assert api.ended(id)["result"]["numbers"] == CHUNKS
     runs = zip(trace.chunks, trace.pids, strict=True)
-    assert [chunk for chunk, runner in runs if runner != pid] == CHUNKS
+    assert [chunk for chunk, runner in runs if runner not in pids] == CHUNKS
 
 
 def test_an_upgrade_never_reads_the_parts_that_a_killed_release_left(cluster, api, job, trace):

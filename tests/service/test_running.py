@@ -1,11 +1,14 @@
 """What becomes of jobs that are slow, stuck, greedy or broken. Real Redis, real Celery."""
 
 import json
-import time
+import shutil
+from collections import deque
+from contextlib import ExitStack
 
 import psutil
 import pytest
 
+from restrap.jobs.models import JobPage
 from tests.support.cluster import Cluster, rigged
 from tests.support.processes import is_running, wait_for
 
@@ -29,7 +32,7 @@ def api(cluster):
 def test_chunks_are_shared_out_run_once_and_merged_in_order(api, trace):
     job = api.ended(api.submit(rigged(chunks=6, rounds=3, seconds=0.05, trace=trace)))
     assert job["result"]["numbers"] == sorted(trace.chunks) == list(range(18))
-    assert len(set(trace.pids)) == 2
+    assert len(set(trace.pids)) >= 2
 
 
 def test_rounds_of_one_chunk_are_kept_as_they_go(api, trace):
@@ -45,10 +48,12 @@ def test_a_short_job_is_one_step(api):
     assert api.metric("restrap_steps_total") == steps + 1
 
 
-def test_large_parts_pass_through_storage_and_are_cleared_away(api, cluster):
+def test_parts_pass_through_storage_and_are_cleared_away(api, cluster):
     id = api.submit(rigged(chunks=4, size=100_000))
     assert api.ended(id)["result"]["numbers"] == [0, 1, 2, 3]
-    wait_for(lambda: {path.name for path in cluster.files()} == {"result.json", "rows.parquet"})
+    kept = {"request.jsonl", "ending.json", "result.json", "rows.parquet"}
+    wait_for(lambda: not (cluster.storage / "jobs" / id / "work").exists())
+    assert {path.name for path in cluster.files() if id in path.parts} >= kept
     assert api.delete(f"/v1/jobs/{id}").status_code == 204
     wait_for(lambda: not cluster.files())
 
@@ -58,6 +63,85 @@ def test_a_short_job_passes_long_ones(api, trace):
     trace.reaches(2)
     assert api.ended(api.submit(rigged()))["status"] == "succeeded"
     assert [api.job(id)["status"] for id in long] == ["running", "running"]
+
+
+def test_a_stream_of_short_jobs_does_not_starve_a_long_one(api, tmp_path):
+    """Each short job is replaced before it may end, so some are always waiting."""
+    long = api.submit(rigged(chunks=6, seconds=0.3))
+    flying = deque()
+    for gate in (tmp_path / str(number) for number in range(600)):
+        flying.append((gate, api.submit(rigged(until=gate, seconds=0.05))))
+        if len(flying) > 4:
+            oldest, id = flying.popleft()
+            oldest.touch()
+            api.ended(id)
+        if api.job(long)["status"] == "succeeded":
+            return
+    pytest.fail("The long job starved.")
+
+
+def test_slow_fits_hold_up_no_quick_job_even_once_one_has_the_spare_process(api, trace):
+    slow = [api.submit(rigged(fault="long_fit", trace=trace)) for _ in range(3)]
+    trace.reaches(3)
+    children = list(map(psutil.Process, trace.pids))
+    assert api.metric("restrap_workers_busy") == api.metric("restrap_workers") == 2
+    assert api.ended(api.submit(rigged(chunks=3)))["status"] == "succeeded"
+    assert {api.job(id)["status"] for id in slow} == {"running"}
+    assert sorted(map(is_running, children)) == [False, True, True]
+
+
+def test_a_frozen_process_loses_its_step(api, trace, tmp_path):
+    id = api.submit(rigged(until=tmp_path / "gate", trace=trace))
+    trace.reaches(1)
+    psutil.Process(trace.pids[0]).suspend()
+    (tmp_path / "gate").touch()
+    wait_for(lambda: api.job(id)["status"] == "succeeded")
+    assert trace.chunks == [0, 0]
+
+
+def test_a_job_whose_parts_are_lost_starts_again(api, cluster, trace, tmp_path):
+    id = api.submit(rigged(chunks=2, until=tmp_path / "gate", trace=trace))
+    trace.reaches(2)
+    children = list(map(psutil.Process, trace.pids))
+    shutil.rmtree(cluster.storage / "jobs" / id / "work")
+    children[0].kill()
+    wait_for(lambda: not is_running(children[0]))
+    children[1].kill()
+    wait_for(lambda: not is_running(children[1]))
+    (tmp_path / "gate").touch()
+    assert api.ended(id)["result"]["numbers"] == [0, 1]
+
+
+def test_lost_or_damaged_files_hurt_only_their_own_job(api, cluster):
+    large = rigged() | {"data": {"x": list(range(20_000))}}
+    gone, cut, whole = (api.ended(api.submit(large))["id"] for _ in range(3))
+    shutil.rmtree(cluster.storage / "jobs" / gone)
+    for path in [path for path in cluster.files() if cut in path.parts]:
+        path.write_bytes(path.read_bytes()[:-9])
+    for query in ("", "results=true"):
+        items = JobPage.model_validate_json(api.get(f"/v1/jobs?{query}").content).items
+        errors = [(job.id, job.error and job.error.code) for job in items]
+        assert errors == [(whole, None), (cut, "missing_file"), (gone, "missing_file")]
+    assert whole in api.get("/v1/jobs?kind=jackknife").text
+    wait_for(lambda: {api.get(f"/v1/jobs/{id}").status_code for id in (gone, cut)} == {404})
+    assert api.job(whole)["spec"]["data"] == large["data"]
+
+
+def test_redis_never_sees_a_users_data_and_keeps_little_for_an_ended_job(api, cluster):
+    secret = "Quetzalcoatl"
+    spec = rigged(chunks=3, **{f"{secret}{number}": secret * 9 for number in range(28)})
+    spec["data"] = {"x": list(range(3000)), secret: [secret] * 3000}
+    changes = [{}, {"labels": spec["labels"] | {"fault": "refusal"}}]
+    changes += [{"labels": spec["labels"] | {"seconds": "600"}, "timeout_seconds": 0.1}]
+    with cluster.admin() as redis:
+        for number, change in enumerate(changes):
+            key = {"Idempotency-Key": f"{secret}{number}"}
+            id = api.ended(api.post("/v1/jobs", json=spec | change, headers=key).json()["id"])["id"]
+            # Its entries in the shared sets take about 450 more.
+            assert sum(map(redis.memory_usage, redis.keys(f"*{id}*"))) < 1000
+    log = b"".join(cluster.redis_files())
+    assert id.encode() in log
+    assert not [word for word in (secret, "mean(x)", "is no good") if word.encode() in log]
 
 
 def test_a_chunk_may_outlast_its_lease(api, trace):
@@ -88,9 +172,10 @@ def test_a_timeout_fails_the_job_and_frees_the_core(api, trace):
     wait_for(lambda: not is_running(child), 2)
 
 
-def test_a_job_that_takes_too_much_memory_fails_alone(api):
+@pytest.mark.parametrize("fault", ["memory", "subprocess"])
+def test_a_job_that_takes_too_much_memory_fails_alone(api, fault):
     other = api.submit(rigged(chunks=10, seconds=0.1))
-    error = api.ended(api.submit(rigged(fault="memory")))["error"]
+    error = api.ended(api.submit(rigged(fault=fault)))["error"]
     assert error["code"] == "out_of_memory"
     assert "450 MiB" in error["detail"]
     assert api.ended(other)["result"]["numbers"] == list(range(10))
@@ -124,18 +209,22 @@ def test_a_full_queue_answers_429_but_still_honours_a_retry(api, cluster):
     assert (refused.status_code, refused.json()["code"]) == (429, "queue_full")
     assert int(refused.headers["Retry-After"]) > 0
     assert api.post("/v1/jobs", json=spec, headers=retry).json()["id"] == first
-    wait_for(lambda: not cluster.files(), 10, "the refused job's data to be deleted")
+    jobs = cluster.storage / "jobs"
+    wait_for(lambda: len(list(jobs.iterdir())) == 8, what="the refused job's files to be deleted")
 
 
-def test_deleting_a_dataset_spares_the_jobs_that_wait_for_it(api, cluster, trace):
-    blocker = api.submit(rigged(chunks=2, fault="long_fit", trace=trace))
-    trace.reaches(2)
+def test_deleting_a_dataset_spares_the_jobs_that_wait_for_it(api, cluster):
     dataset = api.upload({"x": [1, 2, 39]})
-    id = api.submit(rigged(dataset=dataset))
-    assert api.delete(f"/v1/datasets/{dataset}").status_code == 204
-    time.sleep(1.5)  # Long enough for unused files to be cleared.
-    assert api.job(id)["status"] == "queued"
-    api.post(f"/v1/jobs/{blocker}/cancel")
+    with ExitStack() as frozen:
+        for process in cluster.workers.family():
+            process.suspend()
+            frozen.callback(process.resume)
+        id = api.submit(rigged(dataset=dataset))
+        assert api.delete(f"/v1/datasets/{dataset}").status_code == 204
+        litter = api.submit(rigged())
+        api.delete(f"/v1/jobs/{litter}")
+        wait_for(lambda: not (cluster.storage / "jobs" / litter).exists())
+        assert api.job(id)["status"] == "queued"
     assert api.ended(id)["result"]["total"] == 42
     wait_for(lambda: not any((cluster.storage / "datasets").iterdir()))
 

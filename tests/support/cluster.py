@@ -2,15 +2,18 @@
 
 import os
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import chain, count
 from pathlib import Path
+
+from redis import Redis
 
 from restrap.cli.private_redis import private_redis
 from tests.support.processes import Process, Server, wait_for
 
 ROOT = Path(__file__).parents[2]
-REDIS_PASSWORD = "secret-of-redis"
+REDIS_PASSWORD = "secret;of-redis"
+_REDIS_RIGHTS = ("~restrap:*", "&restrap:*", "+@all")
 
 
 class Cluster(ExitStack):
@@ -22,6 +25,7 @@ class Cluster(ExitStack):
         self.storage = folder / "data" / "files"
         self._numbers = count()
         self._redis_program, url = self.enter_context(private_redis(folder / "data"))
+        self.admin_url = url
         self.redis_url = url.replace("://", f"://team:{REDIS_PASSWORD}@")
         self.environment = {
             "RESTRAP_REDIS_URL": self.redis_url,
@@ -31,8 +35,8 @@ class Cluster(ExitStack):
         self.start_redis()
 
     def start_redis(self):
-        user = ["--user", "team", "on", f">{REDIS_PASSWORD}", "allkeys", "allchannels", "+@all"]
-        command = [*self._redis_program.command, *user]
+        user = ["--user", "team", "on", f">{REDIS_PASSWORD}", *_REDIS_RIGHTS]
+        command = [*self._redis_program.command, *user, "--rdbcompression", "no"]
         self.redis = self.enter_context(Process(command, self._log("redis")))
         wait_for(self._redis_program.answers, what="Redis")
 
@@ -47,12 +51,31 @@ class Cluster(ExitStack):
         environment = self.environment | variables(settings)
         return self.enter_context(Process(command, self._log("worker"), environment, cwd))
 
-    def rigged_worker(self, processes, code="one"):
-        command = [sys.executable, "-m", "tests.support.rigged_worker", processes, code]
-        worker = self.enter_context(Process(command, self._log("worker"), self.environment, ROOT))
+    def rigged_worker(self, processes, code="one", start_method="fork", **settings):
+        command = [
+            sys.executable,
+            "-m",
+            "tests.support.rigged_worker",
+            processes,
+            code,
+            start_method,
+        ]
+        environment = self.environment | variables(settings)
+        worker = self.enter_context(Process(command, self._log("worker"), environment, ROOT))
         wait_for(lambda: "Worker ready" in worker.log or worker.popen.poll(), what="a worker")
         assert worker.popen.poll() is None, worker.log
         return worker
+
+    def admin(self):
+        """A client of Redis that may do anything."""
+        return Redis.from_url(self.admin_url)
+
+    def redis_files(self):
+        """What Redis's log holds. A rewrite may take a file away at any moment."""
+        for folder, _, names in os.walk(self.folder / "data" / "redis"):
+            for name in names:
+                with suppress(FileNotFoundError):
+                    yield Path(folder, name).read_bytes()
 
     def files(self):
         """Those of datasets and jobs. Unlike a glob, a walk does not mind folders that vanish."""

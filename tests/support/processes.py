@@ -71,6 +71,15 @@ class Process:
         own = psutil.Process(self.popen.pid)
         return [each for each in (own, *own.children(recursive=True)) if is_running(each)]
 
+    def role(self, name):
+        """The running processes of one role: redis, api, reader, worker or child."""
+        found = []
+        for each in self.family():
+            with suppress(psutil.NoSuchProcess):
+                if _role(each) == name:
+                    found.append(each)
+        return found
+
     def kill(self):
         """SIGKILL the whole family at once, as a power cut would."""
         family = self.family()
@@ -108,15 +117,6 @@ class Server(Process):
 
         self._wait(answers)
         return self
-
-    def role(self, name):
-        """The running processes of one role: redis, api, reader, worker or child."""
-        found = []
-        for each in self.family():
-            with suppress(psutil.NoSuchProcess):
-                if _role(each) == name:
-                    found.append(each)
-        return found
 
     def _wait(self, condition):
         """A first start compiles every kernel, so wait long, but not for one that has crashed."""

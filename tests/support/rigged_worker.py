@@ -1,17 +1,21 @@
 """The real worker, running analyses that misbehave on demand.
 
-A spec's labels say what each chunk does: `chunks` of them, each taking `seconds`, then `fault`.
+A spec's labels say what each chunk does: `chunks` of them, each taking `seconds`, waiting
+`until` a file exists, and then meeting its `fault`.
 A worker whose code version is `outdated` stores parts that no other can read.
 """
 
 import ctypes
 import os
 import signal
+import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import billiard
 import numpy as np
 import polars as pl
 
@@ -20,12 +24,16 @@ from restrap.analysis.results import Result
 from restrap.errors import InputError
 from restrap.jobs.roles import run_role
 from restrap.kinds import catalog
+from restrap.reports.shapes import Report
 from restrap_worker import worker
 
 
 class RiggedResult(Result):
     total: float
     numbers: list[int]
+
+    def report(self):
+        return Report.of(self, f"The total is {self.total:g}.", [], {})
 
 
 class Rigged(Analysis):
@@ -39,6 +47,8 @@ class Rigged(Analysis):
             with Path(labels["trace"]).open("a") as trace:
                 trace.write(f"{chunk} {os.getpid()}\n")
         time.sleep(float(labels.get("seconds", 0)))
+        while "until" in labels and not Path(labels["until"]).exists():
+            time.sleep(0.01)
         FAULTS[labels.get("fault")]()
         return np.full(int(labels.get("size", 1)), chunk)
 
@@ -79,6 +89,10 @@ def hog_memory():
     return kept
 
 
+def hog_memory_in_a_subprocess():
+    subprocess.run([sys.executable, "-c", "import time; kept = b'x' * 2**29; time.sleep(60)"])
+
+
 FAULTS = {
     None: lambda: None,
     "bug": lambda: 1 / 0,
@@ -86,10 +100,16 @@ FAULTS = {
     "crash": lambda: os.kill(os.getpid(), signal.SIGKILL),
     "long_fit": lambda: ctypes.PyDLL(None).sleep(600),  # Holds the interpreter's lock.
     "memory": hog_memory,
+    "subprocess": hog_memory_in_a_subprocess,
 }
 
+
+def rig(code):
+    catalog.start = Outdated if code == "outdated" else Rigged
+
+
 if __name__ == "__main__":
-    analysis = Outdated if sys.argv[2] == "outdated" else Rigged
-    catalog.start = analysis
-    worker.code_version = lambda: sys.argv[2]
-    run_role("worker", lambda backend: worker.work(backend, int(sys.argv[1]), lambda: None))
+    processes, code, start_method = sys.argv[1:]
+    billiard.set_start_method(start_method)
+    worker.code_version = lambda: code
+    run_role("worker", lambda backend: worker.work(backend, int(processes), partial(rig, code)))

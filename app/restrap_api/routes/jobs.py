@@ -11,6 +11,7 @@ from pydantic_core import to_json
 
 from restrap.errors import InputError
 from restrap.jobs.models import Job, JobPage, JobProgress, Status
+from restrap.jobs.queue import Selection
 from restrap_api import polling
 from restrap_api.access import owner_of
 from restrap_api.admission import admit, enqueue
@@ -42,6 +43,8 @@ _SPEC: dict[str, Any] = {
 
 
 class JobQuery(PageQuery):
+    q: str | None = Field(default=None, max_length=200)
+    """Only jobs that have each of these words, in any case, in a label or their dataset's name."""
     status: Status | None = None
     """Only jobs with this status."""
     kind: str | None = Field(default=None, max_length=100)
@@ -50,10 +53,13 @@ class JobQuery(PageQuery):
     """Only jobs on this dataset."""
     label: list[str] = Field(default=[], max_length=32)
     """Only jobs with this label, as `name=value`, or as `name` for any value. May be repeated."""
+    results: bool = False
+    """Whether to send the results too."""
 
-    def filters(self) -> list[tuple[str, str]]:
-        single = self.model_dump(include={"status", "kind", "dataset"}, exclude_none=True)
-        return [*single.items(), *(("label", label) for label in self.label)]
+    def selection(self) -> Selection:
+        single = self.model_dump(include={"kind", "dataset"}, exclude_none=True)
+        labels = [("label", label) for label in self.label]
+        return Selection(self.q, self.status, [*single.items(), *labels])
 
 
 async def current_snapshot(request: Request, id: JobId) -> JobSnapshot:
@@ -112,14 +118,15 @@ async def submit_job(request: Request, key: RetryKey = None) -> Response:
 
 @router.get("", response_model=JobPage)
 def list_jobs(request: Request, query: Annotated[JobQuery, Query()]) -> Response:
-    """Your jobs, newest first, without their results."""
-    for name in ("status", "kind", "dataset"):
+    """Your jobs, newest first."""
+    for name in ("q", "status", "kind", "dataset"):
         if len(request.query_params.getlist(name)) > 1:
             raise InputError("give one value, and list again for another.", field=f"query.{name}")
     jobs = service_of(request).backend.jobs
-    records, after = jobs.page(owner_of(request), query.filters(), query.limit, query.cursor)
-    items = b",".join(record.summary_json() for record in records)
-    body = b'{"items":[%s],"next":%s}' % (items, to_json(after))
+    items, after = jobs.page(
+        owner_of(request), query.selection(), query.limit, query.cursor, results=query.results
+    )
+    body = b'{"items":[%s],"next":%s}' % (b",".join(items), to_json(after))
     return Response(body, media_type="application/json")
 
 

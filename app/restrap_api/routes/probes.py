@@ -4,7 +4,6 @@ from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from restrap.jobs.errors import UnavailableError
 from restrap.records import Record
@@ -37,12 +36,13 @@ async def get_health() -> Health:
 
 @router.get("/readyz", responses=refusals(503))
 def get_readiness(request: Request) -> Readiness:
-    """Whether a job can run: Redis and storage answer, and a worker has loaded its code."""
+    """Whether a job can run: Redis and storage have room for it, and a worker is ready."""
     backend = service_of(request).backend
+    backend.database.call("probe")
     workers, *_ = backend.database.call("statistics")
+    backend.check_storage()
     if not workers:
         raise UnavailableError("No worker is ready. A first start compiles code, which takes time.")
-    backend.check_storage()
     return Readiness(workers=workers)
 
 
@@ -50,4 +50,4 @@ def get_readiness(request: Request) -> Readiness:
 def get_metrics(request: Request) -> Response:
     """Prometheus metrics."""
     database = service_of(request).backend.database
-    return Response(exposition(database), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(exposition(database), media_type="text/plain; version=0.0.4; charset=utf-8")

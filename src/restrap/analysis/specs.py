@@ -149,6 +149,8 @@ class Spec(Options, Generic[ResultT]):
     """Your own tags, to find the job by."""
     timeout_seconds: float | None = Field(default=None, gt=0, le=7 * 86_400)
     """Fail the job once it has run for this long."""
+    notify: str | None = Field(default=None, max_length=2000, json_schema_extra={"format": "uri"})
+    """A URL that the service calls when the job ends. Its operator must have allowed it."""
 
     @model_validator(mode="after")
     def _one_table(self) -> Self:

@@ -2,15 +2,16 @@
 
 import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from itertools import count
 
 from redis import RedisError
 
-from restrap.jobs.database import Database, key
+from restrap.jobs.database import Database, explained, key
 from restrap.jobs.datasets import Datasets
 from restrap.jobs.errors import UnavailableError
+from restrap.jobs.index import Index
 from restrap.jobs.notifier import Notifier
 from restrap.jobs.queue import JobQueue
 from restrap.jobs.settings import Settings
@@ -25,13 +26,14 @@ log = logging.getLogger(__name__)
 class Backend:
     """Redis, storage and what is built on them. Each is opened on first use, after any fork."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, migrating: bool = False) -> None:
+        self._migrating = migrating
         self.settings = settings
         self.redis_url, _ = settings.shared_urls()
 
     @cached_property
     def database(self) -> Database:
-        return Database(self.redis_url)
+        return Database(self.redis_url, migrating=self._migrating)
 
     @cached_property
     def storage(self) -> Storage:
@@ -49,21 +51,30 @@ class Backend:
     def jobs(self) -> JobQueue:
         return JobQueue(self.database, self.storage, self.notifier, self.settings.max_active_jobs)
 
-    def wait_for_redis(self) -> None:
-        for attempt in count(1):
+    @property
+    def indexes(self) -> list[Index]:
+        return [self.jobs.index]
+
+    def wait_for_redis(self, meanwhile: Callable[[], None] = lambda: None) -> None:
+        """Until it takes writes, and its data is in this release's format."""
+        logged, quiet_until = "", time.monotonic() + 1  # It may have been started with us.
+        while True:
             try:
-                self.database.check_format()
+                self.database.call("probe")
                 return
-            except RedisError as error:
-                if attempt % 100 == 20:
-                    log.warning("Waiting for Redis: %s", error)
-                time.sleep(0.1)
+            except (RedisError, UnavailableError) as error:
+                cause = (explained(error) if isinstance(error, RedisError) else error).detail
+                if cause != logged and time.monotonic() > quiet_until:
+                    log.warning("Waiting for Redis. %s", cause, extra={"cause": str(error)})
+                    logged = cause
+            meanwhile()
+            time.sleep(0.05)
 
     def check_at_start(self) -> None:
         """Refuse wrong settings and data from a later release. Redis may still be on its way."""
         _ = self.storage, self.jobs, self.datasets
         with suppress(RedisError):
-            self.database.check_format()
+            self.database.is_current()
 
     def check_storage(self) -> None:
         """Raise unless storage can be read, and has room."""

@@ -1,29 +1,39 @@
 """The connection to Redis, and the atomic operations that the `lua` folder defines."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from redis import Redis
+import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from restrap.jobs.errors import SetupError
+from restrap.jobs.errors import SetupError, UnavailableError
 
 # Raise this with any change to records or files that an older release could misread.
-FORMAT = 1
+FORMAT = 2
 
 Fields = Mapping[bytes, bytes]
 
-_HOME = Path(__file__).with_name("lua")
-_DISPATCH = """
-local payload = {}
-for i = 3, #ARGV do payload[i - 2] = ARGV[i] end
-return op[ARGV[1]](cjson.decode(ARGV[2]), payload)
-"""
+# Each may use what those before it define.
+_SCRIPTS = (
+    *("common", "index", "datasets", "scheduling", "webhooks"),
+    *("jobs", "leases", "migration", "dispatch"),
+)
+_REPLICA = "read only replica"
+# Matched by Redis's words, since an error inside a script has no class of its own.
+_REFUSALS = {
+    _REPLICA: "Redis is a read-only replica. If it is failing over, try again shortly.",
+    "maxmemory": "Redis is at its `maxmemory`. Delete some jobs, or raise that limit.",
+    "misconf|errors writing|unable to persist": "Redis cannot write. Its disk may be full.",
+    "password|authentication": "Redis refuses the user or password in RESTRAP_REDIS_URL.",
+    "permission|acl ": "Redis's ACL refuses a command. Give Restrap `~restrap:* &restrap:* +@all`.",
+    "loading": "Redis is loading its data. Try again shortly.",
+}
 
 
 def key(*names: str) -> str:
@@ -33,23 +43,22 @@ def key(*names: str) -> str:
 class Database:
     """The Redis that holds every record. `lua/common.lua` lists its keys."""
 
-    def __init__(self, url: str) -> None:
-        # A command that is sent again might be applied twice, so none is.
-        self.redis: Any = Redis.from_url(
-            url,
-            retry=Retry(NoBackoff(), 0),
-            socket_timeout=10,
-            socket_connect_timeout=2,
-            max_connections=1000,
-        )
-        names = ("common", "jobs", "datasets", "leases")
-        source = "".join((_HOME / f"{name}.lua").read_text() for name in names)
-        self._script = self.redis.register_script(source + _DISPATCH)
+    def __init__(self, url: str, *, migrating: bool = False) -> None:
+        """Unless it is for `migrating`, it refuses to be used on data of an older format."""
+        self._url = url
+        self._is_usable = migrating
+        self._connect()
+
+    @property
+    def redis(self) -> Any:
+        self.require_current()
+        return self._script.registered_client
 
     def call(self, operation: str, *payload: bytes | str | float, **arguments: object) -> Any:
         """Run one operation. Its arguments travel as JSON, and its payload as it is."""
+        self.require_current()
         given = {name: value for name, value in arguments.items() if value is not None}
-        return self._script(args=[operation, json.dumps(given), *payload])
+        return self._run(operation, json.dumps(given), *payload)
 
     def page(
         self, indexes: Sequence[str], limit: int, cursor: str | None
@@ -65,14 +74,64 @@ class Database:
                 pipeline.hgetall(each)
             return list(pipeline.execute())
 
-    def check_format(self) -> None:
-        """Mark a new Redis with this format, and refuse one that a later release has marked."""
-        self.redis.setnx(key("format"), FORMAT)
-        if (found := int(self.redis.get(key("format")))) > FORMAT:
+    def is_current(self) -> bool:
+        """Whether the data is all in this release's format. A later one is refused."""
+        client = self._script.registered_client
+        if not client.exists(key("format")):
+            self._run("format", json.dumps({"format": FORMAT}))
+        found, migrating = client.mget(key("format"), key("migrating"))
+        if int(found) > FORMAT:
             raise SetupError(
-                f"The data is in format {found}, and this release reads up to {FORMAT}. "
+                f"The data is in format {int(found)}, and this release reads up to {FORMAT}. "
                 "Upgrade Restrap."
             )
+        return int(found) == FORMAT and not migrating
+
+    def require_current(self) -> None:
+        self._is_usable = self._is_usable or self.is_current()
+        if not self._is_usable:
+            raise UnavailableError(
+                "The data of an older release is being migrated. "
+                "An API does that, once every API and worker of that release has stopped."
+            )
+
+    def _run(self, *arguments: bytes | str | float) -> Any:
+        try:
+            return self._script(args=arguments)
+        except redis.ResponseError as error:
+            if _REPLICA not in str(error):
+                raise
+        # After a failover, open connections lead to the old primary, which has changed nothing.
+        self._connect()
+        return self._script(args=arguments)
+
+    def _connect(self) -> None:
+        # A command that is sent again might be applied twice, so none is.
+        client = redis.Redis.from_url(
+            self._url,
+            retry=Retry(NoBackoff(), 0),
+            socket_timeout=10,
+            socket_connect_timeout=2,
+            max_connections=1000,
+        )
+        home = Path(__file__).with_name("lua")
+        source = "".join((home / f"{name}.lua").read_text() for name in _SCRIPTS)
+        self._script: Any = client.register_script(source)
+
+
+def explained(error: redis.RedisError) -> UnavailableError:
+    """What went wrong in an operator's terms, which hold no address or password."""
+    return UnavailableError(_refusal(error) or "Redis cannot be reached. Try again shortly.")
+
+
+def is_passing(error: redis.RedisError) -> bool:
+    """Whether the same command may work later. If not, the fault is in the command."""
+    return not isinstance(error, redis.ResponseError) or bool(_refusal(error))
+
+
+def _refusal(error: redis.RedisError) -> str | None:
+    words = str(error).lower()
+    return next((cause for sign, cause in _REFUSALS.items() if re.search(sign, words)), None)
 
 
 def flat(**fields: bytes | str | float | None) -> list[bytes | str | float]:

@@ -4,25 +4,29 @@
 """
 
 import hashlib
-import json
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from secrets import token_hex
 from typing import Any
+
+import redis
 
 import restrap
 from restrap.errors import RestrapError
 from restrap.jobs.backend import Backend
-from restrap.jobs.database import flat, key
+from restrap.jobs.database import is_passing, key
 from restrap.jobs.errors import WorkerLostError
-from restrap.jobs.models import Problem
+from restrap.jobs.models import Problem, Status
 
 _LIBRARIES = ("numba", "numpy", "polars", "scikit-learn", "scipy")
 _GIVEN_UP = WorkerLostError(
     "Workers kept dying on the same part of this job, so it was given up. "
-    "The usual cause is too little memory. The server's log has more."
+    "The usual causes are too little memory, and a model that crashes or exits. "
+    "The server's log has more."
 )
 
 
@@ -40,22 +44,16 @@ def code_version() -> str:
 
 
 @dataclass(frozen=True)
-class JobStep:
-    """One chunk of a job or, with no `chunk`, the planning of its next round."""
-
-    job: str
-    chunk: bytes | None
-    planned: int
-    finished: int
-
-
-@dataclass(frozen=True)
 class Lease:
     """A lease that one of this worker's processes holds."""
 
     pid: int
     job: str
+    token: str
+    seconds: float
+    """How long its step has run."""
     job_is_active: bool
+    job_has_timeout: bool
 
 
 @dataclass(frozen=True)
@@ -65,36 +63,56 @@ class Heartbeat:
     leases: list[Lease]
     lost: list[str]
     """The jobs that just had a step taken back from a dead process."""
-    work_waits: bool
-    """Whether there is a step that this worker could claim."""
+    openings: int
+    """How many of this worker's idle processes could claim a step."""
+    in_the_way: int | None
+    """The spare process, if a quick job is waiting while it runs a step that has proved slow."""
 
 
 @dataclass(frozen=True)
 class Worker:
-    """A parent process, whose children hold the leases."""
+    """A parent process, whose children hold the leases. It has one more of them than slots."""
 
     backend: Backend
     name: str
     slots: int
     code: str
 
-    def process(self, pid: int) -> "WorkerProcess":
-        return WorkerProcess(self, f"{self.name}:{pid}")
-
     def heartbeat(self, pids: Iterable[int]) -> Heartbeat:
-        """Renew these children's leases, take back dead ones, and wake idle processes."""
-        held, lost, wakeups, work_waits = self.call(
-            "heartbeat", holders=[self.process(pid).name for pid in pids], problem=_json(_GIVEN_UP)
+        """Renew these children's leases, and take back dead ones."""
+        holders = [self.holder(pid) for pid in pids]
+        held, lost, openings, spare = self.call(
+            "heartbeat", holders=holders, problem=_json(_GIVEN_UP)
         )
-        self.backend.notifier.notify(wakeups)
         leases = [
-            Lease(int(holder.split(b":")[1]), job.decode(), bool(active))
-            for holder, job, active in held
+            Lease(_pid(holder), job.decode(), token.decode(), age / 1000, bool(active), bool(timed))
+            for holder, job, token, age, active, timed in held
         ]
-        return Heartbeat(leases, [job.decode() for job in lost], bool(work_waits))
+        in_the_way = _pid(spare) if spare else None
+        return Heartbeat(leases, [job.decode() for job in lost], openings, in_the_way)
+
+    def fail(self, lease: Lease, error: RestrapError) -> None:
+        self.call("fail", holder=self.holder(lease.pid), token=lease.token, problem=_json(error))
+
+    def take_back(self, pid: int, penalty: float = 0) -> None:
+        """Put the child's step, if it has one, back in the queue, at a cost in attempts."""
+        self.call("requeue", holder=self.holder(pid), penalty=penalty, problem=_json(_GIVEN_UP))
+
+    def claim(self, pid: int, stay: str | None) -> "JobStep | None":
+        """The next step for this child. It may ask to `stay` with a job that it has open."""
+        holder, token = self.holder(pid), token_hex(8)
+        if not (claimed := self.call("claim", holder=holder, token=token, stay=stay)):
+            return None
+        job, planned, finished, chunks, place, wakeups = claimed
+        self.backend.notifier.notify(wakeups)
+        chunk = (chunks.decode(), place) if place >= 0 else None
+        return JobStep(self, holder, token, job.decode(), chunk, int(planned), int(finished))
 
     def leave(self) -> None:
         self.call("leave")
+
+    def holder(self, pid: int) -> str:
+        return f"{self.name}:{pid}"
 
     def call(self, operation: str, *payload: bytes | str | float, **arguments: object) -> Any:
         settings = self.backend.settings
@@ -111,48 +129,68 @@ class Worker:
 
 
 @dataclass(frozen=True)
-class WorkerProcess:
-    """A worker's child. Its commits return False, and change nothing, once its lease is gone."""
+class JobStep:
+    """One chunk of a job or, with no `chunk`, the planning of its next round.
+
+    Its commits name files in storage. Once its lease is gone they change nothing, and return False.
+    """
 
     worker: Worker
-    name: str
+    holder: str
+    token: str
+    job: str
+    chunk: tuple[str, int] | None
+    """The file of the round's chunks, and this one's place in it."""
+    planned: int
+    finished: int
 
-    def claim(self) -> JobStep | None:
-        if not (claimed := self._call("claim")):
-            return None
-        job, planned, finished, chunk, wakeups = claimed
-        self.worker.backend.notifier.notify(wakeups)
-        return JobStep(job.decode(), chunk or None, int(planned), int(finished))
-
-    def parts(self, job: str, numbers: range) -> list[bytes | None]:
-        """Finished parts, which are None once the job has ended."""
+    def parts(self, numbers: range) -> list[str] | None:
+        """The files of finished parts. None once the job has ended."""
         names = [f"part:{number}" for number in numbers]
-        return (
-            list(self.worker.backend.database.redis.hmget(key("work", job), names)) if names else []
+        files = (
+            self.worker.backend.database.redis.hmget(key("work", self.job), names) if names else []
         )
+        return None if None in files else [file.decode() for file in files]
 
     def commit_plan(
-        self, spec: bytes, parts: Sequence[bytes], chunks: Sequence[bytes], progress: float
+        self, spec: str | None, parts: Sequence[str], chunks: str, count: int, progress: float
     ) -> bool:
-        payload = (spec, *parts, *chunks)
-        return bool(self._call("commit_plan", *payload, parts=len(parts), progress=progress))
+        return self._commit(
+            "commit_plan", *parts, spec=spec, chunks=chunks, count=count, progress=progress
+        )
 
-    def commit_part(self, part: bytes, progress: float) -> bool:
-        return bool(self._call("commit_part", part, progress=progress))
+    def commit_part(self, part: str, progress: float) -> bool:
+        return self._commit("commit_part", part=part, progress=progress)
 
-    def succeed(self, spec: bytes, folder: str, tables: Iterable[str]) -> bool:
-        fields = flat(spec=spec, outcome=folder, tables=json.dumps(list(tables)))
-        return bool(self._call("succeed", *fields))
+    def finish(self, status: Status, outcome: str, spec: str | None = None) -> bool:
+        return self._commit("finish", status=status, outcome=outcome, spec=spec)
 
-    def fail(self, job: str, error: RestrapError) -> None:
-        self._call("fail", id=job, problem=_json(error))
+    def fail(self, error: RestrapError) -> bool:
+        """For when storage takes no file. Redis keeps the error, so it must quote no user."""
+        return self._commit("fail", problem=_json(error))
 
-    def requeue(self, penalty: float = 0, error: RestrapError = _GIVEN_UP) -> None:
+    def restart(self, error: RestrapError) -> bool:
+        """Start the job again from its request, or fail it if that has not helped."""
+        return self._commit("restart", problem=_json(error))
+
+    def requeue(self, penalty: float, error: RestrapError) -> bool:
         """Put the step back in the queue, at a cost of `penalty` attempts."""
-        self._call("requeue", penalty=penalty, problem=_json(error))
+        return self._commit("requeue", penalty=penalty, problem=_json(error))
 
-    def _call(self, operation: str, *payload: bytes | str | float, **arguments: object) -> Any:
-        return self.worker.call(operation, *payload, holder=self.name, **arguments)
+    def _commit(self, operation: str, *payload: str, **arguments: object) -> bool:
+        """Waits for Redis if it is away. The token makes it safe to send a commit twice."""
+        lease = {"holder": self.holder, "token": self.token}
+        while True:
+            try:
+                return bool(self.worker.call(operation, *payload, **lease, **arguments))
+            except redis.RedisError as error:
+                if not is_passing(error):
+                    raise
+                time.sleep(0.1)
+
+
+def _pid(holder: bytes) -> int:
+    return int(holder.partition(b":")[2])
 
 
 def _json(error: RestrapError) -> str:

@@ -86,12 +86,14 @@ class DatasetPage(Record):
 
 
 class JobSummary(Record):
-    """A job as it is listed: without its result, and with the spec's inline `data` left null."""
+    """A job as it is listed, with the spec's inline `data` left null."""
 
     id: str
     """The job's id."""
     kind: str
     """The analysis."""
+    title: str = ""
+    """A name for people, made from the spec and the dataset's name."""
     status: Status
     """Where the job stands. The last three are final."""
     progress: float
@@ -110,6 +112,12 @@ class JobSummary(Record):
     """When a worker first took it up."""
     finished_at: datetime | None
     """When it ended."""
+    dataset_name: str | None = None
+    """The dataset's name when the job was accepted. Null for inline data."""
+    summary: str | None = None
+    """The report's sentence, once the job has succeeded."""
+    result: dict[str, Any] | None = None
+    """The answer, once the job has succeeded. A list has it only with `results=true`."""
 
     @property
     def ended(self) -> bool:

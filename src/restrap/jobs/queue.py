@@ -1,19 +1,24 @@
 """The job queue as the API uses it: submit, look up, list, cancel and delete."""
 
+import hashlib
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from secrets import token_hex
-
-from pydantic_core import to_json
+from urllib.parse import urlsplit
 
 from restrap.errors import JobTimeoutError
-from restrap.jobs.database import FORMAT, Database, flat, key
+from restrap.jobs.database import Database, flat, key
+from restrap.jobs.documents import Heading, Request, job_folder
 from restrap.jobs.errors import KeyReusedError, NotFoundError, QueueFullError, UnknownDatasetError
-from restrap.jobs.models import Problem
+from restrap.jobs.index import Entry, Filter, Index
+from restrap.jobs.models import Problem, Status
 from restrap.jobs.notifier import Notifier
-from restrap.jobs.records import JobRecord
-from restrap.jobs.storage import Storage, fits_in_redis
+from restrap.jobs.records import JobRecord, listed_json
+from restrap.jobs.storage import Storage
+
+_PAGE_BYTES = 2**25
+_READ_TOGETHER, _RESULTS_TOGETHER = 128, 16
 
 log = logging.getLogger(__name__)
 
@@ -22,21 +27,31 @@ log = logging.getLogger(__name__)
 class Submission:
     """A job that has passed every check."""
 
-    kind: str
-    labels: Mapping[str, str]
+    request: Request
     timeout: float | None
-    dataset: str | None
     table_folder: str | None
-    documents: Mapping[str, bytes]
-    """As JSON: the `request` as sent, the checked `spec`, and any inline `data`."""
 
 
 @dataclass(frozen=True)
 class IdempotencyKey:
-    """The header's value, and a hash of the spec that came with it."""
+    """Hashes of the header's value, and of the spec that came with it."""
 
     key: str
     fingerprint: str
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which of an owner's jobs to list."""
+
+    query: str | None
+    status: Status | None
+    filters: Sequence[Filter]
+
+
+def digest(content: bytes) -> str:
+    """What Redis is given in place of a user's text."""
+    return hashlib.sha256(content).hexdigest()[:32]
 
 
 class JobQueue:
@@ -47,17 +62,20 @@ class JobQueue:
         self._storage = storage
         self._notifier = notifier
         self._max_active = max_active
+        self.index = Index(database, storage, "jobs", self._entries)
 
     def submit(self, owner: str, submission: Submission, retry: IdempotencyKey | None) -> str:
         """The new job's id, once it is safely stored, or that of the job that this repeats."""
-        new_id = f"job_{token_hex(12)}"
+        new_id, heading = f"job_{token_hex(12)}", submission.request.heading
+        self._storage.require_room()
+        self._database.call("expect_folder", folder=job_folder(new_id))
+        submission.request.write(self._storage, new_id)
         outcome, id, wakeups = self._database.call(
             "submit",
-            *self._fields(new_id, owner, submission, retry),
+            *record_fields(owner, submission, retry),
             id=new_id,
             owner=owner,
-            indexes=_indexes(owner, _filters(submission)),
-            dataset=submission.dataset,
+            dataset=heading.dataset,
             table=submission.table_folder,
             retry_key=retry and retry.key,
             max_active=self._max_active,
@@ -68,11 +86,11 @@ class JobQueue:
                 "Wait for some to end, or cancel some."
             )
         if outcome == b"no_dataset":
-            raise UnknownDatasetError.named(str(submission.dataset))
+            raise UnknownDatasetError.named(str(heading.dataset))
         if retry and outcome == b"repeated":
             return self._same_request(id.decode(), retry)
         self._notifier.notify(wakeups)
-        log.info("Job accepted", extra={"job": new_id, "kind": submission.kind, "owner": owner})
+        log.info("Job accepted", extra={"job": new_id, "kind": heading.kind, "owner": owner})
         return new_id
 
     def repeated(self, owner: str, retry: IdempotencyKey) -> str | None:
@@ -82,8 +100,7 @@ class JobQueue:
 
     def find(self, id: str) -> JobRecord | None:
         """The job with this id, whoever owns it."""
-        fields = self._database.redis.hgetall(key("job", id))
-        return JobRecord(id, fields, self._storage) if fields else None
+        return next(iter(self._records([id])), None)
 
     def get(self, owner: str, id: str) -> JobRecord:
         record = self.find(id)
@@ -92,12 +109,24 @@ class JobQueue:
         return record
 
     def page(
-        self, owner: str, filters: Sequence[tuple[str, str]], limit: int, cursor: str | None
-    ) -> tuple[list[JobRecord], str | None]:
-        """The newest jobs that pass every filter, such as `("status", "failed")`."""
-        ids, after = self._database.page(_indexes(owner, filters), limit, cursor)
-        found = zip(ids, self._database.records([key("job", id) for id in ids]), strict=True)
-        return [JobRecord(id, fields, self._storage) for id, fields in found if fields], after
+        self, owner: str, selection: Selection, limit: int, cursor: str | None, *, results: bool
+    ) -> tuple[list[bytes], str | None]:
+        """The JSON of the newest jobs, and the next page's cursor. A large page ends early."""
+        ids, after = self.index.page(
+            owner,
+            limit,
+            cursor,
+            query=selection.query,
+            filters=selection.filters,
+            within=selection.status and f"jobs:{owner}:status:{selection.status}",
+        )
+        items: list[bytes] = []
+        records, step = self._records(ids), _RESULTS_TOGETHER if results else _READ_TOGETHER
+        for start in range(0, len(records), step):
+            if sum(map(len, items)) > _PAGE_BYTES:
+                return items, records[start - 1].cursor
+            items += listed_json(self._storage, records[start : start + step], results=results)
+        return items, after
 
     def cancel(self, owner: str, id: str) -> None:
         if not self._database.call("cancel", owner=owner, id=id):
@@ -107,6 +136,24 @@ class JobQueue:
         if not self._database.call("delete_job", owner=owner, id=id):
             raise NotFoundError.of("job", id)
 
+    def _records(self, ids: Sequence[str]) -> list[JobRecord]:
+        records = []
+        for id, fields in zip(
+            ids, self._database.records([key("job", id) for id in ids]), strict=True
+        ):
+            if fields.get(b"status") == b"failed" and b"outcome" not in fields:
+                fields = {**fields, b"error": self._database.redis.get(key("error", id)) or b"null"}
+            if fields:
+                records.append(JobRecord(id, fields, self._storage))
+        return records
+
+    def _entries(self, owner: str, ids: Sequence[str]) -> list[Entry | None]:
+        return [
+            _entry(request.heading) if request else None
+            for start in range(0, len(ids), _READ_TOGETHER)
+            for request in Request.read_each(self._storage, ids[start : start + _READ_TOGETHER])
+        ]
+
     def _same_request(self, id: str, retry: IdempotencyKey) -> str:
         if self._database.redis.hget(key("job", id), "fingerprint") != retry.fingerprint.encode():
             raise KeyReusedError(
@@ -115,41 +162,29 @@ class JobQueue:
             )
         return id
 
-    def _fields(
-        self, id: str, owner: str, submission: Submission, retry: IdempotencyKey | None
-    ) -> list[bytes | str | float]:
-        folder = f"jobs/{id}"
-        if not all(map(fits_in_redis, submission.documents.values())):
-            self._database.call("expect_folder", folder=folder)
-        overdue = (
-            Problem.of(JobTimeoutError.after(submission.timeout)) if submission.timeout else None
-        )
-        return flat(
-            format=FORMAT,
-            owner=owner,
-            kind=submission.kind,
-            labels=to_json(submission.labels),
-            table=submission.table_folder,
-            timeout=submission.timeout,
-            timeout_error=overdue.model_dump_json() if overdue else None,
-            retry_key=retry.key if retry else None,
-            fingerprint=retry.fingerprint if retry else None,
-            **{
-                name: self._storage.reference(folder, document)
-                for name, document in submission.documents.items()
-            },
-        )
+
+def record_fields(
+    owner: str, submission: Submission, retry: IdempotencyKey | None
+) -> list[bytes | str | float]:
+    heading, timeout = submission.request.heading, submission.timeout
+    overdue = Problem.of(JobTimeoutError.after(timeout)) if timeout else None
+    return flat(
+        owner=owner,
+        kind=heading.kind,
+        table=submission.table_folder,
+        timeout=timeout,
+        timeout_error=overdue.model_dump_json() if overdue else None,
+        retry_key=retry.key if retry else None,
+        fingerprint=retry.fingerprint if retry else None,
+        receiver=heading.notify and digest(repr(urlsplit(heading.notify)[:3]).encode()),
+    )
 
 
-def _filters(submission: Submission) -> list[tuple[str, str]]:
-    """Every filter that finds this job, but for its status, which the database keeps."""
-    filters = [("kind", submission.kind)]
-    if submission.dataset:
-        filters.append(("dataset", submission.dataset))
-    for name, value in submission.labels.items():
+def _entry(heading: Heading) -> Entry:
+    """All that finds a job, but for its status, which Redis keeps."""
+    labels = heading.labels.items()
+    filters = [("kind", heading.kind), *([("dataset", heading.dataset)] if heading.dataset else [])]
+    for name, value in labels:
         filters += [("label", each) for each in (name, f"{name}={value}", f"{name}:{value}")]
-    return filters
-
-
-def _indexes(owner: str, filters: Sequence[tuple[str, str]]) -> list[str]:
-    return [f"jobs:{owner}", *(f"jobs:{owner}:{name}:{value}" for name, value in filters)]
+    texts = [heading.dataset_name or "", *(f"{name}={value}" for name, value in labels)]
+    return Entry(texts, filters)

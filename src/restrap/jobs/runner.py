@@ -2,6 +2,8 @@
 
 import gc
 import logging
+import os
+import pickle
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -16,71 +18,108 @@ from restrap.analysis.chunks import Analysis, Outcome, one_thread
 from restrap.errors import RestrapError
 from restrap.jobs import codec
 from restrap.jobs.datasets import table_key
-from restrap.jobs.errors import InternalError, NotFoundError, OutOfMemoryError, UnavailableError
-from restrap.jobs.leases import JobStep, WorkerProcess
-from restrap.jobs.records import output_key, result_key, spec_json
+from restrap.jobs.documents import Ending, job_folder, output_key, result_key, spec_json
+from restrap.jobs.errors import (
+    InternalError,
+    MissingFileError,
+    NotFoundError,
+    OutOfMemoryError,
+    UnavailableError,
+)
+from restrap.jobs.leases import JobStep, Worker
+from restrap.jobs.models import Problem
+from restrap.jobs.summaries import summary_of
 from restrap.kinds import catalog
 from restrap.tables.outline import Outline
+from restrap.tables.scratch import StorageFullError
 from restrap.tables.sources import as_table
 
 _OPEN_JOBS = 3
+_READ_TOGETHER = 32
 _ALONE_SECONDS = 0.25
+# A process stays with a job for this many times as long as it took to open.
+_STAY = 10
 # Storage that is out of reach is tried again for about a minute before the job fails.
 _STORAGE_PAUSE, _STORAGE_PENALTY = 2, 0.1
 
 log = logging.getLogger(__name__)
 
 
+class _WorkLostError(MissingFileError):
+    """A chunk or a part is not in storage."""
+
+
 @dataclass
 class _OpenJob:
     analysis: Analysis[Any, Any, Any]
+    stored_spec: bytes | None
+    stay_until: float
     parts: list[object] = field(default_factory=list)
+    rounds: dict[str, Any] = field(default_factory=dict)
+    """The encoded chunks of the last round, by their file."""
 
 
 class StepRunner:
     """One process's work. It keeps the last few analyses, and the last dataset, between steps."""
 
-    def __init__(self, process: WorkerProcess) -> None:
-        self._process = process
-        self._backend = process.worker.backend
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._backend = worker.backend
         self._open: dict[str, _OpenJob] = {}
         self._last_table: dict[str, pl.DataFrame] = {}
 
     def run_next(self) -> bool:
-        """Claim the most urgent step and run it. False if there is none."""
-        if (step := self._process.claim()) is None:
+        """Claim the next step and run it. False if there is none."""
+        last = next(reversed(self._open), None)
+        stay = last if last and time.monotonic() < self._open[last].stay_until else None
+        if (step := self._worker.claim(os.getpid(), stay)) is None:
             return False
         try:
-            self._run(step)
-        except RedisError:
-            raise
+            counted = self._attempt(step)
         except UnavailableError as error:
             log.warning("Storage is out of reach", extra={"job": step.job}, exc_info=True)
             time.sleep(_STORAGE_PAUSE)
-            self._process.requeue(_STORAGE_PENALTY, error)
-        except (Exception, pl.exceptions.PanicException) as error:
-            self._fail(step.job, error)
+            counted = step.requeue(_STORAGE_PENALTY, error)
+        except StorageFullError as error:
+            log.warning("Job failed", extra={"job": step.job, "code": error.code})
+            counted = step.fail(error)
+        if not counted:
+            log.info("A step ended without its lease, and was dropped", extra={"job": step.job})
+            self._open.pop(step.job, None)
+            self._backend.database.call("tidy_job", id=step.job)
         return True
 
-    def _run(self, step: JobStep) -> None:
-        job = self._switch_to(step.job)
-        with one_thread():
-            if step.chunk is None:
-                self._plan(step, job)
-            else:
-                part = job.analysis.run(self._decode(step.chunk))
-                progress = job.analysis.progress(step.finished + 1, step.planned)
-                self._after_commit(
-                    step, self._process.commit_part(self._encode(step, part), progress)
-                )
+    def _attempt(self, step: JobStep) -> bool:
+        """Run the step, and hand in what came of it. False if its lease had gone by then."""
+        try:
+            job = self._switch_to(step.job)
+            with one_thread():
+                return self._run(step, job, *step.chunk) if step.chunk else self._plan(step, job)
+        except (RedisError, UnavailableError, StorageFullError):
+            raise
+        except _WorkLostError as error:
+            return step.restart(error)
+        except (Exception, pl.exceptions.PanicException) as error:
+            self._open.pop(step.job, None)
+            problem = self._problem(step.job, error)
+        folder = _new_name(step)
+        Ending(error=problem).write(self._backend.storage, folder)
+        return step.finish("failed", folder)
 
-    def _plan(self, step: JobStep, job: _OpenJob) -> None:
+    def _run(self, step: JobStep, job: _OpenJob, file: str, place: int) -> bool:
+        if file not in job.rounds:
+            job.rounds = {file: self._read([file])[0]}
+        part = job.analysis.run(codec.decode(job.rounds[file][place]))
+        progress = job.analysis.progress(step.finished + 1, step.planned)
+        return step.commit_part(self._write(step, part), progress)
+
+    def _plan(self, step: JobStep, job: _OpenJob) -> bool:
         """Plan the next round, or merge. A lone chunk is run here, so a short job is one step."""
         del job.parts[step.planned :]  # The job may have been started again.
-        stored = self._process.parts(step.job, range(len(job.parts), step.planned))
-        if None in stored:
-            return None
-        job.parts += [self._decode(part) for part in stored if part]
+        if (files := step.parts(range(len(job.parts), step.planned))) is None:
+            return False
+        for start in range(0, len(files), _READ_TOGETHER):
+            job.parts += self._read(files[start : start + _READ_TOGETHER])
         own: list[object] = []
         started = time.monotonic()
         while chunks := job.analysis.plan([*job.parts, *own]):
@@ -91,45 +130,37 @@ class StepRunner:
 
     def _commit_plan(
         self, step: JobStep, job: _OpenJob, own: Sequence[object], chunks: Sequence[object]
-    ) -> None:
+    ) -> bool:
         finished = step.planned + len(own)
-        counted = self._process.commit_plan(
-            self._spec(step, job),
-            [self._encode(step, part) for part in own],
-            [self._encode(step, chunk) for chunk in chunks],
+        return step.commit_plan(
+            self._write_spec(step, job),
+            [self._write(step, part) for part in own],
+            self._write(step, list(map(codec.encode, chunks))),
+            len(chunks),
             job.analysis.progress(finished, finished + len(chunks)) if finished else 0,
         )
-        self._after_commit(step, counted)
 
-    def _succeed(self, step: JobStep, job: _OpenJob, outcome: Outcome) -> None:
-        # Each attempt has a folder of its own, so the one that counts is never written over.
-        storage, folder = self._backend.storage, f"jobs/{step.job}/{token_hex(8)}"
+    def _succeed(self, step: JobStep, job: _OpenJob, outcome: Outcome) -> bool:
+        storage, folder = self._backend.storage, _new_name(step)
         for name, build in outcome.tables.items():
             storage.write_table(output_key(folder, name), build())
         storage.write(result_key(folder), outcome.result.model_dump_json(by_alias=True).encode())
-        counted = self._process.succeed(self._spec(step, job), folder, outcome.tables)
+        summary = summary_of(step.job, lambda: outcome.result)
+        Ending(summary=summary, tables=list(outcome.tables)).write(storage, folder)
+        counted = step.finish("succeeded", folder, self._write_spec(step, job))
         del self._open[step.job]
         if counted:
             log.info("Job succeeded", extra={"job": step.job})
-        self._after_commit(step, counted)
+        return counted
 
-    def _after_commit(self, step: JobStep, counted: bool) -> None:
-        if not counted:
-            log.info("A step ended without its lease, and was dropped", extra={"job": step.job})
-            self._open.pop(step.job, None)
-            if self._backend.jobs.find(step.job) is None:
-                self._backend.database.call("discard", folder=f"jobs/{step.job}")
-
-    def _fail(self, id: str, error: BaseException) -> None:
-        self._open.pop(id, None)
+    def _problem(self, id: str, error: BaseException) -> Problem:
         if isinstance(error, MemoryError):
             error = OutOfMemoryError.past(self._backend.settings.max_memory_bytes)
         if isinstance(error, RestrapError):
             log.info("Job failed", extra={"job": id, "code": error.code})
-        else:
-            log.error("Job failed", extra={"job": id, "code": InternalError.code}, exc_info=error)
-            error = InternalError.logged(f"The job {id}")
-        self._process.fail(id, error)
+            return Problem.of(error)
+        log.error("Job failed", extra={"job": id, "code": InternalError.code}, exc_info=error)
+        return Problem.of(InternalError.logged(f"The job {id}"))
 
     def _switch_to(self, id: str) -> _OpenJob:
         is_same = id == next(reversed(self._open), None)
@@ -140,12 +171,14 @@ class StepRunner:
         return self._open[id]
 
     def _start(self, id: str) -> _OpenJob:
+        started = time.monotonic()
         if (record := self._backend.jobs.find(id)) is None:
             raise NotFoundError.of("job", id)
         spec = catalog.parse_spec(record.request())
         folder = record.table_folder
         table = self._table(folder) if folder else as_table(spec.data or {})
-        return _OpenJob(catalog.start(spec, Outline.of(table)))
+        analysis = catalog.start(spec, Outline.of(table))
+        return _OpenJob(analysis, record.files.spec, started + _STAY * (time.monotonic() - started))
 
     def _table(self, folder: str) -> pl.DataFrame:
         if folder not in self._last_table:
@@ -162,12 +195,29 @@ class StepRunner:
         while len(self._open) >= _OPEN_JOBS:
             del self._open[next(iter(self._open))]
 
-    def _spec(self, step: JobStep, job: _OpenJob) -> bytes:
-        """The checked spec. Some defaults need the rows, which the API may not have read."""
-        return self._backend.storage.reference(f"jobs/{step.job}", spec_json(job.analysis.spec))
+    def _write_spec(self, step: JobStep, job: _OpenJob) -> str | None:
+        """The checked spec's file, if the rows have settled defaults that the API could not."""
+        if step.planned or (spec := spec_json(job.analysis.spec)) == job.stored_spec:
+            return None
+        file = _new_name(step)
+        self._backend.storage.write(file, spec)
+        return file
 
-    def _encode(self, step: JobStep, value: object) -> bytes:
-        return self._backend.storage.reference(f"jobs/{step.job}/work", codec.encode(value))
+    def _write(self, step: JobStep, value: object) -> str:
+        file = _new_name(step, "work")
+        self._backend.storage.write(file, codec.encode(value))
+        return file
 
-    def _decode(self, stored: bytes) -> object:
-        return codec.decode(self._backend.storage.dereference(stored))
+    def _read(self, files: Sequence[str]) -> list[object]:
+        try:
+            return [codec.decode(each or b"") for each in self._backend.storage.read_each(files)]
+        except (EOFError, pickle.UnpicklingError) as error:
+            raise _WorkLostError(
+                "The job's work kept vanishing from storage. "
+                "The workers may not share one RESTRAP_STORAGE_URL."
+            ) from error
+
+
+def _new_name(step: JobStep, *folders: str) -> str:
+    """Each attempt writes under names of its own, so the one that counts is never written over."""
+    return "/".join((job_folder(step.job), *folders, token_hex(8)))

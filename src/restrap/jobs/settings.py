@@ -1,6 +1,7 @@
 """Every setting, read from the environment as `RESTRAP_<NAME>`."""
 
 import re
+from base64 import b64decode
 from contextlib import suppress
 from functools import cached_property
 from ipaddress import ip_address
@@ -28,6 +29,7 @@ Size = Annotated[ByteSize, Field(gt=0)]
 
 _TABLES = TableLimits()
 _KEY = re.compile(r"([\w.@-]{1,100}):([!-~]+)", re.ASCII)
+_SECRET = re.compile(r"([\w.@-]{1,100}):whsec_([A-Za-z0-9+/]+)=*", re.ASCII)
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -51,6 +53,8 @@ class Settings(BaseSettings):
     api_keys: SecretStr = SecretStr("")
     cors_origins: str = ""
     import_urls: str = ""
+    webhook_urls: str = ""
+    webhook_secrets: SecretStr = SecretStr("")
 
     max_upload_bytes: Size = ByteSize(_TABLES.max_bytes)
     max_unpacked_bytes: Size = ByteSize(_TABLES.max_unpacked_bytes)
@@ -63,6 +67,7 @@ class Settings(BaseSettings):
     min_free_bytes: ByteSize = ByteSize(256 * 2**20)
 
     lease_seconds: float = Field(default=15, ge=1)
+    max_step_seconds: PositiveFloat = 3600
     max_attempts: PositiveInt = 3
     job_retention_days: PositiveFloat | None = None
     dataset_retention_days: PositiveFloat | None = None
@@ -89,6 +94,15 @@ class Settings(BaseSettings):
     @cached_property
     def import_prefixes(self) -> Prefixes:
         return _import_prefixes(self.import_urls)
+
+    @cached_property
+    def webhook_prefixes(self) -> Prefixes:
+        return _webhook_prefixes(self.webhook_urls)
+
+    @cached_property
+    def signing_keys(self) -> dict[str, list[bytes]]:
+        """Those of each owner's webhooks."""
+        return _signing_keys(self.webhook_secrets)
 
     @property
     def table_limits(self) -> TableLimits:
@@ -134,6 +148,18 @@ class Settings(BaseSettings):
         _import_prefixes(urls)
         return urls
 
+    @field_validator("webhook_urls")
+    @classmethod
+    def _callable(cls, urls: str) -> str:
+        _webhook_prefixes(urls)
+        return urls
+
+    @field_validator("webhook_secrets")
+    @classmethod
+    def _decodable(cls, secrets: SecretStr) -> SecretStr:
+        _signing_keys(secrets)
+        return secrets
+
     @model_validator(mode="after")
     def _not_open_to_every_site(self) -> Self:
         if "*" in self.origins and not self.owners:
@@ -164,6 +190,19 @@ def _owners(keys: SecretStr) -> dict[str, str]:
 
 def _import_prefixes(urls: str) -> Prefixes:
     return Prefixes.parse("RESTRAP_IMPORT_URLS", urls, ("https", "s3", "http"))
+
+
+def _webhook_prefixes(urls: str) -> Prefixes:
+    return Prefixes.parse("RESTRAP_WEBHOOK_URLS", urls, ("https", "http"))
+
+
+def _signing_keys(secrets: SecretStr) -> dict[str, list[bytes]]:
+    keys: dict[str, list[bytes]] = {}
+    for place, secret in enumerate(_listed(secrets.get_secret_value()), start=1):
+        if not (match := _SECRET.fullmatch(secret)) or len(match[2]) % 4 == 1:
+            raise ValueError(f"secret {place} should read owner:whsec_ and then a key in base64.")
+        keys.setdefault(match[1], []).append(b64decode(f"{match[2]}=="))
+    return keys
 
 
 def _listed(text: str) -> list[str]:

@@ -5,42 +5,32 @@ local SLOT_LIFETIME = 4000
 -- A lease that runs out is seldom its step's fault, so it costs only part of an attempt.
 local EXPIRY_PENALTY = 0.25
 
-local function all_leases()
-  local flat, leases = call('HGETALL', key('leases')), {}
-  for i = 1, #flat, 2 do leases[flat[i]] = cjson.decode(flat[i + 1]) end
-  return leases
-end
-
-local function fail(id, problem)
-  end_job(id, 'failed', problem)
-  count('ended:failed')
-end
-
 local function fail_overdue()
   local overdue = call('ZRANGEBYSCORE', key('deadlines'), '-inf', now)
-  for _, id in ipairs(overdue) do fail(id, field(id, 'timeout_error')) end
+  for _, id in ipairs(overdue) do end_job(id, 'failed', field(id, 'timeout_error')) end
 end
 
--- Ends the holder's lease, and returns it if its job still wants the step.
-local function take_lease(holder)
+-- Ends the holder's lease, and returns it if its job still wants the step. A token names one
+-- lease, so that a call which comes late, or twice, never passes for that of another step.
+local function take_lease(holder, token)
   local encoded = call('HGET', key('leases'), holder)
-  if not encoded then return nil end
+  local lease = encoded and cjson.decode(encoded)
+  if not lease or (token and token ~= lease.token) then return nil end
   call('HDEL', key('leases'), holder)
-  local lease = cjson.decode(encoded)
-  if not is_active(lease.job) or field(lease.job, 'code') ~= lease.code then return nil end
-  call('HINCRBYFLOAT', key('job', lease.job), 'seconds', (now - lease.since) / 1000)
+  if not is_active(lease.job) then return nil end
+  charge(lease)
   return lease
 end
 
 -- Puts the holder's step back, unless it has now used up its attempts. Returns the job's id.
-local function requeue(holder, penalty, a)
-  local lease = take_lease(holder)
+local function requeue(holder, token, penalty, a)
+  local lease = take_lease(holder, token)
   if not lease then return false end
   local step = lease.step == 'plan' and 'plan' .. field(lease.job, 'planned') or lease.step
   if penalty > 0 then count('lost') end
   local lost = call('HINCRBYFLOAT', key('work', lease.job), 'lost:' .. step, penalty)
   if penalty > 0 and tonumber(lost) >= a.attempts then
-    fail(lease.job, a.problem)
+    end_job(lease.job, 'failed', a.problem)
   else
     call('LPUSH', key('steps', lease.job), lease.step)
     schedule(lease.job)
@@ -48,32 +38,18 @@ local function requeue(holder, penalty, a)
   return lease.job
 end
 
-local function live_codes()
-  local codes = {}
-  for _, slot in ipairs(live_slots()) do codes[string.match(slot, '^[^:]+')] = true end
-  return codes
-end
-
--- Parts made by other code may not fit this code's, so a job stays with the workers that began
--- it while any are left, and then starts again.
-local function next_job(code)
-  local codes
-  for rank = 0, call('ZCARD', key('ready')) - 1 do
-    local id = call('ZRANGE', key('ready'), rank, rank)[1]
-    local theirs = field(id, 'code')
-    if not theirs or theirs == code then return id end
-    codes = codes or live_codes()
-    if not codes[theirs] then return id end
-  end
-end
-
-local function start_afresh(id, code)
+local function forget_work(id)
   for holder, lease in pairs(all_leases()) do
     if lease.job == id then call('HDEL', key('leases'), holder) end
   end
   call('UNLINK', key('steps', id), key('work', id))
   call('RPUSH', key('steps', id), 'plan')
-  call('HSET', key('job', id), 'code', code, 'planned', 0, 'finished', 0, 'progress', 0)
+  call('HSET', key('job', id), 'planned', 0, 'finished', 0, 'progress', 0)
+end
+
+local function start_afresh(id, code)
+  forget_work(id)
+  call('HSET', key('job', id), 'code', code)
   if call('HSETNX', key('job', id), 'started_at', now) == 1 then
     local timeout = field(id, 'timeout')
     if timeout then call('ZADD', key('deadlines'), now + timeout * 1000, id) end
@@ -83,27 +59,37 @@ local function start_afresh(id, code)
   set_status(id, 'running')
 end
 
+-- A process asks to `stay` with a job that took long to open. Only a new job comes before that.
 function op.claim(a)
-  requeue(a.holder, 0, a)
-  local id = next_job(a.code)
-  if not id then return false end
+  requeue(a.holder, nil, 0, a)
+  local id, free = opening(a)
+  if not id or free < 0 then return false end
+  local may_stay = a.stay and free > 0 and field(id, 'status') ~= 'queued'
+  if may_stay and field(a.stay, 'code') == a.code and call('LLEN', key('steps', a.stay)) > 0 then
+    id = a.stay
+  end
   if field(id, 'code') ~= a.code then start_afresh(id, a.code) end
-  local step = call('LPOP', key('steps', id))
+  local owner, planned, finished = unpack(
+    call('HMGET', key('job', id), 'owner', 'planned', 'finished'))
+  local lease = {job = id, step = call('LPOP', key('steps', id)), token = a.token, owner = owner,
+    lane = lane_of(id), since = now, expires = now + a.lease * 1000}
   schedule(id)
-  local lease = {job = id, step = step, code = a.code, since = now, expires = now + a.lease * 1000}
+  begin_turn(owner, lease.lane)
   call('HSET', key('leases'), a.holder, cjson.encode(lease))
-  local planned, finished = unpack(call('HMGET', key('job', id), 'planned', 'finished'))
-  return {id, planned, finished, call('HGET', key('work', id), 'chunk:' .. step) or '', wakeups()}
+  local chunks, first = unpack(call('HMGET', key('work', id), 'chunks', 'first'))
+  local place = lease.step == 'plan' and -1 or lease.step - first
+  return {id, planned, finished, chunks or '', place, wakeups()}
 end
 
 -- Wraps a commit so that it happens only under a standing lease. It answers 1 if it did.
 local function commit(apply)
   return function(a, payload)
     fail_overdue()
-    local lease = take_lease(a.holder)
+    local lease = take_lease(a.holder, a.token)
     if not lease then return 0 end
     count('steps')
     count('worked_seconds', (now - lease.since) / 1000)
+    if a.spec then call('HSET', key('job', lease.job), 'spec', a.spec) end
     apply(lease.job, a, payload, lease.step)
     return 1
   end
@@ -115,45 +101,48 @@ local function advance(id, progress)
   publish_change(id)
 end
 
--- The payload is the checked spec, then the parts that the planner made itself, then the chunks.
+-- The payload is the files of the parts that the planner made itself. The chunks share one file.
 op.commit_plan = commit(function(id, a, payload)
-  local number = tonumber(field(id, 'planned'))
-  call('HSET', key('job', id), 'spec', payload[1], 'finished', number + a.parts)
-  for i = 2, #payload do
-    local is_part = i <= 1 + a.parts
-    call('HSET', key('work', id), (is_part and 'part:' or 'chunk:') .. number, payload[i])
-    if not is_part then call('RPUSH', key('steps', id), number) end
-    number = number + 1
-  end
-  call('HSET', key('job', id), 'planned', number)
+  local planned = tonumber(field(id, 'planned'))
+  for i, file in ipairs(payload) do call('HSET', key('work', id), 'part:' .. planned + i - 1, file) end
+  local first = planned + #payload
+  call('HSET', key('work', id), 'chunks', a.chunks, 'first', first)
+  for number = first, first + a.count - 1 do call('RPUSH', key('steps', id), number) end
+  call('HSET', key('job', id), 'finished', first, 'planned', first + a.count)
   advance(id, a.progress)
 end)
 
-op.commit_part = commit(function(id, a, payload, step)
-  call('HSET', key('work', id), 'part:' .. step, payload[1])
-  call('HDEL', key('work', id), 'chunk:' .. step)
+op.commit_part = commit(function(id, a, _, step)
+  call('HSET', key('work', id), 'part:' .. step, a.part)
   if call('HINCRBY', key('job', id), 'finished', 1) == tonumber(field(id, 'planned')) then
     call('RPUSH', key('steps', id), 'plan')
   end
   advance(id, a.progress)
 end)
 
-op.succeed = commit(function(id, _, payload)
-  call('HSET', key('job', id), 'progress', 1, unpack(payload))
-  end_job(id, 'succeeded')
-  count('ended:succeeded')
+op.finish = commit(function(id, a)
+  call('HSET', key('job', id), 'outcome', a.outcome)
+  if a.status == 'succeeded' then call('HSET', key('job', id), 'progress', 1) end
+  end_job(id, a.status)
 end)
 
--- The job is named, since what the watchdog knows of a holder may be a moment old.
-function op.fail(a)
-  local encoded = call('HGET', key('leases'), a.holder)
-  if encoded and cjson.decode(encoded).job == a.id and take_lease(a.holder) then
-    fail(a.id, a.problem)
+-- For a job whose chunks or parts were lost: its request is enough to make them again.
+op.restart = commit(function(id, a)
+  count('lost')
+  if call('HINCRBY', key('job', id), 'restarts', 1) > a.attempts then
+    return end_job(id, 'failed', a.problem)
   end
-end
+  forget_work(id)
+  advance(id, 0)
+end)
+
+-- Needs no storage, so the problem must quote nothing of the user's.
+op.fail = commit(function(id, a)
+  end_job(id, 'failed', a.problem)
+end)
 
 function op.requeue(a)
-  return requeue(a.holder, a.penalty, a)
+  return requeue(a.holder, a.token, a.penalty, a)
 end
 
 local function slot(a, number)
@@ -172,8 +161,8 @@ function op.leave(a)
 end
 
 -- Renews the leases of one worker's living processes, and takes back those of anyone's dead ones.
--- Returns {holder, job, whether the job still wants it} for each one renewed, the jobs that lost
--- a step, the messages to send, and whether there is a step that this worker could claim.
+-- Returns those that it renewed, the jobs that lost a step, how many of its idle processes could
+-- claim one, and the holder of a slow step on the spare, if a quick job is waiting for that.
 function op.heartbeat(a)
   local living, held, lost = {}, {}, {}
   for _, holder in ipairs(a.holders) do living[holder] = true end
@@ -185,12 +174,15 @@ function op.heartbeat(a)
         lease.expires = now + a.lease * 1000
         call('HSET', key('leases'), holder, cjson.encode(lease))
       end
-      held[#held + 1] = {holder, lease.job, is_active(lease.job) and 1 or 0}
-    elseif string.match(holder, '^[^:]+') == a.worker then
-      lost[#lost + 1] = requeue(holder, 1, a) or nil
+      held[#held + 1] = {holder, lease.job, lease.token, now - lease.since,
+        is_active(lease.job) and 1 or 0, field(lease.job, 'timeout') and 1 or 0}
+    elseif worker_of(holder) == a.worker then
+      lost[#lost + 1] = requeue(holder, nil, 1, a) or nil
     elseif lease.expires < now then
-      lost[#lost + 1] = requeue(holder, EXPIRY_PENALTY, a) or nil
+      lost[#lost + 1] = requeue(holder, nil, EXPIRY_PENALTY, a) or nil
     end
   end
-  return {held, lost, wakeups(), next_job(a.code) and 1 or 0}
+  local id, free, newest = opening(a)
+  local wanted = id and free >= 0 and unclaimed_steps(math.max(free, 1)) or 0
+  return {held, lost, wanted, id and free < 0 and newest or ''}
 end
