@@ -1,6 +1,7 @@
 """`python -m benchmarks.service`: what the service adds to a job, and how it holds up under load.
 
-It prints each figure beside its target, and exits with 1 if any is missed.
+It prints each figure beside its target, and exits with 1 if any is missed. Name some of its parts
+to run only those.
 """
 
 import argparse
@@ -10,7 +11,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,46 +21,18 @@ import polars as pl
 from celery import Celery
 
 import restrap
+from benchmarks.figures import MEAN, Figure, Json, column, over_http, seconds
 from restrap.jobs.notifier import Notifier
 from tests.support.api import Api
 from tests.support.cluster import ROOT, Cluster
 from tests.support.processes import Process, Server, serve
 
-Json = dict[str, Any]
-
-MEAN = {"kind": "bootstrap", "statistics": ["mean(x)"]}
+PARTS = ("overhead", "load", "sharing", "history")
 LINEAR = {"kind": "cross_validation", "target": "column_0", "models": [{"type": "linear"}]}
-
-
-@dataclass(frozen=True)
-class Figure:
-    what: str
-    measured: str
-    target: str
-    met: bool
-
-
-def column(rows: int) -> pl.DataFrame:
-    return pl.DataFrame({"x": np.random.default_rng(0).lognormal(size=rows)})
 
 
 def wide(rows: int) -> pl.DataFrame:
     return pl.DataFrame(np.random.default_rng(0).normal(size=(rows, 11)))
-
-
-def seconds(work: Callable[[], object], repeats: int) -> float:
-    """The median time, after one run to warm up."""
-    moments = []
-    for _ in range(repeats + 1):
-        work()
-        moments.append(time.perf_counter())
-    return float(np.median(np.diff(moments)))
-
-
-def over_http(api: Api, spec: Json) -> None:
-    job = api.post("/v1/jobs", json=spec, headers={"Prefer": "wait=60"}).raise_for_status().json()
-    if job["status"] != "succeeded" and (error := api.ended(job["id"])["error"]):
-        raise RuntimeError(error["detail"])
 
 
 def bare_celery(redis_url: str) -> Any:
@@ -77,9 +50,9 @@ def nothing() -> None:
 def celery_round_trip(folder: Path) -> float:
     """On a Redis that is set up as the service's is."""
     with Cluster(folder) as cluster:
-        command = [sys.executable, "-m", "benchmarks.service", "--bare-celery", cluster.redis_url]
+        command = [sys.executable, "-m", "benchmarks.service", "--bare-celery", cluster.admin_url]
         cluster.enter_context(Process(command, folder / "celery.log", cwd=ROOT))
-        celery = bare_celery(cluster.redis_url)
+        celery = bare_celery(cluster.admin_url)
         return seconds(lambda: celery.send_task("nothing").get(timeout=120), 200)
 
 
@@ -190,17 +163,20 @@ def polls_during_upload(server: Server, path: Path) -> Figure:
     )
 
 
-def figures(folder: Path, scale: float) -> Iterator[Figure]:
+def overhead_figures(folder: Path, scale: float) -> Iterator[Figure]:
     round_trip = celery_round_trip(folder / "celery")
-    print(f"A no-op Celery round trip takes {1e3 * round_trip:.1f} ms.\n")
-    print("| Figure | Measured | Target | Met |\n|---|---|---|---|")
+    yield Figure("An empty Celery round trip", f"{1e3 * round_trip:.1f} ms", "", True)
     with serve(folder / "one", workers=1) as server:
         api = server.ready().api
         for rows in (20, 10_000, int(1_000_000 * scale)):
             yield overhead(api, round_trip, "Mean", MEAN, column(rows))
         # Quick to compute, yet with a row of `predictions` to store for each of the table's.
         yield overhead(api, round_trip, "Cross-validation", LINEAR, wide(int(1_000_000 * scale)))
-        alone = long_job_seconds(api, scale)
+
+
+def load_figures(folder: Path, scale: float) -> Iterator[Figure]:
+    with serve(folder / "one", workers=1) as server:
+        alone = long_job_seconds(server.ready().api, scale)
     with serve(folder / "two", workers=2) as server:
         gain = alone / long_job_seconds(server.ready().api, scale)
         what = f"Two workers against one, on a {alone:.0f} s job"
@@ -211,8 +187,17 @@ def figures(folder: Path, scale: float) -> Iterator[Figure]:
         yield polls_during_upload(server, folder / "large.csv")
 
 
+def figures(part: str, scale: float) -> Iterator[Figure]:
+    own = {"overhead": overhead_figures, "load": load_figures}
+    with TemporaryDirectory() as folder:
+        yield from (own.get(part) or import_module(f"benchmarks.{part}").figures)(
+            Path(folder), scale
+        )
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=PARTS, help=", ".join(PARTS))
     parser.add_argument("--scale", type=float, default=1, help="shrinks the large cases")
     parser.add_argument("--bare-celery", help=argparse.SUPPRESS)
     given = parser.parse_args()
@@ -220,8 +205,9 @@ def main() -> int:
         bare_celery(given.bare_celery).worker_main(["worker", "-c1", "--without-mingle"])
         return 0
     missed = False
-    with TemporaryDirectory() as folder:
-        for each in figures(Path(folder), given.scale):
+    print("| Figure | Measured | Target | Met |\n|---|---|---|---|")
+    for part in given.parts:
+        for each in figures(part, given.scale):
             met = "yes" if each.met else "NO"
             print(f"| {each.what} | {each.measured} | {each.target} | {met} |", flush=True)
             missed |= not each.met
