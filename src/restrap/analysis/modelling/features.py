@@ -107,12 +107,12 @@ def with_own_features(spec: SpecT, outline: Outline, *, by_default: bool = False
         return spec
     shared = shared or []
     unsafe = cache(lambda: unsafe_columns(outline, prepare, target, ()))
-    known = set(shared)
+    known, prose = set(shared), any(each.reads_prose for each in models)
 
     def default(model: ModelSpec) -> list[str]:
         """Without free text that it cannot read, and with what it names, unless that leaks."""
         kept = shared
-        if not model.reads_prose and any(each.reads_prose for each in models):
+        if prose and not model.reads_prose:
             kept = [name for name in shared if name not in unsafe()] or shared
         if not (lacking := (outline.types.keys() - {target, *kept}) & {*model.named_columns}):
             return kept

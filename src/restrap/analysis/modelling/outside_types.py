@@ -54,9 +54,13 @@ class _OutsideModel(ModelSpec):
     def _is_one_value(self, name: str, value: list[Any]) -> bool:
         return not value
 
+    @cached_property
+    def _reads_prose(self) -> bool:
+        return self._first is None or any(map(reads_documents, self._parts))
+
     @property
     def reads_prose(self) -> bool:
-        return self._first is None or any(map(reads_documents, self._parts))
+        return self._reads_prose
 
     @property
     def named_columns(self) -> Collection[str]:

@@ -142,7 +142,8 @@ class OutsideLearner(Learner):
         frame = whole.cache[key]
         if not hasattr(frame, "iloc"):
             return frame[rows].to_series() if self._takes_documents(frame) else frame[rows]
-        taken = frame.take(rows).reset_index(drop=True)
+        taken = frame.take(rows)
+        taken.index = range(rows.size)
         return taken.iloc[:, 0] if self._takes_documents(frame) else taken
 
     def fit(self, x: Any, training: LearningProblem, seed: int) -> FittedOutside:
