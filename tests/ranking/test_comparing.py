@@ -141,7 +141,7 @@ def test_a_line_is_worse_than_a_curve_wherever_the_result_says_so():
     assert outcome.tables["pairs"]().height == comb(10, 2)
     assert (line.tied_for_best, square.tied_for_best) == (False, True)
     assert (result.against_best[0].model, result.against_best[0].verdict) == (line.name, "worse")
-    assert result.report().sentence.endswith(f"; {line.name} is worse.")
+    assert f"; {line.name} is worse." in result.report().sentence
     check_one_answer(outcome)
 
 

@@ -8,16 +8,20 @@ from restrap.reports.svg import svg_of
 
 
 @cache
-def _drawn(chart):
-    return ElementTree.fromstring(svg_of(json.loads(chart)))
+def _svg(chart):
+    return svg_of(json.loads(chart))
+
+
+def cached_svg(chart):
+    return _svg(json.dumps(chart))
 
 
 def texts(chart):
-    elements = _drawn(json.dumps(chart)).iter()
+    elements = ElementTree.fromstring(cached_svg(chart)).iter()
     return [each.text for each in elements if each.tag.endswith(("text", "tspan")) and each.text]
 
 
 def marks(chart):
     """The shapes that stand for data."""
-    groups = _drawn(json.dumps(chart)).iter()
+    groups = ElementTree.fromstring(cached_svg(chart)).iter()
     return [mark for group in groups if "role-mark" in group.get("class", "") for mark in group]

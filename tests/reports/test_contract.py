@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from restrap.kinds.catalog import KINDS
 from tests.reports.cases import example_result
-from tests.reports.drawing import marks, texts
+from tests.reports.drawing import cached_svg, marks, texts
 
 HOSTILE = [
     "<script>alert(1)</script>",
@@ -24,7 +24,14 @@ HOSTILE = [
 CHARTS = {
     "bootstrap": {"distribution", "convergence"},
     "bootstrap_test": {"null_distribution"},
-    "cross_validation": {"scores", "differences", "complexity", "learning_curve"},
+    "cross_validation": {
+        "scores",
+        "differences",
+        "complexity",
+        "learning_curve",
+        "residuals",
+        "repeats",
+    },
     "jackknife": {"influence", "values"},
     "leaderboard": {"scores", "pairs", "ranks", "differences"},
     "permutation_test": {"null_distribution"},
@@ -90,7 +97,8 @@ def test_every_number_that_may_be_null_can_be(kind):
     check(rewritten(example_result(kind), nulled).report())
 
 
-def test_hostile_names_stay_text(kind):
+def test_hostile_names_stay_text(kind, monkeypatch):
+    monkeypatch.setattr("restrap.reports.notebook.svg_of", cached_svg)
     example = KINDS[kind].example()
     cells = (cell for column in example["data"].values() for cell in column)
     names = [*example["data"], *example.get("statistics", ()), "knn", *cells]

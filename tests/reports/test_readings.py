@@ -14,7 +14,9 @@ from restrap.kinds.catalog import KINDS
 from restrap.records import Histogram
 from restrap.reports import by_name, plots, wording
 from restrap.reports.vega import Heading
+from tests.reports.cases import FLAWED, countries
 from tests.reports.drawing import marks, texts
+from tests.reports.truth import check_truthful
 
 RANDOM = np.random.default_rng(0)
 X, NOISE = RANDOM.normal(size=(2, 120))
@@ -116,6 +118,35 @@ def test_a_best_model_that_loses_on_another_metric_is_not_simply_recommended():
     ).report()
     assert "But on size, linear is worse than baseline." in report.sentence
     assert report.advice == "If mse is what matters, use linear."
+
+
+def test_a_cross_validation_shows_its_repeats_residuals_importance_and_new_rows():
+    models, split = [{"type": "knn", "n_neighbors": [1, 5, 25]}], {"method": "kfold", "repeats": 3}
+    spec = {"kind": "cross_validation", "target": "y", "models": models, "split": split}
+    table = TABLE | {"y": [*TABLE["y"][:-7], *[None] * 7]}
+    result = restrap.run(spec | {"importance": True}, table)
+    report = result.report()
+    check_truthful(result)
+
+    def drawn(chart):
+        return [(row["x"], row["y"]) for row in report.charts[chart]["layer"][-1]["data"]["values"]]
+
+    repeats = [
+        (it.params["n_neighbors"], each) for it in result.models for each in it.repeat_scores
+    ]
+    assert (sorted(drawn("repeats")), len(repeats)) == (sorted(repeats), 9)
+    assert sorted(x + y for x, y in drawn("residuals")) == pytest.approx(sorted(table["y"][:-7]))
+    assert report.table("importance")["Feature"].to_list() == ["x", "noise"]
+    assert marks(report.charts["importance"])
+    assert wording.value(result.best_score) in report.sentence
+    assert "7 rows with no target" in " ".join(report.notes)
+
+
+def test_a_lone_models_worst_segment_comes_first():
+    spec = {"kind": "score_predictions", "truth": "y", "predictions": [FLAWED], "by": "country"}
+    report = restrap.run(spec | {"resamples": 99, "independent": True}, countries()).report()
+    assert report.sentence.endswith("in country=land 19.")
+    assert report.tables[0].rows[0][0] == "country=land 19"
 
 
 def test_a_best_model_is_called_clearly_best_only_if_it_is():

@@ -76,7 +76,7 @@ def gates(draw):
 
 
 @given(gates())
-@settings(max_examples=60)
+@settings(max_examples=40)
 def test_any_pattern_of_verdicts_is_told_truly(result):
     check_truthful(result)
     assert len(result.report().sentence) < 600

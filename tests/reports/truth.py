@@ -75,7 +75,7 @@ def _check_rankings(report):
 
 def _labels(chart, width):
     """What is drawn beside each row of a chart, by its key."""
-    (param,) = resized(chart, width)["params"]
+    param, _ = resized(chart, width)["params"]
     return {" ".join(lines): key for key, lines in param["value"].items()}
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Protocol, TypeVar
 
-from restrap.records import Estimate
+from restrap.records import Estimate, Segment
+from restrap.reports.scores import segment_name
 from restrap.reports.shapes import MOST_CHARTS
-from restrap.reports.text import distinct
+from restrap.reports.text import distinct, shown
 from restrap.reports.wording import with_interval
 
 
@@ -21,11 +22,24 @@ def sentence(estimates: Sequence[Estimate]) -> str:
     """Without its full stop."""
     if not estimates:
         return "There is nothing to estimate"
-    named = zip(distinct(each.name for each in estimates[:2]), estimates, strict=False)
+    named = zip(distinct((each.name for each in estimates[:3]), 80), estimates, strict=False)
     said = [f"{name} is {with_interval(each)}" for name, each in named]
-    if len(estimates) > 2:
+    if len(estimates) > len(said):
         return f"There are {len(estimates):,} estimates, and that of {said[0]}"
-    return f"The estimate of {', and that of '.join(said)}"
+    last = f", and that of {said.pop()}" if said[1:] else ""
+    return f"The estimate of {', that of '.join(said)}{last}"
+
+
+def range_sentence(subject: str, by_segment: Sequence[tuple[Segment | None, Estimate]]) -> str:
+    """Without its full stop. Empty with fewer than three segments, or fewer than two values."""
+    names = distinct((segment_name(segment) for segment, _ in by_segment), 60)
+    found = [(it.value, at) for at, (_, it) in enumerate(by_segment) if it.value is not None]
+    if len(names) < 3 or len(found) < 2:
+        return ""
+    low, high = (
+        f"{with_interval(by_segment[at][1])} in {names[at]}" for _, at in (min(found), max(found))
+    )
+    return f"Over {len(names):,} segments, {shown(subject)} runs from {low} to {high}"
 
 
 def to_draw(estimates: Sequence[EstimateT]) -> tuple[list[EstimateT], str]:

@@ -80,7 +80,10 @@ def chart(heading: Heading, layers: Sequence[Json], height: int = HEIGHT) -> Cha
 
 def resized(chart: Chart, width: int, *, titled: bool = True) -> Chart:
     """Vega wraps no text, so the caption and the labels are fitted to the width here."""
-    params = [{"name": "labels", "value": _labels(chart, width)}]
+    params = [
+        {"name": "labels", "value": _labels(chart, width)},
+        {"name": "pixels", "value": width},
+    ]
     caption = wrap(chart["description"], int(width / 6.2))
     title = chart["title"] | {"subtitle": caption}
     sized = chart | {"title": title, "width": width, "params": params}
@@ -121,7 +124,8 @@ def categories(keys: Sequence[str], *, grid: bool) -> Json:
 
 
 def colours(keys: Sequence[str], palette: Sequence[str] = PALETTE, **legend: object) -> Json:
-    columns = min(max(40 // max(map(len, keys)), 1), 4)
+    entry = 7 * max(map(text.width, keys)) + 20
+    columns = {"expr": f"clamp(floor((pixels - 70) / {entry}), 1, 4)"}
     return {
         "field": "series",
         "type": "nominal",

@@ -24,7 +24,7 @@ from restrap.reports.verdicts import Verdicts
 ModelT = TypeVar("ModelT", bound=RankedModel)
 Models = Sequence[RankedModel]
 
-_OUTCOMES = {"Beats it": vega.GREEN, "Cannot tell": "#dfe3e9", "Loses to it": vega.RED}
+_OUTCOMES = {"wins": vega.GREEN, "unknown": "#dfe3e9", "loses": vega.RED}
 
 
 def ranking_report(
@@ -232,7 +232,7 @@ def _who_beats_whom(models: Models) -> Chart | None:
     """A grid with a row for each leader, and a column for each of them again, by its place."""
     leaders = models[:LEADERS]
     keys = vega.keys((place, each.name) for place, each in enumerate(leaders, 1))
-    wins, unknown, losses = outcomes = vega.keys(_OUTCOMES)
+    wins, unknown, losses = outcomes = list(_OUTCOMES)
     cells = [
         {
             "name": key,
@@ -253,8 +253,11 @@ def _who_beats_whom(models: Models) -> Chart | None:
         {"type": "rect", "stroke": "white", "strokeWidth": 1},
         x=x,
         y=vega.categories(keys, grid=False),
-        color=vega.colours(outcomes, list(_OUTCOMES.values()), columns=3),
+        color=vega.colours(outcomes, list(_OUTCOMES.values())) | {"legend": None},
     )
-    caption = "How the model in each row does against the one with each column's number."
+    caption = (
+        "Green where the row's model beats the one with the column's number, red where it loses, "
+        "and grey where these data cannot tell."
+    )
     heading = _heading("Who beats whom", caption, models).of_first(len(leaders), len(models))
     return vega.chart(heading, [grid], len(leaders) * (18 if len(leaders) > 10 else 30))

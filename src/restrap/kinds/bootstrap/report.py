@@ -10,7 +10,7 @@ from restrap.reports.plots import Point, Series
 from restrap.reports.shapes import Cells, Chart, Report, ReportTable, numbered, words
 from restrap.reports.text import shown
 from restrap.reports.vega import Heading
-from restrap.reports.wording import counted, level, number, with_interval
+from restrap.reports.wording import counted, level, number
 
 Estimates = Sequence[BootstrapEstimate]
 
@@ -37,7 +37,7 @@ def report(result: BootstrapResult) -> Report:
         **numbered("distribution", drawn, _distribution, None),
         **numbered("convergence", drawn, _convergence, None),
     }
-    said = _range_sentence(series) if len(listed) > 2 and series else ""
+    said = _range_sentence(series[0]) if series else ""
     return Report.of(
         result,
         f"{said or estimates.sentence(listed)}.",
@@ -64,16 +64,9 @@ def _from_the_ends(series: Estimates) -> Estimates:
     return [*turns[: len(rising)], *(each for each in series if each.value is None)]
 
 
-def _range_sentence(series: Sequence[Estimates]) -> str:
-    """Of the first statistic, if it has a range."""
-    ends = [each for each in _from_the_ends(series[0])[:2] if each.value is not None]
-    if len(ends) < 2:
-        return ""
-    high, low = (
-        f"{with_interval(each)} in {shown(scores.segment_name(each.segment), 60)}" for each in ends
-    )
-    subject = shown(_subject(ends[0]))
-    return f"Over {len(series[0]):,} segments, {subject} runs from {low} to {high}"
+def _range_sentence(series: Estimates) -> str:
+    by_segment = [(each.segment, each) for each in series]
+    return estimates.range_sentence(_subject(series[0]), by_segment)
 
 
 def _cells(estimate: BootstrapEstimate) -> Cells:

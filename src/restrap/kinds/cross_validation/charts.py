@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import partial
+from itertools import zip_longest
 
 from restrap.analysis.specs import Cell
 from restrap.analysis.validation.records import FoldPeriod, ValidatedModel, ValidatedScore
@@ -32,7 +33,10 @@ def diagnostic_charts(result: CrossValidationResult, ranked: Models) -> dict[str
     paths = [path for family in families if (path := _path(family))]
     axis = scores.metric_axis(metric, higher=result.higher(metric))
     return {
+        "importance": _importance(result),
         **numbered("complexity", paths, lambda path: _complexity(*path, metric, axis), None),
+        **numbered("repeats", paths, lambda path: _repeats(*path, axis), None),
+        "residuals": _residuals(result),
         "folds": _periods(result.folds) if result.folds else None,
         "fold_scores": _fold_scores(ranked, axis) if result.folds else None,
         "learning_curve": _learning_curve(best, axis),
@@ -89,6 +93,39 @@ def _complexity(setting: str, path: Models, metric: str, axis: str) -> Chart | N
     heading = Heading(f"Score against {shown(setting)}", caption)
     axes = (scores.axis_title(setting, "Setting"), axis)
     return plots.lines(heading, _held_out_and_training(points), axes)
+
+
+def _repeats(setting: str, path: Models, axis: str) -> Chart | None:
+    settings = [float(str(model.params[setting])) for model in path]
+    by_repeat = zip_longest(*(model.repeat_scores for model in path))
+    series = [Series(at, list(map(Point, settings, each))) for at, each in enumerate(by_repeat)]
+    caption = (
+        f"The {path[0].type} models, with a line for each repeat of the split. Where the lines "
+        "disagree, one split alone would mislead."
+    )
+    heading = Heading(f"Score against {shown(setting)}, in each repeat", caption)
+    axes = (scores.axis_title(setting, "Setting"), axis)
+    return plots.lines(heading, series, axes, palette=vega.PALETTE * 2, legend=False)
+
+
+def _residuals(result: CrossValidationResult) -> Chart | None:
+    points = [Point(each.prediction, each.residual) for each in result.residuals]
+    caption = (
+        f"The held-out errors of {shown(result.best, 60)} on {len(points):,} rows. A curve is a "
+        "pattern that it missed, and a fan is a spread that changes."
+    )
+    axes = ("Prediction", "Truth less prediction")
+    return plots.scatter(Heading("Residuals", caption), [Series("Rows", points)], axes, level=0)
+
+
+def _importance(result: CrossValidationResult) -> Chart | None:
+    items = [Named.of(each.name, each) for each in result.importance or ()]
+    caption = (
+        f"How much worse {shown(result.best, 60)} does on held-out rows when a feature is "
+        "shuffled. Features that carry the same information can each seem unimportant."
+    )
+    axis = f"Worsening of {scores.axis_title(result.ranked_by, 'the score')}"
+    return by_name.intervals(Heading("Importance", caption), items, axis, references=[0])
 
 
 def _learning_curve(best: ValidatedModel, axis: str) -> Chart | None:

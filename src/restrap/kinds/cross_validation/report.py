@@ -24,17 +24,27 @@ def report(result: CrossValidationResult) -> Report:
     choice = _Choice(result, ranked)
     models = ReportTable.of("Models, best first", ranked, partial(_cells, result), name="models")
     against = comparisons.table(compared)
+    importance = ReportTable.of(
+        f"How much worse {shown(result.ranked_by, 40)} gets when a feature is shuffled",
+        result.importance or [],
+        lambda each: {"Feature": words(each.name), **scores.estimate_cells(each, "Importance")},
+        name="importance",
+    )
     differences = comparisons.charts(compared, list(ranked[0].scores), result.higher)
     return Report.of(
         result,
         verdicts.gate_sentence() + choice.sentence(),
-        [*verdicts.tables(), *([against, models] if result.gate else [models, against])],
+        [
+            *verdicts.tables(),
+            *([against, models] if result.gate else [models, against]),
+            importance,
+        ],
         (differences if result.gate else {})
         | score_charts(result, ranked)
         | differences
         | diagnostic_charts(result, ranked),
         [
-            f"{counted(result.fold_count, 'fold')} ({result.method}).",
+            *_notes(result),
             scores.interval_note(result.intervals_for),
             *scores.comparison_notes(compared),
             scores.rank_note(result.models),
@@ -42,6 +52,14 @@ def report(result: CrossValidationResult) -> Report:
         advice=verdicts.advice() or choice.advice(),
         tone=verdicts.tone,
     )
+
+
+def _notes(result: CrossValidationResult) -> Iterator[str]:
+    repeats = f", over {result.repeats:,} repeats" if result.repeats > 1 else ""
+    yield f"{counted(result.fold_count, 'fold')} ({result.method}){repeats}."
+    if result.new_rows:
+        rows = counted(result.new_rows, "row")
+        yield f"For {rows} with no target, see the job's table `new_predictions`."
 
 
 def _best_first(result: CrossValidationResult) -> list[ValidatedModel]:
@@ -83,7 +101,7 @@ class _Choice:
         lead = ""
         if self._blind and any(each.type != "baseline" for each in [self._best, *self._rivals]):
             lead = f"On {metric}, no model is shown to beat {self._names[self._blind.name]}. "
-        elif self._chosen is not self._best:
+        elif self._chosen is not self._best and self._beaten:  # Else these data tell nothing.
             lead = f"On {metric}, {self._names[self._chosen.name]} is enough. "
         said = f"The model {name} predicts {target} best, with {score}{self._against_rivals()}."
         return " ".join([lead + said, *self._caveats()])
@@ -117,7 +135,15 @@ class _Choice:
         return said
 
     def _caveats(self) -> Iterator[str]:
-        result = self._result
+        result, corrected = self._result, self._result.best_score
+        own = self._best.scores[result.ranked_by]
+        if (
+            corrected
+            and corrected.value is not None
+            and wording.value(corrected) != wording.value(own)
+        ):
+            score = wording.with_interval(corrected)
+            yield f"Allowing for the luck of the pick, the best score is {score}."
         if self._lost and result.gate is None:
             metrics = listing([each.metric for each in self._lost], 2)
             model, baseline = self._names[self._chosen.name], self._names[self._lost[0].baseline]

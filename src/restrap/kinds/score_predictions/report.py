@@ -41,13 +41,12 @@ def report(result: ScorePredictionsResult) -> Report:
     verdicts = Verdicts(result.comparisons, result.gate, result.higher)
     compared = verdicts.comparisons
     ranked = len({model.name for model in result.models}) > 2
-    models = _in_order(result.models, verdicts, ranked=ranked)
+    models = _in_order(result.models, verdicts, ranked=ranked) if compared else _worst_first(result)
     every = [(model, *score) for model in models for score in model.scores.items()]
     metrics = list(dict.fromkeys(metric for _, metric, _ in every))
-    said = verdicts.sentence() if compared else f"{estimates.sentence([it[2] for it in every])}."
     return Report.of(
         result,
-        said,
+        verdicts.sentence() if compared else f"{_lone_model(result.models)}.",
         [
             *verdicts.tables(_comparison_cells),
             comparisons.table(compared, _comparison_cells),
@@ -67,6 +66,23 @@ def report(result: ScorePredictionsResult) -> Report:
         ],
         advice=verdicts.advice(),
         tone=verdicts.tone,
+    )
+
+
+def _lone_model(segments: Sequence[ScoredModel]) -> str:
+    metric = next(iter(segments[0].scores))
+    by_segment = [(each.segment, each.scores[metric]) for each in segments]
+    subject = f"the {shown(metric, 40)} of {shown(segments[0].name, 60)}"
+    every = [score for each in segments for score in each.scores.values()]
+    return estimates.range_sentence(subject, by_segment) or estimates.sentence(every)
+
+
+def _worst_first(result: ScorePredictionsResult) -> list[ScoredModel]:
+    """A lone model's segments, by its first metric."""
+    metric = next(iter(result.models[0].scores))
+    lower = scores.sign(metric, result.higher(metric)) < 0
+    return scores.best_first(
+        result.models, metric, lambda it: it.scores[metric].value, higher=lower
     )
 
 
