@@ -17,6 +17,7 @@ from restrap.core.aggregates.quantity import Quantity
 from restrap.core.aggregates.statistics import mean
 from restrap.core.arrays import Array, Floats, Ints
 from restrap.core.models.problem import LearningProblem, Prediction, quantity_of, score_rows
+from restrap.core.splits.folds import Units
 from restrap.errors import InputError
 from restrap.formula.arguments import Arguments
 from restrap.formula.metrics import PREDICTION, TRUTH, FormulaMetric, Use, with_keyword
@@ -78,9 +79,9 @@ def for_task(metric: Metric, task: Task | None) -> Metric:
     # Ranks from different fits must not meet. Anything but a plain mean is biased in a fold.
     of_ranks = any(AGGREGATES[each.name].of_ranks for each in calls)
     plain = calls == [metric.formula] and calls[0].name == mean.__name__ and not calls[0].keywords
-    metric = replace(
-        metric, of_ranks=of_ranks, least_rows=1 if of_ranks else 0 if plain else ALWAYS_POOLED
-    )
+    least_rows = 1 if of_ranks else 0 if plain else ALWAYS_POOLED
+    in_order = any(AGGREGATES[each.name].in_order for each in calls)
+    metric = replace(metric, of_ranks=of_ranks, in_order=in_order, least_rows=least_rows)
     if task != "classification":
         return metric
     reads: Reads = "probability" if (PREDICTION, "number") in uses else "label"
@@ -122,8 +123,8 @@ def with_range(
         lows.append(low)
         highs.append(high)
         kinked = any(node.traits.kinked for node in quantity.walk())
-    # Amounts that happen to be below 1 are not shares, though a rate is.
-    high = max(highs) if quantity.traits.trials or max(highs) <= 0 else math.inf
+    # Amounts that happen to be below 1 are not shares, though a rate or a drawdown is.
+    high = max(highs) if quantity.traits.trials or metric.in_order or max(highs) <= 0 else math.inf
     return replace(metric, bounds=(min(lows), high), kinked=kinked)
 
 
@@ -146,12 +147,12 @@ def check_reads(metrics: Sequence[Metric], outline: Outline, weight: str | None)
                 RowCompiler(outline.types).compile(node)
 
 
-def try_out(metrics: Sequence[Metric], table: ScoredTable) -> None:
+def try_out(metrics: Sequence[Metric], table: ScoredTable, units: Callable[[], Units]) -> None:
     """Refuses weights or a formula that the table shows to be wrong, before any model is fitted."""
     _ = table.weights
     for scorer in (each.scorer for each in metrics):
         if isinstance(scorer, _FormulaScorer):
-            scorer.try_out()
+            scorer.try_out(units)
 
 
 def refuse_shuffling(metrics: Sequence[Metric], weight: str | None, field: str) -> None:
@@ -163,6 +164,15 @@ def refuse_shuffling(metrics: Sequence[Metric], weight: str | None, field: str) 
             "signal with a metric that reads only the truth and the prediction.",
             field=field,
         )
+
+
+def _disorder(times: Ints | None) -> str | None:
+    """Why the held-out rows would not be one series in order, if that is so."""
+    if times is None:
+        return "which shuffled rows do not keep. Split them by time."
+    if np.unique(times).size < times.size:
+        return "but here rows share a time. Keep one series, with `prepare.where`."
+    return "so sort them with `prepare.order_by`." if (np.diff(times) < 0).any() else None
 
 
 class _FormulaScorer:
@@ -199,7 +209,7 @@ class _FormulaScorer:
         series = formulas.evaluate(frame, formulas.row_expressions)
         return formulas.build(Arguments(shape[-1], series, formulas.classes))[0].quantity
 
-    def try_out(self) -> None:
+    def try_out(self, units: Callable[[], Units]) -> None:
         """On predictions that are neither constant nor ever right, as real ones are."""
         target, rows = self._table.target, np.arange(self._table.places.size)
         guesses = np.roll(target.values, 1)
@@ -208,7 +218,8 @@ class _FormulaScorer:
             chances = (np.eye(len(target.classes))[guesses].T + 1 / len(target.classes)) / 2
             made = Prediction(guesses, chances)
         formulas, frame = self._compiled(target.values, made, rows, np.ones(1), rows.shape)
-        formulas.refuse_disorder("which folds do not keep.")
+        if formulas.in_order and (cause := _disorder(units().times)):
+            formulas.refuse_disorder(cause)
         formulas.check_conditions(frame)
         formulas.build(formulas.arguments(frame))
 

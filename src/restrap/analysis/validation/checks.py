@@ -87,7 +87,7 @@ def _check_reads(setup: Setup) -> None:
     spec = setup.spec
     check_reads(setup.metrics, setup.outline, spec.weight)
     if setup.outline.table is not None:
-        try_out(setup.metrics, setup.scored_table)
+        try_out(setup.metrics, setup.scored_table, lambda: setup.units)
         if spec.permutations and not isinstance(setup.split, TimeSeriesSplit):
             refuse_shuffling(setup.metrics[:1], spec.weight, "permutations")
 

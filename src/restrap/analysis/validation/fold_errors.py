@@ -28,6 +28,9 @@ class FoldErrors:
         """
         if self._setup.halvings:
             found = Uncertainty.conservative(own(self._half_gaps))
+        elif self._metric.in_order:
+            error = own(self._histories).std(axis=-1, ddof=1)
+            found = Uncertainty(error, np.full_like(error, self._found.truth.size**0.5 - 1))
         else:
             found = Uncertainty.corrected(own(self._replicates), self.overlap)
             found = found.unshrunk(self.overlap) if one_round else found
@@ -36,6 +39,11 @@ class FoldErrors:
     @cached_property
     def _half_gaps(self) -> Floats:
         return self._found.joined(HalfGaps, lambda part: part.gaps[:, self._place])
+
+    @cached_property
+    def _histories(self) -> Floats:
+        found = self._found
+        return np.array([found.blocks.histories(self._metric, made) for made in found.predictions])
 
     @property
     def _by_blocks(self) -> bool:

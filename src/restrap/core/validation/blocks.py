@@ -1,5 +1,6 @@
 """What the corrected t needs beyond the folds' scores: blocks in their place, and class shares."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +15,7 @@ _BLOCKS = 50
 _BLOCKS_IN_TIME = 10
 # A block this long can be scored by itself, which is much quicker than leaving it out.
 _LONG_BLOCK = 40
+_HISTORIES = 100
 _SAMPLED_ROWS = 1000
 _LEAST_SAMPLED = 20
 _MOST_SHIFTS = 10
@@ -53,6 +55,21 @@ class PooledBlocks:
         )
         without = [score_rows(problem, metric, truth, made, kept) for kept in masks]
         return (1 - len(blocks)) * np.concatenate(without)
+
+    def histories(self, metric: Metric, made: Prediction) -> Floats:
+        """One model's value on new series of the same length, by the circular block bootstrap.
+
+        A drawdown rests on one stretch of the rows, so leaving out blocks does not show its error.
+        """
+        size, truth, found = self.rows.size, self.problem.target[self.rows], []
+        length, step = math.isqrt(size), max(1, 2**20 // size)
+        starts = stream(self.seed, "histories").integers(
+            size, size=(_HISTORIES, size // length + 1)
+        )
+        for some in np.split(starts, range(step, _HISTORIES, step)):
+            drawn = (some[..., None] + np.arange(length)).reshape(len(some), -1)[:, :size] % size
+            found.append(score_rows(self.problem, metric, truth[drawn], made.take(drawn)))
+        return np.concatenate(found)
 
     def overlap(self, trained: float) -> float:
         """The term for shared training rows, as if the blocks were folds."""

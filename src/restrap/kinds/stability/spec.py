@@ -175,7 +175,8 @@ def _check_metric(spec: StabilitySpec, outline: Outline, arranged: ArrangedRows 
     if arranged is None:
         return
     table = ScoredTable(outline, arranged.used.places, arranged.target)
-    try_out([on_table(each, lambda: table, weighted=False) for each in scored], table)
+    on_rows = [on_table(each, lambda: table, weighted=False) for each in scored]
+    try_out(on_rows, table, lambda: arranged.units)
     if spec.null and spec.target in listed(spec.null.shuffle) and not spec.is_ordered:
         refuse_shuffling(spec.metrics, None, "null")
 
