@@ -213,7 +213,8 @@ class ClusteringSummary:
     """Turns what the rounds found into a result."""
 
     def __init__(self, job: ClusteringAnalysis[Any], parts: Sequence[Part]) -> None:
-        self._job, self._indicators, self._level = job, job.indicators, job.spec.confidence
+        self._job, self._indicators = job, job.indicators
+        self._level: float = job.spec.confidence
         self._rounds = [RoundResults.of(parts, each) for each in range(job.directions)]
         self._projections: list[Projection] = []
         for place, found in enumerate(self._rounds):

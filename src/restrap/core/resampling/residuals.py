@@ -65,7 +65,8 @@ class ErrorBootstrap:
     def _noise(self, replicates: range) -> Floats:
         if not self._wild:
             return shuffled(self._key, self._strata, replicates, self._residuals, replace=True)
-        return _signs(self._key, self._unit_count, replicates, self._units) * self._residuals
+        signs = _signs(self._key, self._unit_count, replicates, self._units)
+        return np.asarray(signs * self._residuals)
 
     def _errors(self, residuals: Floats) -> Floats:
         """Sandwich standard errors, or for the residual bootstrap pooled ones, up to a factor."""

@@ -52,11 +52,11 @@ def _on_path(model: ModelSpec, largest_penalty: Callable[[Candidate], float]) ->
     return model.model_copy(update={"alpha": penalties.tolist()})
 
 
-def in_variant(candidate: Candidate, columns: Sequence[int] | None, *, log: bool) -> Candidate:
-    """With no features but these. On the log scale, squared error tunes it, as it fits it."""
+def in_variant(candidate: Candidate, columns: Sequence[int], *, log: bool) -> Candidate:
+    """With no features but these, if any. On the log scale, it is tuned by squared error."""
     if log and candidate.options:
         candidate = replace(candidate, metric=mse)
-    if columns is None:
+    if not columns:
         return candidate
     shared = tuple(sorted({*columns} & {*(candidate.columns or columns)}))
     options = tuple(replace(each, columns=shared) for each in candidate.options)

@@ -87,7 +87,7 @@ class ScreeningFit(PlannedFit):
         outcome = FitOutcome(self, fitted.scores(held, metric), notes=fitted.notes)
         if setup.spec.keep != "within_one_se":
             return outcome
-        best = fitted.members[as_loss(metric, outcome.scores).argmin()]
+        best = fitted.members[int(as_loss(metric, outcome.scores).argmin())]
         made = replace(best.predict(held.features), rows=held.origin)
         blocks = PooledBlocks(held, np.arange(held.target.size), setup.spec.seed)
         error = Uncertainty.corrected(blocks.scores(metric, made), overlap=0).std_error

@@ -151,7 +151,7 @@ class StabilitySetup:
         return candidates_of(models, classify=classify, metrics=metrics, features=self.features)
 
     def candidates_in(self, variant: Variant, places: Iterable[int]) -> list[Candidate]:
-        columns = variant.features and [self._places[name] for name in variant.features]
+        columns = [self._places[name] for name in variant.features or ()]
         log = variant.target == "log"
         return [in_variant(self.candidates[place], columns, log=log) for place in places]
 

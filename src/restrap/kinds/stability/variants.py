@@ -59,7 +59,7 @@ class PreparationVariant(Options):
     """A set of columns to predict from, or several sets. Null stands for all the features."""
 
     def combinations(self) -> list[Variant]:
-        given = self.imputation, self.scaling, self.outliers, self.target
+        given: Any = self.imputation, self.scaling, self.outliers, self.target
         lists: list[Any] = [dict.fromkeys(listed(each)) for each in given]
         sets: Any = self.features
         sets = [sets] if sets is None or isinstance(sets[0], str) else sets
