@@ -22,7 +22,10 @@ TABLES = [
     ranks.TABLE,
     sizes.TABLE,
     cross_validation.COVERAGE,
+    cross_validation.BY_MODEL,
     cross_validation.SIZE,
+    cross_validation.POWER,
+    cross_validation.PICKING,
 ]
 
 

@@ -11,108 +11,33 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, stdtrit
+from scipy.special import stdtrit
 
 import restrap
-from benchmarks.calibration.tables import Row, Table, coverage, size
+from benchmarks.calibration.modelled import (
+    FEATURES,
+    Population,
+    autocorrelated,
+    balanced,
+    bent,
+    break_even,
+    calming,
+    classes,
+    clustered,
+    garch,
+    lognormal,
+    mirrored,
+    mostly_zero,
+    normal,
+    rare,
+    skewed,
+    wide,
+    with_errors,
+)
+from benchmarks.calibration.tables import Row, Table, size
 
-FEATURES = 3
 LONG = 100_000
-
-Columns = dict[str, Any]
-Population = Callable[[np.random.Generator, int], Columns]
-
-
-def table(x: Any, y: Any, **others: Any) -> Columns:
-    return {**{f"x{place}": column for place, column in enumerate(x)}, "y": y, **others}
-
-
-def normal(random: np.random.Generator, rows: int, signal: float = 1) -> Columns:
-    x = random.normal(size=(FEATURES, rows))
-    return table(x, signal * x[0] + random.normal(size=rows))
-
-
-def skewed(random: np.random.Generator, rows: int) -> Columns:
-    x = random.normal(size=(FEATURES, rows))
-    return table(x, x[0] + random.exponential(size=rows))
-
-
-def classes(random: np.random.Generator, rows: int, signal: float = 2) -> Columns:
-    x = random.normal(size=(FEATURES, rows))
-    y = random.random(rows) < expit(signal * x[0])
-    return table(x, y) if 2 <= y.sum() <= rows - 2 else classes(random, rows, signal)
-
-
-def break_even(random: np.random.Generator, rows: int) -> Columns:
-    """Just enough signal for least squares to tie with the mean, in 10-fold training sets."""
-    return normal(random, rows, np.sqrt(FEATURES / (0.9 * rows - FEATURES - 2)))
-
-
-def clustered(random: np.random.Generator, rows: int) -> Columns:
-    """Features and target both vary by group, but have nothing to do with each other."""
-    group = np.unique_inverse(random.integers(rows // 5, size=rows)).inverse_indices
-    *x, y = random.normal(size=(FEATURES + 1, rows))[:, group] + random.normal(size=(4, rows)) / 2
-    return table(x, y, group=group)
-
-
-def autocorrelated(random: np.random.Generator, rows: int) -> Columns:
-    """Unrelated series, each a moving average of ten steps."""
-    sums = random.normal(size=(FEATURES + 1, rows + 10)).cumsum(axis=1)
-    *x, y = (sums[:, 10:] - sums[:, :-10]) / np.sqrt(10)
-    return table(x, y)
-
-
-def lognormal(random: np.random.Generator, rows: int) -> Any:
-    return random.lognormal(0, 1.25, rows) / np.sqrt(np.expm1(1.25**2) * np.exp(1.25**2))
-
-
-def mostly_zero(random: np.random.Generator, rows: int) -> Any:
-    """Like revenue, with 2% buyers."""
-    spent = (random.random(rows) < 0.02) * random.lognormal(0, 1, rows)
-    return spent / np.sqrt(0.02 * np.exp(2) - 0.02**2 * np.exp(1))
-
-
-def with_errors(errors: Callable[..., Any], *, tie: bool = False) -> Population:
-    """`errors` have a variance of 1. With `tie`, the signal is as in `break_even`."""
-    return partial(_with_errors, errors, tie)
-
-
-def _with_errors(errors: Any, tie: bool, random: np.random.Generator, rows: int) -> Columns:
-    x = random.normal(size=(FEATURES, rows))
-    signal = np.sqrt(FEATURES / (0.9 * rows - FEATURES - 2)) if tie else 0
-    return table(x, signal * x[0] + errors(random, rows))
-
-
-def rare(random: np.random.Generator, rows: int, signal: float = 1.5) -> Columns:
-    """About 20 rows are positive, or one in 1,000 if that is more."""
-    x, y = random.normal(size=(FEATURES, rows)), random.random(rows) < max(20 / rows, 0.001)
-    x[0] += signal * y
-    return table(x, y) if y.sum() >= 2 else rare(random, rows, signal)
-
-
-def balanced(random: np.random.Generator, rows: int) -> Columns:
-    return table(random.normal(size=(FEATURES, rows)), random.permutation(rows) % 2)
-
-
-def garch(random: np.random.Generator, rows: int) -> Columns:
-    """Returns whose volatility clusters, and their lags."""
-    returns, variance = random.standard_t(6, rows + 100) * np.sqrt(4 / 6), 1.0
-    for day in range(returns.size):
-        returns[day] *= np.sqrt(variance)
-        variance = 0.02 + 0.13 * returns[day] ** 2 + 0.85 * variance
-    return _lagged(returns[-rows - FEATURES :])
-
-
-def calming(random: np.random.Generator, rows: int) -> Columns:
-    """Returns whose spread falls threefold after a third of the time, and their lags."""
-    days = np.arange(rows + FEATURES)
-    return _lagged(random.normal(size=days.size) * np.where(days < rows / 3, 3, 1))
-
-
-def _lagged(series: Any) -> Columns:
-    lags = [series[FEATURES - lag : -lag] for lag in range(1, FEATURES + 1)]
-    return table(lags, series[FEATURES:])
-
+LEAST_COVERAGE, MOST_WIDTH = 0.92, 1.2
 
 LINEAR = {"models": [{"type": "linear"}], "metrics": ["mse", "mae"]}
 LOGISTIC = {"models": [{"type": "logistic", "C": 1}], "metrics": ["accuracy", "roc_auc", "brier"]}
@@ -120,11 +45,33 @@ BY_GROUP = {"split": {"method": "kfold", "group": "group"}}
 BY_TIME = {"split": {"method": "time_series"}}
 ONE_OUT = {"split": {"method": "leave_one_out"}}
 REPEATED = {"split": {"method": "kfold", "repeats": 5}}
+ONCE = {"split": {"folds": 10}}
 EVERY_SIZE, TWO_SIZES = (10, 30, 100, 1000), (30, 300)
 
 MANY_ROWS = (2000, 10_000, LONG)
 SQUARED = LINEAR | {"metrics": ["mse"]}
 PENALISED = {"models": [{"type": "baseline"}, {"type": "logistic", "C": 1}]}
+
+
+NEAREST, TREE = {"type": "knn", "n_neighbors": 1}, {"type": "tree", "max_depth": 4}
+NEIGHBOURS, LINE, MEAN = (
+    {"type": "knn", "n_neighbors": 10},
+    {"type": "linear"},
+    {"type": "baseline"},
+)
+FLEXIBLE = [NEAREST | {"name": "1-nn"}, NEIGHBOURS | {"name": "10-nn"}, TREE | {"name": "tree"}]
+FOR_NUMBERS = {"models": [LINE, *FLEXIBLE]}
+FOR_CLASSES = {
+    "models": [{"type": "logistic", "C": 1}, *FLEXIBLE],
+    "metrics": ["accuracy", "roc_auc", "brier"],
+}
+
+
+def twins(model: dict[str, Any], metric: str = "mse") -> dict[str, Any]:
+    """The same model on each half of a `mirrored` table."""
+    halves = {"left": ["x0", "x1"], "right": ["x2", "x3"]}
+    models = [model | {"name": name, "features": features} for name, features in halves.items()]
+    return {"models": models, "metrics": [metric]}
 
 
 class Study(NamedTuple):
@@ -169,20 +116,40 @@ INTERVALS = [
     Study("rare class, 10-fold", rare, LOGISTIC, MANY_ROWS, slow=True),
     Study("GARCH, by time", garch, LINEAR | BY_TIME, (500,)),
 ]
+MODELS = [
+    Study("normal", normal, FOR_NUMBERS, (100, 1000)),
+    Study("skewed", skewed, FOR_NUMBERS, (300,)),
+    Study("classes", classes, FOR_CLASSES, (200,)),
+    Study("clustered, by group", clustered, FOR_NUMBERS | BY_GROUP, (500,)),
+    Study("normal, one repeat", normal, FOR_NUMBERS | ONCE, (200,)),
+    Study("40 columns", wide, {"models": [LINE, {"type": "ridge", "alpha": 100}]}, (100, 300)),
+    Study("40 columns, leave-one-out", wide, {"models": [LINE]} | ONE_OUT, (100,)),
+]
 RANKED, BY_PRECISION, BY_ACCURACY = (
     PENALISED | {"metrics": [metric]} for metric in ("roc_auc", "average_precision", "accuracy")
 )
+LABELLED = partial(mirrored, labels=True)
 COMPARISONS = [
     Study("linear ties the mean", break_even, {}, (10, 30, 100, 1000)),
     Study("linear ties the mean, 5 × 10-fold", break_even, REPEATED, TWO_SIZES),
     Study("linear ties the mean, lognormal", with_errors(lognormal, tie=True), {}, MANY_ROWS),
     Study("linear ties the mean, 2% not 0", with_errors(mostly_zero, tie=True), {}, MANY_ROWS),
+    Study("linear ties the mean, leave-one-out", break_even, ONE_OUT, (100,)),
+    Study("two linear models", mirrored, twins(LINE), (200,)),
+    Study("two 1-nn models", mirrored, twins(NEAREST), (200,)),
+    Study("two trees", mirrored, twins(TREE), (200,)),
+    Study("two 10-nn models, by accuracy", LABELLED, twins(NEIGHBOURS, "accuracy"), (200,)),
+    Study("the same, one repeat", LABELLED, twins(NEIGHBOURS, "accuracy") | ONCE, (200,)),
+    Study("two logistic models, by AUC", LABELLED, twins({"type": "logistic"}, "roc_auc"), (200,)),
     Study("classes with no signal", partial(classes, signal=0), RANKED, TWO_SIZES),
+    Study("the same, one repeat", partial(classes, signal=0), RANKED | ONCE, (300,)),
+    Study("the same, by accuracy", partial(classes, signal=0), BY_ACCURACY, (300,)),
     Study("the same, by average precision", partial(classes, signal=0), BY_PRECISION, (100,)),
     Study("equal classes with no signal, leave-one-out", balanced, BY_ACCURACY | ONE_OUT, (40,)),
     Study("rare class with no signal", partial(rare, signal=0), RANKED, (2000,)),
+    Study("50 positives with no signal", partial(rare, signal=0, positives=50), RANKED, (2000,)),
     Study(
-        "the same, by Brier score",
+        "rare class with no signal, by Brier score",
         partial(rare, signal=0),
         PENALISED,
         MANY_ROWS[:2],
@@ -190,6 +157,13 @@ COMPARISONS = [
         only_better=True,
     ),
     Study("GARCH, by time", garch, BY_TIME, (500,), only_better=True),
+]
+DIFFERENCES = [
+    Study("linear beats the mean, R² = 0.04", partial(normal, signal=0.204), {}, (1000,)),
+    Study("linear beats the mean, R² = 0.2", partial(normal, signal=0.5), {}, (100,)),
+    Study("logistic beats the shares", partial(classes, signal=0.6), {}, (400,)),
+    Study("10-nn beats linear", bent, {"models": [LINE, NEIGHBOURS]}, (300,)),
+    Study("linear beats a tree", normal, {"models": [TREE, LINE]}, (200,)),
 ]
 PERMUTED = {"models": [{"type": "linear"}], "permutations": 19}
 PERMUTATIONS = [
@@ -225,14 +199,61 @@ def _intervals(study: Study, rows: int, samples: int) -> Row:
     cells, naive = [], ""
     for metric in ["mse"] if blended else models[0].scores:
         scores = [model.scores[metric] for model in models]
-        values = [each.value for each in scores]
-        truth = study.true_mse(rows) if study.true_mse else np.mean(values)
-        ends = np.array([(each.interval.low, each.interval.high) for each in scores], dtype=float)
-        width = np.nanmedian(np.diff(ends)) / np.ptp(np.quantile(values, [0.025, 0.975]))
-        cells.append(f"`{metric}` {coverage(_covered(ends, truth), rows)} ×{width:.1f}")
+        truth = study.true_mse(rows) if study.true_mse else np.mean([it.value for it in scores])
+        cells.append(f"`{metric}` {_cell(scores, truth, rows)}")
         if metric == results[0].ranked_by and models[0].fold_scores and not blended:
             naive = f"{100 * _covered([_naive(each.fold_scores) for each in models], truth):.0f}"
     return [study.name, _size(study, rows, samples), ", ".join(cells), naive]
+
+
+def _models(study: Study, rows: int, samples: int) -> Row:
+    by_model = list(zip(*(result.models for result in _run(study, rows, samples)), strict=True))
+    cells = []
+    for metric in by_model[0][0].scores:
+        own = (
+            f"{it[0].name} {_cell([each.scores[metric] for each in it], None, rows)}"
+            for it in by_model
+        )
+        cells.append(f"`{metric}`: {', '.join(own)}")
+    return [study.name, _size(study, rows, samples), "<br>".join(cells)]
+
+
+def _power(study: Study, rows: int, samples: int) -> Row:
+    wider = study._replace(fields=study.fields | {"interval": "corrected_t"})
+    ours, theirs = (
+        [it.comparisons[0] for it in _run(each, rows, samples)] for each in (study, wider)
+    )
+    found = (np.mean([each.verdict == "better" for each in it]) for it in (ours, theirs))
+    cell = _cell([each.difference for each in ours], None, rows)
+    return [study.name, _size(study, rows, samples), cell, *(f"{100 * it:.0f}" for it in found)]
+
+
+def _picking(rows: int, samples: int) -> Row:
+    """Eight models, each on its own column of noise, of which none is better than a coin."""
+    models = [{"type": "lda", "name": f"x{at}", "features": [f"x{at}"]} for at in range(8)]
+    study = Study("", partial(balanced, width=8), {"models": models, "metrics": ["accuracy"]}, ())
+    results = _run(study, rows, samples)
+    picked = [next(it for it in each.models if it.name == each.best) for each in results]
+    pairs = ([each.scores["accuracy"] for each in picked], [each.best_score for each in results])
+    cells = (
+        f"{np.mean([each.value for each in it]):.3f}, {100 * _covered(_ends(it), 0.5):.1f}"
+        for it in pairs
+    )
+    return [f"{rows:,}", *cells]
+
+
+def _cell(estimates: list[Any], truth: float | None, rows: int) -> str:
+    """Coverage, and the median width over that of the estimates' own central 95%."""
+    values, ends = [each.value for each in estimates], _ends(estimates)
+    covered = _covered(ends, np.mean(values) if truth is None else truth)
+    width = round(np.nanmedian(np.diff(ends)) / np.ptp(np.quantile(values, [0.025, 0.975])), 2)
+    share, times = f"{100 * covered:.1f}", f"×{width:.2f}"
+    share = share if covered >= LEAST_COVERAGE else f"**{share}**"
+    return f"{share} {times if rows < 100 or width <= MOST_WIDTH else f'**{times}**'}"
+
+
+def _ends(estimates: list[Any]) -> Any:
+    return np.array([(each.interval.low, each.interval.high) for each in estimates], dtype=float)
 
 
 def _comparisons(study: Study, rows: int, samples: int) -> Row:
@@ -277,6 +298,17 @@ COVERAGE = Table(
     "Cross-validation intervals",
     ["Population and split", "n", "Coverage", "sd/√k"],
     _rows(_intervals, INTERVALS),
+)
+BY_MODEL = Table("Cross-validation models", ["Population", "n", "Coverage"], _rows(_models, MODELS))
+POWER = Table(
+    "Cross-validation power",
+    ["Truth", "n", "Coverage of the difference", "Found", "By `corrected_t`"],
+    _rows(_power, DIFFERENCES),
+)
+PICKING = Table(
+    "Cross-validation picks",
+    ["n", "The best model's own score", "`best_score`"],
+    [partial(_picking, rows) for rows in (100, 400)],
 )
 SIZE = Table(
     "Cross-validation tests",

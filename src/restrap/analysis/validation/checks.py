@@ -33,7 +33,7 @@ from restrap.analysis.validation.setup import (
 )
 from restrap.core.models.learner import Candidate
 from restrap.core.models.problem import Shape
-from restrap.core.validation.uncertainty import LEAST_OF_A_CLASS, LEAST_UNITS
+from restrap.core.validation.uncertainty import LEAST_UNITS
 from restrap.errors import InputError, LimitError, suggestion
 from restrap.tables.outline import Outline
 
@@ -124,8 +124,8 @@ def _repays(setup: Setup) -> bool:
     A training score shows that too, so a long table does without them unless a model has none.
     """
     spec, units, target = setup.spec, setup.units, setup.rows.target
-    rare = target.classes and np.bincount(target.values).min() < LEAST_OF_A_CLASS
-    if spec.interval != "auto" or spec.permutations or rare or units.effective < LEAST_UNITS:
+    fewest = min([units.effective, *(np.bincount(target.values) if target.classes else ())])
+    if spec.interval != "auto" or spec.permutations or fewest < LEAST_UNITS:
         return False
     trained = all(each.learner.scores_training for each in setup.candidates)
     return units.size <= (_MOST_REPEATED if trained else _MOST_REPEATED_UNTRAINED)

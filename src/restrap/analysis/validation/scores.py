@@ -24,7 +24,6 @@ from restrap.core.models.problem import (
 from restrap.core.validation.optimism import chance_precision, point632, point632_plus
 from restrap.core.validation.uncertainty import (
     FOLD_TAILS,
-    LEAST_OF_A_CLASS,
     LEAST_UNITS,
     ROW_TAILS,
     InfluenceErrors,
@@ -262,8 +261,10 @@ class MetricScores:
         found, metric = self._found, self.metric
         # Which rows a model calls positive swings with its training rows, by more than rows show.
         swings = metric.reads == "label" and (metric.rests_on != "hits" or metric.least_rows)
-        rare = metric.of_ranks and min(found.class_counts, default=np.inf) < LEAST_OF_A_CLASS
-        few = rare or found.effective_units < LEAST_UNITS
+        few = (
+            min([found.effective_units, *(found.class_counts if metric.of_ranks else ())])
+            < LEAST_UNITS
+        )
         if not found.validator.by_influence or swings or few or metric.kinked:
             return None
         errors = found.influence_errors(metric, None if self.pooled else self.by_fold)

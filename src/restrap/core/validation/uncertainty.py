@@ -17,9 +17,8 @@ from restrap.core.streams import stream
 _RANKING_ALLOWANCE = 1.2
 # Likewise: the few rows of a rare class carry a difference in probabilities' losses, and skew it.
 _RARE = 6.0
-# The fewest rows or groups, and rows of a class, whose own spread can be trusted.
+# The fewest rows, groups or rows of a class whose own spread can be trusted.
 LEAST_UNITS = 40
-LEAST_OF_A_CLASS = 20
 # A loss's variance grows by about this many times the share of it that training hides.
 _PER_GAP = 1.5
 _STEP = 1e-3
@@ -37,14 +36,15 @@ class Tails:
     """
 
     unseen: float
-    """The share of the loss to add, times the rows."""
+    fading: float
+    """The upper end's logarithm rises by (`unseen` / rows) to the power `fading`."""
     heavy: float
     """The relative variance of squared errors past which the interval is stretched."""
     most_stretch: float
 
 
-FOLD_TAILS = Tails(unseen=8.0, heavy=16.0, most_stretch=1.6)
-ROW_TAILS = Tails(unseen=3.0, heavy=2.5, most_stretch=2.4)
+FOLD_TAILS = Tails(unseen=8.0, fading=1.0, heavy=16.0, most_stretch=1.6)
+ROW_TAILS = Tails(unseen=13.0, fading=1.5, heavy=2.5, most_stretch=2.2)
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,8 @@ class InfluenceErrors:
         variances, gaps = self.covariance.diagonal(), np.abs(held_out - train)
         if metric.scale != "log":
             # With no signal, a rate's gap is about twice its error, however many rows there are.
-            return replace(self, by_gap=gaps * np.sqrt(variances))
+            share = 1.0 if metric.of_ranks else 0.5
+            return replace(self, by_gap=share * gaps * np.sqrt(variances))
         losses = np.maximum(np.abs(held_out - metric.perfect), gaps) + 1e-300
         power = 2 if metric.reads == "value" and not metric.squared else 1
         return replace(self, by_gap=_PER_GAP * power * variances * gaps / losses)
@@ -269,7 +270,7 @@ def score_interval(
     loss = high - value if metric.higher_is_better else value - low
     factor = math.exp(min(quantile * error / loss, 50)) if loss > 0 else 1.0
     power = 1 if metric.squared else 2
-    unseen = math.exp(tails.unseen / trials / power)
+    unseen = math.exp((tails.unseen / trials) ** tails.fading / power)
     if metric.reads == "value" and loss > 0:
         relative_variance = trials * min(power * error / loss, 1e6) ** 2
         stretch = min(max((relative_variance / tails.heavy) ** 0.33, 1), tails.most_stretch)
