@@ -7,6 +7,7 @@ from typing import cast
 import polars as pl
 from pydantic_core import from_json, to_json
 
+from restrap.analysis.modelling import plugins
 from restrap.errors import InputError
 from restrap.jobs.backend import Backend
 from restrap.jobs.datasets import DatasetRecord, table_key
@@ -67,7 +68,8 @@ def _submission(backend: Backend, owner: str, given: dict[str, object]) -> Submi
         dataset, outline = _dataset(backend, owner, spec.dataset, len(spec.prepare.derive))
     else:
         raise InputError("give the id of an uploaded dataset, or inline `data`.", field="dataset")
-    checked, name = spec_json(catalog.check(spec, outline)), dataset.name if dataset else None
+    with plugins.unloaded():
+        checked, name = spec_json(catalog.check(spec, outline)), dataset.name if dataset else None
     heading = Heading(
         kind=spec.kind,
         title=title_of(from_json(checked), name),

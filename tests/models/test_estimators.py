@@ -8,13 +8,16 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn import ensemble
 from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import PredefinedSplit, cross_val_score
 from sklearn.naive_bayes import MultinomialNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -89,6 +92,17 @@ def test_each_class_is_ranked_by_its_own_margin_however_large(target):
         wanted += [roc_auc_score(y[test] == c, m) for c, m in zip(classes, margins, strict=True)]
     (found,) = run(target, [Huge()], X, metrics=["roc_auc"]).models
     assert found.scores["roc_auc"].value == pytest.approx(np.mean(wanted))
+
+
+@pytest.mark.parametrize("target", ["verdict", "stars"])
+def test_labels_read_from_probabilities_are_the_models_own_even_in_ties(target):
+    models = [KNeighborsClassifier(4), ensemble.HistGradientBoostingClassifier(max_iter=3)]
+    kinds = ensemble.ExtraTreesClassifier, ensemble.RandomForestClassifier
+    models += [kind(n_estimators=2, random_state=0) for kind in kinds]
+    found = run(target, models, X, metrics=["roc_auc", "accuracy"]).models
+    for own, model in zip(found, models, strict=True):
+        wanted = cross_val_score(model, X, TARGETS[target], cv=PredefinedSplit(FOLDS)).mean()
+        assert own.scores["accuracy"].value == pytest.approx(wanted)
 
 
 class Spy:
@@ -207,6 +221,19 @@ def test_a_model_that_hangs_is_ended_by_the_timeout(monkeypatch):
 def test_refusals(model, more, said):
     with pytest.raises(InputError, match=said):
         run("verdict", [model], X, **more)
+
+
+def test_importance_and_new_predictions_are_the_estimators_own():
+    model, data = factories.cautious(), table("verdict")
+    data.loc[110:, "verdict"] = None
+    given = spec("verdict", [model], importance=True)
+    outcome = restrap.compute(given, data)
+    fitted = factories.cautious().fit(SHOP[:110], TARGETS["verdict"][:110])
+    new = outcome.tables["new_predictions"]()
+    assert new["prediction"].to_list() == fitted.predict(SHOP[110:]).tolist()
+    np.testing.assert_allclose(new["p_bad"], fitted.predict_proba(SHOP[110:])[:, 0])
+    found = {each.name: each.value for each in outcome.result.importance}
+    assert min(found["review"], found["x"]) > found["gappy"]
 
 
 def test_stability_takes_estimators_and_own_features():

@@ -8,6 +8,8 @@ import pytest
 import restrap
 from restrap.analysis.modelling import plugins
 from restrap.errors import InputError
+from restrap.jobs.errors import SetupError
+from restrap.jobs.settings import Settings
 from restrap.kinds import catalog
 from restrap.tables.outline import Outline
 from restrap.tables.sources import as_table
@@ -109,6 +111,8 @@ def test_a_malformed_registration_is_named(text, monkeypatch):
     monkeypatch.setenv("RESTRAP_MODELS", text)
     with pytest.raises(InputError, match=r"^RESTRAP_MODELS: "):
         run("spent", [plugin("a")], X)
+    with pytest.raises(SetupError, match=r"^RESTRAP_MODELS: "):
+        Settings.load()
 
 
 @pytest.fixture(scope="module")
@@ -165,3 +169,6 @@ def test_the_api_lists_and_checks_plugins_without_loading_them(server):
     server.api.run(
         spec("spent", [plugin("unruly"), {"type": "lightgbm", "n_estimators": 1}], data=data)
     )
+    if sys.platform == "linux":
+        (api,) = server.role("api")
+        assert not [each.path for each in api.memory_maps() if "sklearn" in each.path]

@@ -21,6 +21,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from restrap.analysis.modelling.plugins import parse_registered
 from restrap.jobs.addresses import Prefixes
 from restrap.jobs.errors import SetupError
 from restrap.tables.options import TableLimits
@@ -53,6 +54,7 @@ class Settings(BaseSettings):
     api_keys: SecretStr = SecretStr("")
     cors_origins: str = ""
     import_urls: str = ""
+    models: str = ""
     webhook_urls: str = ""
     webhook_secrets: SecretStr = SecretStr("")
 
@@ -128,6 +130,12 @@ class Settings(BaseSettings):
                 f"Listening on {host!r} would let strangers in. "
                 "Set RESTRAP_API_KEYS=owner:secret, or listen on 127.0.0.1."
             )
+
+    @field_validator("models")
+    @classmethod
+    def _each_has_a_factory(cls, text: str) -> str:
+        parse_registered(text)
+        return text
 
     @field_validator("redis_url")
     @classmethod

@@ -12,8 +12,16 @@ from typing import Any, TextIO
 import numpy as np
 
 from restrap.core.arrays import Array, Floats, Ints
-from restrap.core.models.learner import Learner
+from restrap.core.models.learner import Learner, likeliest
 from restrap.core.models.problem import Features, LearningProblem, Prediction
+
+# Their `predict` is the likeliest class, and would take as long again as their probabilities.
+_LIKELIEST = (
+    "ExtraTreesClassifier",
+    "HistGradientBoostingClassifier",
+    "KNeighborsClassifier",
+    "RandomForestClassifier",
+)
 
 
 class OutsideError(ValueError):
@@ -159,17 +167,18 @@ class OutsideLearner(Learner):
             *transformers, final = steps_of(estimator.estimator)
             for each in transformers:  # Once, for the labels and the probabilities alike.
                 x = each.transform(x)
-            values = _shaped(final.predict(x), "predict", rows, 1)[:, 0]
             if not classes:
-                return Prediction(values.astype(float))
-            codes = estimator.codes(values)
+                return Prediction(_predicted(final, x, rows).astype(float))
             if self.gives == "labels":
+                codes = estimator.codes(_predicted(final, x, rows))
                 return Prediction(codes, 1.0 * (codes == np.arange(classes)[:, None]))
             labels = getattr(final, "classes_", None)
             seen = estimator.seen if labels is None else estimator.codes(labels)
             found = np.zeros((classes, rows))
             found[seen] = self._outputs(final, x, rows, seen.size).T
-            return Prediction(codes, found)
+            if type(final).__module__.startswith("sklearn.") and type(final).__name__ in _LIKELIEST:
+                return Prediction(likeliest(found), found)
+            return Prediction(estimator.codes(_predicted(final, x, rows)), found)
 
     def _outputs(self, final: Any, x: Any, rows: int, classes: int) -> Floats:
         """(rows, classes). As in scikit-learn's scorers, two classes are ranked by their margin."""
@@ -210,6 +219,10 @@ def _target_for(x: Any, training: LearningProblem) -> Any:
     import pandas as pd
 
     return pd.Series(target, dtype=target.dtype, copy=True)
+
+
+def _predicted(estimator: Any, x: Any, rows: int) -> Array:
+    return _shaped(estimator.predict(x), "predict", rows, 1)[:, 0]
 
 
 def _shaped(output: Any, method: str, rows: int, width: int) -> Array:
