@@ -28,7 +28,6 @@ _TEXT = {"labelColor": _MUTED, "labelFontSize": 12, "labelLimit": 0}
 _CONFIG = {
     "font": "Helvetica, Arial, sans-serif",
     "view": {"stroke": None},
-    "padding": {"left": 4, "right": 12, "top": 6, "bottom": 4},
     "legend": {**_TEXT, "orient": "bottom", "title": None, "columnPadding": 16},
     "title": {
         "anchor": "start",
@@ -80,13 +79,16 @@ def chart(heading: Heading, layers: Sequence[Json], height: int = HEIGHT) -> Cha
 
 def resized(chart: Chart, width: int, *, titled: bool = True) -> Chart:
     """Vega wraps no text, so the caption and the labels are fitted to the width here."""
-    params = [
-        {"name": "labels", "value": _labels(chart, width)},
-        {"name": "pixels", "value": width},
-    ]
-    caption = wrap(chart["description"], int(width / 6.2))
-    title = chart["title"] | {"subtitle": caption}
-    sized = chart | {"title": title, "width": width, "params": params}
+    names, legend = (
+        _labels(chart, "axis", width // 14),
+        _labels(chart, "legend", (width - 100) // 7),
+    )
+    params = [{"name": "labels", "value": names | legend}, {"name": "pixels", "value": width}]
+    # Vega measures in Arial. A viewer that lacks it may draw each letter a pixel wider.
+    spare = max((text.width(line) for lines in names.values() for line in lines), default=0)
+    padding = {"left": 4 + spare, "right": 12, "top": 6, "bottom": 4}
+    title = chart["title"] | {"subtitle": wrap(chart["description"], int((width - spare) / 6.6))}
+    sized = chart | {"title": title, "width": width, "params": params, "padding": padding}
     return {name: part for name, part in sized.items() if titled or name != "title"}
 
 
@@ -145,21 +147,14 @@ def _parts(label: object) -> tuple[object, ...]:
     return label if isinstance(label, tuple) else (label,)
 
 
-def _labels(chart: Chart, width: int) -> dict[str, list[str]]:
+def _labels(chart: Chart, guide: str, most: int) -> dict[str, list[str]]:
     """The lines to draw for each key. Vega's own `labelLimit` would cut off what differs."""
-    room = {"axis": width // 14, "legend": (width - 100) // 7}
-    guides = {
-        tuple(channel["scale"]["domain"]): room[guide]
-        for each in chart["layer"]
-        for channel in each["encoding"].values()
-        for guide in room
-        if (channel.get(guide) or {}).get("labelExpr") == _LABEL
-    }
-    return {
-        key: lines
-        for domain, most in guides.items()
-        for key, lines in zip(domain, _fitted(domain, most), strict=True)
-    }
+    channels = (channel for each in chart["layer"] for channel in each["encoding"].values())
+    for channel in channels:
+        if (channel.get(guide) or {}).get("labelExpr") == _LABEL:
+            keys = channel["scale"]["domain"]
+            return dict(zip(keys, _fitted(keys, most), strict=True))
+    return {}
 
 
 def _fitted(keys: Sequence[str], most: int) -> list[list[str]]:
