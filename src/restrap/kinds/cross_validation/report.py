@@ -164,20 +164,25 @@ def _beaten_by_best(result: CrossValidationResult) -> set[str]:
 
 def _cells(result: CrossValidationResult, model: ValidatedModel) -> Cells:
     choices = {"best": result.best, "simplest within 1 SE": result.simplest_within_one_se}
-    first, others = model.scores[result.ranked_by], {}
-    for name, score in model.scores.items():
-        if name != result.ranked_by:
-            others[name] = wording.value(score)
-            if len(model.scores) <= _FEW_METRICS:
-                others[f"{name}, training"] = number(score.train)
-    return {
+    (_, first), *others = sorted(model.scores.items(), key=lambda it: it[0] != result.ranked_by)
+    cells = {
         "Model": words(model.name),
-        **scores.estimate_cells(first, result.ranked_by),
+        **scores.estimate_cells(first, _heading(result.ranked_by)),
         "Training": number(first.train),
         "Choice": words(next((why for why, name in choices.items() if name == model.name), "")),
         **scores.rank_cells(model),
-        **others,
+    }
+    for name, score in others:
+        cells[_heading(name)] = wording.value(score)
+        if len(model.scores) <= _FEW_METRICS:
+            cells[f"{name}, training"] = number(score.train)
+    return cells | {
         "AIC": number(model.aic, 10),
         "BIC": number(model.bic, 10),
         "p, no signal": wording.p_value(model.p_value),
     }
+
+
+def _heading(metric: str) -> str:
+    """The table's own headings have capitals, and a user's metric must not take one's place."""
+    return metric if metric.islower() else f"{metric} (metric)"
