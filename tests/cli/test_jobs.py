@@ -52,3 +52,33 @@ def test_cancel_then_delete(command, client):
     missing = command("jobs", "show", job.id)
     assert missing.code == 1
     assert "There is no job" in missing.err
+
+
+def test_a_submitted_job_is_found_with_its_answer(command, client, service, tmp_path):
+    data = tmp_path / f"{uuid4()}.csv"
+    data.write_text("days\n1\n2\n6\n9\n")
+    id = command("jobs", "submit", data, MEAN).out.strip()
+    job = client.wait(id)
+    listed = command("jobs", "list", "--search", data.stem).out
+    assert all(each in listed for each in (id, data.name, job.summary))
+    assert [each.result for each in client.jobs(q=data.stem, results=True)] == [job.result]
+    refused = command("jobs", "submit", data, MEAN, "--notify", f"{service.url}/hook")
+    assert refused.code == 2
+    assert "RESTRAP_WEBHOOK_URLS" in refused.err
+
+
+def test_datasets_are_uploaded_found_shown_and_deleted(command, client):
+    name = str(uuid4())
+    id = command("datasets", "upload", "examples/mouse.csv", "--name", name, "--missing", name).out
+    id = id.strip()
+    (found,) = json.loads(command("datasets", "list", "--search", name, "--json").out)
+    assert (found["id"], found["options"]) == (id, {"missing": [name]})
+    assert all(each in command("datasets", "show", id).out for each in (name, "16", "days"))
+    assert command("datasets", "delete", id).code == 0
+    assert command("datasets", "list", "--search", name).out == "No datasets.\n"
+
+
+def test_only_a_server_that_lists_an_address_fetches_it(command, client, service):
+    address = f"{service.url}/a.csv"
+    assert "Give --url" in command("run", address, MEAN).err
+    assert "switched off" in command("run", address, MEAN, "--url", service.url).err

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import restrap
-from restrap.cli.run import READ_OPTIONS
+from restrap.cli.inputs import READ_OPTIONS
 from restrap.kinds.catalog import KINDS
 from restrap.tables.options import ReadOptions
 

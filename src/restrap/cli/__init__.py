@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from restrap.cli import jobs, run, serve
+from restrap.cli import datasets, jobs, run, serve
 from restrap.cli.status import Exit, tell
 from restrap.errors import InputError, RestrapError
 
@@ -41,7 +41,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         prog="restrap", description="Model evaluation with honest intervals."
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (run, jobs, serve):
+    for module in (run, jobs, datasets, serve):
         module.register(commands)
     # argparse leaves over the paths that come after an option: run A B --join id SPEC.json
     given, rest = parser.parse_known_args(arguments)

@@ -1,12 +1,11 @@
-"""`restrap jobs`: list, show, cancel and delete the jobs on a server."""
+"""`restrap jobs`: submit, list, show, cancel and delete the jobs on a server."""
 
 import argparse
-import os
-from collections.abc import Callable
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from restrap.cli import gate
+from restrap.cli import gate, inputs
+from restrap.cli.remote import Commands, add_command, add_group, add_list_options, local_time
 from restrap.cli.status import Exit
 from restrap.reports.text import printable
 
@@ -14,68 +13,54 @@ if TYPE_CHECKING:
     from restrap.client import Client
     from restrap.jobs.models import JobSummary
 
-Action = Callable[["Client", argparse.Namespace], Exit]
 
+def register(commands: Commands) -> None:
+    group = add_group(commands, "jobs", "Submit, list, show, cancel or delete a server's jobs.")
 
-def register(commands: "argparse._SubParsersAction[Any]") -> None:
-    summary = "List, show, cancel or delete the jobs on a server."
-    parser = commands.add_parser("jobs", help=summary, description=summary)
-    actions = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    submit = add_command(group, "submit", _submit, "Queue a job, and print its id at once.")
+    submit.add_argument("--notify", metavar="URL", help="have the server post here when it ends")
+    inputs.add_job_options(submit)
 
-    listing = _command(actions, "list", _list, "List your jobs, newest first.")
+    listing = add_command(group, "list", _list, "List your jobs, newest first.")
     listing.add_argument("--status", help="queued, running, succeeded, failed or cancelled")
     listing.add_argument("--kind", help="only jobs of this kind")
     listing.add_argument("--dataset", metavar="ID", help="only jobs on this dataset")
     listing.add_argument(
         "--label", metavar="NAME=VALUE", type=_label, action="append", help="only jobs with this"
     )
-    listing.add_argument("--limit", metavar="N", type=_count, default=20, help="[%(default)s]")
+    add_list_options(listing, "their labels or dataset's name")
 
-    show = _command(actions, "show", _show, "Show a job, with its result if it has one.")
+    show = add_command(group, "show", _show, "Show a job, with its result if it has one.")
     show.add_argument("id", metavar="ID")
     show.add_argument("--wait", action="store_true", help="until it ends; --require implies this")
     show.add_argument("--all-rows", action="store_true", help="print the report's tables whole")
     gate.add_options(show)
-    for each in (listing, show):
-        each.add_argument("--json", action="store_true", help="print JSON")
+    show.add_argument("--json", action="store_true", help="print JSON")
 
-    _command(actions, "cancel", _cancel, "Stop jobs.").add_argument("ids", metavar="ID", nargs="+")
-    delete = _command(actions, "delete", _delete, "Delete jobs, with their results.")
+    add_command(group, "cancel", _cancel, "Stop jobs.").add_argument("ids", metavar="ID", nargs="+")
+    delete = add_command(group, "delete", _delete, "Delete jobs, with their results.")
     delete.add_argument("ids", metavar="ID", nargs="+")
 
 
-def _command(
-    actions: "argparse._SubParsersAction[argparse.ArgumentParser]",
-    name: str,
-    action: Action,
-    summary: str,
-) -> argparse.ArgumentParser:
-    def run(given: argparse.Namespace) -> Exit:
-        from restrap.client import Client
-
-        with Client(given.url) as client:
-            return action(client, given)
-
-    parser = actions.add_parser(name, help=summary, description=summary)
-    parser.add_argument(
-        "--url",
-        default=os.environ.get("RESTRAP_URL") or "http://127.0.0.1:8000",
-        help="the server, with any key in RESTRAP_API_KEY [RESTRAP_URL, or port 8000 here]",
-    )
-    parser.set_defaults(run=run)
-    return parser
+def _submit(client: "Client", given: argparse.Namespace) -> Exit:
+    spec, data, options = inputs.job_of(given)
+    dataset = inputs.upload(client, data, options) if data else None
+    print(printable(client.submit(spec, dataset, notify=given.notify).id))
+    return Exit.DONE
 
 
 def _list(client: "Client", given: argparse.Namespace) -> Exit:
     from restrap.cli import display
 
     labels = dict(given.label or ())
-    found = client.jobs(status=given.status, kind=given.kind, dataset=given.dataset, labels=labels)
+    found = client.jobs(
+        q=given.search, status=given.status, kind=given.kind, dataset=given.dataset, labels=labels
+    )
     jobs = list(islice(found, given.limit))
     if given.json:
         display.show_json(jobs)
     elif jobs:
-        display.show_table([_summary(job) for job in jobs])
+        display.show_table([_fields(job) | {"summary": _summary(job)} for job in jobs])
     else:
         print("No jobs.")
     return Exit.DONE
@@ -89,7 +74,7 @@ def _show(client: "Client", given: argparse.Namespace) -> Exit:
     if given.json:
         display.show_json(job)
     else:
-        display.show_fields(_summary(job))
+        display.show_fields(_fields(job))
     if not job.ended:
         return Exit.DONE
     result = client.result(job)
@@ -112,14 +97,19 @@ def _delete(client: "Client", given: argparse.Namespace) -> Exit:
     return Exit.DONE
 
 
-def _summary(job: "JobSummary") -> dict[str, object]:
+def _fields(job: "JobSummary") -> dict[str, object]:
     return {
         "id": job.id,
         "kind": job.kind,
         "status": f"running {job.progress:.0%}" if job.status == "running" else job.status,
-        "created": f"{job.created_at.astimezone():%Y-%m-%d %H:%M}",
+        "created": local_time(job.created_at),
+        "dataset": job.dataset_name,
         "labels": ", ".join(f"{name}={value}" for name, value in job.labels.items()) or None,
     }
+
+
+def _summary(job: "JobSummary") -> str | None:
+    return job.error.detail if job.error else job.summary
 
 
 def _label(text: str) -> tuple[str, str]:
@@ -127,9 +117,3 @@ def _label(text: str) -> tuple[str, str]:
     if not equals:
         raise argparse.ArgumentTypeError("should read NAME=VALUE")
     return name, value
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or len(text) > 9:
-        raise argparse.ArgumentTypeError("should be a whole number, below a billion")
-    return int(text)

@@ -93,10 +93,17 @@ class Client:
                 timeout=_UPLOAD_SECONDS,
             )
 
-    def submit(self, spec: AnySpec, data: Data = None, *, key: str | None = None) -> Job:
-        """Queue a job and return at once. The same `key` again returns the same job."""
+    def submit(
+        self, spec: AnySpec, data: Data = None, *, key: str | None = None, notify: str | None = None
+    ) -> Job:
+        """Queue a job and return at once. The same `key` again returns the same job.
+
+        `notify` takes the place of the spec's own: a URL that is told when the job ends.
+        """
         parsed = catalog.parse_spec(spec)
         refuse_estimators(parsed)
+        if notify is not None:
+            parsed = parsed.model_copy(update={"notify": notify})
         if data is not None:
             parsed = parsed.model_copy(update={"dataset": self._stored(data).id, "data": None})
         elif parsed.data is None and parsed.dataset is None:
@@ -143,13 +150,20 @@ class Client:
     def jobs(
         self,
         *,
+        q: str | None = None,
         status: Status | None = None,
         kind: str | None = None,
         dataset: DatasetOrId | None = None,
         labels: Mapping[str, str] | None = None,
+        results: bool = False,
     ) -> Iterator[JobSummary]:
-        """Your jobs that match every filter, newest first, fetched a page at a time."""
+        """Your jobs that match every filter, newest first, fetched a page at a time.
+
+        `q` holds words to search for. With `results`, each job comes with its `result`.
+        """
         filters = {
+            "q": q or None,
+            "results": results or None,
             "status": status,
             "kind": kind,
             "dataset": dataset.id if isinstance(dataset, Dataset) else dataset,
@@ -166,9 +180,9 @@ class Client:
     def dataset(self, dataset: DatasetOrId) -> Dataset:
         return self._server.fetch(Dataset, "GET", _path("datasets", dataset))
 
-    def datasets(self) -> Iterator[Dataset]:
-        """Your datasets, newest first."""
-        return self._listed(DatasetPage, "/v1/datasets", {})
+    def datasets(self, *, q: str | None = None) -> Iterator[Dataset]:
+        """Your datasets, newest first. With `q`, those whose name holds each of its words."""
+        return self._listed(DatasetPage, "/v1/datasets", {"q": q or None})
 
     def plugins(self) -> list[Plugin]:
         """The models that the server's operator registered."""
