@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,6 +41,15 @@ def once(work: Callable[[], object]) -> float:
     started = time.perf_counter()
     work()
     return time.perf_counter() - started
+
+
+def sampled(work: Future[Any], measure: Callable[[], float]) -> list[float]:
+    samples = [measure()]
+    while not work.done():
+        time.sleep(0.02)
+        samples.append(measure())
+    work.result()
+    return samples
 
 
 def over_http(api: Api, spec: Json) -> None:

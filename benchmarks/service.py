@@ -9,8 +9,8 @@ import asyncio
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,13 +21,13 @@ import polars as pl
 from celery import Celery
 
 import restrap
-from benchmarks.figures import MEAN, Figure, Json, column, over_http, seconds
+from benchmarks.figures import MEAN, Figure, Json, column, over_http, sampled, seconds
 from restrap.jobs.notifier import Notifier
 from tests.support.api import Api
 from tests.support.cluster import ROOT, Cluster
 from tests.support.processes import Process, Server, serve
 
-PARTS = ("overhead", "load", "sharing", "history")
+PARTS = ("overhead", "load", "sharing", "history", "transfers")
 LINEAR = {"kind": "cross_validation", "target": "column_0", "models": [{"type": "linear"}]}
 
 
@@ -109,15 +109,6 @@ def poll_rate(server: Server) -> Figure:
     health, polls = (count / 4 for count in counts.values())
     what = f"Status polls while a job runs ({polls:,.0f} a second), against /healthz"
     return Figure(what, f"{polls / health:.0%}", "≥ 60%", polls >= 0.6 * health)
-
-
-def sampled(work: Future[Any], measure: Callable[[], float]) -> list[float]:
-    samples = [measure()]
-    while not work.done():
-        time.sleep(0.02)
-        samples.append(measure())
-    work.result()
-    return samples
 
 
 def worker_memory(server: Server, rows: int) -> Figure:

@@ -33,7 +33,7 @@ R = TypeVar("R")
 # For inputs up to each size: how many calls run at once for one owner, and how many in all.
 # Small ones end sooner than another process could start. A large one may take half the memory.
 _LANES = {2**16: (1, 8), 2**24: (2, 8), math.inf: (1, 2)}
-_MOST_IDLE = 2
+_MOST_IDLE = 3
 _MOST_IDLE_MEMORY = 2**29
 _WORK = "Reading this request"
 
@@ -62,10 +62,9 @@ class SandboxPool:
         bound = min(each for each in _LANES if size <= each)
         lane = self._lanes.setdefault((function, bound), Lane(*_LANES[bound]))
         async with lane.turn(owner):
-            sandbox = await self._take()
+            # A call that may be long leaves one process ready for the short ones.
+            sandbox = await self._take(leaving=int(bound > min(_LANES)))
             try:
-                if bound > min(_LANES) and not self._idle:
-                    await self.warm_up()  # This call may be long, and the next should not wait.
                 reply = await sandbox.call(pickle.dumps((function, args, kwargs)), self._settings)
             except BaseException:
                 await sandbox.stop()
@@ -78,22 +77,23 @@ class SandboxPool:
 
     async def warm_up(self) -> None:
         sandbox = await _Sandbox.start()
-        self._idle.insert(0, sandbox)  # Behind any that has finished starting.
+        self._idle.append(sandbox)
 
     async def close(self) -> None:
         while self._idle:
             await self._idle.pop().stop()
 
-    async def _take(self) -> "_Sandbox":
+    async def _take(self, leaving: int) -> "_Sandbox":
+        """From the front, where those that have just worked are. The last may still be starting."""
         self._idle = [sandbox for sandbox in self._idle if sandbox.memory()]
-        return self._idle.pop() if self._idle else await _Sandbox.start()
+        return self._idle.pop(leaving) if len(self._idle) > leaving else await _Sandbox.start()
 
     async def _put_back(self, sandbox: "_Sandbox") -> None:
         if len(self._idle) < _MOST_IDLE and sandbox.memory() < _MOST_IDLE_MEMORY:
-            self._idle.append(sandbox)
+            self._idle.insert(0, sandbox)
         else:
             await sandbox.stop()
-            if not self._idle:
+            if len(self._idle) < _MOST_IDLE - 1:
                 await self.warm_up()
 
 

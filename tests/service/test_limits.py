@@ -76,14 +76,21 @@ def test_a_full_disk_refuses_writes_and_spoils_nothing(cluster, tight):
     id = tight.api.upload({"x": [5, 6]})
     files = cluster.files()
     with cluster.api(min_free_bytes="1000PB") as full:
-        large_spec = rigged() | {"data": {"x": list(range(20_000))}}
         for response in (
             full.api.post("/v1/datasets", content=b"y\n1\n"),
-            full.api.post("/v1/jobs", json=large_spec),
+            full.api.post("/v1/jobs", json=rigged()),
         ):
             assert (response.status_code, response.json()["code"]) == (507, "storage_full")
         assert full.api.get(f"/v1/datasets/{id}/rows").json() == [{"x": 5}, {"x": 6}]
-    assert cluster.files() == files
+        for format in ("csv", "parquet"):
+            assert full.api.get(f"/v1/datasets/{id}/rows?limit=1&format={format}").is_success
+        unready = full.api.get("/readyz")
+        assert unready.status_code == 503
+        assert "disk is full" in unready.json()["detail"]
+        assert cluster.files() == files
+        assert full.api.delete(f"/v1/datasets/{id}").status_code == 204
+        assert full.api.get("/v1/datasets?q=table").is_success
+        wait_for(lambda: len(cluster.files()) < len(files))
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="There is no always-full device.")

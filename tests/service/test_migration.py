@@ -77,6 +77,7 @@ def test_everything_reads_as_it_did(cluster):
     api, dataset, done = cluster.server.api, cluster.then["dataset"], cluster.then["succeeded"]
     (listed,) = api.get("/v1/datasets").json()["items"]
     assert listed.items() >= dataset.items()
+    assert api.get("/v1/datasets?q=mouse").json()["items"] == [listed]
     assert api.get(f"/v1/datasets/{dataset['id']}/rows").json() == cluster.then["rows"]
     job = api.job(done["id"])
     assert job.items() >= done.items()

@@ -86,18 +86,19 @@ def test_uploads_that_hang_hold_up_only_their_owners_of_the_same_size(server, an
     def upload(api, rows):
         return api.post("/v1/datasets", content=token_hex().encode() + b"\n1" * rows).status_code
 
-    frozen, uploads = [], []
+    def long_readers():
+        return set(server.role("reader")) - reserved
+
+    reserved, frozen = set(server.role("reader")), []
     with ThreadPoolExecutor(8) as pool:
         try:
-            for _ in range(2):  # A long call has a spare reader started, which the next one takes.
-                (spare,) = set(server.role("reader")).difference(frozen)
-                spare.suspend()
-                frozen.append(spare)
-                uploads.append(pool.submit(upload, ann, 50_000))
-                wait_for(lambda: len(server.role("reader")) > len(frozen))
-            uploads += [pool.submit(upload, ann, 50_000) for _ in range(3)]
+            uploads = [pool.submit(upload, ann, 50_000) for _ in range(5)]
+            wait_for(lambda: len(long_readers()) == 2)
+            frozen = long_readers()
+            for each in frozen:
+                each.suspend()
             assert [upload(bo, 3), upload(ann, 3), upload(bo, 50_000)] == [201] * 3
-            assert not any(each.done() for each in uploads)
+            assert not all(each.done() for each in uploads)
         finally:
             for each in frozen:
                 each.resume()
@@ -183,6 +184,25 @@ def test_uploading_again_mends_a_dataset(cluster, ann, damage):
     assert [row["x"] for row in ann.get(f"/v1/datasets/{dataset['id']}/rows").json()] == [1, 3]
     assert ann.post("/v1/jobs", json=spec).status_code == 202
     assert (folder / "table.parquet").exists()  # Where jobs that were waiting will look.
+
+
+def test_a_search_finds_the_owners_datasets_by_their_present_names(ann, bo):
+    def upload(api, number, name):
+        return api.post("/v1/datasets", content=f"n\n{number}", params={"name": name}).json()["id"]
+
+    def found(q, **more):
+        page = ann.get("/v1/datasets", params={"q": q, **more}).json()
+        return [each["name"] for each in page["items"]], page["next"]
+
+    ids = [upload(ann, *each) for each in enumerate(["Été 2024", "été 2025", "hiver [2025]"])]
+    upload(bo, 0, "été of another")
+    assert found("2025 ÉTÉ") == (["été 2025"], None)
+    assert found("[2025]") == (["hiver [2025]"], None)
+    first, cursor = found("été", limit=1)
+    assert first + found("été", cursor=cursor)[0] == ["été 2025", "Été 2024"]
+    upload(ann, 0, "printemps")
+    ann.delete(f"/v1/datasets/{ids[1]}")
+    assert (found("été")[0], found("temps")[0]) == ([], ["printemps"])
 
 
 def test_nothing_of_a_dataset_reaches_redis(cluster, ann):

@@ -61,10 +61,10 @@ async def upload_dataset(
 
 
 @router.get("", response_model=DatasetPage)
-def list_datasets(request: Request, query: Annotated[PageQuery, Query()]) -> Response:
+def list_datasets(request: Request, query: Annotated[DatasetQuery, Query()]) -> Response:
     """Your datasets, newest first."""
     datasets = service_of(request).backend.datasets
-    records, after = datasets.page(owner_of(request), query.limit, query.cursor)
+    records, after = datasets.page(owner_of(request), query.limit, query.cursor, query.q)
     items = b",".join(record.json() for record in records)
     return Response(b'{"items":[%s],"next":%s}' % (items, to_json(after)), media_type=_JSON)
 

@@ -53,7 +53,7 @@ class Backend:
 
     @property
     def indexes(self) -> list[Index]:
-        return [self.jobs.index]
+        return [self.jobs.index, self.datasets.index]
 
     def wait_for_redis(self, meanwhile: Callable[[], None] = lambda: None) -> None:
         """Until it takes writes, and its data is in this release's format."""

@@ -9,6 +9,7 @@ from pydantic_core import from_json, to_json
 
 from restrap.jobs.database import FORMAT, Database, Fields, flat, key, moment, paired
 from restrap.jobs.errors import MissingFileError, NotFoundError
+from restrap.jobs.index import Entry, Index
 from restrap.jobs.models import Dataset
 from restrap.jobs.storage import Storage
 from restrap.tables.doubts import doubt_in, unmarked
@@ -74,6 +75,7 @@ class Datasets:
     def __init__(self, database: Database, storage: Storage) -> None:
         self._database = database
         self._storage = storage
+        self.index = Index(database, storage, "datasets", self._entries)
 
     def add(
         self, owner: str, id: str, name: str | None, reading: Reading, source: Mapping[str, object]
@@ -85,7 +87,7 @@ class Datasets:
             self._database.call("expect_folder", folder=folder)
         self._storage.write_table(table_key(folder), reading.table)
         description = to_json({**_described(reading), **source})
-        stored = self._describe(folder, name or (damaged and damaged.name), description)
+        stored = self._describe(folder, name or (damaged.name if damaged else None), description)
         fields = flat(format=FORMAT, owner=owner, size=unmarked(reading.table).estimated_size())
         kept = self._keep(owner, id, folder, *fields, is_new=not damaged, renamed=bool(damaged))
         if kept:
@@ -112,9 +114,9 @@ class Datasets:
         return record
 
     def page(
-        self, owner: str, limit: int, cursor: str | None
+        self, owner: str, limit: int, cursor: str | None, query: str
     ) -> tuple[list[DatasetRecord], str | None]:
-        ids, after = self._database.page([f"datasets:{owner}"], limit, cursor)
+        ids, after = self.index.page(owner, limit, cursor, query=query)
         return list(self._records(owner, ids).values()), after
 
     def delete(self, owner: str, id: str) -> None:
@@ -141,11 +143,13 @@ class Datasets:
             self._database.call("keep_dataset", *fields, owner=owner, id=id, folder=folder, **flags)
         )
 
+    def _entries(self, owner: str, ids: Sequence[str]) -> list[Entry | None]:
+        records = self._records(owner, ids)
+        return [Entry([records[id].name]) if id in records else None for id in ids]
+
     def _records(self, owner: str, ids: Sequence[str]) -> dict[str, DatasetRecord]:
         hashes = self._database.records([key("dataset", owner, id) for id in ids])
         found = {id: fields for id, fields in zip(ids, hashes, strict=True) if fields}
-        for id in [id for id, fields in found.items() if b"description" in fields]:
-            self.migrate(owner, id)
         keys = [_description_key(fields[b"folder"].decode()) for fields in found.values()]
         files = zip(found, self._storage.read_each(keys), strict=True)
         return {id: DatasetRecord(id, found[id], stored or b"") for id, stored in files}

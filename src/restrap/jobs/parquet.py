@@ -12,7 +12,7 @@ from restrap.core.arrays import Ints
 
 ENDING = b"PAR1"
 
-_GROUP_BYTES, _BATCH_BYTES, _BATCH_ROWS = 2**22, 2**20, 2**13
+_GROUP_BYTES, _BATCH_BYTES, _BATCH_ROWS = 2**21, 2**19, 2**13
 _FOOTER_ENTRY_BYTES = 2**10  # In memory, for each column of each row group.
 _WIDE_BATCH_ROWS = 32
 

@@ -31,7 +31,6 @@ _MARKER = "restrap-format"
 _SMALL_BYTES = 2**18
 _MEND = "If it is a dataset's, upload the file again."
 _PERMISSIONS = "s3:GetObject, s3:PutObject, s3:DeleteObject and s3:ListBucket"
-_INLINE, _IN_FILE = b"=", b"@"
 
 
 class Storage(ABC):
@@ -73,17 +72,6 @@ class Storage(ABC):
     def read_each(self, keys: Sequence[str]) -> list[bytes | None]:
         """The files' contents, with None for any that is lost."""
         return list(map(self._read_if_there, keys))
-
-    def reference(self, folder: str, content: bytes) -> bytes:
-        """A value for Redis: small content itself, or else the key of a new file that holds it."""
-        if fits_in_redis(content):
-            return _INLINE + content
-        key = f"{folder}/{token_hex(8)}"
-        self.write(key, content)
-        return _IN_FILE + key.encode()
-
-    def dereference(self, value: bytes) -> bytes:
-        return self.read(value[1:].decode()) if value.startswith(_IN_FILE) else value[1:]
 
     def write_table(self, key: str, table: pl.DataFrame) -> None:
         with self.writing(key) as path, path.open("wb") as file:
@@ -225,10 +213,6 @@ def open_bucket(url: str) -> ObjectStore:
     os.environ.setdefault("AWS_TIMEOUT", "30m")
     os.environ.setdefault("AWS_READ_TIMEOUT", "30s")
     return from_url(url, retry_config={"max_retries": 3})
-
-
-def fits_in_redis(content: bytes) -> bool:
-    return len(content) <= 2**16
 
 
 def open_storage(settings: Settings) -> Storage:

@@ -1,5 +1,11 @@
 -- Datasets. A record holds its folder, and so does each unfinished job that reads it.
 
+-- For whenever the dataset's place in its owner's list is about to change, or has.
+local function reindex_dataset(a)
+  local serial = call('ZSCORE', key('datasets', a.owner), a.id)
+  if serial then mark_stale('datasets:' .. a.owner, serial) end
+end
+
 -- Answers with the record, or with nothing if the folder that was written to is not its own.
 function op.keep_dataset(a, payload)
   local record = key('dataset', a.owner, a.id)
@@ -13,8 +19,10 @@ function op.keep_dataset(a, payload)
     return {}
   end
   if #payload > 0 then call('HSET', record, unpack(payload)) end
-  if a.is_new or a.renamed then
+  if a.is_new or a.renamed then  -- The search index reads a name once for each serial number.
+    reindex_dataset(a)
     call('ZADD', key('datasets', a.owner), call('INCR', key('serial')), a.id)
+    reindex_dataset(a)
   end
   call('ZADD', key('used'), now, a.owner .. ':' .. a.id)
   return call('HGETALL', record)
@@ -22,12 +30,15 @@ end
 
 function op.migrate_dataset(a)
   local record = key('dataset', a.owner, a.id)
-  if call('HDEL', record, 'name', 'description') > 0 then call('HSET', record, 'format', a.format) end
+  if call('HDEL', record, 'name', 'description') == 0 then return end
+  call('HSET', record, 'format', a.format)
+  reindex_dataset(a)
 end
 
 function op.delete_dataset(a)
   local folder = call('HGET', key('dataset', a.owner, a.id), 'folder')
   if not folder then return 0 end
+  reindex_dataset(a)
   call('DEL', key('dataset', a.owner, a.id))
   call('ZREM', key('datasets', a.owner), a.id)
   call('ZREM', key('used'), a.owner .. ':' .. a.id)
