@@ -67,6 +67,9 @@ FOR_CLASSES = {
 }
 
 
+GUESSES = PENALISED | {"metrics": ["brier", "accuracy", "f1"]}
+
+
 def twins(model: dict[str, Any], metric: str = "mse") -> dict[str, Any]:
     """The same model on each half of a `mirrored` table."""
     halves = {"left": ["x0", "x1"], "right": ["x2", "x3"]}
@@ -120,6 +123,7 @@ MODELS = [
     Study("normal", normal, FOR_NUMBERS, (100, 1000)),
     Study("skewed", skewed, FOR_NUMBERS, (300,)),
     Study("classes", classes, FOR_CLASSES, (200,)),
+    Study("classes with no signal", partial(classes, signal=0), GUESSES, (200,)),
     Study("clustered, by group", clustered, FOR_NUMBERS | BY_GROUP, (500,)),
     Study("normal, one repeat", normal, FOR_NUMBERS | ONCE, (200,)),
     Study("40 columns", wide, {"models": [LINE, {"type": "ridge", "alpha": 100}]}, (100, 300)),

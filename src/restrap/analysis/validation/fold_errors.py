@@ -11,7 +11,7 @@ from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Floats
 from restrap.core.splits.folds import Predefined
 from restrap.core.validation.blocks import in_blocks
-from restrap.core.validation.uncertainty import Uncertainty
+from restrap.core.validation.uncertainty import Uncertainty, follows_calls
 
 
 class FoldErrors:
@@ -75,7 +75,12 @@ class FoldErrors:
         found = self._found
         given = isinstance(found.validator.split, Predefined)
         stratified = self._problem.units.strata is not None and not given
-        if not stratified or (self._by_blocks and not self._setup.halvings):
+        parts = []
+        if stratified and (self._setup.halvings or not self._by_blocks):
+            parts.append(found.class_shares.effects)
+        if stratified and follows_calls(self._metric):
+            parts.append(found.class_shares.effects_on_labels)
+        if not parts:
             return np.empty((len(self._setup.candidates), 0))
-        shares = found.class_shares
-        return np.vstack([shares.effects(self._metric, made) for made in found.predictions_by_run])
+        runs = found.predictions_by_run
+        return np.vstack([sum(part(self._metric, made) for part in parts) for made in runs])

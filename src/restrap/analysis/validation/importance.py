@@ -132,6 +132,8 @@ class Importance:
 
     @property
     def _shuffles(self) -> int:
+        if self.validator.setup.metrics[0].in_order:
+            return 1
         return min(max(_ENOUGH_ROWS // self.validator.problem.units.size, 1), _MOST_SHUFFLES)
 
     @property

@@ -30,6 +30,7 @@ from restrap.core.validation.uncertainty import (
     Tails,
     Uncertainty,
     chance_error,
+    follows_calls,
     optimism_of_picking,
     score_interval,
 )
@@ -225,6 +226,10 @@ class MetricScores:
         # Influences allow for refitting already, but never by more than a difference's own spread.
         if not self._setup.halvings and (self._influences is None or baseline is not None):
             found = found.plus(self._refitting_error(own(self.held_out - self.train)))
+        elif self._influences is not None and self.metric.scale == "log":
+            # With even classes, a guess loses the same on every row, but still fits one parameter.
+            loss = np.abs(own(self.held_out) - self.metric.perfect)
+            found = found.plus(np.sqrt(2) * loss / self._problem.units.count)
         found = found.plus(unscored)
         if not self.metric.kinked:
             return found
@@ -259,13 +264,11 @@ class MetricScores:
     def _influences(self) -> InfluenceErrors | None:
         """None where the folds' scores must serve."""
         found, metric = self._found, self.metric
-        # Which rows a model calls positive swings with its training rows, by more than rows show.
-        swings = metric.reads == "label" and (metric.rests_on != "hits" or metric.least_rows)
         few = (
             min([found.effective_units, *(found.class_counts if metric.of_ranks else ())])
             < LEAST_UNITS
         )
-        if not found.validator.by_influence or swings or few or metric.kinked:
+        if not found.validator.by_influence or follows_calls(metric) or few or metric.kinked:
             return None
         errors = found.influence_errors(metric, None if self.pooled else self.by_fold)
         if errors is None or (np.isnan(errors.covariance.diagonal()) > np.isnan(self.values)).any():
@@ -276,6 +279,8 @@ class MetricScores:
     def _method(self) -> str:
         if self._setup.halvings:
             return "conservative_z"
+        if self.metric.in_order:
+            return "block_bootstrap_t"
         return "corrected_t" if self._influences is None else "influence_t"
 
     def _refitting_error(self, gap: Floats) -> Floats | float:

@@ -1,13 +1,14 @@
 """What the corrected t needs beyond the folds' scores: blocks in their place, and class shares."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Array, Floats, Ints
+from restrap.core.models.learner import likeliest
 from restrap.core.models.problem import LearningProblem, Prediction, mean_defined, score_rows
 from restrap.core.streams import stream
 
@@ -20,6 +21,7 @@ _SAMPLED_ROWS = 1000
 _LEAST_SAMPLED = 20
 _MOST_SHIFTS = 10
 _STEP = 1e-3
+_LABEL_STEP = 3.0  # Labels change in jumps, which only a long step finds.
 
 
 def in_blocks(scores: Floats) -> Floats:
@@ -121,6 +123,24 @@ class ClassShares:
         scores = score_rows(self.problem, metric, truth, kept[:, None], self._weights)
         return np.nan_to_num((scores[:, 1:] - scores[:, :1]) / _STEP)
 
+    def effects_on_labels(self, metric: Metric, made: Prediction) -> Floats:
+        """The same, through the fits: a class that is commoner in training is called more often.
+
+        By Bayes' rule its odds rise as its count does. A weak model's labels hang on little else.
+        """
+        truth, kept = self.problem.target[self.rows[self._sample]], made.take(self._sample)
+        assert kept.probabilities is not None
+        odds, usual = kept.probabilities, likeliest(kept.probabilities)
+
+        def score(shift: Floats) -> Floats:
+            called = likeliest(odds * np.exp(_LABEL_STEP * shift)[:, None])
+            # A model with a rule of its own keeps the labels that its odds do not explain.
+            moved = replace(kept, values=np.where(kept.values == usual, called, kept.values))
+            return score_rows(self.problem, metric, truth, moved, self._weights[0])
+
+        changes = np.column_stack([score(each) - score(-each) for each in self._shifts[1:]])
+        return np.nan_to_num(changes / (2 * _LABEL_STEP))
+
     @cached_property
     def _sample(self) -> Ints:
         """Places in `rows`, evenly spaced within each class. A rare class keeps them all."""
@@ -130,19 +150,26 @@ class ClassShares:
         return np.concatenate([each[:: each.size // most + 1] for each in members])
 
     @cached_property
-    def _weights(self) -> Floats:
-        """The sample's weights as it stands, and then after each shift.
+    def _shifts(self) -> Floats:
+        """(shifts, classes): the relative change in each count. The first line has none.
 
         Many classes share shifts, with random signs so that their cross terms cancel on average.
         """
-        codes, truth = np.arange(self.problem.classes), self.problem.target[self.rows[self._sample]]
+        codes = np.arange(self.problem.classes)
         counts = np.bincount(self.problem.target, minlength=codes.size)
         relative_errors = np.sqrt(design_effects(self.problem) / counts)  # Poisson's, if ungrouped.
         shifts = np.zeros((1 + min(codes.size, _MOST_SHIFTS), codes.size))
         signs = stream(self.seed, "class shares").choice([-1, 1], codes.size)
-        shifts[1 + codes % _MOST_SHIFTS, codes] = signs * relative_errors * _STEP
-        sampled = np.maximum(np.bincount(truth, minlength=codes.size), 1)
-        return np.asarray((counts / sampled * (1 + shifts))[:, truth])
+        shifts[1 + codes % _MOST_SHIFTS, codes] = signs * relative_errors
+        return shifts
+
+    @cached_property
+    def _weights(self) -> Floats:
+        """The sample's weights as it stands, and then after a small step along each shift."""
+        classes, truth = self.problem.classes, self.problem.target[self.rows[self._sample]]
+        counts = np.bincount(self.problem.target, minlength=classes)
+        sampled = np.maximum(np.bincount(truth, minlength=classes), 1)
+        return np.asarray((counts / sampled * (1 + self._shifts * _STEP))[:, truth])
 
 
 def design_effects(problem: LearningProblem) -> Floats:

@@ -165,6 +165,14 @@ class InfluenceErrors:
         return Uncertainty(np.sqrt(plain + np.fmin(shared, plain)), np.full(plain.shape, self.df))
 
 
+def follows_calls(metric: Metric) -> bool:
+    """Whether it moves with how often each class is called, which swings from fit to fit.
+
+    Accuracy hardly does, since a row that is a toss-up is as often right either way.
+    """
+    return metric.reads == "label" and (metric.rests_on != "hits" or metric.least_rows > 0)
+
+
 def training_influence(problem: LearningProblem, metric: Metric, made: Prediction) -> Floats:
     """(models, rows): how each row moves the score of the others, by being trained on.
 
@@ -285,8 +293,9 @@ def _allowance(metric: Metric) -> float:
 
 
 def _wilson(rate: float, error: float, quantile: float, trials: float) -> tuple[float, float]:
-    if error > 0 and 0 < rate < 1:
-        trials = min(trials, rate * (1 - rate) / error**2)
+    if error > 0:
+        inside = rate if 0 < rate < 1 else min(error, 0.5)  # At an end, one error away from it.
+        trials = min(trials, inside * (1 - inside) / error**2)
     pull = quantile**2 / trials
     centre, half = rate + pull / 2, math.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
     low, high = (centre - half) / (1 + pull), (centre + half) / (1 + pull)
