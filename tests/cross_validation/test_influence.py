@@ -1,0 +1,155 @@
+"""The default errors, from each row's influence, and the default repeats."""
+
+import numpy as np
+import pytest
+from pytest import approx  # noqa: PT013
+from scipy import stats
+
+import restrap
+from restrap.core.aggregates.catalog import metric_named
+from restrap.core.aggregates.leaves import influence_of
+from restrap.core.models.problem import Prediction, quantity_of, score_rows
+from restrap.core.validation.uncertainty import training_influence
+from restrap.local import compute
+from tests.support.validating import BASELINE, ONE_OUT, covered, problem, runs, spec, verdicts
+
+X, NOISE = np.random.default_rng(0).normal(size=(2, 200))
+TABLE = {"x": X, "y": X + NOISE, "up": X + NOISE > 0, "shop": np.arange(200) // 4}
+LINEAR, NEAREST = {"type": "linear"}, {"type": "knn", "n_neighbors": 1}
+
+
+@pytest.mark.parametrize(
+    ("name", "classes"),
+    [
+        *((name, 0) for name in ("mse", "rmse", "mae", "r2", "wape", "pinball(0.8)")),
+        *(
+            (name, classes)
+            for name in ("accuracy", "log_loss", "roc_auc", "mcc")
+            for classes in (2, 3)
+        ),
+    ],
+)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_influence_is_the_derivative_by_a_rows_count(name, classes, weighted):
+    random, metric = np.random.default_rng(classes), metric_named(name)
+    truth, made = X[:30], Prediction(random.normal(size=(2, 30)))
+    if classes:
+        odds = random.dirichlet(np.ones(classes), (2, 30)).mT.round(1) + 0.01  # With ties.
+        truth, made = np.arange(30) % classes, Prediction(odds.argmax(axis=1), odds)
+    case, weights = problem(truth, classes), random.uniform(1, 2, 30) if weighted else None
+    nudged = (1 if weights is None else weights) * (1 + 1e-6 * np.eye(31, 30))
+    scores = score_rows(case, metric, truth, made[:, None], nudged)
+    found = influence_of(quantity_of(case, metric, truth, made, weights), (2,), 30)
+    assert found == approx((scores[:, :-1] - scores[:, -1:]) / 1e-6, abs=1e-6)
+
+
+@pytest.mark.parametrize(("name", "shrinkage"), [("mae", 0), ("mse", 1), ("mae", 1)])
+def test_training_influence_is_what_refitting_shows(name, shrinkage):
+    """Each row in turn counts for a little more in a ridge fit, which is then scored again."""
+    x, errors = (
+        np.random.default_rng(0).normal(size=1000),
+        np.random.default_rng(1).exponential(size=1000),
+    )
+    y, metric, counts = x + errors, metric_named(name), 1 + np.eye(1001, 1000)
+    centred = x - (counts @ x / counts.sum(axis=1))[:, None]
+    slopes = (
+        (counts * centred)
+        @ y
+        / ((counts * centred**2).sum(axis=1) + shrinkage * counts.sum(axis=1))
+    )
+    made = Prediction((counts @ y / counts.sum(axis=1))[:, None] + slopes[:, None] * centred)
+    scores = score_rows(problem(y, 0), metric, y, made)
+    (found,) = training_influence(problem(y, 0), metric, made[-1:])
+    assert np.std(found - (scores[:-1] - scores[-1])) < 0.2 * np.std(found)
+
+
+def losses(outcome, model, repeats):
+    rows = outcome.tables["predictions"]().filter(model=model).sort("repeat", "row")
+    return ((rows["truth"] - rows["prediction"]) ** 2).to_numpy().reshape(repeats, -1)
+
+
+@pytest.mark.parametrize("group", [None, "shop"])
+@pytest.mark.parametrize(("model", "least", "most"), [(LINEAR, 1, 1.1), (NEAREST, 1.7, 2.1)])
+def test_instability_adds_up_to_the_rows_own_variance_again(model, least, most, group):
+    outcome = compute(spec(model, split={"group": group}), TABLE)
+    (found,) = outcome.result.models
+    by_unit = (
+        losses(outcome, found.name, 2).mean(axis=0).reshape(-1, 4 if group else 1).mean(axis=1)
+    )
+    assert found.scores["mse"].interval.method == "influence_t"
+    assert least <= (found.scores["mse"].std_error / stats.sem(by_unit)) ** 2 <= most
+
+
+def test_ranks_and_verdicts_rest_on_the_same_errors():
+    outcome = compute(spec(BASELINE, LINEAR, NEAREST), TABLE)
+    result, pairs = outcome.result, outcome.tables["pairs"]()
+    assert {each.difference.interval.method for each in result.against_best} == {"influence_t"}
+    assert (result.tied_for_best, result.models[1].rank_high) == (["linear"], 1)
+    (error,) = pairs.filter(model="linear", baseline="knn")["std_error"]
+    assert error == result.against_best[1].difference.std_error
+    gaps = (losses(outcome, "linear", 2) - losses(outcome, "knn", 2)).mean(axis=0)
+    assert stats.sem(gaps) < error < 1.45 * stats.sem(gaps)
+
+
+@pytest.mark.parametrize(
+    ("fields", "repeats", "method"),
+    [
+        ({}, 2, "influence_t"),
+        ({"target": "up", "metrics": ["roc_auc"]}, 2, "influence_t"),
+        ({"weight": "shop"}, 2, "influence_t"),
+        ({"split": {"repeats": 1}}, 1, "influence_t"),
+        ({"split": {"folds": 5}}, 1, "influence_t"),
+        ({"split": {"folds": 5, "repeats": 7}}, 7, "influence_t"),
+        ({"split": ONE_OUT}, 1, "influence_t"),
+        ({"permutations": 1}, 1, "influence_t"),
+        ({"prepare": {"last": 39}}, 1, "corrected_t"),
+        ({"interval": "corrected_t"}, 1, "corrected_t"),
+        ({"target": "up", "metrics": ["recall"]}, 2, "corrected_t"),
+        ({"target": "up", "metrics": ["average_precision"]}, 2, "corrected_t"),
+        ({"target": "up", "metrics": ["roc_auc"], "prepare": {"last": 60}}, 1, "corrected_t"),
+        ({"split": {"method": "predefined", "column": "shop"}}, 1, "corrected_t"),
+        ({"split": {"method": "holdout", "repeats": 3}}, 3, "corrected_t"),
+    ],
+    ids=str,
+)
+def test_the_repeats_and_the_interval_suit_the_job(fields, repeats, method):
+    result = restrap.run(spec(**fields), TABLE)
+    model = result.models[1]
+    score = model.scores[result.ranked_by]
+    assert (result.repeats, score.interval.method) == (repeats, method)
+    assert len(model.repeat_scores) == (repeats if repeats > 1 else 0)
+    assert repeats == 1 or np.mean(model.repeat_scores) == approx(score.value)
+
+
+def test_a_long_table_is_shuffled_once():
+    x, noise = np.random.default_rng(0).normal(size=(2, 2001))
+    assert restrap.run(spec(), {"x": x, "y": x + noise}).fold_count == 10
+
+
+def test_a_formula_has_the_errors_of_the_metric_that_it_spells():
+    own = {"name": "own", "formula": "mean(abs(truth - prediction))", "better": "lower"}
+    for model in restrap.run(spec(metrics=[own, "mae"], weight="shop"), TABLE).models:
+        assert model.scores["own"].std_error == approx(model.scores["mae"].std_error, rel=0.05)
+
+
+def test_near_twins_are_not_told_apart_by_rounding():
+    result = restrap.run(spec({"type": "ridge", "alpha": [1e-9, 2e-9, 1e-6]}), TABLE)
+    assert len(result.tied_for_best) == 3
+
+
+def test_a_weak_signal_is_mostly_found():
+    def weak(random):
+        x, noise = random.normal(size=(2, 1000))
+        return {"x": x, "y": 0.2 * x + noise}
+
+    assert verdicts(runs(20, weak, spec())).count("better") >= 15
+
+
+def test_the_baselines_recall_is_in_doubt_when_the_classes_are_even():
+    """It is 0 or 1, as the table's commoner class falls, and so one half on average."""
+    results = runs(
+        15,
+        lambda random: {"x": X, "y": random.random(200) < 0.5},
+        spec(BASELINE, metrics=["recall"]),
+    )
+    assert covered(results, "recall", 0.5) >= 0.8
