@@ -202,7 +202,7 @@ def test_hundreds_of_estimates_are_cut_to_their_extremes():
     ends = [f"shop={means.argmax()}", f"shop={means.argmin()}"]
     assert all(end in report.sentence for end in ends)
     assert report.tables[0].title.endswith("(the first 50 of 300)")
-    assert [row[0] for row in report.tables[0].rows[:2]] == [f"mean(x) [{end}]" for end in ends]
+    assert [report.tables[0].rows[at][0] for at in (0, 9)] == ends
     assert "30 highest and lowest of 300" in report.charts["estimates"]["description"]
     assert set(ends) <= set(texts(report.charts["estimates"]))
     assert sorted(report.table("estimates")["Estimate"]) == pytest.approx(sorted(means))

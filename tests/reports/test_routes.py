@@ -52,8 +52,9 @@ def test_a_table_that_is_cut_short_can_be_downloaded_whole(service):
     (table,) = service.api.get(f"/v1/jobs/{job['id']}/report").json()["tables"]
     assert (len(table["rows"]), table["total_rows"]) == (50, 60)
     sent = service.api.get(f"/v1/jobs/{job['id']}/report/tables/{table['name']}?format=csv")
-    rows = pl.read_csv(sent.content).select("Statistic", "Estimate").rows()
-    assert dict(rows) == {each["name"]: each["value"] for each in job["result"]["estimates"]}
+    rows = pl.read_csv(sent.content).select("Segment", "Estimate").rows()
+    found = job["result"]["estimates"]
+    assert dict(rows) == {f"shop={each['segment']['shop']}": each["value"] for each in found}
 
 
 def test_a_job_with_no_result_has_no_charts(service):

@@ -1,7 +1,8 @@
 """How a bootstrap reads."""
 
 from collections.abc import Sequence
-from itertools import zip_longest
+from functools import partial
+from itertools import chain
 
 from restrap.kinds.bootstrap.spec import BootstrapEstimate, BootstrapResult
 from restrap.reports import by_name, estimates, plots, scores, vega
@@ -15,7 +16,7 @@ from restrap.reports.wording import counted, level, number
 Estimates = Sequence[BootstrapEstimate]
 
 # Up to this many estimates keep the result's order.
-_FEW = 20
+_FEW, _EACH_END = 20, 5
 # As many as the statistics that a spec may name. Only the terms of `coef` can make more.
 _MOST_SERIES = 100
 
@@ -23,11 +24,11 @@ _MOST_SERIES = 100
 def report(result: BootstrapResult) -> Report:
     series = _over_segments(result.estimates)
     listed = result.estimates
-    title = "Estimates"
+    title = f"Estimates of {shown(_subject(listed[0]))}" if len(series) == 1 else "Estimates"
     if series and len(listed) > _FEW:
-        turns = zip_longest(*map(_from_the_ends, series))
-        listed = [each for turn in turns for each in turn if each is not None]
-        title = "Estimates, the highest and lowest first"
+        ends, others = zip(*(_extremes(each, _EACH_END) for each in series), strict=True)
+        listed = list(chain(*ends, *others))
+        title += f", with the {_EACH_END} highest and {_EACH_END} lowest first"
     families = series or scores.grouped(listed, lambda each: each.statistic).values()
     drawn, left_out = estimates.to_draw(listed)
     charts = {
@@ -41,7 +42,7 @@ def report(result: BootstrapResult) -> Report:
     return Report.of(
         result,
         f"{said or estimates.sentence(listed)}.",
-        [ReportTable.of(title, listed, _cells, name="estimates")],
+        [ReportTable.of(title, listed, partial(_cells, named=len(series) != 1), name="estimates")],
         charts,
         [f"{counted(result.resamples, 'resample')}.", left_out],
     )
@@ -57,11 +58,12 @@ def _over_segments(found: Estimates) -> list[Estimates]:
     return list(scores.grouped((each for each in found if each.segment), _subject).values())
 
 
-def _from_the_ends(series: Estimates) -> Estimates:
-    """The highest, the lowest, the second highest and so on; and then those that are undefined."""
-    rising = sorted((it for it in series if it.value is not None), key=lambda it: it.value or 0)
-    turns = [each for pair in zip(reversed(rising), rising, strict=True) for each in pair]
-    return [*turns[: len(rising)], *(each for each in series if each.value is None)]
+def _extremes(series: Estimates, each_end: int) -> tuple[Estimates, Estimates]:
+    """The highest and the lowest; and the others, with the undefined ones last. Both descend."""
+    falling = sorted((it for it in series if it.value is not None), key=lambda it: -(it.value or 0))
+    lowest = max(each_end, len(falling) - each_end)
+    others = [*falling[each_end:lowest], *(each for each in series if each.value is None)]
+    return falling[:each_end] + falling[lowest:], others
 
 
 def _range_sentence(series: Estimates) -> str:
@@ -69,9 +71,10 @@ def _range_sentence(series: Estimates) -> str:
     return estimates.range_sentence(_subject(series[0]), by_segment)
 
 
-def _cells(estimate: BootstrapEstimate) -> Cells:
+def _cells(estimate: BootstrapEstimate, *, named: bool) -> Cells:
     return {
-        "Statistic": words(estimate.name),
+        "Statistic": words(_subject(estimate) if named else ""),
+        "Segment": words(scores.segment_name(estimate.segment)),
         **scores.estimate_cells(estimate),
         "Bias": number(estimate.bias),
         "Method": words(estimate.interval.method),
@@ -84,7 +87,7 @@ def _side_by_side(family: Estimates) -> Chart | None:
     subject = _subject(first) if first.segment else first.statistic
     caption = f"{shown(subject)}, with {level(first.interval)} intervals."
     if first.segment and len(family) > by_name.MOST_NAMES:
-        ends = set(map(id, _from_the_ends(family)[: by_name.MOST_NAMES]))
+        ends = set(map(id, _extremes(family, by_name.MOST_NAMES // 2)[0]))
         caption += f" The {len(ends)} highest and lowest of {len(family):,} are drawn."
         family = [each for each in family if id(each) in ends]
     items = [Named.of(each.name.removeprefix(subject).strip(" []."), each) for each in family]
