@@ -1,11 +1,12 @@
 """Cross-validation with default settings on real tables, text and gaps included.
 
 Each side draws its own folds, and a peer's time includes encoding the columns. So answers agree
-only to within the noise of the folds.
+only to within the noise of the folds. A spec that gives its folds has one repeat, as the peers do.
 """
 
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ Data = Callable[[], Columns]
 Frames = tuple[pd.DataFrame, pd.Series]
 
 RIDGE_PENALTIES = np.logspace(-2, 4, 20).tolist()
+_FOLDS_TIMED = 3
 STRENGTHS = np.logspace(-3, 1, 10).tolist()
 
 
@@ -108,9 +110,14 @@ def l1_logistic_cv(given: Frames) -> Answer:
     return {"best": -search.fit(encoded(given[0]), given[1] == "bad").scores_.mean(axis=0).max()}
 
 
-def script(model: dict[str, Any], cv: Any, *, classes: bool, scale: float = 1) -> PythonPeer:
+def script(
+    model: dict[str, Any], cv: Any, *, classes: bool, scale: float = 1, timed: int | None = None
+) -> PythonPeer:
+    """A slow peer runs only its first `timed` folds."""
+
     def run(given: Frames) -> Answer:
-        return {"best": min(scripts.scores(model, *given, cv, classes=classes))}
+        some = list(islice(model_selection.check_cv(cv).split(given[0]), timed))
+        return {"best": min(scripts.scores(model, *given, some, classes=classes))}
 
     listed = any(isinstance(each, list) for each in model.values())
     name = "GridSearchCV" if listed else "cross_val_score"
@@ -148,7 +155,8 @@ def forest_case(name: str, data: Data, count: int, trees: int, *, classes: bool)
 
 
 def script_case(name: str, data: Data, model: dict[str, Any], count: int, target: float) -> Case:
-    return case(name, data, model, count, script(model, folds(count), classes=True), target=target)
+    peer = script(model, folds(count), classes=True, scale=count / _FOLDS_TIMED, timed=_FOLDS_TIMED)
+    return case(name, data, model, count, peer, target=target)
 
 
 def left_out_case(name: str, kind: str) -> Case:

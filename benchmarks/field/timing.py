@@ -102,7 +102,7 @@ def _timed(cell: Cell, name: str, random: np.random.Generator) -> Timed | None:
         result, ours = _best_of_two(partial(restrap.run, spec, frame))
     except InputError:
         return None
-    folds = _folds(method, frame, result.fold_count, random)
+    folds = _folds(method, frame, result.fold_count, result.repeats, random)
     some = folds if method == "time_series" else folds[:_SCRIPT_FOLDS]
     x, y, classes = frame[result.features], frame[target], bool(result.classes)
     try:
@@ -112,7 +112,9 @@ def _timed(cell: Cell, name: str, random: np.random.Generator) -> Timed | None:
     return Timed(name, x.shape, spec, ours, script * len(folds) / len(some))
 
 
-def _folds(method: str, frame: pd.DataFrame, count: int, random: np.random.Generator) -> Folds:
+def _folds(
+    method: str, frame: pd.DataFrame, count: int, repeats: int, random: np.random.Generator
+) -> Folds:
     """As many as we make."""
     rows = np.arange(len(frame))
     if method == "bootstrap":
@@ -122,7 +124,11 @@ def _folds(method: str, frame: pd.DataFrame, count: int, random: np.random.Gener
         return list(model_selection.TimeSeriesSplit(max(count, 2)).split(rows))
     if method == "holdout":
         return list(model_selection.ShuffleSplit(count, test_size=0.2, random_state=0).split(rows))
-    return list(model_selection.KFold(count, shuffle=True, random_state=0).split(rows))
+    return list(
+        model_selection.RepeatedKFold(
+            n_splits=count // repeats, n_repeats=repeats, random_state=0
+        ).split(rows)
+    )
 
 
 def _best_of_two(work: Callable[[], Any]) -> tuple[Any, float]:
