@@ -62,10 +62,10 @@ def source(request, tmp_path):
     }[request.param]
 
 
-@pytest.fixture(params=DOUBTED)
-def doubted(request, tmp_path):
+@pytest.fixture(params=DOUBTED, scope="module")
+def doubted(request, read):
     cells, message = DOUBTED[request.param]
-    return read_table(saved(CLEAN | {"x": cells}, tmp_path / "t.csv")).table, message
+    return read(pd.DataFrame(CLEAN | {"x": cells}).to_csv(index=False)).table, message
 
 
 def statistic(formula, **fields):

@@ -160,6 +160,10 @@ def test_a_stray_word_does_not_make_a_first_row_the_header(read, refusal, conten
     assert read(content, header_row=0).table.height == 3
 
 
-@pytest.mark.parametrize("header", ["id,2019,2020", "id,0,1", "id,x,2020", "gpt4,x,y"])
+@pytest.mark.parametrize(
+    "header",
+    ["id,2019,2020", "id,0,1", "id,x,2020", "gpt4,x,y", "year,x,inf", "y,0.05,0.25,0.75,0.95"],
+)
 def test_names_unlike_the_values_below_are_names(read, header):
-    assert read(f"{header}\n1,0.5,0.25\n2,0.75,0.5\n").table.columns == header.split(",")
+    rows = "".join(f"{n}{',0.5' * header.count(',')}\n" for n in (1, 2))
+    assert read(f"{header}\n{rows}").table.columns == header.split(",")

@@ -142,6 +142,13 @@ def test_a_join_keeps_once_what_the_files_agree_on(combined):
     assert "old lacks 1 of the 4 keys" in reading.warnings[0].message
 
 
+def test_a_column_in_doubt_is_kept_once_if_the_files_agree(combined):
+    files = {"a": "id,y,z\n1,4,4\n2,6,6\n3,odd,x\n", "b": "id,y,z\n3,odd,\n2,6,\n1,4,\n"}
+    table = combined(files, join=["id"]).table
+    assert table.columns == ["id", "y", "a.z", "b.z"]
+    assert doubt_in(table["y"].dtype).code == "stray_words"
+
+
 def test_keys_match_across_types_as_they_are_written(combined):
     files = {"a": "id,p\n1,5\n2,6\n", "b": "id,q\n2,7\nextra,8\n1b,9\n"}
     assert combined(files, join=["id"]).table.row(1) == ("2", 6, 7)

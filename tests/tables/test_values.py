@@ -160,6 +160,7 @@ def test_a_long_whole_number_is_not_rounded_beside_decimals(columns, doubt):
 def test_quoted_numbers_merge_only_where_all_cells_are_text(columns):
     assert columns('[{"x": "2.5"}, {"x": "2.50"}]')["x"] == ["2.5", "2.50"]
     assert columns('[{"x": "2.25"}, {"x": "2.50"}]')["x"] == [2.25, 2.5]
+    assert columns('[["x"], [0.0], [-0.0]]')["x"] == [0, 0]
     assert columns(file(["2.5", "2.50"]))["x"] == [2.5, 2.5]
     assert columns(file(["3.1", "3.10", "3.05"]))["x"] == [3.1, 3.1, 3.05]
 

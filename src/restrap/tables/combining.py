@@ -7,9 +7,10 @@ import polars as pl
 
 from restrap.errors import FileError, suggestion
 from restrap.tables.context import Cells, ReadContext, shown
+from restrap.tables.doubts import doubt_in, marked
 from restrap.tables.headers import column_names
 from restrap.tables.inference import typed
-from restrap.tables.normal import common_type
+from restrap.tables.normal import common_type, in_common_type
 
 
 def by_column(files: Sequence[Cells]) -> dict[str, list[Cells]]:
@@ -92,12 +93,17 @@ def joined(files: Sequence[Cells], context: ReadContext) -> pl.DataFrame:
 
 def _agreed(parts: dict[Cells, pl.Series], rows: dict[Cells, pl.Series]) -> pl.Series | None:
     """The one column that the files hold, if they agree on every key that they share."""
-    if (dtype := common_type(list(parts.values()))) is None:
+    # Two columns in doubt may hold the same labels, though each gives its own reason.
+    doubt = next(filter(None, (doubt_in(part.dtype) for part in parts.values())), None)
+    own = [part.cast(pl.String) if doubt_in(part.dtype) else part for part in parts.values()]
+    if common_type(own) is None:
         return None
-    parts = {file: part.cast(dtype) for file, part in parts.items()}
-    once = pl.select(pl.coalesce(*parts.values())).to_series().alias("")
-    agree = ((part.eq_missing(once) | rows[file].is_null()).all() for file, part in parts.items())
-    return once if all(agree) else None
+    own = in_common_type(own)
+    once = pl.select(pl.coalesce(own)).to_series().alias("")
+    pairs = zip(parts, own, strict=True)
+    if not all((part.eq_missing(once) | rows[file].is_null()).all() for file, part in pairs):
+        return None
+    return marked(once, doubt) if doubt else once
 
 
 def _keys(files: Sequence[Cells], key: Sequence[str]) -> dict[Cells, pl.DataFrame]:

@@ -57,7 +57,8 @@ def next_table(rows: pl.DataFrame, header: Header, context: ReadContext) -> int 
             continue
         names, *below = rest[titles:]
         if is_repeat := names.cells[: len(header.labels)] == header.labels:
-            is_new = titles or not _go_on([r for r in header.below if r.line <= last.line], below)
+            above = [*(row for row in header.below if row.line < last.line), last]
+            is_new = titles or not _go_on(above, below)
         else:
             is_new = (titles and 0 in header.values) or heads_values(names, below)
         if is_new and touch(names, below[0]) and below[1].filled > 1:

@@ -220,7 +220,7 @@ def _value_columns(rows: list[Row]) -> set[int]:
 def _is_partial(row: Row, below: list[Row], usual: int) -> bool:
     """Whether a row is a header with blank names. pandas and R leave the first one blank."""
     if not row.cells[0] and row.filled + 1 == len(row.cells) == len(below[0].cells):
-        return bool(_are_names(row, below))
+        return row.is_wordy or bool(_are_names(row, below))
     return row.is_wordy and row.filled >= max(2, usual / 2)
 
 
@@ -237,9 +237,10 @@ def _are_names(row: Row, below: list[Row]) -> bool | None:
     unlike = fmean([_form(a) != _form(b) for a, b in pairs if kind_of(b) == "value"] or [1])
     run, labels, labels_below = _run(own), _labels_in([row]), _labels_in(below)
     over = [row.cells[n] for n in _value_columns(below) if row.cells[n:]]
-    if "word" in map(kind_of, over):
+    if words := {cell for cell in over if kind_of(cell) == "word"}:
         is_numbered = any(re.search(r"\d", row.cells[n]) for n, _ in labels & labels_below)
-        is_like_data = is_numbered or (unlike < 0.75 and run in (None, "whole"))
+        are_stray = len(words) <= len(own) + 1  # Words for a failure are few, and names are many.
+        is_like_data = is_numbered or (are_stray and unlike < 0.75 and run in (None, "whole"))
         return None if is_like_data and row.cells[0] else True
     if not own:
         return None if over and set(over) <= {"NA", *MISSING_IN_TEXT} else True
@@ -266,12 +267,14 @@ def _run(cells: list[str]) -> str | None:
         return None
     if forms == {"years"}:
         return "years"
-    return "even" if len(cells) > 2 and len(steps) == 1 else None if "other" in forms else "whole"
+    if len(cells) > 2 and len(steps) == 1:
+        return "even"
+    return "long" if len(cells) > 3 else None if "other" in forms else "whole"
 
 
 def _form(value: str) -> str:
-    if is_date(value):
-        return "dates"
+    if is_date(value) or value.isalpha():
+        return "letters" if value.isalpha() else "dates"
     return "years" if _YEAR.fullmatch(value) else "whole" if value.isdecimal() else "other"
 
 

@@ -117,11 +117,11 @@ def _numbers(numerals: Numerals, column: Column) -> pl.Series:
     values = numerals.values(column)
     if values.dtype.is_float():
         require_none(rounded(numerals.pointed(False), values), "which a decimal would round")
-    # Where text has a type of its own, "1.0" and "1.00" may be two names.
-    if all(file.context.format not in ("text", "sheet") for file in column.files):
-        again = column.text.is_first_distinct() & ~values.is_first_distinct() & values.is_not_null()
-        code = STRAY_WORDS if again.any() and numerals.are_plain(column) else NUMBER_FORMAT
-        require_none(again, "which is an earlier number written another way", code)
+    # Where text has a type of its own, "1.0" and "1.00" may be two names. A float may be -0.
+    if numerals.is_bare and all(f.context.format not in ("text", "sheet") for f in column.files):
+        text = column.text.replace("-0", "0")
+        again = text.is_first_distinct() & ~values.is_first_distinct() & values.is_not_null()
+        require_none(again, "which is an earlier number written another way", STRAY_WORDS)
     return values
 
 

@@ -57,13 +57,13 @@ def common_type(parts: Sequence[pl.Series]) -> pl.DataType | None:
     return None if len(types) > 1 else types.pop()
 
 
-def end_to_end(parts: Sequence[pl.Series]) -> pl.Series:
-    """One column of parts that have a common type."""
-    if len(parts) == 1:
-        return parts[0]
+def in_common_type(parts: Sequence[pl.Series]) -> list[pl.Series]:
     blank = pl.Series(dtype=common_type(parts))
-    parts = [part.cast(blank.dtype) if part.count() else blank.clear(len(part)) for part in parts]
-    return pl.concat(parts, rechunk=True)
+    return [part.cast(blank.dtype) if part.count() else blank.clear(len(part)) for part in parts]
+
+
+def end_to_end(parts: Sequence[pl.Series]) -> pl.Series:
+    return pl.concat(in_common_type(parts), rechunk=True) if parts[1:] else parts[0]
 
 
 def from_series(column: pl.Series) -> pl.Series:

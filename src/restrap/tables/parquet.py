@@ -46,7 +46,7 @@ def read_parquet(path: Path, context: ReadContext) -> Cells:
                 values = from_series(column)
             except InputError as error:
                 raise FileError(f"Column {shown(name)} {error}") from None
-            written = column if column.dtype == pl.String else values
+            written = values if column.dtype == pl.Duration else column
             columns[name] = written.cast(pl.String) if context.needs_text(name) else values
     except (pa.ArrowException, PolarsError, PanicException, OSError) as error:
         reason = str(error).partition("\n")[0]
