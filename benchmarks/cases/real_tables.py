@@ -21,7 +21,6 @@ Data = Callable[[], Columns]
 Frames = tuple[pd.DataFrame, pd.Series]
 
 RIDGE_PENALTIES = np.logspace(-2, 4, 20).tolist()
-_FOLDS_TIMED = 3
 STRENGTHS = np.logspace(-3, 1, 10).tolist()
 
 
@@ -154,8 +153,10 @@ def forest_case(name: str, data: Data, count: int, trees: int, *, classes: bool)
     return case(title, data, model, count, peer, target=6, agree=agree)
 
 
-def script_case(name: str, data: Data, model: dict[str, Any], count: int, target: float) -> Case:
-    peer = script(model, folds(count), classes=True, scale=count / _FOLDS_TIMED, timed=_FOLDS_TIMED)
+def script_case(
+    name: str, data: Data, model: dict[str, Any], count: int, target: float, timed: int = 3
+) -> Case:
+    peer = script(model, folds(count), classes=True, scale=count / timed, timed=timed)
     return case(name, data, model, count, peer, target=target)
 
 
@@ -224,5 +225,6 @@ CASES = [
         {"type": "svm"},
         10,
         1,
+        timed=10,
     ),
 ]
