@@ -120,6 +120,76 @@ def test_a_deleted_job_stops_running_on_its_page(visit, service):
     expect(page.get_by_role("alert")).to_have_text(f"There is no job '{id}'.")
 
 
+def test_lists_hold_everything_and_can_be_searched_and_pruned(visit, service):
+    def upload(name, text, **options):
+        files = {"file": (name, text)}
+        return service.api.post("/v1/datasets", files=files, params=options).json()["id"]
+
+    for n in range(60):
+        upload(f"pile-{n}.csv", f"pile\n{n}\n")
+    text = "x;n\n" + "".join(f"{n},234;{n}\n" for n in range(1, 21))
+    upload("pile-twice.csv", text, decimal=".")
+    dataset = upload("pile-twice.csv", text, decimal=",")
+    page = visit(service, "/datasets?q=pile")
+    items = page.locator(".item")
+    expect(items).to_have_count(50)
+    press(page, "Show more")
+    expect(items).to_have_count(62)
+    field(page, "Search datasets").fill("pile-twice")
+    expect(items).to_have_text([re.compile('decimal ","'), re.compile(r'decimal "\."')])
+    items.first.click()
+    press(page, "Next")
+    expect(page.locator("#pager")).to_contain_text("Rows 16 to 20 of 20")
+    page.reload()
+    expect(page.locator("td").first).to_have_text("16.234")
+
+    expect(page.locator("#jobs")).to_contain_text("No jobs yet")
+    spec = {"kind": "jackknife", "statistics": ["mean(x)"], "dataset": dataset}
+    jobs = [service.api.submit(spec | {"labels": {"batch": f"b{n:02}"}}) for n in range(25)]
+    expect(items).to_have_count(25)
+    press(page, "Delete")
+    press(page, "Delete dataset")
+    expect(field(page, "Search datasets")).to_be_visible()
+    assert service.api.get(f"/v1/datasets/{dataset}").status_code == 404
+
+    follow(page, "Jobs")
+    expect(items.first).to_be_visible()
+    field(page, "Status").select_option("succeeded")
+    field(page, "Search jobs").fill("pile-twice b07")
+    expect(items).to_have_count(1)
+    page.reload()
+    expect(items).to_have_text([re.compile(r"mean\(x\) is 10\.73.*batch: b07")])
+    press(page, "Delete mean(x) · pile-twice.csv")
+    press(page, "Keep it")
+    assert service.api.job(jobs[7])["status"] == "succeeded"
+    press(page, "Delete mean(x) · pile-twice.csv")
+    press(page, "Delete job")
+    expect(page.locator("#jobs")).to_have_text(re.compile("No job matches"))
+    assert service.api.get(f"/v1/jobs/{jobs[7]}").status_code == 404
+
+
+def test_a_failing_segment_leads_the_page_even_on_a_phone(visit, service):
+    rng, stem = np.random.default_rng(0), "organisation/churn-forecaster-large-instruct-2027-"
+    country, y = np.repeat([f"country {n:02}" for n in range(20)], 30), rng.normal(size=600)
+    errors = {"old": 1, "good": 0.1, "risky": np.where(country == "country 13", 9, 0.1)}
+    models = {stem + name: y + sd * rng.normal(size=600) for name, sd in errors.items()}
+    spec = {"kind": "score_predictions", "truth": "y", "predictions": list(models), "by": "country"}
+    spec |= {"metrics": ["mae", "rmse"], "require": "better", "resamples": 1999}
+    dataset = service.api.upload({"y": y, "country": country, **models})
+    page = visit(service, f"/jobs/{service.api.submit(spec | {'dataset': dataset})}")
+    page.set_viewport_size({"width": 360, "height": 700})
+    expect(page.locator(".answer.bad .sentence")).to_contain_text("country 13")
+    verdicts, failures = (page.locator(".answer table").nth(n) for n in (0, 1))
+    expect(verdicts.locator("td:first-child")).to_have_text([stem + "risky", stem + "good"])
+    expect(verdicts.locator(".pill")).to_have_text(["fails", "passes"])
+    expect(failures.locator("tbody tr")).to_have_text([re.compile("country 13.*worse")] * 2)
+    right_edges = "pills => pills.map(each => each.getBoundingClientRect().right)"
+    assert max(page.locator(".answer .pill").evaluate_all(right_edges)) <= 360
+    assert page.evaluate(FITS)
+    title = page.locator(".answer h2").last.text_content()
+    assert len(downloaded(page, f"Download {title} as CSV").splitlines()) == 1 + 80
+
+
 @pytest.fixture
 def keyed(tmp_path):
     keys = {"RESTRAP_API_KEYS": "ann:anns-long-secret-key,bob:bobs-long-secret-key"}

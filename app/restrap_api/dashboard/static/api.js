@@ -6,8 +6,7 @@ import { askForKey, currentKey } from "./session.js";
 /** A refusal, or with status 0 a server that cannot be reached. */
 export class Problem extends Error {
   constructor({ detail, field, status }) {
-    // Advice to call a route is for programs.
-    super(detail.replace(/(?<=\. )[^.`]*`[A-Z]+ \/v1\/[^`]*`[^.]*\./g, "").trimEnd());
+    super(detail);
     Object.assign(this, { field, status });
   }
 

@@ -22,9 +22,12 @@ export function fill(element, ...children) {
 export const button = (text, onclick, attributes = {}) =>
   h("button", { type: "button", onclick, ...attributes }, text);
 
+// A later sentence that sends the reader to a route is meant for programs.
+const ROUTE_ADVICE = /(?<=\.) [^.`]*`[A-Z]+ \/v1\/[^`]*`[^.]*\./g;
+
 /** A message from the server, with its `code` set as code. */
 export const prose = (text = "") =>
-  text.split("`").map((part, place) => (place % 2 ? h("code", {}, part) : part));
+  text.replace(ROUTE_ADVICE, "").split("`").map((part, place) => (place % 2 ? h("code", {}, part) : part));
 
 export const notice = (tone, text) => h("p", { class: `notice ${tone}` }, prose(text));
 

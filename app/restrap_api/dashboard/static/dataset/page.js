@@ -55,6 +55,6 @@ function pager(dataset) {
 await reporting(trouble, async () => {
   const dataset = await getJson(path);
   showHead(dataset);
-  listJobs(byId("jobs"), 20)({ dataset: dataset.id });
+  listJobs(byId("jobs"), 50)({ dataset: dataset.id });
   await pager(dataset)(parseInt(new URLSearchParams(location.search).get("row")) || 1);
 });

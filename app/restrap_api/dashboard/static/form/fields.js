@@ -11,6 +11,7 @@ import { choicesOf } from "./choices.js";
 import { formulaBox } from "./formula.js";
 import * as groups from "./groups.js";
 import * as inputs from "./inputs.js";
+import { pluginBox } from "./plugins.js";
 import { branches, isGeneral, isOpen, jsonType } from "./schema.js";
 
 // Shown from the start, in this order, after the required fields. The rest are folded until set.
@@ -89,6 +90,7 @@ function control(options, slot) {
   }
   if (isTyped(options)) {
     if (!holds("string", "number", "boolean", "null")) return inputs.rawJson(slot);
+    if (scope.path.at(-1) === "plugin") return pluginBox(slot, options);
     return options[0].format === "formula" ? formulaBox(slot, options) : inputs.box(slot, options);
   }
   if (only?.type === "boolean" && typeof slot.fallback === "boolean" && holds("boolean")) return inputs.checkbox(slot);
