@@ -40,10 +40,11 @@ function warningList(warnings) {
 
 function table({ name, title, columns, rows }, path) {
   const heading = ({ name, role }) => h("th", { scope: "col", class: role }, name);
-  const cell = (text, place) => {
-    const { role } = columns[place];
-    const style = role === "text" && text.length > LONG_CELL ? "text long" : role;
-    return h("td", { class: style }, role === "verdict" && /\w/.test(text) ? pill(text) : text);
+  const isLong = columns.map(({ role }, at) => role === "text" && rows.some((row) => row[at].length > LONG_CELL));
+  const cell = (text, at) => {
+    const { name, role } = columns[at];
+    const attributes = { class: isLong[at] ? "text long" : role, "data-name": name };
+    return h("td", attributes, role === "verdict" && /\w/.test(text) ? pill(text) : text);
   };
   const head = h("thead", {}, h("tr", {}, columns.map(heading)));
   const lines = rows.map((row) => h("tr", {}, row.map(cell)));
