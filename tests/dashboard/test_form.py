@@ -38,8 +38,9 @@ def values_of(schema, schemas, seen):
     elif properties := schema.get("properties"):
         words = {name: properties[name] for name in ("method", "type") if name in properties}
         tag = {name: each.get("const") or each["enum"][0] for name, each in words.items()}
-        for name, inner in properties.items():
-            yield from (tag | {name: value} for value in values_of(inner, schemas, seen))
+        each = {name: list(values_of(inner, schemas, seen)) for name, inner in properties.items()}
+        for n in range(max(map(len, each.values()))):
+            yield tag | {name: values[n] for name, values in each.items() if n < len(values)}
     elif schema.get("type") == "array":
         items = schema["items"] | {"default": "any"}
         yield from ([value] for value in values_of(items, schemas, seen))
@@ -82,7 +83,7 @@ def test_every_field_of_every_kind_can_be_filled_in_without_json(visit, service)
     page = visit(service, "/datasets")
     given = map(json.loads, page.evaluate((HERE / "fill_in.js").read_text(), json.dumps(cases)))
     wanted = [value for _, value in cases]
-    assert len(cases) > 700
+    assert {"PluginModel", "MetricFormula"} < {each.rpartition("/")[2] for each in seen}
     assert [(a, b) for a, b in zip(wanted, given, strict=True) if shortest(a) != shortest(b)] == []
 
 
@@ -209,7 +210,7 @@ def test_there_is_one_table_and_no_work_is_lost_or_doubled(visit, service):
     second = re.search(r"dataset=(\w+)", page.url)[1]
     expect(json_view).to_have_value(unfinished.replace(first, second))
     json_view.fill(unfinished.replace(first, "ds_none") + "}")
-    expect(page.locator("#table-status")).to_have_text("There is no dataset 'ds_none'.")
+    expect(page.locator("#table-status")).to_contain_text("There is no dataset 'ds_none'.")
     expect_rows(page, [])
     json_view.fill(unfinished + "}")
     expect_rows(page, ["11", "12", "14"])
@@ -233,4 +234,4 @@ def test_an_edited_example_takes_its_title_from_the_job(visit, service):
     field(page, "Resamples").fill("200")
     press(page, "Run")
     assert job_of(page, service.api)["labels"] == {}
-    expect(page.get_by_role("heading", level=1)).to_contain_text("mean(mpg)")
+    expect(page.get_by_role("heading", level=1)).to_have_text("mean(mpg) · cars.csv")

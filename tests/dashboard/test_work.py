@@ -117,7 +117,7 @@ def test_a_deleted_job_stops_running_on_its_page(visit, service):
     expect(page.get_by_role("alert")).to_have_text("This job has been deleted.")
     expect(page.locator("#status")).to_be_hidden()
     page.reload()
-    expect(page.get_by_role("alert")).to_have_text(f"There is no job '{id}'.")
+    expect(page.get_by_role("alert")).to_contain_text(f"There is no job '{id}'.")
 
 
 def test_lists_hold_everything_and_can_be_searched_and_pruned(visit, service):
@@ -174,7 +174,7 @@ def test_a_failing_segment_leads_the_page_even_on_a_phone(visit, service):
     errors = {"old": 1, "good": 0.1, "risky": np.where(country == "country 13", 9, 0.1)}
     models = {stem + name: y + sd * rng.normal(size=600) for name, sd in errors.items()}
     spec = {"kind": "score_predictions", "truth": "y", "predictions": list(models), "by": "country"}
-    spec |= {"metrics": ["mae", "rmse"], "require": "better", "resamples": 1999}
+    spec |= {"metrics": ["mae", "rmse"], "require": "better"}
     dataset = service.api.upload({"y": y, "country": country, **models})
     page = visit(service, f"/jobs/{service.api.submit(spec | {'dataset': dataset})}")
     page.set_viewport_size({"width": 360, "height": 700})

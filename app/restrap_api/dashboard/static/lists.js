@@ -50,7 +50,7 @@ export function filterBy(form, filter) {
 }
 
 function jobRow(job) {
-  const facts = dotted(kindName(job.kind), job.dataset_name, ...jobLabels(job), briefly(job.created_at));
+  const facts = dotted(kindName(job.kind), ...jobLabels(job), briefly(job.created_at));
   return h(
     "a",
     { class: "item", href: `/jobs/${job.id}` },

@@ -78,14 +78,8 @@ export function duration(start, end) {
   return `${seconds.toFixed(seconds < 10 ? 2 : 0)} s`;
 }
 
-/** The heart of the job's spec. An example's own title holds only on the example's data. */
-export function jobTitle({ kind, labels, spec }) {
-  if (labels.example && !spec.dataset) return labels.example;
-  const formula = spec.statistics?.join(", ") ?? spec.statistic;
-  const target = spec.target ?? spec.truth;
-  const subject = formula ?? (target ? `Predicting ${target}` : spec.column && `Mean of ${spec.column}`);
-  return subject ?? question(kind);
-}
+/** An example's own title holds only on the example's data. */
+export const jobTitle = ({ kind, title, labels, spec }) => (!spec.dataset && labels.example) || title || kindName(kind);
 
 export const jobLabels = ({ labels: { example, ...others } }) =>
   Object.entries(others).map(([name, value]) => `${name}: ${value}`);

@@ -15,7 +15,7 @@ const trouble = byId("trouble");
 function showHead(job) {
   const took = job.finished_at && job.started_at && `took ${duration(job.started_at, job.finished_at)}`;
   const { dataset } = job.spec;
-  const table = dataset && h("a", { href: `/datasets/${dataset}` }, job.dataset_name ?? "Its dataset");
+  const table = dataset && h("a", { href: `/datasets/${dataset}` }, "Its dataset");
   entitle(jobTitle(job), kindName(job.kind));
   fill(byId("kind"), kindName(job.kind));
   fill(byId("title"), jobTitle(job));
