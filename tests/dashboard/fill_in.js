@@ -17,7 +17,12 @@ async (cases) => {
     const names = [...menu.options].map((option) => option.text);
     const record = names.slice(1).find((name) => /^[A-Z]/.test(name) && !Object.values(TYPES).includes(name));
     const text = typeof value === "string" && value.replace(/\(.*/, "(…)");
-    const wanted = [text || WORDS[value], Array.isArray(value) ? "A list" : TYPES[typeof value], record, tagOf(value)];
+    const wanted = [
+      text || WORDS[value],
+      Array.isArray(value) ? "A list" : TYPES[typeof value],
+      record,
+      tagOf(value),
+    ];
     menu.selectedIndex = names.indexOf(wanted.find((name) => names.includes(name)));
     menu.dispatchEvent(new Event("change"));
   }
@@ -25,7 +30,8 @@ async (cases) => {
   function enter(place, value) {
     const control = place?.querySelector(".boxes, .picks, .nested, select, input");
     if (!control) return;
-    if (control.type === "checkbox") return Object.assign(control, { checked: value }).dispatchEvent(new Event("change"));
+    if (control.type === "checkbox")
+      return Object.assign(control, { checked: value }).dispatchEvent(new Event("change"));
     if (control.matches("input")) return type(control, value);
     if (control.matches("select")) {
       choose(control, value);
@@ -34,7 +40,9 @@ async (cases) => {
     if (control.matches(".boxes")) return [value].flat().forEach((each) => enter(control.lastChild, each));
     if (control.matches(".nested")) {
       const own = [...control.querySelectorAll(":scope > .fields > *, :scope > details > .fields > *")];
-      return own.forEach((each) => each.dataset.field in Object(value) && enter(each, value[each.dataset.field]));
+      return own.forEach(
+        (each) => each.dataset.field in Object(value) && enter(each, value[each.dataset.field]),
+      );
     }
     const adder = control.nextSibling;
     const isMap = adder.textContent === "Add entry";
@@ -52,7 +60,11 @@ async (cases) => {
     let given;
     const slot = { set: (spec) => (given = spec?.it), scope: { columns: () => ["a", "b"], path: [] } };
     const form = document.createElement("form");
-    form.append(...fields({ properties: { it: schema } }, slot).flat().filter(Boolean));
+    form.append(
+      ...fields({ properties: { it: schema } }, slot)
+        .flat()
+        .filter(Boolean),
+    );
     try {
       enter(form, value);
     } catch (error) {

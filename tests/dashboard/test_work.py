@@ -4,11 +4,13 @@ import json
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from restrap.kinds.catalog import KINDS
 from tests.dashboard.steps import (
     ask,
     choose_files,
@@ -24,6 +26,7 @@ from tests.dashboard.steps import (
 from tests.support.api import Api
 from tests.support.processes import serve
 
+EXAMPLES = Path(__file__).parents[2] / "examples"
 HOSTILE = "<img src=x onerror=alert(1)>'$(echo no)`.[0]"
 FITS = "document.documentElement.scrollWidth <= innerWidth"
 
@@ -130,7 +133,7 @@ def test_lists_hold_everything_and_can_be_searched_and_pruned(visit, service):
     text = "x;n\n" + "".join(f"{n},234;{n}\n" for n in range(1, 21))
     upload("pile-twice.csv", text, decimal=".")
     dataset = upload("pile-twice.csv", text, decimal=",")
-    page = visit(service, "/datasets?q=pile")
+    page = visit(service, "/datasets?q=pile-")
     items = page.locator(".item")
     expect(items).to_have_count(50)
     press(page, "Show more")
@@ -153,7 +156,7 @@ def test_lists_hold_everything_and_can_be_searched_and_pruned(visit, service):
     assert service.api.get(f"/v1/datasets/{dataset}").status_code == 404
 
     follow(page, "Jobs")
-    expect(items.first).to_be_visible()
+    expect(page.locator("#jobs .item").first).to_be_visible()
     field(page, "Status").select_option("succeeded")
     field(page, "Search jobs").fill("pile-twice b07")
     expect(items).to_have_count(1)
@@ -188,6 +191,49 @@ def test_a_failing_segment_leads_the_page_even_on_a_phone(visit, service):
     assert page.evaluate(FITS)
     title = page.locator(".answer h2").last.text_content()
     assert len(downloaded(page, f"Download {title} as CSV").splitlines()) == 1 + 80
+
+
+def shown_report(visit, service, spec, file=None):
+    """The job's page, once it is seen to hold all of its report and nothing else."""
+    id = service.api.submit(spec | ({"dataset": service.api.upload(file)} if file else {}))
+    page = visit(service, f"/jobs/{id}")
+    expect(page.locator(".sentence")).to_be_visible()
+    report = service.api.get(f"/v1/jobs/{id}/report").json()
+    shown = page.evaluate(
+        """() => {
+            const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+            for (const more of all("#report .scroller + button")) more.click();
+            const cells = (row) => all("td", row).map((cell) => cell.textContent);
+            return {
+                sentence: all(".sentence")[0].textContent,
+                tables: all("#report tbody").map((body) => all("tr", body).map(cells)),
+                charts: all("figure").map((figure) => figure.dataset.chart),
+            };
+        }"""
+    )
+    assert shown == {
+        "sentence": report["sentence"],
+        "tables": [table["rows"] for table in report["tables"]],
+        "charts": list(report["charts"]),
+    }
+    return page
+
+
+def test_a_page_shows_its_whole_report(visit, service):
+    metrics = ["mse", "rmse", "mae", "mape", "wape", "r2", "pinball(0.9)"]
+    spec = {"kind": "cross_validation", "target": "mpg", "features": ["horsepower"]}
+    spec |= {"models": [{"type": "linear", "degree": list(range(1, 11))}], "metrics": metrics}
+    page = shown_report(visit, service, spec, EXAMPLES / "auto.csv")
+    expect(page.locator(".answer")).to_contain_text(re.compile(r"degree=1\) is worse"))
+    expect_drawn(page, "scores_7")
+
+    spec = {"kind": "pp_components", "features": ["Income", "Assets", "Debt"], "cost": ["Debt"]}
+    page = shown_report(visit, service, spec, EXAMPLES / "credit.csv")
+    expect(page.locator('.answer [data-name="Rank"]')).to_have_text(list(map(str, range(1, 51))))
+    expect(page.locator("tr", has_text="Debt").first).to_contain_text("reversed")
+
+    page = shown_report(visit, service, KINDS["bootstrap_test"].example())
+    expect(page.locator(".sentence")).to_contain_text(re.compile("treatment.*control"))
 
 
 @pytest.fixture

@@ -34,6 +34,9 @@ export const getJson = async (path, options) => (await request(path, options)).j
 /** As `getJson`, for specs and rows, whose numbers must stay as they are written. */
 export const getExact = async (path) => parse(await (await request(path)).text());
 
+let isStarting = false;
+addEventListener("pageshow", () => (isStarting = false));
+
 /** Ignores any call from the start of one job until its page has opened, or it is refused. */
 export async function startJob(specText) {
   if (isStarting) return;
@@ -47,9 +50,6 @@ export async function startJob(specText) {
     throw problem;
   }
 }
-
-let isStarting = false;
-addEventListener("pageshow", () => (isStarting = false));
 
 /** Server-sent events, read with fetch because EventSource cannot send a key. */
 export async function* events(path) {

@@ -6,8 +6,7 @@ import { noteDeletion } from "./session.js";
 import { jobTitle } from "./words.js";
 
 /** Each resolves to whether it was deleted. */
-export const deleteJob = (job) =>
-  remove("job", job.id, jobTitle(job), "Its result and tables go with it.");
+export const deleteJob = (job) => remove("job", job.id, jobTitle(job), "Its result and tables go with it.");
 
 export const deleteDataset = (dataset) =>
   remove("dataset", dataset.id, dataset.name, "Its jobs keep their results, but cannot be run again.");

@@ -27,7 +27,10 @@ const ROUTE_ADVICE = /(?<=\.) [^.`]*`[A-Z]+ \/v1\/[^`]*`[^.]*\./g;
 
 /** A message from the server, with its `code` set as code. */
 export const prose = (text = "") =>
-  text.replace(ROUTE_ADVICE, "").split("`").map((part, place) => (place % 2 ? h("code", {}, part) : part));
+  text
+    .replace(ROUTE_ADVICE, "")
+    .split("`")
+    .map((part, place) => (place % 2 ? h("code", {}, part) : part));
 
 export const notice = (tone, text) => h("p", { class: `notice ${tone}` }, prose(text));
 

@@ -10,14 +10,16 @@ const LONGEST_PAGE = 1000;
 /** Lists jobs in `place`, and keeps them fresh. Returns a function that takes the filters. */
 export function listJobs(place, size) {
   const list = listing(place, { noun: "job", size, row: jobRow, remove: deleteJob });
-  (async () => {
-    for (;;) {
-      const jobs = list.items();
-      await pause((jobs.length && jobs.every(hasEnded) ? 5 : 1) + jobs.length / 100);
-      if (!document.hidden) await list.refresh();
-    }
-  })();
+  keepFresh(list);
   return list.filter;
+}
+
+/** More often while a job is unfinished, and less often the longer the list. */
+async function keepFresh({ items, refresh }) {
+  for (let seconds = 1; ; seconds = (items().every(hasEnded) ? 4 : 1) + items().length / 100) {
+    await pause(seconds);
+    if (!document.hidden) await refresh();
+  }
 }
 
 /** With `choose`, a dataset is picked where it stands. Without, it links to its page. */
@@ -64,7 +66,7 @@ function jobRow(job) {
 /** The newest items are always fetched whole, so that none is missed or outlives its deletion. */
 function listing(place, { noun, size, row, remove }) {
   const [list, status] = [h("ul", { class: "items" }), h("div", { role: "status" })];
-  const more = button("Show more", () => refresh((wanted += size)), { class: "small", hidden: true });
+  const more = button("Show more", showMore, { class: "small", hidden: true });
   let [filters, wanted, turn, shown] = [{}, size, 0, new Map()];
   fill(place, list, status, more);
 
@@ -102,7 +104,15 @@ function listing(place, { noun, size, row, remove }) {
 
   function remover(item) {
     const ask = () => reporting(byId("trouble"), async () => (await remove(item)) && refresh());
-    return button("Delete", ask, { class: "small quiet", "aria-label": `Delete ${item.name ?? jobTitle(item)}` });
+    return button("Delete", ask, {
+      class: "small quiet",
+      "aria-label": `Delete ${item.name ?? jobTitle(item)}`,
+    });
+  }
+
+  function showMore() {
+    wanted += size;
+    refresh();
   }
 
   function filter(chosen) {
@@ -118,7 +128,9 @@ async function newest(path, filters, count) {
   let next;
   while (next !== null && items.length < count) {
     const limit = Math.min(count - items.length, LONGEST_PAGE);
-    const page = await getJson(`${path}?${new URLSearchParams({ ...filters, limit, ...(next && { cursor: next }) })}`);
+    const page = await getJson(
+      `${path}?${new URLSearchParams({ ...filters, limit, ...(next && { cursor: next }) })}`,
+    );
     items.push(...page.items);
     next = page.next;
   }

@@ -13,7 +13,17 @@ export const fetchRows = (id, offset, limit) =>
 export function rowTable({ columns, warnings = [] }, rows) {
   const shown = columns.slice(0, MOST_COLUMNS);
   const head = h("thead", {}, h("tr", {}, shown.map(heading)));
-  const body = h("tbody", {}, rows.map((row) => h("tr", {}, shown.map((each) => cell(row[each.name], each)))));
+  const body = h(
+    "tbody",
+    {},
+    rows.map((row) =>
+      h(
+        "tr",
+        {},
+        shown.map((each) => cell(row[each.name], each)),
+      ),
+    ),
+  );
   const more = columns.length - shown.length;
   return [
     scroller("Rows", h("table", { class: "read" }, head, body)),

@@ -53,11 +53,14 @@ export const inOrder = (kinds) => [
   ...kinds.filter((kind) => !KINDS.has(kind)),
 ];
 
-export const counted = (count, noun) =>
-  `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 /** Those of the parts that are there, with dots between. */
-export const dotted = (...parts) => parts.filter(Boolean).flatMap((part) => [" · ", part]).slice(1);
+export const dotted = (...parts) =>
+  parts
+    .filter(Boolean)
+    .flatMap((part) => [" · ", part])
+    .slice(1);
 
 export const when = (time) =>
   new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
@@ -79,7 +82,8 @@ export function duration(start, end) {
 }
 
 /** An example's own title holds only on the example's data. */
-export const jobTitle = ({ kind, title, labels, spec }) => (!spec.dataset && labels.example) || title || kindName(kind);
+export const jobTitle = ({ kind, title, labels, spec }) =>
+  (!spec.dataset && labels.example) || title || kindName(kind);
 
 export const jobLabels = ({ labels: { example, ...others } }) =>
   Object.entries(others).map(([name, value]) => `${name}: ${value}`);
@@ -89,7 +93,11 @@ export const datasetSize = ({ rows, columns }) =>
 
 /** The reading options, which are all that tells two readings of one file apart. */
 export function readWith({ options = {} }) {
-  const spelled = (value) => [value].flat().map((each) => JSON.stringify(each)).join(" ");
+  const spelled = (value) =>
+    [value]
+      .flat()
+      .map((each) => JSON.stringify(each))
+      .join(" ");
   const given = Object.entries(options).map(([name, value]) => `${name} ${spelled(value)}`);
   return given.length > 0 && `read with ${given.join(", ")}`;
 }

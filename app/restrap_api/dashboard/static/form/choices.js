@@ -7,10 +7,15 @@ import { typeOf } from "../json.js";
 import { spaced } from "../words.js";
 import { callables, constants, jsonType } from "./schema.js";
 
-const WORDS = new Map([[true, "yes"], [false, "no"], [null, "none"]]);
+const WORDS = new Map([
+  [true, "yes"],
+  [false, "no"],
+  [null, "none"],
+]);
 const TYPES = { number: "A number", string: "Text", array: "A list", object: "One for each name" };
 
-export const spoken = (value) => WORDS.get(value) ?? (typeof value === "string" ? value : JSON.stringify(value));
+export const spoken = (value) =>
+  WORDS.get(value) ?? (typeof value === "string" ? value : JSON.stringify(value));
 
 export const fixed = (value) => ({ name: spoken(value), start: value, fits: (other) => other === value });
 
@@ -25,7 +30,10 @@ export function choicesOf(options, columns) {
     if (schema.type === "boolean") return [true, false].map(fixed);
     if (schema.type === "null") return fixed(null);
     // A word that is also a tag is short for that record, with its defaults.
-    if (constants(schema).length) return constants(schema).filter((word) => !tags.includes(word)).map(fixed);
+    if (constants(schema).length)
+      return constants(schema)
+        .filter((word) => !tags.includes(word))
+        .map(fixed);
     if (callables(schema).length) return callables(schema).map(called);
     if (tag && schema.properties) return tagsOf(schema).map((word) => tagged(schema, tag, word));
     return open(schema);

@@ -5,18 +5,14 @@ import { notice } from "../dom.js";
 /** Returns whether the form has the `field`, such as `models[0].alpha`, or one that holds it. */
 export function pointAt(form, field, message, tone = "error") {
   clearFaults(form);
-  const steps = field?.replace(/^query\./, "").match(/[^.[\]]+/g) ?? [];
-  let found = form;
-  // A list of one may have been sent as its item alone.
-  while (steps.length && (child(found, steps[0]) || (found !== form && child(child(found, "0"), steps[0])))) {
-    found = child(found, steps[0]) ? child(found, steps.shift()) : child(found, "0");
-  }
+  const [found, steps] = descend(form, field?.replace(/^query\./, "").match(/[^.[\]]+/g) ?? []);
   if (found === form) return false;
   // The message goes under a whole field, or a block of a list, where it has room.
   const place = found.closest(".field, .block");
   const prefix = `${field}: `;
   const rest = message.startsWith(prefix) ? message.slice(prefix.length) : message;
-  const said = notice(`${tone} fault`, steps.length ? `${steps.join(".")}: ${rest}` : rest.replace(/^[a-z]/, (c) => c.toUpperCase()));
+  const sentence = rest.replace(/^[a-z]+ /, (word) => word[0].toUpperCase() + word.slice(1));
+  const said = notice(`${tone} fault`, steps.length ? `${steps.join(".")}: ${rest}` : sentence);
   said.role = "alert";
   place.classList.add("faulty");
   place.append(said);
@@ -31,13 +27,24 @@ export function clearFaults(form) {
   for (const marked of form.querySelectorAll(".faulty")) marked.classList.remove("faulty");
 }
 
+/** The innermost element that the steps lead to, and the steps that are left. */
+function descend(element, steps) {
+  const next = child(element, steps[0]);
+  if (next) return descend(next, steps.slice(1));
+  // A list of one may have been sent as its item alone.
+  const only = child(element, "0");
+  return only && child(only, steps[0]) ? descend(only, steps) : [element, steps];
+}
+
 function child(parent, name) {
   const isOwn = (each) => each.parentElement.closest("form, [data-field]") === parent;
-  return [...(parent?.querySelectorAll("[data-field]") ?? [])].find((each) => each.dataset.field === name && isOwn(each));
+  return [...parent.querySelectorAll("[data-field]")].find(
+    (each) => each.dataset.field === name && isOwn(each),
+  );
 }
 
 function reveal(element) {
-  for (let fold = element; (fold = fold.parentElement?.closest("details")); ) fold.open = true;
+  for (let fold = element; (fold = fold.parentElement?.closest("details"));) fold.open = true;
 }
 
 // The browser cannot point at a bad value that is folded away, and would then do nothing at all.

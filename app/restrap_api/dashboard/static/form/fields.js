@@ -36,7 +36,12 @@ export function fields(schema, { value, set, scope }, skipped = []) {
     return common.includes(name) ? common.indexOf(name) : common.length + isGeneral(name);
   };
   const one = (name) =>
-    field(name, schema.properties[name], { scope, value: current[name], required: isRequired(name), set: setter(name) });
+    field(name, schema.properties[name], {
+      scope,
+      value: current[name],
+      required: isRequired(name),
+      set: setter(name),
+    });
   const grid = (some) => some.length > 0 && h("div", { class: "fields" }, some.map(one));
 
   const names = Object.keys(schema.properties).filter((name) => !skipped.includes(name));
@@ -54,9 +59,17 @@ export function fields(schema, { value, set, scope }, skipped = []) {
 
 /** A field that was typed as JSON and does not exist. Unseen, it would spoil every run. */
 function stray(name, set) {
-  const remove = button(`Remove ${name}`, () => set(element.remove()), { class: "small" });
+  const remove = () => {
+    element.remove();
+    set(undefined);
+  };
   const said = notice("warning", `There is no field \`${name}\` here.`);
-  const element = h("div", { class: "actions stray" }, said, remove);
+  const element = h(
+    "div",
+    { class: "actions stray" },
+    said,
+    button(`Remove ${name}`, remove, { class: "small" }),
+  );
   return element;
 }
 
@@ -73,7 +86,13 @@ function field(name, schema, slot) {
   // Hints and refusals call a field by its name in the spec.
   const term = title !== spaced(name) && h("code", { class: "term" }, name);
   if (input.id !== id && !input.querySelector(`#${id}`)) {
-    return h("fieldset", { class: "field wide", "data-field": name }, h("legend", {}, title, term), hint, input);
+    return h(
+      "fieldset",
+      { class: "field wide", "data-field": name },
+      h("legend", {}, title, term),
+      hint,
+      input,
+    );
   }
   return h("div", { class: "field", "data-field": name }, h("label", { for: id }, title), term, input, hint);
 }
@@ -86,25 +105,33 @@ function control(options, slot) {
   const isItem = (each) => branches(array.items).some((item) => isAlike(item, each));
 
   if (array && options.every((each) => each === array || each.type === "null" || isItem(each))) {
-    return several(array, options.filter((each) => each !== array), slot);
+    return several(
+      array,
+      options.filter((each) => each !== array),
+      slot,
+    );
   }
   if (isTyped(options)) {
     if (!holds("string", "number", "boolean", "null")) return inputs.rawJson(slot);
     if (scope.path.at(-1) === "plugin") return pluginBox(slot, options);
     return options[0].format === "formula" ? formulaBox(slot, options) : inputs.box(slot, options);
   }
-  if (only?.type === "boolean" && typeof slot.fallback === "boolean" && holds("boolean")) return inputs.checkbox(slot);
+  if (only?.type === "boolean" && typeof slot.fallback === "boolean" && holds("boolean"))
+    return inputs.checkbox(slot);
   if (only?.type === "object") {
     if (!holds("object")) return inputs.rawJson(slot);
     if (only.properties) return h("div", { class: "nested" }, fields(only, slot));
-    return groups.map(slot, (entry) => control(branches(only.additionalProperties ?? {}), { ...entry, scope }));
+    return groups.map(slot, (entry) =>
+      control(branches(only.additionalProperties ?? {}), { ...entry, scope }),
+    );
   }
   return groups.oneOf(slot, () => choicesOf(options, scope.columns), drawer(scope));
 }
 
 const isAlike = (a, b) => jsonType(a) === jsonType(b) && a.properties === b.properties;
 
-const isTyped = (options) => options.some(isOpen) && options.every((each) => !["object", "array"].includes(each.type));
+const isTyped = (options) =>
+  options.some(isOpen) && options.every((each) => !["object", "array"].includes(each.type));
 
 /** A list. One value alone is sent as it is, if it is among the field's `singles`. */
 function several(array, singles, slot) {
@@ -122,27 +149,25 @@ function several(array, singles, slot) {
     return isPlain ? groups.boxes({ ...slot, set }, values, items) : inputs.rawJson(slot);
   }
   const isOfColumns = items[0].format === "column";
-  const list = groups.list({ ...slot, set, isOfColumns }, values, () => choicesOf(items, scope.columns), drawer(scope));
+  const list = groups.list(
+    { ...slot, set, isOfColumns },
+    values,
+    () => choicesOf(items, scope.columns),
+    drawer(scope),
+  );
   // Where the hint gives the empty list a meaning of its own, it can be asked for.
-  if (scope.about?.includes("[]")) list.append(emptiness(slot));
+  if (scope.about?.includes("[]")) list.append(groups.emptiness(slot, list));
   return list;
 }
 
-function emptiness({ value, set }) {
-  const onchange = ({ target }) => {
-    for (const cross of target.closest("div").querySelectorAll(".remove")) cross.click();
-    set(target.checked ? [] : undefined);
-  };
-  const checked = Array.isArray(value) && !value.length;
-  return h("label", { class: "empty" }, h("input", { type: "checkbox", checked, onchange }), "None: []");
-}
-
 /** Draws what `more` a choice takes. */
-const drawer = (scope) => ({ schema, tag, call }, slot) => {
-  if (call) return inputs.parameter(slot, call);
-  if (!schema) return inputs.rawJson(slot);
-  if (!tag) return control([schema], { ...slot, scope });
-  const value = typeof slot.value === "string" ? { [tag]: slot.value } : slot.value;
-  const about = h("p", { class: "hint" }, prose(schema.description));
-  return h("div", { class: "nested" }, about, fields(schema, { ...slot, value, scope }, [tag]));
-};
+const drawer =
+  (scope) =>
+  ({ schema, tag, call }, slot) => {
+    if (call) return inputs.parameter(slot, call);
+    if (!schema) return inputs.rawJson(slot);
+    if (!tag) return control([schema], { ...slot, scope });
+    const value = typeof slot.value === "string" ? { [tag]: slot.value } : slot.value;
+    const about = h("p", { class: "hint" }, prose(schema.description));
+    return h("div", { class: "nested" }, about, fields(schema, { ...slot, value, scope }, [tag]));
+  };

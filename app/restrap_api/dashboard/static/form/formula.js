@@ -9,29 +9,45 @@ const KEYWORDS = /^(if|else|and|or|not|in|true|false|True|False)$/;
 const OPERATORS = ["where=", "weight=", "==", "!=", "<", ">", "and", "or", "not"];
 
 const column = (name) =>
-  /^[\p{L}_][\p{L}\p{N}_]*$/u.test(name) && !KEYWORDS.test(name) ? name : `col("${name.replace(/["\\]/g, "\\$&")}")`;
+  /^[\p{L}_][\p{L}\p{N}_]*$/u.test(name) && !KEYWORDS.test(name)
+    ? name
+    : `col("${name.replace(/["\\]/g, "\\$&")}")`;
 
 export function formulaBox(slot, options) {
   const input = box(slot, options);
   const lists = h("div", { class: "offers" });
   const ontoggle = () => fill(lists, offers(slot.scope, input));
   input.classList.add("code");
-  return h("div", { class: "formula" }, input, h("details", { ontoggle }, h("summary", {}, "Functions and columns"), lists));
+  return h(
+    "div",
+    { class: "formula" },
+    input,
+    h("details", { ontoggle }, h("summary", {}, "Functions and columns"), lists),
+  );
 }
 
 function offers({ columns, path, about = "" }, input) {
   const offer = (text, before, after = "", title = null) =>
     button(text, () => insert(input, before, after), { title, "aria-label": `Insert ${text}` });
   const calls = (group) =>
-    Object.keys(group).sort().map((usage) => offer(usage, usage.replace(/\(.*/, "("), ")", group[usage]));
-  const list = (title, buttons) => h("div", { role: "group", "aria-label": title }, h("small", {}, title), buttons);
+    Object.keys(group)
+      .sort()
+      .map((usage) => offer(usage, usage.replace(/\(.*/, "("), ")", group[usage]));
+  const list = (title, buttons) =>
+    h("div", { role: "group", "aria-label": title }, h("small", {}, title), buttons);
   // `prepare` works on single rows. Any other formula sums them up.
   const isOfRows = path.includes("prepare");
   const names = [...["truth", "prediction"].filter((name) => about.includes(`\`${name}\``)), ...columns()];
   const operators = OPERATORS.filter((each) => !isOfRows || !/\w=/.test(each));
   return [
-    list("Columns", names.slice(0, MOST_COLUMNS).map((name) => offer(name, column(name)))),
-    list("Conditions", operators.map((each) => offer(each, /\w=/.test(each) ? `, ${each}` : ` ${each} `))),
+    list(
+      "Columns",
+      names.slice(0, MOST_COLUMNS).map((name) => offer(name, column(name))),
+    ),
+    list(
+      "Conditions",
+      operators.map((each) => offer(each, /\w=/.test(each) ? `, ${each}` : ` ${each} `)),
+    ),
     !isOfRows && list("Over all rows", calls(functions.aggregates)),
     !isOfRows && list("Metrics", calls(functions.metrics)),
     list("For each row", calls({ ...functions.rows, ...(path.includes("derive") && functions.shifts) })),

@@ -6,12 +6,22 @@ import { fixed, spoken } from "./choices.js";
 import * as inputs from "./inputs.js";
 
 const focusIn = (element) => element.querySelector("input, select")?.focus();
-const remover = (what, remove) => button("×", remove, { class: "remove", "aria-label": `Remove ${what}` });
+
+/** The button that removes an item. The focus then goes to `adder`. */
+function remover(what, remove, adder) {
+  const onclick = () => {
+    remove();
+    adder.focus();
+  };
+  return button("×", onclick, { class: "remove", "aria-label": `Remove ${what}` });
+}
 
 /** The choice that a value belongs to. An object that fits none is shown as JSON. */
 function choiceFor(value, choices) {
   const isPlain = !["object", "array"].includes(typeOf(value));
-  return choices.find((each) => each.fits(value)) ?? (isPlain ? fixed(value) : { name: "As typed", more: {} });
+  return (
+    choices.find((each) => each.fits(value)) ?? (isPlain ? fixed(value) : { name: "As typed", more: {} })
+  );
 }
 
 /** A menu, and under it whatever more the choice takes. */
@@ -19,7 +29,8 @@ export function oneOf(slot, choices, draw) {
   const { fallback, required } = slot;
   const all = choices();
   const body = h("div");
-  const show = (value) => fill(body, chosen?.more && draw(chosen.more, { value, set: slot.set, name: chosen.name }));
+  const show = (value) =>
+    fill(body, chosen?.more && draw(chosen.more, { value, set: slot.set, name: chosen.name }));
   const choose = (choice) => {
     chosen = choice;
     slot.set(choice?.start);
@@ -37,7 +48,8 @@ export function oneOf(slot, choices, draw) {
 /** A list's items, each with its element. One with no value yet is left out of the list. */
 function itemsOf(list, set) {
   const items = [];
-  const number = () => {
+  // Also numbers the elements as the list will have them, so that a refusal can find its item.
+  const values = () => {
     for (const { element } of items) delete element.dataset.field;
     const filled = items.filter(({ value }) => value !== undefined);
     filled.forEach(({ element }, at) => (element.dataset.field = at));
@@ -45,15 +57,20 @@ function itemsOf(list, set) {
   };
   const add = (value, make) => {
     const item = { value };
-    const change = (next) => set(number((item.value = next)));
+    const change = (next) => {
+      item.value = next;
+      set(values());
+    };
     const remove = () => {
       item.element.remove();
-      set(number(items.splice(items.indexOf(item), 1)));
+      items.splice(items.indexOf(item), 1);
+      set(values());
     };
     items.push(item);
-    return list.appendChild((item.element = make(change, remove)));
+    item.element = make(change, remove);
+    return list.appendChild(item.element);
   };
-  return { add, values: number };
+  return { add, values };
 }
 
 /** A box for each value, and always an empty one at the end. */
@@ -67,7 +84,9 @@ export function boxes(slot, values, options) {
         if (element === list.lastChild) add();
       };
       const isFirst = !list.firstChild;
-      const named = isFirst ? slot : { name: `${slot.title ?? slot.name} ${list.children.length + 1}`, fallback: "+" };
+      const named = isFirst
+        ? slot
+        : { name: `${slot.title ?? slot.name} ${list.children.length + 1}`, fallback: "+" };
       const element = h("li", {}, inputs.box({ ...named, value, set }, options));
       return element;
     });
@@ -83,11 +102,13 @@ export function list(slot, values, choices, draw) {
   const items = itemsOf(element, slot.set);
   const all = choices();
   const only = all.length === 1 && all[0].more && all[0];
-  const adder = only ? button(`Add ${noun}`, () => pick(only), { class: "small" }) : addMenu(slot, choices, pick);
+  const adder = only
+    ? button(`Add ${noun}`, () => pick(only), { class: "small" })
+    : addMenu(slot, choices, pick);
 
   function add(choice, value) {
     return items.add(value, (set, remove) => {
-      const cross = remover(only ? `this ${noun}` : choice.name, () => adder.focus(remove()));
+      const cross = remover(only ? `this ${noun}` : choice.name, remove, adder);
       if (!choice.more) return h("li", { class: "chip" }, choice.name, cross);
       const body = draw(choice.more, { value, set, name: noun });
       return h("li", { class: "block" }, h("div", {}, !only && h("strong", {}, choice.name), body), cross);
@@ -96,7 +117,9 @@ export function list(slot, values, choices, draw) {
 
   function pick(...picked) {
     const taken = new Set(items.values());
-    const added = picked.filter((each) => each.more || !taken.has(each.start)).map((each) => add(each, each.start));
+    const added = picked
+      .filter((each) => each.more || !taken.has(each.start))
+      .map((each) => add(each, each.start));
     slot.set(items.values());
     if (added.length) focusIn(added[0]);
   }
@@ -107,13 +130,27 @@ export function list(slot, values, choices, draw) {
   return h("div", { class: all.some((each) => each.more) && "blocks" }, element, adder);
 }
 
+/** A checkbox that asks for the empty list. Adding to `list` clears it. */
+export function emptiness({ value, set }, list) {
+  const onchange = () => {
+    for (const cross of list.querySelectorAll(".remove")) cross.click();
+    set(input.checked ? [] : undefined);
+  };
+  const input = h("input", { type: "checkbox", checked: value?.length === 0, onchange });
+  list.addEventListener("change", ({ target }) => (input.checked &&= target === input));
+  return h("label", { class: "empty" }, input, "None: []");
+}
+
 function addMenu(slot, choices, pick) {
   const every = slot.isOfColumns ? [{ name: "(all columns)" }] : [];
   const choose = (choice) => {
     menu.selectedIndex = 0;
     if (choice) pick(...(every.includes(choice) ? choices().filter((each) => !each.more) : [choice]));
   };
-  const menu = inputs.menu(slot, () => [...choices(), ...every], { first: h("option", { value: "" }, "Add…"), choose });
+  const menu = inputs.menu(slot, () => [...choices(), ...every], {
+    first: h("option", { value: "" }, "Add…"),
+    choose,
+  });
   // On a closed menu, an arrow or a letter would pick at once whatever it first reached.
   menu.addEventListener("keydown", (event) => {
     if (!/^(Arrow\w+|\S)$/.test(event.key) || event.ctrlKey || event.metaKey || !menu.showPicker) return;
@@ -123,19 +160,22 @@ function addMenu(slot, choices, pick) {
   return menu;
 }
 
+/** A name with no value yet is sent, so that the server asks for the value. */
+const entryOf = ([name, value = ""]) => (name === undefined ? undefined : [name, value]);
+
 /** Names, each with a value. */
 export function map(slot, draw) {
   const element = h("ul", { class: "picks" });
-  const items = itemsOf(element, (entries) => slot.set(entries.length ? Object.fromEntries(entries) : undefined));
-  const adder = button("Add entry", () => focusIn(add([])), { class: "small" });
-  const add = ([key, value]) =>
-    items.add(key === undefined ? undefined : [key, value], (set, remove) => {
-      // A name with no value yet is sent, so that the server asks for the value.
-      const changed = () => set(key === undefined ? undefined : [key, value === undefined ? "" : value]);
-      const name = { name: "Name", fallback: "name", value: key, set: (text) => changed((key = text)) };
-      const held = { name: "Value", fallback: null, value, set: (next) => changed((value = next)) };
-      const pair = h("div", { class: "pair" }, inputs.box(name, [{ type: "string" }]), draw(held));
-      return h("li", { class: "block" }, pair, remover("this entry", () => adder.focus(remove())));
+  const items = itemsOf(element, (entries) =>
+    slot.set(entries.length ? Object.fromEntries(entries) : undefined),
+  );
+  const adder = button("Add entry", () => focusIn(add([undefined, undefined])), { class: "small" });
+  const add = (pair) =>
+    items.add(entryOf(pair), (set, remove) => {
+      const side = (at) => ({ value: pair[at], set: (part) => set(entryOf((pair = pair.with(at, part)))) });
+      const name = inputs.box({ name: "Name", fallback: "name", ...side(0) }, [{ type: "string" }]);
+      const boxes = h("div", { class: "pair" }, name, draw({ name: "Value", ...side(1) }));
+      return h("li", { class: "block" }, boxes, remover("this entry", remove, adder));
     });
   Object.entries(slot.value ?? {}).forEach(add);
   return h("div", { class: "blocks" }, element, adder);

@@ -32,7 +32,10 @@ export function textBox({ id, hint, name, fallback }, text, oninput, attributes 
 /** `1,5` and `.5` as JSON writes them. `1,500` could be either of two numbers, so it is left. */
 function numeral(text) {
   if (/^[-+]?[1-9]\d{0,2},\d{3}$/.test(text)) return text;
-  return text.replace(",", ".").replace(/^\+/, "").replace(/^(-?)\./, "$10.");
+  return text
+    .replace(",", ".")
+    .replace(/^\+/, "")
+    .replace(/^(-?)\./, "$10.");
 }
 
 /** `5` is a number where one is allowed, and `"5"` is then the text. */
@@ -62,7 +65,16 @@ export function box(slot, options) {
   const onchange = ({ target }) => (target.value &&= spelled(read(target.value.trim(), options), options));
   const input = textBox(slot, spelled(slot.value, options), oninput, { list, onchange });
   if (!list) return input;
-  return h("div", {}, input, h("datalist", { id: list }, words.map((value) => h("option", { value }))));
+  return h(
+    "div",
+    {},
+    input,
+    h(
+      "datalist",
+      { id: list },
+      words.map((value) => h("option", { value })),
+    ),
+  );
 }
 
 /** The parameter of a name such as `pinball(0.9)`. */
@@ -102,7 +114,11 @@ export function menu({ id, hint, name }, choices, { first, chosen, choose }) {
     if (current && !all.some((each) => each.name === current.name)) all.push(current);
     if (all.length === listed.length && all.every((each, at) => each.name === listed[at].name)) return;
     listed = all;
-    fill(element, first, all.map((each) => h("option", {}, each.name)));
+    fill(
+      element,
+      first,
+      all.map((each) => h("option", {}, each.name)),
+    );
     element.selectedIndex = all.findIndex((each) => each.name === current?.name) + 1;
   }
 

@@ -29,7 +29,10 @@ function showOptions() {
 async function upload() {
   const [query, body] = [new URLSearchParams(), new FormData()];
   const isImport = typeof files[0] === "string";
-  for (const file of files) isImport ? query.append("url", file) : body.append("file", file);
+  for (const file of files) {
+    if (isImport) query.append("url", file);
+    else body.append("file", file);
+  }
   for (const [name, value] of Object.entries(options)) {
     for (const each of [value].flat()) query.append(name, each);
   }
@@ -38,7 +41,8 @@ async function upload() {
   if (!outcome) return;
   const refused = outcome instanceof Error;
   const fault = refused ? outcome : outcome.columns.find((column) => column.doubt)?.doubt;
-  if (!refused && !options.join) keys = outcome.columns.filter((each) => !each.missing && each.name !== "file");
+  if (!refused && !options.join)
+    keys = outcome.columns.filter((each) => !each.missing && each.name !== "file");
   if (files.length > 1) fill(byId("combine"), combiner());
   byId("reading").hidden = false;
   byId("reading").open ||= refused && outcome.status === 422;
@@ -59,7 +63,11 @@ function combiner() {
     upload();
   };
   const option = (key) =>
-    h("option", { selected: key === given }, key.length ? `Side by side, matched on ${key.join(" and ")}` : "One under another");
+    h(
+      "option",
+      { selected: key === given },
+      key.length ? `Side by side, matched on ${key.join(" and ")}` : "One under another",
+    );
   const menu = h("select", { id: "how", onchange }, joins.map(option));
   return h("div", { class: "field" }, h("label", { for: "how" }, `Combine the ${files.length} files`), menu);
 }

@@ -15,7 +15,11 @@ const trouble = byId("trouble");
 function exampleCard(kind) {
   const spec = example(kind);
   const start = () => reporting(trouble, () => startJob(JSON.stringify(spec)));
-  const text = [h("small", {}, kindName(kind)), h("strong", {}, question(kind)), h("span", {}, spec.labels.example)];
+  const text = [
+    h("small", {}, kindName(kind)),
+    h("strong", {}, question(kind)),
+    h("span", {}, spec.labels.example),
+  ];
   return h("li", {}, button(text, start));
 }
 
@@ -25,7 +29,8 @@ function offerEarlier() {
     useSource({ dataset: dataset.id });
   };
   const filter = listDatasets(byId("datasets"), 6, choose);
-  const search = () => byId("earlier").open && filter(byId("find").value.trim() ? { q: byId("find").value } : {});
+  const search = () =>
+    byId("earlier").open && filter(byId("find").value.trim() ? { q: byId("find").value } : {});
   byId("earlier").addEventListener("toggle", search);
   byId("find").addEventListener("input", search);
   search();

@@ -12,7 +12,8 @@ import { table, useSource } from "./table.js";
 
 const [form, json, trouble] = ["spec-form", "spec-json", "spec-trouble"].map(byId);
 // What has been filled in for each kind, and the `text` of the JSON view while that is open.
-let draft = { kind: undefined, specs: {}, text: undefined };
+const BLANK = { kind: undefined, specs: {}, text: undefined };
+let draft = { ...BLANK };
 
 const isJson = () => draft.text !== undefined;
 const filled = () => draft.specs[draft.kind];
@@ -38,26 +39,27 @@ export async function begin({ source = {}, ...given }, refusal) {
 /** The draft outlives a reload, and the address names its table and its kind. */
 function keep() {
   keepDraft({ ...draft, source: table.source });
-  const named = Object.entries({ dataset: table.source.dataset, kind: draft.kind }).filter(([, value]) => value);
+  const named = Object.entries({ dataset: table.source.dataset, kind: draft.kind }).filter(
+    ([, value]) => value,
+  );
   const search = named.length ? `?${new URLSearchParams(named)}` : "";
   if (search !== location.search) history.replaceState(null, "", `/${search}`);
 }
 
-function followTable() {
-  if (isJson()) draft.text = withTable(draft.text);
-  show();
-}
+const followTable = () => redraw(isJson() ? { text: withTable(draft.text) } : {});
 
 /** The text, naming the page's table. It is otherwise left as typed, even if that is not yet JSON. */
 function withTable(text) {
   const { dataset } = table.source;
   const typed = attempt(text);
-  if (typeOf(typed) !== "object") return dataset ? text.replace(/(?<="dataset"\s*:\s*")[^"]*/, dataset) : text;
+  if (typeOf(typed) !== "object")
+    return dataset ? text.replace(/(?<="dataset"\s*:\s*")[^"]*/, dataset) : text;
   const { kind, rest, source = {} } = apart(typed);
   return isSame(source, table.source) ? text : pretty({ kind, ...rest, ...table.source });
 }
 
-function show() {
+function redraw(changes) {
+  draft = { ...draft, ...changes };
   json.hidden = !isJson();
   byId("as-json").setAttribute("aria-pressed", isJson());
   byId("as-form").setAttribute("aria-pressed", !isJson());
@@ -70,14 +72,24 @@ function show() {
 function questionFields() {
   const about = h("p", { class: "hint", id: "kind-hint" });
   const body = h("div");
-  const set = (value) => keep((draft.specs[draft.kind] = value));
+  const set = (value) => {
+    draft.specs = { ...draft.specs, [draft.kind]: value };
+    keep();
+  };
   // Asked for anew as a menu opens, since `prepare` may have derived more.
   const columns = () => [...new Set([...table.columns, ...Object.keys(filled()?.prepare?.derive ?? {})])];
   const draw = () => {
     if (!draft.kind) return;
     const schema = specSchema(draft.kind);
-    fill(about, h("strong", {}, `${kindName(draft.kind)}. `), prose(schema.description.replace(/^[^.?]*\? /, "")));
-    fill(body, fields(schema, { value: filled(), set, scope: { columns, path: [] } }, ["kind", "dataset", "data"]));
+    fill(
+      about,
+      h("strong", {}, `${kindName(draft.kind)}. `),
+      prose(schema.description.replace(/^[^.?]*\? /, "")),
+    );
+    fill(
+      body,
+      fields(schema, { value: filled(), set, scope: { columns, path: [] } }, ["kind", "dataset", "data"]),
+    );
     fill(trouble);
   };
   const onchange = ({ target }) => {
@@ -92,7 +104,10 @@ function questionFields() {
     inOrder(kinds).map((kind) => h("option", { value: kind, selected: kind === draft.kind }, question(kind))),
   );
   draw();
-  return [h("div", { class: "field kind" }, h("label", { for: "kind" }, "What do you want to know?"), menu, about), body];
+  return [
+    h("div", { class: "field kind" }, h("label", { for: "kind" }, "What do you want to know?"), menu, about),
+    body,
+  ];
 }
 
 function typedSpec() {
@@ -103,9 +118,9 @@ function typedSpec() {
 
 function showForm() {
   const { kind, rest } = apart(typedSpec());
-  if (kind !== undefined && !kinds.includes(kind)) throw new Error(`\`kind\` must be one of ${kinds.join(", ")}.`);
-  draft = { kind, specs: { ...draft.specs, [kind]: rest } };
-  show();
+  if (kind !== undefined && !kinds.includes(kind))
+    throw new Error(`\`kind\` must be one of ${kinds.join(", ")}.`);
+  redraw({ kind, specs: { ...draft.specs, [kind]: rest }, text: undefined });
 }
 
 async function run() {
@@ -126,12 +141,13 @@ json.addEventListener("input", () => {
   if (source && !isSame(source, table.source)) useSource(source);
   else keep();
 });
-byId("as-json").addEventListener("click", () => show((draft.text ??= pretty(spec()))));
+byId("as-json").addEventListener("click", () => redraw({ text: draft.text ?? pretty(spec()) }));
 byId("as-form").addEventListener("click", async () => {
   if (isJson()) await reporting(trouble, showForm);
-  if (isJson()) trouble.append(button("Discard the JSON", () => show(delete draft.text), { class: "small" }));
+  if (isJson())
+    trouble.append(button("Discard the JSON", () => redraw({ text: undefined }), { class: "small" }));
 });
-byId("clear").addEventListener("click", () => show((draft = { specs: {} })));
+byId("clear").addEventListener("click", () => redraw(BLANK));
 form.addEventListener("submit", (event) => {
   event.preventDefault();
   reporting(trouble, run);

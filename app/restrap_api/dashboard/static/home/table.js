@@ -31,7 +31,8 @@ export async function useSource(source) {
   const own = leave(source);
   try {
     if (source.data) show(source, ...inline(source.data));
-    if (source.dataset) await showDataset(own, await getJson(`/v1/datasets/${encodeURIComponent(source.dataset)}`));
+    if (source.dataset)
+      await showDataset(own, await getJson(`/v1/datasets/${encodeURIComponent(source.dataset)}`));
   } catch (problem) {
     if (own === turn) fill(status, notice("error", problem.message));
   }

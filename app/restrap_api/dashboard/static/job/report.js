@@ -27,7 +27,9 @@ export function showReport({ sentence, advice, tone, notes, warnings, tables, ch
       h("p", { class: "hint" }, prose(notes.join(" "))),
     ),
     figures.length > 0 && h("section", { class: "charts", "aria-label": "Charts" }, figures),
-    tables.filter((each) => !leading.includes(each)).map((each) => h("section", { class: "card" }, table(each, path))),
+    tables
+      .filter((each) => !leading.includes(each))
+      .map((each) => h("section", { class: "card" }, table(each, path))),
   );
 }
 
@@ -40,7 +42,9 @@ function warningList(warnings) {
 
 function table({ name, title, columns, rows }, path) {
   const heading = ({ name, role }) => h("th", { scope: "col", class: role }, name);
-  const isLong = columns.map(({ role }, at) => role === "text" && rows.some((row) => row[at].length > LONG_CELL));
+  const isLong = columns.map(
+    ({ role }, at) => role === "text" && rows.some((row) => row[at].length > LONG_CELL),
+  );
   const cell = (text, at) => {
     const { name, role } = columns[at];
     const attributes = { class: isLong[at] ? "text long" : role, "data-name": name };
