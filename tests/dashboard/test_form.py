@@ -187,6 +187,12 @@ def test_several_files_are_stacked_or_joined(visit, service):
     field(page, "Predictions").select_option("(all columns)")
     press(page, "Remove id")
     assert shown_spec(page)["predictions"] == ["old.p", "new.p"]
+    press(page, "Form")
+    ask(page, "Would my findings hold on other data?")
+    more_options(page)
+    field(page, "Time").select_option("id")
+    field(page, "None: []").check()
+    assert shown_spec(page)["time"] == []
 
 
 def test_there_is_one_table_and_no_work_is_lost_or_doubled(visit, service):

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -26,7 +25,6 @@ from tests.dashboard.steps import (
 from tests.support.api import Api
 from tests.support.processes import serve
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 HOSTILE = "<img src=x onerror=alert(1)>'$(echo no)`.[0]"
 FITS = "document.documentElement.scrollWidth <= innerWidth"
 
@@ -64,7 +62,7 @@ def test_upload_run_watch_and_read_a_chart(visit, service):
     assert ">Resamples<" in downloaded(page, "Download Bootstrap distribution as SVG")
     assert len(downloaded(page, "Download replicates as CSV").splitlines()) == 10_001
     page.get_by_role("link", name="Restrap").click()
-    expect(page.locator("#jobs li").first).to_contain_text("succeeded")
+    expect(page.locator("#jobs li").first).to_contain_text("mean(days) is")
 
 
 def test_an_example_starts_from_the_keyboard_and_fits_a_phone(visit, service):
@@ -193,9 +191,9 @@ def test_a_failing_segment_leads_the_page_even_on_a_phone(visit, service):
     assert len(downloaded(page, f"Download {title} as CSV").splitlines()) == 1 + 80
 
 
-def shown_report(visit, service, spec, file=None):
+def shown_report(visit, service, spec, table=None):
     """The job's page, once it is seen to hold all of its report and nothing else."""
-    id = service.api.submit(spec | ({"dataset": service.api.upload(file)} if file else {}))
+    id = service.api.submit(spec | ({"dataset": service.api.upload(table)} if table else {}))
     page = visit(service, f"/jobs/{id}")
     expect(page.locator(".sentence")).to_be_visible()
     report = service.api.get(f"/v1/jobs/{id}/report").json()
@@ -220,17 +218,18 @@ def shown_report(visit, service, spec, file=None):
 
 
 def test_a_page_shows_its_whole_report(visit, service):
+    x, noise, debt = np.random.default_rng(0).uniform(1, 2, (3, 3000))
     metrics = ["mse", "rmse", "mae", "mape", "wape", "r2", "pinball(0.9)"]
-    spec = {"kind": "cross_validation", "target": "mpg", "features": ["horsepower"]}
+    spec = {"kind": "cross_validation", "target": "y"}
     spec |= {"models": [{"type": "linear", "degree": list(range(1, 11))}], "metrics": metrics}
-    page = shown_report(visit, service, spec, EXAMPLES / "auto.csv")
+    page = shown_report(visit, service, spec, {"x": x[:200], "y": (9 * x**-2 + noise)[:200]})
     expect(page.locator(".answer")).to_contain_text(re.compile(r"degree=1\) is worse"))
     expect_drawn(page, "scores_7")
 
-    spec = {"kind": "pp_components", "features": ["Income", "Assets", "Debt"], "cost": ["Debt"]}
-    page = shown_report(visit, service, spec, EXAMPLES / "credit.csv")
+    spec = {"kind": "pp_components", "cost": ["Debt"]}
+    page = shown_report(visit, service, spec, {"Income": x, "Assets": x + noise, "Debt": debt - x})
     expect(page.locator('.answer [data-name="Rank"]')).to_have_text(list(map(str, range(1, 51))))
-    expect(page.locator("tr", has_text="Debt").first).to_contain_text("reversed")
+    expect(page.locator("tr", has_text="Debt").first).to_contain_text("less is better")
 
     page = shown_report(visit, service, KINDS["bootstrap_test"].example())
     expect(page.locator(".sentence")).to_contain_text(re.compile("treatment.*control"))

@@ -56,8 +56,13 @@ function jobRow(job) {
   return h(
     "a",
     { class: "item", href: `/jobs/${job.id}` },
-    h("strong", {}, jobTitle(job)),
-    h("span", { class: "state" }, job.status === "running" && percent(job.progress), pill(job.status)),
+    h("strong", { class: "clamped" }, jobTitle(job)),
+    h(
+      "span",
+      { class: "state" },
+      job.status === "running" && percent(job.progress),
+      job.status !== "succeeded" && pill(job.status),
+    ),
     h("span", { class: "summary clamped" }, job.summary ?? job.error?.detail),
     h("small", {}, facts),
   );

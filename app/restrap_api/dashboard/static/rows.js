@@ -35,7 +35,7 @@ export function rowTable({ columns, warnings = [] }, rows) {
 function heading({ name, type, missing, doubt }) {
   const facts = [doubt ? "in doubt" : type, missing > 0 && `${missing.toLocaleString("en")} missing`];
   const about = h("small", {}, facts.filter(Boolean).join(", "));
-  return h("th", { scope: "col", class: type, title: name }, h("strong", {}, name), about);
+  return h("th", { scope: "col", class: type }, h("strong", {}, name), about);
 }
 
 function cell(value, { type }) {

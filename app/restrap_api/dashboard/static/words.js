@@ -19,7 +19,7 @@ const KINDS = new Map([
   ["pp_discriminant", ["Pursuit discriminant", "What tells these classes apart?"]],
 ]);
 
-// Fields whose names are terms of art, and mean the same wherever they stand.
+// Fields whose names are terms of art. A whole path comes before a bare name.
 const FIELDS = new Map([
   ["baseline", "Compare with"],
   ["by", "Break down by"],
@@ -35,6 +35,7 @@ const FIELDS = new Map([
   ["strata", "Resample within"],
   ["target", "Column to predict"],
   ["truth", "True values"],
+  ["variants.target", "Form of the target"],
   ["where", "Keep rows where"],
 ]);
 
@@ -44,7 +45,8 @@ export function spaced(name) {
   return words.charAt(0).toUpperCase() + words.slice(1).replaceAll("_", " ");
 }
 
-export const fieldName = (name) => FIELDS.get(name) ?? spaced(name);
+export const fieldName = (path) =>
+  FIELDS.get(path.join(".")) ?? FIELDS.get(path.at(-1)) ?? spaced(path.at(-1));
 export const kindName = (kind) => KINDS.get(kind)?.[0] ?? spaced(kind);
 export const question = (kind) => KINDS.get(kind)?.[1] ?? spaced(kind);
 

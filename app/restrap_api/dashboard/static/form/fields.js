@@ -75,7 +75,7 @@ function stray(name, set) {
 
 function field(name, schema, slot) {
   const id = inputs.newId();
-  const title = fieldName(name);
+  const title = fieldName([...slot.scope.path, name]);
   const fallback = schema.default;
   // Null is the same as no value, unless the default is something else.
   const options = branches(schema).filter((each) => each.type !== "null" || fallback != null);
@@ -137,8 +137,9 @@ const isTyped = (options) =>
 function several(array, singles, slot) {
   const items = branches(array.items);
   const { value, scope } = slot;
-  const isOfLists = items.every((each) => each.type === "array");
-  const isList = Array.isArray(value) && (!isOfLists || value.every(Array.isArray));
+  const isOfLists = items.some((each) => each.type === "array");
+  const isList =
+    Array.isArray(value) && (!isOfLists || value.every((each) => each === null || Array.isArray(each)));
   const values = isList ? value : value === undefined ? [] : [value];
   const set = (all) => {
     const isSingle = all.length === 1 && singles.some((each) => jsonType(each) === typeOf(all[0]));

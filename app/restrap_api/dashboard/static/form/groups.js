@@ -38,7 +38,7 @@ export function oneOf(slot, choices, draw) {
   };
   let chosen = slot.value === undefined ? undefined : choiceFor(slot.value, all);
   const unset = required ? "Choose…" : fallback == null ? "Not set" : `Default (${spoken(fallback)})`;
-  const first = h("option", { value: "", disabled: required }, unset);
+  const first = h("option", { value: "", disabled: required, selected: true }, unset);
   const menu = inputs.menu(slot, choices, { first, choose, chosen: () => chosen });
   menu.required = Boolean(required);
   show(slot.value);
@@ -73,24 +73,24 @@ function itemsOf(list, set) {
   return { add, values };
 }
 
-/** A box for each value, and always an empty one at the end. */
+/** A box for each value or default, and always an empty one at the end. */
 export function boxes(slot, values, options) {
   const list = h("ul", { class: "boxes" });
   const items = itemsOf(list, slot.set);
+  const defaults = [slot.fallback ?? []].flat();
   const add = (value) =>
     items.add(value, (change) => {
+      const at = list.children.length;
       const set = (next) => {
         change(next);
         if (element === list.lastChild) add();
       };
-      const isFirst = !list.firstChild;
-      const named = isFirst
-        ? slot
-        : { name: `${slot.title ?? slot.name} ${list.children.length + 1}`, fallback: "+" };
-      const element = h("li", {}, inputs.box({ ...named, value, set }, options));
+      const named = at ? { name: `${slot.title ?? slot.name} ${at + 1}` } : slot;
+      const fallback = defaults[at] ?? (at ? "+" : undefined);
+      const element = h("li", {}, inputs.box({ ...named, fallback, value, set }, options));
       return element;
     });
-  [...values, undefined].forEach(add);
+  for (let at = 0; at <= values.length || at < defaults.length; at++) add(values[at]);
   items.values();
   return list;
 }

@@ -18,7 +18,7 @@ export function textBox({ id, hint, name, fallback }, text, oninput, attributes 
   return h("input", {
     id,
     value: text,
-    placeholder: fallback == null ? null : [fallback].flat().map(spoken).join(", "),
+    placeholder: fallback == null ? null : spoken(fallback),
     spellcheck: "false",
     autocomplete: "off",
     autocapitalize: "off",
