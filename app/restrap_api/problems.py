@@ -74,7 +74,10 @@ def _translated(request: Request, error: Exception) -> RestrapError:
             return explained(error)
         case RequestValidationError():
             given = {"query": dict(request.query_params), "header": request.headers}
-            return explain(cast(ValidationError, error), given)
+            refusal = explain(cast(ValidationError, error), given)
+            # People know the option by its own name. `field` still says where it was sent.
+            refusal.args = (refusal.detail.removeprefix("query."),)
+            return refusal
         case HTTPException():
             return _routing_error(request, HTTPStatus(error.status_code))
         case ClientDisconnect():

@@ -173,6 +173,7 @@ def test_a_bad_upload_is_refused_with_its_cause(api, sent, named):
     response = api.post("/v1/datasets", **sent)
     assert response.status_code == 422
     assert named in response.json()["detail"]
+    assert "query" not in response.json()["detail"]
 
 
 def test_rows_show_a_times_offset(api):
