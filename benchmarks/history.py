@@ -4,6 +4,7 @@ import json
 import random
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from secrets import token_hex
@@ -43,16 +44,16 @@ def add_ended_jobs(cluster: Cluster, count: int) -> float:
     original = backend.jobs.get("local", redis.zrange("restrap:jobs:local", 0, 0)[0].decode())
     request, chooser = original.files.request, random.Random(0)
     assert request
+    backend.database.call("probe")  # Loads the script.
     holder = {"worker": "w", "holder": "w:1", "token": "t", "code": "c", "slots": 1, "lease": 60}
     redis.config_set("appendfsync", "no")
-    before, pipeline = redis.info()["used_memory"], redis.pipeline(transaction=False)
+    before = redis.info()["used_memory"]
 
     def call(operation: str, *payload: object, **arguments: object) -> None:
         script = backend.database._script.sha
         pipeline.evalsha(script, 0, operation, json.dumps(arguments), *payload)
 
-    backend.database.call("probe")  # Loads the script.
-    for number in range(count):
+    def add(number: int) -> None:
         id, team = f"job_{token_hex(12)}", chooser.choice(["risk", "growth", "search"])
         labels = {"team": team, "run": f"r{number:07}", "commit": token_hex(20)}
         changes = {"labels": labels, "dataset_name": f"sales-{number % 365}.csv"}
@@ -66,9 +67,16 @@ def add_ended_jobs(cluster: Cluster, count: int) -> float:
         else:
             call("claim", **holder)
             call("finish", status="succeeded", outcome=original.text(b"outcome"), **holder)
-        if number % 200 == 0:
-            pipeline.execute()
-    pipeline.execute()
+
+    with ThreadPoolExecutor(1) as sender:
+        sent = []
+        for start in range(0, count, 200):
+            pipeline = redis.pipeline(transaction=False)
+            for number in range(start, min(start + 200, count)):
+                add(number)
+            sent.append(sender.submit(pipeline.execute))
+        for batch in sent:
+            batch.result()
     backend.jobs.index.refresh()
     assert redis.zcard("restrap:ended") == count + 1
     return float(redis.info()["used_memory"] - before) / count

@@ -5,8 +5,8 @@ import logging
 from collections.abc import Callable
 from threading import Event
 
+import redis
 from anyio import to_thread
-from redis import RedisError
 
 from restrap.errors import RestrapError
 from restrap.jobs.backend import Backend
@@ -46,12 +46,14 @@ class _Chore:
             await self._succeeds()
 
     async def _succeeds(self) -> bool:
-        """A fault is logged once, however long it lasts."""
+        """A fault is logged once. That Redis is away is for `/readyz` to tell."""
         try:
             await to_thread.run_sync(self._work, abandon_on_cancel=True)
+        except redis.ConnectionError:
+            return False
         except Exception as error:
             if str(error) != self._last_fault:
-                is_fault = not isinstance(error, RedisError | RestrapError)
+                is_fault = not isinstance(error, redis.RedisError | RestrapError)
                 log.warning("Could not %s: %s", self._purpose, error, exc_info=is_fault)
             self._last_fault = str(error)
             return False

@@ -28,4 +28,5 @@ def preload() -> None:
         import_module(f"sklearn.{name}")
     for kind in KINDS.values():
         _ = kind.analysis
+        import_module(f"restrap.kinds.{kind.name}.report")  # For each job's summary.
     log.info("Loaded", extra={"seconds": round(time.monotonic() - started, 1)})

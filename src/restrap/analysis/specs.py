@@ -182,7 +182,11 @@ def explain(error: ValidationError, given: object) -> InputError:
 def _path(fault: ErrorDetails, given: Any) -> tuple[str | int, ...]:
     """The fault's place in the user's own JSON, without the names of union branches."""
     path: list[str | int] = []
+    tagged = None
     for step in fault["loc"]:
+        if given is not tagged and isinstance(given, dict) and step == given.get("type"):
+            tagged = given  # A union's tag, which may be one of its object's keys as well.
+            continue
         with suppress(LookupError, TypeError):
             given = given[step]
             path.append(step)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
-from pydantic import Field, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 from pydantic_core import from_json
 
 from restrap.analysis.specs import Spec
@@ -17,7 +17,12 @@ from restrap.records import Record
 _SMALL_DATA = 2**15
 
 
-class Heading(Record):
+class _Document(Record):
+    # Pydantic would build it on first use, which two of the API's threads must not do at once.
+    model_config = ConfigDict(defer_build=False)
+
+
+class Heading(_Document):
     """What a job is known by."""
 
     kind: str
@@ -62,7 +67,7 @@ class Request:
         return None
 
 
-class Ending(Record):
+class Ending(_Document):
     """What a worker made of a job, apart from the result and the tables beside it."""
 
     summary: str | None = None

@@ -89,8 +89,8 @@ class Index:
     def _matches(
         self,
         owner: str,
-        filters: Sequence[bytes],
-        words: Sequence[bytes],
+        filters: Sequence[str],
+        words: Sequence[str],
         within: str | None,
         before: int | None,
     ) -> Iterator[tuple[str, int]]:
@@ -101,13 +101,13 @@ class Index:
                 if segment.last_change or not content:
                     content = self._updated(segment, content)
                 heads = _matching_heads(content, filters, words)
-                wanted = self._members(segment, within) if within and heads else None
+                if within and heads:
+                    wanted = set(self._call("members", segment, list=within).decode().split())
+                    heads = [head for head in heads if head.partition(" ")[0] in wanted]
                 for head in reversed(heads):
-                    id, serial, _ = head.split(b" ", 2)
-                    if (wanted is None or id in wanted) and (
-                        before is None or int(serial) < before
-                    ):
-                        yield id.decode(), int(serial)
+                    id, serial, _ = head.split(" ", 2)
+                    if before is None or int(serial) < before:
+                        yield id, int(serial)
 
     def _segments(self, owner: str, before: int | None) -> list[_Segment]:
         """Newest first."""
@@ -117,7 +117,7 @@ class Index:
         ]
         return sorted(segments, key=lambda segment: -segment.number)
 
-    def _read(self, segments: Sequence[_Segment]) -> list[bytes]:
+    def _read(self, segments: Sequence[_Segment]) -> list[str]:
         """Their files. One that is lost reads as empty, and is marked to be made again."""
         files = [segment.file for segment in segments if segment.file]
         contents = dict(zip(files, self.storage.read_each(files), strict=True))
@@ -126,33 +126,28 @@ class Index:
             if segment.file and not segment.file.endswith(f"/{size}"):
                 del contents[segment.file]
                 self._call("lose_segment", segment)
-        return [contents.get(segment.file) or b"" for segment in segments]
+        return [(contents.get(segment.file) or b"").decode() for segment in segments]
 
-    def _members(self, segment: _Segment, within: str | None = None) -> dict[bytes, bytes]:
-        """The serial number of each id, oldest first."""
-        words = self._call(
-            "members", segment, list=within or f"{self.noun}:{segment.owner}"
-        ).split()
-        return dict(zip(words[::2], words[1::2], strict=True))
-
-    def _updated(self, segment: _Segment, content: bytes) -> bytes:
+    def _updated(self, segment: _Segment, content: str) -> str:
         """The file as it should be now. Only items that it lacks are looked up."""
-        heads, _, texts = content.partition(b"\f")
-        pairs = zip(heads.split(b"\n"), texts.split(b"\n"), strict=True)
-        known = {tuple(head.split(b" ", 2)[:2]): (head, text) for head, text in pairs}
-        members = self._members(segment).items()
+        heads, _, texts = content.partition("\f")
+        pairs = zip(heads.split("\n"), texts.split("\n"), strict=True)
+        known = {tuple(head.split(" ", 2)[:2]): (head, text) for head, text in pairs}
+        listed = self._call("members", segment, list=f"{self.noun}:{segment.owner}", serials=True)
+        words = listed.decode().split()
+        members = list(zip(words[::2], words[1::2], strict=True))
         new = [member for member in members if member not in known]
-        entries = self.describe(segment.owner, [id.decode() for id, _ in new]) if new else ()
+        entries = self.describe(segment.owner, [id for id, _ in new]) if new else ()
         for member, entry in zip(new, entries, strict=True):
             if entry:
-                head = b" ".join((*member, b" ".join(map(_hashed, entry.filters))))
+                head = " ".join((*member, "".join(map(_hashed, entry.filters))))
                 known[member] = head, _folded(" ".join(entry.texts))
         lines = [known[member] for member in members if member in known]
-        return b"\f".join(b"\n".join(block) for block in zip(*lines, strict=True))
+        return "\f".join("\n".join(block) for block in zip(*lines, strict=True))
 
     def _write(self, segment: _Segment) -> None:
         folder = file = None
-        if content := self._updated(segment, self._read([segment])[0]):
+        if content := self._updated(segment, self._read([segment])[0]).encode():
             self.storage.require_room()
             folder = f"search/{token_hex(12)}"
             file = f"{folder}/{len(content)}"
@@ -166,28 +161,29 @@ class Index:
         return answer
 
 
-def _matching_heads(
-    content: bytes, filters: Sequence[bytes], words: Sequence[bytes]
-) -> list[bytes]:
-    heads, _, texts = content.partition(b"\f")
+def _matching_heads(content: str, filters: Sequence[str], words: Sequence[str]) -> list[str]:
+    heads, _, texts = content.partition("\f")
     if not (all(each in heads for each in filters) and all(each in texts for each in words)):
         return []
-    lines = list(zip(heads.split(b"\n"), texts.split(b"\n"), strict=True))
-    for hashed in filters:
-        lines = [line for line in lines if hashed in line[0]]
+    text_lines = texts.split("\n")
+    rows: Sequence[int] = range(len(text_lines))
     for word in words:
-        lines = [line for line in lines if word in line[1]]
-    return [head for head, _ in lines]
+        rows = [row for row in rows if word in text_lines[row]]
+    head_lines = heads.split("\n") if rows else []
+    for hashed in filters:
+        rows = [row for row in rows if hashed in head_lines[row]]
+    return [head_lines[row] for row in rows]
 
 
-def _folded(text: str) -> bytes:
+def _folded(text: str) -> str:
     """On one line, and without the differences of case and of composed letters.
 
     >>> _folded("Straße\\n\\fﬁve")
-    b'strasse five'
+    'strasse five'
     """
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).encode()
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
-def _hashed(filter: Filter) -> bytes:
-    return b"#" + b64encode(hashlib.blake2b(":".join(filter).encode(), digest_size=9).digest())
+def _hashed(filter: Filter) -> str:
+    digest = hashlib.blake2b(":".join(filter).encode(), digest_size=9).digest()
+    return f"#{b64encode(digest).decode()}"

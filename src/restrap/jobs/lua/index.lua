@@ -10,11 +10,6 @@ local function mark_stale(list, serial)
   call('HSET', key('stale', noun), owner .. ':' .. segment, call('INCR', key('changes_made')))
 end
 
-local function members(list, segment)
-  local first = segment * SEGMENT
-  return call('ZRANGEBYSCORE', key(list), first, first + SEGMENT - 1, 'WITHSCORES')
-end
-
 -- {number, file, last change or ''} for each segment that has serial numbers under `before`.
 function op.segments(a)
   local flat, found = call('HGETALL', key('segments', a.noun, a.owner)), {}
@@ -27,9 +22,11 @@ function op.segments(a)
   return found
 end
 
--- Ids and serial numbers in turn. One string is read much faster than thousands.
+-- The segment's ids, each with its serial number if asked. One string is read faster than thousands.
 function op.members(a)
-  return table.concat(members(a.list, a.segment), ' ')
+  local first = a.segment * SEGMENT
+  local query = {key(a.list), first, first + SEGMENT - 1, a.serials and 'WITHSCORES' or nil}
+  return table.concat(call('ZRANGEBYSCORE', unpack(query)), ' ')
 end
 
 -- The segment's new file, which has every change up to `change`. With none, the segment is empty.

@@ -59,12 +59,12 @@ local function start_afresh(id, code)
   set_status(id, 'running')
 end
 
--- A process asks to `stay` with a job that took long to open. Only a new job comes before that.
+-- A process asks to `stay` with a job that took long to open. Only a short job comes before that.
 function op.claim(a)
   requeue(a.holder, nil, 0, a)
   local id, free = opening(a)
   if not id or free < 0 then return false end
-  local may_stay = a.stay and free > 0 and field(id, 'status') ~= 'queued'
+  local may_stay = a.stay and free > 0 and lane_of(id) > 0
   if may_stay and field(a.stay, 'code') == a.code and call('LLEN', key('steps', a.stay)) > 0 then
     id = a.stay
   end
