@@ -17,8 +17,7 @@ from tests.statistics.test_aggregates import drawdown
 ROOT = Path(__file__).parents[2]
 SHOWN = re.compile(r"<!-- data: (\S+) -->\n```json\n([^`]*)```\n\n```text\n([^`]*)```")
 # On another processor, a resample or a table of noise may end at another local maximum.
-SLACK = {"Could rank": 1, "Keeps its cluster": 3}
-SAME = {"Grade": "Cluster", "Keeps its grade": "Keeps its cluster"}
+SLACK = {"Could rank": 1, "Keeps its grade": 3}
 
 
 def ends(cell):
@@ -34,7 +33,7 @@ def example(page, kind):
     result = restrap.run(json.loads(spec), ROOT / data)
     headings, *rows = (re.split(r"\s{2,}", line) for line in printed.splitlines())
     table = result.report().tables[0]
-    names = [SAME.get(column.name, column.name) for column in table.columns]
+    names = [column.name for column in table.columns]
     for shown, row in zip(rows, table.rows, strict=False):
         assert row[0] == shown[0]
         for heading, cell in zip(headings[1:], shown[1:], strict=True):
@@ -46,7 +45,7 @@ def example(page, kind):
 def test_the_banks_are_grouped():
     result = example("projection-pursuit.md", "pp_clustering")
     assert [each.size for each in result.clusters] == [4, 8, 4]
-    assert result.clusters_p_value == pytest.approx(0.05, abs=0.03)
+    assert result.clusters_p_value == pytest.approx(0.15, abs=0.06)
 
 
 def test_the_banks_are_ranked():

@@ -5,6 +5,7 @@ Gaussian noise with the table's own covariance.
 """
 
 import math
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -36,6 +37,7 @@ _BELL_SILHOUETTE, _BELL_DEVIATION = 0.556, 0.3
 # In simulations, no search raised the square of that z by more than about 3 for each feature.
 _DEGREES_PER_FEATURE = 3
 _TALL_ROWS, _TALL_RATIO = 500, 50
+_HASHED_ROWS = 32
 _ROUNDING, _LEAST_SPREAD = 1e-9, 1e-3
 
 
@@ -195,7 +197,9 @@ class Clustering:
         if np.count_nonzero(np.ptp(values, axis=1)) <= len(self.earlier):
             return np.zeros(len(counts))
         if number:
-            values = noise_like(values, stream(self.seed, "pursuit noise", number))
+            # By the seed alone, all tables of one shape would share the same lucky noise.
+            own = zlib.crc32(values[:, :_HASHED_ROWS].argsort(kind="stable").tobytes())
+            values = noise_like(values, stream(self.seed, "pursuit noise", own, number))
         earlier = tuple(each * np.ptp(values, axis=1) for each in self.earlier)  # Scaled anew.
         table = replace(self, values=values, earlier=earlier)
         search = table.search(against_noise(whiten=self.whiten), clusters)
