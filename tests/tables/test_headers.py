@@ -150,6 +150,7 @@ def test_layout_options(columns):
         "1,error,3.5\n2,4,5.5\n3,7,1.25\n",
         "Ann,error,3\nBob,4,5\nEve,7,1\n",
         "1,error,error,3\n2,4,6,5\n3,7,7,1\n",
+        "error,2024-01-01,2024-01-05\n4,2024-02-01,2024-02-03\n7,2024-03-01,2024-03-09\n",
         "q1,error\nq2,4\nq3,7\n",
         "Ann,NA\nBob,4\nEve,7\n",
         "2024-01-01,closed\n2024-01-02,4\n2024-01-03,7\n",

@@ -240,8 +240,8 @@ def _are_names(row: Row, below: list[Row]) -> bool | None:
     if words := {cell for cell in over if kind_of(cell) == "word"}:
         is_numbered = any(re.search(r"\d", row.cells[n]) for n, _ in labels & labels_below)
         are_stray = len(words) <= len(own) + 1  # Words for a failure are few, and names are many.
-        is_like_data = is_numbered or (are_stray and unlike < 0.75 and run in (None, "whole"))
-        return None if is_like_data and row.cells[0] else True
+        is_like_data = are_stray and unlike < 0.75 and run in (None, "whole", "dates")
+        return None if (is_numbered or is_like_data) and row.cells[0] else True
     if not own:
         return None if over and set(over) <= {"NA", *MISSING_IN_TEXT} else True
     if run in ("dates", "years") and unlike >= 0.5:
