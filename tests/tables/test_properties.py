@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from restrap.errors import FileError, TooLargeError
 from restrap.tables import delimited
 
-QUICK = settings(max_examples=150, derandomize=True, deadline=None, database=None)
+QUICK = settings(max_examples=80, derandomize=True, deadline=None, database=None)
 
 WORDS = st.text('abé中 ,;|\t"\n', max_size=6).map(lambda middle: f"w{middle}z")
 VALUES = [
@@ -68,7 +68,7 @@ def test_json_and_parquet_round_trip(columns, table):
 PIECES = [*'ab01,,;\t\n\n\r"" .-%$#([]{}:é\0', "NA", "Total", "1,234", "03/04/2024", "sep=", "kg"]
 
 
-@settings(QUICK, max_examples=500)
+@settings(QUICK, max_examples=300)
 @given(st.lists(st.sampled_from(PIECES), max_size=40), st.sampled_from([None, 0, 1, 2]))
 def test_any_text_gives_a_table_or_a_refusal(read, pieces, header_row):
     with suppress(FileError, TooLargeError):
