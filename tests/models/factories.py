@@ -101,6 +101,7 @@ def particular(
     layers: "tuple[int, ...]" = (1,),
     colour: Colour | None = None,
     loader: ImportString = None,
+    named: ImportString[str] = None,
     hidden: "NotImported" = None,  # noqa: F821
     untyped="",
     **others,

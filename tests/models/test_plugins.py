@@ -57,11 +57,11 @@ def _registered(monkeypatch):
                 "models[0].params",
                 "no typed parameter",
             )
-            for name in ("loader", "hidden", "untyped", "others")
+            for name in ("loader", "named", "hidden", "untyped", "others")
         ),
         (plugin("particular", copy=-1), "models", "OSError: no such file"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_refusals(model, field, said):
     with pytest.raises(InputError, match=said) as refusal:

@@ -24,7 +24,7 @@ from threading import Lock
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from pydantic import BaseModel, Field, JsonValue, TypeAdapter, create_model
+from pydantic import BaseModel, Field, ImportString, JsonValue, TypeAdapter, create_model
 
 from restrap.core.models.outside import OutsideError, guarded
 from restrap.errors import InputError, suggestion
@@ -156,7 +156,8 @@ def _is_plain(annotation: Any) -> bool:
     """Pydantic has types that import what a string names, so only these are let through."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
-        return _is_plain(arguments[0])
+        imports = any(ImportString in (each, type(each)) for each in arguments)
+        return not imports and _is_plain(arguments[0])
     if origin in _CONTAINERS:
         return bool(arguments) and all(each is ... or _is_plain(each) for each in arguments)
     is_enum = isinstance(annotation, type) and issubclass(annotation, Enum)
