@@ -37,6 +37,9 @@ def test_scores_are_the_librarys_own(name, target):
 def test_refusals(monkeypatch):
     with pytest.raises(InputError, match="this is for classes"):
         run("spent", [{"type": "lightgbm", "class_weight": "balanced"}])
+    weighted = {"type": "lightgbm", "scale_pos_weight": 2}
+    said = run("stars", [weighted], FRAME, task="classification").warnings[0].message
+    assert "more than two classes" in said
     monkeypatch.setattr(booster_types, "find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"restrap\[xgboost\]"):
         run("spent", [{"type": "xgboost"}])

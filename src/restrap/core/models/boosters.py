@@ -52,6 +52,8 @@ class _BoosterLearner(ListLearner):
     def fit_together(
         self, learners: Sequence[Any], x: Any, training: LearningProblem, seed: int
     ) -> list[Any]:
+        if training.classes > 2 and any("scale_pos_weight" in each.params for each in learners):
+            raise ValueError("The target has more than two classes, so leave out scale_pos_weight.")
         # XGBoost wants classes counted from 0, and both take the second of two as positive.
         seen, target = np.arange(0), training.target
         if training.classes:
