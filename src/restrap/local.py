@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any, overload
 
 from restrap.analysis.chunks import Outcome, one_thread
-from restrap.analysis.modelling.frames import CALLERS_DATA
+from restrap.analysis.modelling.frames import CALLERS_STYLE, FrameStyle
 from restrap.analysis.specs import ResultT, Spec
 from restrap.errors import InputError, JobTimeoutError
 from restrap.kinds import catalog
@@ -55,12 +55,12 @@ def compute(
     source = parsed.data if data is None else data
     if source is None:
         raise InputError("There is no table: pass one, or put `data` in the spec.")
-    token = CALLERS_DATA.set(source)
+    token = CALLERS_STYLE.set(FrameStyle(source))
     try:
         with _interrupted_after(parsed.timeout_seconds):
             return _computed(parsed, source, progress)
     finally:
-        CALLERS_DATA.reset(token)
+        CALLERS_STYLE.reset(token)
 
 
 def _computed(parsed: Spec[Any], source: Source, progress: Progress | None) -> Outcome:

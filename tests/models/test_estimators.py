@@ -13,13 +13,20 @@ from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
+from sklearn.linear_model import (
+    LinearRegression,
+    LogisticRegression,
+    Ridge,
+    RidgeClassifier,
+    SGDClassifier,
+)
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import PredefinedSplit, cross_val_score
+from sklearn.model_selection import GridSearchCV, PredefinedSplit, cross_val_score
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
 
 import restrap
 from restrap import local
@@ -60,8 +67,33 @@ def test_free_text_goes_only_to_models_that_can_read_it():
     assert "features" not in own.params
     assert run("spent", [Ridge()], SHOP[["review", "x"]]).features == ["x"]
     documents = make_pipeline(CountVectorizer(), MultinomialNB())
-    (alone,) = run("verdict", [documents], SHOP[["review"]], metrics=["accuracy"]).models
-    assert_scores(alone, documents, SHOP["review"], TARGETS["verdict"])
+    for model in (documents, GridSearchCV(documents, {"multinomialnb__alpha": [1]}, cv=2)):
+        (alone,) = run("verdict", [model], SHOP[["review"]], metrics=["accuracy"]).models
+        assert_scores(alone, model, SHOP["review"], TARGETS["verdict"])
+
+
+def test_a_stack_counts_as_a_model_before_it_is_fitted():
+    stack = ensemble.StackingClassifier([("only", LogisticRegression())], cv=2)
+    (found,) = run("stars", [stack], X).models
+    assert list(found.scores) == ["brier", "accuracy"]
+    assert_scores(found, stack, X, TARGETS["stars"])
+
+
+def test_margins_rank_the_rows_even_beside_a_metric_of_probabilities():
+    clipping, y = SGDClassifier("modified_huber", random_state=0), TARGETS["verdict"] == "bad"
+    given = spec("y", [clipping, {"type": "lda"}], metrics=["roc_auc", "brier"])
+    data = X.assign(y=y, fold=FOLDS)
+    assert_scores(restrap.run(given, data).models[0], clipping, X, y)
+    shuffled = {**given, "split": {"method": "kfold", "folds": 3}}
+    both, alone = (restrap.run({**shuffled, **it}, data) for it in ({}, {"metrics": ["roc_auc"]}))
+    for first, second in zip(both.models, alone.models, strict=True):
+        assert first.scores["roc_auc"] == second.scores["roc_auc"]
+
+
+def test_margins_of_pairs_are_not_taken_for_those_of_classes():
+    search = GridSearchCV(SVC(), {"decision_function_shape": ["ovo"]}, cv=2)
+    (warning,) = run("stars", [search], X, metrics=["roc_auc"]).warnings
+    assert "pairs of classes" in warning.message
 
 
 def test_a_column_that_a_pipeline_names_is_given_to_it():
@@ -95,10 +127,11 @@ def test_each_class_is_ranked_by_its_own_margin_however_large(target):
 
 
 @pytest.mark.parametrize("target", ["verdict", "stars"])
-def test_labels_read_from_probabilities_are_the_models_own_even_in_ties(target):
+def test_labels_read_from_other_outputs_are_the_models_own_even_in_ties(target):
     models = [KNeighborsClassifier(4), ensemble.HistGradientBoostingClassifier(max_iter=3)]
     kinds = ensemble.ExtraTreesClassifier, ensemble.RandomForestClassifier
     models += [kind(n_estimators=2, random_state=0) for kind in kinds]
+    models += [SVC(), SVC(gamma=0), ensemble.BaggingClassifier(SVC(), 2, random_state=0)]
     found = run(target, models, X, metrics=["roc_auc", "accuracy"]).models
     for own, model in zip(found, models, strict=True):
         wanted = cross_val_score(model, X, TARGETS[target], cv=PredefinedSplit(FOLDS)).mean()
@@ -124,17 +157,32 @@ def test_the_frame_is_the_callers_own():
         floor=pd.Categorical(FOLDS[::-1]),
         count=pd.array([1, None, 3, 3] * 30, dtype="Int8"),
         note=pd.Series(["u", np.nan, "v", "v", "u"] * 24, dtype=object),
+        wait=pd.to_timedelta(FOLDS[::-1] + 1, unit="h"),
+        band=pd.cut(SHOP["gappy"], 3),
     )
     fixed = {"features": list(frame), "independent": True}
     run("spent", [Spy()], frame, **fixed)
     pd.testing.assert_frame_equal(Spy.seen[-1], frame[FOLDS != 2].reset_index(drop=True))
-    run("spent", [Spy()], frame, prepare={"derive": {"count": "count / 2"}}, **fixed)
-    assert Spy.seen[-1]["count"].max() == 1.5
-    polars = pl.from_pandas(table("spent")).cast({"shop": pl.Categorical})
-    restrap.run(spec("spent", [{"estimator": Spy(), "features": ["x", "shop"]}]), polars)
-    wanted = polars.filter(pl.col("fold") != 2)["x", "shop"]
+    run("spent", [Spy()], frame, prepare={"derive": {"count": "count / 2", "x": "x / 3"}}, **fixed)
+    assert (Spy.seen[-1]["count"].max(), Spy.seen[-1]["x"].dtype) == (1.5, "float64")
+    sorting = {"where": "x > -1", "order_by": "x"}
+    run("spent", [Spy()], frame, prepare=sorting, **fixed)
+    wanted = frame[(FOLDS != 2) & (frame["x"] > -1)].sort_values("x", ignore_index=True)
+    pd.testing.assert_frame_equal(Spy.seen[-1], wanted)
+    own = ["x", "wait", "shop"]
+    polars = pl.from_pandas(table("spent", frame[own])).cast({"shop": pl.Categorical})
+    restrap.run(spec("spent", [{"estimator": Spy(), "features": own[::-1]}]), polars)
+    wanted = polars.filter(pl.col("fold") != 2)[own[::-1]]
     assert Spy.seen[-1].equals(wanted)
     assert Spy.seen[-1].schema == wanted.schema
+
+
+def test_an_index_is_no_feature_and_numbered_columns_stay_so():
+    frame = pd.DataFrame(X.to_numpy(), pd.Index(np.arange(120) % 7, name="store"))
+    run("spent", [Spy()], frame)
+    assert list(Spy.seen[-1]) == [0]
+    run("spent", [Spy()], frame, features=["store", "0"])
+    assert list(Spy.seen[-1]) == ["store", "0"]
 
 
 @settings(max_examples=20)

@@ -110,10 +110,10 @@ def with_own_features(spec: SpecT, outline: Outline, *, by_default: bool = False
     known, prose = set(shared), any(each.reads_prose for each in models)
 
     def default(model: ModelSpec) -> list[str]:
-        """Without free text that it cannot read, and with what it names, unless that leaks."""
-        kept = shared
-        if prose and not model.reads_prose:
-            kept = [name for name in shared if name not in unsafe()] or shared
+        """Without what it cannot read or expect, and with what it names, unless that leaks."""
+        unread = unsafe() if prose and not model.reads_prose else ()
+        unwanted = {*model.unexpected_columns, *unread}
+        kept = [name for name in shared if name not in unwanted] or shared
         if not (lacking := (outline.types.keys() - {target, *kept}) & {*model.named_columns}):
             return kept
         lacking -= {name for name, (code, _) in unsafe().items() if code == "leaky_column"}

@@ -72,6 +72,11 @@ class ModelSpec(Options):
         """What its own code asks for by name, as far as that can be seen."""
         return ()
 
+    @property
+    def unexpected_columns(self) -> Collection[str]:
+        """What its own code would not take for features, and so does not get by default."""
+        return ()
+
     def check(self, field: str) -> None:
         """Refuses a model that cannot be had here, whatever the table."""
 
@@ -219,10 +224,10 @@ def _expanded(
         raise InputError(reason, field=f"{field}.{name}")
     options = [model.candidate(settings, classify, metrics) for settings in model.grid()]
     for metric in metrics:
-        if not all(each.learner.suits(metric) for each in options):
-            needed = "scores that rank the rows" if metric.of_ranks else "probabilities"
+        for lacking in (each for each in options if not each.learner.suits(metric)):
+            needed = "scores that rank the rows" if metric.reads == "score" else "probabilities"
             raise InputError(
-                f"{metric.key} needs {needed}, and {options[0].name!r} gives none. Choose a metric "
+                f"{metric.key} needs {needed}, and {lacking.name!r} gives none. Choose a metric "
                 f"of labels, such as {accuracy.key}.",
                 field=field,
             )

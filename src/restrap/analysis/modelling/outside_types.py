@@ -12,7 +12,7 @@ from pydantic import Field, JsonValue, field_validator
 from pydantic_core import PydanticOmit, to_jsonable_python
 
 from restrap.analysis.modelling import plugins
-from restrap.analysis.modelling.frames import CALLERS_DATA, PLAIN_PANDAS, FrameStyle
+from restrap.analysis.modelling.frames import CALLERS_STYLE, PLAIN_PANDAS, FrameStyle
 from restrap.analysis.modelling.models import ModelSpec, Settings
 from restrap.analysis.specs import Spec
 from restrap.core.aggregates.definition import Metric
@@ -70,22 +70,28 @@ class _OutsideModel(ModelSpec):
         names = (np.atleast_1d(each).tolist() for each in selectors)
         return {name for each in names for name in each if isinstance(name, str)}
 
+    @property
+    def unexpected_columns(self) -> Collection[str]:
+        return self._style.index
+
     def predicts(self, classify: bool) -> bool:
         tags = tags_of(self._first)
         if kind := tags and tags.estimator_type:
             return bool(kind == ("classifier" if classify else "regressor"))
-        return classify or not hasattr(self._first, "predict_proba")
+        return classify or self._first is None or not _has(self._first, "predict_proba")
 
     def gives_probabilities(self) -> bool:
-        return self._first is None or hasattr(self._first, "predict_proba")
+        return self._first is None or _has(self._first, "predict_proba")
 
     def learner(self, settings: Settings, classify: bool, metrics: Sequence[Metric]) -> Learner:
         estimator = self._made(settings)
+        gives, margins = _output(estimator, metrics)
         return OutsideLearner(
             estimator,
             self._style,
             quiet=isinstance(self, PluginModel),
-            gives=_output(estimator, metrics),
+            gives=gives,
+            adds_margins=margins,
             prepared=False,
             cost=self.cost,
         )
@@ -227,7 +233,7 @@ class EstimatorModel(_OutsideModel):
 
     @property
     def _style(self) -> FrameStyle:
-        return FrameStyle.of(CALLERS_DATA.get())
+        return CALLERS_STYLE.get()
 
 
 def refuse_estimators(spec: Spec[Any]) -> None:
@@ -247,23 +253,28 @@ def _usable(estimator: Any) -> Any:
             f"{estimator.__name__} is a class. Give an object: {estimator.__name__}()."
         )
     kind = getattr(tags_of(estimator), "estimator_type", None)
-    if not (hasattr(estimator, "fit") and hasattr(estimator, "predict")):
+    if not (hasattr(estimator, "fit") and _has(estimator, "predict")):
         raise OutsideError(f"A model needs `fit` and `predict`, and {estimator!r:.100} lacks one.")
     if kind not in ("classifier", "regressor", None):
         raise OutsideError(f"{estimator!r:.100} is a {kind}, so it does not predict a target.")
     return estimator
 
 
-def _output(estimator: Any, metrics: Sequence[Metric]) -> Output:
-    """What the metrics read, as far as it has it. Asking for more would take time."""
-    reads, probable = {each.reads for each in metrics}, hasattr(estimator, "predict_proba")
-    if estimator is None or (probable and "probability" in reads):
-        return "probabilities"
-    if "score" not in reads:
-        return "labels"
-    if hasattr(estimator, "decision_function"):
-        return "scores"
-    return "probabilities" if probable else "labels"
+def _has(estimator: Any, method: str) -> bool:
+    """A stack that makes its own last step shows no method until it is fitted. Its class does."""
+    last = steps_of(estimator)[-1]
+    return hasattr(last if hasattr(last, "predict") else type(last), method)
+
+
+def _output(estimator: Any, metrics: Sequence[Metric]) -> tuple[Output, bool]:
+    """What the metrics read, as far as it has it; and whether they read margins besides."""
+    if estimator is None:
+        return "probabilities", False
+    reads, probable = {each.reads for each in metrics}, _has(estimator, "predict_proba")
+    by_margin = "score" in reads and _has(estimator, "decision_function")
+    if probable and ("probability" in reads or ("score" in reads and not by_margin)):
+        return "probabilities", by_margin
+    return "scores" if by_margin else "labels", False
 
 
 def _as_json(value: Any) -> Any:

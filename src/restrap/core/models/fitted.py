@@ -115,7 +115,7 @@ def inputs_of(candidate: Candidate, design: ColumnDesign, features: Features) ->
 
 def scorable(made: Prediction) -> Prediction:
     numbers = made.values if made.probabilities is None else made.probabilities
-    if not (np.abs(numbers) < _LARGEST).all():
+    if not all((np.abs(it) < _LARGEST).all() for it in (numbers, made.margins) if it is not None):
         raise FitError("Some predictions were undefined, or too large to score.")
     return made
 

@@ -194,6 +194,9 @@ def cross_predict(
         for run, batch in _fast_batches(problem, candidates, folds):
             with np.errstate(all="ignore"):
                 done[run] |= batch.learners[0].predict_folds(batch, lines, made[run])
+    options = (option for each in candidates for option in each.options or [each])
+    if problem.classes == 2 and any(each.learner.adds_margins for each in options):
+        made = replace(made, margins=np.array(probabilities))
 
     runs = list(sharing_runs(candidates, lambda each: each.learner.fits_together))
     for line, fold in np.argwhere(~done.all(axis=0)):
@@ -305,11 +308,14 @@ def end_to_end(runs: Sequence[HeldOut]) -> tuple[Array, Prediction]:
         own = [_unpadded(each, run.folds) for each, run in zip(arrays, runs, strict=True)]
         return own[0] if len(own) == 1 else np.concatenate(own, axis=-1)
 
-    probabilities = (run.prediction.probabilities for run in runs)
-    by_class = [each.swapaxes(-2, -3) for each in probabilities if each is not None]
-    values = joined([run.prediction.values for run in runs])
-    rows = [run.prediction.rows for run in runs if run.prediction.rows is not None]
-    made = Prediction(values, *(joined(each) if each else None for each in (by_class, rows)))
+    given = [run.prediction for run in runs]
+    others = (
+        [each.probabilities.swapaxes(-2, -3) for each in given if each.probabilities is not None],
+        [each.rows for each in given if each.rows is not None],
+        [each.margins.swapaxes(-2, -3) for each in given if each.margins is not None],
+    )
+    values = joined([each.values for each in given])
+    made = Prediction(values, *(joined(each) if each else None for each in others))
     return joined([run.truth for run in runs]), made
 
 

@@ -75,6 +75,8 @@ class Learner(ABC):
     gives: Output = "probabilities"
     """For classes: whether the estimator has only `predict`, or `decision_function` too, or
     `predict_proba`."""
+    adds_margins: bool = False
+    """Whether, with two classes, it has margins that may rank the rows unlike its probabilities."""
     prepared: bool = True
     """Whether it gets encoded, filled and scaled columns, or else what `inputs` gives."""
     cost: Cost = Cost()

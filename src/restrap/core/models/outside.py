@@ -17,11 +17,15 @@ from restrap.core.models.problem import Features, LearningProblem, Prediction
 
 # Their `predict` is the likeliest class, and would take as long again as their probabilities.
 _LIKELIEST = (
+    "BaggingClassifier",
+    "CalibratedClassifierCV",
     "ExtraTreesClassifier",
     "HistGradientBoostingClassifier",
     "KNeighborsClassifier",
     "RandomForestClassifier",
 )
+# With two classes, theirs is the margin's sign, if it has one.
+_BY_SIGN = ("HistGradientBoostingClassifier", "NuSVC", "SVC")
 
 
 class OutsideError(ValueError):
@@ -100,7 +104,17 @@ def steps_of(estimator: Any) -> list[Any]:
     if type(estimator) is not Pipeline:
         return [estimator]
     steps = (step for _, step in estimator.steps if not isinstance(step, str | None))
-    return [inner for step in steps for inner in steps_of(step)]
+    return [inner for step in steps for inner in steps_of(step)] or [estimator]
+
+
+def _starts_with_documents(estimator: Any) -> bool:
+    """Searches, unions and ensembles pass on what they are given. A `ColumnTransformer` picks."""
+    first = steps_of(estimator)[0]
+    if isinstance(first, type) or hasattr(first, "transformers"):
+        return False
+    parts = (each for name, each in params_of(first).items() if "__" not in name)
+    inner = (each for each in parts if hasattr(each, "fit"))
+    return reads_documents(first) or any(map(_starts_with_documents, inner))
 
 
 @dataclass(frozen=True)
@@ -172,34 +186,30 @@ class OutsideLearner(Learner):
             if self.gives == "labels":
                 codes = estimator.codes(_predicted(final, x, rows))
                 return Prediction(codes, 1.0 * (codes == np.arange(classes)[:, None]))
-            labels = getattr(final, "classes_", None)
-            seen = estimator.seen if labels is None else estimator.codes(labels)
-            found = np.zeros((classes, rows))
-            found[seen] = self._outputs(final, x, rows, seen.size).T
-            if type(final).__module__.startswith("sklearn.") and type(final).__name__ in _LIKELIEST:
-                return Prediction(likeliest(found), found)
-            return Prediction(estimator.codes(_predicted(final, x, rows)), found)
+            return self._by_outputs(estimator, final, x, rows)
 
-    def _outputs(self, final: Any, x: Any, rows: int, classes: int) -> Floats:
-        """(rows, classes). As in scikit-learn's scorers, two classes are ranked by their margin."""
-        by_margin = self.gives == "scores" and hasattr(final, "decision_function")
-        if not by_margin or (classes > 2 and hasattr(final, "predict_proba")):
-            found = _shaped(final.predict_proba(x), "predict_proba", rows, classes)
-            if found.min() < -1e-6 or found.max() > 1 + 1e-6:
-                raise OutsideError("Its `predict_proba` gave numbers outside 0 to 1.")
-            return found.astype(float).clip(0, 1)
-        if classes > 2 and getattr(final, "decision_function_shape", None) == "ovo":
-            raise OutsideError("Its margins are for pairs of classes. Ask it for 'ovr'.")
-        width = classes if classes > 2 else 1
-        margins = _shaped(final.decision_function(x), "decision_function", rows, width)
-        # This keeps every order. A logistic curve would round large margins to one value.
-        margins = np.arcsinh(margins.astype(float))
-        margins = np.hstack([-margins, margins]) if classes == 2 else margins
-        return np.asarray(0.5 + 0.5 * margins / (1 + np.abs(margins)))
+    def _by_outputs(self, fitted: FittedOutside, final: Any, x: Any, rows: int) -> Prediction:
+        """As in scikit-learn's scorers, two classes are ranked by their margin."""
+        classes, labels = len(fitted.labels), getattr(final, "classes_", None)
+        seen = fitted.seen if labels is None else fitted.codes(labels)
+        probable = hasattr(final, "predict_proba")
+        by_margin = (self.gives == "scores" or self.adds_margins) and not (probable and classes > 2)
+        margins = probabilities = None
+        if by_margin and hasattr(final, "decision_function"):
+            margins = np.zeros((classes, rows))
+            margins[seen] = _margins(final, x, rows, seen.size).T
+        if margins is None or self.gives == "probabilities":
+            probabilities = np.zeros((classes, rows))
+            probabilities[seen] = _probabilities(final, x, rows, seen.size).T
+        if (codes := _implied_labels(final, probabilities, margins)) is None:
+            codes = fitted.codes(_predicted(final, x, rows))
+        if probabilities is None:
+            return Prediction(codes, margins)
+        return Prediction(codes, probabilities, margins=margins)
 
     def _takes_documents(self, frame: Any) -> bool:
         """A text vectorizer would read a frame's column names as its documents."""
-        return frame.shape[1] == 1 and reads_documents(steps_of(self.estimator)[0])
+        return frame.shape[1] == 1 and _starts_with_documents(self.estimator)
 
     @cached_property
     def _unseeded(self) -> list[str]:
@@ -223,6 +233,40 @@ def _target_for(x: Any, training: LearningProblem) -> Any:
 
 def _predicted(estimator: Any, x: Any, rows: int) -> Array:
     return _shaped(estimator.predict(x), "predict", rows, 1)[:, 0]
+
+
+def _implied_labels(
+    estimator: Any, probabilities: Floats | None, margins: Floats | None
+) -> Ints | None:
+    """What `predict` would give, where that is known without asking."""
+    kind = type(estimator)
+    name = kind.__name__ if kind.__module__.startswith("sklearn.") else None
+    if name in _LIKELIEST and probabilities is not None:
+        return likeliest(probabilities)
+    if name in _BY_SIGN and margins is not None and len(margins) == 2:
+        return likeliest(margins) if (margins[0] != margins[1]).all() else None
+    return None
+
+
+def _probabilities(estimator: Any, x: Any, rows: int, classes: int) -> Floats:
+    found = _shaped(estimator.predict_proba(x), "predict_proba", rows, classes)
+    if found.min() < -1e-6 or found.max() > 1 + 1e-6:
+        raise OutsideError("Its `predict_proba` gave numbers outside 0 to 1.")
+    return found.astype(float).clip(0, 1)
+
+
+def _margins(estimator: Any, x: Any, rows: int, classes: int) -> Floats:
+    """(rows, classes), squashed to between 0 and 1."""
+    if classes > 2:  # Three classes make three pairs, so the shape does not tell.
+        params = params_of(getattr(estimator, "best_estimator_", estimator))
+        if any(params[it] == "ovo" for it in params if it.endswith("decision_function_shape")):
+            raise OutsideError("Its margins are for pairs of classes. Ask it for 'ovr'.")
+    width = classes if classes > 2 else 1
+    margins = _shaped(estimator.decision_function(x), "decision_function", rows, width)
+    # This keeps every order. A logistic curve would round large margins to one value.
+    margins = np.arcsinh(margins.astype(float))
+    margins = np.hstack([-margins, margins]) if classes == 2 else margins
+    return np.asarray(0.5 + 0.5 * margins / (1 + np.abs(margins)))
 
 
 def _shaped(output: Any, method: str, rows: int, width: int) -> Array:

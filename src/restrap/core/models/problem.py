@@ -167,25 +167,40 @@ class Prediction:
     no probabilities, these only rank the rows."""
     rows: Ints | None = None
     """The problem's `origin` for each of the values, if it has one and these are only some rows."""
+    margins: Floats | None = None
+    """Laid out as the probabilities. If there are any, these rank the rows in their place."""
+
+    def read_by(self, metric: Metric) -> Array:
+        if metric.reads in ("value", "label"):
+            return self.values
+        assert self.probabilities is not None
+        by_margin = metric.reads == "score" and self.margins is not None
+        return cast(Floats, self.margins) if by_margin else self.probabilities
 
     def __getitem__(self, leading: int | slice | tuple[int | slice | None, ...]) -> "Prediction":
-        probabilities = None if self.probabilities is None else self.probabilities[leading]
-        rows = None if self.rows is None else self.rows[leading]
-        return Prediction(self.values[leading], probabilities, rows)
+        others: list[Any] = [self.probabilities, self.rows, self.margins]
+        taken = (None if each is None else each[leading] for each in others)
+        return Prediction(self.values[leading], *taken)
 
     def put(self, leading: tuple[int, ...], made: "Prediction") -> None:
         """Stores one model's predictions at the start of a padded line."""
         self.values[leading][: made.values.size] = made.values
         if self.probabilities is not None:
             self.probabilities[leading][:, : made.values.size] = made.probabilities
+        if self.margins is not None:
+            ranks = made.probabilities if made.margins is None else made.margins
+            self.margins[leading][:, : made.values.size] = ranks
 
     def take(self, rows: Ints) -> "Prediction":
         """These rows. Lines of rows add an axis before the classes."""
         origin = None if self.rows is None else self.rows.take(rows, axis=-1, mode="clip")
         if self.probabilities is None:
             return Prediction(self.values.take(rows, axis=-1, mode="clip"), None, origin)
-        probabilities = np.moveaxis(self.probabilities.take(rows, axis=-1), -1 - rows.ndim, -2)
-        return Prediction(self.values.take(rows, axis=-1), probabilities, origin)
+        probabilities, margins = (
+            None if each is None else np.moveaxis(each.take(rows, axis=-1), -1 - rows.ndim, -2)
+            for each in (self.probabilities, self.margins)
+        )
+        return Prediction(self.values.take(rows, axis=-1), probabilities, origin, margins)
 
 
 def score(
@@ -237,9 +252,7 @@ def score_rows(
     """The metric over the last axis, or NaN where it is undefined. Other axes broadcast."""
     if metric.scorer:
         return metric.scorer(problem, truth, prediction, weights)
-    labels = metric.reads in ("value", "label")
-    given = prediction.values if labels else prediction.probabilities
-    assert given is not None
+    labels, given = metric.reads in ("value", "label"), prediction.read_by(metric)
     if problem.classes != 2:
         return score(metric, truth, given, weights, classes=problem.classes or None)
     given = given == problem.positive if labels else given[..., problem.positive, :]
@@ -306,8 +319,7 @@ def _quantity(
 
     if metric.reads == "label":
         return metric.apply(rows, labels(truth), labels(made.values))
-    assert made.probabilities is not None
-    columns = list(np.moveaxis(made.probabilities, -2, 0))
+    columns = list(np.moveaxis(made.read_by(metric), -2, 0))
     return metric.apply(rows, labels(truth), *([columns[positive]] if classes == 2 else columns))
 
 
