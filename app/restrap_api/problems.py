@@ -1,6 +1,7 @@
 """Every refusal is an RFC 9457 problem."""
 
 import logging
+import re
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any, cast
@@ -76,7 +77,7 @@ def _translated(request: Request, error: Exception) -> RestrapError:
             given = {"query": dict(request.query_params), "header": request.headers}
             refusal = explain(cast(ValidationError, error), given)
             # People know the option by its own name. `field` still says where it was sent.
-            refusal.args = (refusal.detail.removeprefix("query."),)
+            refusal.args = (re.sub(r"^query(\.|: )", "", refusal.detail),)
             return refusal
         case HTTPException():
             return _routing_error(request, HTTPStatus(error.status_code))

@@ -5,7 +5,7 @@ import os
 import time
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import nullcontext
+from contextlib import ExitStack
 from typing import Any, Self, TypeAlias, overload
 from urllib.parse import quote
 from uuid import uuid4
@@ -83,7 +83,8 @@ class Client:
         """
         reading = options.model_dump(exclude_defaults=True) if options else {}
         urls = addresses_in(data)
-        with nullcontext([]) if urls else upload_of(data) as files:
+        with ExitStack() as stack:
+            files = [] if urls else stack.enter_context(upload_of(data))
             return self._server.fetch(
                 Dataset,
                 "POST",
