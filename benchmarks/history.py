@@ -1,4 +1,7 @@
-"""Lists, searches, Redis's memory and a restart, with 100,000 ended jobs on record."""
+"""Lists, searches, Redis's memory and a restart, with 100,000 ended jobs on record.
+
+Deleting their folders can take minutes on a disk. `TMPDIR=/dev/shm` saves that.
+"""
 
 import json
 import random

@@ -8,18 +8,19 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import psutil
 
 from benchmarks.figures import MEAN, Figure, Json, column, once, over_http
 from restrap import RestrapError
 from tests.support.api import Api
-from tests.support.processes import Server, serve, wait_for
+from tests.support.processes import serve, wait_for
 
 TINY = MEAN | {"data": {"x": [1, 2, 6, 9]}}
 
 
 def lasting(api: Api, seconds: float) -> Json:
     """A bootstrap that takes about this long here, with both workers to itself."""
-    spec = MEAN | {"dataset": api.upload(column(10_000 if seconds < 1 else 200_000))}
+    spec = MEAN | {"dataset": api.upload(column(10_000 if seconds < 1 else 50_000))}
     over_http(api, spec)
     return spec | {"resamples": int(9999 * seconds / once(lambda: over_http(api, spec)))}
 
@@ -65,7 +66,7 @@ def delay(what: str, api: Api, spec: Json, disturb: Callable[[], object], most: 
 
     alone = once(lambda: over_http(api, spec))
     started, id = time.perf_counter(), api.submit(spec)
-    wait_for(lambda: api.job(id)["progress"])
+    wait_for(lambda: api.metric("restrap_workers_busy"))
     disturb()
     wait_for(lambda: succeeded(id))
     extra = time.perf_counter() - started - alone
@@ -73,8 +74,8 @@ def delay(what: str, api: Api, spec: Json, disturb: Callable[[], object], most: 
     return Figure(what, f"{extra:.1f} s", f"< {most:g} s", extra < most)
 
 
-def freeze_a_busy_child(server: Server) -> None:
-    wait_for(lambda: [it for it in server.role("child") if it.status() == "running"])[0].suspend()
+def freeze_a_busy_one(children: list[psutil.Process]) -> None:
+    wait_for(lambda: [child for child in children if child.status() == "running"])[0].suspend()
 
 
 def figures(folder: Path, scale: float) -> Iterator[Figure]:
@@ -89,5 +90,6 @@ def figures(folder: Path, scale: float) -> Iterator[Figure]:
         yield wait_behind("ten such SVMs", ann, [svm(ann)] * 10, bo, 3)
         yield beside_short_jobs(ann, lasting(ann, 4.5), lasting(ann, 0.07))
         spec = lasting(ann, 2)
-        yield delay("killing Redis", ann, spec, lambda: server.role("redis")[0].kill(), 2)
-        yield delay("freezing a process", ann, spec, lambda: freeze_a_busy_child(server), 4)
+        yield delay("killing Redis", ann, spec, server.role("redis")[0].kill, 2)
+        children = server.role("child")
+        yield delay("freezing a process", ann, spec, lambda: freeze_a_busy_one(children), 4)

@@ -166,6 +166,12 @@ def test_a_bad_spec_is_refused_with_its_cause(api, change, named):
     assert named in response.json()["detail"]
 
 
+def test_too_many_segments_are_refused_at_once_even_in_a_long_table(api):
+    dataset = api.upload({"x": list(range(60_000)), "g": list(range(20_000)) * 3})
+    response = api.post("/v1/jobs", json=SPEC | {"data": None, "dataset": dataset, "by": "g"})
+    assert (response.status_code, response.json()["field"]) == (422, "by")
+
+
 @pytest.mark.parametrize(
     "body",
     [b"", b"{", b"[]", b"\xff\xfe", b"[" * 9999, b'{"seed": NaN}', b'{"kind": "\\ud800"}'],

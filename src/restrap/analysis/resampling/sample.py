@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from restrap.analysis.resampling.design import (
+    MAX_SEGMENTS,
     AvailableCases,
     CompleteCases,
     SamplingDesign,
@@ -199,7 +200,10 @@ def check_rows(
 
     A job on more rows meets the same checks as it starts. Returns the sample with fewest units.
     """
-    if outline.table is None or outline.rows > QUICK_ROWS:
+    if outline.table is None:
+        return None
+    by = [outline.table.get_column(name) for name in dict.fromkeys(design.by)]
+    if outline.rows > QUICK_ROWS and not (by and pl.DataFrame(by).n_unique() > MAX_SEGMENTS):
         return None
     samples, cells = [], scheme is None or draws_cells(scheme)
     for usable in AvailableCases(outline.table, formulas, design, outline.origin).parts:
