@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from ctypes.util import find_library
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -66,6 +67,11 @@ def install_packages(folder: Path, wanted: list[str]) -> None:
     say(f"Installing Python packages into {folder}")
     if not run([*pip, "install", "--quiet", *wanted]):
         sys.exit("pip could not install them. Its message is above.")
+    # LightGBM's wheel, unlike the others, does not bring its own OpenMP.
+    needs_openmp = any(folder.glob("lib/*/site-packages/lightgbm")) and not find_library("gomp")
+    if needs_openmp and shutil.which("apt-get"):
+        say("Installing OpenMP")
+        all(map(run, apt("libgomp1")))
 
 
 def make_environment(folder: Path) -> None:
