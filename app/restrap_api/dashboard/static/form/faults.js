@@ -5,11 +5,12 @@ import { notice } from "../dom.js";
 /** Returns whether the form has the `field`, such as `models[0].alpha`, or one that holds it. */
 export function pointAt(form, field, message, tone = "error") {
   clearFaults(form);
-  const [found, steps] = descend(form, field?.replace(/^query\./, "").match(/[^.[\]]+/g) ?? []);
+  const path = field?.replace(/^query\./, "");
+  const [found, steps] = descend(form, path?.match(/[^.[\]]+/g) ?? []);
   if (found === form) return false;
   // The message goes under a whole field, or a block of a list, where it has room.
   const place = found.closest(".field, .block");
-  const prefix = `${field}: `;
+  const prefix = `${path}: `;
   const rest = message.startsWith(prefix) ? message.slice(prefix.length) : message;
   const sentence = rest.replace(/^[a-z]+ /, (word) => word[0].toUpperCase() + word.slice(1));
   const said = notice(`${tone} fault`, steps.length ? `${steps.join(".")}: ${rest}` : sentence);

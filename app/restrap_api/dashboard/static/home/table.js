@@ -48,7 +48,7 @@ export async function useUpload(what, query, body) {
     return own === turn ? dataset : undefined;
   } catch (problem) {
     if (own !== turn) return;
-    fill(status, notice("error", problem.message.replace(/^query\./, "")));
+    fill(status, notice("error", problem.message));
     return problem;
   }
 }
