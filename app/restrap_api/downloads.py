@@ -156,7 +156,7 @@ def _parquet(table: StoredTable, rows: range) -> Iterator[bytes]:
         return
     with parquet.writer(table.empty, unsent := BytesIO()) as writer:
         for batch in table.batches(rows):
-            writer.write_table(batch.to_arrow())
+            writer.write_table(parquet.to_arrow(batch))
             yield unsent.getvalue()
             unsent.truncate(unsent.seek(0))  # The writer keeps its own count of bytes.
     yield unsent.getvalue()

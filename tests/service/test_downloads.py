@@ -63,7 +63,7 @@ def test_any_slice_is_the_tables_own(storage, offset, limit):
 def test_types_and_doubts_last_through_storage(rows):
     times = pl.Series("t", [0, 1], pl.Datetime("us", "Asia/Kolkata"))
     doubted = marked(pl.Series("d", ["1", "x"]), Doubt.of("stray_words", "Why."))
-    table = pl.DataFrame([times, doubted, times.dt.date().alias(""), (times > times).alias("b")])
+    table = pl.DataFrame([times, doubted, times.dt.date().alias(""), (times > times).alias("a\0b")])
     parquet.write(table.head(rows), file := io.BytesIO())
     assert pl.read_parquet(file.getvalue()).schema == table.schema
     assert parquet.StoredTable(file).empty.schema == table.schema

@@ -6,6 +6,7 @@ from typing import IO
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from restrap.core.arrays import Ints
@@ -23,14 +24,20 @@ def write(table: pl.DataFrame, file: IO[bytes]) -> None:
     balanced = isqrt(int(sizes.sum()) * table.width * _FOOTER_ENTRY_BYTES)
     with writer(table, file) as parquet:
         for group in pieces(table, sizes, max(_GROUP_BYTES, balanced)):
-            parquet.write_table(group.to_arrow())
+            parquet.write_table(to_arrow(group))
 
 
 def writer(like: pl.DataFrame, file: IO[bytes]) -> pq.ParquetWriter:
-    schema = like.clear().to_arrow().schema
+    schema = to_arrow(like.clear()).schema
     return pq.ParquetWriter(
         file, schema, use_dictionary=_text_columns(like), write_statistics=False
     )
+
+
+def to_arrow(table: pl.DataFrame) -> pa.Table:
+    numbered = table.clone()
+    numbered.columns = _numbers(table.width)
+    return numbered.to_arrow().rename_columns(table.columns)
 
 
 def row_bytes(table: pl.DataFrame) -> Ints:
@@ -59,7 +66,8 @@ class StoredTable:
         # Page by page, since a file of format 1 may have gigabytes in one row group.
         self._parquet = pq.ParquetFile(file, buffer_size=2**14, pre_buffer=False)
         self.height: int = self._parquet.metadata.num_rows
-        self.empty = pl.DataFrame(schema=pl.Schema(self._parquet.schema_arrow))
+        schema = self._parquet.schema_arrow
+        self.empty = _from_arrow(pa.record_batch([pa.nulls(0, f.type) for f in schema], schema))
 
     def batches(self, rows: range) -> Iterator[pl.DataFrame]:
         footer, start = self._parquet.metadata, 0
@@ -77,7 +85,18 @@ class StoredTable:
         batches = self._parquet.iter_batches(size, [number], use_threads=False)
         for start, batch in zip(range(0, rows.stop, size), batches, strict=False):
             if start + size > rows.start:
-                yield pl.DataFrame(batch[max(0, rows.start - start) : rows.stop - start])
+                yield _from_arrow(batch[max(0, rows.start - start) : rows.stop - start])
+
+
+def _from_arrow(batch: pa.RecordBatch) -> pl.DataFrame:
+    table = pl.DataFrame(batch.rename_columns(_numbers(batch.num_columns)))
+    table.columns = batch.schema.names
+    return table
+
+
+def _numbers(count: int) -> list[str]:
+    """Stand-ins for names, which pass between polars and Arrow as C strings: with no NUL."""
+    return list(map(str, range(count)))
 
 
 def _text_columns(table: pl.DataFrame) -> list[str]:
