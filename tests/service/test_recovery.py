@@ -17,14 +17,16 @@ CHUNKS = list(range(12))
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("recovery"), lease_seconds=1.5, max_attempts=1) as cluster:
+    settings = {"lease_seconds": 1.5, "max_attempts": 1, "api_keys": "ann:ann,bo:bo"}
+    with Cluster(tmp_path_factory.mktemp("recovery"), **settings) as cluster:
         cluster.server = cluster.api()
         yield cluster
 
 
 @pytest.fixture
 def api(cluster):
-    return cluster.server.api
+    with Api(cluster.server.url, "ann") as api:
+        yield api
 
 
 @pytest.fixture
@@ -60,15 +62,15 @@ def test_a_killed_workers_chunks_are_kept(cluster, api, job, trace):
     assert not any(map(is_running, family))
 
 
-def test_a_dead_workers_lease_holds_up_no_other_job(tmp_path, trace):
-    with Cluster(tmp_path, lease_seconds=600) as cluster:
-        api, first = cluster.api().api, cluster.rigged_worker(1)
-        api.submit(rigged(fault="long_fit", trace=trace))
-        trace.reaches(1)
-        first.kill()
-        cluster.rigged_worker(1)
+def test_a_dead_workers_lease_holds_up_no_other_job(cluster, api, trace):
+    first = cluster.rigged_worker(1, lease_seconds=600)
+    held = api.submit(rigged(fault="long_fit", trace=trace))
+    trace.reaches(1)
+    first.kill()
+    with cluster.rigged_worker(1):
         wait_for(lambda: api.metric("restrap_workers") == 1)
         assert api.ended(api.submit(rigged()))["status"] == "succeeded"
+    api.delete(f"/v1/jobs/{held}")
 
 
 def test_a_frozen_worker_that_wakes_cannot_commit(cluster, api, trace):
@@ -165,14 +167,12 @@ def test_spawned_children_run_jobs_and_end_a_step_that_hangs(cluster, api):
         assert (error["code"], "past 0.5 s" in error["detail"]) == ("timeout", True)
 
 
-def test_one_owners_queue_holds_up_no_other_owner(tmp_path):
-    with Cluster(tmp_path, api_keys="ann:ann,bo:bo") as cluster:
-        url = cluster.api().url
-        with Api(url, "ann") as ann, Api(url, "bo") as bo:
-            many, one = [ann.submit(rigged()) for _ in range(20)], bo.submit(rigged())
-            cluster.rigged_worker(1)
-            first, second = (Job(**job).started_at for job in (bo.ended(one), ann.ended(many[1])))
-            assert first <= second
+def test_one_owners_queue_holds_up_no_other_owner(cluster, api):
+    with Api(cluster.server.url, "bo") as bo:
+        many, one = [api.submit(rigged()) for _ in range(20)], bo.submit(rigged())
+        with cluster.rigged_worker(1):
+            first, *others = (Job(**job) for job in (bo.ended(one), *map(api.ended, many)))
+    assert first.started_at <= others[1].started_at
 
 
 def test_a_job_stays_with_its_code_while_that_runs_and_then_starts_again(cluster, api, trace):

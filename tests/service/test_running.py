@@ -85,7 +85,7 @@ def test_slow_fits_hold_up_no_quick_job_even_once_one_has_the_spare_process(api,
     trace.reaches(3)
     children = list(map(psutil.Process, trace.pids))
     assert api.metric("restrap_workers_busy") == api.metric("restrap_workers") == 2
-    assert api.ended(api.submit(rigged(chunks=3)))["status"] == "succeeded"
+    assert api.ended(api.submit(rigged()))["status"] == "succeeded"
     assert {api.job(id)["status"] for id in slow} == {"running"}
     assert sorted(map(is_running, children)) == [False, True, True]
 

@@ -140,7 +140,7 @@ def test_a_malformed_secret_stops_a_start_and_is_not_shown(monkeypatch, secrets)
 def test_a_receiver_that_hangs_holds_up_no_other_and_a_crash_loses_nothing(
     cluster, notify, receiver
 ):
-    stuck = [notify("slow", "hang") for _ in range(10)]
+    stuck = [notify("slow", *["hang"] * 20) for _ in range(10)]
     receiver.wait_for(stuck[0])
     for owner in ("ann", "bo"):
         receiver.wait_for(notify("quick", owner=owner))

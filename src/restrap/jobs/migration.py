@@ -15,7 +15,7 @@ from pydantic_core import from_json
 from redis import ResponseError
 
 from restrap.jobs.backend import Backend
-from restrap.jobs.database import FORMAT, Fields, flat, key
+from restrap.jobs.database import FORMAT, Database, Fields, flat, key
 from restrap.jobs.documents import Ending, Heading, Request, job_folder, result_key
 from restrap.jobs.errors import MissingFileError, UnavailableError
 from restrap.jobs.models import Problem
@@ -53,11 +53,19 @@ def migrate(backend: Backend, stop: Event) -> None:
                 list(pool.map(partial(convert, backend), *zip(*batch, strict=True)))
     for index in backend.indexes:
         index.refresh()
-    # The log still holds all that was moved or ever deleted. A hosted Redis may forbid this.
-    with suppress(ResponseError):
-        database.redis.bgrewriteaof()
+    _rewrite_log(database)
     database.redis.delete(key("migrating"))
     log.info("Migrated the data")
+
+
+def _rewrite_log(database: Database) -> None:
+    """It still holds all that was moved, or ever deleted. A hosted Redis may forbid this."""
+    try:
+        database.redis.bgrewriteaof()
+    except ResponseError as error:
+        if "in progress" in str(error):  # That one began too early.
+            raise
+        log.warning("Have Redis rewrite its log, which still holds the old data: %s", error)
 
 
 def _convert_dataset(backend: Backend, owner: str, id: str) -> None:
