@@ -167,6 +167,7 @@ class PursuitRegressionModel(PreparedModel):
 
     regressor = BuiltIn("restrap.core.pursuit.regression.PursuitRegressor")
     cost = Cost(2e-2, 1e-5)
+    repeated = False
     rank = 4
     flexibility = {"terms": 1}
 
@@ -181,6 +182,7 @@ class PursuitDiscriminantModel(PreparedModel):
 
     classifier = BuiltIn("restrap.core.pursuit.discriminant.PursuitDiscriminant")
     cost = Cost(2e-3, 1e-7)
+    repeated = False
     rank = 2
     flexibility = {"dimensions": 1}
 

@@ -41,6 +41,8 @@ class ModelSpec(Options):
     regressor: ClassVar[Learner | None] = None
     classifier: ClassVar[Learner | None] = None
     cost: ClassVar[Cost] = Cost()
+    repeated: ClassVar[bool] = True
+    """Whether the default split may be repeated for it. A search for directions takes too long."""
     rank: ClassVar[int]
     """Its place among the types, from simple to complex."""
     flexibility: ClassVar[Mapping[str, int]] = {}

@@ -1,7 +1,7 @@
 """Fills in a cross-validation's defaults, and refuses what cannot work or is too much work."""
 
 from dataclasses import replace
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -45,15 +45,13 @@ MAX_HOURS = 200
 MAX_COLUMNS = 50_000
 MAX_CELLS = 500_000_000
 MAX_SHUFFLED_CELLS = 10**12
+_USUAL_REPEATS = 2
 _MOST_REPEATED = 2000
 _MOST_REPEATED_UNTRAINED = 20_000
 
 
 class ValidationSpec(ValidationFields[ResultT]):
     """The fields, with their check. The kinds that cross-validate use this."""
-
-    usual_repeats: ClassVar[int] = 1
-    """Of k-fold on a small table, unless the spec gives its folds or repeats."""
 
     importance: bool = False
     """Also measure how much worse the best model scores when each feature is shuffled."""
@@ -79,7 +77,7 @@ class ValidationSpec(ValidationFields[ResultT]):
             if changes != {"independent": True}:
                 setup = Setup(spec, outline)
         with explaining(found):
-            spec = spec.model_copy(update={"split": _fitted_split(setup, self.usual_repeats)})
+            spec = spec.model_copy(update={"split": _fitted_split(setup)})
             return _with_baseline(spec, setup)
 
 
@@ -101,13 +99,13 @@ def _check_shuffles(features: int, rows: int) -> None:
         )
 
 
-def _fitted_split(setup: Setup, repeats: int) -> SplitSpec:
+def _fitted_split(setup: Setup) -> SplitSpec:
     """The split with the defaults that suit the rows, once its work is known to be bearable."""
     units = setup.units
     used = replace(setup.outline, rows=units.size, table=setup.used.table)
     split = setup.split
     if isinstance(split, KFoldSplit) and not (split.folds or split.repeats) and _repays(setup):
-        split = split.model_copy(update={"repeats": repeats})
+        split = split.model_copy(update={"repeats": _USUAL_REPEATS})
     split = split.filled(setup.rows)
     if isinstance(split, TimeSeriesSplit) and (setup.reach.back or setup.reach.ahead):
         _check_shifts(setup, split.timeline(setup.rows))
@@ -126,6 +124,8 @@ def _repays(setup: Setup) -> bool:
     spec, units, target = setup.spec, setup.units, setup.rows.target
     fewest = min([units.effective, *(np.bincount(target.values) if target.classes else ())])
     if spec.interval != "auto" or spec.permutations or fewest < LEAST_UNITS:
+        return False
+    if not all(each.repeated for each in spec.models or ()):
         return False
     trained = all(each.learner.scores_training for each in setup.candidates)
     return units.size <= (_MOST_REPEATED if trained else _MOST_REPEATED_UNTRAINED)

@@ -98,11 +98,11 @@ class Importance:
         rows = np.tile(test, self._shuffles)
         donors = stream(self.validator.seed, "importance", number).choice(self._donors, rows.size)
         plain, lines = fitted.predict(features.take(rows)), 1 + features.shape.features
-        given = plain.probabilities
-        made = Prediction(
-            np.tile(plain.values, (lines, 1, 1)),
-            None if given is None else np.tile(given, (lines, 1, 1, 1)),
+        probabilities, margins = (
+            None if each is None else np.tile(each, (lines, 1, 1, 1))
+            for each in (plain.probabilities, plain.margins)
         )
+        made = Prediction(np.tile(plain.values, (lines, 1, 1)), probabilities, margins=margins)
         used, size = (
             np.flatnonzero(fitted.design.kept),
             max(_CELLS_AT_ONCE // (rows.size * lines), 1),

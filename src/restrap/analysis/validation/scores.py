@@ -362,7 +362,10 @@ class MetricScores:
         sizes = self._found.kept_sizes[:_SAMPLED_FOLDS]
         folds = [slice(stop - size, stop) for size, stop in zip(sizes, sizes.cumsum(), strict=True)]
         excesses = [
-            [chance_precision(problem, truth[rows], made.probabilities[:, rows]) for rows in folds]
+            [
+                chance_precision(problem, truth[rows], made.read_by(self.metric)[:, rows])
+                for rows in folds
+            ]
             for made in self._found.predictions
             if made.probabilities is not None
         ]

@@ -1,6 +1,6 @@
 """The request to cross-validate models, and its answer."""
 
-from typing import ClassVar, Literal
+from typing import Literal
 
 from pydantic import Field
 
@@ -62,8 +62,6 @@ class CrossValidationResult(ComparedModels, Directed, Result):
 
 class CrossValidationSpec(ValidationSpec[CrossValidationResult]):
     """Scores models on held-out rows, compares them, and picks one."""
-
-    usual_repeats: ClassVar[int] = 2
 
     kind: Literal["cross_validation"] = "cross_validation"
     """The analysis to run."""
