@@ -132,10 +132,10 @@ class InfluenceErrors:
         """
         mean = repeats.mean(axis=0)
         lines, count = mean + others, remainders.shape[1]
-        covariance = lines @ lines.T * (1 + 1 / df) + remainders @ remainders.T / max(count, 1) ** 2
+        covariance = _products(lines) * (1 + 1 / df) + _products(remainders) / max(count, 1) ** 2
         # Two repeats train a row's model on sets that differ by one part in `folds`.
         scale = (folds - 1) / (len(repeats) - 1) if len(repeats) > 1 else np.nan
-        moved = sum(each @ each.T for each in repeats - mean) if len(repeats) > 1 else covariance
+        moved = sum(map(_products, repeats - mean)) if len(repeats) > 1 else covariance
         return cls(covariance, np.asarray(scale * moved), np.full(len(mean), np.nan), df)
 
     def with_gaps(self, metric: Metric, held_out: Floats, train: Floats) -> Self:
@@ -286,6 +286,13 @@ def score_interval(
     if metric.higher_is_better:
         return high - loss * factor * unseen, high - loss / factor
     return low + loss / factor, min(low + loss * factor * unseen, high)
+
+
+def _products(lines: Floats) -> Floats:
+    """Of every pair of lines. A line's own is summed alone, so no other moves its last digits."""
+    products = lines @ lines.T
+    np.fill_diagonal(products, np.square(lines).sum(axis=1))
+    return products
 
 
 def _allowance(metric: Metric) -> float:
