@@ -11,10 +11,9 @@ CITIES = "city,days,dose\nBern,94,1.5\nBonn,197,2.25\nNew York,16,-3.5\nParis,38
 @pytest.mark.parametrize(
     ("ages", "last"), [(["0-4", "5-9"], "85 and over,,"), (["0", "1"], "85 and over,12,")]
 )
-def test_a_last_row_that_could_be_a_note_is_not_dropped(read, refusal, ages, last, notes):
+def test_a_last_label_with_spaces_is_data(read, ages, last, notes):
     content = "age,men,women\n" + "".join(f"{age},30,31\n" for age in ages * 2) + f"{last}\n{notes}"
-    assert "'85 and over' in line 6 could be data" in refusal(content)
-    assert read(content, footer_rows=bool(notes)).table["age"][-1] == "85 and over"
+    assert read(content).table["age"][-1] == "85 and over"
 
 
 @pytest.mark.parametrize(
@@ -24,6 +23,7 @@ def test_a_last_row_that_could_be_a_note_is_not_dropped(read, refusal, ages, las
         "Error: timeout,",
         "Error: no reply,failed",
         "#blessed,",
+        "The figures are provisional,",
         "mean,2",
         "\n1,See the annex",
     ],
@@ -51,6 +51,14 @@ def test_a_row_is_a_mean_only_if_every_number_is(columns, last):
     content = "model,folds,rmse\nridge,5,1.0\nforest,5,0.9\n"
     assert len(columns(f"{content}{last}\n")["model"]) == 3
     assert len(columns(f"{content}mean,5,0.95\n")["model"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("last", "rows"),
+    [("All,60,7", 3), ("Average,20,", 3), (",60,", 3), ("All,61,7", 4), ("w,timed out,", 4)],
+)
+def test_a_last_row_is_settled_with_no_option(read, last, rows):
+    assert read(f"g,n,m\nt,10,1\nu,20,2\nv,30,4\n{last}\n").table.height == rows
 
 
 @pytest.mark.parametrize("label", ["Average", "Total"])

@@ -197,6 +197,7 @@ def test_notes_scattered_under_a_sheets_table(columns):
             {"use_dictionary": False, "column_encoding": "BYTE_STREAM_SPLIT"},
             [1.25],
         ),
+        (pa.array([Decimal("1.5")], pa.decimal256(76, 38)), {}, [1.5]),
         (pa.array(["é".encode(), None]), {}, ["é", None]),
         (pa.array(["u", None, "v"]), {"row_group_size": 1}, ["u", None, "v"]),
     ],

@@ -104,6 +104,19 @@ def test_a_doubt_names_the_file_that_raises_it(combined, first, second, code):
     assert doubt_in(column.dtype).message.startswith(f"b: Column 'x' holds {second!r} in line 2")
 
 
+@pytest.mark.parametrize(
+    "first", [["1", "2"], ["5%", "7%"], ["True", "false"], ["2024-01-31", "2024-02-01"]], ids=str
+)
+def test_words_in_one_file_do_not_make_categories_of_anothers_values(combined, first):
+    words = ["low", "mid", "high", "top", "error"]
+    files = one_column(a=first * 3, b=words * 3)
+    table = combined(files).table.with_row_index("y")
+    assert table["x"].to_list() == first * 3 + words * 3
+    with pytest.raises(InputError, match="b: Column 'x' holds 'low' in line 2"):
+        restrap.run({"kind": "cross_validation", "target": "y", "features": ["x"]}, table)
+    assert doubt_in(combined(files, text=["x"]).table["x"].dtype) is None
+
+
 def test_stored_types_meet_text(combined):
     frame = pd.DataFrame({"x": [1.234], "t": pd.to_datetime(["2024-01-31 12:00"]), "k": ["1"]})
     files = {"a": frame.to_parquet(), "b": "x;t\n1.234,5;31.01.2024\n"}

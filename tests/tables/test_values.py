@@ -183,6 +183,8 @@ def test_months_after_a_point_keep_their_order_or_are_refused(read):
     ("code", "others"),
     [
         ("-99.99", ["1.02", "-0.5", "2.31", "0.97"]),
+        ("-99.99", ["-42.5", "12.1", "65.2", "3"]),
+        ("-88", ["41000", "23000", "0", "8000"]),
         ("-999", ["41000", "23000", "0", "8000"]),
         ("-999.25", ["2.31", "2.45", "2.6", "2.52"]),
         ("-32768", ["120", "-4", "2300", "15"]),
@@ -199,7 +201,9 @@ def test_a_code_for_missing_is_never_taken_for_a_number(columns, doubt, code, ot
     assert columns(content, numbers=["x"])["x"][4] == float(code)
 
 
-@pytest.mark.parametrize("values", [[9, 19, 29, 99], [-99, -70, 12, 40], [99, 120, 121, 122]])
+@pytest.mark.parametrize(
+    "values", [[9, 19, 29, 99], [-99, -70, 12, 40], [99, 120, 121, 122], [-98, 120, 340, 75]]
+)
 def test_nines_among_their_like_are_numbers(columns, values):
     assert columns(file(values))["x"] == values
 

@@ -23,7 +23,8 @@ TAIL_ROWS = 30
 _SUM = re.compile(
     r"(?i)((grand |sub-?)?total[se]?|totaal|s[uo]mme|sum|(ins)?gesamt|[合总][计計]):?"
 )
-_MEAN = re.compile(r"(?i)(?:average|mean):?")
+_MEAN = re.compile(r"(?i:average|mean):?|All")
+"""These may be categories too. `All` is pandas' name for a margin, which is a sum or a mean."""
 _NOTE_WORDS = (
     "sources?|not[ae]s?|remarks?|legend|updated|quellen?|anmerkung(?:en)?|hinweis|fuentes?|fontes?"
     "|bron|källa|kilde|źródło|kaynak|sumber|источник|примечани[ея]|[来來]源|[注註说說][释釋明意]?"
@@ -117,10 +118,12 @@ def _count_notes(tail: list[Row], header: Header, context: ReadContext) -> int:
             break
         # A row with missing values is sparse too, so the notes must open with more than that.
         is_sparse = row.filled < min(other.filled for other in data)
-        is_odd = is_apart or is_misfit or len(row.first) > 2 * max(map(len, labels))
+        longest = max(len(label.encode()) for label in labels)
+        is_long = len(row.first.encode()) > max(_LONGEST_WORD, 2 * longest)
         is_prose |= any(" " in cell or len(cell.encode()) > _LONGEST_WORD for cell in row.cells)
-        is_remark = (is_sparse and is_odd) or (is_apart and is_misfit)
-        if (is_remark and is_prose and row.first not in labels) or (sign and (is_sparse or is_odd)):
+        is_remark = (is_sparse and (is_apart or is_long)) or (is_apart and is_misfit)
+        is_odd = is_sparse or is_apart or is_misfit or is_long
+        if (is_remark and is_prose and row.first not in labels) or (sign and is_odd):
             start = at
             is_sure = (
                 (not sign["weak"] or is_apart) if sign else is_apart and is_sparse and row.is_wordy
@@ -150,7 +153,7 @@ def _count_totals(
         if all(_adds_up(row, columns, count, bool(labelled)) for row in rows[:count]):
             top = rows[count - 1]
             digits = sum(len(re.sub(r"\D", "", cell).lstrip("0")) for cell in top.cells)
-            fewest = 10 if kind_of(top.cells[0]) == "value" else 3
+            fewest = 10 if kind_of(top.cells[0]) == "value" else 2
             if digits < fewest and not _SUM.fullmatch(top.first):
                 raise _unclear(top, "the sum or the mean of the rows above", context)
             return count
@@ -174,6 +177,7 @@ def _adds_up(row: Row, columns: list[Parts], totals: int, is_labelled: bool) -> 
         last_digit = 10.0 ** min(int(stated.as_tuple().exponent), 0)
         is_near = partial(isclose, stated, abs_tol=0.5001 * last_digit)
         is_sum = bool(_SUM.fullmatch(row.first)) and is_near(total, rel_tol=_ROUNDING)
+        is_sum |= row.first == "All" and is_near(total)
         return is_sum or is_near(total / max(above.count(), 1))
 
     return all(any(starmap(matches, _readings(*pair))) for pair in pairs)

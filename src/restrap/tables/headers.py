@@ -113,17 +113,18 @@ def _unclear(row: Row, otherwise: int, context: ReadContext) -> FileError:
     return FileError(
         f"The cells in {context.at(row.line)} ({shown(', '.join(row.cells))}) could be column "
         f"names or data. Set the option `header_row` to {row.line} if they are names, or to "
-        f"{otherwise} if they are data."
+        f"{otherwise} if they are data.{' For units, set `units_rows`.' * bool(otherwise)}"
     )
 
 
 def _may_be_names(rows: list[Row]) -> bool:
-    """Whether the first row under a header is all words, and unlike every row below it."""
+    """Whether the row under a header has distinct words over values, unlike any row below it."""
     first, *below = rows
     columns = _value_columns(below)
     is_only = not any(place in columns for place, _ in _labels_in(below))
     is_unlike = _labels_in([first]).isdisjoint(_labels_in(below))
-    return first.filled > 1 and heads_values(first, below) and is_only and is_unlike
+    words = {cell for place, cell in enumerate(first.cells) if place in columns}
+    return len(words) == len(columns) > 1 and heads_values(first, below) and is_only and is_unlike
 
 
 def _labels_in(rows: list[Row]) -> set[tuple[int, str]]:
@@ -240,17 +241,21 @@ def _are_names(row: Row, below: list[Row]) -> bool | None:
     if words := {cell for cell in over if kind_of(cell) == "word"}:
         is_numbered = any(re.search(r"\d", row.cells[n]) for n, _ in labels & labels_below)
         are_stray = len(words) <= len(own) + 1  # Words for a failure are few, and names are many.
+        is_scale = run == "whole" and len(own) > 2 and row.cells[0] in words  # As in k, 1, 5, 10.
         is_like_data = are_stray and unlike < 0.75 and run in (None, "whole", "dates")
-        return None if (is_numbered or is_like_data) and row.cells[0] else True
+        return None if (is_numbered or is_like_data) and row.cells[0] and not is_scale else True
     if not own:
         return None if over and set(over) <= {"NA", *MISSING_IN_TEXT} else True
     if run in ("dates", "years") and unlike >= 0.5:
         return True
     from_zero, from_one = (own == [str(n + first) for n in range(len(own))] for first in (0, 1))
-    if labels & labels_below or not (from_zero or (run and len(own) < len(row.cells))):
+    if labels & labels_below:
         return False
+    if not (from_zero or (run and len(own) < len(row.cells))):
+        return None if labels and pairs and unlike == 1 and _form(own[0]) == "years" else False
     is_array = from_zero and not row.cells[0]  # As pandas names an array's columns.
-    if is_array or (run and unlike > 0.5) or (run == "even" and run not in map(_run, others)):
+    is_chance = ((from_zero or from_one) and len(own) < 5) or run in map(_run, others)
+    if is_array or (run and unlike > 0.5) or (run == "even" and not is_chance):
         return True
     is_odd = from_one or run in ("years", "even") or len(labels_below) == 1
     return None if from_zero or (labels and is_odd) else False
@@ -261,7 +266,7 @@ def _run(cells: list[str]) -> str | None:
     forms = set(map(_form, cells))
     if len(set(cells)) == len(cells) > 1 and forms == {"dates"}:
         return "dates"
-    plain = [float(cell) for cell in cells if re.fullmatch(r"\d{1,9}(\.\d+)?", cell)]
+    plain = [float(cell.rstrip("%")) for cell in cells if re.fullmatch(r"\d{1,9}(\.\d+)?%?", cell)]
     steps = {round(high - low, 9) for low, high in pairwise(plain)}
     if len(plain) < len(cells) or min(steps, default=0) <= 0:
         return None
@@ -275,6 +280,8 @@ def _run(cells: list[str]) -> str | None:
 def _form(value: str) -> str:
     if is_date(value) or value.isalpha():
         return "letters" if value.isalpha() else "dates"
+    if value.endswith("%"):
+        return "shares"
     return "years" if _YEAR.fullmatch(value) else "whole" if value.isdecimal() else "other"
 
 
@@ -284,7 +291,7 @@ def _extent(rows: list[Row], place: int, context: ReadContext) -> tuple[int, int
         return place, place + 1
     is_open = place and context.options.header_row is None
     top = place - 1 if is_open and touch(rows[place - 1], rows[place]) else place
-    start = top if rows[top].filled + 1 >= len(rows[place].cells) > 1 else place
+    start = top if any(rows[top].cells[1:]) else place
     for stop in range(start + 3, min(start + 6, len(rows))):
         if _are_levels(rows[start:stop], _value_columns(rows[stop:])):
             return start, stop
@@ -329,13 +336,16 @@ def _labels(levels: list[Row]) -> list[str]:
 def _units_rows(below: list[Row], context: ReadContext) -> int:
     if context.options.units_rows is not None:
         return min(context.options.units_rows, len(below))
-    if not below or not below[0].is_wordy:
+    if not below:
         return 0
     cells = {place: cell for place, cell in enumerate(below[0].cells) if cell}
     is_rule = all(re.fullmatch(r":?-{2,}:?", cell) for cell in cells.values())
     # Dashes alone are units, but beside a label such as L they are its missing values.
     places = {place for place, _ in _labels_in(below[:1])} or set(cells)
-    if is_rule or (all(map(UNIT.fullmatch, cells.values())) and _value_columns(below[1:]) & places):
+    values = _value_columns(below[1:])
+    is_captioned = 0 in values and below[0].cells[0].endswith(":")  # As in `Transform:,5,2`.
+    are_units = below[0].is_wordy and all(map(UNIT.fullmatch, cells.values())) and values & places
+    if is_rule or is_captioned or are_units:
         message = f"The units in {context.at(below[0].line)} are skipped."
         context.warn("units_skipped", f"{message} If they are data, set `units_rows` to 0.")
         return 1

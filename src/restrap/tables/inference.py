@@ -10,6 +10,7 @@ from restrap.tables import dates
 from restrap.tables.context import Cells, Column, shown
 from restrap.tables.doubts import (
     DATE_FORMAT,
+    MIXED_TYPES,
     NUMBER_FORMAT,
     STRAY_WORDS,
     DoubtError,
@@ -20,7 +21,9 @@ from restrap.tables.normal import end_to_end
 from restrap.tables.numerals import Numerals, are_two_counts, numerals_in, rounded
 from restrap.tables.options import DateOrder
 from restrap.tables.spellings import (
+    FALSE,
     MISSING_IN_TEXT,
+    TRUE,
     booleans,
     is_date,
     is_missing,
@@ -66,6 +69,8 @@ def typed(name: str, files: Sequence[Cells]) -> pl.Series:
             return flags
         if (moments := _dates(column, options.date_order)) is not None:
             return moments
+        if len(files) > 1:
+            _require_words_in_each_file(column)
         return text if (text := _categories(column)).count() else text.cast(pl.Float64)
     except DoubtError as error:
         text = text.cast(pl.String)
@@ -125,6 +130,20 @@ def _numbers(numerals: Numerals, column: Column) -> pl.Series:
     return values
 
 
+def _require_words_in_each_file(column: Column) -> None:
+    """One file's words do not make categories of another's numbers, dates or booleans."""
+    parts, advice = [column.text[rows] for _, rows in column.by_file()], "name the column in `text`"
+    if any(map(numerals_in, parts)) and not (whole := Numerals(present(column.text))).are_names():
+        _numbers(whole, column)
+    if any(_are_dates(own, 1 / 2) for own in parts):
+        readable = dates.is_date(present(column.text))
+        if not readable.all():
+            raise DoubtError(DATE_FORMAT, _stray(column, readable, "date", advice))
+    if any(booleans(own) is not None for own in parts):
+        readable = present(column.text).str.to_lowercase().is_in(TRUE + FALSE)
+        raise DoubtError(MIXED_TYPES, _stray(column, readable, "boolean", advice))
+
+
 def _checked(values: pl.Series, column: Column) -> pl.Series:
     """Looks for a number that stands for a missing value."""
     if not values.dtype.is_numeric() or values.count() < 2:
@@ -132,19 +151,25 @@ def _checked(values: pl.Series, column: Column) -> pl.Series:
     for code in _CODES.intersection([values.min(), values.max()]):
         rest = values.filter(~values.cast(pl.Float64).is_in(_CODES)).cast(pl.Float64).to_numpy()
         low, high = (rest.min(), rest.max()) if rest.size > 2 else (code, code)
-        # Long tails run upwards far more often than downwards.
-        if code > high + 10 * max(high - low, 1) or code < min(low - (high - low) * (low < 0), 0):
+        # Long tails mostly run upwards. A negative code may be nearer if it is long, or recurs.
+        signs = (code < 0) * ((code <= -99) + int((values == code).sum() > 1))
+        gap = (code - high if code > 0 else low - code) / max(high - low, 1)
+        if gap > (10, 1, 0.1)[signs] or (signs and low >= 0):
             found = f"{column.first(values == code)}, far from its other values."
             advice = f"If it stands for no value, set the option `missing`. Or {_TO_SETTLE}."
             raise DoubtError(NUMBER_FORMAT, f"{found} {advice}")
     return values
 
 
+def _are_dates(text: pl.Series, share: float) -> bool:
+    sample = sample_of(text)
+    return any(map(is_date, sample)) and prevail(dates.is_date(sample), sample, share)
+
+
 def _dates(column: Column, order: DateOrder | None) -> pl.Series | None:
     if (moments := dates.iso_dates(column.text)) is not None:
         return moments
-    sample = sample_of(column.text)
-    if not any(map(is_date, sample)) or not prevail(dates.is_date(sample), sample, 1 / 3):
+    if not _are_dates(column.text, 1 / 3):
         return None
     text, files = present(column.text), [rows for _, rows in column.by_file()]
     moments, is_open = dates.read_dates(text, order, files)

@@ -105,6 +105,8 @@ def _from_arrow(alone: pa.Table) -> pl.Series:
 
         utc = values.cast(pa.timestamp(values.type.unit))
         return in_own_zone(pl.Series(compute.local_timestamp(values)), pl.Series(utc))
+    if pa.types.is_decimal256(values.type):  # BigQuery writes these, and polars has none.
+        return pl.Series(values.cast(pa.float64() if values.type.scale else pa.string()))
     return pl.DataFrame(alone).to_series()
 
 

@@ -29,6 +29,7 @@ MEASURE = rf"(?:{_BASE_UNIT})[²³]?(?:/(?:{_BASE_UNIT})[²³]?)?|°[CF]?|mmHg|m
 UNIT = re.compile(
     rf"\(\D.*\)|\[.*\]|[-:=–—]+|%|{CURRENCY}|{MEASURE}"
     r"|(?i:units?|count|pcs|seconds|minutes|hours|days|weeks|months|years|points|percent)"
+    r"|(?i:yrs?|secs?|deg ?[CF]?|yyyy-mm-dd)|m[VAW]|m[23](?:/s)?"
 )
 _DIGITS = r"[.,]?\d[\d,'\s]*(?:\.\d{3})*(?:[.,][\d\s]*)?"
 _NUMBER = re.compile(rf"[-+−(]?(?:{CURRENCY})? ?-?{_DIGITS}(?:[eE][-+]?\d+)?[-)%€]?")
