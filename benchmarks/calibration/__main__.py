@@ -10,6 +10,7 @@ from benchmarks.calibration import (
     gate,
     intervals,
     metrics,
+    pursuit_and_returns,
     ranks,
     sizes,
 )
@@ -19,6 +20,8 @@ TABLES = [
     carriers.TABLE,
     gate.TABLE,
     metrics.TABLE,
+    pursuit_and_returns.RETURNS,
+    pursuit_and_returns.CLUSTERS,
     ranks.TABLE,
     sizes.TABLE,
     cross_validation.COVERAGE,

@@ -115,28 +115,16 @@ def grouped(random: Random, n: int) -> Columns:
     return {"x": x, "group": names, "y": x + (group > 0) + (1 + abs(x)) * random.normal(size=n)}
 
 
-def returns(memory: float, random: Random, n: int) -> Columns:
-    noise = 0.01 * random.standard_t(5, n + 29)
-    return {"r": 0.0005 + np.convolve(noise, memory ** np.arange(30), "valid")}
-
-
-def _mean_drawdown(draw: Callable[[Random, int], Columns], n: int) -> float:
-    random = np.random.default_rng(0)
-    wealth = np.cumprod([np.r_[1, 1 + draw(random, n)["r"]] for _ in range(5000)], axis=1)
-    return float((1 - wealth / np.maximum.accumulate(wealth, axis=1)).max(axis=1).mean())
-
-
 def _bootstrap_row(place: int, samples: int) -> Row:
-    """A coefficient is 1. The true drawdown is the mean over series of this length."""
-    name, draw, n, statistic, scheme = STATISTICS[place]
+    """The true coefficient is 1."""
+    name, draw, n, statistic = STATISTICS[place]
     random = np.random.default_rng([17, place])
-    spec = {"kind": "bootstrap", "statistics": [statistic], "scheme": scheme}
+    spec = {"kind": "bootstrap", "statistics": [statistic]}
     found = [
         restrap.run({**spec, "resamples": RESAMPLES, "seed": seed}, draw(random, n)).estimates[0]
         for seed in range(samples)
     ]
-    truth = _mean_drawdown(draw, n) if "drawdown" in statistic else 1
-    return [name, f"{n:,}", f"{statistic.partition('(')[0]} {_covered(found, truth, n)}"]
+    return [name, f"{n:,}", f"{statistic.partition('(')[0]} {_covered(found, 1, n)}"]
 
 
 _CALIBRATED = {"metrics": ["calibration_error"], "known": {"calibration_error": 0.0}}
@@ -162,10 +150,8 @@ CELLS = [
     ),
 ]
 STATISTICS = [
-    *(("Two predictors", logistic, n, 'logit_coef(y, x, other)["x"]', "iid") for n in (60, 300)),
-    ("One level of 30", grouped, 300, 'coef(y, x, group)["group[07]"]', "iid"),
-    ("Independent returns", partial(returns, 0), 250, "max_drawdown(r)", "iid"),
-    ("Returns with memory", partial(returns, 0.3), 250, "max_drawdown(r)", "stationary"),
+    *(("Two predictors", logistic, n, 'logit_coef(y, x, other)["x"]') for n in (60, 300)),
+    ("One level of 30", grouped, 300, 'coef(y, x, group)["group[07]"]'),
 ]
 TABLE = Table(
     "Metrics",

@@ -7,8 +7,10 @@ import pytest
 from pytest import approx  # noqa: PT013
 
 import restrap
+from benchmarks.calibration.pursuit_and_returns import garch
 from restrap.core.resampling import long_run
 from restrap.core.resampling.long_run import best_block_length
+from tests.statistics.test_aggregates import drawdown
 
 N = 240
 RNG = np.random.default_rng(0)
@@ -164,8 +166,14 @@ def test_a_long_series_is_corrected_as_if_it_were_transformed_whole(monkeypatch)
 
 def test_a_drawdown_keeps_calm_and_stormy_spells_whole():
     returns = np.random.default_rng(0).normal(size=600) * np.tile(np.repeat([0.002, 0.03], 50), 6)
-    fields = {"scheme": "stationary", "resamples": 99}
-    (mean,), (fall,) = (
-        estimates(it, {"r": returns}, **fields) for it in ("mean(r)", "max_drawdown(r)")
-    )
+    (mean,) = estimates("mean(r)", {"r": returns}, resamples=99, scheme="stationary")
+    (fall,) = estimates("max_drawdown(r)", {"r": returns}, resamples=99)
     assert mean.block_length < 10 < 20 < fall.block_length
+
+
+def test_a_drawdowns_default_interval_covers_when_storms_are_rare():
+    returns = 0.01 * (0.3 + garch(np.random.default_rng(0), 3000, 250))
+    truth = np.mean([drawdown(each) for each in returns])
+    table = {"r": returns[:200].ravel(), "series": np.arange(200).repeat(250)}
+    found = estimates("max_drawdown(r)", table, by="series", resamples=199)
+    assert sum(each.interval.low < truth < each.interval.high for each in found) >= 184

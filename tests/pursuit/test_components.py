@@ -86,3 +86,9 @@ def test_resamples_with_no_mad_are_counted_and_left_out():
         {**KIND, "robust": True, "resamples": 20}, {"a": [1, 2, 4], "b": [3, 1, 2]}
     )
     assert [warning.code for warning in result.warnings] == ["degenerate_resamples"]
+
+
+def test_a_result_stored_without_points_keeps_its_projection(bundled, columns):
+    result = restrap.run(KIND, columns(bundled["wine"].data))
+    stored = result.model_validate(result.model_dump(exclude={"points", "leaders"}))
+    assert stored.report().charts["projection"] == result.report().charts["projection"]

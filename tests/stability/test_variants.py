@@ -5,8 +5,10 @@ import polars as pl
 import pytest
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.linear_model import LinearRegression
+from sklearn.svm import LinearSVC
 
 import restrap
+from restrap.errors import InputError
 from restrap.kinds import catalog
 from restrap.kinds.stability.sampling import Sampler
 from restrap.kinds.stability.setup import REAL, StabilitySetup
@@ -135,3 +137,15 @@ def test_classes_are_augmented_and_a_statistic_reads_their_probability():
     (found,) = restrap.run(spec([{"type": "lda"}], **fields), data).estimates
     assert found.value == pytest.approx(data["y"].mean(), abs=0.03)
     assert found.std_error > 0
+
+
+@pytest.mark.parametrize("metric", [None, "roc_auc"])
+def test_a_classifier_with_no_probabilities_tracks_its_votes(metric):
+    data = table().with_columns(y=pl.col("y") > 2)
+    given = spec([LinearSVC(), {"type": "lda"}], track="predictions", metric=metric, resamples=4)
+    found = restrap.run(given, data).estimates
+    votes, probabilities = np.array([[it.value for it in each.by_model] for each in found]).T
+    assert set(votes) <= {0, 0.25, 0.5, 0.75, 1} < {*votes, *probabilities}
+    assert np.corrcoef(votes, probabilities)[0, 1] > 0.9
+    with pytest.raises(InputError, match="`augment` draws classes by probability"):
+        restrap.run({**given, "perturbations": "augment"}, data)

@@ -80,7 +80,7 @@ RETURNS = np.random.default_rng(0).normal(0.002, 0.02, 300)
 def test_a_drawdown_is_resampled_in_a_new_order():
     rng, losses_first = np.random.default_rng(1), {"r": np.sort(RETURNS)}
     plain = [drawdown(rng.choice(RETURNS, RETURNS.size)) for _ in range(2000)]
-    (found,) = estimates(losses_first, "max_drawdown(r)", resamples=1999, interval="percentile")
+    (found,) = estimates(losses_first, "max_drawdown(r)", resamples=1999, scheme="iid")
     assert found.value == approx(drawdown(losses_first["r"]))
     assert found.value + found.bias == approx(np.mean(plain), rel=0.03)
     assert found.std_error == approx(np.std(plain), rel=0.1)

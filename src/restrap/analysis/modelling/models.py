@@ -179,10 +179,12 @@ def candidates_of(
     classify: bool,
     metrics: Sequence[Metric],
     features: Sequence[str] | None = None,
+    probable: bool = False,
 ) -> list[Candidate]:
     """The models' candidates in order, each with its own name. Tuning goes by the first metric.
 
     `features` are the job's, with every model's own among them. Only fitting needs them.
+    With `probable`, the models that can give probabilities do so even if no metric reads them.
     """
     count = sum(prod(map(len, model.choices().values())) for model in models)
     if count > MAX_CANDIDATES:
@@ -194,7 +196,8 @@ def candidates_of(
     made = [
         (model, candidate)
         for place, model in enumerate(models)
-        for candidate in _expanded(model, classify, metrics, f"models[{place}]")
+        for read in [[*metrics, brier] if probable and model.gives_probabilities() else metrics]
+        for candidate in _expanded(model, classify, read, f"models[{place}]")
     ]
     named = zip(made, _told_apart(made), strict=True)
     return [_reading(candidate, model.features, features) for (model, _), candidate in named]

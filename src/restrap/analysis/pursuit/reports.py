@@ -190,9 +190,13 @@ def clustering_charts(
     }
 
 
-def projection(result: RankingOutput, noun: str) -> Chart | None:
-    points = [Point(*each) for each in result.points]
-    some = f"{len(points):,} evenly spaced" if len(points) < result.rows_used else "The"
+def projection(
+    result: RankingOutput, noun: str, first_rows: Sequence[Sequence[float]] = ()
+) -> Chart | None:
+    """`first_rows` are drawn for a result that was stored before there were `points`."""
+    points = [Point(*each) for each in result.points or first_rows]
+    some = f"{len(points):,} evenly spaced" if result.points else f"The first {len(points):,}"
+    some = some if len(points) < result.rows_used else "The"
     heading = Heading("Projection", f"{some} rows, along the first two {noun.lower()}s.")
     return plots.scatter(heading, [Series("Rows", points)], (f"{noun} 1", f"{noun} 2"))
 

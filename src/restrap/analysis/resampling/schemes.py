@@ -81,6 +81,11 @@ def draws_cells(scheme: AnyScheme) -> bool:
     return isinstance(scheme, IidScheme | BayesianScheme)
 
 
+def usual_scheme(formulas: Formulas) -> AnyScheme:
+    """Single rows would break up the runs that a statistic of rows in order depends on."""
+    return BlockScheme(method="stationary") if formulas.in_order else IidScheme()
+
+
 def check_scheme(
     scheme: AnyScheme, formulas: Formulas, design: SamplingDesign, outline: Outline
 ) -> AnyScheme:

@@ -131,13 +131,16 @@ class Diagnostics:
 
     def _jackknife(self, line: int, replicates: Floats, *, serial: bool) -> tuple[float, float]:
         """BCa's acceleration (Efron, 1987), and the jackknife's standard error."""
-        reducer = self.reducer
-        if not reducer.is_smooth(reducer.quantities[line]):
+        reducer, quantity = self.reducer, self.reducer.quantities[line]
+        if serial and any(each.scan.in_sequence for each in reducer.scans_of(quantity)):
+            # A path's extreme is skewed even on its interval's scale, and calm histories hide that.
+            with np.errstate(divide="ignore"):
+                scaled = Scale(*quantity.traits.bounds).forward(replicates)
+            return _acceleration(scaled[np.isfinite(scaled)]), math.nan
+        if not reducer.is_smooth(quantity):
             return math.nan, math.nan
         if serial or not np.isfinite(self._left_out[line]).all():
-            # To first order, the replicates' own skewness is six times the acceleration.
-            shifts = replicates - replicates.mean() if replicates.size else replicates
-            return _skewness(shifts, shifts) * replicates.size**0.5 / 6, math.nan
+            return _acceleration(replicates), math.nan
         influence = centred_influence(self._left_out[line], self.strata, reducer.frequency)
         counted = influence if reducer.frequency is None else influence * reducer.frequency
         sizes = np.add.reduceat(reducer.own_weights[0], self.strata[:-1], dtype=float)
@@ -246,6 +249,12 @@ def _at_end(rate: Quantity, known: Values) -> bool:
 
 def _rates(quantity: Quantity) -> list[Quantity]:
     return [node for node in quantity.walk() if node.traits.trials]
+
+
+def _acceleration(replicates: Floats) -> float:
+    """To first order, the replicates' own skewness is six times the acceleration."""
+    shifts = replicates - replicates.mean() if replicates.size else replicates
+    return _skewness(shifts, shifts) * math.sqrt(replicates.size) / 6
 
 
 def _skewness(shifts: Floats, counted: Floats) -> float:

@@ -39,6 +39,7 @@ class Bootstrap(Analysis[BootstrapSpec, Chunk, Part]):
     def _bootstrap(self) -> SegmentedBootstrap:
         spec, formulas = self.spec, compile_statistics(self.spec.statistics, self.outline)
         cases = AvailableCases(self.table, formulas, spec.design(), self.outline.origin)
+        assert spec.scheme
         return SegmentedBootstrap(cases, spec.scheme, spec.seed, spec.interval)
 
     def plan(self, parts: Sequence[Part]) -> Sequence[Chunk]:

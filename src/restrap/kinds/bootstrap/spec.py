@@ -13,7 +13,7 @@ from restrap.analysis.resampling.design import (
     limit_work,
 )
 from restrap.analysis.resampling.sample import check_rows
-from restrap.analysis.resampling.schemes import AnyScheme, IidScheme, check_scheme
+from restrap.analysis.resampling.schemes import AnyScheme, check_scheme, usual_scheme
 from restrap.analysis.results import Result
 from restrap.analysis.specs import Column, Formula, Spec, listed
 from restrap.records import Estimate, Histogram, Interval, Number, Record
@@ -82,8 +82,8 @@ class BootstrapSpec(Spec[BootstrapResult]):
     """With `resamples: "auto"`: the Monte Carlo error to reach, in standard errors."""
     interval: Literal["auto", "normal", "basic", "percentile", "bca", "studentized"] = "auto"
     """The interval's method. `auto` picks one that holds its level, and the result names it."""
-    scheme: AnyScheme = Field(default_factory=IidScheme)
-    """How to resample."""
+    scheme: AnyScheme | None = None
+    """How to resample. By default `iid`, or `stationary` if a statistic needs its rows in order."""
     strata: Columns | None = None
     """Resample within each value of this column, so that the groups keep their sizes."""
     cluster: Column | None = None
@@ -99,7 +99,7 @@ class BootstrapSpec(Spec[BootstrapResult]):
     def check(self, outline: Outline) -> Self:
         formulas, design = compile_statistics(self.statistics, outline), self.design()
         design.check(outline)
-        scheme = check_scheme(self.scheme, formulas, design, outline)
+        scheme = check_scheme(self.scheme or usual_scheme(formulas), formulas, design, outline)
         resamples = MAX_AUTO_RESAMPLES if self.resamples == "auto" else self.resamples
         limit_work(resamples, outline.rows, formulas)
         check_rows(outline, formulas, design, scheme)

@@ -25,11 +25,12 @@ def report(result: PpComponentsResult) -> Report:
         ReportTable.of("Components", components, lambda each: _cells(result, *each)),
     ]
     title = "Weights in the composite score"
+    first_rows = [row.coordinates[:2] for row in result.rows if row.coordinates[1:]]
     charts = {
         "scores": reports.ranking(result, rows, [0] * len(rows), ""),
         "weights": reports.weights(title, result.direction, result.weights, result.cost),
         "variance": _variance(components),
-        "projection": reports.projection(result, "Component"),
+        "projection": reports.projection(result, "Component", first_rows),
     }
     return Report.of(result, sentence, tables, charts, [reports.cost_note(result)])
 

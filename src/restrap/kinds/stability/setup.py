@@ -13,7 +13,6 @@ from restrap.analysis.modelling.dataset import problem_of
 from restrap.analysis.modelling.metrics import ScoredTable, on_table
 from restrap.analysis.modelling.models import candidates_of
 from restrap.analysis.specs import listed
-from restrap.core.aggregates.metrics import brier
 from restrap.core.arrays import Ints
 from restrap.core.models.learner import Candidate
 from restrap.core.models.preparation import Recipe
@@ -145,10 +144,11 @@ class StabilitySetup:
         models = with_paths(self.spec.models, lambda each: largest(each.recipe))
         drawn = any(isinstance(each, ModelDrawn) for each in self.perturbations)
         classify = self.spec.task == "classification"
-        # An SVM calibrates its probabilities only if some metric reads them.
         probable = classify and (drawn or self.spec.track == "predictions")
-        metrics = [self.metric, *self.statistics, *([brier] if probable else [])]
-        return candidates_of(models, classify=classify, metrics=metrics, features=self.features)
+        metrics = [self.metric, *self.statistics]
+        return candidates_of(
+            models, classify=classify, metrics=metrics, features=self.features, probable=probable
+        )
 
     def candidates_in(self, variant: Variant, places: Iterable[int]) -> list[Candidate]:
         columns = [self._places[name] for name in variant.features or ()]

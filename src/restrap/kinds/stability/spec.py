@@ -115,7 +115,8 @@ class StabilitySpec(StabilityFields[StabilityResult]):
         if spec.task is not None:
             models = with_paths(spec.models, lambda _: 1.0)
             classify = spec.task == "classification"
-            candidates = candidates_of(models, classify=classify, metrics=spec.metrics)
+            metrics = [*spec.metrics, *spec.statistics]
+            candidates = candidates_of(models, classify=classify, metrics=metrics)
             _check_track(spec, candidates)
             limit_work(spec, outline, candidates, len(arranged.target.classes) if arranged else 0)
         return spec
@@ -127,6 +128,9 @@ def _with_feature_sets(spec: SpecT, outline: Outline) -> SpecT:
     named = dict.fromkeys(name for each in sets for name in each or ())
     for name in named:
         outline.require(name, field="variants.features")
+    if spec.target in named:
+        problem = f"{spec.target!r} is the target, so it cannot be a feature."
+        raise InputError(problem, field="variants.features")
     if None in sets:
         return spec
     return spec.model_copy(update={"features": [*dict.fromkeys([*(spec.features or ()), *named])]})
@@ -259,6 +263,13 @@ def _check_perturbation(
     elif isinstance(given, ModelDrawn) and spec.cluster:
         problem = f"`{given.method}` treats rows as independent. Use `bootstrap` with clusters."
         raise InputError(problem, field=field)
+    elif isinstance(given, ModelDrawn) and spec.task == "classification":
+        for model in (each for each in spec.models if not each.gives_probabilities()):
+            raise InputError(
+                f"`{given.method}` draws classes by probability, and {model.stem!r} gives none. "
+                "Use `bootstrap`, or another model.",
+                field=field,
+            )
 
 
 def _check_noise(

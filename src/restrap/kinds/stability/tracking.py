@@ -157,7 +157,10 @@ class Statistic(Tracker):
 
 
 class Predictions(Tracker):
-    """A row is predicted only by the fits that never saw it."""
+    """A row is predicted only by the fits that never saw it.
+
+    A classifier with no probabilities gives 1 to the class that it predicts, and 0 to the others.
+    """
 
     about_features = False
 
@@ -181,7 +184,12 @@ class Predictions(Tracker):
         found = np.full((len(view.scores), unseen.size, outputs), np.nan)
         if unseen.any():
             made = view.fitted.predict(problem.features.take(self._rows[unseen]))
-            values = made.values[:, None] if made.probabilities is None else made.probabilities
+            values = made.values[:, None]
+            if problem.classes:
+                probable = view.fitted.members[0].candidate.learner.gives == "probabilities"
+                assert made.probabilities is not None
+                votes = values == np.arange(problem.classes)[:, None]
+                values = made.probabilities if probable else votes
             tracked = values[:, [problem.positive]] if problem.classes == 2 else values
             found[:, unseen] = view.scale.back(tracked.mT)
         return found.reshape(len(found), -1)
