@@ -8,6 +8,8 @@ from pytest import approx  # noqa: PT013
 
 import restrap
 from benchmarks.calibration.pursuit_and_returns import garch
+from restrap.core.draws.bits import key_for
+from restrap.core.draws.blocks import Blocks
 from restrap.core.resampling import long_run
 from restrap.core.resampling.long_run import best_block_length
 from tests.statistics.test_aggregates import drawdown
@@ -177,3 +179,13 @@ def test_a_drawdowns_default_interval_covers_when_storms_are_rare():
     table = {"r": returns[:200].ravel(), "series": np.arange(200).repeat(250)}
     found = estimates("max_drawdown(r)", table, by="series", resamples=199)
     assert sum(each.interval.low < truth < each.interval.high for each in found) >= 184
+
+
+@pytest.mark.parametrize("length", [1, 4])
+def test_a_stationary_sequence_goes_on_or_jumps_anywhere(length):
+    scheme = Blocks(key_for(0, "test"), np.array([0, 20]), "stationary", length)
+    units = scheme.sequences(range(5000)).astype(int)
+    assert np.bincount(units.ravel()) / units.size == approx(np.full(20, 0.05), rel=0.06)
+    steps = np.bincount(np.diff(units).ravel() % 20) / units[:, 1:].size
+    assert steps == approx(0.05 / length + (np.arange(20) == 1) * (1 - 1 / length), abs=0.004)
+    assert (scheme.sequences(range(7, 9)) == units[7:9]).all()

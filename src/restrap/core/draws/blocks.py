@@ -22,7 +22,7 @@ class Blocks(Scheme):
 
     def __init__(self, key: Word, strata: Ints, method: BlockMethod, length: int) -> None:
         super().__init__(key, strata)
-        self.length = length
+        self.method, self.length = method, length
         self._rule = (length, method != "moving_block", method == "stationary" and length > 1)
 
     def weights(self, replicates: range) -> Array:
@@ -31,6 +31,8 @@ class Blocks(Scheme):
         return counts
 
     def sequences(self, replicates: range) -> Array:
+        if self.method == "stationary":
+            return _walks(self.key, replicates.start, len(replicates), self.strata, self.length)
         return _in_turn(self.key, replicates.start, len(replicates), self.strata, *self._rule)
 
     def sums(self, terms: Floats, replicates: range) -> Floats:
@@ -66,6 +68,31 @@ def _in_turn(
         for run in range(_draw_runs(runs, word(key, first + line), strata, length, wrap, vary)):
             for unit in range(runs[0, run], runs[1, run]):
                 units[line, place], place = unit, place + 1
+    return units
+
+
+@kernel
+def _walks(key: Word, first: int, lines: int, strata: IntVector, length: int) -> Array:
+    """Each block is the series turned by a random offset. After a unit, it ends once in `length`.
+
+    Short blocks of random lengths would cost a logarithm and a mispredicted branch each.
+    """
+    units, chance = np.empty((lines, strata[-1]), dtype=np.uint32), Word(2**32 // length)
+    offsets, ends = np.empty(strata[-1], dtype=np.uint32), np.empty(strata[-1], dtype=np.uint32)
+    for line in range(lines):
+        for stratum in range(strata.size - 1):
+            begin, size = strata[stratum], strata[stratum + 1] - strata[stratum]
+            own, walk = word(word(key, first + line), stratum), units[line, begin:]
+            for place in range(size):
+                bits = word(own, place)
+                offsets[place], ends[place] = below(bits, size), bits & Word(2**32 - 1) < chance
+            block = Word(0)
+            for place in range(size):
+                walk[place] = offsets[block]
+                block += ends[place]
+            for place in range(size):
+                unit = np.uint32(walk[place] + place)
+                walk[place] = begin + min(unit, np.uint32(unit - size))  # Below 0, it wraps.
     return units
 
 
