@@ -11,6 +11,7 @@ from benchmarks.calibration.tables import Row, Table, coverage, size
 from restrap.core.arrays import Floats
 
 RESAMPLES = 499
+ROWS = 30
 Random = np.random.Generator
 Shocks = Callable[[Random, int, int], Floats]
 """Draws (series, rows), with mean 0 and variance 1."""
@@ -59,17 +60,15 @@ def _returns_row(shocks: Shocks, rows: int, edge: float, samples: int) -> Row:
     return [shocks.__name__, f"{rows:,}", f"{edge:g}", *cells]
 
 
-def _clusters_row(name: str, rows: int, gaps: Sequence[float], samples: int) -> Row:
+def _clusters_row(kind: str, name: str, gaps: Sequence[float], samples: int) -> Row:
     """Half of the rows are moved by `gaps`. A search is slow, so there are a tenth as many."""
-    random, cells = np.random.default_rng([rows, round(sum(gaps))]), []
-    for kind in ("pp_clustering", "pp_dynamic_clustering"):
-        tables = random.normal(size=(max(samples // 10, 1), len(gaps), rows))
-        tables += np.outer(gaps, np.arange(rows) % 2)
-        named = ({f"x{at}": column for at, column in enumerate(each)} for each in tables)
-        found = (restrap.run({"kind": kind}, each).directions[0].clustered for each in named)
-        share = float(np.mean(list(found)))
-        cells.append(f"{100 * share:.1f}" if any(gaps) else size(share))
-    return [name, f"{rows} × {len(gaps)}", *cells]
+    random = np.random.default_rng(round(sum(gaps)))
+    tables = random.normal(size=(max(samples // 10, 1), len(gaps), ROWS))
+    tables += np.outer(gaps, np.arange(ROWS) % 2)
+    named = ({f"x{at}": column for at, column in enumerate(each)} for each in tables)
+    found = [restrap.run({"kind": kind}, each).directions[0].clustered for each in named]
+    share = float(np.mean(found))
+    return [kind, name, f"{100 * share:.1f}" if any(gaps) else size(share)]
 
 
 RETURNS = Table(
@@ -86,11 +85,14 @@ RETURNS = Table(
 )
 CLUSTERS = Table(
     "Clusters claimed",
-    ["Groups", "Table", "`pp_clustering`", "`pp_dynamic_clustering`"],
+    ["Kind", f"Groups in {ROWS} × 8", "Claimed"],
     [
-        partial(_clusters_row, "None", 16, [0] * 12),
-        partial(_clusters_row, "None", 30, [0] * 8),
-        partial(_clusters_row, "Two, 2 sd apart in every column", 30, [2] * 8),
-        partial(_clusters_row, "Two, 6 sd apart in one column", 30, [6] + [0] * 7),
+        partial(_clusters_row, kind, name, gaps)
+        for kind in ("pp_clustering", "pp_dynamic_clustering")
+        for name, gaps in {
+            "None": [0] * 8,
+            "Two, 2 sd apart in every column": [2] * 8,
+            "Two, 6 sd apart in one column": [6] + [0] * 7,
+        }.items()
     ],
 )
