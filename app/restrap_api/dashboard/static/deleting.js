@@ -1,7 +1,7 @@
 // Deletes a job or a dataset, once the user has confirmed it.
 
 import { request } from "./api.js";
-import { h } from "./dom.js";
+import { dialog, h, hint } from "./dom.js";
 import { noteDeletion } from "./session.js";
 import { jobTitle } from "./words.js";
 
@@ -26,20 +26,15 @@ function isConfirmed(noun, name, effect) {
     h("button", { autofocus: true }, "Keep it"),
     h("button", { class: "danger", value: "delete" }, `Delete ${noun}`),
   ];
-  const form = h(
-    "form",
-    { method: "dialog" },
-    h("h2", { id: "delete-title" }, `Delete this ${noun}?`),
+  const content = [
     h("p", { class: "clamped" }, name),
-    h("p", { class: "hint" }, `${effect} This cannot be undone.`),
+    hint(`${effect} This cannot be undone.`),
     h("div", { class: "actions" }, answers),
-  );
-  const dialog = h("dialog", { class: "card", "aria-labelledby": "delete-title" }, form);
-  document.body.appendChild(dialog).showModal();
+  ];
   return new Promise((resolve) =>
-    dialog.addEventListener("close", () => {
-      dialog.remove();
-      resolve(dialog.returnValue === "delete");
+    dialog(`Delete this ${noun}?`, content, ({ target }) => {
+      target.remove();
+      resolve(target.returnValue === "delete");
     }),
   );
 }

@@ -1,7 +1,7 @@
 // Downloads go through fetch, because a plain link cannot send a key.
 
 import { request } from "./api.js";
-import { button, byId, h, reporting } from "./dom.js";
+import { h, reporting, smallButton, trouble } from "./dom.js";
 
 const FORMATS = { csv: "CSV", parquet: "Parquet", json: "JSON" };
 // Without it, Excel reads a CSV file in the system's own code page.
@@ -16,8 +16,7 @@ export function downloader(what, format, address, name) {
     h("a", { href, download: name }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
   };
-  const attributes = { class: "small", "aria-label": `Download ${what} as ${format}` };
-  return button(format, () => reporting(byId("trouble"), save), attributes);
+  return smallButton(format, () => reporting(trouble, save), `Download ${what} as ${format}`);
 }
 
 /** A button for each format of the table at `address`. */

@@ -11,6 +11,8 @@ export function typeOf(value) {
   return Array.isArray(value) ? "array" : typeof value;
 }
 
+export const isScalar = (value) => !["object", "array"].includes(typeOf(value));
+
 /** The value that `text` spells, or undefined if it is not JSON. */
 export function attempt(text) {
   try {

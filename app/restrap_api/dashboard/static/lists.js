@@ -2,7 +2,19 @@
 
 import { getJson, hasEnded, pause } from "./api.js";
 import { deleteDataset, deleteJob } from "./deleting.js";
-import { button, byId, fill, h, notice, pill, reporting } from "./dom.js";
+import {
+  button,
+  fill,
+  h,
+  hint,
+  keepInAddress,
+  notice,
+  onSubmit,
+  pill,
+  queryOf,
+  reporting,
+  trouble,
+} from "./dom.js";
 import { briefly, datasetSize, dotted, jobLabels, jobTitle, kindName, percent, readWith } from "./words.js";
 
 const LONGEST_PAGE = 1000;
@@ -16,6 +28,7 @@ export function listJobs(place, size) {
 
 /** More often while a job is unfinished, and less often the longer the list. */
 async function keepFresh({ items, refresh }) {
+  document.addEventListener("visibilitychange", () => document.hidden || refresh());
   for (let seconds = 1; ; seconds = (items().every(hasEnded) ? 4 : 1) + items().length / 100) {
     await pause(seconds);
     if (!document.hidden) await refresh();
@@ -38,16 +51,16 @@ export function filterBy(form, filter) {
   const given = new URLSearchParams(location.search);
   for (const input of form.elements) input.value = given.get(input.name) ?? "";
   const apply = () => {
-    const chosen = [...new FormData(form)].filter(([, value]) => value.trim());
-    history.replaceState(null, "", chosen.length ? `?${new URLSearchParams(chosen)}` : location.pathname);
-    filter(Object.fromEntries(chosen));
+    const chosen = Object.fromEntries([...new FormData(form)].map(([name, text]) => [name, text.trim()]));
+    keepInAddress(chosen);
+    filter(chosen);
   };
   let timer;
   form.addEventListener("input", () => {
     clearTimeout(timer);
     timer = setTimeout(apply, 150);
   });
-  form.addEventListener("submit", (event) => event.preventDefault());
+  onSubmit(form, apply);
   apply();
 }
 
@@ -84,7 +97,7 @@ function listing(place, { noun, size, row, remove }) {
       more.hidden = next === null;
       const isSearch = filters.q || filters.kind || filters.status;
       const none = isSearch ? `No ${noun} matches.` : `No ${noun}s yet.`;
-      fill(status, !items.length && h("p", { class: "hint" }, none));
+      fill(status, !items.length && hint(none));
     } catch (problem) {
       if (own === turn) fill(status, notice("error", problem.message));
     }
@@ -108,11 +121,9 @@ function listing(place, { noun, size, row, remove }) {
   }
 
   function remover(item) {
-    const ask = () => reporting(byId("trouble"), async () => (await remove(item)) && refresh());
-    return button("Delete", ask, {
-      class: "small quiet",
-      "aria-label": `Delete ${item.name ?? jobTitle(item)}`,
-    });
+    const ask = () => reporting(trouble, async () => (await remove(item)) && refresh());
+    const label = `Delete ${item.name ?? jobTitle(item)}`;
+    return button("Delete", ask, { class: "small quiet", "aria-label": label });
   }
 
   function showMore() {
@@ -133,9 +144,7 @@ async function newest(path, filters, count) {
   let next;
   while (next !== null && items.length < count) {
     const limit = Math.min(count - items.length, LONGEST_PAGE);
-    const page = await getJson(
-      `${path}?${new URLSearchParams({ ...filters, limit, ...(next && { cursor: next }) })}`,
-    );
+    const page = await getJson(`${path}?${queryOf({ ...filters, limit, cursor: next })}`);
     items.push(...page.items);
     next = page.next;
   }

@@ -1,7 +1,7 @@
 // A table's rows, as they were read.
 
 import { getExact } from "./api.js";
-import { h, notice, scroller } from "./dom.js";
+import { h, hint, notice, scroller } from "./dom.js";
 import { counted } from "./words.js";
 
 const MOST_COLUMNS = 200;
@@ -12,22 +12,11 @@ export const fetchRows = (id, offset, limit) =>
 
 export function rowTable({ columns, warnings = [] }, rows) {
   const shown = columns.slice(0, MOST_COLUMNS);
-  const head = h("thead", {}, h("tr", {}, shown.map(heading)));
-  const body = h(
-    "tbody",
-    {},
-    rows.map((row) =>
-      h(
-        "tr",
-        {},
-        shown.map((each) => cell(row[each.name], each)),
-      ),
-    ),
-  );
+  const line = (row) => shown.map((each) => cell(row[each.name], each));
   const more = columns.length - shown.length;
   return [
-    scroller("Rows", h("table", { class: "read" }, head, body)),
-    more > 0 && h("p", { class: "hint" }, `${counted(more, "more column")} not shown.`),
+    scroller("Rows", "read", shown.map(heading), rows.map(line)),
+    more > 0 && hint(`${counted(more, "more column")} not shown.`),
     warnings.map((warning) => notice("warning", warning.message)),
   ];
 }

@@ -1,6 +1,6 @@
 // What this tab keeps: the API key, which travels only in a header, and the form's draft.
 
-import { button, h, notice } from "./dom.js";
+import { byId, dialog, h, hint, labelled, notice, onSubmit, smallButton } from "./dom.js";
 import { attempt } from "./json.js";
 
 const [KEY, DRAFT, DELETED] = ["restrap-key", "restrap-draft", "restrap-deleted"];
@@ -28,31 +28,22 @@ export function entitle(title, general) {
 
 /** Never resolves: the page starts again under the key that is typed. */
 export function askForKey() {
-  if (!document.getElementById("key")) {
-    document.querySelector("main").hidden = true;
-    document.body.appendChild(keyDialog()).showModal();
-  }
+  if (!byId("key")) showKeyDialog();
   return new Promise(() => {});
 }
 
-function keyDialog() {
+function showKeyDialog() {
   const input = h("input", { id: "key", type: "password", required: true, pattern: "[ -~]+" });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    changeKey(input.value.trim());
-  };
-  // Nothing works without a key, so Escape must not leave the page waiting for one.
-  const onclose = (event) => event.target.isConnected && event.target.showModal();
-  const form = h(
-    "form",
-    { onsubmit },
-    h("h2", { id: "key-title" }, "This server needs a key"),
+  const content = [
     currentKey() !== null && notice("error", "That key is not known. Type the secret alone."),
-    h("div", { class: "field" }, h("label", { for: "key" }, "API key"), input),
-    h("p", { class: "hint" }, "It is kept in this tab only, until you close it."),
+    labelled("API key", input),
+    hint("It is kept in this tab only, until you close it."),
     h("button", { class: "primary" }, "Continue"),
-  );
-  return h("dialog", { class: "card", "aria-labelledby": "key-title", onclose }, form);
+  ];
+  document.querySelector("main").hidden = true;
+  // Nothing works without a key, so Escape must not leave the page waiting for one.
+  dialog("This server needs a key", content, ({ target }) => target.isConnected && target.showModal());
+  onSubmit(input.form, () => changeKey(input.value.trim()));
 }
 
 function changeKey(key) {
@@ -72,5 +63,5 @@ const loadedIn = state();
 addEventListener("pageshow", ({ persisted }) => persisted && state() !== loadedIn && startAgain());
 
 if (currentKey() !== null) {
-  document.querySelector("nav").append(button("Forget key", () => changeKey(), { class: "small" }));
+  document.querySelector("nav").append(smallButton("Forget key", () => changeKey()));
 }

@@ -95,11 +95,7 @@ export const datasetSize = ({ rows, columns }) =>
 
 /** The reading options, which are all that tells two readings of one file apart. */
 export function readWith({ options = {} }) {
-  const spelled = (value) =>
-    [value]
-      .flat()
-      .map((each) => JSON.stringify(each))
-      .join(" ");
+  const spelled = (value) => Array.from([value].flat(), (each) => JSON.stringify(each)).join(" ");
   const given = Object.entries(options).map(([name, value]) => `${name} ${spelled(value)}`);
   return given.length > 0 && `read with ${given.join(", ")}`;
 }

@@ -2,7 +2,7 @@
 
 import { getJson } from "../api.js";
 import { deleteDataset } from "../deleting.js";
-import { button, byId, fill, h, reporting } from "../dom.js";
+import { byId, fill, h, keepInAddress, reporting, smallButton, trouble } from "../dom.js";
 import { tableDownloaders } from "../downloads.js";
 import { listJobs } from "../lists.js";
 import { fetchRows, rowTable } from "../rows.js";
@@ -11,7 +11,6 @@ import { datasetSize, dotted, readWith, when } from "../words.js";
 
 const PAGE = 15;
 const path = `/v1${location.pathname}`;
-const trouble = byId("trouble");
 
 function showHead(dataset) {
   const files = dataset.files?.length > 1 && `from ${dataset.files.join(", ")}`;
@@ -29,7 +28,7 @@ function showHead(dataset) {
 function pager(dataset) {
   const last = 1 + PAGE * Math.floor(Math.max(dataset.rows - 1, 0) / PAGE);
   const range = h("span", { class: "hint" });
-  const mover = (text, to) => button(text, () => reporting(trouble, () => show(to())), { class: "small" });
+  const mover = (text, to) => smallButton(text, () => reporting(trouble, () => show(to())));
   let first;
 
   async function show(row) {
@@ -37,7 +36,7 @@ function pager(dataset) {
     const rows = await fetchRows(dataset.id, first - 1, PAGE);
     if (own !== first) return;
     const [from, to, all] = [first, first + rows.length - 1, dataset.rows].map((n) => n.toLocaleString("en"));
-    history.replaceState(null, "", first > 1 ? `?row=${first}` : location.pathname);
+    keepInAddress({ row: first > 1 && first });
     fill(byId("rows"), rowTable(dataset, rows));
     fill(range, `Rows ${from} to ${to} of ${all}`);
   }

@@ -30,10 +30,8 @@ export function choicesOf(options, columns) {
     if (schema.type === "boolean") return [true, false].map(fixed);
     if (schema.type === "null") return fixed(null);
     // A word that is also a tag is short for that record, with its defaults.
-    if (constants(schema).length)
-      return constants(schema)
-        .filter((word) => !tags.includes(word))
-        .map(fixed);
+    const words = constants(schema);
+    if (words.length) return words.filter((word) => !tags.includes(word)).map(fixed);
     if (callables(schema).length) return callables(schema).map(called);
     if (tag && schema.properties) return tagsOf(schema).map((word) => tagged(schema, tag, word));
     return open(schema);

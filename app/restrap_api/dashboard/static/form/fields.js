@@ -4,8 +4,8 @@
 // that tie it to its label and hint. Its `scope` has the table's `columns` and the fields above it
 // as `path`. A value is changed only when it is edited.
 
-import { button, h, notice, prose } from "../dom.js";
-import { typeOf } from "../json.js";
+import { folded, h, hint, notice, prose, smallButton } from "../dom.js";
+import { isScalar, typeOf } from "../json.js";
 import { fieldName, spaced } from "../words.js";
 import { choicesOf } from "./choices.js";
 import { formulaBox } from "./formula.js";
@@ -52,9 +52,8 @@ export function fields(schema, { value, set, scope }, skipped = []) {
   if (!skipped.length || names.length <= FEW) return [strays, grid(names)];
   names.sort((a, b) => rank(a) - rank(b));
   const shown = names.filter((name) => rank(name) < common.length || current[name] !== undefined);
-  const folded = names.filter((name) => !shown.includes(name));
-  const more = folded.length > 0 && h("details", {}, h("summary", {}, "More options"), grid(folded));
-  return [strays, grid(shown), more];
+  const rest = names.filter((name) => !shown.includes(name));
+  return [strays, grid(shown), rest.length > 0 && folded("More options", grid(rest))];
 }
 
 /** A field that was typed as JSON and does not exist. Unseen, it would spoil every run. */
@@ -64,12 +63,7 @@ function stray(name, set) {
     set(undefined);
   };
   const said = notice("warning", `There is no field \`${name}\` here.`);
-  const element = h(
-    "div",
-    { class: "actions stray" },
-    said,
-    button(`Remove ${name}`, remove, { class: "small" }),
-  );
+  const element = h("div", { class: "actions stray" }, said, smallButton(`Remove ${name}`, remove));
   return element;
 }
 
@@ -82,37 +76,28 @@ function field(name, schema, slot) {
   const value = slot.value === null && fallback == null ? undefined : slot.value;
   const scope = { ...slot.scope, path: [...slot.scope.path, name], about: schema.description };
   const input = control(options, { ...slot, id, title, hint: `${id}-hint`, fallback, value, scope });
-  const hint = h("p", { class: "hint", id: `${id}-hint` }, prose(schema.description));
+  const about = h("p", { class: "hint", id: `${id}-hint` }, prose(schema.description));
   // Hints and refusals call a field by its name in the spec.
   const term = title !== spaced(name) && h("code", { class: "term" }, name);
-  if (input.id !== id && !input.querySelector(`#${id}`)) {
-    return h(
-      "fieldset",
-      { class: "field wide", "data-field": name },
-      h("legend", {}, title, term),
-      hint,
-      input,
-    );
-  }
-  return h("div", { class: "field", "data-field": name }, h("label", { for: id }, title), term, input, hint);
+  const isGroup = input.id !== id && !input.querySelector(`#${id}`);
+  const marks = { class: isGroup ? "field wide" : "field", "data-field": name };
+  if (isGroup) return h("fieldset", marks, h("legend", {}, title, term), about, input);
+  return h("div", marks, h("label", { for: id }, title), term, input, about);
 }
 
 function control(options, slot) {
   const { value, scope } = slot;
-  const holds = (...types) => value === undefined || types.includes(typeOf(value));
+  const holds = (type) => value === undefined || typeOf(value) === type;
   const [only] = options.length === 1 ? options : [];
   const array = options.findLast((each) => each.type === "array");
   const isItem = (each) => branches(array.items).some((item) => isAlike(item, each));
 
   if (array && options.every((each) => each === array || each.type === "null" || isItem(each))) {
-    return several(
-      array,
-      options.filter((each) => each !== array),
-      slot,
-    );
+    const singles = options.filter((each) => each !== array);
+    return several(array, singles, slot);
   }
   if (isTyped(options)) {
-    if (!holds("string", "number", "boolean", "null")) return inputs.rawJson(slot);
+    if (!isScalar(value)) return inputs.rawJson(slot);
     if (scope.path.at(-1) === "plugin") return pluginBox(slot, options);
     return options[0].format === "formula" ? formulaBox(slot, options) : inputs.box(slot, options);
   }
@@ -145,17 +130,12 @@ function several(array, singles, slot) {
     const isSingle = all.length === 1 && singles.some((each) => jsonType(each) === typeOf(all[0]));
     slot.set(isSingle ? all[0] : all.length ? all : undefined);
   };
-  const isPlain = values.every((each) => !["object", "array"].includes(typeOf(each)));
   if (isTyped(items) && items[0].format !== "formula") {
-    return isPlain ? groups.boxes({ ...slot, set }, values, items) : inputs.rawJson(slot);
+    return values.every(isScalar) ? groups.boxes({ ...slot, set }, values, items) : inputs.rawJson(slot);
   }
   const isOfColumns = items[0].format === "column";
-  const list = groups.list(
-    { ...slot, set, isOfColumns },
-    values,
-    () => choicesOf(items, scope.columns),
-    drawer(scope),
-  );
+  const choices = () => choicesOf(items, scope.columns);
+  const list = groups.list({ ...slot, set, isOfColumns }, values, choices, drawer(scope));
   // Where the hint gives the empty list a meaning of its own, it can be asked for.
   if (scope.about?.includes("[]")) list.append(groups.emptiness(slot, list));
   return list;
@@ -169,6 +149,6 @@ const drawer =
     if (!schema) return inputs.rawJson(slot);
     if (!tag) return control([schema], { ...slot, scope });
     const value = typeof slot.value === "string" ? { [tag]: slot.value } : slot.value;
-    const about = h("p", { class: "hint" }, prose(schema.description));
-    return h("div", { class: "nested" }, about, fields(schema, { ...slot, value, scope }, [tag]));
+    const inner = fields(schema, { ...slot, value, scope }, [tag]);
+    return h("div", { class: "nested" }, hint(prose(schema.description)), inner);
   };

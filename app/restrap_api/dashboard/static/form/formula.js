@@ -1,6 +1,6 @@
 // A box for a formula, with the functions and columns that it may use.
 
-import { button, fill, h } from "../dom.js";
+import { button, fill, folded, h } from "../dom.js";
 import { box } from "./inputs.js";
 
 const functions = await (await fetch("/static/functions.json")).json();
@@ -18,12 +18,7 @@ export function formulaBox(slot, options) {
   const lists = h("div", { class: "offers" });
   const ontoggle = () => fill(lists, offers(slot.scope, input));
   input.classList.add("code");
-  return h(
-    "div",
-    { class: "formula" },
-    input,
-    h("details", { ontoggle }, h("summary", {}, "Functions and columns"), lists),
-  );
+  return h("div", { class: "formula" }, input, folded("Functions and columns", lists, ontoggle));
 }
 
 function offers({ columns, path, about = "" }, input) {
@@ -39,15 +34,11 @@ function offers({ columns, path, about = "" }, input) {
   const isOfRows = path.includes("prepare");
   const names = [...["truth", "prediction"].filter((name) => about.includes(`\`${name}\``)), ...columns()];
   const operators = OPERATORS.filter((each) => !isOfRows || !/\w=/.test(each));
+  const named = names.slice(0, MOST_COLUMNS).map((name) => offer(name, column(name)));
+  const conditions = operators.map((each) => offer(each, /\w=/.test(each) ? `, ${each}` : ` ${each} `));
   return [
-    list(
-      "Columns",
-      names.slice(0, MOST_COLUMNS).map((name) => offer(name, column(name))),
-    ),
-    list(
-      "Conditions",
-      operators.map((each) => offer(each, /\w=/.test(each) ? `, ${each}` : ` ${each} `)),
-    ),
+    list("Columns", named),
+    list("Conditions", conditions),
     !isOfRows && list("Over all rows", calls(functions.aggregates)),
     !isOfRows && list("Metrics", calls(functions.metrics)),
     list("For each row", calls({ ...functions.rows, ...(path.includes("derive") && functions.shifts) })),

@@ -1,7 +1,7 @@
 // Controls that hold other controls. `draw` makes each inner one.
 
-import { button, fill, h } from "../dom.js";
-import { typeOf } from "../json.js";
+import { button, fill, h, smallButton } from "../dom.js";
+import { isScalar } from "../json.js";
 import { fixed, spoken } from "./choices.js";
 import * as inputs from "./inputs.js";
 
@@ -17,12 +17,9 @@ function remover(what, remove, adder) {
 }
 
 /** The choice that a value belongs to. An object that fits none is shown as JSON. */
-function choiceFor(value, choices) {
-  const isPlain = !["object", "array"].includes(typeOf(value));
-  return (
-    choices.find((each) => each.fits(value)) ?? (isPlain ? fixed(value) : { name: "As typed", more: {} })
-  );
-}
+const choiceFor = (value, choices) =>
+  choices.find((each) => each.fits(value)) ??
+  (isScalar(value) ? fixed(value) : { name: "As typed", more: {} });
 
 /** A menu, and under it whatever more the choice takes. */
 export function oneOf(slot, choices, draw) {
@@ -102,9 +99,7 @@ export function list(slot, values, choices, draw) {
   const items = itemsOf(element, slot.set);
   const all = choices();
   const only = all.length === 1 && all[0].more && all[0];
-  const adder = only
-    ? button(`Add ${noun}`, () => pick(only), { class: "small" })
-    : addMenu(slot, choices, pick);
+  const adder = only ? smallButton(`Add ${noun}`, () => pick(only)) : addMenu(slot, choices, pick);
 
   function add(choice, value) {
     return items.add(value, (set, remove) => {
@@ -169,7 +164,7 @@ export function map(slot, draw) {
   const items = itemsOf(element, (entries) =>
     slot.set(entries.length ? Object.fromEntries(entries) : undefined),
   );
-  const adder = button("Add entry", () => focusIn(add([undefined, undefined])), { class: "small" });
+  const adder = smallButton("Add entry", () => focusIn(add([undefined, undefined])));
   const add = (pair) =>
     items.add(entryOf(pair), (set, remove) => {
       const side = (at) => ({ value: pair[at], set: (part) => set(entryOf((pair = pair.with(at, part)))) });

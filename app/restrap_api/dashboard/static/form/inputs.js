@@ -1,6 +1,6 @@
 // Controls for plain values. Each shows `value`, and calls `set` with a new one or undefined.
 
-import { fill, h } from "../dom.js";
+import { h } from "../dom.js";
 import { attempt, typeOf } from "../json.js";
 import { spoken } from "./choices.js";
 import { constants, isOpen, jsonType } from "./schema.js";
@@ -64,17 +64,8 @@ export function box(slot, options) {
   };
   const onchange = ({ target }) => (target.value &&= spelled(read(target.value.trim(), options), options));
   const input = textBox(slot, spelled(slot.value, options), oninput, { list, onchange });
-  if (!list) return input;
-  return h(
-    "div",
-    {},
-    input,
-    h(
-      "datalist",
-      { id: list },
-      words.map((value) => h("option", { value })),
-    ),
-  );
+  const suggestions = words.map((value) => h("option", { value }));
+  return list ? h("div", {}, input, h("datalist", { id: list }, suggestions)) : input;
 }
 
 /** The parameter of a name such as `pinball(0.9)`. */
@@ -114,11 +105,8 @@ export function menu({ id, hint, name }, choices, { first, chosen, choose }) {
     if (current && !all.some((each) => each.name === current.name)) all.push(current);
     if (all.length === listed.length && all.every((each, at) => each.name === listed[at].name)) return;
     listed = all;
-    fill(
-      element,
-      first,
-      all.map((each) => h("option", {}, each.name)),
-    );
+    element.replaceChildren(first);
+    for (const { name } of all) element.add(new Option(name));
     element.selectedIndex = all.findIndex((each) => each.name === current?.name) + 1;
   }
 

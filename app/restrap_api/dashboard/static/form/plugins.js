@@ -1,7 +1,7 @@
 // A box for a plugin's name, with the models that the operator has registered.
 
 import { getJson } from "../api.js";
-import { button, fill, h, prose, reporting } from "../dom.js";
+import { fill, folded, h, hint, prose, reporting, smallButton } from "../dom.js";
 import { box } from "./inputs.js";
 
 export function pluginBox(slot, options) {
@@ -10,13 +10,13 @@ export function pluginBox(slot, options) {
   const offer = ({ name, description, params, problem }) => {
     const known = Object.keys(params?.properties ?? {}).map((each) => `\`${each}\``);
     const about = [problem ?? description, known.length && `Params: ${known.join(", ")}.`];
-    const pick = button(name, () => slot.set((input.value = name)), { class: "small" });
-    return h("p", { class: "hint" }, pick, " ", prose(about.filter(Boolean).join(" ")));
+    const pick = smallButton(name, () => slot.set((input.value = name)));
+    return hint(pick, " ", prose(about.filter(Boolean).join(" ")));
   };
   const show = async () => {
     const { items } = await getJson("/v1/plugins");
-    fill(list, items.length ? items.map(offer) : h("p", { class: "hint" }, "This server has none."));
+    fill(list, items.length ? items.map(offer) : hint("This server has none."));
   };
   const ontoggle = ({ target }) => target.open && reporting(list, show);
-  return h("div", {}, input, h("details", { ontoggle }, h("summary", {}, "Registered models"), list));
+  return h("div", {}, input, folded("Registered models", list, ontoggle));
 }

@@ -1,6 +1,6 @@
 // Takes files, and reads them again with other options.
 
-import { byId, fill, h } from "../dom.js";
+import { byId, fill, h, labelled, onSubmit } from "../dom.js";
 import { pointAt } from "../form/faults.js";
 import { fields } from "../form/fields.js";
 import { uploadSchema } from "../form/schema.js";
@@ -62,14 +62,9 @@ function combiner() {
     showOptions();
     upload();
   };
-  const option = (key) =>
-    h(
-      "option",
-      { selected: key === given },
-      key.length ? `Side by side, matched on ${key.join(" and ")}` : "One under another",
-    );
-  const menu = h("select", { id: "how", onchange }, joins.map(option));
-  return h("div", { class: "field" }, h("label", { for: "how" }, `Combine the ${files.length} files`), menu);
+  const how = (key) => (key.length ? `Side by side, matched on ${key.join(" and ")}` : "One under another");
+  const ways = joins.map((key) => h("option", { selected: key === given }, how(key)));
+  return labelled(`Combine the ${files.length} files`, h("select", { id: "how", onchange }, ways));
 }
 
 export function takeFiles() {
@@ -77,14 +72,8 @@ export function takeFiles() {
     take(target.files);
     target.value = ""; // So that the same file, once mended, can be chosen again.
   });
-  byId("import").addEventListener("submit", (event) => {
-    event.preventDefault();
-    take([byId("url").value.trim()]);
-  });
-  form.addEventListener("submit", (event) => {
-    event.preventDefault();
-    upload();
-  });
+  onSubmit(byId("import"), () => take([byId("url").value.trim()]));
+  onSubmit(form, upload);
   // The whole page takes a drop, or a near miss would make the browser leave for the file.
   for (const type of ["dragover", "dragleave", "drop"]) {
     document.addEventListener(type, (event) => {

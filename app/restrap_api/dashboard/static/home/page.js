@@ -1,7 +1,7 @@
 // The home page, where a job is made.
 
 import { getExact, getJson, startJob } from "../api.js";
-import { button, byId, fill, h, reporting } from "../dom.js";
+import { button, byId, fill, h, reporting, trouble } from "../dom.js";
 import { example, kinds } from "../form/schema.js";
 import { listDatasets, listJobs } from "../lists.js";
 import { keptDraft } from "../session.js";
@@ -9,8 +9,6 @@ import { inOrder, kindName, question } from "../words.js";
 import { takeFiles } from "./files.js";
 import { apart, begin } from "./question.js";
 import { useSource } from "./table.js";
-
-const trouble = byId("trouble");
 
 function exampleCard(kind) {
   const spec = example(kind);
@@ -29,8 +27,7 @@ function offerEarlier() {
     useSource({ dataset: dataset.id });
   };
   const filter = listDatasets(byId("datasets"), 6, choose);
-  const search = () =>
-    byId("earlier").open && filter(byId("find").value.trim() ? { q: byId("find").value } : {});
+  const search = () => byId("earlier").open && filter({ q: byId("find").value.trim() });
   byId("earlier").addEventListener("toggle", search);
   byId("find").addEventListener("input", search);
   search();

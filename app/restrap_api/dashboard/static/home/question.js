@@ -1,7 +1,7 @@
 // The spec, as a form or as JSON. Either way, its table is the one that the page shows.
 
 import { startJob } from "../api.js";
-import { button, byId, fill, h, prose, reporting } from "../dom.js";
+import { byId, fill, h, keepInAddress, onSubmit, prose, reporting, smallButton } from "../dom.js";
 import { clearFaults, pointAt } from "../form/faults.js";
 import { fields } from "../form/fields.js";
 import { kinds, specSchema } from "../form/schema.js";
@@ -39,11 +39,7 @@ export async function begin({ source = {}, ...given }, refusal) {
 /** The draft outlives a reload, and the address names its table and its kind. */
 function keep() {
   keepDraft({ ...draft, source: table.source });
-  const named = Object.entries({ dataset: table.source.dataset, kind: draft.kind }).filter(
-    ([, value]) => value,
-  );
-  const search = named.length ? `?${new URLSearchParams(named)}` : "";
-  if (search !== location.search) history.replaceState(null, "", `/${search}`);
+  keepInAddress({ dataset: table.source.dataset, kind: draft.kind });
 }
 
 const followTable = () => redraw(isJson() ? { text: withTable(draft.text) } : {});
@@ -81,15 +77,10 @@ function questionFields() {
   const draw = () => {
     if (!draft.kind) return;
     const schema = specSchema(draft.kind);
-    fill(
-      about,
-      h("strong", {}, `${kindName(draft.kind)}. `),
-      prose(schema.description.replace(/^[^.?]*\? /, "")),
-    );
-    fill(
-      body,
-      fields(schema, { value: filled(), set, scope: { columns, path: [] } }, ["kind", "dataset", "data"]),
-    );
+    const purpose = prose(schema.description.replace(/^[^.?]*\? /, ""));
+    const slot = { value: filled(), set, scope: { columns, path: [] } };
+    fill(about, h("strong", {}, `${kindName(draft.kind)}. `), purpose);
+    fill(body, fields(schema, slot, ["kind", "dataset", "data"]));
     fill(trouble);
   };
   const onchange = ({ target }) => {
@@ -144,11 +135,7 @@ json.addEventListener("input", () => {
 byId("as-json").addEventListener("click", () => redraw({ text: draft.text ?? pretty(spec()) }));
 byId("as-form").addEventListener("click", async () => {
   if (isJson()) await reporting(trouble, showForm);
-  if (isJson())
-    trouble.append(button("Discard the JSON", () => redraw({ text: undefined }), { class: "small" }));
+  if (isJson()) trouble.append(smallButton("Discard the JSON", () => redraw({ text: undefined })));
 });
 byId("clear").addEventListener("click", () => redraw(BLANK));
-form.addEventListener("submit", (event) => {
-  event.preventDefault();
-  reporting(trouble, run);
-});
+onSubmit(form, () => reporting(trouble, run));

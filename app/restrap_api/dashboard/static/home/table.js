@@ -1,7 +1,7 @@
 // The one table that the page is about: an upload, an earlier dataset, or a spec's own data.
 
 import { getJson } from "../api.js";
-import { byId, fill, h, notice } from "../dom.js";
+import { byId, fill, h, hint, notice } from "../dom.js";
 import { fetchRows, rowTable } from "../rows.js";
 import { datasetSize, dotted, readWith } from "../words.js";
 
@@ -41,7 +41,7 @@ export async function useSource(source) {
 /** Resolves to the dataset or the refusal, or to nothing if another table was chosen meanwhile. */
 export async function useUpload(what, query, body) {
   const own = leave({});
-  fill(status, h("p", { class: "hint" }, `Reading ${what}…`), h("progress"));
+  fill(status, hint(`Reading ${what}…`), h("progress"));
   try {
     const dataset = await getJson(`/v1/datasets?${query}`, { method: "POST", body });
     await showDataset(own, dataset);

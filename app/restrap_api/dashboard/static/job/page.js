@@ -2,7 +2,7 @@
 
 import { events, getJson, hasEnded, pause, request } from "../api.js";
 import { deleteJob } from "../deleting.js";
-import { byId, fill, h, notice, pill, reporting } from "../dom.js";
+import { byId, fill, h, notice, pill, reporting, trouble } from "../dom.js";
 import { downloader, tableDownloaders } from "../downloads.js";
 import { entitle } from "../session.js";
 import { dotted, duration, jobLabels, jobTitle, kindName, percent, when } from "../words.js";
@@ -10,7 +10,6 @@ import { offerRepeat } from "./repeat.js";
 import { showReport } from "./report.js";
 
 const path = `/v1${location.pathname}`;
-const trouble = byId("trouble");
 
 function showHead(job) {
   const took = job.finished_at && job.started_at && `took ${duration(job.started_at, job.finished_at)}`;

@@ -1,7 +1,7 @@
 // The sentence, the tables and the charts.
 
 import { request } from "../api.js";
-import { button, byId, fill, h, notice, pill, prose, scroller } from "../dom.js";
+import { byId, fill, folded, h, hint, notice, pill, prose, scroller, smallButton } from "../dom.js";
 import { downloader } from "../downloads.js";
 
 const WARNINGS_SHOWN = 3;
@@ -24,7 +24,7 @@ export function showReport({ sentence, advice, tone, notes, warnings, tables, ch
       Boolean(advice) && h("p", { class: "advice" }, prose(advice)),
       warningList(warnings),
       leading.map((each) => table(each, path)),
-      h("p", { class: "hint" }, prose(notes.join(" "))),
+      hint(prose(notes.join(" "))),
     ),
     figures.length > 0 && h("section", { class: "charts", "aria-label": "Charts" }, figures),
     tables
@@ -36,8 +36,7 @@ export function showReport({ sentence, advice, tone, notes, warnings, tables, ch
 function warningList(warnings) {
   const notices = warnings.map((warning) => notice("warning", warning.message));
   const rest = notices.splice(WARNINGS_SHOWN);
-  const more = h("summary", {}, `${rest.length} more`);
-  return [notices, rest.length > 0 && h("details", {}, more, rest)];
+  return [notices, rest.length > 0 && folded(`${rest.length} more`, rest)];
 }
 
 function table({ name, title, columns, rows }, path) {
@@ -50,29 +49,29 @@ function table({ name, title, columns, rows }, path) {
     const attributes = { class: isLong[at] ? "text long" : role, "data-name": name };
     return h("td", attributes, role === "verdict" && /\w/.test(text) ? pill(text) : text);
   };
-  const head = h("thead", {}, h("tr", {}, columns.map(heading)));
-  const lines = rows.map((row) => h("tr", {}, row.map(cell)));
-  const rest = lines.length > ROWS_SHOWN + 2 ? lines.splice(ROWS_SHOWN) : [];
-  const body = h("tbody", {}, lines);
+  const lines = rows.map((row) => row.map(cell));
+  const region = scroller(title, columns.length <= 4 && "slim", columns.map(heading), lines);
+  const body = region.querySelector("tbody");
+  const rest = rows.length > ROWS_SHOWN + 2 ? [...body.rows].slice(ROWS_SHOWN) : [];
   const showRest = ({ target }) => {
     body.append(...rest);
     region.focus();
     target.remove();
   };
-  const region = scroller(title, h("table", { class: columns.length <= 4 && "slim" }, head, body));
-  const more = rest.length > 0 && button(`Show ${rest.length} more rows`, showRest, { class: "small" });
-  const save = downloader(title, "CSV", `${path}/report/tables/${name}?format=csv`, `${name}.csv`);
-  return [h("div", { class: "card-head" }, h("h2", {}, title), save), region, more];
+  for (const row of rest) row.remove();
+  const more = rest.length > 0 && smallButton(`Show ${rest.length} more rows`, showRest);
+  return [head(title, "CSV", `${path}/report/tables/${name}?format=csv`, `${name}.csv`), region, more];
 }
+
+const head = (title, ...download) =>
+  h("div", { class: "card-head" }, h("h2", {}, title), downloader(title, ...download));
 
 function figure(name, chart, path) {
   const address = `${path}/charts/${name}.svg`;
   const title = chart.title.text;
   const canvas = h("div", { class: "canvas" });
-  const save = downloader(title, "SVG", address, `${name}.svg`);
   keepDrawn(canvas, address, title);
-  const head = h("div", { class: "card-head" }, h("h2", {}, title), save);
-  const caption = h("figcaption", {}, head, h("p", { class: "hint" }, chart.description));
+  const caption = h("figcaption", {}, head(title, "SVG", address, `${name}.svg`), hint(chart.description));
   return h("figure", { class: "card", "data-chart": name }, caption, canvas);
 }
 
