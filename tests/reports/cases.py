@@ -65,6 +65,7 @@ def _many_rows_ranked():
 _BY_COUNTRY = {"metrics": ["mse", "mae"], "by": "country", "resamples": 3999}
 _HARD = {
     "one country fails": lambda: _gate(**_BY_COUNTRY),
+    "too few resamples": lambda: _gate(**_BY_COUNTRY | {"resamples": 199}, require="better"),
     "seven metrics": lambda: _gate(metrics=SEVEN_METRICS, require="better"),
     "leaderboard by country": lambda: _losses(baseline=OLD),
     "leaderboard gate": lambda: _losses(require="better"),

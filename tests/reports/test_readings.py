@@ -1,6 +1,7 @@
 """What the sentences claim, and the charts that the examples do not reach."""
 
 import datetime
+import re
 import subprocess
 import sys
 
@@ -207,6 +208,15 @@ def test_hundreds_of_estimates_are_cut_to_their_extremes():
     assert set(ends) <= set(texts(report.charts["estimates"]))
     assert sorted(report.table("estimates")["Estimate"]) == pytest.approx(sorted(means))
     assert len(report.charts) == 13
+
+
+@pytest.mark.parametrize("by", [None, "shop"])
+@pytest.mark.parametrize("others", [[], ["coef(y, b)"]])
+def test_a_regression_is_told_by_a_slope_and_not_by_its_intercept(by, others):
+    table = dict(zip("yabc", np.random.default_rng(0).normal(size=(4, 60)), strict=True))
+    spec = {"kind": "bootstrap", "statistics": ["coef(y, a, b, c)", *others], "resamples": 99}
+    said = restrap.run(spec | {"by": by}, table | {"shop": [1, 2, 3] * 20}).report().sentence
+    assert re.search(r"\ba\W* (is|runs from) ", said), said
 
 
 def test_constant_and_undefined_statistics_are_reported():

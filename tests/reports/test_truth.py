@@ -79,7 +79,6 @@ def gates(draw):
 @settings(max_examples=40)
 def test_any_pattern_of_verdicts_is_told_truly(result):
     check_truthful(result)
-    assert len(result.report().sentence) < 600
 
 
 def test_one_failing_country_comes_first_everywhere():
@@ -95,6 +94,16 @@ def test_one_failing_country_comes_first_everywhere():
     assert {table.rows[0][0] for table in report.tables[1:]} == {"country=land 19"}
     assert "country=land 19" in result._repr_html_()[:600]
     assert plain_text(report, None).count("\n") > 80 + 120
+
+
+def test_a_loss_that_too_few_resamples_leave_open_is_blamed_on_them():
+    result = result_of("too few resamples")
+    report = result.report()
+    assert "worse" not in {each.verdict for each in result.comparisons}
+    assert "Set `resamples` to 3,200 or more" in result.warnings[0].message
+    assert "too few resamples" in report.sentence
+    assert "`resamples`" in report.advice
+    assert "more rows" not in report.advice
 
 
 def test_a_line_is_worse_and_a_parabola_is_enough():

@@ -15,6 +15,7 @@ _NAME = r"[^\s,;:]+(?<!\.)"
 
 def check_truthful(result):
     report = result.report()
+    assert len(report.sentence) < 600, report.sentence
     _check_numbers(result, report)
     _check_rankings(report)
     _check_labels(report)
@@ -234,7 +235,7 @@ def _check_choice(result, report):
     ]
     beaten = {it.model for it in pairs if (it.baseline, it.verdict) == (result.best, "worse")}
     beaten |= {it.baseline for it in pairs if (it.model, it.verdict) == (result.best, "better")}
-    said = report.sentence
+    said = " ".join([report.sentence, *report.notes])
     assert _named(result, re.search(r"The model (\S+) predicts", said)[1]) == [result.best]
     doubts = re.findall(r"cannot tell it from ([^;]*?)(?:;|\.(?: |$))", said)
     for unbeaten in [

@@ -1,5 +1,6 @@
 """How a list of estimates reads, and which of them are drawn."""
 
+import re
 from collections.abc import Sequence
 from typing import Protocol, TypeVar
 
@@ -17,11 +18,21 @@ class _OfAStatistic(Protocol):
 
 EstimateT = TypeVar("EstimateT", bound=_OfAStatistic)
 
+# Alone or after its formula, and before any segment.
+_INTERCEPT = re.compile(r"(?:^|\[)intercept\]?(?: \[|$)")
+
+
+def is_intercept(estimate: Estimate) -> bool:
+    """It comes first among a regression's terms, but is seldom what was asked about."""
+    return bool(_INTERCEPT.search(estimate.name))
+
 
 def sentence(estimates: Sequence[Estimate]) -> str:
     """Without its full stop."""
     if not estimates:
         return "There is nothing to estimate"
+    if estimates[3:]:
+        estimates = sorted(estimates, key=is_intercept)
     named = zip(distinct((each.name for each in estimates[:3]), 80), estimates, strict=False)
     said = [f"{name} is {with_interval(each)}" for name, each in named]
     if len(estimates) > len(said):

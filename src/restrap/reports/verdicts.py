@@ -20,13 +20,16 @@ ComparisonT = TypeVar("ComparisonT", bound=Comparison)
 
 # With no more comparisons than this, their own table is taken in at a glance.
 _FEW = 6
+_LONG = 600  # In characters.
 _PLACES = {verdict: place for place, verdict in enumerate(LOOKS)}
+_TOO_FEW = "There were too few resamples to decide so many comparisons."
 
 
 class Verdicts(Generic[ComparisonT]):
     """Candidates against one baseline. A candidate is as good as its weakest comparison.
 
-    `higher` says which way is better for a metric, or None if its name tells.
+    `higher` says which way is better for a metric, or None if its name tells. `floored` says that
+    there were too few resamples for an adjusted p-value to be significant.
     """
 
     def __init__(
@@ -34,8 +37,11 @@ class Verdicts(Generic[ComparisonT]):
         comparisons: Sequence[ComparisonT],
         gate: Gate | None,
         higher: Callable[[str], bool | None],
+        *,
+        floored: bool = False,
     ) -> None:
         self._gate, self._higher = gate, higher
+        self._lacks_resamples = floored and any(map(_looks_decided, comparisons))
         self.comparisons = sorted(comparisons, key=self._severity)
         self._by_model = scores.grouped(self.comparisons, lambda each: each.model)
         self._names = scores.short_names([*self._by_model, *(it.baseline for it in comparisons)])
@@ -55,9 +61,14 @@ class Verdicts(Generic[ComparisonT]):
 
     def sentence(self) -> str:
         """The gate if there is one, and each candidate's verdict."""
-        if self._gate and not self._gate.passed:
-            return self.gate_sentence().rstrip()
-        return self.gate_sentence() + self._outcome()
+        failed = self._gate and not self._gate.passed
+        said = self.gate_sentence().rstrip() if failed else self.gate_sentence() + self._outcome()
+        return f"{said} {_TOO_FEW}" if self._lacks_resamples else said
+
+    def before(self, own: str, rest: str) -> tuple[str, str]:
+        """A report's sentence and a note. A failure stands alone, if `rest` would bury it."""
+        whole = f"{own.rstrip()} {rest}".lstrip()
+        return (own.rstrip(), rest) if self._failures and len(whole) >= _LONG else (whole, "")
 
     def gate_sentence(self) -> str:
         """To go before the rest of an answer."""
@@ -161,7 +172,8 @@ class Verdicts(Generic[ComparisonT]):
         several, tally = len(every) > len(candidates), Counter(each.verdict for each in every)
         throughout = " in every comparison" if several else ""
         if tally["worse"]:
-            return f"worse{than} {self._losses(every)}" if several else f"worse{than}"
+            where = f" {self._losses(every)}" if several or every[0].segment else ""
+            return f"worse{than}{where}"
         if tally["inconclusive"] == len(every):
             return f"not shown to be either better or worse{than}"
         if tally["inconclusive"]:
@@ -197,6 +209,8 @@ class Verdicts(Generic[ComparisonT]):
             return "If no worse is enough, set `require` to `non_inferior`."
         if worst.p_value is None:
             return f"See the warnings for why {model} cannot be judged {self._place(worst)}."
+        if self._lacks_resamples:
+            return "Run it again with more `resamples`. The warning says how many."
         step = f"To settle {model} {self._place(worst)}, get more rows"
         strict = self._gate is not None and self._gate.require == "better"
         if worst.margin is None and not strict:
@@ -217,3 +231,9 @@ class Verdicts(Generic[ComparisonT]):
             "Where": words("everywhere") if len(short) == len(own) else some_of(list(places), 2),
             **{look.heading: count(tally[it] or None) for it, look in LOOKS.items()},
         }
+
+
+def _looks_decided(each: Comparison) -> bool:
+    """Whether it is inconclusive although its own interval leaves out zero."""
+    interval = each.difference.interval
+    return each.verdict == "inconclusive" and ((interval.low or 0) > 0 or (interval.high or 0) < 0)

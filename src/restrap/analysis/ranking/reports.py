@@ -48,10 +48,10 @@ def ranking_report(
     names = scores.short_names(each.name for each in models)
     if standings:
         segments.sort(key=partial(_importance, verdicts, standings[0].name))
-        said = f"{verdicts.sentence()} " if judged else ""
-        said += _by_segment(segments, standings[0], names)
+        verdict = verdicts.sentence() if judged else ""
+        said, aside = verdicts.before(verdict, _by_segment(segments, standings[0], names))
     else:
-        said = verdicts.gate_sentence() + _sentence(segments[0], names)
+        said, aside = verdicts.before(verdicts.gate_sentence(), _sentence(segments[0], names))
     listed = [model for segment in segments for model in segment]
     compared = verdicts.comparisons or comparisons.in_order_of(listed, compared)
     differences = comparisons.charts(compared, metrics, lambda _: higher)
@@ -82,6 +82,7 @@ def ranking_report(
         },
         [
             *notes,
+            aside,
             scores.rank_note(models),
             *scores.comparison_notes(compared),
             f"The first {MOST_CHARTS} segments have charts." if segments[MOST_CHARTS:] else "",

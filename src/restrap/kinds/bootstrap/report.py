@@ -54,8 +54,9 @@ def _subject(estimate: BootstrapEstimate) -> str:
 
 
 def _over_segments(found: Estimates) -> list[Estimates]:
-    """For each statistic or term, its estimate in every segment."""
-    return list(scores.grouped((each for each in found if each.segment), _subject).values())
+    """For each statistic or term, its estimate in every segment. Intercepts come last."""
+    series = scores.grouped((each for each in found if each.segment), _subject).values()
+    return sorted(series, key=lambda each: estimates.is_intercept(each[0]))
 
 
 def _extremes(series: Estimates, each_end: int) -> tuple[Estimates, Estimates]:

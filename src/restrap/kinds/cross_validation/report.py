@@ -31,9 +31,10 @@ def report(result: CrossValidationResult) -> Report:
         name="importance",
     )
     differences = comparisons.charts(compared, list(ranked[0].scores), result.higher)
+    said, aside = verdicts.before(verdicts.gate_sentence(), choice.sentence())
     return Report.of(
         result,
-        verdicts.gate_sentence() + choice.sentence(),
+        said,
         [
             *verdicts.tables(),
             *([against, models] if result.gate else [models, against]),
@@ -45,6 +46,7 @@ def report(result: CrossValidationResult) -> Report:
         | diagnostic_charts(result, ranked),
         [
             *_notes(result),
+            aside,
             scores.interval_note(result.intervals_for),
             *scores.comparison_notes(compared),
             scores.rank_note(result.models),

@@ -176,6 +176,13 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, _Chunk, _Part]):
         return Scored(entry, replicated, judged)
 
     def _notices(self, scores: Sequence[Scored]) -> Iterator[Notice]:
+        if self._resamples + 1 < self._fewest_resamples:
+            message = (
+                f"With {self._resamples:,} resamples, p-values cannot get small enough for so many "
+                "comparisons, and even a clear gain or loss can be `inconclusive`. Set `resamples` "
+                f"to {self._fewest_resamples:,} or more, or ask for fewer comparisons."
+            )
+            yield Notice(code="p_floor", message=message)
         yield from self._scoring.notices()
         spec = self.spec
         needed = [*([] if self._scoring.only_rankings else [spec.truth]), *spec.design().columns]
@@ -192,12 +199,6 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, _Chunk, _Part]):
         for segment in (each for each, _ in self._segments if segment_key(each) not in scored):
             message = f"{in_segment('The segment', segment)} has no row with every prediction."
             yield Notice(code="unscored_segment", message=message)
-        if self._resamples + 1 < self._fewest_resamples:
-            message = (
-                f"So many comparisons need {self._fewest_resamples:,} resamples before the best of "
-                "them is sure to count. Ask for more resamples, or for fewer comparisons."
-            )
-            yield Notice(code="p_floor", message=message)
 
     def _comparisons(self, scored: Sequence[Scored]) -> Iterator[PredictionComparison]:
         """A segment with nothing to compare has one too, last, since it must still stop a gate."""

@@ -38,7 +38,8 @@ _CURVES = {
 
 
 def report(result: ScorePredictionsResult) -> Report:
-    verdicts = Verdicts(result.comparisons, result.gate, result.higher)
+    floored = any(each.code == "p_floor" for each in result.warnings)
+    verdicts = Verdicts(result.comparisons, result.gate, result.higher, floored=floored)
     compared = verdicts.comparisons
     ranked = len({model.name for model in result.models}) > 2
     models = _in_order(result.models, verdicts, ranked=ranked) if compared else _worst_first(result)
