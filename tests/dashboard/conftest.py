@@ -10,7 +10,9 @@ QUIET = [
     "--disable-sync",
 ]
 
-expect.set_options(timeout=60_000)
+PATIENCE = 60_000
+
+expect.set_options(timeout=PATIENCE)
 
 
 # For a module only: Playwright keeps an event loop running, which other tests must not meet.
@@ -45,6 +47,7 @@ def visit(browser):
         page.goto(server.url.rstrip("/") + path)
         return page
 
+    context.set_default_timeout(PATIENCE)
     context.on("request", lambda request: requests.append(request.url.removeprefix("blob:")))
     context.on("console", on_console)
     yield open_page

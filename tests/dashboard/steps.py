@@ -59,10 +59,10 @@ def downloaded(page, name):
 
 
 def expect_drawn(page, chart):
+    """A chart is drawn only near the view, and those above can push it away as they arrive."""
     figure = page.locator(f'[data-chart="{chart}"]')
-    figure.scroll_into_view_if_needed()
-    expect(figure.locator("img")).to_have_js_property("complete", True)
-    assert figure.locator("img").evaluate("image => image.naturalWidth") >= 240
+    drawn = "it => (it.scrollIntoView(), it.querySelector('img')?.naturalWidth >= 240)"
+    wait_for(lambda: figure.evaluate(drawn), what=f"the chart {chart}", pause=0.1)
 
 
 def go_back(page, until):

@@ -23,7 +23,7 @@ from tests.dashboard.steps import (
     press,
 )
 from tests.support.api import Api
-from tests.support.processes import serve
+from tests.support.processes import Server
 
 HOSTILE = "<img src=x onerror=alert(1)>'$(echo no)`.[0]"
 FITS = "document.documentElement.scrollWidth <= innerWidth"
@@ -68,7 +68,7 @@ def test_upload_run_watch_and_read_a_chart(visit, service):
 def test_an_example_starts_from_the_keyboard_and_fits_a_phone(visit, service):
     page = visit(service)
     page.set_viewport_size({"width": 360, "height": 700})
-    card = page.get_by_role("button", name="Score predictions")
+    card = page.locator("#examples").get_by_role("button", name="Score predictions")
     card.wait_for()
     assert page.evaluate(FITS)
     for _ in range(20):
@@ -147,6 +147,7 @@ def test_lists_hold_everything_and_can_be_searched_and_pruned(visit, service):
     expect(page.locator("#jobs")).to_contain_text("No jobs yet")
     spec = {"kind": "jackknife", "statistics": ["mean(x)"], "dataset": dataset}
     jobs = [service.api.submit(spec | {"labels": {"batch": f"b{n:02}"}}) for n in range(25)]
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
     expect(items).to_have_count(25)
     press(page, "Delete")
     press(page, "Delete dataset")
@@ -157,7 +158,7 @@ def test_lists_hold_everything_and_can_be_searched_and_pruned(visit, service):
     expect(page.locator("#jobs .item").first).to_be_visible()
     field(page, "Status").select_option("succeeded")
     field(page, "Search jobs").fill("pile-twice b07")
-    expect(items).to_have_count(1)
+    page.keyboard.press("Enter")
     page.reload()
     expect(items).to_have_text([re.compile(r"mean\(x\) is 10\.73.*batch: b07")])
     press(page, "Delete mean(x) · pile-twice.csv")
@@ -231,14 +232,26 @@ def test_a_page_shows_its_whole_report(visit, service):
     expect(page.locator('.answer [data-name="Rank"]')).to_have_text(list(map(str, range(1, 51))))
     expect(page.locator("tr", has_text="Debt").first).to_contain_text("less is better")
 
+    spec = {"kind": "permutation_test", "statistic": "mean(rate, where=arm == 'new')"}
+    table = {"arm": ["old", "new"] * 20, "rate": 0.00019 + 1e-5 * (noise[:40] - 1.5)}
+    page = shown_report(visit, service, spec | {"shuffle": "arm", "resamples": 199}, table)
+    drawn = downloaded(page, "Download Null distribution as SVG")
+    ticks = re.findall(r">([^<]+)</text>", drawn.partition(">Statistic<")[0])
+    assert len(set(ticks)) > 1
+    assert list(map(float, ticks)) == pytest.approx([0.00019] * len(ticks), rel=0.05)
+
     page = shown_report(visit, service, KINDS["bootstrap_test"].example())
     expect(page.locator(".sentence")).to_contain_text(re.compile("treatment.*control"))
 
 
 @pytest.fixture
-def keyed(tmp_path):
-    keys = {"RESTRAP_API_KEYS": "ann:anns-long-secret-key,bob:bobs-long-secret-key"}
-    with serve(tmp_path, workers=1, environment=keys) as server:
+def keyed(service, tmp_path):
+    """A second API, with keys, before the service's own queue and workers."""
+    settings = service.role("api")[0].environ()
+    environment = {name: settings[name] for name in ("RESTRAP_REDIS_URL", "RESTRAP_STORAGE_URL")}
+    environment["RESTRAP_API_KEYS"] = "ann:anns-long-secret-key,bob:bobs-long-secret-key"
+    environment["RESTRAP_SCRATCH_DIR"] = tmp_path
+    with Server(["api"], tmp_path / "api.log", environment) as server:
         yield server.ready()
 
 
@@ -279,9 +292,19 @@ def test_a_key_is_never_shown_and_nothing_outlasts_it(visit, keyed, program):
     expect(page.locator("#jobs")).to_contain_text("No jobs yet")
     assert "salary" not in page.evaluate("document.body.innerText + JSON.stringify(sessionStorage)")
     expect(field(page, "statistic")).to_have_value("")
-    if (restored := page.evaluate("localStorage.restored")) is None:
-        pytest.skip("Chromium dropped the page from its back/forward cache, as it may.")
-    assert restored == ""
+    assert page.evaluate("localStorage.restored ?? ''") == ""
+
+    # Chromium is free to drop a page from that cache, so the page is also told that it came back.
+    shown = page.evaluate(
+        """() => [false, true].map((forgotten) => {
+            if (forgotten) sessionStorage.clear();
+            dispatchEvent(new PageTransitionEvent("pageshow", { persisted: true }));
+            return document.body.innerText;
+        })"""
+    )
+    assert "No jobs yet" in shown[0]
+    assert shown[1] == ""
+    expect(field(page, "API key")).to_be_visible()
 
 
 def test_the_api_docs_work_offline(visit, service):
