@@ -24,11 +24,13 @@ from benchmarks.calibration.modelled import (
     calming,
     classes,
     clustered,
+    far_reaching,
     garch,
     lognormal,
     mirrored,
     mostly_zero,
     normal,
+    outlying,
     rare,
     skewed,
     wide,
@@ -75,6 +77,10 @@ def twins(model: dict[str, Any], metric: str = "mse") -> dict[str, Any]:
     halves = {"left": ["x0", "x1"], "right": ["x2", "x3"]}
     models = [model | {"name": name, "features": features} for name, features in halves.items()]
     return {"models": models, "metrics": [metric]}
+
+
+def against_mean(kind: str, alpha: float) -> dict[str, Any]:
+    return {"models": [MEAN, {"type": kind, "alpha": alpha}]}
 
 
 class Study(NamedTuple):
@@ -132,6 +138,7 @@ MODELS = [
 RANKED, BY_PRECISION, BY_ACCURACY = (
     PENALISED | {"metrics": [metric]} for metric in ("roc_auc", "average_precision", "accuracy")
 )
+FAINT = partial(normal, signal=0.3)
 LABELLED = partial(mirrored, labels=True)
 COMPARISONS = [
     Study("linear ties the mean", break_even, {}, (10, 30, 100, 1000)),
@@ -139,6 +146,12 @@ COMPARISONS = [
     Study("linear ties the mean, lognormal", with_errors(lognormal, tie=True), {}, MANY_ROWS),
     Study("linear ties the mean, 2% not 0", with_errors(mostly_zero, tie=True), {}, MANY_ROWS),
     Study("linear ties the mean, leave-one-out", break_even, ONE_OUT, (100,)),
+    Study(
+        "ridge (2,000) ties the mean",
+        partial(normal, signal=0),
+        against_mean("ridge", 2000),
+        (200,),
+    ),
     Study("two linear models", mirrored, twins(LINE), (200,)),
     Study("two 1-nn models", mirrored, twins(NEAREST), (200,)),
     Study("two trees", mirrored, twins(TREE), (200,)),
@@ -168,6 +181,11 @@ DIFFERENCES = [
     Study("logistic beats the shares", partial(classes, signal=0.6), {}, (400,)),
     Study("10-nn beats linear", bent, {"models": [LINE, NEIGHBOURS]}, (300,)),
     Study("linear beats a tree", normal, {"models": [TREE, LINE]}, (200,)),
+    Study("10-nn beats a tree, lognormal errors", outlying, {"models": [TREE, NEIGHBOURS]}, (500,)),
+    Study("linear beats the mean, lognormal features", far_reaching, {}, (300,)),
+    Study("ridge (3,000) beats the mean", FAINT, against_mean("ridge", 3000), (300,)),
+    Study("lasso (0.1) beats the mean", FAINT, against_mean("lasso", 0.1), (300,)),
+    Study("lasso (0.25) beats the mean", FAINT, against_mean("lasso", 0.25), (300,)),
 ]
 PERMUTED = {"models": [{"type": "linear"}], "permutations": 19}
 PERMUTATIONS = [

@@ -77,6 +77,17 @@ def lognormal(random: np.random.Generator, rows: int) -> Any:
     return random.lognormal(0, 1.25, rows) / np.sqrt(np.expm1(1.25**2) * np.exp(1.25**2))
 
 
+def outlying(random: np.random.Generator, rows: int) -> Columns:
+    x = random.normal(size=(FEATURES, rows))
+    return table(x, x[0] + lognormal(random, rows))
+
+
+def far_reaching(random: np.random.Generator, rows: int) -> Columns:
+    """Lognormal features, so that a line through a curve goes far wrong on the farthest rows."""
+    x = random.normal(size=(FEATURES, rows))
+    return table(np.exp(1.25 * x), 0.875 * x[0] + random.normal(size=rows))
+
+
 def mostly_zero(random: np.random.Generator, rows: int) -> Any:
     """Like revenue, with 2% buyers."""
     spent = (random.random(rows) < 0.02) * random.lognormal(0, 1, rows)

@@ -144,6 +144,28 @@ def test_a_forecast_predicts_the_days_whose_target_lies_ahead():
     ]
 
 
+def test_workers_say_the_same_of_the_best_model(service):
+    asked = spec(importance=True)
+    here = compute(asked, GAPPED)
+    with restrap.Client(service.url) as client:
+        job = client.submit(asked, GAPPED)
+        there, found = client.result(job, progress=False), client.table(job, "new_predictions")
+    assert (there.best_score, there.importance) == (here.result.best_score, here.result.importance)
+    assert found.equals(here.tables["new_predictions"]())
+
+
+class Blunt(LogisticRegression):
+    def predict_proba(self, x):
+        return np.full((len(x), 2), 0.5)
+
+
+def test_importance_ranks_by_margins_as_the_scores_do():
+    asked = spec(importance=True, models=[Blunt()], metrics=["roc_auc", "brier"])
+    result = restrap.run(asked, {"x": X, "y": X > 0})
+    assert result.models[0].scores["roc_auc"].value == 1
+    assert result.importance[0].value == approx(0.5, abs=0.05)
+
+
 class Fussy(DummyRegressor):
     def predict(self, x):
         if len(x) != 30:

@@ -1,11 +1,15 @@
 """The default errors, from each row's influence, and the default repeats."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from pytest import approx  # noqa: PT013
 from scipy import stats
 
 import restrap
+from benchmarks.calibration.cross_validation import NEIGHBOURS, TREE
+from benchmarks.calibration.modelled import far_reaching, normal, outlying
 from restrap.core.aggregates.catalog import metric_named
 from restrap.core.aggregates.leaves import influence_of
 from restrap.core.models.problem import Prediction, quantity_of, score_rows
@@ -143,6 +147,22 @@ def test_a_weak_signal_is_mostly_found():
         return {"x": x, "y": 0.2 * x + noise}
 
     assert verdicts(runs(20, weak, spec())).count("better") >= 15
+
+
+@pytest.mark.parametrize(
+    ("population", "rows", "models", "truth"),
+    [
+        (outlying, 500, [NEIGHBOURS, TREE], 0.26),
+        (far_reaching, 300, [BASELINE, LINEAR], -0.17),
+        (partial(normal, signal=0.3), 300, [BASELINE, {"type": "lasso", "alpha": 0.25}], -0.028),
+    ],
+    ids=["large errors", "far rows", "a dropped effect"],
+)
+def test_a_difference_allows_for_what_most_tables_lack(population, rows, models, truth):
+    """The truths are means over hundreds of tables. The rows' spread alone holds two in three."""
+    results = runs(25, lambda random: population(random, rows), spec(*models, features=None))
+    found = [each.comparisons[0].difference.interval for each in results]
+    assert sum(each.low <= truth <= each.high for each in found) >= 21
 
 
 def test_the_baselines_recall_is_in_doubt_when_the_classes_are_even():

@@ -19,7 +19,7 @@ from restrap.analysis.validation.items import (
 from restrap.analysis.validation.measuring import CrossValidator
 from restrap.core.aggregates.definition import Metric
 from restrap.core.aggregates.leaves import influence_of
-from restrap.core.arrays import Array, Floats, Ints
+from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.core.models.fitting import FitLog, HeldOut, end_to_end
 from restrap.core.models.problem import Prediction, mean_defined, quantity_of
 from restrap.core.validation.blocks import ClassShares, PooledBlocks, design_effects
@@ -131,7 +131,7 @@ class Measurements:
             if (line := self._influence(metric, made)) is None:
                 return None
             if repeat == 0:
-                others = np.vstack([training_influence(self.problem, metric, it) for it in made])
+                others = self._training_influence(metric, made)
             if by_fold is not None:  # Every fold then counts the same, whatever its size.
                 line *= np.repeat(units.size / (folds * own), own)[places]
             if by_fold is not None and metric.least_rows:
@@ -158,6 +158,16 @@ class Measurements:
         if metric.of_ranks and not metric.scorer:  # In any one fold, such a model ties every row.
             lines[[each.learner.ignores_features for each in self.setup.candidates]] = 0
         return lines
+
+    def _training_influence(self, metric: Metric, runs: list[Prediction]) -> Floats:
+        by_run = np.split(self.selects, np.cumsum([len(made.values) for made in runs])[:-1])
+        pairs = zip(runs, by_run, strict=True)
+        return np.vstack([training_influence(self.problem, metric, *each) for each in pairs])
+
+    @cached_property
+    def selects(self) -> Bools:
+        """Whether a candidate may drop a small effect, by its penalty or by tuning."""
+        return np.array([each.is_tuned or each.learner.selects for each in self.setup.candidates])
 
     @cached_property
     def blocks(self) -> PooledBlocks:

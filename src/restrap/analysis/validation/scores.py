@@ -11,7 +11,7 @@ from restrap.analysis.validation.gathering import Measurements
 from restrap.analysis.validation.items import CurvePoint, TrainingScores
 from restrap.analysis.validation.records import LearningPoint, ValidatedScore
 from restrap.core.aggregates.definition import Metric
-from restrap.core.arrays import Floats, Ints
+from restrap.core.arrays import Bools, Floats, Ints
 from restrap.core.models.problem import (
     Prediction,
     as_loss,
@@ -31,8 +31,12 @@ from restrap.core.validation.uncertainty import (
     Uncertainty,
     chance_error,
     follows_calls,
+    least_loss_error,
     optimism_of_picking,
+    reach_room,
     score_interval,
+    tail_room,
+    understated_gain,
 )
 from restrap.formula.metrics import FormulaMetric
 from restrap.records import Estimate, Interval
@@ -167,10 +171,15 @@ class MetricScores:
         least = np.maximum(self._least_error(model, baseline), rounding)
         found = found.of_difference(self.metric, least, self._found.class_counts)
         found = found.no_surer_than(self._found.least_p_value, value)
-        # The tests and the interval must hold whether or not the bias is taken out.
+        # The tests and the interval must hold whether or not the biases are taken out.
         unbiased = value - (self._fold_biases[model] - self._fold_biases[baseline])
-        low, high = np.minimum(value, unbiased), np.maximum(value, unbiased)
+        unseen = self._overfits + self._reaches
+        centres = [value, unbiased, value + unseen[model] - unseen[baseline]]
         half = found.quantile(setup.spec.confidence) * found.std_error
+        if self.metric.scale == "log":
+            farther = np.nan_to_num(understated_gain(value, half))
+            centres.append(value + farther * self._selects(model, baseline))
+        low, high = np.min(centres, axis=0), np.max(centres, axis=0)
         span, past_margin = self._bounds[1] - self._bounds[0], None
         if margin:
             least_gain = low if self.metric.higher_is_better else -high
@@ -196,8 +205,8 @@ class MetricScores:
         uncertainty = one_round = self._uncertainty(model)
         if self._influences is None and not self._setup.split.tests_each_row_once:
             one_round = self._uncertainty(model, one_round=True)
-        tails = FOLD_TAILS if self._influences is None else ROW_TAILS
-        ends = np.array([self._ends(model, each, one_round, tails) for each in set(centres)])
+        centres += (self.values[model] + self._reaches[model],)
+        ends = np.array([self._ends(model, each, one_round, self._tails) for each in set(centres)])
         return float(uncertainty.std_error), self._interval(self._method, ends.min(), ends.max())
 
     def _pair_uncertainty(self, model: Ints, baseline: Ints) -> Uncertainty:
@@ -275,6 +284,40 @@ class MetricScores:
             return None
         return errors.with_gaps(metric, self.held_out, self.train)
 
+    @property
+    def _tails(self) -> Tails:
+        return FOLD_TAILS if self._influences is None else ROW_TAILS
+
+    @cached_property
+    def _overfits(self) -> Floats:
+        """How each score may move, by training on large errors that the table lacks.
+
+        When it is tested, such a row costs all models the same. When it is trained on, it costs
+        only those that chase it. So each gets the tail's room on the loss that training hides.
+        """
+        metric, level = self.metric, self._setup.spec.confidence
+        if metric.reads != "value" or metric.scale != "log":
+            return np.zeros(self.train.size)
+        losses = np.abs(self.held_out - metric.perfect)
+        hidden = np.maximum(losses - np.abs(self.train - metric.perfect), 0)
+        if self._influences is not None:
+            hidden = np.where(np.isnan(hidden), losses * self._influences.hidden_shares, hidden)
+        rooms = [
+            tail_room(metric, loss, self._uncertainty(at), level, self._all_trials[at], self._tails)
+            for at, loss in enumerate(losses)
+        ]
+        return np.asarray(np.nan_to_num(hidden * rooms) * (-1 if metric.higher_is_better else 1))
+
+    @cached_property
+    def _reaches(self) -> Floats:
+        """How each score may move, by testing on far rows that the table lacks."""
+        found, metric, once = self._found, self.metric, slice(self._problem.units.size)
+        if self._influences is None or metric.reads != "value" or metric.scale != "log":
+            return np.zeros(self.train.size)
+        runs = (made.values[:, once] for made in found.predictions_by_run)
+        rooms = np.hstack([reach_room(metric, found.truth[once], each) for each in runs])
+        return np.asarray(np.nan_to_num(rooms * (self.held_out - metric.perfect)))
+
     @cached_property
     def _method(self) -> str:
         if self._setup.halvings:
@@ -319,6 +362,11 @@ class MetricScores:
 
     def _least_error(self, model: Ints, baseline: Ints) -> Floats | float:
         """Of differences. Two rates cannot be told apart more finely than by one row."""
+        if self.metric.scale == "log":
+            found, losses = self._found, np.abs(self.held_out - self.metric.perfect)
+            rows = self._problem.units.size * found.share_tested * found.weights_worth
+            selects = self._selects(model, baseline)
+            return least_loss_error(np.minimum(losses[model], losses[baseline]), rows, selects)
         if self.metric.scale != "binomial":
             return 0.0
         trials = np.minimum(self._all_trials[model], self._all_trials[baseline])
@@ -331,6 +379,9 @@ class MetricScores:
                 least[at], chance_error(self.metric, self.values[worse[at]], trials[at])
             )
         return np.asarray(least)
+
+    def _selects(self, model: Ints, baseline: Ints) -> Bools:
+        return self._found.selects[model] | self._found.selects[baseline]
 
     @cached_property
     def _all_trials(self) -> Floats:

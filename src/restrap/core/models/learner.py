@@ -63,6 +63,8 @@ class Learner(ABC):
     """
 
     ignores_features: ClassVar[bool] = False
+    selects: ClassVar[bool] = False
+    """Whether it may drop a feature whose effect is small, as the lasso does."""
     gives_squared_errors: ClassVar[bool] = False
     """Whether it overrides `squared_errors`."""
     fits_together: ClassVar[bool] = False

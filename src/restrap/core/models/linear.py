@@ -133,6 +133,8 @@ class RidgeLearner(RegressionLearner):
 class ElasticNetLearner(RegressionLearner):
     """With an `l1_ratio` of 1, the lasso."""
 
+    selects = True
+
     path: str = "restrap.core.models.lasso.path.ElasticNet"
 
     def fast_fold_seconds(self, recipe: Recipe, shape: Shape, tested: int) -> float:
@@ -183,6 +185,8 @@ class LogisticLearner(PathLearner, LinearLearner):
 @dataclass(frozen=True)
 class SparseLogisticLearner(PathLearner):
     """Each fold walks its own path of penalties."""
+
+    selects = True
 
     path: str = "restrap.core.models.lasso.logistic.SparseLogistic"
 

@@ -140,6 +140,7 @@ class OutsideLearner(Learner):
     """Gives an estimator the frame and the labels as the user has them, as scikit-learn would."""
 
     scores_training = False
+    selects = True
 
     estimator: Any
     """Never fitted itself."""

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from restrap.core.aggregates.definition import Metric
-from restrap.core.arrays import Floats, Ints
+from restrap.core.arrays import Bools, Floats, Ints
 from restrap.core.models.problem import LearningProblem, Prediction, mean_defined, score_rows
 from restrap.core.streams import stream
 
@@ -21,6 +21,12 @@ _RARE = 6.0
 LEAST_UNITS = 40
 # A loss's variance grows by about this many times the share of it that training hides.
 _PER_GAP = 1.5
+# The largest of n squared normal values is seldom over this many times log n.
+_LIGHT_REACH = 3.0
+# Set by simulation, with lognormal features.
+_FARTHER = 1.5
+# An effect of z standard errors gains z²σ²/n, give or take 2zσ²/n. One this large may be dropped.
+_DROPPED_Z = 2.5
 _STEP = 1e-3
 # Standard errors lean to the safe side, and taken whole they would overcorrect a pick.
 _TYPICAL_SHARE = 0.85
@@ -41,6 +47,14 @@ class Tails:
     heavy: float
     """The relative variance of squared errors past which the interval is stretched."""
     most_stretch: float
+
+    def stretch(self, metric: Metric, factor: float, error: float, trials: float) -> float:
+        """What a heavy tail multiplies the upper end by. `error` is relative to the loss."""
+        if metric.reads != "value":
+            return 1.0
+        relative_variance = trials * min(error * (1 if metric.squared else 2), 1e6) ** 2
+        stretch = min(max((relative_variance / self.heavy) ** 0.33, 1), self.most_stretch)
+        return float(factor ** (stretch - 1))
 
 
 FOLD_TAILS = Tails(unseen=8.0, fading=1.0, heavy=16.0, most_stretch=1.6)
@@ -148,6 +162,12 @@ class InfluenceErrors:
         power = 2 if metric.reads == "value" and not metric.squared else 1
         return replace(self, by_gap=_PER_GAP * power * variances * gaps / losses)
 
+    @property
+    def hidden_shares(self) -> Floats:
+        """By the repeats, the share of each model's squared errors that training would hide."""
+        plain = self.covariance.diagonal() + 1e-300
+        return np.minimum(self.by_repeats.diagonal() / (_PER_GAP * plain), 1)
+
     def uncertainty(self, model: int | Ints, baseline: Ints | None = None) -> Uncertainty:
         """Of some models' scores, or of their differences from others'."""
 
@@ -173,12 +193,16 @@ def follows_calls(metric: Metric) -> bool:
     return metric.reads == "label" and (metric.rests_on != "hits" or metric.least_rows > 0)
 
 
-def training_influence(problem: LearningProblem, metric: Metric, made: Prediction) -> Floats:
+def training_influence(
+    problem: LearningProblem, metric: Metric, made: Prediction, selects: Bools | bool = False
+) -> Floats:
     """(models, rows): how each row moves the score of the others, by being trained on.
 
     It does not, for a fit that is already the best by this metric. But a mean's `mae` moves with
     the predictions' level, and a shrunken model's loss with their spread. Repeats cannot show
     either, so here each is taken to follow the training rows as it would under ridge regression.
+    A model that `selects` subtracts from its slopes, or switches them on, so however small they are
+    they follow the rows as closely as those of least squares.
     """
     truth, rows = problem.target, problem.target.size
     found = np.zeros(made.values.shape)
@@ -205,7 +229,8 @@ def training_influence(problem: LearningProblem, metric: Metric, made: Predictio
     unexplained, explained = products.sum(axis=-1), np.vecdot(spread, spread).sum(axis=-1)
     slopes = (score(fitted) - score(fitted - _STEP * spread)) / _STEP
     shrunken = (unexplained > 0) & ((slopes > 0) == metric.higher_is_better)
-    gains = np.divide(slopes, unexplained + explained, out=np.zeros_like(slopes), where=shrunken)
+    stiffness = explained + np.where(selects, 0, unexplained)
+    gains = np.divide(slopes, stiffness, out=np.zeros_like(slopes), where=shrunken)
     found += gains[:, None] * products
     return np.asarray(found - found.mean(axis=-1, keepdims=True))
 
@@ -279,13 +304,55 @@ def score_interval(
     factor = math.exp(min(quantile * error / loss, 50)) if loss > 0 else 1.0
     power = 1 if metric.squared else 2
     unseen = math.exp((tails.unseen / trials) ** tails.fading / power)
-    if metric.reads == "value" and loss > 0:
-        relative_variance = trials * min(power * error / loss, 1e6) ** 2
-        stretch = min(max((relative_variance / tails.heavy) ** 0.33, 1), tails.most_stretch)
-        unseen *= factor ** (stretch - 1)
+    if loss > 0:
+        unseen *= tails.stretch(metric, factor, error / loss, trials)
     if metric.higher_is_better:
         return high - loss * factor * unseen, high - loss / factor
     return low + loss / factor, min(low + loss * factor * unseen, high)
+
+
+def tail_room(
+    metric: Metric, loss: float, uncertainty: Uncertainty, level: float, trials: float, tails: Tails
+) -> float:
+    """What a heavy tail adds to the upper end of a loss's interval, as a share of the loss."""
+    if not (loss > 0 and uncertainty.std_error > 0):
+        return 0.0
+    error = float(uncertainty.std_error) / loss
+    factor = math.exp(min(float(uncertainty.quantile(level)) * error, 50))
+    return factor * (tails.stretch(metric, factor, error, trials) - 1)
+
+
+def reach_room(metric: Metric, truth: Floats, predicted: Floats) -> Floats:
+    """For each line of predictions, what a far row that the table lacks may add to its loss.
+
+    Where the farthest prediction lies beyond a light tail's reach, a new row may lie farther
+    still and be predicted wholly wrong. This is a share of the loss, and at most all of it.
+    """
+    if metric.rests_on != "squared_error":
+        return np.zeros(len(predicted))
+    spread = np.square(predicted - predicted.mean(axis=-1, keepdims=True))
+    beyond = spread.max(axis=-1) - _LIGHT_REACH * math.log(truth.size) * spread.mean(axis=-1)
+    errors = np.square(truth - predicted).sum(axis=-1) + 1e-300
+    share = np.clip(_FARTHER**2 * beyond, 0, errors) / errors
+    return np.asarray(share if metric.squared else np.sqrt(1 + share) - 1)
+
+
+def least_loss_error(loss: Floats, rows: float, selects: Bools) -> Floats:
+    """The least standard error of a difference between two losses, of which `loss` is the lower.
+
+    One parameter gains σ²χ²(1)/n by chance, and where that happens to be small, so is the spread
+    that should have measured it. A model that `selects` shows nothing of an effect that it dropped.
+    """
+    return np.asarray(np.where(selects, 2 * _DROPPED_Z, math.sqrt(2)) * loss / rows)
+
+
+def understated_gain(difference: Floats, half_width: Floats) -> Floats:
+    """How much farther from 0 a difference's interval reaches, if it is even on the root scale.
+
+    A gain is the square of an effect, so a table that understates it understates its error too.
+    """
+    size = np.maximum(np.abs(difference), half_width) + 1e-300
+    return np.asarray(np.sign(difference) * half_width * (half_width / size) / 4)
 
 
 def _products(lines: Floats) -> Floats:
