@@ -13,6 +13,7 @@ from restrap.reports.vega import Heading
 from tests.reports.drawing import texts
 
 HEADING = Heading("Title", "Caption")
+LONG = "acme-forecast-gradient-boosted-v{}-2024-weekly"
 WORDS = st.sampled_from(
     ["acme-", "large_", "v1.", "v2 ", "0.01", "0.001", "净收入", "📈", "w" * 30]
 )
@@ -65,6 +66,10 @@ def test_a_long_name_keeps_both_ends_and_whole_characters(pixels):
         ({"kind": "bootstrap", "statistics": ["mean(mpg)"]}, "mean(mpg)"),
         ({"kind": "cross_validation", "target": "mpg"}, "Predicting mpg"),
         ({"kind": "score_predictions", "predictions": ["a", {"name": "b"}]}, "Scores of a and b"),
+        (
+            {"kind": "score_predictions", "predictions": [LONG.format(it) for it in "12"]},
+            "Scores of acme-…v1-2024-weekly and acme-…v2-2024-weekly",
+        ),
         ({"kind": "leaderboard", "by": ["task", "language"]}, "Leaderboard by task and language"),
     ],
 )

@@ -210,7 +210,7 @@ class Verdicts(Generic[ComparisonT]):
         if worst.p_value is None:
             return f"See the warnings for why {model} cannot be judged {self._place(worst)}."
         if self._lacks_resamples:
-            return "Run it again with more `resamples`. The warning says how many."
+            return f"To settle {model}, ask for more `resamples`. The warning says how many."
         step = f"To settle {model} {self._place(worst)}, get more rows"
         strict = self._gate is not None and self._gate.require == "better"
         if worst.margin is None and not strict:
