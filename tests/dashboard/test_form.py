@@ -128,7 +128,12 @@ def test_nested_specs_are_built_and_a_mistake_is_shown_at_its_field(visit, servi
     field(page, "Alpha 2").fill("1,000")
     assert "one number" in field(page, "Alpha 2").evaluate("box => box.validationMessage")
     field(page, "Alpha 2").fill("")
-    ridge, tree = (spec := shown_spec(page))["models"]
+    field(page, "Models").select_option("plugin")
+    page.locator('[data-field="params"]').get_by_role("button").click()
+    field(page.locator(".pair"), "Name").fill("rate")
+    field(page, "Value").fill("0,5")
+    ridge, tree, plugin = (spec := shown_spec(page))["models"]
+    assert plugin["params"] == {"rate": 0.5}
     assert ridge == {"type": "ridge", "alpha": 1.5}
     assert repr(tree["max_features"]) == "1.0"  # All the columns, where 1 is one of them.
 

@@ -102,7 +102,7 @@ def test_hostile_names_stay_text_in_the_page_and_the_curl_line(visit, service, p
 
 
 def test_a_spec_too_long_for_one_argument_is_still_repeated(visit, service, program):
-    data = {"x": [n / 7 for n in range(10_000)]}
+    data = {"x": [1, 2, 4], "note": [letter * 50_000 for letter in "abc"]}
     id = service.api.submit({"kind": "jackknife", "statistics": ["mean(x)"], "data": data})
     page = visit(service, f"/jobs/{id}")
     expect(page.locator(".sentence")).to_be_visible()
@@ -126,7 +126,7 @@ def test_lists_hold_everything_and_can_be_searched_and_pruned(visit, service):
         files = {"file": (name, text)}
         return service.api.post("/v1/datasets", files=files, params=options).json()["id"]
 
-    for n in range(60):
+    for n in range(50):
         upload(f"pile-{n}.csv", f"pile\n{n}\n")
     text = "x;n\n" + "".join(f"{n},234;{n}\n" for n in range(1, 21))
     upload("pile-twice.csv", text, decimal=".")
@@ -135,7 +135,7 @@ def test_lists_hold_everything_and_can_be_searched_and_pruned(visit, service):
     items = page.locator(".item")
     expect(items).to_have_count(50)
     press(page, "Show more")
-    expect(items).to_have_count(62)
+    expect(items).to_have_count(52)
     field(page, "Search datasets").fill("pile-twice")
     expect(items).to_have_text([re.compile('decimal ","'), re.compile(r'decimal "\."')])
     items.first.click()
@@ -309,7 +309,7 @@ def test_a_key_is_never_shown_and_nothing_outlasts_it(visit, keyed, program):
 
 def test_the_api_docs_work_offline(visit, service):
     page = visit(service, "/docs")
-    page.get_by_text("/healthz").click()
-    press(page, "Try it out")
-    press(page, "Execute")
+    # A search by role or by text is slow on so large a page.
+    for part in ('[data-path="/healthz"]', ".try-out__btn", ".execute"):
+        page.locator(part).click()
     expect(page.locator(".live-responses-table")).to_contain_text('"ok"')

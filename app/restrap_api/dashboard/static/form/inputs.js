@@ -41,7 +41,9 @@ function numeral(text) {
 /** `5` is a number where one is allowed, and `"5"` is then the text. */
 function read(text, options) {
   if (options.every((each) => each.type === "string")) return text;
-  const value = text === "none" ? null : attempt(takesText(options) ? text : numeral(text));
+  // Where text would do too, `+1` may be a class's name, but `1,5` is still a decimal.
+  const isAsTyped = takesText(options) && !text.includes(",");
+  const value = text === "none" ? null : attempt(isAsTyped ? text : numeral(text));
   return accepts(options, value) ? value : text;
 }
 
