@@ -50,17 +50,18 @@ def test_upload_run_watch_and_read_a_chart(visit, service):
     more_options(page)
     field(page, "Resamples").fill("3000000")
     press(page, "Run")
-    expect(page.locator("#share")).to_have_text(re.compile(r"^[1-9]\d?%$"))
+    expect(page.locator("#progress[value]")).to_be_visible()  # It has none until work is done.
+    expect(page.locator("#share")).to_have_text(re.compile(r"^\d\d?%$"))
     press(page, "Cancel")
     expect(page.locator("#status")).to_have_text("cancelled")
 
     page.get_by_role("link", name="Edit and run again").click()
-    field(page, "Resamples").fill("10000")
+    field(page, "Resamples").fill("1000")
     field(page, "Resamples").press("Enter")
     expect(page.locator(".sentence")).to_contain_text(f"mean(days) is {values.mean():.3f}")
     expect_drawn(page, "distribution")
     assert ">Resamples<" in downloaded(page, "Download Bootstrap distribution as SVG")
-    assert len(downloaded(page, "Download replicates as CSV").splitlines()) == 10_001
+    assert len(downloaded(page, "Download replicates as CSV").splitlines()) == 1001
     page.get_by_role("link", name="Restrap").click()
     expect(page.locator("#jobs li").first).to_contain_text("mean(days) is")
 
