@@ -12,7 +12,7 @@ from obstore.exceptions import BaseError as ObjectStoreError
 from obstore.exceptions import PermissionDeniedError
 
 from restrap.errors import InputError, LimitError
-from restrap.jobs.addresses import UnlistedAddressError, lies_under
+from restrap.jobs.addresses import UnlistedAddressError
 from restrap.jobs.settings import Settings
 from restrap.jobs.storage import open_bucket
 from restrap_api.bodies import Stream
@@ -31,9 +31,14 @@ class ImportFailedError(InputError):
 
 def allowed(address: str, settings: Settings) -> httpx.URL:
     url = settings.import_prefixes.check(address, field="url")
-    if url.scheme == "s3" and lies_under(url, httpx.URL(settings.storage_url or "")):
+    if url.scheme == "s3" and _is_in(url, httpx.URL(settings.storage_url or "")):
         raise UnlistedAddressError("this is in the server's own storage.", field="url")
     return url
+
+
+def _is_in(url: httpx.URL, storage: httpx.URL) -> bool:
+    """By the decoded path, since that is the key which S3 is asked for: `%2F` is a `/` in it."""
+    return url.host == storage.host and url.path.startswith(f"{storage.path.rstrip('/')}/")
 
 
 @asynccontextmanager

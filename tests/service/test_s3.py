@@ -90,7 +90,8 @@ def test_two_workers_with_separate_folders_finish_one_job(endpoint, use, tmp_pat
             return api.post("/v1/datasets", params={"url": f"s3://restrap/{key}"}).json()
 
         bucket.put("in/a b.csv", pl.DataFrame(table).write_csv().encode())
-        assert "own storage" in imported("in/../team/restrap-format")["detail"]
+        for key in ("in/../team/restrap-format", "team%2Frestrap-format", "%74eam/restrap-format"):
+            assert "own storage" in imported(key)["detail"]
         assert "no such file" in imported("in/none.csv")["detail"]
         assert "one file" in imported("in/")["detail"]
         dataset = imported("in/a b.csv")["id"]
