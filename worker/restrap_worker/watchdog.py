@@ -124,7 +124,7 @@ class Watchdog(bootsteps.StartStopStep):  # type: ignore[misc]
         family = _family(lease.pid) if lease.seconds > _LONG_SECONDS else [lease.pid]
         if sum(map(_memory, family)) > most_bytes:
             return OutOfMemoryError.past(most_bytes)
-        if lease.seconds > most_seconds and not lease.job_has_timeout:
+        if most_seconds and lease.seconds > most_seconds and not lease.job_has_timeout:
             return JobTimeoutError(
                 f"One step of the job, such as one fit of a model, ran past {most_seconds:g} s. "
                 "If it needs longer, give the job its own `timeout_seconds`."

@@ -69,7 +69,7 @@ class Settings(BaseSettings):
     min_free_bytes: ByteSize = ByteSize(256 * 2**20)
 
     lease_seconds: float = Field(default=15, ge=1)
-    max_step_seconds: PositiveFloat = 3600
+    max_step_seconds: PositiveFloat | None = None
     max_attempts: PositiveInt = 3
     job_retention_days: PositiveFloat | None = None
     dataset_retention_days: PositiveFloat | None = None
