@@ -1,9 +1,11 @@
 """Sends webhooks. Each waits on a socket of its own, so a slow receiver holds up nothing else."""
 
 import asyncio
+import logging
 import ssl
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
 
 import httpx
@@ -16,6 +18,8 @@ from restrap.jobs.webhooks import ANSWER_SECONDS, Webhook
 
 _POLL_SECONDS = 0.25
 _MOST_FOR_AN_OWNER = 64
+
+log = logging.getLogger(__name__)
 
 
 async def send_webhooks(backend: Backend) -> None:
@@ -36,7 +40,7 @@ async def _send_for(owner: str, backend: Backend, transport: httpx.AsyncBaseTran
 
     async def send(webhook: Webhook) -> None:
         try:
-            with suppress(RedisError):  # It stays queued, and is sent again.
+            with _carrying_on():
                 await _send(webhook, transport)
         finally:
             sending.subtract([webhook.receiver])
@@ -46,7 +50,7 @@ async def _send_for(owner: str, backend: Backend, transport: httpx.AsyncBaseTran
         while True:
             has_room.clear()
             sending = +sending  # Forgets receivers with nothing on its way.
-            with suppress(RedisError):
+            with _carrying_on():
                 room = _MOST_FOR_AN_OWNER - sending.total()
                 due = await to_thread.run_sync(Webhook.take_due, backend, owner, room, {**sending})
                 for webhook in due:
@@ -54,6 +58,16 @@ async def _send_for(owner: str, backend: Backend, transport: httpx.AsyncBaseTran
                     tasks.create_task(send(webhook))
             with suppress(TimeoutError):
                 await asyncio.wait_for(has_room.wait(), _POLL_SECONDS)
+
+
+@contextmanager
+def _carrying_on() -> Iterator[None]:
+    """Whatever goes wrong, the webhook stays queued, so the sending must not end with it."""
+    try:
+        with suppress(RedisError):
+            yield
+    except Exception:
+        log.exception("Could not send a webhook")
 
 
 async def _send(webhook: Webhook, transport: httpx.AsyncBaseTransport) -> None:

@@ -1,13 +1,17 @@
 """Webhooks, from a real API to receivers on loopback."""
 
+import asyncio
 import time
 from base64 import b64decode
+from unittest.mock import Mock
 
 import pytest
 
+from restrap.jobs.backend import Backend
 from restrap.jobs.errors import SetupError
 from restrap.jobs.settings import Settings
-from restrap.jobs.webhooks import signatures
+from restrap.jobs.webhooks import Webhook, signatures
+from restrap_api.webhooks import send_webhooks
 from tests.support.api import Api
 from tests.support.cluster import Cluster, rigged
 from tests.support.processes import wait_for
@@ -135,6 +139,24 @@ def test_a_malformed_secret_stops_a_start_and_is_not_shown(monkeypatch, secrets)
     with pytest.raises(SetupError, match="RESTRAP_WEBHOOK_SECRETS: secret 1") as refusal:
         Settings.load()
     assert secrets not in refusal.value.detail
+
+
+def test_an_unforeseen_error_does_not_end_the_sending(monkeypatch, receiver, tmp_path):
+    take_due = Mock(side_effect=OSError("Too many open files"))
+    monkeypatch.setattr(Webhook, "take_due", take_due)
+    settings = Settings(
+        redis_url=f"unix://{tmp_path}/unused",
+        storage_url=str(tmp_path),
+        webhook_urls=receiver.url,
+        webhook_secrets=f"ann:{secret_of('ann')}",
+    )
+
+    async def is_still_sending():
+        sending = asyncio.create_task(send_webhooks(Backend(settings)))
+        await asyncio.to_thread(wait_for, lambda: take_due.call_count > 1 or sending.done())
+        return not sending.done()
+
+    assert asyncio.run(is_still_sending())
 
 
 def test_a_receiver_that_hangs_holds_up_no_other_and_a_crash_loses_nothing(
