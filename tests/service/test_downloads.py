@@ -3,6 +3,7 @@
 import asyncio
 import io
 import json
+import os
 
 import polars as pl
 import pyarrow.parquet as pq
@@ -69,6 +70,21 @@ def test_types_and_doubts_last_through_storage(rows):
     assert parquet.StoredTable(file).empty.schema == table.schema
     body = b"".join(sent(download_frame(table.head(rows), "t", TableQuery(), "")))
     assert [row["d"] for row in json.loads(body)] == unmarked(table)["d"].to_list()[:rows]
+
+
+def test_a_folder_is_deleted_whole_while_another_api_deletes_a_part(tmp_path, monkeypatch):
+    storage, unlink = Folder(tmp_path, 0), os.unlink
+    for key in ("job/result", "job/work/part"):
+        storage.write(key, b"")
+
+    def too_late(*arguments, **options):
+        monkeypatch.undo()
+        for _ in range(2):
+            unlink(*arguments, **options)
+
+    monkeypatch.setattr(os, "unlink", too_late)
+    storage.delete("job")
+    assert not (tmp_path / "job").exists()
 
 
 def test_only_those_who_ask_get_the_mark_that_excel_needs():

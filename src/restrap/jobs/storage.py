@@ -136,8 +136,10 @@ class Folder(Storage):
             yield self._root / key
 
     def delete(self, folder: str) -> None:
-        with storage_errors(), suppress(FileNotFoundError):
-            shutil.rmtree(self._root / folder)
+        with storage_errors():
+            while (self._root / folder).exists():
+                with suppress(FileNotFoundError):  # Another API got to one of the files first.
+                    shutil.rmtree(self._root / folder)
 
     def tail(self, key: str, length: int) -> bytes:
         with self.reading(key) as path, path.open("rb") as file:
