@@ -11,3 +11,9 @@ def api(service):
 @pytest.fixture
 def trace(tmp_path):
     return Trace(tmp_path / "trace")
+
+
+@pytest.fixture
+def gate(tmp_path):
+    """A rigged job waits `until` this file is made, so that no test has to race it."""
+    return tmp_path / "gate"

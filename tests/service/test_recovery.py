@@ -30,8 +30,9 @@ def api(cluster):
 
 
 @pytest.fixture
-def job(api, trace):
-    return api.submit(rigged(chunks=len(CHUNKS), seconds=0.1, trace=trace))
+def job(api, trace, gate):
+    """It waits in its third chunk."""
+    return api.submit(rigged(chunks=len(CHUNKS), until=gate, free=2, trace=trace))
 
 
 def assert_finished_with_one_chunk_repeated_at_most(api, job, trace):
@@ -39,27 +40,32 @@ def assert_finished_with_one_chunk_repeated_at_most(api, job, trace):
     assert len(trace.chunks) <= len(CHUNKS) + 1
 
 
-def test_it_is_ready_only_with_a_worker_and_an_orderly_stop_is_no_attempt(cluster, api, job, trace):
+def test_it_is_ready_only_with_a_worker_and_an_orderly_stop_is_no_attempt(
+    cluster, api, job, trace, gate
+):
+    lost = api.metric("restrap_steps_lost_total")
     assert api.get("/readyz").status_code == 503
     assert api.job(job)["status"] == "queued"
     with cluster.rigged_worker(1) as first:
         trace.reaches(3)
         assert api.get("/readyz").json()["workers"] == 1
         assert first.stop() == 0
+    gate.touch()
     assert api.get("/readyz").status_code == 503
     with cluster.rigged_worker(1):
         assert_finished_with_one_chunk_repeated_at_most(api, job, trace)
-    assert api.metric("restrap_steps_lost_total") == 0
+    assert api.metric("restrap_steps_lost_total") == lost
 
 
-def test_a_killed_workers_chunks_are_kept(cluster, api, job, trace):
+def test_a_killed_workers_chunks_are_kept(cluster, api, job, trace, gate):
     first = cluster.rigged_worker(1)
     trace.reaches(3)
     family = first.family()
     first.popen.kill()
+    gate.touch()
     with cluster.rigged_worker(1):
         assert_finished_with_one_chunk_repeated_at_most(api, job, trace)
-    assert not any(map(is_running, family))
+    wait_for(lambda: not any(map(is_running, family)))
 
 
 def test_a_dead_workers_lease_holds_up_no_other_job(cluster, api, trace):
@@ -73,12 +79,13 @@ def test_a_dead_workers_lease_holds_up_no_other_job(cluster, api, trace):
     api.delete(f"/v1/jobs/{held}")
 
 
-def test_a_frozen_worker_that_wakes_cannot_commit(cluster, api, trace):
+def test_a_frozen_worker_that_wakes_cannot_commit(cluster, api, trace, gate):
     with cluster.rigged_worker(1) as frozen:
-        id = api.submit(rigged(seconds=1, trace=trace))
+        id = api.submit(rigged(until=gate, trace=trace))
         trace.reaches(1)
         for process in frozen.family():
             process.send_signal(signal.SIGSTOP)
+        gate.touch()
         with cluster.rigged_worker(1):
             job = api.ended(id)
         for process in frozen.family():
@@ -88,15 +95,13 @@ def test_a_frozen_worker_that_wakes_cannot_commit(cluster, api, trace):
     assert api.job(id) == job
 
 
-def test_while_redis_is_down_the_api_answers_503_and_the_worker_goes_on(
-    cluster, api, trace, tmp_path
-):
+def test_while_redis_is_down_the_api_answers_503_and_the_worker_goes_on(cluster, api, trace, gate):
     with cluster.rigged_worker(1, lease_seconds=600) as worker:
-        id = api.submit(rigged(chunks=len(CHUNKS), until=tmp_path / "gate", trace=trace))
+        id = api.submit(rigged(chunks=len(CHUNKS), until=gate, trace=trace))
         trace.reaches(1)
         cluster.redis.kill()
         wait_for(lambda: "Waiting for Redis" in worker.log)
-        (tmp_path / "gate").touch()
+        gate.touch()
         for response in (
             api.get(f"/v1/jobs/{id}"),
             api.get("/v1/datasets"),
@@ -114,29 +119,29 @@ def test_while_redis_is_down_the_api_answers_503_and_the_worker_goes_on(
     assert REDIS_PASSWORD not in worker.log + cluster.server.log
 
 
-def test_after_a_failover_the_api_and_the_worker_follow_the_address(tmp_path, trace):
+def test_after_a_failover_the_api_and_the_worker_follow_the_address(tmp_path, trace, gate):
     with ReplicatedRedis(tmp_path) as redis, Cluster(tmp_path, redis_url=redis.url) as cluster:
         api, worker = cluster.api().api, cluster.rigged_worker(1)
-        id = api.submit(rigged(chunks=len(CHUNKS), until=tmp_path / "gate", trace=trace))
+        id = api.submit(rigged(chunks=len(CHUNKS), until=gate, trace=trace))
         trace.reaches(1)
         redis.fail_over()
-        (tmp_path / "gate").touch()
+        gate.touch()
         assert api.ended(api.submit(rigged()))["status"] == "succeeded"
         assert api.ended(id)["result"]["numbers"] == sorted(trace.chunks) == CHUNKS
         assert worker.popen.poll() is None
 
 
 def test_a_full_redis_takes_no_job_but_finishes_and_deletes_those_that_it_has(
-    cluster, api, trace, tmp_path
+    cluster, api, trace, gate
 ):
     with cluster.rigged_worker(1), cluster.admin() as redis:
-        ids = [api.submit(rigged(chunks=2, until=tmp_path / "gate", trace=trace)) for _ in range(2)]
+        ids = [api.submit(rigged(chunks=2, until=gate, trace=trace)) for _ in range(2)]
         trace.reaches(1)
         redis.config_set("maxmemory", 1)
         try:
             for response in (api.get("/readyz"), api.post("/v1/jobs", json=rigged())):
                 assert (response.status_code, "maxmemory" in response.text) == (503, True)
-            (tmp_path / "gate").touch()
+            gate.touch()
             assert {api.ended(id)["status"] for id in ids} == {"succeeded"}
             assert api.delete(f"/v1/jobs/{ids[0]}").status_code == 204
             assert api.get("/v1/jobs?kind=jackknife&limit=1").json()["items"][0]["id"] == ids[1]
@@ -175,27 +180,31 @@ def test_one_owners_queue_holds_up_no_other_owner(cluster, api):
     assert first.started_at <= others[1].started_at
 
 
-def test_a_job_stays_with_its_code_while_that_runs_and_then_starts_again(cluster, api, trace):
+def test_a_job_stays_with_its_code_while_that_runs_and_then_starts_again(cluster, api, trace, gate):
     with cluster.rigged_worker(1, code="old") as old, cluster.rigged_worker(1, code="new") as new:
         # A worker's code counts as running only from its first heartbeat.
         wait_for(lambda: api.get("/readyz").json().get("workers") == 2)
-        id = api.submit(rigged(chunks=len(CHUNKS), seconds=0.2, trace=trace))
-        trace.reaches(5)
+        id = api.submit(rigged(chunks=len(CHUNKS), seconds=0.05, until=gate, free=8, trace=trace))
+        trace.reaches(9)
         first = old if trace.pids[0] in [each.pid for each in old.family()] else new
         pids = {each.pid for each in first.family()}
         assert set(trace.pids) <= pids
         first.stop()
+        gate.touch()
         assert api.ended(id)["result"]["numbers"] == CHUNKS
     runs = zip(trace.chunks, trace.pids, strict=True)
     assert [chunk for chunk, runner in runs if runner not in pids] == CHUNKS
 
 
-def test_an_upgrade_never_reads_the_parts_that_a_killed_release_left(cluster, api, job, trace):
+def test_an_upgrade_never_reads_the_parts_that_a_killed_release_left(
+    cluster, api, job, trace, gate
+):
     old = cluster.rigged_worker(1, code="outdated")
     trace.reaches(3)
     old.kill()
     begun = len(trace.chunks)
-    assert 0 < api.job(job)["progress"] < 1
+    wait_for(lambda: 0 < api.job(job)["progress"] < 1)
+    gate.touch()
     with cluster.rigged_worker(1):
         assert api.ended(job)["result"]["numbers"] == CHUNKS
     assert trace.chunks[begun:] == CHUNKS

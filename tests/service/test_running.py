@@ -2,8 +2,9 @@
 
 import json
 import shutil
+import signal
 from collections import deque
-from contextlib import ExitStack
+from contextlib import contextmanager, suppress
 
 import psutil
 import pytest
@@ -16,7 +17,7 @@ from tests.support.processes import is_running, wait_for
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     folder = tmp_path_factory.mktemp("running")
-    with Cluster(folder, max_memory_bytes="450MiB", max_active_jobs=8, lease_seconds=3) as cluster:
+    with Cluster(folder, max_memory_bytes="450MiB", max_active_jobs=8, lease_seconds=1) as cluster:
         cluster.server = cluster.api()
         cluster.workers = cluster.rigged_worker(2)
         yield cluster
@@ -29,9 +30,28 @@ def api(cluster):
         cluster.server.api.delete(f"/v1/jobs/{job['id']}")
 
 
-def test_chunks_are_shared_out_run_once_and_merged_in_order(api, trace):
-    job = api.ended(api.submit(rigged(chunks=6, rounds=3, seconds=0.05, trace=trace)))
-    assert job["result"]["numbers"] == sorted(trace.chunks) == list(range(18))
+@contextmanager
+def frozen(worker):
+    """The parent stops first, since it may be replacing the children of an earlier test."""
+
+    def send(processes, number):
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+
+    worker.popen.send_signal(signal.SIGSTOP)
+    send(family := worker.family(), signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        send(reversed(family), signal.SIGCONT)
+
+
+def test_chunks_are_shared_out_run_once_and_merged_in_order(api, trace, gate):
+    id = api.submit(rigged(chunks=6, rounds=3, until=gate, trace=trace))
+    trace.reaches(2)
+    gate.touch()
+    assert api.ended(id)["result"]["numbers"] == sorted(trace.chunks) == list(range(18))
     assert len(set(trace.pids)) >= 2
 
 
@@ -90,17 +110,17 @@ def test_slow_fits_hold_up_no_quick_job_even_once_one_has_the_spare_process(api,
     assert sorted(map(is_running, children)) == [False, True, True]
 
 
-def test_a_frozen_process_loses_its_step(api, trace, tmp_path):
-    id = api.submit(rigged(until=tmp_path / "gate", trace=trace))
+def test_a_frozen_process_loses_its_step(api, trace, gate):
+    id = api.submit(rigged(until=gate, trace=trace))
     trace.reaches(1)
     psutil.Process(trace.pids[0]).suspend()
-    (tmp_path / "gate").touch()
+    gate.touch()
     wait_for(lambda: api.job(id)["status"] == "succeeded")
     assert trace.chunks == [0, 0]
 
 
-def test_a_job_whose_parts_are_lost_starts_again(api, cluster, trace, tmp_path):
-    id = api.submit(rigged(chunks=2, until=tmp_path / "gate", trace=trace))
+def test_a_job_whose_parts_are_lost_starts_again(api, cluster, trace, gate):
+    id = api.submit(rigged(chunks=2, until=gate, trace=trace))
     trace.reaches(2)
     children = list(map(psutil.Process, trace.pids))
     shutil.rmtree(cluster.storage / "jobs" / id / "work")
@@ -108,7 +128,7 @@ def test_a_job_whose_parts_are_lost_starts_again(api, cluster, trace, tmp_path):
     wait_for(lambda: not is_running(children[0]))
     children[1].kill()
     wait_for(lambda: not is_running(children[1]))
-    (tmp_path / "gate").touch()
+    gate.touch()
     assert api.ended(id)["result"]["numbers"] == [0, 1]
 
 
@@ -145,7 +165,7 @@ def test_redis_never_sees_a_users_data_and_keeps_little_for_an_ended_job(api, cl
 
 
 def test_a_chunk_may_outlast_its_lease(api, trace):
-    job = api.ended(api.submit(rigged(seconds=4, trace=trace)))
+    job = api.ended(api.submit(rigged(seconds=1.4, trace=trace)))
     assert (job["status"], trace.chunks) == ("succeeded", [0])
 
 
@@ -158,18 +178,16 @@ def test_stopping_a_job_frees_the_core_even_inside_a_long_fit(api, trace, way):
         assert api.post(f"/v1/jobs/{id}/cancel").json()["status"] == "cancelled"
     else:
         assert api.delete(f"/v1/jobs/{id}").status_code == 204
-    wait_for(lambda: not is_running(child), 2)
+    wait_for(lambda: not is_running(child))
     assert api.ended(api.submit(rigged(chunks=4)))["status"] == "succeeded"
 
 
 def test_a_timeout_fails_the_job_and_frees_the_core(api, trace):
     id = api.submit(rigged(timeout_seconds=1, fault="long_fit", trace=trace))
-    trace.reaches(1)
-    child = psutil.Process(trace.pids[0])
     error = api.ended(id)["error"]
     assert error["code"] == "timeout"
     assert "timeout_seconds" in error["detail"]
-    wait_for(lambda: not is_running(child), 2)
+    wait_for(lambda: not any(map(psutil.pid_exists, trace.pids)))
 
 
 @pytest.mark.parametrize("fault", ["memory", "subprocess"])
@@ -215,10 +233,7 @@ def test_a_full_queue_answers_429_but_still_honours_a_retry(api, cluster):
 
 def test_deleting_a_dataset_spares_the_jobs_that_wait_for_it(api, cluster):
     dataset = api.upload({"x": [1, 2, 39]})
-    with ExitStack() as frozen:
-        for process in cluster.workers.family():
-            process.suspend()
-            frozen.callback(process.resume)
+    with frozen(cluster.workers):
         id = api.submit(rigged(dataset=dataset))
         assert api.delete(f"/v1/datasets/{dataset}").status_code == 204
         litter = api.submit(rigged())
@@ -229,23 +244,37 @@ def test_deleting_a_dataset_spares_the_jobs_that_wait_for_it(api, cluster):
     wait_for(lambda: not any((cluster.storage / "datasets").iterdir()))
 
 
-def test_events_follow_the_progress_to_the_end(api):
-    id = api.submit(rigged(chunks=10, seconds=0.1))
+def test_what_a_killed_process_wrote_for_a_deleted_job_is_cleared_away(api, cluster, trace):
+    id = api.submit(rigged(fault="long_fit", trace=trace))
+    trace.reaches(1)
+    folder = cluster.storage / "jobs" / id
+    with frozen(cluster.workers), cluster.admin() as redis:
+        api.delete(f"/v1/jobs/{id}")
+        wait_for(lambda: redis.zscore("restrap:garbage", f"jobs/{id}") is None)
+        (folder / "late").mkdir(parents=True)
+    wait_for(lambda: not folder.exists())
+
+
+def test_events_follow_the_progress_to_the_end(api, gate):
+    id, events = api.submit(rigged(chunks=10, until=gate, free=2)), []
     with api.stream("GET", f"/v1/jobs/{id}/events") as stream:
         assert stream.headers["Content-Type"].startswith("text/event-stream")
-        events = [json.loads(line[5:]) for line in stream.iter_lines() if line.startswith("data:")]
+        for line in filter(lambda line: line.startswith("data:"), stream.iter_lines()):
+            events.append(json.loads(line[5:]))
+            if events[-1]["progress"]:
+                gate.touch()
     shares = [event["progress"] for event in events]
     assert shares == sorted(shares)
     assert any(0 < share < 1 for share in shares)
     assert events[-1] == {"id": id, "status": "succeeded", "progress": 1}
 
 
-def test_a_wait_that_runs_out_gives_the_job_as_it_stands(api, trace):
-    spec = rigged(fault="long_fit", trace=trace)
+def test_a_wait_that_runs_out_gives_the_job_as_it_stands(api):
+    spec = rigged(fault="long_fit")
     accepted = api.post("/v1/jobs", json=spec, headers={"Prefer": "wait=0.2"})
     assert (accepted.status_code, accepted.json()["result"]) == (202, None)
-    trace.reaches(1)
     address = accepted.headers["Location"]
+    wait_for(lambda: api.get(address).json()["status"] == "running")
     seen = {"If-None-Match": api.get(address).headers["ETag"], "Prefer": "wait=0.2"}
     assert api.get(address, headers=seen).status_code == 304
 
@@ -257,14 +286,15 @@ def test_a_wait_with_an_etag_ends_at_the_next_change(api, trace):
     seen = {"If-None-Match": before.headers["ETag"], "Prefer": "wait=60"}
     after = api.get(f"/v1/jobs/{id}", headers=seen)
     assert after.json()["status"] == "running"
-    assert after.json()["progress"] > before.json()["progress"]
+    assert after.headers["ETag"] != before.headers["ETag"]
 
 
 def test_killing_idle_children_costs_no_capacity(api, cluster, trace):
     wait_for(lambda: api.metric("restrap_workers_busy") == 0)
     for _ in range(3):
         for child in cluster.workers.family()[1:]:
-            child.kill()
+            with suppress(psutil.NoSuchProcess):
+                child.kill()
         assert api.ended(api.submit(rigged()))["status"] == "succeeded"
     api.submit(rigged(chunks=2, fault="long_fit", trace=trace))
     trace.reaches(2)

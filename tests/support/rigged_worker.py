@@ -1,7 +1,7 @@
 """The real worker, running analyses that misbehave on demand.
 
 A spec's labels say what each chunk does: `chunks` of them, each taking `seconds`, waiting
-`until` a file exists, and then meeting its `fault`.
+`until` a file exists (but for the first few, which are `free`), and then meeting its `fault`.
 A worker whose code version is `outdated` stores parts that no other can read.
 """
 
@@ -47,7 +47,8 @@ class Rigged(Analysis):
             with Path(labels["trace"]).open("a") as trace:
                 trace.write(f"{chunk} {os.getpid()}\n")
         time.sleep(float(labels.get("seconds", 0)))
-        while "until" in labels and not Path(labels["until"]).exists():
+        is_held = "until" in labels and chunk >= int(labels.get("free", 0))
+        while is_held and not Path(labels["until"]).exists():
             time.sleep(0.01)
         FAULTS[labels.get("fault")]()
         return np.full(int(labels.get("size", 1)), chunk)

@@ -17,7 +17,10 @@ local function take_lease(holder, token)
   local lease = encoded and cjson.decode(encoded)
   if not lease or (token and token ~= lease.token) then return nil end
   call('HDEL', key('leases'), holder)
-  if not is_active(lease.job) then return nil end
+  if not is_active(lease.job) then
+    op.tidy_job({id = lease.job})  -- A process that was killed cannot ask for this itself.
+    return nil
+  end
   charge(lease)
   return lease
 end
