@@ -98,7 +98,8 @@ class Storage(ABC):
             try:
                 yield file
             except (pl.exceptions.ComputeError, pa.ArrowInvalid) as error:
-                raise MissingFileError(f"A stored file is damaged. {_MEND}") from error
+                advice = f"{_MEND} If that does not help, delete the dataset first."
+                raise MissingFileError(f"A stored file is damaged. {advice}") from error
 
     def _read_if_there(self, key: str) -> bytes | None:
         with suppress(MissingFileError):
