@@ -2,6 +2,7 @@
 
 from datetime import date
 
+import pandas as pd
 import pytest
 
 
@@ -53,3 +54,10 @@ def test_a_numbered_first_row_is_data_though_most_of_its_numbers_are_words(colum
     found = columns(",bag,left,right,count\n" + rows)
     assert list(found) == ["column_1", "bag", "left", "right", "count"]
     assert found["count"] == [30, 31, 32, 33, 34]
+
+
+def test_labels_that_pandas_merges_down_a_sheet_belong_to_every_row(columns, tmp_path):
+    table = {"model": ["a", "a", "a", "b", "b"], "year": [2020, 2020, 2021, 2020, 2021]}
+    table |= {"fold": [1, 2, 1, 1, 1], "score": [0.5, None, 0.7, 0.8, 0.9]}
+    pd.DataFrame(table).set_index(["model", "year", "fold"]).to_excel(tmp_path / "a.xlsx")
+    assert columns((tmp_path / "a.xlsx").read_bytes()) == table

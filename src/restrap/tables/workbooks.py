@@ -16,6 +16,8 @@ _BLOCK = 2**22
 _FILLED_CELL = re.compile(rb"""[<:]c\s(?:[^<>]*?\s)??r\s*=\s*["']([A-Za-z]+)(\d+)[^<>]*+(?<!/)>""")
 _SHARED_TEXT = re.compile(rb"""t=["']s["'][^<>]*>\s*<[\w:]*v>(\d{1,9})<""")
 
+Place = tuple[int, int]
+
 
 def read_workbook(path: Path, archive: Any, context: ReadContext) -> Grid:
     context.format = "sheet"
@@ -23,7 +25,9 @@ def read_workbook(path: Path, archive: Any, context: ReadContext) -> Grid:
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             sheet = _choose_sheet(book, context)
-            return Grid.of(sheet.to_python(skip_empty_area=False, empty_as_none=True), context)
+            rows = sheet.to_python(skip_empty_area=False, empty_as_none=True)
+            _fill_merged(rows, sheet.merged_cell_ranges or [])
+            return Grid.of(rows, context)
     except CalamineError as error:
         raise FileError(f"The workbook is damaged ({error!s:.200}). Save it again.") from None
 
@@ -36,7 +40,7 @@ def _choose_sheet(book: CalamineWorkbook, context: ReadContext) -> CalamineSheet
             hint = suggestion(wanted, book.sheet_names)
             raise FileError(f"there is no sheet {shown(wanted)}. {hint}", field="sheet")
         names = [wanted]
-    sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+    sheets = (book.get_sheet_by_name(name, load_merged_cells=True) for name in names)
     if not (filled := [sheet for sheet in sheets if sheet.height]):
         raise FileError("The sheet is empty." if wanted else "Every visible sheet is empty.")
     chosen = next((sheet for sheet in filled if sheet.width > 1 and sheet.height > 2), filled[0])
@@ -44,6 +48,20 @@ def _choose_sheet(book: CalamineWorkbook, context: ReadContext) -> CalamineSheet
         message = f"Sheet {shown(chosen.name)} is read. For {', '.join(others[:12])}, set `sheet`."
         context.warn("other_sheets", message)
     return chosen
+
+
+def _fill_merged(rows: list[list[Any]], ranges: list[tuple[Place, Place]]) -> None:
+    """A cell merged down rows of numbers belongs to each of them, as pandas writes an index."""
+    for (top, left), (bottom, right) in ranges:
+        if left == right and top < len(rows) and left < len(rows[top]) and _has_number(rows[top]):
+            for row in map(rows.__getitem__, range(top + 1, min(bottom + 1, len(rows)))):
+                if row[left] is not None or rows[top][left] is None:
+                    break
+                row[left] = rows[top][left]
+
+
+def _has_number(row: list[Any]) -> bool:
+    return any(isinstance(cell, int | float) for cell in row)
 
 
 def _check_size(archive: Any, context: ReadContext) -> None:
