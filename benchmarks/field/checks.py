@@ -33,8 +33,19 @@ def misreadings(source: pd.DataFrame, read: pl.DataFrame, *, has_index: bool) ->
         yield f"{len(source)} rows were read as {read.height}"
     else:
         for name, (_, written) in zip(names, source.items(), strict=True):
-            if fault := _misread_cell(written.tolist(), read.get_column(name)):
+            column = read.get_column(name)
+            if isinstance(column.dtype, pl.Categorical) and _holds_a_code(written):
+                numbers = column.cast(pl.String).str.replace(",", ".")
+                column = numbers.cast(pl.Float64, strict=False)
+            if fault := _misread_cell(written.tolist(), column):
                 yield f"in {name!r}, {fault}"
+
+
+def _holds_a_code(written: pd.Series) -> bool:
+    """Amounts with a -999 or the like among them are rightly kept as written, and marked."""
+    if not pd.api.types.is_numeric_dtype(written):
+        return False
+    return {*written[written < 0]} in ({-99}, {-999}, {-9999})
 
 
 def _misread_cell(written: list[Any], read: pl.Series) -> str | None:

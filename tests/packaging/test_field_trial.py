@@ -136,3 +136,12 @@ def test_findings_are_judged_by_their_rate(found, clean):
         for n in range(200)
     ]
     assert clean != bool(list(summary.faults(runs)))
+
+
+@pytest.mark.parametrize(
+    ("given", "kept", "right"), [(-999, "-999", True), (-999, "-99", False), (-7, "-7", False)]
+)
+def test_numbers_may_stay_in_doubt_only_beside_a_code(given, kept, right):
+    written = FRAME.head(2).assign(x=[4, given])[["x"]]
+    read = pl.DataFrame({"x": pl.Series(["4", kept], dtype=pl.Categorical)})
+    assert right != bool(list(checks.misreadings(written, read, has_index=False)))
