@@ -1,10 +1,12 @@
 """What survives when a worker or Redis goes away. The chunks' trace shows what was run again."""
 
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import restrap
+from restrap.jobs.database import Database, key
 from restrap.jobs.leases import code_version
 from restrap.jobs.models import Job
 from tests.support.api import Api
@@ -117,6 +119,16 @@ def test_while_redis_is_down_the_api_answers_503_and_the_worker_goes_on(cluster,
             child.kill()
         assert api.ended(api.submit(rigged()))["status"] == "succeeded"
     assert REDIS_PASSWORD not in worker.log + cluster.server.log
+
+
+def test_connecting_again_cuts_off_no_reading_in_another_thread(tmp_path):
+    with Cluster(tmp_path) as cluster, ThreadPoolExecutor(3) as pool:
+        database = Database(cluster.redis_url)
+        readings = [pool.submit(database.records, [key("none")] * 50) for _ in range(300)]
+        for reading in readings[::5]:
+            reading.result()
+            database._connect()
+        assert all(each.result() == [{}] * 50 for each in readings)
 
 
 def test_after_a_failover_the_api_and_the_worker_follow_the_address(tmp_path, trace, gate):

@@ -69,7 +69,9 @@ class Database:
         return [name.decode() for name, _ in found[:limit]], after
 
     def records(self, keys: Sequence[str]) -> list[Fields]:
-        with self.redis.pipeline(transaction=False) as pipeline:
+        # A pipeline does not keep its client, which closes the sockets if a failover replaces it.
+        client = self.redis
+        with client.pipeline(transaction=False) as pipeline:
             for each in keys:
                 pipeline.hgetall(each)
             return list(pipeline.execute())
