@@ -8,7 +8,8 @@ from restrap.analysis.specs import Options
 class QueryOptions(Options):
     """A whole query string. An unknown parameter is refused, with the nearest known one."""
 
-    model_config = ConfigDict(defer_build=False)
+    # FastAPI describes each parameter from its field, and not from the schema.
+    model_config = ConfigDict(defer_build=False, use_attribute_docstrings=True)
 
 
 class PageQuery(QueryOptions):

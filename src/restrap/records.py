@@ -1,11 +1,18 @@
 """The shapes that every result is built from."""
 
+import ast
+import inspect
 import math
 from collections.abc import Iterable
+from functools import cache
+from itertools import pairwise
+from types import ModuleType
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict, GetJsonSchemaHandler
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import CoreSchema
 
 from restrap.core.arrays import Floats
 
@@ -22,15 +29,46 @@ Segment = dict[str, bool | int | float | str]
 _MOST_NOTICES_OF_A_CODE = 20
 
 
-class Record(BaseModel):
+class Documented(BaseModel):
+    """A frozen model, whose JSON schema describes each field by the docstring under it.
+
+    pydantic's `use_attribute_docstrings` parses the source of each class as it is defined, which
+    takes longer than a small job. Here that waits until a schema is asked for.
+    """
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    @classmethod
+    def __get_pydantic_json_schema__(
+        cls, core_schema: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> JsonSchemaValue:
+        schema = handler(core_schema)
+        fields = handler.resolve_ref_schema(schema)["properties"]
+        for owner in (each for each in cls.__mro__ if issubclass(each, Documented)):
+            described = _field_docstrings(inspect.getmodule(owner))
+            for name, field in fields.items():
+                if text := described.get((owner.__name__, name)):
+                    field.setdefault("description", text)
+        return schema
+
+
+@cache
+def _field_docstrings(module: ModuleType) -> dict[tuple[str, str], str]:
+    """By the names of the class and the field."""
+    found = {}
+    statements = ast.parse(inspect.getsource(module)).body
+    for owner in (each for each in statements if isinstance(each, ast.ClassDef)):
+        for pair in pairwise(owner.body):
+            match pair:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    found[owner.name, name] = inspect.cleandoc(text)
+    return found
+
+
+class Record(Documented):
     """Any object in a result. Its fields hold only what JSON can."""
 
-    model_config = ConfigDict(
-        frozen=True,
-        use_attribute_docstrings=True,
-        json_schema_serialization_defaults_required=True,
-        defer_build=True,
-    )
+    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
 
 
 class Notice(Record):

@@ -1,4 +1,4 @@
-"""Kernels, where the install is read-only and there is no home."""
+"""Where kernels are cached, and what loading one costs."""
 
 import os
 import subprocess
@@ -30,3 +30,10 @@ def test_they_are_cached_in_a_temporary_folder_that_is_the_users_alone(tmp_path,
     command = [sys.executable, "-W", "error", tmp_path / "module.py"]
     assert subprocess.check_output(command, env=environment) == b"42\n"
     assert any(cache.rglob("*.nbi")) != shared
+
+
+def test_a_cached_kernel_is_loaded_without_the_compiler(tmp_path):
+    probe = "import sys; print('numba.np.arraymath' in sys.modules)"
+    (tmp_path / "module.py").write_text(KERNEL + probe)
+    command = [sys.executable, "-W", "error", tmp_path / "module.py"]
+    assert [subprocess.check_output(command) for _ in range(2)] == [b"42\nTrue\n", b"42\nFalse\n"]

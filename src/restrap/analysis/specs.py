@@ -6,7 +6,6 @@ from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     ConfigDict,
     Field,
     GetJsonSchemaHandler,
@@ -22,6 +21,7 @@ from restrap.core.aggregates.catalog import METRICS, Metric, metric_named
 from restrap.core.aggregates.definition import CONSTANTS
 from restrap.errors import InputError, suggestion
 from restrap.formula.metrics import formula_metric
+from restrap.records import Documented
 from restrap.tables.outline import Outline
 
 ResultT = TypeVar("ResultT", bound=Result)
@@ -56,16 +56,10 @@ def listed(columns: str | list[str] | None) -> list[str]:
     return [columns] if isinstance(columns, str) else list(columns or ())
 
 
-class Options(BaseModel):
+class Options(Documented):
     """Any object that users write. An unknown field is refused, with the nearest known one."""
 
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        allow_inf_nan=False,
-        use_attribute_docstrings=True,
-        defer_build=True,
-    )
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod

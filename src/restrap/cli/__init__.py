@@ -11,16 +11,12 @@ from restrap.cli import datasets, jobs, run, serve
 from restrap.cli.status import Exit, tell
 from restrap.errors import InputError, RestrapError
 
-_YOUNG_OBJECTS = 20_000
-
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
     given = _parse(arguments)
     if arguments is None:
-        # Imports make many objects and no garbage. Searching them, then and at exit, is wasted.
-        gc.set_threshold(_YOUNG_OBJECTS)
-        atexit.register(gc.freeze)
+        atexit.register(gc.freeze)  # A last search for garbage would only delay the exit.
     try:
         code = int(given.run(given))
         sys.stdout.flush()

@@ -1,6 +1,9 @@
 """`restrap run`: one job, in this process or on a server."""
 
 import argparse
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,11 +29,12 @@ def register(commands: "argparse._SubParsersAction[Any]") -> None:
 
 
 def _run(given: argparse.Namespace) -> Exit:
-    from restrap.cli import display
-    from restrap.reports.titles import title_of
-
     gate.check_options(given)
-    spec, data, options = inputs.job_of(given)
+    with _loading():
+        from restrap.cli import display
+        from restrap.reports.titles import title_of
+
+        spec, data, options = inputs.job_of(given)
     spec = gate.required_of(spec, given)
     if given.url is None:
         result = _run_here(spec, data, options)
@@ -45,11 +49,25 @@ def _run(given: argparse.Namespace) -> Exit:
     return gate.judge(result, given)
 
 
-def _run_here(spec: "Spec[Any]", paths: list[str], options: "ReadOptions") -> "Result":
-    from restrap.local import run
-    from restrap.reports.progress import reporting
-    from restrap.tables.reading import read_table
+@contextmanager
+def _loading() -> Iterator[None]:
+    """Imports make many objects and no garbage, so the collector need never search them."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
+
+def _run_here(spec: "Spec[Any]", paths: list[str], options: "ReadOptions") -> "Result":
+    with _loading():
+        from restrap.kinds.catalog import KINDS
+        from restrap.local import run
+        from restrap.reports.progress import reporting
+        from restrap.tables.reading import read_table
+
+        _ = KINDS[spec.kind].analysis
     if any("://" in path for path in paths):
         raise InputError("Only a server fetches an address. Give --url, or download the file.")
     reading = read_table(paths, options) if paths else None

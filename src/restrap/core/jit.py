@@ -18,7 +18,8 @@ from typing import Any, Generic, ParamSpec, TypeVar, cast, get_args
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, NullCache
+from numba.core.runtime import rtsys
 
 from restrap.core.arrays import Layout
 
@@ -44,8 +45,11 @@ class Kernel(Generic[P, R]):
     @cached_property
     def compiled(self) -> Callable[P, R]:
         parameters = inspect.signature(self._function, eval_str=True).parameters.values()
-        signatures = product(*(_numba_types(parameter.annotation) for parameter in parameters))
-        return _compile(self._function, list(signatures), reorder=self._reorder)
+        dispatcher = _dispatcher(self._function, reorder=self._reorder)
+        for signature in product(*(_numba_types(each.annotation) for each in parameters)):
+            dispatcher.compile(signature)
+        dispatcher.disable_compile()
+        return cast(Callable[P, R], dispatcher)
 
 
 def kernel(function: Callable[P, R]) -> Kernel[P, R]:
@@ -58,22 +62,22 @@ def summing_kernel(function: Callable[P, R]) -> Kernel[P, R]:
 
 
 def helper(function: Callable[P, R]) -> Callable[P, R]:
-    return _compile(function, None, reorder=False)
+    return cast(Callable[P, R], _dispatcher(function, reorder=False))
 
 
 def summing_helper(function: Callable[P, R]) -> Callable[P, R]:
     """A helper whose sums may be added up in any order."""
-    return _compile(function, None, reorder=True)
+    return cast(Callable[P, R], _dispatcher(function, reorder=True))
 
 
 def inner_helper(function: Callable[P, R]) -> Callable[P, R]:
     """A helper for inner loops. It is inlined and counts no references, so it cannot allocate."""
-    return _compile(function, None, reorder=False, inner=True)
+    return cast(Callable[P, R], _dispatcher(function, reorder=False, inner=True))
 
 
 def summing_inner_helper(function: Callable[P, R]) -> Callable[P, R]:
     """An inner helper whose sums may be added up in any order."""
-    return _compile(function, None, reorder=True, inner=True)
+    return cast(Callable[P, R], _dispatcher(function, reorder=True, inner=True))
 
 
 def load_kernels() -> None:
@@ -85,25 +89,33 @@ def load_kernels() -> None:
         _ = each.compiled
 
 
-def _compile(
-    function: Callable[P, R], signature: object, *, reorder: bool, inner: bool = False
-) -> Callable[P, R]:
+def _dispatcher(function: Callable[..., object], *, reorder: bool, inner: bool = False) -> Any:
     options = {"fastmath": _REORDER if reorder else False, "forceinline": inner, "_nrt": not inner}
-    cache = _can_cache(function)
-    jit = numba.njit(signature, cache=cache, nogil=True, error_model="numpy", **options)
-    return cast(Callable[P, R], jit(function))
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    dispatcher._cache = _cache_of(function)
+    return dispatcher
 
 
-def _can_cache(function: Callable[..., object]) -> bool:
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Loads machine code without first importing the whole compiler, as numba's own cache does.
+
+    That takes longer than a small job. The code needs only the runtime that counts references.
+    """
+
+    def load_overload(self, sig: object, target_context: object) -> object:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
+def _cache_of(function: Callable[..., object]) -> object:
     """numba caches beside the source, or else at home. With neither, it gets a temporary folder."""
     for _ in range(2):
         try:
-            FunctionCache(function)
+            return _Cache(function)
         except RuntimeError:
             numba.config.CACHE_DIR = _private_folder()
-        else:
-            return True
-    return False
+    return NullCache()
 
 
 def _private_folder() -> str:
