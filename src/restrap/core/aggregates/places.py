@@ -6,6 +6,7 @@ from restrap.core.arrays import Ints, IntVector, Vector
 from restrap.core.jit import kernel
 
 _ONE = np.uint64(1)  # An unsigned index needs no check for its sign.
+_FEW = np.uint64(32)  # Counting this many is quicker than guessing the branches of a bisection.
 
 
 @kernel
@@ -21,10 +22,12 @@ def places(query: IntVector, score: Vector, starts: IntVector, own: Vector) -> t
         place, left = np.uint64(starts[code]), np.uint64(starts[code + _ONE] - starts[code])
         if not left:
             continue
-        while left > _ONE:  # For the first that is no higher, with no branch to mispredict.
+        while left > _FEW:  # For the first that is no higher, or else the last.
             half = left >> _ONE
             place += half * np.uint64(own[place + half - _ONE] > value)
             left -= half
+        for at in range(place, place + left - _ONE):
+            place += np.uint64(own[at] > value)
         above[place] += value > own[place]
         tied[place] += value == own[place]
     for each in range(starts.size - 1):

@@ -16,39 +16,64 @@ from restrap.core.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
-class Ranking:
-    """The relevant rows of `count` queries, by query and then from the top down."""
+class Judgments:
+    """The relevant rows of `count` queries, by query and then by falling gain. Models share it."""
 
+    codes: Ints
+    """The query of every row, relevant or not."""
     count: int
+    rows: Ints
+    query: Ints
+    gain: Floats
+
+    @classmethod
+    def of(cls, codes: Ints, count: int, truth: Floats) -> Self:
+        """`codes` are below `count`. A truth above 0 is relevant."""
+        rows = np.flatnonzero(truth > 0)
+        rows = rows[_from_the_top(codes[rows], truth[rows])]
+        return cls(np.ascontiguousarray(codes), count, rows, codes[rows], truth[rows])
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return np.bincount(self.query, minlength=self.count)
+
+    @cached_property
+    def ideal_positions(self) -> Floats:
+        """Where each row stands in the best ranking of its query, counting from 1."""
+        return np.arange(1.0, self.rows.size + 1) - (self.sizes.cumsum() - self.sizes)[self.query]
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The relevant rows that have a score, by query and then from the top down."""
+
+    judged: Judgments
+    """It also has the relevant rows that have no score, and so are never reached."""
     query: Ints
     gain: Floats
     above: Ints
     """The rows of its query, relevant or not, that score higher."""
     tied: Ints
     """Those that score the same, itself included."""
-    all_queries: Ints
-    all_gains: Floats
-    """These two also have the relevant rows that have no score, and so are never reached."""
 
     @classmethod
-    def of(cls, query: Ints, count: int, truth: Floats, score: Floats) -> Self:
-        """`query` holds codes below `count`. A truth above 0 is relevant. A score may be NaN."""
+    def of(cls, judged: Judgments, score: Floats) -> Self:
+        """From every row's score, which may be NaN."""
         from restrap.core.aggregates.places import places  # The API must not load numba.
 
-        query, score = np.ascontiguousarray(query), np.ascontiguousarray(score)
-        relevant = np.flatnonzero(truth > 0)
-        rows = relevant[~np.isnan(score[relevant])]
-        rows = rows[_from_the_top(query[rows], score[rows])]
-        starts = query[rows].searchsorted(np.arange(count + 1))
-        found = places(query, score, starts, score[rows])
-        return cls(count, query[rows], truth[rows], *found, query[relevant], truth[relevant])
+        own = score[judged.rows]
+        order = _from_the_top(judged.query, own)
+        order = order[~np.isnan(own[order])]
+        query = judged.query[order]
+        starts = np.cumulative_sum(np.bincount(query, minlength=judged.count), include_initial=True)
+        found = places(judged.codes, np.ascontiguousarray(score), starts, own[order])
+        return cls(judged, query, judged.gain[order], *found)
 
     def total(self, values: Floats) -> Floats:
-        return np.bincount(self.query, values, self.count).astype(float)
+        return np.bincount(self.query, values, self.judged.count).astype(float)
 
     def per_relevant(self, values: Floats) -> Floats:
-        counts = np.bincount(self.all_queries, minlength=self.count)
-        return np.asarray(self.total(values) / counts.clip(min=1))
+        return np.asarray(self.total(values) / self.judged.sizes.clip(min=1))
 
     def over_ties(self, by_place: Floats) -> Floats:
         """For each row, the mean of `by_place` over the places of its tie, counting from 0."""
@@ -71,8 +96,8 @@ class Ranking:
 def _from_the_top(query: Ints, values: Floats) -> Ints:
     """The order by query, and then by falling value. It is several times faster than `lexsort`."""
     order = np.argsort(-values)
-    keys = np.sort(query[order] * order.size + np.arange(order.size))
-    return np.asarray(order[keys % max(order.size, 1)])
+    keys = np.sort(query[order] << 32 | np.arange(order.size))
+    return np.asarray(order[keys & 0xFFFFFFFF])
 
 
 @ranking_metric(graded=True)
@@ -82,10 +107,8 @@ def ndcg(ranking: Ranking, k: Whole) -> Floats:
     def discounts(positions: Floats) -> Floats:
         return np.asarray((positions <= k) / np.log2(positions + 1))
 
-    order = _from_the_top(ranking.all_queries, ranking.all_gains)
-    query, gains = ranking.all_queries[order], ranking.all_gains[order]
-    ideal = gains * discounts(np.arange(1.0, order.size + 1) - query.searchsorted(query))
-    best = np.bincount(query, ideal, ranking.count)
+    judged = ranking.judged
+    best = np.bincount(judged.query, judged.gain * discounts(judged.ideal_positions), judged.count)
     found = ranking.total(ranking.gain * ranking.over_ties(discounts(ranking.positions)))
     return np.asarray(found / np.where(best > 0, best, 1))
 
@@ -119,4 +142,4 @@ def mrr(ranking: Ranking) -> Floats:
 
     chances = np.exp(log_choose(tied - ahead - 1, alike - 1) - log_choose(tied, alike))
     reciprocals = chances / (ranking.above[top] + ahead + 1)
-    return np.bincount(ranking.query[top], reciprocals, ranking.count).astype(float)
+    return np.bincount(ranking.query[top], reciprocals, ranking.judged.count).astype(float)

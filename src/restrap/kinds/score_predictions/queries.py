@@ -9,7 +9,7 @@ import polars as pl
 
 from restrap.analysis.specs import listed
 from restrap.core.aggregates.catalog import Metric
-from restrap.core.aggregates.ranking import Ranking, map_, ndcg
+from restrap.core.aggregates.ranking import Judgments, Ranking, map_, ndcg
 from restrap.core.arrays import Bools, Floats, Ints
 from restrap.kinds.score_predictions.columns import Predicted, refuse
 from restrap.kinds.score_predictions.readings import Readings
@@ -85,7 +85,7 @@ class Queries:
             yield Notice(code="pooled_queries", message=message)
         if not any(each.reads == "ranking" for each in metrics):
             return
-        if empty := np.count_nonzero(self._judged & ~self._holds(self._gains > 0)):
+        if empty := np.count_nonzero(self._judged & (self._judgments.sizes == 0)):
             message = (
                 f"{empty:,} of {self._judged.sum():,} queries have nothing relevant, so every "
                 "model scores 0 on them."
@@ -103,17 +103,20 @@ class Queries:
             answers = self.readings.answers.get(model.name)
             if answers is None or answers.is_words:
                 refuse("predictions", f"a ranking needs one column of scores from {model.name!r}.")
-            kept = slice(None) if self._kept.all() else self._kept
-            scores = answers.numbers.cast(pl.Float64).to_numpy()[kept]
-            query, gains = self._codes[kept], self._gains[kept]
-            self._rankings[model.name] = Ranking.of(query, self._firsts.size, gains, scores)
+            scores = answers.numbers.cast(pl.Float64).to_numpy()
+            scores = scores if self._kept.all() else np.where(self._kept, scores, np.nan)
+            self._rankings[model.name] = Ranking.of(self._judgments, scores)
         return self._rankings[model.name]
+
+    @cached_property
+    def _judgments(self) -> Judgments:
+        return Judgments.of(self._codes, self._firsts.size, self._gains)
 
     @cached_property
     def _gains(self) -> Floats:
         readings, truth = self.readings, self.readings.truth
         if truth.given_positive is not None:
-            return readings.is_positive.fill_null(False).cast(pl.Float64).to_numpy()
+            return readings.is_positive.fill_null(False).cast(pl.Float64).to_numpy() * self._kept
         if readings.outline.types[truth.name] not in NUMERIC:
             refuse("positive", f"{truth.name!r} is not numbers, so say which value is relevant.")
         return np.nan_to_num(numbers(self._table.get_column(truth.name))) * self._kept
