@@ -25,6 +25,7 @@ from restrap.errors import InputError
 _MOST_STEPS = 40
 _LONGEST_STEP = 2.0  # In log odds. A longer one can overshoot.
 _LAST_STEP = 1e-5  # What a step leaves to do is about its square.
+_FEW_COLUMNS = 5  # Their dot products take less time than a matrix product takes to set up.
 
 
 @dataclass(frozen=True)
@@ -95,12 +96,14 @@ class Likelihood:
 
     def _sides(self, values: Floats) -> Floats:
         """The totals in each level, and of the products with each column."""
-        return np.hstack([self._by_level(values), values @ self.basis.T])
+        return np.hstack([self._by_level(values), np.matvec(self.basis, values)])
 
     def _equations(self, curvature: Floats) -> NormalEquations:
-        weighted = self.basis * curvature[:, None]
+        basis, weighted = self.basis, self.basis * curvature[:, None]
         sizes, totals = self._by_level(curvature), self._by_level(weighted)
-        return NormalEquations(sizes, totals.mT, weighted @ self.basis.T)
+        narrow = len(basis) <= _FEW_COLUMNS
+        gram = np.vecdot(weighted[:, :, None], basis) if narrow else weighted @ basis.T
+        return NormalEquations(sizes, totals.mT, gram)
 
     def _mixed(self, weights: Floats) -> Bools:
         """Which levels hold both outcomes."""
@@ -118,7 +121,7 @@ class Likelihood:
 
     def _by_level(self, values: Floats) -> Floats:
         if self.levels == 1:  # A tally would take longer to set up than this takes to add.
-            return np.asarray(values @ self._terms[:1].T)
+            return np.asarray(np.vecdot(values[..., None, :], self._terms[:1]))
         return level_sums(self.codes, self.levels, values)
 
 
