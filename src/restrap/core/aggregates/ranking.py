@@ -40,7 +40,8 @@ class Judgments:
     @cached_property
     def ideal_positions(self) -> Floats:
         """Where each row stands in the best ranking of its query, counting from 1."""
-        return np.arange(1.0, self.rows.size + 1) - (self.sizes.cumsum() - self.sizes)[self.query]
+        starts = self.sizes.cumsum() - self.sizes
+        return np.asarray(np.arange(1.0, self.rows.size + 1) - starts[self.query])
 
 
 @dataclass(frozen=True)

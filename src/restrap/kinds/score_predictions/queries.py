@@ -116,7 +116,7 @@ class Queries:
     def _gains(self) -> Floats:
         readings, truth = self.readings, self.readings.truth
         if truth.given_positive is not None:
-            return readings.is_positive.fill_null(False).cast(pl.Float64).to_numpy() * self._kept
+            return np.where(readings.is_positive.fill_null(False).to_numpy(), self._kept, 0.0)
         if readings.outline.types[truth.name] not in NUMERIC:
             refuse("positive", f"{truth.name!r} is not numbers, so say which value is relevant.")
         return np.nan_to_num(numbers(self._table.get_column(truth.name))) * self._kept
