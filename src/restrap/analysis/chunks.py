@@ -5,9 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, Generic, TypeVar
 
+import numpy as np
 import polars as pl
 from threadpoolctl import ThreadpoolController
 
@@ -20,6 +21,8 @@ SpecT = TypeVar("SpecT", bound=Spec[Any])
 Chunk = TypeVar("Chunk")
 Part = TypeVar("Part")
 T = TypeVar("T")
+
+_REUSED_BYTES = 30_000_000  # glibc ignores a block of over 32 MiB.
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class Analysis(ABC, Generic[SpecT, Chunk, Part]):
         self.spec = spec
         self.outline = outline
         self.table = outline.table
+        _reuse_memory()
 
     def original_rows(self, rows: Ints) -> Ints:
         """Where these rows of the prepared table stand in the user's own, counting from 0."""
@@ -93,6 +97,16 @@ def packed(items: Iterable[tuple[T, float]], most_seconds: float = 0.5) -> list[
         chunks[-1].append(item)
         filled += seconds
     return chunks
+
+
+@cache
+def _reuse_memory() -> None:
+    """Has freed arrays reused, since faulting in fresh pages can be a quarter of a small job.
+
+    glibc returns to the system any block larger than the largest that it has seen freed: see
+    M_MMAP_THRESHOLD in mallopt(3). This one is never written to, so it costs nothing.
+    """
+    np.empty(_REUSED_BYTES, dtype=np.uint8)
 
 
 def one_thread() -> AbstractContextManager[object]:
