@@ -240,7 +240,7 @@ class _Sampled:
     def may_be_units(self) -> bool:
         return (self.dtype == pl.String or self.dtype.is_numeric()) and _may_be_units(self.name)
 
-    @property
+    @cached_property
     def holds_labels(self) -> bool:
         coded = self.is_whole and _is_even_or_in_runs(self.ranks[self.ranks > 0])
         return self.dtype == pl.String or coded
@@ -318,8 +318,10 @@ def _has_traits(key: Ints, values: Ints, *, is_label: bool) -> bool:
     rough = jumpy & (np.mean(steps != 0, axis=1) > 0.5)
     if (rough & (within < 1e-6)).any():
         return True
+    if not is_label or repeats < starts.size:
+        return False
     steady = rough & (within < 0.4 * values.var(axis=1))
-    return is_label and repeats >= starts.size and steady.sum() >= max(steady.size / 2, 2)
+    return bool(steady.sum() >= max(steady.size / 2, 2))
 
 
 def is_code(column: pl.Series) -> bool:

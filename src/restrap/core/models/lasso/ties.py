@@ -10,8 +10,8 @@ import math
 
 import numpy as np
 
-from restrap.core.arrays import Floats, IntVector, Matrix, Vector
-from restrap.core.jit import kernel
+from restrap.core.arrays import Floats, Ints, IntVector, Matrix, Vector
+from restrap.core.jit import helper, kernel
 from restrap.core.models.cholesky import add_scaled, dot, finish_row, solve_back
 
 # A correlation within this share of the penalty may be at its bound.
@@ -28,19 +28,14 @@ def smallest_solution(gram: Floats, values: Floats, signs: Floats) -> Floats:
 
     `signs` are those of the correlations at the bound, and 0 for the other columns.
     """
-    own = np.concatenate([np.flatnonzero(values), np.flatnonzero(signs * (values == 0))])
-    directions = _free_directions(gram, own, signs)
-    if not len(directions):
+    own, directions, sizes = _least_sizes(gram, values, signs)
+    if not own.size:
         return values
-    involved = directions.any(axis=0)
-    own, directions = own[involved], directions[:, involved]
-    sizes = np.abs(values[own])
-    least = sizes - directions @ sizes @ directions
-    if least.min() < -(slack := _ROUNDING / 100 * sizes.max()):
-        least += _shortest_lift(directions, (least + slack) / sizes.max()) * sizes.max()
-    effects, smallest = least * np.sqrt(gram.diagonal()[own]), values.copy()
-    smallest[own] = np.where(effects > _ROUNDING * effects.max(), least * signs[own], 0)
-    return smallest
+    if (least := sizes.min()) < 0:
+        largest = np.abs(values[own]).max()
+        if least < -(slack := _ROUNDING / 100 * largest):
+            sizes += _shortest_lift(directions, (sizes + slack) / largest) * largest
+    return _with_sizes(gram, values, signs, own, sizes)
 
 
 def _shortest_lift(directions: Floats, sizes: Floats) -> Floats:
@@ -57,7 +52,42 @@ def _shortest_lift(directions: Floats, sizes: Floats) -> Floats:
 
 
 @kernel
-def _free_directions(gram: Matrix, own: IntVector, signs: Vector) -> Floats:
+def _least_sizes(gram: Matrix, values: Vector, signs: Vector) -> tuple[Ints, Floats, Floats]:
+    """The columns that can trade, their free directions, and their sizes with none of those.
+
+    A size may come out negative.
+    """
+    own, count = np.empty(values.size, np.int64), 0
+    for active in (True, False):
+        for column in range(values.size):
+            if signs[column] != 0 and (values[column] != 0) == active:
+                own[count], count = column, count + 1
+    free = _free_directions(gram, own[:count], signs)
+    involved = [place for place in range(count) if free[:, place].any()]
+    directions, sizes = np.empty((len(free), len(involved))), np.empty(len(involved))
+    for at, place in enumerate(involved):
+        own[at], sizes[at] = own[place], abs(values[own[place]])
+        for line in range(len(free)):
+            directions[line, at] = free[line, place]
+    for line in range(len(free)):
+        add_scaled(sizes, directions[line], -dot(sizes, directions[line], sizes.size))
+    return own[: sizes.size], directions, sizes
+
+
+@kernel
+def _with_sizes(
+    gram: Matrix, values: Vector, signs: Vector, own: IntVector, sizes: Vector
+) -> Floats:
+    """`values` with these sizes, but for those that are there by rounding."""
+    effects = [sizes[place] * math.sqrt(gram[column, column]) for place, column in enumerate(own)]
+    least, found = _ROUNDING * max(effects), values.copy()
+    for place, column in enumerate(own):
+        found[column] = sizes[place] * signs[column] if effects[place] > least else 0.0
+    return found
+
+
+@helper
+def _free_directions(gram: Floats, own: Ints, signs: Floats) -> Floats:
     """Orthonormal changes to these coefficients' sizes that move neither the fit nor their sum."""
     factor, directions = np.empty((own.size, own.size)), np.empty((own.size, own.size))
     independent, size, count = np.empty(own.size, dtype=np.int64), 0, 0

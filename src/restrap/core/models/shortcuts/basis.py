@@ -166,7 +166,7 @@ class Basis:
             (
                 columns[feature,],
                 int(np.searchsorted(self.places, first + count)),
-                np.argsort(self.features.columns[feature]),
+                np.fmin(self.features.columns[feature], np.inf).argsort(),  # NaN sorts slowly.
             )
             for count, feature in enumerate(self.design.encoding.flagged.tolist())
             if (feature,) in columns
