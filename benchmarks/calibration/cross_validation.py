@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
+from sklearn.tree import DecisionTreeRegressor
 
 import restrap
 from benchmarks.calibration.modelled import (
@@ -24,6 +25,7 @@ from benchmarks.calibration.modelled import (
     calming,
     classes,
     clustered,
+    drifting,
     far_reaching,
     garch,
     lognormal,
@@ -119,6 +121,7 @@ INTERVALS = [
     ),
     Study("clustered, by group", clustered, LINEAR | BY_GROUP, TWO_SIZES),
     Study("autocorrelated, by time", autocorrelated, LINEAR | BY_TIME, (100, 1000)),
+    Study("drifting spread, by time", drifting, LINEAR | BY_TIME, (1000,)),
     Study("normal, 10-fold, pooled", normal, LINEAR | {"metrics": ["rmse", "r2"]}, (50,)),
     Study("lognormal, 10-fold", with_errors(lognormal), SQUARED, MANY_ROWS, _true_mse_in_folds),
     Study("2% not 0, 10-fold", with_errors(mostly_zero), SQUARED, MANY_ROWS, _true_mse_in_folds),
@@ -128,6 +131,7 @@ INTERVALS = [
 MODELS = [
     Study("normal", normal, FOR_NUMBERS, (100, 1000)),
     Study("skewed", skewed, FOR_NUMBERS, (300,)),
+    Study("lognormal", outlying, FOR_NUMBERS, (500,)),
     Study("classes", classes, FOR_CLASSES, (200,)),
     Study("classes with no signal", partial(classes, signal=0), GUESSES, (200,)),
     Study("clustered, by group", clustered, FOR_NUMBERS | BY_GROUP, (500,)),
@@ -175,6 +179,7 @@ COMPARISONS = [
     ),
     Study("GARCH, by time", garch, BY_TIME, (500,), only_better=True),
 ]
+OWN_TREE = {"models": [DecisionTreeRegressor(max_depth=4, random_state=0), NEIGHBOURS]}
 DIFFERENCES = [
     Study("linear beats the mean, R² = 0.04", partial(normal, signal=0.204), {}, (1000,)),
     Study("linear beats the mean, R² = 0.2", partial(normal, signal=0.5), {}, (100,)),
@@ -182,6 +187,7 @@ DIFFERENCES = [
     Study("10-nn beats linear", bent, {"models": [LINE, NEIGHBOURS]}, (300,)),
     Study("linear beats a tree", normal, {"models": [TREE, LINE]}, (200,)),
     Study("10-nn beats a tree, lognormal errors", outlying, {"models": [TREE, NEIGHBOURS]}, (500,)),
+    Study("the same, with the user's own tree", outlying, OWN_TREE, (500,)),
     Study("linear beats the mean, lognormal features", far_reaching, {}, (300,)),
     Study("ridge (3,000) beats the mean", FAINT, against_mean("ridge", 3000), (300,)),
     Study("lasso (0.1) beats the mean", FAINT, against_mean("lasso", 0.1), (300,)),

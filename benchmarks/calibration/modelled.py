@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.signal import lfilter
 from scipy.special import expit
 
 FEATURES = 3
@@ -71,6 +72,14 @@ def autocorrelated(random: np.random.Generator, rows: int) -> Columns:
     sums = random.normal(size=(FEATURES + 1, rows + 10)).cumsum(axis=1)
     *x, y = (sums[:, 10:] - sums[:, :-10]) / np.sqrt(10)
     return table(x, y)
+
+
+def drifting(random: np.random.Generator, rows: int) -> Columns:
+    """The errors' spread drifts, through about eight spells."""
+    x, memory = random.normal(size=(FEATURES, rows)), 1 - 15 / rows
+    steps = random.normal(size=2 * rows) * np.sqrt(1 - memory**2)
+    drift = lfilter([1], [1, -memory], steps)[rows:]
+    return table(x, x[0] / 2 + np.exp(0.35 * drift) * random.normal(size=rows))
 
 
 def lognormal(random: np.random.Generator, rows: int) -> Any:

@@ -9,16 +9,17 @@ from scipy import stats
 
 import restrap
 from benchmarks.calibration.cross_validation import NEIGHBOURS, TREE
-from benchmarks.calibration.modelled import far_reaching, normal, outlying
+from benchmarks.calibration.modelled import far_reaching, normal, outlying, rare, wide
 from restrap.core.aggregates.catalog import metric_named
 from restrap.core.aggregates.leaves import influence_of
 from restrap.core.models.problem import Prediction, quantity_of, score_rows
-from restrap.core.validation.uncertainty import training_influence
+from restrap.core.validation.uncertainty import hidden_shares, training_influence
 from restrap.local import compute
 from tests.support.validating import BASELINE, ONE_OUT, covered, problem, runs, spec, verdicts
 
 X, NOISE = np.random.default_rng(0).normal(size=(2, 200))
 TABLE = {"x": X, "y": X + NOISE, "up": X + NOISE > 0, "shop": np.arange(200) // 4}
+TABLE["top"] = stats.rankdata(X + NOISE) > 193
 LINEAR, NEAREST = {"type": "linear"}, {"type": "knn", "n_neighbors": 1}
 
 
@@ -110,7 +111,8 @@ def test_ranks_and_verdicts_rest_on_the_same_errors():
         ({"interval": "corrected_t"}, 1, "corrected_t"),
         ({"target": "up", "metrics": ["recall"]}, 2, "corrected_t"),
         ({"target": "up", "metrics": ["average_precision"]}, 2, "corrected_t"),
-        ({"target": "up", "metrics": ["roc_auc"], "prepare": {"last": 60}}, 1, "corrected_t"),
+        ({"target": "up", "metrics": ["roc_auc"], "prepare": {"last": 60}}, 1, "influence_t"),
+        ({"target": "top", "metrics": ["roc_auc"]}, 1, "corrected_t"),
         ({"split": {"method": "predefined", "column": "shop"}}, 1, "corrected_t"),
         ({"split": {"method": "holdout", "repeats": 3}}, 3, "corrected_t"),
     ],
@@ -163,6 +165,24 @@ def test_a_difference_allows_for_what_most_tables_lack(population, rows, models,
     results = runs(25, lambda random: population(random, rows), spec(*models, features=None))
     found = [each.comparisons[0].difference.interval for each in results]
     assert sum(each.low <= truth <= each.high for each in found) >= 21
+
+
+def test_the_repeats_show_the_overfit_that_a_training_score_would():
+    table = wide(np.random.default_rng(0), 400)
+    outcome = compute(spec(LINEAR, features=None), table)
+    rows = outcome.tables["predictions"]().sort("repeat", "row")
+    (share,) = hidden_shares(table["y"], rows["prediction"].to_numpy().reshape(1, 2, -1), 10)
+    score = outcome.result.models[0].scores["mse"]
+    assert share == approx(1 - score.train / score.value, rel=0.25)
+
+
+def test_the_auc_of_twenty_positives_is_covered_without_waste():
+    """The truth is the mean over 1,000 tables."""
+    fields = spec({"type": "logistic"}, features=None, metrics=["roc_auc"])
+    results = runs(30, lambda random: rare(random, 400), fields)
+    scores = [each.models[0].scores["roc_auc"] for each in results]
+    assert covered(results, "roc_auc", 0.8445) >= 0.9
+    assert np.median([each.std_error for each in scores]) < 1.3 * np.std([s.value for s in scores])
 
 
 def test_the_baselines_recall_is_in_doubt_when_the_classes_are_even():

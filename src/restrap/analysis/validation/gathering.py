@@ -23,7 +23,12 @@ from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.core.models.fitting import FitLog, HeldOut, end_to_end
 from restrap.core.models.problem import Prediction, mean_defined, quantity_of
 from restrap.core.validation.blocks import ClassShares, PooledBlocks, design_effects
-from restrap.core.validation.uncertainty import InfluenceErrors, training_influence
+from restrap.core.validation.uncertainty import (
+    MOST_HIDDEN,
+    InfluenceErrors,
+    hidden_shares,
+    training_influence,
+)
 
 T = TypeVar("T")
 
@@ -140,8 +145,16 @@ class Measurements:
                 remainders.append(np.nan_to_num(rest - mean_defined(rest)[:, None]))
             lines.append(line)
         as_tests, in_training = units.totals(np.array(lines)), units.totals(others)
-        df = self.effective_units - 1
+        df = self.influence_df(metric)
         return InfluenceErrors.of(as_tests, in_training, np.hstack(remainders), folds, df)
+
+    def influence_df(self, metric: Metric) -> float:
+        """Satterthwaite's. Each class adds to a ranking's variance inversely to its size."""
+        df = self.effective_units - 1
+        if not (metric.of_ranks and self.problem.classes):
+            return df
+        sizes = np.maximum(self.class_counts * self.weights_worth / self.design_effect, 2)
+        return min(df, float(np.sum(1 / sizes) ** 2 / np.sum(1 / sizes**2 / (sizes - 1))))
 
     def _influence(self, metric: Metric, runs: list[Prediction]) -> Floats | None:
         """(candidates, rows), from one prediction of every row in the table's order."""
@@ -163,6 +176,16 @@ class Measurements:
         by_run = np.split(self.selects, np.cumsum([len(made.values) for made in runs])[:-1])
         pairs = zip(runs, by_run, strict=True)
         return np.vstack([training_influence(self.problem, metric, *each) for each in pairs])
+
+    @cached_property
+    def hidden_shares(self) -> Floats:
+        """How much each candidate overfits a number, going by the repeats."""
+        size, folds = self.problem.units.size, self.validator.folds_per_repeat
+        if folds == 1 or min(self.validator.fold_count, self.validator.kept_folds) == folds:
+            return np.full(len(self.failures), MOST_HIDDEN)
+        order = self.tested[: 2 * size].reshape(2, size).argsort() + np.array([[0], [size]])
+        predicted = np.array([each.values[order] for each in self.predictions])
+        return hidden_shares(self.problem.target, predicted, folds)
 
     @cached_property
     def selects(self) -> Bools:

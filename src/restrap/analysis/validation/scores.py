@@ -24,6 +24,7 @@ from restrap.core.models.problem import (
 from restrap.core.validation.optimism import chance_precision, point632, point632_plus
 from restrap.core.validation.uncertainty import (
     FOLD_TAILS,
+    LEAST_DF,
     LEAST_UNITS,
     ROW_TAILS,
     InfluenceErrors,
@@ -273,10 +274,7 @@ class MetricScores:
     def _influences(self) -> InfluenceErrors | None:
         """None where the folds' scores must serve."""
         found, metric = self._found, self.metric
-        few = (
-            min([found.effective_units, *(found.class_counts if metric.of_ranks else ())])
-            < LEAST_UNITS
-        )
+        few = found.effective_units < LEAST_UNITS or found.influence_df(metric) < LEAST_DF
         if not found.validator.by_influence or follows_calls(metric) or few or metric.kinked:
             return None
         errors = found.influence_errors(metric, None if self.pooled else self.by_fold)
@@ -300,8 +298,8 @@ class MetricScores:
             return np.zeros(self.train.size)
         losses = np.abs(self.held_out - metric.perfect)
         hidden = np.maximum(losses - np.abs(self.train - metric.perfect), 0)
-        if self._influences is not None:
-            hidden = np.where(np.isnan(hidden), losses * self._influences.hidden_shares, hidden)
+        if np.isnan(hidden).any():
+            hidden = np.where(np.isnan(hidden), losses * self._found.hidden_shares, hidden)
         rooms = [
             tail_room(metric, loss, self._uncertainty(at), level, self._all_trials[at], self._tails)
             for at, loss in enumerate(losses)

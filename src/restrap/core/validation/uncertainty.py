@@ -17,16 +17,25 @@ from restrap.core.streams import stream
 _RANKING_ALLOWANCE = 1.2
 # Likewise: the few rows of a rare class carry a difference in probabilities' losses, and skew it.
 _RARE = 6.0
-# The fewest rows, groups or rows of a class whose own spread can be trusted.
+# The fewest rows or groups whose own spread can be trusted.
 LEAST_UNITS = 40
+# A ranking's influences are bounded, so this few of a rare class will do.
+LEAST_DF = 9
 # A loss's variance grows by about this many times the share of it that training hides.
 _PER_GAP = 1.5
+# That is for a difference. One model's own score is steadier.
+_OWN_SHARE = 0.7
 # The largest of n squared normal values is seldom over this many times log n.
 _LIGHT_REACH = 3.0
 # Set by simulation, with lognormal features.
 _FARTHER = 1.5
 # An effect of z standard errors gains z²σ²/n, give or take 2zσ²/n. One this large may be dropped.
 _DROPPED_Z = 2.5
+# Set by simulation, with trees and lognormal errors.
+_CHASED, MOST_HIDDEN = 2.0, 2 / 3
+# Squared errors have about four times the relative variance of absolute ones, but `mae` feels their
+# tail less.
+_ABSOLUTE = 2.2
 _STEP = 1e-3
 # Standard errors lean to the safe side, and taken whole they would overcorrect a pick.
 _TYPICAL_SHARE = 0.85
@@ -48,13 +57,16 @@ class Tails:
     """The relative variance of squared errors past which the interval is stretched."""
     most_stretch: float
 
-    def stretch(self, metric: Metric, factor: float, error: float, trials: float) -> float:
-        """What a heavy tail multiplies the upper end by. `error` is relative to the loss."""
+    def stretch(self, metric: Metric, error: float, trials: float) -> float:
+        """How much farther a heavy tail moves the upper end's logarithm, as a share of its reach.
+
+        `error` is relative to the loss.
+        """
         if metric.reads != "value":
-            return 1.0
-        relative_variance = trials * min(error * (1 if metric.squared else 2), 1e6) ** 2
-        stretch = min(max((relative_variance / self.heavy) ** 0.33, 1), self.most_stretch)
-        return float(factor ** (stretch - 1))
+            return 0.0
+        of_squares = 1 if metric.squared else 4 if metric.rests_on == "squared_error" else _ABSOLUTE
+        relative_variance = of_squares * trials * min(error, 1e6) ** 2
+        return float(min(max((relative_variance / self.heavy) ** 0.33, 1), self.most_stretch) - 1)
 
 
 FOLD_TAILS = Tails(unseen=8.0, fading=1.0, heavy=16.0, most_stretch=1.6)
@@ -125,9 +137,10 @@ class InfluenceErrors:
 
     Rows are not quite independent, since each trains the models that predict the others. That adds
     nothing to the variance for a stable model, and doubles it for the least stable. Two things
-    measure it: how far a row's influence moves between repeats, which overstates it for a model
-    that jumps about, and how much better the model does in training. With both, their geometric
-    mean is taken; with neither, the worst is assumed. Matrices are (models, models).
+    measure it. How much better a model does in training serves best for its own score. How far a
+    row's influence moves between repeats overstates it for a model that jumps about, but shows
+    what two models share, so a difference takes the geometric mean. With neither, the worst is
+    assumed. Matrices are (models, models).
     """
 
     covariance: Floats
@@ -162,12 +175,6 @@ class InfluenceErrors:
         power = 2 if metric.reads == "value" and not metric.squared else 1
         return replace(self, by_gap=_PER_GAP * power * variances * gaps / losses)
 
-    @property
-    def hidden_shares(self) -> Floats:
-        """By the repeats, the share of each model's squared errors that training would hide."""
-        plain = self.covariance.diagonal() + 1e-300
-        return np.minimum(self.by_repeats.diagonal() / (_PER_GAP * plain), 1)
-
     def uncertainty(self, model: int | Ints, baseline: Ints | None = None) -> Uncertainty:
         """Of some models' scores, or of their differences from others'."""
 
@@ -179,9 +186,12 @@ class InfluenceErrors:
             return np.asarray(np.maximum(both - 2 * matrix[model, baseline], 1e-14 * both))
 
         plain, by_repeats = variance(self.covariance), variance(self.by_repeats)
-        by_gap = self.by_gap[model] + (0 if baseline is None else self.by_gap[baseline])
-        both = np.sqrt(by_repeats) * np.sqrt(by_gap)
-        shared = np.where(np.isnan(both), np.fmax(by_repeats, by_gap), both)
+        if baseline is None:
+            by_gap = best = _OWN_SHARE * self.by_gap[model]
+        else:
+            by_gap = self.by_gap[model] + self.by_gap[baseline]
+            best = np.sqrt(by_repeats) * np.sqrt(by_gap)
+        shared = np.where(np.isnan(best), np.fmax(by_repeats, by_gap), best)
         return Uncertainty(np.sqrt(plain + np.fmin(shared, plain)), np.full(plain.shape, self.df))
 
 
@@ -305,7 +315,7 @@ def score_interval(
     power = 1 if metric.squared else 2
     unseen = math.exp((tails.unseen / trials) ** tails.fading / power)
     if loss > 0:
-        unseen *= tails.stretch(metric, factor, error / loss, trials)
+        unseen *= factor ** tails.stretch(metric, error / loss, trials)
     if metric.higher_is_better:
         return high - loss * factor * unseen, high - loss / factor
     return low + loss / factor, min(low + loss * factor * unseen, high)
@@ -314,12 +324,28 @@ def score_interval(
 def tail_room(
     metric: Metric, loss: float, uncertainty: Uncertainty, level: float, trials: float, tails: Tails
 ) -> float:
-    """What a heavy tail adds to the upper end of a loss's interval, as a share of the loss."""
+    """What training on large errors that the table lacks may add to a loss, as a share of it.
+
+    It is what a heavy tail adds to the loss's upper end; and more, the heavier the tail, since one
+    large error spoils many predictions.
+    """
     if not (loss > 0 and uncertainty.std_error > 0):
         return 0.0
     error = float(uncertainty.std_error) / loss
     factor = math.exp(min(float(uncertainty.quantile(level)) * error, 50))
-    return factor * (tails.stretch(metric, factor, error, trials) - 1)
+    stretch = tails.stretch(metric, error, trials)
+    return float(factor * (factor**stretch - 1) * max(_CHASED * stretch, 1))
+
+
+def hidden_shares(truth: Floats, repeats: Floats, folds: int) -> Floats:
+    """The share of each model's squared errors that training would hide, with no fit to all rows.
+
+    `repeats` are its predictions, (models, repeats, rows). Least squares hides twice the variance
+    of its predictions, and two repeats' training sets differ by one part in `folds`.
+    """
+    hidden = 2 * (folds - 1) * repeats.var(axis=1, ddof=1).mean(axis=-1)
+    losses = np.square(truth - repeats).mean(axis=(1, 2)) + 1e-300
+    return np.asarray(np.minimum(hidden / losses, MOST_HIDDEN))
 
 
 def reach_room(metric: Metric, truth: Floats, predicted: Floats) -> Floats:
@@ -347,12 +373,12 @@ def least_loss_error(loss: Floats, rows: float, selects: Bools) -> Floats:
 
 
 def understated_gain(difference: Floats, half_width: Floats) -> Floats:
-    """How much farther from 0 a difference's interval reaches, if it is even on the root scale.
+    """How much farther from 0 a difference's interval reaches, if it is even on the log scale.
 
     A gain is the square of an effect, so a table that understates it understates its error too.
     """
     size = np.maximum(np.abs(difference), half_width) + 1e-300
-    return np.asarray(np.sign(difference) * half_width * (half_width / size) / 4)
+    return np.asarray(np.sign(difference) * half_width * (half_width / size) / 2)
 
 
 def _products(lines: Floats) -> Floats:
