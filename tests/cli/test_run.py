@@ -148,3 +148,12 @@ def test_help_loads_no_library(arguments):
     loaded = {line.rpartition("|")[2].strip() for line in ended.stderr.splitlines()}
     assert "argparse" in loaded
     assert not loaded & {"httpx", "numpy", "polars", "pydantic", "rich"}
+
+
+def test_no_kind_loads_scikit_learn_before_a_model_needs_it():
+    code = (
+        "import sys; from restrap.kinds.catalog import KINDS\n"
+        "for kind in KINDS.values(): kind.analysis\n"
+        "print({'pandas', 'scipy.stats', 'sklearn'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code]) == b"set()\n"

@@ -165,7 +165,7 @@ class LdaModel(PreparedModel):
 class PursuitRegressionModel(PreparedModel):
     """Projection pursuit regression: a sum of smooth curves, each along one direction."""
 
-    regressor = BuiltIn("restrap.core.pursuit.regression.PursuitRegressor")
+    regressor = BuiltIn("restrap.core.pursuit.ridge_sums.RidgeSumRegression")
     cost = Cost(2e-2, 1e-5)
     repeated = False
     rank = 4
@@ -180,7 +180,7 @@ class PursuitRegressionModel(PreparedModel):
 class PursuitDiscriminantModel(PreparedModel):
     """The nearest class mean, in the projection that best separates the classes."""
 
-    classifier = BuiltIn("restrap.core.pursuit.discriminant.PursuitDiscriminant")
+    classifier = BuiltIn("restrap.core.pursuit.separation.SeparatingProjection")
     cost = Cost(2e-3, 1e-7)
     repeated = False
     rank = 2

@@ -1,63 +1,43 @@
-"""Projection pursuit discriminant analysis, as a scikit-learn estimator."""
+"""Projection pursuit discriminant analysis, as a scikit-learn estimator.
+
+Jobs use its base class, since scikit-learn takes longer to import than a small job takes to run.
+"""
 
 from numbers import Integral
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
-from sklearn.covariance import ledoit_wolf_shrinkage
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from restrap.core.arrays import Array, Floats
-from restrap.core.pursuit.axes import orientation, principal_axes, standardise
-
-_ROWS_PER_FEATURE = 5  # With fewer, the scatter within classes is too noisy to go unpenalised.
-_LEAST_PENALTY = 0.05
-_LEAST_WITHIN = 1e-10  # Keeps distances finite when a direction parts the classes perfectly.
+from restrap.core.pursuit.separation import SeparatingProjection
 
 
-class PursuitDiscriminant(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Maximises 1 − |AᵀWA| / |Aᵀ(W + B)A| (Lee, Cook, Klinke and Lumley, 2005).
-
-    The maximum is an eigenproblem, so it is found exactly. `penalty` shrinks the scatter of the
-    standardised features towards the identity (Lee and Cook, 2010); None means 0 on a tall table,
-    and Ledoit and Wolf's estimate on a wide one. A row goes to the nearest projected class mean,
-    allowing for how common each class is.
+class PursuitDiscriminant(SeparatingProjection, ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """The nearest class mean, in the projection that best separates the classes.
 
     >>> PursuitDiscriminant().fit([[0], [1], [8], [9]], list("aabb")).predict([[7]]).tolist()
     ['b']
     """
 
-    def __init__(self, dimensions: int | None = None, penalty: float | None = None) -> None:
-        self.dimensions = dimensions
-        self.penalty = penalty
-
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:  # noqa: N803
         self._check_parameters()
         x, labels = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(labels)
-        self.classes_, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
-        self.priors_ = counts / len(x)
-        standard, self._centre, self._gain = standardise(x)
-        means = np.array([np.bincount(codes, column) for column in standard.T]).T / counts[:, None]
-        self.penalty_ = _penalty(standard, means, codes) if self.penalty is None else self.penalty
-        self._find_directions(standard, means)
-        self.means_ = means @ self.directions_.T
-        return self
+        return super().fit(x, labels)
 
     def transform(self, X: ArrayLike) -> Floats:  # noqa: N803
         """The rows' scores along each direction."""
-        return self._scores(X)
+        return self.scores(self._checked(X))
 
     def predict_proba(self, X: ArrayLike) -> Floats:  # noqa: N803
-        return np.asarray(softmax(self._log_posteriors(X), axis=1))
+        return super().predict_proba(self._checked(X))
 
     def predict(self, X: ArrayLike) -> Array:  # noqa: N803
-        nearest = self._log_posteriors(X).argmax(axis=1)
-        return np.asarray(self.classes_[nearest])
+        return super().predict(self._checked(X))
 
     def _check_parameters(self) -> None:
         count = self.dimensions
@@ -66,37 +46,6 @@ class PursuitDiscriminant(ClassifierMixin, TransformerMixin, BaseEstimator):  # 
         if self.penalty is not None and not 0 <= self.penalty <= 1:
             raise ValueError(f"penalty must be None or from 0 to 1, not {self.penalty!r}.")
 
-    def _find_directions(self, standard: Floats, means: Floats) -> None:
-        rows, classes, kept = len(standard), len(means), 1 - self.penalty_
-        variances, axes = principal_axes(standard)
-        whitening = axes / np.sqrt(kept * variances + self.penalty_)
-        between = np.sqrt(self.priors_)[:, None] * means @ whitening
-        _, lengths, turns = np.linalg.svd(between, full_matrices=False)
-        count = min(self.dimensions or classes, classes - 1, len(lengths))
-        weights = turns[:count] @ whitening.T
-        norms = np.linalg.norm(weights, axis=1)
-        self.directions_ = weights * ([orientation(each) for each in weights] / norms)[:, None]
-        self.separations_ = np.minimum(kept * lengths[:count] ** 2, 1.0)
-        self.index_ = float(1 - np.prod(1 - self.separations_))
-        within = np.maximum(1 - self.separations_, _LEAST_WITHIN) * rows / max(rows - classes, 1)
-        self._precisions = norms**2 / within
-
-    def _scores(self, rows: ArrayLike) -> Floats:
+    def _checked(self, rows: ArrayLike) -> Floats:
         check_is_fitted(self)
-        x = validate_data(self, rows, dtype=np.float64, reset=False)
-        return np.asarray((x - self._centre) * self._gain @ self.directions_.T)
-
-    def _log_posteriors(self, rows: ArrayLike) -> Floats:
-        """Each class's log posterior, up to a constant for the row."""
-        scores = self._scores(rows)
-        coefficients = self.means_ * self._precisions
-        offsets = np.log(self.priors_) - np.sum(coefficients * self.means_, axis=1) / 2
-        return np.asarray(scores @ coefficients.T + offsets)
-
-
-def _penalty(standard: Floats, means: Floats, codes: Array) -> float:
-    rows, features = standard.shape
-    if rows - len(means) >= _ROWS_PER_FEATURE * features or features == 1 or rows == 1:
-        return 0.0
-    shrinkage = ledoit_wolf_shrinkage(standard - means[codes], assume_centered=True)
-    return float(np.clip(shrinkage, _LEAST_PENALTY, 1 - _LEAST_PENALTY))
+        return np.asarray(validate_data(self, rows, dtype=np.float64, reset=False))

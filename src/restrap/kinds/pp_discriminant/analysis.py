@@ -8,15 +8,15 @@ import polars as pl
 from restrap.analysis.pursuit.indicators import records
 from restrap.analysis.pursuit.model_analysis import ModelAnalysis, WholeFit
 from restrap.core.arrays import Array, Floats
-from restrap.core.pursuit.discriminant import PursuitDiscriminant
+from restrap.core.pursuit.separation import SeparatingProjection
 from restrap.kinds.pp_discriminant.spec import PpDiscriminantResult, PpDiscriminantSpec
 
 
 class PpDiscriminant(ModelAnalysis[PpDiscriminantSpec]):
     result = PpDiscriminantResult
 
-    def describe(self, model: PursuitDiscriminant, x: Floats, y: Array) -> WholeFit:
-        scores, predicted = model.transform(x), model.predict(x)
+    def describe(self, model: SeparatingProjection, x: Floats, y: Array) -> WholeFit:
+        scores, predicted = model.scores(x), model.predict(x)
         points = {
             "row": self.row_numbers,
             "actual": self._labels[y],
@@ -36,7 +36,7 @@ class PpDiscriminant(ModelAnalysis[PpDiscriminantSpec]):
     def _labels(self) -> Array:
         return np.array(self.setup.rows.target.classes, dtype=object)
 
-    def _described(self, model: PursuitDiscriminant, y: Array) -> dict[str, Any]:
+    def _described(self, model: SeparatingProjection, y: Array) -> dict[str, Any]:
         axes = zip(model.directions_, model.separations_.tolist(), strict=True)
         return {
             "index": model.index_,

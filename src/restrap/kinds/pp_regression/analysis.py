@@ -6,7 +6,7 @@ from restrap.analysis.pursuit.indicators import records
 from restrap.analysis.pursuit.model_analysis import ModelAnalysis, WholeFit
 from restrap.analysis.validation.results import ModelRanking
 from restrap.core.arrays import Array, Floats
-from restrap.core.pursuit.regression import PursuitRegressor, Ridge
+from restrap.core.pursuit.ridge_sums import Ridge, RidgeSumRegression
 from restrap.kinds.pp_regression.spec import PpRegressionResult, PpRegressionSpec
 from restrap.records import Comparison
 
@@ -14,7 +14,7 @@ from restrap.records import Comparison
 class PpRegression(ModelAnalysis[PpRegressionSpec]):
     result = PpRegressionResult
 
-    def describe(self, model: PursuitRegressor, x: Floats, y: Array) -> WholeFit:
+    def describe(self, model: RidgeSumRegression, x: Floats, y: Array) -> WholeFit:
         columns = {"actual": y, "fitted": model.predict(x)}
         fields = {
             "intercept": model.intercept_,
