@@ -43,7 +43,7 @@ def copy_job(redis, original, id, **changes):
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    """Migrated by one API that was killed halfway, and then by another."""
+    """Refused on the wrong storage, then begun by an API that is killed, and ended by another."""
     folder = tmp_path_factory.mktemp("migration")
     then = unpack(folder)
     with Cluster(folder) as cluster, cluster.admin() as redis:
@@ -58,6 +58,10 @@ def cluster(tmp_path_factory):
         # A pipe with no writer, so that the first migration is sure to be unfinished when it dies.
         (data := cluster.storage / "jobs" / "job_begun" / "a").parent.mkdir()
         os.mkfifo(data)
+        astray = cluster.api(storage_url=folder / "not mounted")
+        wait_for(lambda: "None of the older release's files" in astray.log)
+        astray.kill()
+        assert redis.get("restrap:format") == b"1"
         with redis.pubsub() as older_api:
             older_api.subscribe("restrap:changes")
             first = cluster.api()

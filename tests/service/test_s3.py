@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import restrap
-from restrap.jobs.errors import UnavailableError
+from restrap.jobs.errors import MissingFileError, UnavailableError
 from restrap.jobs.storage import Bucket, open_bucket
 from restrap.tables.scratch import Scratch
 from tests.support.cluster import Cluster
@@ -57,6 +57,20 @@ def test_a_table_that_is_lost_or_cut_is_not_taken_for_whole(endpoint, use):
     storage.write("empty", b"")
     assert [key for key in ("whole", "cut", "empty", "lost") if storage.has_table(key)] == ["whole"]
     assert storage.read_each(["empty", "lost"]) == [b"", None]
+
+
+def test_a_preview_fetches_only_the_blocks_that_it_reads(endpoint, use, tmp_path):
+    use(endpoint)
+    storage = Bucket("s3://restrap/long", Scratch(tmp_path))
+    table = pl.DataFrame({"x": np.random.default_rng(0).random(5_000_000)})
+    storage.write_table("table", table)
+    with storage.open_table("table") as stored:
+        assert pl.concat(stored.batches(range(100))).equals(table[:100])
+        (copy,) = (each for each in tmp_path.rglob("*") if each.is_file())
+        assert copy.read_bytes().count(0) > copy.stat().st_size / 2
+        assert pl.concat(stored.batches(range(stored.height))).equals(table)
+    with pytest.raises(MissingFileError), storage.open_table("lost"):
+        pass
 
 
 def test_sending_a_large_file_may_outlast_the_read_timeout(use):

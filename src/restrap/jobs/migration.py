@@ -5,6 +5,7 @@ may be killed at any moment, and run by several APIs at once.
 """
 
 import logging
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -16,6 +17,7 @@ from redis import ResponseError
 
 from restrap.jobs.backend import Backend
 from restrap.jobs.database import FORMAT, Database, Fields, flat, key
+from restrap.jobs.datasets import table_key
 from restrap.jobs.documents import Ending, Heading, Request, job_folder, result_key
 from restrap.jobs.errors import MissingFileError, UnavailableError
 from restrap.jobs.models import Problem
@@ -37,6 +39,7 @@ def migrate(backend: Backend, stop: Event) -> None:
     database = backend.database
     if database.is_current():
         return
+    _check_storage(backend)
     # An API of format 1 listens on this channel, and its workers hold slots.
     ((_, older_apis),) = database.redis.pubsub_numsub(key("changes"))
     if older_apis or not database.call("begin_migration", format=FORMAT):
@@ -56,6 +59,27 @@ def migrate(backend: Backend, stop: Event) -> None:
     _rewrite_log(database)
     database.redis.delete(key("migrating"))
     log.info("Migrated the data")
+
+
+def _check_storage(backend: Backend) -> None:
+    """On the wrong storage every job would be put down as lost, and there is no way back."""
+    files = list(islice(_named_files(backend.database), _BATCH))
+    if files and not any(map(backend.storage.has, files)):
+        raise UnavailableError(
+            "None of the older release's files is in storage. Set RESTRAP_STORAGE_URL to where "
+            "they are, or empty Redis if they are all lost."
+        )
+
+
+def _named_files(database: Database) -> Iterator[str]:
+    redis = database.redis
+    for each in redis.scan_iter(key("dataset", "*"), count=1000):
+        if folder := redis.hget(each, "folder"):
+            yield table_key(folder.decode())
+    for each in redis.scan_iter(key("job", "*"), count=1000):
+        status, folder = redis.hmget(each, "status", "outcome")
+        if status == b"succeeded" and folder:
+            yield result_key(folder.decode())
 
 
 def _rewrite_log(database: Database) -> None:

@@ -7,10 +7,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
+from io import BufferedRandom, BufferedReader, RawIOBase
 from pathlib import Path
 from secrets import token_hex
 from tempfile import gettempdir
-from typing import BinaryIO
+from typing import IO, Any
 from urllib.parse import unquote, urlsplit
 
 import obstore
@@ -28,7 +29,7 @@ from restrap.jobs.settings import Settings
 from restrap.tables.scratch import Scratch, full_disk_errors, require_room
 
 _MARKER = "restrap-format"
-_SMALL_BYTES = 2**18
+_SMALL_BYTES, _BLOCK_BYTES = 2**18, 2**23
 _MEND = "If it is a dataset's, upload the file again."
 _PERMISSIONS = "s3:GetObject, s3:PutObject, s3:DeleteObject and s3:ListBucket"
 
@@ -77,29 +78,31 @@ class Storage(ABC):
         with self.writing(key) as path, path.open("wb") as file:
             parquet.write(table, file)
 
+    @contextmanager
+    def browsing(self, key: str) -> Iterator[IO[bytes]]:
+        """An open file, of which only a part may be wanted."""
+        with self.reading(key) as path, path.open("rb") as file:
+            yield file
+
     def read_table(self, key: str) -> pl.DataFrame:
-        with self._table_file(key) as file:
+        with self.reading(key) as path, path.open("rb") as file, _damage_errors():
             return pl.read_parquet(file).rechunk()
 
     @contextmanager
     def open_table(self, key: str) -> Iterator[parquet.StoredTable]:
-        with self._table_file(key) as file:
+        with self.browsing(key) as file, _damage_errors():
             yield parquet.StoredTable(file)
+
+    def has(self, key: str) -> bool:
+        with suppress(MissingFileError):
+            return bool(self.tail(key, 1))
+        return False
 
     def has_table(self, key: str) -> bool:
         """Whether it is there, and not cut short."""
         with suppress(MissingFileError):
             return self.tail(key, 2 * len(parquet.ENDING))[len(parquet.ENDING) :] == parquet.ENDING
         return False
-
-    @contextmanager
-    def _table_file(self, key: str) -> Iterator[BinaryIO]:
-        with self.reading(key) as path, path.open("rb") as file:
-            try:
-                yield file
-            except (pl.exceptions.ComputeError, pa.ArrowInvalid) as error:
-                advice = f"{_MEND} If that does not help, delete the dataset first."
-                raise MissingFileError(f"A stored file is damaged. {advice}") from error
 
     def _read_if_there(self, key: str) -> bytes | None:
         with suppress(MissingFileError):
@@ -179,6 +182,11 @@ class Bucket(Storage):
                 file.writelines(obstore.get(self._store, key).stream())
             yield path
 
+    @contextmanager
+    def browsing(self, key: str) -> Iterator[IO[bytes]]:
+        with storage_errors(), self._scratch.file() as path, path.open("w+b") as copy:
+            yield BufferedReader(_LazyCopy(self._store, key, copy))
+
     def read(self, key: str) -> bytes:
         with storage_errors():
             return bytes(obstore.get(self._store, key).bytes())
@@ -211,6 +219,35 @@ class Bucket(Storage):
                 obstore.delete(self._store, [file["path"] for file in files])
 
 
+class _LazyCopy(RawIOBase):
+    """Fetches each block of an object when it is first read, so a preview costs only a few."""
+
+    def __init__(self, store: ObjectStore, key: str, copy: BufferedRandom) -> None:
+        self._store, self._key, self._copy = store, key, copy
+        self._size = copy.truncate(obstore.head(store, key)["size"])
+        self._missing = set(range(0, self._size, _BLOCK_BYTES))
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        return self._copy.seek(offset, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        at = self._copy.tell()
+        wanted = range(at - at % _BLOCK_BYTES, at + len(buffer), _BLOCK_BYTES)
+        for start in self._missing.intersection(wanted):
+            end = min(start + _BLOCK_BYTES, self._size)
+            self._copy.seek(start)
+            self._copy.write(obstore.get_range(self._store, self._key, start=start, end=end))
+            self._missing.remove(start)
+        self._copy.seek(at)
+        return self._copy.readinto(buffer)
+
+
 def open_bucket(url: str) -> ObjectStore:
     # By default a download is cut off after 30 s. Options given in code would hide the user's.
     os.environ.setdefault("AWS_TIMEOUT", "30m")
@@ -238,6 +275,15 @@ def storage_errors() -> Iterator[None]:
             yield
     except (OSError, ObjectStoreError, pl.exceptions.ComputeError) as error:
         raise _explained(error) from error
+
+
+@contextmanager
+def _damage_errors() -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.ComputeError, pa.ArrowInvalid) as error:
+        advice = f"{_MEND} If that does not help, delete the dataset first."
+        raise MissingFileError(f"A stored file is damaged. {advice}") from error
 
 
 def _explained(error: Exception) -> RestrapError:
