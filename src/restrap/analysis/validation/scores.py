@@ -203,12 +203,21 @@ class MetricScores:
 
     def _around(self, model: int, *centres: float) -> tuple[float, Interval]:
         """A model's standard error, and an interval that holds whichever of these is unbiased."""
-        uncertainty = one_round = self._uncertainty(model)
-        if self._influences is None and not self._setup.split.tests_each_row_once:
-            one_round = self._uncertainty(model, one_round=True)
         centres += (self.values[model] + self._reaches[model],)
+        one_round = self._own_in_one_round[model]
         ends = np.array([self._ends(model, each, one_round, self._tails) for each in set(centres)])
-        return float(uncertainty.std_error), self._interval(self._method, ends.min(), ends.max())
+        interval = self._interval(self._method, ends.min(), ends.max())
+        return float(self._own.std_error[model]), interval
+
+    @cached_property
+    def _own(self) -> Uncertainty:
+        return self._uncertainty(np.arange(self.train.size))
+
+    @cached_property
+    def _own_in_one_round(self) -> Uncertainty:
+        if self._influences is not None or self._setup.split.tests_each_row_once:
+            return self._own
+        return self._uncertainty(np.arange(self.train.size), one_round=True)
 
     def _pair_uncertainty(self, model: Ints, baseline: Ints) -> Uncertainty:
         pieces = 1 + model.size * max(self.by_fold.shape[1], 50) // _NUMBERS_AT_ONCE
@@ -219,9 +228,9 @@ class MetricScores:
         )
 
     def _uncertainty(
-        self, model: int | Ints, baseline: Ints | None = None, *, one_round: bool = False
+        self, model: Ints, baseline: Ints | None = None, *, one_round: bool = False
     ) -> Uncertainty:
-        """Of a model's score, or of some models' differences from others'."""
+        """Of some models' scores, or of their differences from others'."""
 
         def own(values: Floats) -> Floats:
             return np.asarray(values[model] - (0 if baseline is None else values[baseline]))
@@ -301,7 +310,7 @@ class MetricScores:
         if np.isnan(hidden).any():
             hidden = np.where(np.isnan(hidden), losses * self._found.hidden_shares, hidden)
         rooms = [
-            tail_room(metric, loss, self._uncertainty(at), level, self._all_trials[at], self._tails)
+            tail_room(metric, loss, self._own[at], level, self._all_trials[at], self._tails)
             for at, loss in enumerate(losses)
         ]
         return np.asarray(np.nan_to_num(hidden * rooms) * (-1 if metric.higher_is_better else 1))

@@ -75,7 +75,7 @@ ROW_TAILS = Tails(unseen=13.0, fading=1.5, heavy=2.5, most_stretch=2.2)
 
 @dataclass(frozen=True)
 class Uncertainty:
-    """Standard errors and their degrees of freedom: of one score, or of many pairs' differences."""
+    """Standard errors and their degrees of freedom: of scores, or of pairs' differences."""
 
     std_error: Floats
     df: Floats
@@ -92,6 +92,9 @@ class Uncertainty:
         centred = scores - (np.nansum(scores, axis=-1) / folds)[..., None]
         variance = np.nansum(centred**2, axis=-1) / (folds - 1)
         return cls(np.sqrt((1 / folds + overlap) * variance), folds - 1)
+
+    def __getitem__(self, place: int) -> "Uncertainty":
+        return Uncertainty(self.std_error[place], self.df[place])
 
     def unshrunk(self, overlap: float) -> "Uncertainty":
         """As if J were one round of folds: repeats add no rows, so they cannot add certainty."""
@@ -175,7 +178,7 @@ class InfluenceErrors:
         power = 2 if metric.reads == "value" and not metric.squared else 1
         return replace(self, by_gap=_PER_GAP * power * variances * gaps / losses)
 
-    def uncertainty(self, model: int | Ints, baseline: Ints | None = None) -> Uncertainty:
+    def uncertainty(self, model: Ints, baseline: Ints | None = None) -> Uncertainty:
         """Of some models' scores, or of their differences from others'."""
 
         def variance(matrix: Floats) -> Floats:
