@@ -72,6 +72,7 @@ FOR_CLASSES = {
 
 
 GUESSES = PENALISED | {"metrics": ["brier", "accuracy", "f1"]}
+LABELS = {"models": [MEAN, *FOR_CLASSES["models"]], "metrics": ["f1", "recall", "log_loss"]}
 
 
 def twins(model: dict[str, Any], metric: str = "mse") -> dict[str, Any]:
@@ -133,6 +134,7 @@ MODELS = [
     Study("skewed", skewed, FOR_NUMBERS, (300,)),
     Study("lognormal", outlying, FOR_NUMBERS, (500,)),
     Study("classes", classes, FOR_CLASSES, (200,)),
+    Study("classes with a weak signal", partial(classes, signal=0.6), LABELS, (300,)),
     Study("classes with no signal", partial(classes, signal=0), GUESSES, (200,)),
     Study("clustered, by group", clustered, FOR_NUMBERS | BY_GROUP, (500,)),
     Study("normal, one repeat", normal, FOR_NUMBERS | ONCE, (200,)),

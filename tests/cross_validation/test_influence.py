@@ -9,7 +9,7 @@ from scipy import stats
 
 import restrap
 from benchmarks.calibration.cross_validation import NEIGHBOURS, TREE
-from benchmarks.calibration.modelled import far_reaching, normal, outlying, rare, wide
+from benchmarks.calibration.modelled import classes, far_reaching, normal, outlying, rare, wide
 from restrap.core.aggregates.catalog import metric_named
 from restrap.core.aggregates.leaves import influence_of
 from restrap.core.models.problem import Prediction, quantity_of, score_rows
@@ -185,11 +185,18 @@ def test_the_auc_of_twenty_positives_is_covered_without_waste():
     assert np.median([each.std_error for each in scores]) < 1.3 * np.std([s.value for s in scores])
 
 
-def test_the_baselines_recall_is_in_doubt_when_the_classes_are_even():
-    """It is 0 or 1, as the table's commoner class falls, and so one half on average."""
+def test_a_model_that_rules_a_class_out_has_room_for_being_wrong():
+    """The truth is the mean over 1,000 tables. In many, no row's own class was ruled out."""
+    fields = spec(NEIGHBOURS, features=None, metrics=["log_loss"])
+    assert covered(runs(20, lambda random: classes(random, 100), fields), "log_loss", 0.698) >= 0.9
+
+
+@pytest.mark.parametrize(("metric", "truth"), [("recall", 1 / 2), ("f1", 1 / 3)])
+def test_the_baselines_labels_are_in_doubt_when_the_classes_are_even(metric, truth):
+    """It calls every row positive or none, as the table's commoner class falls."""
     results = runs(
-        15,
+        20,
         lambda random: {"x": X, "y": random.random(200) < 0.5},
-        spec(BASELINE, metrics=["recall"]),
+        spec(BASELINE, metrics=[metric]),
     )
-    assert covered(results, "recall", 0.5) >= 0.8
+    assert covered(results, metric, truth) >= 0.9

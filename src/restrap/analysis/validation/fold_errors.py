@@ -71,16 +71,16 @@ class FoldErrors:
 
     @cached_property
     def share_effects(self) -> Floats:
-        """(candidates, shifts): the errors that stratifying hides, if it does."""
+        """(candidates, shifts): the errors that all folds share, and so cannot show."""
         found = self._found
         given = isinstance(found.validator.split, Predefined)
         stratified = self._problem.units.strata is not None and not given
         parts = []
         if stratified and (self._setup.halvings or not self._by_blocks):
             parts.append(found.class_shares.effects)
-        if stratified and follows_calls(self._metric):
+        if self._problem.units.times is None and follows_calls(self._metric):
             parts.append(found.class_shares.effects_on_labels)
         if not parts:
             return np.empty((len(self._setup.candidates), 0))
         runs = found.predictions_by_run
-        return np.vstack([sum(part(self._metric, made) for part in parts) for made in runs])
+        return np.vstack([np.hstack([part(self._metric, made) for part in parts]) for made in runs])

@@ -36,6 +36,7 @@ from restrap.core.validation.uncertainty import (
     optimism_of_picking,
     reach_room,
     score_interval,
+    sure_miss_room,
     tail_room,
     understated_gain,
 )
@@ -317,8 +318,11 @@ class MetricScores:
 
     @cached_property
     def _reaches(self) -> Floats:
-        """How each score may move, by testing on far rows that the table lacks."""
+        """How each score may move, by testing on rare rows that the table lacks."""
         found, metric, once = self._found, self.metric, slice(self._problem.units.size)
+        if metric.reads == "probability" and np.isinf(metric.bounds[1]) and not metric.scorer:
+            room = partial(sure_miss_room, self._problem, metric)
+            return np.hstack([room(made) for made in found.predictions_by_run])
         if self._influences is None or metric.reads != "value" or metric.scale != "log":
             return np.zeros(self.train.size)
         runs = (made.values[:, once] for made in found.predictions_by_run)

@@ -124,22 +124,38 @@ class ClassShares:
         return np.nan_to_num((scores[:, 1:] - scores[:, :1]) / _STEP)
 
     def effects_on_labels(self, metric: Metric, made: Prediction) -> Floats:
-        """The same, through the fits: a class that is commoner in training is called more often.
+        """The same, through the fits, whose errors all the folds share.
 
-        By Bayes' rule its odds rise as its count does. A weak model's labels hang on little else.
+        A class that is commoner in training is called more often, since by Bayes' rule its odds
+        rise as its count does. So is a rare class, by a fit whose probabilities spread wider.
         """
         truth, kept = self.problem.target[self.rows[self._sample]], made.take(self._sample)
         assert kept.probabilities is not None
-        odds, usual = kept.probabilities, likeliest(kept.probabilities)
+        odds, usual, weights = kept.probabilities, likeliest(kept.probabilities), self._weights[0]
 
-        def score(shift: Floats) -> Floats:
-            called = likeliest(odds * np.exp(_LABEL_STEP * shift)[:, None])
+        def score(moved: Floats) -> Floats:
             # A model with a rule of its own keeps the labels that its odds do not explain.
-            moved = replace(kept, values=np.where(kept.values == usual, called, kept.values))
-            return score_rows(self.problem, metric, truth, moved, self._weights[0])
+            called = np.where(kept.values == usual, likeliest(moved), kept.values)
+            return score_rows(self.problem, metric, truth, replace(kept, values=called), weights)
 
-        changes = np.column_stack([score(each) - score(-each) for each in self._shifts[1:]])
-        return np.nan_to_num(changes / (2 * _LABEL_STEP))
+        shares = weights / weights.sum()
+        spread = odds - (odds @ shares)[..., None]
+        size = np.sqrt(np.square(spread).sum(axis=-2) @ shares) + 1e-300
+        wider = spread * (self._spread_error / size)[:, None, None]
+        steps = (_LABEL_STEP, -_LABEL_STEP)
+        moved = [odds + step * wider for step in steps]
+        moved += [
+            odds * np.exp(step * each)[:, None] for step in steps for each in self._shifts[1:]
+        ]
+        changes = np.column_stack(list(map(score, moved))) - score(odds)[:, None]
+        return np.nan_to_num(changes / (_LABEL_STEP * math.sqrt(len(steps))))
+
+    @cached_property
+    def _spread_error(self) -> float:
+        """One parameter's error in the probabilities, as a root mean square."""
+        shares = np.bincount(self.problem.target) / self.problem.target.size
+        variance = shares * (1 - shares) @ design_effects(self.problem) / (shares.size - 1)
+        return math.sqrt(variance / self.problem.target.size)
 
     @cached_property
     def _sample(self) -> Ints:

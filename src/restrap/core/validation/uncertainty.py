@@ -36,6 +36,8 @@ _CHASED, MOST_HIDDEN = 2.0, 2 / 3
 # Squared errors have about four times the relative variance of absolute ones, but `mae` feels their
 # tail less.
 _ABSOLUTE = 2.2
+# Poisson's upper limit for a few events lies about this far beyond the normal one.
+_MORE_EVENTS = 2.5
 _STEP = 1e-3
 # Standard errors lean to the safe side, and taken whole they would overcorrect a pick.
 _TYPICAL_SHARE = 0.85
@@ -364,6 +366,14 @@ def reach_room(metric: Metric, truth: Floats, predicted: Floats) -> Floats:
     errors = np.square(truth - predicted).sum(axis=-1) + 1e-300
     share = np.clip(_FARTHER**2 * beyond, 0, errors) / errors
     return np.asarray(share if metric.squared else np.sqrt(1 + share) - 1)
+
+
+def sure_miss_room(problem: LearningProblem, metric: Metric, made: Prediction) -> Floats:
+    """For each line of predictions that rules a class out, what a few such rows would add."""
+    assert made.probabilities is not None
+    wrong = Prediction(np.array([1]), np.eye(problem.classes)[:, 1:2])
+    loss = _MORE_EVENTS * score_rows(problem, metric, np.array([0]), wrong)
+    return np.asarray((made.probabilities == 0).any(axis=(1, 2)) * loss / problem.units.size)
 
 
 def least_loss_error(loss: Floats, rows: float, selects: Bools) -> Floats:
