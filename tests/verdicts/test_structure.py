@@ -138,6 +138,20 @@ def test_a_few_words_are_a_category_whatever_the_name():
     assert grouping_columns(pl.DataFrame({"bird": list("ABCDE") * 9})) == ["bird"]
 
 
+@pytest.mark.parametrize(("count", "spread"), [(15, 0.3), (60, 0.5), (60, 1.5)])
+def test_numbered_schools_of_uneven_size_are_units_in_any_order(count, spread):
+    random = np.random.default_rng(0)
+    schools = np.arange(count).repeat(np.ceil(random.lognormal(3, spread, count)).astype(int))
+    for column in (schools, random.permutation(schools)):
+        assert grouping_columns(pl.DataFrame({"school": column})) == ["school"]
+
+
+def test_years_of_school_are_no_units():
+    sizes = [75, 13, 24, 32, 44, 27, 52, 22, 101, 53, 77, 94, 213, 64, 50, 24, 16, 4, 11]
+    years = np.random.default_rng(0).permutation(np.arange(19).repeat(sizes))
+    assert grouping_columns(pl.DataFrame({"school": years})) == []
+
+
 def test_an_amount_and_its_square_are_no_units():
     amount = np.random.default_rng(0).binomial(100, 0.4, 1000)
     assert grouping_columns(pl.DataFrame({"school": amount, "square": (amount - 40) ** 2})) == []

@@ -201,7 +201,21 @@ def _names_units(column: pl.Series, least: int) -> bool:
         return not column.unique().str.contains(r"^\D{3,}$").all()
     # A bare `school` or `family` may be an amount.
     labelled = column.dtype == pl.String or not _LABEL_WORDS.isdisjoint(words_of(name))
-    return labelled or count > (30 if least == LEAST_INDIVIDUALS else 100) or is_code(column)
+    many = count > (30 if least == LEAST_INDIVIDUALS else 100)
+    return labelled or many or is_code(column) or not _piles_up(column.to_numpy())
+
+
+def _piles_up(values: Array) -> bool:
+    """Whether some stretch of these numbers is commoner than the rest, as amounts are.
+
+    How often a code comes has nothing to do with its value, in any order of the rows.
+    """
+    sizes = np.unique_counts(values).counts
+    lean = np.abs(np.cumsum(sizes - sizes.mean())).max() / values.size
+    # Sizes that vary a lot lean by chance, but then neighbouring values' sizes are unrelated.
+    logs = np.log(sizes)
+    unrelated = sizes.size > _LEAST_UNNAMED and np.mean(np.diff(logs) ** 2) > 1.4 * logs.var()
+    return bool(lean > 0.1 and not unrelated)
 
 
 def _repeats(column: pl.Series) -> bool:
