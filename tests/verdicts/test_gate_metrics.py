@@ -281,3 +281,16 @@ def test_a_refusal_shows_no_formula_that_the_user_did_not_write():
     table = {"y": [0, 1, 1, 0], "p": [0.1, 0.2, 0.5, 0.3]}
     with pytest.raises(restrap.RestrapError, match=r"the top 2 needs more classes.*`accuracy`\.$"):
         restrap.run(spec | {"metrics": ["top_k_accuracy(2)"]}, table)
+
+
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_a_segment_that_lacks_a_class_does_not_pass(weight):
+    old, new, w = np.random.default_rng(0).random((3, 100))
+    table = {"y": [1] * 50 + [0, 1] * 25, "part": np.arange(100) // 50, "old": old, "new": new}
+    spec = {"kind": "score_predictions", "truth": "y", "predictions": ["old", "new"], "by": "part"}
+    spec |= {"metrics": ["mcc", "kappa"], "margin": 0.02, "weight": weight, "resamples": 499}
+    result = restrap.run(spec, table | {"w": w})
+    assert {it.verdict for it in result.comparisons if it.segment == {"part": 0}} == {
+        "inconclusive"
+    }
+    assert "only 0 negative rows" in warning(result, "few_cases")

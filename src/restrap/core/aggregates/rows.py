@@ -93,7 +93,7 @@ class Rows:
         """The number of rows; with weights, Kish's effective number."""
         if self.weight is None or not self.weighted:
             return self.sum()
-        return self.sum() ** 2 / self.sum(self.weight)
+        return (self.sum() ** 2).over(self.sum(self.weight))
 
     def mean(self, x: Floats) -> Quantity:
         mean = self.sum(self.centred(x)) / self.sum() + self.centre(x)[..., 0]
