@@ -194,3 +194,15 @@ def test_stability_takes_a_formula(track, model):
     assert written.report().sentence
     with pytest.raises(InputError, match="reads 'w'"):
         restrap.run({**spec, "metric": own("mean(w * prediction)"), "null": "shuffle"}, table)
+
+
+def test_a_formula_needs_a_positive_class_only_if_that_matters():
+    even = ["mean(truth == prediction)", "1 - error_rate(truth, prediction)"]
+    listed = [own(text, "higher", text) for text in even]
+    scores = validate(target="status", metrics=listed, split=GIVEN).models[1].scores
+    model = LogisticRegression(C=1e9, tol=1e-9)
+    right = cross_val_predict(model, X[:, None], BAD, cv=PredefinedSplit(FOLD)) == BAD
+    assert [scores[text].value for text in even] == [by_fold(np.mean, right), approx(right.mean())]
+    for text in ("f1(truth, prediction)", "mean(truth == prediction, where=truth)"):
+        with pytest.raises(InputError, match="which class is positive"):
+            validate(target="status", metrics=[own(text)])

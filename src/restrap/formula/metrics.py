@@ -5,13 +5,14 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from restrap.core.aggregates.catalog import AGGREGATES, Metric
+from restrap.core.aggregates.catalog import AGGREGATES, METRICS, Metric
 from restrap.core.aggregates.quantity import UNBOUNDED, Quantity
 from restrap.core.aggregates.rows import Numbers, Rows
 from restrap.formula.statistics import required_by
 from restrap.formula.syntax import Call, Constant, Name, Node, columns_in, parse, walk
 
 TRUTH, PREDICTION = "truth", "prediction"
+_MATCHES = ("==", "!=")
 
 Use = Literal["number", "label", "spelling"]
 """What a formula needs a name to be. A `label` is matched with another column, or is a class to an
@@ -38,6 +39,12 @@ class FormulaMetric(Metric):
     def scores_gaps(self) -> bool:
         """Whether it says itself what a missing prediction costs."""
         return PREDICTION not in required_by(self.formula)
+
+    @property
+    def tells_classes_apart(self) -> bool:
+        """Whether its value would change if the other of two classes were positive."""
+        uses = replace(self, formula=_without_even_calls(self.formula)).uses()
+        return any(name in (TRUTH, PREDICTION) and use != "spelling" for name, use in uses)
 
     def uses(self) -> set[tuple[str, Use]]:
         """Each name, with each thing that it is needed as. Only text counts as a spelling here."""
@@ -82,6 +89,25 @@ def formula_metric(name: str, text: str, place: str, *, higher: bool) -> Formula
     if _filters_gaps_throughout(formula) and PREDICTION in required_by(unfiltered):
         formula = unfiltered
     return FormulaMetric(name, _unknown, "value", higher, UNBOUNDED, formula=formula)
+
+
+def _without_even_calls(node: Node) -> Node:
+    """Blanks the arguments of `truth == prediction`, `accuracy(truth, prediction)` and the like."""
+    if not isinstance(node, Call):
+        return node
+    metric, names = (
+        METRICS.get(node.name),
+        [it.name for it in node.arguments if isinstance(it, Name)],
+    )
+    even = (
+        metric.reads != "value" and not metric.needs_positive if metric else node.name in _MATCHES
+    )
+    paired = len(node.arguments) == 2 and set(names) == {TRUTH, PREDICTION}
+    return replace(
+        node,
+        arguments=() if even and paired else tuple(map(_without_even_calls, node.arguments)),
+        keywords=tuple((key, _without_even_calls(each)) for key, each in node.keywords),
+    )
 
 
 def _filters_gaps_throughout(formula: Node) -> bool:

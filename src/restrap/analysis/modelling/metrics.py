@@ -85,8 +85,7 @@ def for_task(metric: Metric, task: Task | None) -> Metric:
     if task != "classification":
         return metric
     reads: Reads = "probability" if (PREDICTION, "number") in uses else "label"
-    flagged = any(name in (TRUTH, PREDICTION) and use != "spelling" for name, use in uses)
-    return replace(metric, reads=reads, needs_positive=flagged)
+    return replace(metric, reads=reads, needs_positive=metric.tells_classes_apart)
 
 
 def on_table(metric: Metric, table: Callable[[], ScoredTable], *, weighted: bool) -> Metric:
