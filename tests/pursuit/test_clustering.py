@@ -250,6 +250,14 @@ def test_resamples_show_that_a_ranking_of_noise_is_unsteady(columns):
     assert of_rows(result, "stability").mean() < 0.7
 
 
+@pytest.mark.parametrize("kind", [WINDOWED, {"kind": "pp_components", "robust": True}])
+def test_intervals_hold_the_tables_own_answer(kind, columns):
+    x = np.random.default_rng(0).random((30, 6))
+    result = restrap.run({**kind, "resamples": 20, "confidence": 0.6}, columns(x))
+    assert all(row.rank_low <= row.rank <= row.rank_high for row in result.rows)
+    assert all(it.interval.low <= it.value <= it.interval.high for it in result.weights)
+
+
 @pytest.mark.parametrize(("rows", "slack"), [(50, 0), (20_000, 20)])
 def test_rank_intervals_match_ranking_every_replicate(rows, slack):
     generator = np.random.default_rng(0)
@@ -262,7 +270,7 @@ def test_rank_intervals_match_ranking_every_replicate(rows, slack):
     ]
     every = np.sort([ranks(z) for z in directions @ scaled], axis=0)
     kept = np.mean([Grouping.of(z, 2).labels(z) == labels for z in directions @ scaled], axis=0)
-    low, high = rank_intervals(scaled, [each.rule for each in replicates], 0.9)
+    low, high = rank_intervals(scaled, every[20], [each.rule for each in replicates], 0.9)
     assert np.abs([low - every[2], high - every[-3]]).max() <= slack
     assert share_kept(scaled, labels, replicates) == pytest.approx(kept)
 

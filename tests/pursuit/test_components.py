@@ -78,7 +78,8 @@ def test_intervals_match_a_pca_of_each_resample(non_negative, bundled, columns):
         ends = [(each.interval.low, each.interval.high) for each in found]
         assert ends == pytest.approx(np.sort(drawn, axis=0)[[2, -3]].T, abs=1e-9)
     ends = [[row.rank_low, row.rank_high] for row in result.rows]
-    assert ends == np.sort(placed, axis=0)[[2, -3]].T.tolist()
+    reached = np.vstack([np.sort(placed, axis=0)[[2, -3]], [row.rank for row in result.rows]])
+    assert ends == np.sort(reached, axis=0)[[0, -1]].T.tolist()
 
 
 def test_resamples_with_no_mad_are_counted_and_left_out():

@@ -257,7 +257,8 @@ class ClusteringSummary:
         columns: dict[str, Array] = {"score": scores, "rank": ranks(scores), "cluster": labels + 1}
         if replicates := self._replicates:
             scaled = self._job.problem.scaled
-            low, high = rank_intervals(scaled, [each.rule for each in replicates], self._level)
+            rules = [each.rule for each in replicates]
+            low, high = rank_intervals(scaled, columns["rank"], rules, self._level)
             kept = clustering.share_kept(scaled, labels, replicates)
             columns |= {"rank_low": low, "rank_high": high, "stability": kept}
         return columns

@@ -85,6 +85,8 @@ class IndicatorTable:
             return []
         errors = np.std(drawn, axis=0, ddof=1)
         lows, highs = np.quantile(drawn, [(1 - level) / 2, (1 + level) / 2], axis=0)
+        # The table's own best direction may be one that few resamples share.
+        lows, highs = np.minimum(lows, weights), np.maximum(highs, weights)
         return [
             Estimate(
                 name=name,

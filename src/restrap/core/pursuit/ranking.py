@@ -50,8 +50,8 @@ class RankRule:
         return np.asarray(np.rint(np.interp(scores, self.grid_scores, self.grid_ranks)))
 
 
-def rank_intervals(columns: Floats, rules: Sequence[RankRule], level: float) -> Ints:
-    """(2, rows): the ends of a percentile interval for each row's rank."""
+def rank_intervals(columns: Floats, own: Ints, rules: Sequence[RankRule], level: float) -> Ints:
+    """(2, rows): the ends of a percentile interval for each row's rank, stretched to its `own`."""
     tail = int((len(rules) - 1) * (1 - level) / 2 + 1e-9)
     ends = []
     for block in _blocks(columns, _BLOCK_CELLS // len(rules)):
@@ -60,7 +60,8 @@ def rank_intervals(columns: Floats, rules: Sequence[RankRule], level: float) -> 
             placed[:, number] = rule.ranks(block)
         placed.sort(axis=1)
         ends.append(placed[:, [tail, -1 - tail]].T)
-    return np.hstack(ends, dtype=np.int64)
+    low, high = np.hstack(ends, dtype=np.int64)
+    return np.array([np.minimum(low, own), np.maximum(high, own)])
 
 
 def _blocks(columns: Floats, size: int) -> Iterator[Floats]:

@@ -51,7 +51,8 @@ class PpComponents(Analysis[PpComponentsSpec, Chunk, Part]):
         scores = scores_along(standard, composite)
         columns: dict[str, Array] = {"score": scores, "rank": ranks(scores)}
         if replicates:
-            low, high = rank_intervals(standard, [each.rule for each in replicates], level)
+            rules = [each.rule for each in replicates]
+            low, high = rank_intervals(standard, columns["rank"], rules, level)
             columns |= {"rank_low": low, "rank_high": high}
         shown = columns | {"coordinates": (directions[:3] @ standard).T}
         result = PpComponentsResult(
