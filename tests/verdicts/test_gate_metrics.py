@@ -294,3 +294,11 @@ def test_a_segment_that_lacks_a_class_does_not_pass(weight):
         "inconclusive"
     }
     assert "only 0 negative rows" in warning(result, "few_cases")
+
+
+def test_rounding_error_is_no_gain():
+    old, miss = np.random.default_rng(0).uniform(1, 2, (2, 300))
+    table = {"y": old + miss, "old": old, "new": np.nextafter(old, np.inf)}
+    spec = {"kind": "score_predictions", "truth": "y", "predictions": ["old", "new"]}
+    result = restrap.run(spec | {"metrics": ["rmse", "mae"], "resamples": 499}, table)
+    assert [(it.verdict, it.p_value) for it in result.comparisons] == [("inconclusive", 1)] * 2

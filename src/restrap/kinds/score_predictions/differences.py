@@ -18,6 +18,7 @@ from restrap.formula.syntax import Node, walk
 from restrap.kinds.score_predictions.scoring import Entry
 
 _POWER = 0.8
+_ROUNDING = 1e-14  # Two runs of one model can differ by this share, as can a copy in 15 digits.
 
 
 @dataclass(frozen=True)
@@ -187,4 +188,10 @@ def _outcomes(sample: Sample, metric: Metric, score: Node) -> list[Array]:
 
 
 def _differ(ours: Sequence[Array], theirs: Sequence[Array]) -> Bools:
-    return np.asarray(np.any([a != b for a, b in zip(ours, theirs, strict=False)], axis=0))
+    return np.asarray(np.any(list(map(_unequal, ours, theirs)), axis=0))
+
+
+def _unequal(a: Array, b: Array) -> Bools:
+    if a.dtype.kind == b.dtype.kind == "f":
+        return ~np.isclose(a, b, rtol=_ROUNDING, atol=0)
+    return np.asarray(a != b)
