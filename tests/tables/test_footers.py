@@ -23,6 +23,8 @@ def test_a_last_label_with_spaces_is_data(read, ages, last, notes):
         "Error: timeout,",
         "Error: no reply,failed",
         "#blessed,",
+        "*sighs again,",
+        "END,",
         "The figures are provisional,",
         "mean,2",
         "\n1,See the annex",
@@ -148,3 +150,26 @@ def test_a_second_table_may_have_the_same_header(columns, refusal, first, second
     assert "Another table starts in line 6" in refusal(content)
     for option, rows in [({"header_row": 1}, 3), ({"header_row": 6}, 2), ({"footer_rows": 0}, 5)]:
         assert len(columns(content, **option)["x"]) == rows
+
+
+@pytest.mark.parametrize("last", ["*sigh* not again", "Printed books"])
+def test_a_label_that_only_looks_like_a_note_is_data(columns, last):
+    assert columns(f"text,y\ngreat film,1\nawful,0\nso so,1\n{last},\n")["text"][-1] == last
+
+
+def test_a_mark_under_free_text_is_a_footnote_only_if_a_cell_calls_for_it(columns, refusal):
+    rows = "this is a great film,1\nwhat an awful mess,0\nit was so so,1\n* not again,\n"
+    assert "`footer_rows`" in refusal(f"text,y\n{rows}")
+    assert columns(f"text,y*\n{rows}")["y*"] == [1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    "last", ["END", "\nEND,,", "EOF", "*** End of report ***,,", "* revised,,"]
+)
+def test_a_line_that_marks_the_end_is_no_row(columns, last):
+    assert columns(f"{CITIES}{last}\n") == columns(CITIES)
+
+
+def test_a_label_with_total_in_it_is_skipped_only_if_it_adds_up(columns):
+    assert columns(f"{CITIES}Ward total,345,4.25\n") == columns(CITIES)
+    assert columns(f"{CITIES}Total fat,12,4.25\n")["city"][-1] == "Total fat"

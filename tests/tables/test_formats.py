@@ -118,6 +118,7 @@ def test_error_cells_are_missing(columns):
         ('[{"a": 1}, {"a": "2.5"}, {"a": "n/a"}, {"a": NaN}]', {"a": [1, 2.5, None, None]}),
         ('{"a": [12345678901234567890123, 1]}', {"a": ["12345678901234567890123", "1"]}),
         ('{"a": 1, "b": "x"}\n', {"a": [1], "b": ["x"]}),
+        ('{"columns": ["a"], "index": ["u"], "data": [[1]]}', {"index": ["u"], "a": [1]}),
         ("[1.5, 2]", {"value": [1.5, 2]}),
     ],
 )
@@ -207,7 +208,7 @@ def test_parquet_as_other_programs_write_it(columns, values, options, expected):
     assert columns(file.getvalue()) == {"x": expected}
 
 
-@pytest.mark.parametrize("unit", ["Y", "Q", "M", "W", "D", "h", "min"])
+@pytest.mark.parametrize("unit", ["Y", "Q", "M", "W", "D", "h", "min", "Q-MAR", "Y-JUN", "W-WED"])
 def test_pandas_periods_and_intervals_in_parquet(read, unit):
     periods = pd.PeriodIndex([pd.Period("2024-05-15 10:30", unit), None])
     frame = pd.DataFrame({"p": periods, "i": pd.interval_range(0, 2, closed="left")})

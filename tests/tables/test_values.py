@@ -157,6 +157,11 @@ def test_a_long_whole_number_is_not_rounded_beside_decimals(columns, doubt):
     assert columns(file([1.5, long + 1, 1e30]))["x"] == [1.5, long + 1, 1e30]
 
 
+def test_the_option_missing_applies_to_a_column_in_doubt(columns):
+    content = json.dumps({"x": [1.5, 2**53 + 1, -999]})
+    assert columns(content, missing=["-999"])["x"] == ["1.5", str(2**53 + 1), None]
+
+
 def test_quoted_numbers_merge_only_where_all_cells_are_text(columns):
     assert columns('[{"x": "2.5"}, {"x": "2.50"}]')["x"] == ["2.5", "2.50"]
     assert columns('[{"x": "2.25"}, {"x": "2.50"}]')["x"] == [2.25, 2.5]
@@ -192,6 +197,9 @@ def test_months_after_a_point_keep_their_order_or_are_refused(read):
         ("9998", ["18", "45", "90", "33"]),
         ("999", ["18", "45", "90", "33"]),
         ("99", ["1", "5", "3", "2"]),
+        ("996", ["40", "150", "90", "33"]),
+        ("-9", ["18", "45", "90", "33"]),
+        ("-9.99", ["0.25", "0.61", "0.4", "0.33"]),
     ],
 )
 def test_a_code_for_missing_is_never_taken_for_a_number(columns, doubt, code, others):
@@ -202,7 +210,30 @@ def test_a_code_for_missing_is_never_taken_for_a_number(columns, doubt, code, ot
 
 
 @pytest.mark.parametrize(
-    "values", [[9, 19, 29, 99], [-99, -70, 12, 40], [99, 120, 121, 122], [-98, 120, 340, 75]]
+    ("cells", "code"),
+    [
+        (["1.02", "-99.99", "0.97"], "-99.99"),
+        (["-999", "-999"], "-999"),
+        (["1", "4", "-9", "5", "2"], "-9"),
+        (["18", "996", "45", "997", "90", "998", "33", "999"], "999"),
+    ],
+)
+def test_a_code_needs_neither_a_long_column_nor_to_be_the_only_one(doubt, cells, code):
+    assert f"'{code}' in line {cells.index(code) + 2}, far from" in doubt(file(cells))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [9, 19, 29, 99],
+        [9, 19, 29, 99] * 5,
+        [-99, -70, 12, 40],
+        [99, 120, 121, 122],
+        [-98, 120, 340, 75],
+        [-9, 3, 12, 25, 31],
+        [-5, -6, -7, -8, -9] * 5,
+        [94, 95, 96, 97, 98, 99] * 5,
+    ],
 )
 def test_nines_among_their_like_are_numbers(columns, values):
     assert columns(file(values))["x"] == values

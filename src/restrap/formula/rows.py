@@ -13,9 +13,9 @@ import polars as pl
 from restrap.core.aggregates.catalog import AGGREGATES
 from restrap.errors import suggestion
 from restrap.formula.syntax import COMPARISONS, Call, Constant, Name, Node
+from restrap.tables.dates import SEVERAL
 from restrap.tables.doubts import STRAY_WORDS, Doubt, code_of
 from restrap.tables.outline import NUMERIC, ColumnType, column_type
-from restrap.tables.zones import SEVERAL
 
 _TIMES: tuple[ColumnType, ...] = ("date", "datetime")
 _MICROSECONDS_A_DAY = 86_400e6

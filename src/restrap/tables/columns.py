@@ -12,7 +12,7 @@ import polars as pl
 
 from restrap.core.arrays import Bools, Floats, Ints
 from restrap.errors import InputError
-from restrap.tables.zones import zone_of
+from restrap.tables.dates import zone_of
 
 Level = bool | int | float | str
 

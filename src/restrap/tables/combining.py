@@ -3,14 +3,15 @@
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from restrap.errors import FileError, suggestion
 from restrap.tables.context import Cells, ReadContext, shown
 from restrap.tables.doubts import doubt_in, marked
-from restrap.tables.headers import column_names
 from restrap.tables.inference import typed
-from restrap.tables.normal import common_type, in_common_type
+from restrap.tables.normal import in_one_type
+from restrap.tables.spellings import without
 
 
 def by_column(files: Sequence[Cells]) -> dict[str, list[Cells]]:
@@ -25,13 +26,15 @@ def by_column(files: Sequence[Cells]) -> dict[str, list[Cells]]:
 def stacked(files: Sequence[Cells], context: ReadContext) -> pl.DataFrame:
     """Each column is typed as a whole, as if one file held all the rows."""
     holders = by_column(files)
+    if len(files) == 1:
+        return pl.DataFrame([typed(name, files).alias(name) for name in holders])
     context.check_shape(sum(len(file.lines) for file in files), len(holders) + 1)
     for file in files:
         if all(len(holders[name]) == 1 for name in file.columns):
             raise FileError(f"{_label(file)} shares no column with the others. Name them alike.")
     columns = [_spread(typed(name, own), name, files) for name, own in holders.items()]
     labels = pl.concat([pl.repeat(_label(file), len(file.lines), eager=True) for file in files])
-    label, *names = column_names(["file", *holders], context)
+    label, *names = context.column_names(["file", *holders])
     table = pl.DataFrame(dict(zip([*names, label], [*columns, labels], strict=True))).rechunk()
     if all(file.context.format == "log" for file in files):
         _warn_of_repeated_runs(table, context)
@@ -43,24 +46,18 @@ def stacked(files: Sequence[Cells], context: ReadContext) -> pl.DataFrame:
 
 def _spread(values: pl.Series, name: str, files: Sequence[Cells]) -> pl.Series:
     """With missing values for the files that lack the column."""
-    parts = []
-    for file in files:
-        rows = len(file.lines) * (name in file.columns)
-        parts.append(values[:rows] if rows else values.clear(len(file.lines)))
-        values = values[rows:]
-    return pl.concat(parts)
+    has = np.repeat([name in file.columns for file in files], [len(file.lines) for file in files])
+    return values.gather(without(pl.Series(has.cumsum() - 1), pl.Series(~has)))
 
 
 def _warn_of_repeated_runs(table: pl.DataFrame, context: ReadContext) -> None:
     """Two logs of one model on one task may be meant as two models."""
     runs = table.select("model", "task", "file").unique(maintain_order=True).drop("file")
+    advice = "as repeated samples of one model. To compare them, take 'file' as the model."
     for (model, task), logs in Counter(runs.rows()).items():
         if logs > 1:
-            context.warn(
-                "repeated_runs",
-                f"{logs} files hold {shown(model)} on {shown(task)}, and count as repeated "
-                "samples of one model. To compare them, take the column 'file' as the model.",
-            )
+            found = f"{logs} files hold {shown(model)} on {shown(task)}"
+            context.warn("repeated_runs", f"{found}, and count {advice}")
 
 
 def joined(files: Sequence[Cells], context: ReadContext) -> pl.DataFrame:
@@ -87,7 +84,7 @@ def joined(files: Sequence[Cells], context: ReadContext) -> pl.DataFrame:
             whole.append((name, once))
         else:
             whole += [(f"{_label(file)}.{name}", part) for file, part in parts.items()]
-    names = column_names([name for name, _ in whole], context)
+    names = context.column_names([name for name, _ in whole])
     return pl.DataFrame([part.alias(name) for name, (_, part) in zip(names, whole, strict=True)])
 
 
@@ -95,10 +92,9 @@ def _agreed(parts: dict[Cells, pl.Series], rows: dict[Cells, pl.Series]) -> pl.S
     """The one column that the files hold, if they agree on every key that they share."""
     # Two columns in doubt may hold the same labels, though each gives its own reason.
     doubt = next(filter(None, (doubt_in(part.dtype) for part in parts.values())), None)
-    own = [part.cast(pl.String) if doubt_in(part.dtype) else part for part in parts.values()]
-    if common_type(own) is None:
+    bare = [part.cast(pl.String) if doubt_in(part.dtype) else part for part in parts.values()]
+    if (own := in_one_type(bare)) is None:
         return None
-    own = in_common_type(own)
     once = pl.select(pl.coalesce(own)).to_series().alias("")
     pairs = zip(parts, own, strict=True)
     if not all((part.eq_missing(once) | rows[file].is_null()).all() for file, part in pairs):
@@ -116,8 +112,7 @@ def _keys(files: Sequence[Cells], key: Sequence[str]) -> dict[Cells, pl.DataFram
     for file in files:
         keys[file], rest = rest[: len(file.lines)], rest[len(file.lines) :]
         for name in (name for name, own in zip(key, keys[file], strict=True) if own.has_nulls()):
-            fault = f"has a row with no {shown(name)}. Fill it in."
-            raise FileError(f"{_label(file)} {fault}", field="join")
+            raise FileError(f"{_label(file)} has a row with no {shown(name)}.", field="join")
         for row in keys[file].is_duplicated().arg_true()[:1]:
             fault = f"has the key {shown(', '.join(map(str, keys[file].row(row))))} more than once."
             advice = "Add the column that tells those rows apart."

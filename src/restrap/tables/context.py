@@ -1,14 +1,18 @@
 """What the steps of reading share: a file's options, limits and warnings, and its cells."""
 
-from collections.abc import Iterator, Sequence
+import re
+import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import accumulate, pairwise, starmap
 from typing import Literal
 
 import polars as pl
 
 from restrap.errors import TooLargeError
-from restrap.tables.files import File
+from restrap.tables.doubts import NUMBER_FORMAT
+from restrap.tables.files import File, distinct
 from restrap.tables.options import DecimalMark, ReadOptions, TableLimits
 from restrap.tables.scratch import Scratch
 
@@ -44,17 +48,8 @@ class ReadContext:
     decimal_marks: set[DecimalMark] = field(default_factory=set)
     """The decimal marks that some column has shown beyond doubt."""
     has_all_marks: bool = False
-    trusts_points: bool = False
-    """Whether a column of values such as 1.234 needs no more proof that they are decimals."""
     quotes_text: bool = False
     """Whether every word is in quotes but NA, which is then missing, as R writes it."""
-    short_lines: set[int] = field(default_factory=set)
-    """The first and last few lines of each batch so far that have too few cells."""
-    mixed: set[str] = field(default_factory=set)
-    """The columns whose type differs from one part of the table to another."""
-
-    def needs_text(self, name: str) -> bool:
-        return name in self.mixed or name in self.options.text
 
     def warn(self, code: str, message: str, *, name_file: bool = True) -> None:
         warning = ReadWarning(code, self.prefix * name_file + message)
@@ -75,6 +70,16 @@ class ReadContext:
         size += self.unpacked_before
         check_limit(size, self.limits.max_unpacked_bytes, "The data unpacks to", "bytes")
 
+    def column_names(self, labels: Sequence[str]) -> list[str]:
+        """Distinct names: a blank one becomes column_3, and a second x becomes x_2."""
+        tidy = [unicodedata.normalize("NFC", re.sub(r"\s*\n\s*", " ", label)) for label in labels]
+        names = distinct([label or f"column_{place}" for place, label in enumerate(tidy, 1)])
+        for place, (label, name) in enumerate(zip(tidy, names, strict=True), 1):
+            if label and name != label:
+                found = f"Column {place} repeats the name {shown(label)}"
+                self.warn("column_renamed", f"{found}, so it is {shown(name)}.")
+        return names
+
 
 def check_limit(amount: int, limit: int, subject: str, unit: str) -> None:
     if amount > limit:
@@ -84,11 +89,15 @@ def check_limit(amount: int, limit: int, subject: str, unit: str) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """A file's columns, some of them still text, and the line that each row came from."""
+    """A file's columns, as text unless it stores their types, and the line of each row."""
 
     columns: dict[str, pl.Series]
     lines: pl.Series
     context: ReadContext
+
+
+class DoubtError(Exception):
+    """Stops the typing of one column, with the code and the message of its doubt."""
 
 
 @dataclass(frozen=True)
@@ -99,16 +108,22 @@ class Column:
     text: pl.Series
     files: Sequence[Cells]
 
-    def by_file(self) -> Iterator[tuple[Cells, slice]]:
+    @cached_property
+    def parts(self) -> list[tuple[Cells, slice]]:
         ends = accumulate((len(file.lines) for file in self.files), initial=0)
-        return zip(self.files, starmap(slice, pairwise(ends)), strict=True)
+        return list(zip(self.files, starmap(slice, pairwise(ends)), strict=True))
 
     def first(self, among: pl.Series, start: int = 0) -> str:
         """The opening of a sentence about the first of these cells, from row `start` on."""
         row = start + among[start:].arg_true()[0]
-        file, rows = next((file, rows) for file, rows in self.by_file() if row < rows.stop)
+        file, rows = next((file, rows) for file, rows in self.parts if row < rows.stop)
         found = f"{shown(str(self.text[row]))} in {file.context.at(file.lines[row - rows.start])}"
         return f"{file.context.prefix}Column {shown(self.name)} holds {found}"
+
+    def doubt(self, odd: pl.Series, reason: str, code: str = NUMBER_FORMAT, start: int = 0) -> None:
+        """Puts the column in doubt, if it has any of these cells."""
+        if odd.any():
+            raise DoubtError(code, f"{self.first(odd, start)}, {reason}.")
 
     def warn(self, code: str, message: str) -> None:
         self.files[0].context.warn(code, message, name_file=False)

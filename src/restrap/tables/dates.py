@@ -1,30 +1,35 @@
-"""Reads dates and times as people write them."""
+"""Reads dates and times as people write them.
+
+Times keep a zone, so that they compare as instants and still have their own day and hour.
+"""
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from zoneinfo import available_timezones
 
 import numpy as np
 import polars as pl
 
 from restrap.tables.options import DateOrder
-from restrap.tables.zones import in_own_zone, zone_of
 
-_MONTH_NAMES = (
-    "january february march april may june july august september october november december"
+SEVERAL = "Etc/Universal"
+"""UTC by another name. It marks times of several zones, whose own days it does not show."""
+_LIKELY = ("UTC", "Asia/Kolkata", "America/New_York", "Europe/London", "Europe/Berlin")
+_all_zones = cache(lambda: sorted(available_timezones()))
+_BARE = pl.Datetime("us")
+_NAME = (
+    "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
 )
-_MONTHS = {
-    spelling: number
-    for number, name in enumerate(_MONTH_NAMES.split(), 1)
-    for spelling in (name, name[:3], name[:4], str(number), f"{number:02}")
-}
-_NAME = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 # A dash after another mark is a minus sign, as in the code for an unknown day in 10/-9/2001.
 _GAP = "(?:st|nd|rd|th)?(?:[-/., 年月][/., 年月]?|[. ]-)"
 _TIME = (
     r"(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2}(?:[.,][0-9]+)?))?"
     r"\s?(?P<half>[ap]m)?\s?(?P<utc>z|utc|gmt)?(?P<zone>[-+][0-9]{2}(?::?[0-9]{2})?)?"
 )
-DATE = (
+DATE = re.compile(
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     rf"(?P<first>[0-9]{{4}}|[0-9]{{1,2}}|{_NAME}){_GAP}(?P<middle>[0-9]{{1,2}}|{_NAME}){_GAP}"
     rf"(?P<last>[0-9]{{4}}|[0-9]{{1,2}})日?(?:[t ,]{{1,2}}{_TIME})?$"
@@ -37,7 +42,8 @@ _ISO = r"^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d(?::?\
 
 def is_date(text: pl.Series) -> pl.Series:
     """Which cells have the shape of a date."""
-    return text.str.contains(DATE) & (~text.str.contains(_LOOKALIKE) | text.str.contains(_PADDED))
+    has = text.str.contains
+    return has(DATE.pattern) & (~has(_LOOKALIKE) | has(_PADDED))
 
 
 def iso_dates(text: pl.Series) -> pl.Series | None:
@@ -46,8 +52,9 @@ def iso_dates(text: pl.Series) -> pl.Series | None:
     if not isinstance(first, str) or not re.match(_ISO, first) or not text.str.contains(_ISO).all():
         return None
     zone = "UTC" if first.endswith("Z") else None
-    clock = f"{first[10:11]}%H:%M:%S%.f{'Z' if zone else ''}" if first[10:] else ""
-    moments = text.str.to_datetime(f"%Y-%m-%d{clock}", time_unit="us", time_zone=zone, strict=False)
+    fraction = "%.f" * text.str.contains(".", literal=True).any()  # It is far slower to parse.
+    form = "%Y-%m-%d" + f"{first[10:11]}%H:%M:%S{fraction}{'Z' if zone else ''}" * bool(first[10:])
+    moments = text.str.strptime(pl.Datetime("us", zone), form, strict=False, cache=False)
     if moments.null_count() > text.null_count():
         moments = in_own_zone(*_clock_and_utc(_parts(text), "ymd")).alias("")
     return simplest(moments) if moments.null_count() == text.null_count() else None
@@ -56,9 +63,8 @@ def iso_dates(text: pl.Series) -> pl.Series | None:
 def simplest(moments: pl.Series) -> pl.Series:
     """Dates, if every time is midnight and has no zone."""
     days = moments.cast(pl.Date)
-    return (
-        days if not zone_of(moments.dtype) and days.cast(moments.dtype).equals(moments) else moments
-    )
+    are_days = not zone_of(moments.dtype) and days.cast(moments.dtype).equals(moments)
+    return days if are_days else moments
 
 
 def read_dates(
@@ -71,7 +77,10 @@ def read_dates(
     distinct = text.drop_nulls().unique()
     places = text.replace_strict(distinct, range(len(distinct)), default=None)
     parts = _parts(distinct.set(~is_date(distinct), None))
-    orders = (order,) if order else _orders(distinct)
+    has_dashes = distinct.str.contains(r"^\d\d-\d\d-\d\d\b").any()
+    orders: list[DateOrder] = ["dmy", "mdy", "ymd"] if has_dashes else ["dmy", "mdy"]
+    if order or distinct.str.contains(r"^\d\d?\.\d\d?\.\d{4}").all():
+        orders = [order or "dmy"]  # No country puts the month first and writes points.
     readings = [_clock_and_utc(parts, each).select(pl.all().gather(places)) for each in orders]
     best = [_best([reading[rows] for reading in readings]) for rows in files]
     differ = pl.concat(one["clock"].ne_missing(other["clock"]) for one, other in best)
@@ -85,15 +94,8 @@ def _best(readings: list[pl.DataFrame]) -> tuple[pl.DataFrame, pl.DataFrame]:
     return best, next((rival for rival in rivals if not rival.equals(best)), best)
 
 
-def _orders(text: pl.Series) -> tuple[DateOrder, ...]:
-    if text.str.contains(r"^\d\d?\.\d\d?\.\d{4}").all():
-        return ("dmy",)  # No country puts the month first and writes points.
-    has_dashes = text.str.contains(r"^\d\d-\d\d-\d\d\b").any()
-    return ("dmy", "mdy", "ymd") if has_dashes else ("dmy", "mdy")
-
-
 def _parts(text: pl.Series) -> pl.DataFrame:
-    return text.str.to_lowercase().str.extract_groups(DATE).struct.unnest()
+    return text.str.to_lowercase().str.extract_groups(DATE.pattern).struct.unnest()
 
 
 def _clock_and_utc(parts: pl.DataFrame, order: DateOrder) -> pl.DataFrame:
@@ -106,10 +108,10 @@ def _clock_and_utc(parts: pl.DataFrame, order: DateOrder) -> pl.DataFrame:
     year = pl.when(year_first).then(first).otherwise(last)
     month = pl.when(month_first).then(first).otherwise(middle)
     day = pl.when(year_first).then(last).when(month_first).then(middle).otherwise(first)
-    month = month.replace_strict(_MONTHS, default=None)
     years = _full_years(parts.select(year).to_series())
-    days = pl.concat_str(pl.lit(years), month, day, separator="-")
-    clock = days.str.to_datetime("%Y-%m-%d", time_unit="us", strict=False) + _time_of_day()
+    days = pl.concat_str(pl.lit(years), month.str.head(3), day, separator="-").str
+    forms = (days.to_datetime(f"%Y-%{form}-%d", time_unit="us", strict=False) for form in "mb")
+    clock = pl.coalesce(forms) + _time_of_day()
     zone = pl.col("zone").str.replace(":", "").str.pad_end(5, "0").cast(pl.Int64).fill_null(0)
     ahead = pl.duration(minutes=zone.sign() * (zone.abs() // 100 * 60 + zone.abs() % 100))
     utc = pl.when(pl.coalesce("utc", "zone").is_not_null()).then(clock - ahead)
@@ -144,3 +146,42 @@ def _time_of_day() -> pl.Expr:
     hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
     microseconds = (second * 1e6).round().cast(pl.Int64)
     return pl.when(real).then(pl.duration(hours=hour, minutes=minute, microseconds=microseconds))
+
+
+def zone_of(dtype: pl.DataType) -> str | None:
+    return dtype.time_zone if isinstance(dtype, pl.Datetime) else None
+
+
+def in_own_zone(clock: pl.Series, utc: pl.Series, named: str = "UTC") -> pl.Series:
+    """The times in a zone that shows each one's clock, or else in UTC. `named` is tried first.
+
+    `utc` is null for a time that has no zone. Among others that have one, it is placed only if it
+    is a plain date or they are in UTC, and otherwise is null.
+    """
+    clock, utc = clock.cast(_BARE), utc.cast(_BARE)
+    if not utc.count():
+        return clock
+    zone = _zone_that_shows(clock, utc, named)
+    moments = utc.dt.convert_time_zone(zone)
+    if utc.count() == clock.count():
+        return moments
+    is_clear = (clock == clock.dt.truncate("1d")) | (clock == utc).all()
+    placed = clock.dt.replace_time_zone(zone, ambiguous="null", non_existent="null")
+    return placed.zip_with(is_clear.fill_null(False) & utc.is_null(), moments)
+
+
+def _zone_that_shows(clock: pl.Series, utc: pl.Series, named: str) -> str:
+    """polars knows zones only by name, so this finds one that has every offset in the column."""
+    misfits = utc.is_not_null().arg_true()[:1]  # They rule out most zones at little cost.
+    hours = (clock - utc)[misfits].dt.total_hours()[0]
+    for zone in (named, f"Etc/GMT{-hours:+}", *_LIKELY, *_all_zones()):
+        with suppress(pl.exceptions.ComputeError):  # The system may know a name that it does not.
+            if _shown(utc[misfits], zone).equals(clock[misfits]):
+                if (wrong := (_shown(utc, zone) != clock).arg_true()).is_empty():
+                    return zone
+                misfits.append(wrong[:1])
+    return SEVERAL if (clock.dt.date() != utc.dt.date()).any() else "UTC"
+
+
+def _shown(utc: pl.Series, zone: str) -> pl.Series:
+    return utc.dt.convert_time_zone(zone).dt.replace_time_zone(None)

@@ -10,7 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec, module_from_spec
-from itertools import islice, zip_longest
+from itertools import groupby, zip_longest
 from pathlib import Path
 from statistics import median_high
 from typing import Any, TextIO
@@ -19,11 +19,9 @@ import polars as pl
 
 from restrap.errors import FileError, TooLargeError
 from restrap.tables.context import ReadContext
-from restrap.tables.decoding import open_text
-from restrap.tables.footers import TAIL_ROWS
-from restrap.tables.grids import Grid
-from restrap.tables.headers import HEAD_ROWS, LINE, Header, Row
-from restrap.tables.spellings import CURRENCY, MEASURE, PADDING, kind_of
+from restrap.tables.grids import HEAD_ROWS, LINE, WIDTH, Grid, numbered
+from restrap.tables.opening import open_text
+from restrap.tables.spellings import CURRENCY, MEASURE, RULE, kind_of
 
 BLOCK = 2**23
 """Characters parsed at once."""
@@ -50,39 +48,28 @@ def read_delimited(path: Path, encoding: str, context: ReadContext) -> Grid:
     newline = None if 2 * ends.count("\r") >= len(ends) - ends.count("") else "\n"
     with open_text(path, encoding, newline) as text:
         head = _head(text, context.options.header_row or 0)
-    if declared := head and _SEPARATOR_LINE.fullmatch(head[0]):
-        head[0] = "\n"
-    separator = context.options.separator or (declared[1] if declared else _separator(head))
-    rows = [
-        Row(start + 1, end, [cell.strip(PADDING) for cell in cells])
-        for start, end, cells in split(head, separator)
-    ]
-    context.check_shape(0, max((len(row.cells) for row in rows), default=0))
-    has_commas = any(re.search(r",\d", "\n".join(row.cells)) for row in rows)
-    usual = "." if separator == "," and not has_commas else None
-    context.separator, context.trusts_points = separator, (context.options.decimal or usual) == "."
-    unquoted = re.sub(r'"[^"]*"', '"', "".join(head))
-    context.quotes_text = unquoted.startswith('"') and not re.search(_BARE_CODE, unquoted)
-
-    def batches(header: Header) -> Iterator[pl.DataFrame]:
-        for row in (row for row in rows if row.line < row.end <= header.end):
-            _check_quotes(head[row.line - 1 : row.end], separator, row.line)
-        width = max(len(header.labels), median_high([len(r.cells) for r in header.below] or [0]))
-        named = max((n for n, name in enumerate(header.labels, 1) if name), default=width)
-        with open_text(path, encoding, newline) as text:
-            line = 1 + sum(1 for _ in islice(text, header.end))
-            for block in _blocks(text, BLOCK * min(16, 1 + width // _COLUMNS_PER_BLOCK)):
-                context.quotes_text = context.quotes_text and '"NA"' not in block
-                lines = range(line, line := line + block.count("\n"))
-                batch = _regular(block, lines, width, separator)
-                yield _irregular(block, lines, width, named, context) if batch is None else batch
-
-    return Grid(rows, batches, separator != "," or not _splits_values(head))
+        if declared := head and _SEPARATOR_LINE.fullmatch(head[0]):
+            head[0] = "\n"
+        given = context.options.separator or (declared[1] if declared else None)
+        context.separator = separator = given or _separator(head)
+        widths = [len(cells) for _, _, cells in split(head, separator) if cells] or [1]
+        width, most, batches, line, rows = median_high(widths), max(widths), [], 1, 0
+        context.check_shape(0, most)
+        unquoted = re.sub(r'"[^"]*"', '"', "".join(head))
+        context.quotes_text = unquoted.startswith('"') and not re.search(_BARE_CODE, unquoted)
+        for block in _blocks(head, text, BLOCK * min(16, 1 + width // _COLUMNS_PER_BLOCK)):
+            context.quotes_text = context.quotes_text and '"NA"' not in block
+            lines = range(line, line := line + block.count("\n"))
+            batch = _regular(block, lines, width, separator)
+            batches.append(_irregular(block, lines, most, context) if batch is None else batch)
+            context.check_shape((rows := rows + batches[-1].height) - 1, width)
+    return Grid(batches, separator != "," or not _splits_values(head))
 
 
 def split(lines: Sequence[str], separator: str) -> Iterator[tuple[int, int, list[str]]]:
     """Each record's cells, after the places of its first line and of the line that follows it."""
-    lines = [line.strip(" \n") + "\n" for line in lines] if separator == " " else lines
+    if separator == " ":  # The sign of a comment is no cell.
+        lines = [re.sub("^# +", "#\xa0", line.strip(" \n")) + "\n" for line in lines]
     if has_returns := any("\r" in line for line in lines):
         lines = [line.replace("\r", _RETURN) for line in lines]
     reader, start = _csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
@@ -96,34 +83,36 @@ def split(lines: Sequence[str], separator: str) -> Iterator[tuple[int, int, list
 
 def _separator(head: Sequence[str]) -> str:
     """The character that splits the most lines into the same number of cells."""
-    lines = [line for line in head if line.strip()]
+    lines = [line for line in head if line.strip() and not RULE.fullmatch(line)]
     lines = [line for line in lines if not line.startswith(("#", "```"))] or lines
     scores = {mark: _agreement(lines, mark) for mark in _USUAL if mark in "".join(lines)}
     if "," in scores and "," not in lines[0] and _are_values(lines[1:]):
         del scores[","]  # A lone name stands over numbers such as 1,5.
     if any(scores.values()):
         return max(scores, key=lambda mark: scores[mark])
-    return " " if len(lines) > 1 and _is_aligned_by_spaces(lines) else _NO_SEPARATOR
+    # Text has spaces too, so they take even rows and a column of numbers. R has one name less.
+    if not all(re.fullmatch(_SPACED_VALUE, line.strip()) for line in lines[1:]):
+        names, *rows = (cells for _, _, cells in split(lines, " "))
+        more = len(names) + (lines[0].startswith('"') or len(names) > 1)
+        if {len(cells) for cells in rows} in ({len(names)}, {more}) and _have_values(rows):
+            return " "
+    return _NO_SEPARATOR
 
 
 def _agreement(lines: Sequence[str], separator: str) -> float:
     """The share of records that have the usual number of cells; 0 if only some text is split."""
-    widths = [len(cells) for _, _, cells in split(lines, separator)]
+    records = [cells for _, _, cells in split(lines, separator)]
+    widths = list(map(len, records))
     several = Counter(width for width in widths if width > 1)
     start = widths.index(next(iter(several), 1))
-    if not several or (start and (2 * several.total() <= len(widths) or 1 in widths[start:][:3])):
-        return 0
-    return max(several.values()) / len(widths)
+    are_most = 2 * several.total() > len(widths) and 1 not in widths[start:][:3]
+    runs = (list(run)[1:] for _, run in groupby(records, len))
+    has_table = not start or are_most or any(_have_values(run) for run in runs if run[2:])
+    return max(several.values(), default=0) * has_table / len(widths)
 
 
-def _is_aligned_by_spaces(lines: Sequence[str]) -> bool:
-    """Text has spaces too, so this takes even rows and a column of numbers."""
-    first, *rest = (cells for _, _, cells in split(lines, " "))
-    widths = {len(cells) for cells in rest}
-    has_row_names = lines[0].startswith('"') and widths == {len(first) + 1}
-    is_one = widths == {1} or all(re.fullmatch(_SPACED_VALUE, line.strip()) for line in lines[1:])
-    is_even = has_row_names or widths == {len(first)}
-    return is_even and not is_one and any(map(_are_values, zip(*rest, strict=True)))
+def _have_values(rows: list[list[str]]) -> bool:
+    return len(rows[0]) > 1 and any(map(_are_values, zip(*rows, strict=True)))
 
 
 def _are_values(cells: Sequence[str]) -> bool:
@@ -142,7 +131,7 @@ def _head(text: TextIO, header_row: int) -> list[str]:
     lines: list[str] = []
     size, least, most = 0, header_row + 5, header_row + HEAD_ROWS
     while len(lines) < most and (size < _HEAD or len(lines) < least) and (line := _line(text)):
-        lines.append(_with_line_feeds(line))
+        lines.append(_standard(line))
         size += len(line)
     return lines
 
@@ -153,20 +142,22 @@ def _line(text: TextIO) -> str:
     return line
 
 
-def _blocks(text: TextIO, size: int) -> Iterator[str]:
+def _blocks(head: list[str], text: TextIO, size: int) -> Iterator[str]:
     """Runs of whole lines that do not end inside quotes."""
-    while start := text.read(size):
-        parts = [start, _line(text)]
-        quotes = sum(part.count('"') for part in parts if '"' in part)
-        while quotes % 2 and len(parts) < _LINES_IN_A_CELL and (line := _line(text)):
-            parts.append(line)
+    block = "".join(head) or "\n"
+    while block:
+        rest, quotes = list[str](), block.count('"') if '"' in block else 0
+        while quotes % 2 and len(rest) < _LINES_IN_A_CELL and (line := _standard(_line(text))):
+            rest.append(line)
             quotes += line.count('"')
-        if not (parts[-1] or start).endswith("\n"):
-            parts.append("\n")
-        yield _with_line_feeds("".join(parts))
+        yield block if (block := block + "".join(rest)).endswith("\n") else f"{block}\n"
+        block = _standard(text.read(size) + _line(text))
 
 
-def _with_line_feeds(text: str) -> str:
+def _standard(text: str) -> str:
+    """With line feeds for line ends, and doubled quotes for those that Spark escapes."""
+    if "\\" in text and re.search(r'(?m)(?:^|[,;\t])"[^"\n]*\\"[^"\s,;|]', text):
+        text = re.sub(r'\\([\\"])', lambda found: found[1].replace('"', '""'), text)
     return text.replace("\r\n", "\n").replace("\r\n", "\n") if "\r" in text else text
 
 
@@ -190,13 +181,11 @@ def _regular(block: str, lines: range, width: int, separator: str) -> pl.DataFra
         between = block.count(separator) - (sum(batch.select(inside).row(0)) if quoted else 0)
         if between != len(lines) * (width - 1):
             return None
-    return batch.with_columns(pl.int_range(lines.start, lines.stop).alias(LINE))
+    return numbered(batch, lines.start)
 
 
-def _irregular(
-    block: str, lines: range, width: int, named: int, context: ReadContext
-) -> pl.DataFrame:
-    """The block by the csv module. A row is short if it lacks one of the `named` cells."""
+def _irregular(block: str, lines: range, width: int, context: ReadContext) -> pl.DataFrame:
+    """The block by the csv module. Of the cells past `width`, only the first value is kept."""
     records, texts = {}, [f"{text}\n" for text in block.split("\n")[:-1]]
     for start, end, cells in split(texts, context.separator):
         if cells and (end > start + 1 or cells[-1].endswith("\n")):
@@ -205,12 +194,11 @@ def _irregular(
             cells[width:] = [next(filter(str.strip, cells[width:]), "")]
         if any(cells):
             records[lines[start]] = cells
-    context.check_shape(len(records), width)
-    short = [n for n, cells in records.items() if len(cells) < named and any(map(str.strip, cells))]
-    context.short_lines.update(short[:1], short[-TAIL_ROWS:])
-    columns = enumerate(zip_longest([None] * width, *records.values()))
-    batch = pl.DataFrame([pl.Series(str(n), cells[1:], pl.String) for n, cells in columns])
-    return batch.with_columns(pl.Series(LINE, list(records), pl.Int64))
+    context.check_shape(len(records) - 1, max(map(len, records.values()), default=0))
+    columns = enumerate(zip_longest([None], *records.values()))
+    batch = [pl.Series(str(n), cells[1:], pl.String).replace("", None) for n, cells in columns]
+    places = {LINE: list(records), WIDTH: list(map(len, records.values()))}
+    return pl.DataFrame(places, dict.fromkeys(places, pl.Int64)).hstack(batch)
 
 
 def _check_quotes(lines: Sequence[str], separator: str, line: int) -> None:

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice, zip_longest
 from typing import Any, TextIO
 
@@ -11,43 +12,34 @@ import polars as pl
 from restrap.errors import FileError, InputError, suggestion
 from restrap.tables import logs
 from restrap.tables.context import Cells, ReadContext, check_limit, shown
-from restrap.tables.grids import Grid
-from restrap.tables.headers import column_names
+from restrap.tables.grids import Grid, unmistakable
 from restrap.tables.normal import as_text, families_of, from_values
-from restrap.tables.numerals import unmistakable
 from restrap.tables.spellings import PADDING
 
 Columns = dict[str, list[Any]]
 
 # A CSV header can open with a bracket too, as in `[mg],[s]`.
-_OPENING = re.compile(
+OPENING = re.compile(
     r"\s*+(?:(?://|#|```).*+\s*+)*+"
     r"""(?:\{\s*["'}]|\[\s*(?:[\[\]{"]|-?\d[\d.eE+-]*\s*,|(?:null|true|false)\b))"""
 )
 _LINE_OF_LINES = re.compile(r"\s*(?:\{.*\}|\[.*\])[ \t]*\n\s*[{\[]")
-_PEEK = 2**20
 _GROWTH = 4
 """A document is parsed whole, into objects several times its size; so its limit is lower."""
 
 
-def is_json(opening: str) -> bool:
-    return bool(_OPENING.match(opening[:4096]))
-
-
-def read_json(text: TextIO, size: int, context: ReadContext) -> Grid | Cells:
-    context.format, start = "json", text.tell()
-    has_lines = _LINE_OF_LINES.match(text.read(_PEEK))
-    text.seek(start)
-    if has_lines:
+def read_json(text: TextIO, first: str, size: int, context: ReadContext) -> Grid | Cells:
+    """`first` is how the text starts."""
+    context.format = "json"
+    if _LINE_OF_LINES.match(first):
         return _from_list((parse(line, n) for n, line in enumerate(text) if line.strip()), context)
     check_size(size, context)
     document = parse(text.read())
     if isinstance(document, dict):
         if context.options.sheet is None and (log := logs.in_document(document, context)):
             return from_log(log, context)
-        document = _table_in(document, context)
-    if isinstance(document, dict):
-        return _from_object(document, context)
+        if isinstance(document := _table_in(document, context), dict):
+            return _from_object(document, context)
     return _from_list(document, context)
 
 
@@ -80,8 +72,7 @@ def parse(text: str, lines_before: int = 0) -> Any:
 
 
 def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members = dict(pairs)
-    if len(members) < len(pairs):
+    if len(members := dict(pairs)) < len(pairs):
         key = next(key for (key, _), kept in zip_longest(pairs, members) if key != kept)
         raise FileError(f"A JSON object has the key {shown(key)} twice. Rename one.")
     return members
@@ -97,10 +88,13 @@ def _table_in(document: dict[str, Any], context: ReadContext) -> Any:
             hint = suggestion(key, document)
             raise FileError(f"there is no table under {shown(key)}. {hint}", field="sheet")
         return document[key]
-    keys = [key for key, value in document.items() if _holds_table(value)]
-    if "data" in keys:
-        has_names = isinstance(document.get("columns"), list) and isinstance(document["data"], list)
-        return [document["columns"], *document["data"]] if has_names else document["data"]
+    if "data" in (keys := [key for key, value in document.items() if _holds_table(value)]):
+        match document:  # pandas keeps the rows' labels apart. Numbers there only count the rows.
+            case {"columns": [*names], "data": [[*_], *_] as rows, "index": [str(), *_] as labels}:
+                return [["index", *names], *map(lambda a, b: [a, *b], labels, rows)]
+            case {"columns": [*names], "data": [*rows]}:
+                return [names, *rows]
+        return document["data"]
     if len(keys) > 1:
         listed = ", ".join(map(shown, keys[:12]))
         raise FileError(f"The JSON holds several tables: {listed}. Name one in the option `sheet`.")
@@ -126,60 +120,43 @@ def _from_object(member: dict[str, Any], context: ReadContext) -> Grid | Cells:
         return _from_columns({k: list(map(v.get, labels)) for k, v in member.items()}, context)
     if all(map(str.isdecimal, member)):
         return _from_list(values, context)
-    raise FileError(
-        "The JSON is an object of objects, which could be rows or columns. Save it as a list of "
-        "records, or name the key that holds the table in the option `sheet`."
-    )
+    advice = "Save it as a list of records, or name the table's key in the option `sheet`."
+    raise FileError(f"The JSON is an object of objects, which could be rows or columns. {advice}")
 
 
 def _from_list(items: Iterable[Any], context: ReadContext) -> Grid | Cells:
-    rest = iter(items)
-    first = list(islice(rest, 1))
-    records = chain(first, rest)
-    if first and isinstance(first[0], list):
-        return _from_arrays(list(records), context)
-    if first and (log := logs.in_lines(first[0], records, context)):
+    ahead = list(islice(rest := iter(items), 1))
+    first, records = next(iter(ahead), None), chain(ahead, rest)
+    if log := logs.in_lines(first, records, context):
         return from_log(log, context)
-    return _from_columns(_columns_of(records, context), context)
+    if not isinstance(first, list):
+        return _from_columns(_columns_of(records, context), context)
+    for number, row in enumerate(rows := list(records), 1):  # The first may hold the names.
+        if not isinstance(row, list) or len(row) != len(first) or not row:
+            raise FileError(f"Record {number} is not an array of values as long as the first.")
+    context.check_shape(len(rows) - 1, len(first))
+    return Grid.of(rows, context)
 
 
 def _columns_of(records: Iterable[Any], context: ReadContext) -> Columns:
-    columns: Columns = {}
+    columns: Columns = defaultdict(list)
     rows = 0
-    for record in records:
-        for key, value in _fields(record, "") if isinstance(record, dict) else [("value", record)]:
-            column = columns.setdefault(key, [])
-            if len(column) > rows:
-                raise FileError(f"Record {rows + 1} has the key {shown(key)} twice. Rename one.")
-            if len(column) < rows:
-                column.extend([None] * (rows - len(column)))
-            column.append(value)
-        rows += 1
+    for rows, record in enumerate(records, 1):
+        for key, value in _fields(record) if isinstance(record, dict) else [("value", record)]:
+            if (lacking := rows - 1 - len(column := columns[key])) < 0:
+                raise FileError(f"Record {rows} has the key {shown(key)} twice. Rename one.")
+            column += [None] * lacking + [value] if lacking else (value,)
         context.check_shape(rows, len(columns))
-    for column in columns.values():
-        column.extend([None] * (rows - len(column)))
-    return columns
+    return {key: column + [None] * (rows - len(column)) for key, column in columns.items()}
 
 
-def _fields(record: dict[str, Any], prefix: str) -> Iterable[tuple[str, Any]]:
+def _fields(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """A nested object gives fields such as `size.width`."""
-    if not prefix and dict not in map(type, record.values()):
-        return record.items()
-    fields: list[tuple[str, Any]] = []
     for key, value in record.items():
-        fields += (
-            _fields(value, f"{prefix}{key}.") if type(value) is dict else [(prefix + key, value)]
-        )
-    return fields
-
-
-def _from_arrays(rows: list[Any], context: ReadContext) -> Grid:
-    """Rows as arrays, with or without a first one of names."""
-    for number, row in enumerate(rows, 1):
-        if not isinstance(row, list) or len(row) != len(rows[0]) or not row:
-            raise FileError(f"Record {number} is not an array of values as long as the first.")
-    context.check_shape(len(rows) - 1, len(rows[0]))
-    return Grid.of(rows, context)
+        if type(value) is dict:
+            yield from _fields(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
 
 
 def _from_columns(columns: Columns, context: ReadContext) -> Cells:
@@ -187,16 +164,15 @@ def _from_columns(columns: Columns, context: ReadContext) -> Cells:
         raise FileError("The JSON holds no rows.")
     context.check_shape(rows, len(columns))
     # Encoding fails for a name with half of an escaped pair.
-    names = column_names([key.encode().decode().strip(PADDING) for key in columns], context)
+    names = context.column_names([key.encode().decode().strip(PADDING) for key in columns])
     stored, cells = list(columns.values()), []
     for name, values in zip(names, stored, strict=True):
         if len(values) != rows:
             found = f"Column {shown(name)} has {len(values)} values, but another has {rows}."
             raise FileError(f"{found} Write null for a missing value.")
-        families = families_of(values)
-        is_plain = families <= {"integer", "number"} or families == {"boolean"}
+        is_plain = (kinds := families_of(values)) <= {"integer", "number"} or kinds == {"boolean"}
+        is_typed = is_plain and name not in context.options.text
         try:
-            is_typed = is_plain and not context.needs_text(name)
             cells.append(from_values(values) if is_typed else as_text(values))
         except InputError as error:
             raise FileError(f"Column {shown(name)} {error}") from None

@@ -8,8 +8,6 @@ from typing import Self
 
 import polars as pl
 
-from restrap.errors import FileError
-
 STRAY_WORDS = "stray_words"
 """Words among plain numbers, which need no option to be read."""
 NUMBER_FORMAT = "number_format"
@@ -34,14 +32,6 @@ class Doubt(str):
         doubt = cls("text")
         doubt.code, doubt.message = code, message
         return doubt
-
-
-class DoubtError(FileError):
-    """Stops the typing of one column."""
-
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(message)
-        self.doubt = Doubt.of(code, message)
 
 
 def doubt_in(dtype: pl.DataType) -> Doubt | None:

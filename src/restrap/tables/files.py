@@ -4,8 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import takewhile
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from restrap.errors import FileError, TooLargeError
@@ -57,15 +56,22 @@ def labelled(files: Sequence[File]) -> list[File]:
     stems = [_EXTENSION.sub("", name, count=1) for name in names]
     forms = [[stem.rpartition("/")[2] for stem in stems], stems, names]
     counts = [Counter(form) for form in forms]
-    labels: dict[str, File] = {}
-    for file, *own in zip(files, *forms, strict=True):
-        unique = (form for form, count in zip(own, counts, strict=True) if count[form] == 1)
-        label = stem = next(unique, own[1]) or "table"
-        number = 1
-        while label in labels:
-            label = f"{stem}_{(number := number + 1)}"
-        labels[label] = replace(file, name=own[2], label=label)
-    return list(labels.values())
+    shortest = [
+        next((form for form, n in zip(own, counts, strict=True) if n[form] == 1), own[1]) or "table"
+        for own in zip(*forms, strict=True)
+    ]
+    return list(map(File, [file.path for file in files], names, distinct(shortest)))
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    """A second x becomes x_2, or x_3 if that is taken."""
+    taken, uses, found = set(names), Counter[str](), []
+    for name in names:
+        uses[name] += 1
+        while uses[name] > 1 and f"{name}_{uses[name]}" in taken:
+            uses[name] += 1
+        found.append(f"{name}_{uses[name]}" if uses[name] > 1 else name)
+    return found
 
 
 def title_of(files: Sequence[File]) -> str:
@@ -75,6 +81,5 @@ def title_of(files: Sequence[File]) -> str:
 
 def _relative(names: list[str]) -> list[str]:
     parts = [PurePosixPath(name).parts for name in names]
-    folders = zip(*(each[:-1] for each in parts), strict=False)
-    shared = len(list(takewhile(lambda level: len(set(level)) == 1, folders)))
+    shared = len(os.path.commonprefix([each[:-1] for each in parts]))  # noqa: RUF071
     return ["/".join(each[shared:]) for each in parts]

@@ -1,120 +1,102 @@
-"""Finds the table in a grid of text: the lines of a CSV file, or the cells of a sheet."""
+"""Cells of text by row and column, before the table's place among them is known."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import zip_longest
 from typing import Any, Self
 
+import numpy as np
 import polars as pl
 
-from restrap.errors import FileError
-from restrap.tables import footers
-from restrap.tables.context import Cells, ReadContext, shown
-from restrap.tables.headers import HEAD_ROWS, LINE, Header, Row, column_names, find_header, rows_of
-from restrap.tables.normal import as_text, common_type, end_to_end
-from restrap.tables.numerals import plain_values, unmistakable
-from restrap.tables.spellings import kind_of, trimmed
+from restrap.tables.context import ReadContext
+from restrap.tables.normal import as_text
+from restrap.tables.numerals import EITHER_WAY
+from restrap.tables.spellings import PADDING, kind_of
+
+LINE, WIDTH = "line", "width"
+HEAD_ROWS = 200
+"""How many rows are searched for the header, beyond those that `header_row` skips."""
+TYPED_ROWS = 12
+_DECIMAL_COMMA = r"^\D{0,4}[\d. ]*(?:[,\uff0c]\d|\.\d{3}\.\d{3})"
 
 
 @dataclass(frozen=True)
 class Grid:
-    head: list[Row]
-    batches: Callable[[Header], Iterable[pl.DataFrame]]
-    """The rows under a header, in frames of text columns named "0", "1" and so on, and `LINE`."""
+    batches: list[pl.DataFrame]
+    """Each row's `LINE` and `WIDTH`, then columns "0", "1" and so on. The first has the header."""
     may_have_row_names: bool = False
 
     @classmethod
     def of(cls, rows: Sequence[Sequence[Any]], context: ReadContext) -> Self:
         """For cells that have types of their own. They are read again as if they were typed in."""
         values = list(zip(*rows, strict=True))
-        columns = unmistakable(list(map(as_text, values)), values, context)
+        columns = unmistakable([*map(as_text, values)], values, context)
         cells = pl.DataFrame({str(place): column for place, column in enumerate(columns)})
-        cells = cells.with_columns(pl.int_range(1, len(rows) + 1).alias(LINE))
-        head = rows_of(cells.head(HEAD_ROWS + (context.options.header_row or 0)), context)
-        return cls(head, lambda header: [cells.slice(header.end)])
+        return cls([numbered(cells, 1)])
 
 
-def table_in(grid: Grid, context: ReadContext) -> Cells:
-    """Plain values are read batch by batch, so that a large file's text is never all held."""
-    header = find_header(grid.head, grid.may_have_row_names, context)
-    parts: dict[str, list[pl.Series]] = {name: [] for name in column_names(header.labels, context)}
-    lines = pl.Series(LINE, [], pl.Int64)
-    for batch in filter(len, _body(grid, header, parts.values(), context)):
-        context.check_shape(len(lines.append(batch[LINE])), len(parts))
-        _check_width(batch, len(parts), context)
-        for (name, own), text in zip(parts.items(), batch, strict=False):
-            is_text = context.needs_text(name) or (own and own[-1].dtype == pl.String)
-            values = None if is_text else plain_values(text.alias(""), context)
-            own.append(text.alias("") if values is None else values)
-    if lines.is_empty():
-        raise FileError("The table has column names but no rows.")
-    if late := {name for name, own in parts.items() if own[1:] and not common_type(own)}:
-        context.mixed |= late  # A late cell has shown that their values are needed as written.
-        parts.clear()
-        return table_in(grid, context)
-    columns = {name: end_to_end(parts.pop(name)) for name in list(parts)}
-    for name, label in zip(list(columns), header.labels, strict=True):
-        if not label and not trimmed(columns[name]).count() and len(columns) > 1:
-            del columns[name]
-    if short := [line for line in context.short_lines if line <= lines[-1]]:
-        message = f"Some rows have too few cells, first in {context.at(min(short))}."
-        context.warn("short_rows", f"{message} Their last columns are read as missing.")
-    return Cells(columns, lines, context)
+def unmistakable(columns: list[pl.Series], stored: Any, context: ReadContext) -> list[pl.Series]:
+    """Writes `stored` numbers so that no decimal comma nearby can turn 1.234 into 1234."""
+    texts = {place: each for place, each in enumerate(columns) if each.dtype == pl.String}
+    has_commas = any(text.str.contains(_DECIMAL_COMMA).any() for text in texts.values())
+    for place, text in texts.items() if has_commas or context.options.decimal == "," else ():
+        is_stored = pl.Series([isinstance(cell, float) for cell in stored[place]])
+        columns[place] = text.str.replace(EITHER_WAY, "${0}0").zip_with(is_stored, text)
+    return columns
 
 
-def _body(
-    grid: Grid, header: Header, so_far: Iterable[footers.Parts], context: ReadContext
-) -> Iterator[pl.DataFrame]:
-    """The rows of data, without blank rows, repeats of the header, a footer, or a table below."""
-    reach = 2 * (footers.TAIL_ROWS + (context.options.footer_rows or 0))
-    held = pl.DataFrame()  # Its last rows may turn out to be a footer.
-    for batch in grid.batches(header):
-        if held.height > reach:
-            yield _without_repeats(held.head(-reach), header, context)
-        batch = _without_blanks(batch, header, context)
-        held = pl.concat([held.tail(reach), batch], how="diagonal") if held.height else batch
-        if (end := footers.next_table(held, header, context)) is not None:
-            held = held.head(end)
-            break
-    if (held := _without_repeats(held, header, context)).height:
-        yield footers.without_footer(held, so_far, header, context)
+def numbered(cells: pl.DataFrame, first: int) -> pl.DataFrame:
+    """A batch of full rows, one on each line."""
+    places = {LINE: first + np.arange(cells.height), WIDTH: np.full(cells.height, cells.width)}
+    return pl.DataFrame(places).hstack(cells)
 
 
-def _without_blanks(batch: pl.DataFrame, header: Header, context: ReadContext) -> pl.DataFrame:
-    rows = _rows_like(batch, [""] * batch.width)
-    if rows and len(header.labels) == 1 and rows[0] < batch.height - len(rows):
-        message = "Empty cells of the only column are skipped. Write NA to keep such a row."
-        context.warn("blank_rows", message)
-    return batch.filter(~pl.int_range(pl.len()).is_in(rows)) if rows else batch
+def cells_of(batch: pl.DataFrame) -> list[pl.Series]:
+    return batch.get_columns()[2:]
 
 
-def _without_repeats(batch: pl.DataFrame, header: Header, context: ReadContext) -> pl.DataFrame:
-    is_telling = sum(map(bool, header.labels)) > 1 and "word" in map(kind_of, header.labels)
-    if not (is_telling and batch.height) or not (rows := _rows_like(batch, header.labels)):
-        return batch
-    where = context.at(batch[LINE][rows[0]])
-    context.warn("header_repeated", f"The header is repeated in {where}, and skipped.")
-    return batch.filter(~pl.int_range(pl.len()).is_in(rows))
+@dataclass(frozen=True)
+class Row:
+    """Cells without their padding, with the lines on which they start and end."""
+
+    line: int
+    end: int
+    cells: list[str]
+
+    @cached_property
+    def filled(self) -> int:
+        return len(self.cells) - self.cells.count("")
+
+    @cached_property
+    def first(self) -> str:
+        return next(filter(None, self.cells), "")
+
+    @cached_property
+    def words(self) -> set[int]:
+        return {place for place, cell in enumerate(self.cells) if kind_of(cell) == "word"}
+
+    @cached_property
+    def is_wordy(self) -> bool:
+        return "value" not in map(kind_of, self.cells)
+
+    def touches(self, lower: Self) -> bool:
+        return self.end + 1 == lower.line
+
+    def heads(self, below: Sequence[Self]) -> bool:
+        """Whether it is all words, with one over each column of numbers or dates."""
+        return self.is_wordy and set() < value_columns(below) <= self.words
 
 
-def _rows_like(batch: pl.DataFrame, cells: list[str]) -> list[int]:
-    """The rows that hold just these cells. The first column rules out nearly all."""
-    first = batch["0"]
-    is_padded = ((first < "!") | (first > "~")).fill_null(True)  # Far quicker than trimming.
-    rows = (is_padded | first.str.starts_with(cells[0]) if cells[0] else is_padded).arg_true()
-    for place, cell in enumerate(cells[: batch.width - 1]):
-        if rows.is_empty():
-            break
-        rows = rows.filter(trimmed(batch[str(place)].gather(rows)).eq_missing(cell or None))
-    return rows.to_list()
+def rows_of(batch: pl.DataFrame, context: ReadContext) -> list[Row]:
+    rows = []
+    for line, width, *row in batch.iter_rows():
+        end = line + "".join(filter(None, row)).count("\n") * (context.format == "text")
+        rows.append(Row(line, end, [cell.strip(PADDING) if cell else "" for cell in row[:width]]))
+    return rows
 
 
-def _check_width(batch: pl.DataFrame, width: int, context: ReadContext) -> None:
-    """Refuses a value that no column is named for: the cells before it may have shifted."""
-    for column in (batch[str(place)] for place in range(width, batch.width - 1)):
-        for row in trimmed(column).is_not_null().arg_true()[:1]:
-            raise FileError(
-                f"There is a cell too many in {context.at(batch[LINE][row])}: "
-                f"{shown(column[row])} comes after the last of {width} columns. Put quotes "
-                "around a value that holds the separator, or set the option `separator`, "
-                "`header_row` or `footer_rows`."
-            )
+def value_columns(rows: Sequence[Row]) -> set[int]:
+    """The places of the columns that start with more numbers or dates than words."""
+    columns = zip_longest(*(map(kind_of, row.cells[:HEAD_ROWS]) for row in rows[:TYPED_ROWS]))
+    return {n for n, kinds in enumerate(columns) if kinds.count("value") > kinds.count("word")}

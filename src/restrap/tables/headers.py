@@ -1,55 +1,27 @@
-"""Finds the header among a file's first rows, and names the columns."""
+"""Finds where a table starts, and which of its rows are names.
+
+A row that could be names as well as data is refused, since either guess would change the table.
+"""
 
 import re
-import unicodedata
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import count, pairwise, takewhile, zip_longest
+from itertools import pairwise, takewhile, zip_longest
+from math import inf, nan
 from statistics import fmean, median_high
 
 import polars as pl
 
 from restrap.errors import FileError
 from restrap.tables.context import ReadContext, shown
-from restrap.tables.spellings import MISSING_IN_TEXT, PADDING, UNIT, is_date, kind_of
+from restrap.tables.dates import DATE
+from restrap.tables.grids import HEAD_ROWS, TYPED_ROWS, Grid, Row, rows_of, value_columns
+from restrap.tables.spellings import MISSING_IN_TEXT, RULE, UNIT, kind_of
 
-LINE = "line"
-HEAD_ROWS = 200
-"""How many rows a reader passes to `find_header`, beyond those that `header_row` skips."""
-_TYPED_ROWS = 12
-_YEAR = re.compile(r"(?:1[789]|20)\d\d|2100")
 _COMMENT = re.compile(r"#|```|//|.*:$")
-
-
-@dataclass(frozen=True)
-class Row:
-    """Cells without their padding, with the lines on which they start and end."""
-
-    line: int
-    end: int
-    cells: list[str]
-
-    @property
-    def filled(self) -> int:
-        return len(self.cells) - self.cells.count("")
-
-    @property
-    def first(self) -> str:
-        return next(filter(None, self.cells), "")
-
-    @property
-    def is_wordy(self) -> bool:
-        return all(kind_of(cell) != "value" for cell in self.cells)
-
-
-def rows_of(batch: pl.DataFrame, context: ReadContext) -> list[Row]:
-    rows = []
-    for line, row in zip(batch[LINE], batch.drop(LINE).iter_rows(), strict=True):
-        end = line + sum(cell.count("\n") for cell in row if cell) * (context.format == "text")
-        rows.append(Row(line, end, [cell.strip(PADDING) if cell else "" for cell in row]))
-    return rows
+_FORMS = {"year": r"(?:1[789]|20)\d\d|2100", "whole": r"\d+", "share": r".*%", "word": r"-?[A-z]+"}
+_QUANTILE = re.compile(r"0?[.,](?:[1-9][05]?0?|0[15]0?|[0-9][27]5|00[15]|99[059]?)")
+_SURE = {"year": 3, "quantile": 3, "even": 3, "index": 5, "count": 5}
+"""How many values on each scale are too many for chance."""
 
 
 @dataclass(frozen=True)
@@ -59,54 +31,73 @@ class Header:
     line: int
     end: int
     """The last line before the data."""
-    below: list[Row]
-    """The first rows of data."""
-
-    @cached_property
-    def values(self) -> set[int]:
-        """The places of the columns that start with numbers or dates."""
-        return _value_columns(self.below) & set(range(len(self.labels)))
-
-    @property
-    def texts(self) -> set[int]:
-        return set(range(min(len(self.labels), HEAD_ROWS))) - self.values
+    head: list[Row]
+    """The file's first rows."""
+    values: set[int]
+    """The places of the columns that start with numbers or dates."""
+    named: int
+    """How many cells a row must have."""
 
 
-def find_header(head: Sequence[Row], may_have_row_names: bool, context: ReadContext) -> Header:
+def find_header(grid: Grid, context: ReadContext) -> Header:
+    chosen = context.options.header_row
+    head = rows_of(grid.batches[0].head(HEAD_ROWS + (chosen or 0)), context)
+    if context.options.units_rows is None:
+        head = [row for row in head if not RULE.fullmatch("|".join(row.cells))]
     if not (rows := [row for row in head if row.filled]):
         raise FileError("The file is empty.")
-    place, is_header = _chosen(rows, context) or _guess(rows)
-    if is_header is None:
-        raise _unclear(rows[place], 0, context)
-    start, stop = _extent(rows, place, context) if is_header else (place, place)
-    is_guess = context.options.header_row is None
-    if start and is_guess:
+    start, stop = _names(rows, context)
+    if start and chosen is None:
         title = f"Everything up to {context.at(rows[start - 1].end)} ({shown(rows[0].first)})"
         context.warn("title_skipped", f"{title} is skipped as a title. If not, set `header_row`.")
-    if not is_header:
-        if is_guess:
-            context.warn(
-                "no_header",
-                f"The values in {context.at(rows[place].line)} look like data, so the columns are "
-                "named column_1, column_2 and so on. If they are names, set `header_row`.",
-            )
-        width = max(len(rows[place].cells), median_high(len(row.cells) for row in rows[place:]))
-        return Header([""] * width, 0, rows[place].line - 1, rows[place:])
-    labels = _labels(rows[start:stop])
+    if start == stop and chosen is None:
+        found = f"The values in {context.at(rows[start].line)} look like data, so the columns"
+        advice = "are named column_1, column_2 and so on. If they are names, set `header_row`."
+        context.warn("no_header", f"{found} {advice}")
     if stop - start > 1:
         message = f"The header runs to {context.at(rows[stop - 1].end)}."
         context.warn("header_joined", f"{message} If not, set `header_row` and `units_rows`.")
-    stop += _units_rows(rows[stop:], context)
-    below = rows[stop:]
-    if is_guess and context.options.units_rows is None and below and _may_be_names(below):
-        raise _unclear(below[0], rows[place].line, context)
+    if start == stop:
+        width = max(len(rows[start].cells), median_high(len(row.cells) for row in rows[start:]))
+        labels, line, below = [""] * width, 0, rows[start:]
+    else:
+        labels, line = _labels(rows[start:stop]), chosen or rows[start].line
+        below = rows[stop + _units_rows(rows[stop:], line, context) :]
     one_more = all(len(row.cells) == len(labels) + 1 for row in below)
     distinct = len({row.cells[0] for row in below}) == len(below) > 1
-    if may_have_row_names and one_more and distinct and any(row.cells[-1] for row in below):
+    if grid.may_have_row_names and one_more and distinct and any(row.cells[-1] for row in below):
         # R's write.table gives its row names no cell in the header.
         context.warn("row_names", "The header is one name short, so the first column is column_1.")
         labels = ["", *labels]
-    return Header(labels, rows[place].line, rows[stop - 1].end, below)
+    named = max((n for n, name in enumerate(labels, 1) if name), default=len(labels))
+    end = below[0].line - 1 if below else rows[-1].end
+    return Header(labels, line, end, rows, value_columns(below) & set(range(len(labels))), named)
+
+
+def _names(rows: list[Row], context: ReadContext) -> tuple[int, int]:
+    """The range of the rows that hold names. If it is empty, the data starts there."""
+    if (line := context.options.header_row) is None:
+        place, are_names = _first_row(rows)
+    else:
+        place, are_names = sum(row.end < line for row in rows), line > 0
+        if line and (place == len(rows) or rows[place].line > line):
+            raise FileError(f"{context.at(line)} holds no names.", field="header_row")
+    if are_names is None:
+        raise _unclear(rows[place], 0, context)
+    if not are_names or context.options.units_rows is not None:
+        return place, place + are_names
+    # A header has several rows as pandas writes its levels, or if one row's names repeat.
+    is_under = line is None and place and rows[place - 1].touches(rows[place])
+    top = place - 1 if is_under and any(rows[place - 1].cells[1:]) else place
+    for stop in range(top + 3, min(top + 6, len(rows))):
+        if _are_levels(rows[top:stop], value_columns(rows[stop:])):
+            return top, stop
+    if rows[place + 2 :] and rows[place + 1].heads(rows[place + 2 :]):
+        top = place
+    elif top == place:
+        return place, place + 1
+    is_needed = _repeats(rows[place : place + 1]) and not _repeats(rows[top : top + 2])
+    return (top, top + 2) if is_needed else (place, place + 1)
 
 
 def _unclear(row: Row, otherwise: int, context: ReadContext) -> FileError:
@@ -117,105 +108,48 @@ def _unclear(row: Row, otherwise: int, context: ReadContext) -> FileError:
     )
 
 
-def _may_be_names(rows: list[Row]) -> bool:
-    """Whether the row under a header has distinct words over values, unlike any row below it."""
-    first, *below = rows
-    columns = _value_columns(below)
-    is_only = not any(place in columns for place, _ in _labels_in(below))
-    is_unlike = _labels_in([first]).isdisjoint(_labels_in(below))
-    words = {cell for place, cell in enumerate(first.cells) if place in columns}
-    return len(words) == len(columns) > 1 and heads_values(first, below) and is_only and is_unlike
-
-
-def _labels_in(rows: list[Row]) -> set[tuple[int, str]]:
-    """Words by their column, with any count taken out so that q1 is like q2, and a like b."""
-    cells = (pair for row in rows for pair in enumerate(row.cells[:HEAD_ROWS]))
-    return {
-        (n, re.sub(r"\d+|^[a-dA-D]$", "0", cell)) for n, cell in cells if kind_of(cell) == "word"
-    }
-
-
-def _chosen(rows: list[Row], context: ReadContext) -> tuple[int, bool] | None:
-    line = context.options.header_row
-    if not line:
-        return None if line is None else (0, False)
-    for place, row in enumerate(rows):
-        if row.line <= line <= row.end:
-            return place, True
-    raise FileError(f"{context.at(line)} is empty. Give the one with names.", field="header_row")
-
-
-def _guess(rows: list[Row]) -> tuple[int, bool | None]:
+def _first_row(rows: list[Row]) -> tuple[int, bool | None]:
     """Where the table starts, and whether it starts with names. None if that is open."""
-    usual = _usual_fill(rows)
+    # A row of the table fills over half as many cells as the header, however sparse the data.
+    records = found if len(found := [row for row in rows if not row.is_wordy]) > 2 else rows
+    later = records[len(records) // 2 :] + records[-3:-1]
+    widest = max((row.filled for row in rows[:TYPED_ROWS] if row.is_wordy), default=0)
+    width = median_high(len(row.cells) for row in later)
+    usual = max(median_high(row.filled for row in later), min(widest, width) // 2 + 1)
     place = next(place for place, row in enumerate(rows) if row.filled >= usual)
-    while place + 2 < len(rows) and _is_preamble(rows[place], rows[place + 1 :], usual):
+    while place + 2 < len(rows) and _is_title(rows[place:], usual):
         place += 1
     for at in range(place - 3):  # What looks like a title may be a narrower table.
         names, *data = rows[at : at + 4]
-        if all(len(_value_columns([row])) > 1 for row in data) and heads_values(names, data):
+        if all(len(value_columns([row])) > 1 for row in data) and names.heads(data):
             return at, True
-    first, above, below = rows[place], rows[:place], rows[place + 1 :]
-    are_names = _are_names(first, below)
-    # A header with blank names is less full than the data under it.
+    full, above, below = rows[place], rows[:place], rows[place + 1 :]
+    are_names = _are_names(full, below)
+    # A header with blank names is less full than its data, and so is a row with missing values.
     if partial := [n for n, row in enumerate(above) if _is_partial(row, rows[place:], usual)]:
-        lacks_one = above[-1].filled + 1 == first.filled == len(above[-1].cells)
-        is_text = lacks_one and touch(above[-1], first) and not _value_columns(below)
-        if is_text or not are_names:
+        lacks_one = above[-1].filled + 1 == full.filled == len(above[-1].cells)
+        if not are_names or (lacks_one and above[-1].touches(full) and not value_columns(below)):
             return max(reversed(partial), key=lambda n: above[n].filled), True
-    while are_names is False and place and _is_sparse_data(rows[place - 1], rows[place], first):
+    for row in reversed(above if are_names is False else []):
+        is_alike = len(row.cells) == len(full.cells) and row.words <= full.words
+        if not is_alike or (row.is_wordy and not row.touches(rows[place])):
+            break
         place -= 1
     return place, are_names
 
 
-def touch(upper: Row, lower: Row) -> bool:
-    return upper.end + 1 == lower.line
-
-
-def _usual_fill(rows: list[Row]) -> int:
-    """How many cells a row of the table fills: over half the header's, however sparse the data."""
-    later = rows[len(rows) // 2 :] + rows[-3:-1]
-    names = max((row.filled for row in rows[:_TYPED_ROWS] if row.is_wordy), default=0)
-    width = median_high(len(row.cells) for row in later)
-    return max(median_high(row.filled for row in later), min(names, width) // 2 + 1)
-
-
-def _is_sparse_data(row: Row, following: Row, full: Row) -> bool:
-    pairs = zip(row.cells, full.cells, strict=False)
-    alike = all(not cell or kind_of(cell) in ("missing", kind_of(other)) for cell, other in pairs)
-    return alike and len(row.cells) == len(full.cells) and touch(row, following)
-
-
-def _is_preamble(row: Row, below: list[Row], usual: int) -> bool:
-    """Whether a row as full as the table's is still a comment or a title."""
+def _is_title(rows: list[Row], usual: int) -> bool:
+    """Whether the first of these rows is too empty for the table, a comment, or a detail."""
+    row, following, *below = rows
     if row.filled < usual:
         return True
-    following = below[0]
     if _COMMENT.match(row.cells[0]) and row.cells[0] != "#":
-        return bool(_COMMENT.match(following.cells[0])) or heads_values(following, below[1:])
-    if touch(row, following) and usual > 2:
-        return False
+        return bool(_COMMENT.match(following.cells[0])) or following.heads(below)
     # In a narrow table, a few lines of details can be told only by the gap under them.
-    for above, candidate, place in zip([row, *below[:8]], below[:-1], count(1), strict=False):
-        if not touch(above, candidate):
-            tabular = place > 2 and heads_values(row, below[: place - 1])
-            return not tabular and heads_values(candidate, below[place:])
-    return False
-
-
-def heads_values(row: Row, below: list[Row]) -> bool:
-    """Whether the row is all words, with one over each column of numbers or dates."""
-    columns = _value_columns(below)
-    worded = {place for place, cell in enumerate(row.cells) if kind_of(cell) == "word"}
-    return bool(columns) and columns <= worded and row.is_wordy
-
-
-def _value_columns(rows: list[Row]) -> set[int]:
-    votes: Counter[int] = Counter()
-    for row in rows[:_TYPED_ROWS]:
-        for place, cell in enumerate(row.cells[:HEAD_ROWS]):
-            votes[place] += {"value": 1, "word": -1}.get(kind_of(cell), 0)
-    return {place for place, balance in votes.items() if balance > 0}
+    reach = min(10 if usual < 3 else 2, len(rows) - 1)
+    gap = next((at for at in range(1, reach) if not rows[at - 1].touches(rows[at])), 0)
+    is_table = gap > 2 and row.heads(rows[1:gap])
+    return gap > 0 and not is_table and rows[gap].heads(rows[gap + 1 :])
 
 
 def _is_partial(row: Row, below: list[Row], usual: int) -> bool:
@@ -228,79 +162,79 @@ def _is_partial(row: Row, below: list[Row], usual: int) -> bool:
 def _are_names(row: Row, below: list[Row]) -> bool | None:
     """Whether a row names the columns, or None if it has signs of both names and data.
 
-    Signs of names are words over values, and a run such as 0, 1, 2 that is unlike what is under
-    it. Signs of data are values like those below, and a label like those below.
+    The signs of names are words over values, and values that rise along a scale or are unlike
+    those under them. The sign of data is a label like those below.
     """
-    places = sorted(_value_columns([row]))
+    places = sorted(value_columns([row]))
     own = [row.cells[n] for n in places]
-    others = [[each.cells[n] for n in places if each.cells[n:]] for each in below[:_TYPED_ROWS]]
+    others = [[each.cells[n] for n in places if each.cells[n:]] for each in below[:TYPED_ROWS]]
     pairs = [pair for cells in others for pair in zip(own, cells, strict=False)]
     unlike = fmean([_form(a) != _form(b) for a, b in pairs if kind_of(b) == "value"] or [1])
-    run, labels, labels_below = _run(own), _labels_in([row]), _labels_in(below)
-    over = [row.cells[n] for n in _value_columns(below) if row.cells[n:]]
+    scale, labels, labels_below = _scale(own), _labels_in([row]), _labels_in(below)
+    over = {row.cells[n] for n in value_columns(below) if row.cells[n:]}
     if words := {cell for cell in over if kind_of(cell) == "word"}:
+        # A word may also stand for a failure. Those are few, and leave the rest of a row as it is.
         is_numbered = any(re.search(r"\d", row.cells[n]) for n, _ in labels & labels_below)
-        are_stray = len(words) <= len(own) + 1  # Words for a failure are few, and names are many.
-        is_scale = run == "whole" and len(own) > 2 and row.cells[0] in words  # As in k, 1, 5, 10.
-        is_like_data = are_stray and unlike < 0.75 and run in (None, "whole", "dates")
-        return None if (is_numbered or is_like_data) and row.cells[0] and not is_scale else True
+        is_like_data = len(words) <= len(own) + 1 and unlike < 0.75
+        is_scale = scale not in (None, "date") and (len(own) > 2 or scale in ("quantile", "year"))
+        opens_scale = is_scale and (row.cells[0] in words or scale != "rising")
+        return None if (is_numbered or is_like_data) and row.cells[0] and not opens_scale else True
+    if not own and not over:  # Categories come again in other rows, and names only all together.
+        seen = {pair for each in below if each.cells != row.cells for pair in enumerate(each.cells)}
+        is_doubled = any(each.cells == row.cells for each in below[:1])
+        return row.filled < 2 or not (is_doubled or seen >= set(enumerate(row.cells)))
     if not own:
-        return None if over and set(over) <= {"NA", *MISSING_IN_TEXT} else True
-    if run in ("dates", "years") and unlike >= 0.5:
+        return None if over <= {"NA", *MISSING_IN_TEXT} else True
+    if scale in ("date", "year") and unlike >= 0.5:
         return True
-    from_zero, from_one = (own == [str(n + first) for n in range(len(own))] for first in (0, 1))
-    if labels & labels_below:
+    if labels & labels_below or (len(own) == len(row.cells) and scale not in ("index", "quantile")):
         return False
-    if not (from_zero or (run and len(own) < len(row.cells))):
-        return None if labels and pairs and unlike == 1 and _form(own[0]) == "years" else False
-    is_array = from_zero and not row.cells[0]  # As pandas names an array's columns.
-    is_chance = ((from_zero or from_one) and len(own) < 5) or run in map(_run, others)
-    if is_array or (run and unlike > 0.5) or (run == "even" and not is_chance):
+    if scale is None:
+        return None if labels and pairs and unlike == 1 and _form(own[0]) == "year" else False
+    # The ends of an interval add up to 1. So do probabilities, but they do so in every row.
+    is_interval = [round(sum(_numbers(cells)), 6) == 1 for cells in (own, *others)]
+    is_unique = scale not in map(_scale, others) and not (scale == "quantile" and all(is_interval))
+    is_long = len(own) >= _SURE.get(scale, inf) or (scale == "quantile" and is_interval[0])
+    is_array = scale == "index" and not row.cells[0]  # As pandas names an array's columns.
+    if is_array or (own[1:] and unlike > 0.5) or (is_long and is_unique):
         return True
-    is_odd = from_one or run in ("years", "even") or len(labels_below) == 1
-    return None if from_zero or (labels and is_odd) else False
+    if scale in ("rising", "date", "quantile"):  # Data often has these too.
+        is_odd = (labels and len(labels_below) == 1) or (scale == "quantile" and is_unique)
+        return None if is_odd else False
+    return None if labels or scale == "index" else False
 
 
-def _run(cells: list[str]) -> str | None:
-    """What two or more values are, if they are distinct dates or rising numbers."""
-    forms = set(map(_form, cells))
-    if len(set(cells)) == len(cells) > 1 and forms == {"dates"}:
-        return "dates"
-    plain = [float(cell.rstrip("%")) for cell in cells if re.fullmatch(r"\d{1,9}(\.\d+)?%?", cell)]
-    steps = {round(high - low, 9) for low, high in pairwise(plain)}
-    if len(plain) < len(cells) or min(steps, default=0) <= 0:
+def _labels_in(rows: list[Row]) -> set[tuple[int, str]]:
+    """Words by their column, with any count taken out so that q1 is like q2, and a like b."""
+    cells = (pair for row in rows for pair in enumerate(row.cells[:HEAD_ROWS]))
+    return {(n, re.sub(r"\d+|^[a-dA-D]$", "0", c)) for n, c in cells if kind_of(c) == "word"}
+
+
+def _scale(cells: list[str]) -> str | None:
+    """What some values are, if they count from 0, or are distinct dates or rising numbers."""
+    if cells and cells == [str(n) for n in range(len(cells))]:
+        return "index"
+    if (forms := set(map(_form, cells))) == {"date"}:
+        return "date" if len(set(cells)) == len(cells) > 1 else None
+    steps = {round(high - low, 9) for low, high in pairwise(_numbers(cells))}
+    if not steps or not all(step > 0 for step in steps):
         return None
-    if forms == {"years"}:
-        return "years"
-    if len(cells) > 2 and len(steps) == 1:
-        return "even"
-    return "long" if len(cells) > 3 else None if "other" in forms else "whole"
+    if "other" in forms:
+        is_quantile = all(map(_QUANTILE.fullmatch, cells))
+        return "quantile" if is_quantile else "rising" if len(cells) > 3 else None
+    if forms == {"year"} or (cells[0] == "1" and steps == {1}):
+        return "year" if forms == {"year"} else "count"
+    return "even" if len(cells) > 2 and len(steps) == 1 else "rising"
+
+
+def _numbers(cells: list[str]) -> list[float]:
+    found = (re.fullmatch(r"(\d{0,9}[.,]\d+|\d{1,9}) ?%?", cell) for cell in cells)
+    return [float(each[1].replace(",", ".")) if each else nan for each in found]
 
 
 def _form(value: str) -> str:
-    if is_date(value) or value.isalpha():
-        return "letters" if value.isalpha() else "dates"
-    if value.endswith("%"):
-        return "shares"
-    return "years" if _YEAR.fullmatch(value) else "whole" if value.isdecimal() else "other"
-
-
-def _extent(rows: list[Row], place: int, context: ReadContext) -> tuple[int, int]:
-    """The rows of a header. There are several as pandas writes its levels, or if names repeat."""
-    if context.options.units_rows is not None:
-        return place, place + 1
-    is_open = place and context.options.header_row is None
-    top = place - 1 if is_open and touch(rows[place - 1], rows[place]) else place
-    start = top if any(rows[top].cells[1:]) else place
-    for stop in range(start + 3, min(start + 6, len(rows))):
-        if _are_levels(rows[start:stop], _value_columns(rows[stop:])):
-            return start, stop
-    if rows[place + 2 :] and heads_values(rows[place + 1], rows[place + 2 :]):
-        top = place
-    elif top == place:
-        return place, place + 1
-    is_needed = _repeats(rows[place : place + 1]) and not _repeats(rows[top : top + 2])
-    return (top, top + 2) if is_needed else (place, place + 1)
+    forms = (name for name, pattern in _FORMS.items() if re.fullmatch(pattern, value))
+    return "date" if DATE.match(value) else next(forms, "other")
 
 
 def _are_levels(rows: list[Row], values: set[int]) -> bool:
@@ -311,9 +245,8 @@ def _are_levels(rows: list[Row], values: set[int]) -> bool:
     # A row of data with nothing but its label has that shape too, so it takes one more sign.
     are_words = 0 in values and all(kind_of(corner) != "value" for corner in corners)
     is_sure = are_words or not any(corners) or _repeats(levels[:1])
-    return (
-        is_sure and index.is_wordy and 0 in named and bool(values - named) and values & named <= {0}
-    )
+    is_index = index.is_wordy and 0 in named and values & named <= {0}
+    return is_sure and is_index and bool(values - named)
 
 
 def _repeats(levels: list[Row]) -> bool:
@@ -325,7 +258,7 @@ def _labels(levels: list[Row]) -> list[str]:
     """Joins the levels that tell columns apart. A blank in an upper one goes on from its left."""
     *upper, last = (row.cells for row in levels)
     if not upper:
-        return [last[0].removeprefix("# "), *last[1:]]
+        return [re.sub(r"^#\s", "", last[0]), *last[1:]]
     index = list(takewhile(bool, last)) if len(upper) > 1 and not last[-1] else []
     spans = [pl.Series(cells).replace("", None).forward_fill().to_list() for cells in upper]
     spans = [cells[len(index) :] for cells in (spans if index else [*spans, last])]
@@ -333,38 +266,24 @@ def _labels(levels: list[Row]) -> list[str]:
     return index + ["_".join(filter(None, parts)) for parts in zip_longest(*telling)]
 
 
-def _units_rows(below: list[Row], context: ReadContext) -> int:
-    if context.options.units_rows is not None:
-        return min(context.options.units_rows, len(below))
-    if not below:
-        return 0
-    cells = {place: cell for place, cell in enumerate(below[0].cells) if cell}
-    is_rule = all(re.fullmatch(r":?-{2,}:?", cell) for cell in cells.values())
+def _units_rows(rows: list[Row], line: int, context: ReadContext) -> int:
+    """How many of the rows under the header in `line` are not data."""
+    if context.options.units_rows is not None or not rows:
+        return min(context.options.units_rows or 0, len(rows))
+    row, *below = rows
+    cells, values, labels = set(row.cells) - {""}, value_columns(below), _labels_in([row])
     # Dashes alone are units, but beside a label such as L they are its missing values.
-    places = {place for place, _ in _labels_in(below[:1])} or set(cells)
-    values = _value_columns(below[1:])
-    is_captioned = 0 in values and below[0].cells[0].endswith(":")  # As in `Transform:,5,2`.
-    are_units = below[0].is_wordy and all(map(UNIT.fullmatch, cells.values())) and values & places
-    if is_rule or is_captioned or are_units:
-        message = f"The units in {context.at(below[0].line)} are skipped."
+    places = row.words or {n for n, cell in enumerate(row.cells) if cell}
+    is_unlabelled = row.words and not row.cells[0] and all(each.cells[0] for each in below)
+    are_units = row.is_wordy and (is_unlabelled or all(map(UNIT.fullmatch, cells)))
+    is_captioned = 0 in values and row.cells[0].endswith(":")  # As in `Transform:,5,2`.
+    if is_captioned or (are_units and values & places):
+        message = f"The units in {context.at(row.line)} are skipped."
         context.warn("units_skipped", f"{message} If they are data, set `units_rows` to 0.")
         return 1
+    # A different word over each column of values, in a row like no other, may be the true names.
+    if context.options.header_row is None and row.heads(below):
+        is_only = not any(n in values or (n, word) in labels for n, word in _labels_in(below))
+        if is_only and len({row.cells[n] for n in values}) == len(values) > 1:
+            raise _unclear(row, line, context)
     return 0
-
-
-def column_names(labels: Sequence[str], context: ReadContext) -> list[str]:
-    """Distinct names: a blank one becomes column_3, and a second x becomes x_2."""
-    tidy = [unicodedata.normalize("NFC", re.sub(r"\s*\n\s*", " ", label)) for label in labels]
-    taken, uses, names = set(tidy), Counter[str](), []
-    for place, label in enumerate(tidy, 1):
-        name = stem = label or f"column_{place}"
-        uses[stem] += 1
-        while name in taken and (name != label or uses[stem] > 1):
-            uses[stem] += name != stem or uses[stem] == 1
-            name = f"{stem}_{uses[stem]}"
-        if label and name != label:
-            message = f"Column {place} repeats the name {shown(label)}, so it is {shown(name)}."
-            context.warn("column_renamed", message)
-        taken.add(name)
-        names.append(name)
-    return names

@@ -1,60 +1,45 @@
-"""Decides what a column of text holds: booleans, numbers, dates or categories."""
+"""Decides what a column of text holds: numbers, booleans, dates or categories.
 
-import string
-from collections import defaultdict
+It is of the first type that most cells of some file spell. Any cell that would then be lost or
+changed puts the column in doubt.
+"""
+
 from collections.abc import Sequence
+from string import ascii_letters, digits
 
+import numpy as np
 import polars as pl
 
-from restrap.tables import dates
-from restrap.tables.context import Cells, Column, shown
-from restrap.tables.doubts import (
-    DATE_FORMAT,
-    MIXED_TYPES,
-    NUMBER_FORMAT,
-    STRAY_WORDS,
-    DoubtError,
-    doubt_in,
-    marked,
-)
-from restrap.tables.normal import end_to_end
-from restrap.tables.numerals import Numerals, are_two_counts, numerals_in, rounded
-from restrap.tables.options import DateOrder
-from restrap.tables.spellings import (
-    FALSE,
-    MISSING_IN_TEXT,
-    TRUE,
-    booleans,
-    is_date,
-    is_missing,
-    present,
-    prevail,
-    sample_of,
-    trimmed,
-    without,
-)
-from restrap.tables.zones import zone_of
+from restrap.tables import dates, doubts, spellings
+from restrap.tables.context import Cells, Column, DoubtError, shown
+from restrap.tables.normal import in_one_type
+from restrap.tables.numerals import Numerals, are_numbers, are_two_counts, plain_values, rounded
+from restrap.tables.spellings import present, prevail, sample_of, trimmed, without
 
-_ENDS = ("9", "8", "7", "9.9", "9.99", "9.999", "9.9999", "9.25")
+_ENDS = ("9", "8", "7", "6", "9.9", "9.99", "9.999", "9.9999", "9.25")
 _CODES = {
-    sign * float(digits)
+    sign * float(code)
     for n in range(1, 9)
-    for digits in (*("9" * n + end for end in _ENDS), "8" * n + "8", "7" * n + "7")
+    for code in (*("9" * n + end for end in _ENDS), "8" * n + "8", "7" * n + "7")
     for sign in (1, -1)
-} | {-32768.0, 1e20, 1e30, -1e30}
+} | {-9.0, -8.0, -7.0, -9.9, -9.99, -9.999, -32768.0, 1e20, 1e30, -1e30}
 """The numbers that surveys and instruments write for no value."""
 _TO_SETTLE = "name the column in `numbers` or `text`"
-_PLAIN = {chr(ord(plain) + 0xFEE0): plain for plain in string.ascii_letters + string.digits}
+_PLAIN = {chr(ord(plain) + 0xFEE0): plain for plain in ascii_letters + digits}
 _PLAIN |= {"\xa0": " ", "\u202f": " "}
 _MOST_LEVELS = 200
 
 
 def typed(name: str, files: Sequence[Cells]) -> pl.Series:
     """A column of these files, end to end, in the type that its cells show or else in doubt."""
-    options = files[0].context.options
-    cells = _without_declared(end_to_end([file.columns[name] for file in files]), options.missing)
-    contexts = (file.context for file in files)
-    has_type = all(own.format in ("log", "parquet") and name not in own.mixed for own in contexts)
+    options, written = files[0].context.options, [file.columns[name] for file in files]
+    plain = (plain_values(file.columns[name], file.context).rechunk() for file in files)
+    parts = in_one_type(written if name in options.text else list(plain))
+    for file, part in zip(files, parts or (), strict=False):
+        file.columns[name] = part  # Lets go of the text, which takes far more memory.
+    cells = pl.concat(parts or [part.cast(pl.String) for part in written]).rechunk()
+    cells = _without_declared(cells, options.missing)
+    has_type = parts and all(file.context.format in ("log", "parquet") for file in files)
     if name not in options.numbers and (has_type or name in options.text):
         return cells
     column = Column(name, text := trimmed(cells), files)
@@ -62,136 +47,130 @@ def typed(name: str, files: Sequence[Cells]) -> pl.Series:
         if name in options.numbers:
             return Numerals(present(text)).values(column) if text.dtype == pl.String else text
         if text.dtype != pl.String:
-            return _checked(text, column)
-        if numerals := numerals_in(text):
-            return _checked(_numbers(numerals, column), column)
-        if (flags := booleans(text)) is not None:
-            return flags
-        if (moments := _dates(column, options.date_order)) is not None:
-            return moments
-        if len(files) > 1:
-            _require_words_in_each_file(column)
-        return text if (text := _categories(column)).count() else text.cast(pl.Float64)
+            return _without_codes(text, column)
+        samples = [sample_of(text[rows]) for _, rows in column.parts]
+        readings = (read(column, samples) for read in (_dates, _numbers, _booleans))
+        values = next((each for each in readings if each is not None), None)
+        return _categories(column) if values is None else values
     except DoubtError as error:
-        text = text.cast(pl.String)
-        is_label = text.str.contains(r"(?i)^(?:none|unknown)$")  # As they are in other text.
-        return marked(without(text, is_missing(text) & ~is_label), error.doubt)
+        is_label = (text := text.cast(pl.String)).str.contains("(?i)^(?:none|unknown)$")
+        labels = text.zip_with(is_label.fill_null(False), present(text))  # As in other text.
+        return doubts.marked(labels, doubts.Doubt.of(*error.args))
 
 
 def _without_declared(column: pl.Series, missing: list[str]) -> pl.Series:
     """Applies the option `missing`. A number matches by value, so -999 covers -999.0."""
-    if not missing:
+    if not missing or column.dtype.is_temporal() or column.dtype == pl.Boolean:
         return column
-    if doubt := doubt_in(column.dtype):
-        return marked(_without_declared(column.cast(pl.String), missing), doubt)
-    words = trimmed(pl.Series(missing))
-    numbers = _floats(words).drop_nulls().to_list()
-    if column.dtype.is_numeric():
-        return without(column, column.cast(pl.Float64).is_in(numbers))
-    if column.dtype != pl.String:
-        return column
-    return without(column, (text := trimmed(column)).is_in([*words]) | _floats(text).is_in(numbers))
+    if doubt := doubts.doubt_in(column.dtype):
+        return doubts.marked(_without_declared(column.cast(pl.String), missing), doubt)
+    words, cells = trimmed(pl.Series(missing)), trimmed(column)
+    found = _floats(cells).is_in([*_floats(words).drop_nulls()])
+    return without(column, found | cells.is_in([*words]) if cells.dtype == pl.String else found)
 
 
-def _floats(text: pl.Series) -> pl.Series:
-    return text.str.replace(r",(\d\d?)$", ".${1}").cast(pl.Float64, strict=False)
+def _floats(cells: pl.Series) -> pl.Series:
+    cells = cells.str.replace(r",(\d\d?)$", ".${1}") if cells.dtype == pl.String else cells
+    return cells.cast(pl.Float64, strict=False)
 
 
-def _stray(column: Column, readable: pl.Series, noun: str, advice: str) -> str:
-    first, others = (~readable).arg_true()[0], int((~readable).sum()) - 1
-    more = f" ({others:,} more cells are not either)" if others else ""
-    found = f"{column.first(~readable)}, which is not a {noun}{more}."
-    if first < 3 or first == len(readable) - 1:
-        options = "`header_row` or `units_rows`" if first < 3 else "`footer_rows`"
-        advice += f". If that row is not data, set {options}"
-    return f"{found} Correct it, name it in the option `missing`, or {advice}."
+def _prevail(readable: pl.Series, column: Column) -> bool:
+    """One file's words do not make categories of another's numbers or dates."""
+    text = without(column.text, readable.is_null())
+    return any(prevail(readable[rows], text[rows]) for _, rows in column.parts)
 
 
-def _numbers(numerals: Numerals, column: Column) -> pl.Series:
-    """The values, unless reading them would lose something that tells two cells apart."""
+def _require_all(readable: pl.Series, column: Column, noun: str, code: str) -> None:
+    if not (strays := (~readable).arg_true()).is_empty():
+        more = f" ({len(strays) - 1:,} more cells are not either)" * (len(strays) > 1)
+        advice = _TO_SETTLE if noun == "number" else "name the column in `text`"
+        if strays[0] < 3 or strays[0] == len(readable) - 1:
+            options = "`header_row` or `units_rows`" if strays[0] < 3 else "`footer_rows`"
+            advice += f". If that row is not data, set {options}"
+        advice = f"Correct it, name it in the option `missing`, or {advice}"
+        column.doubt(~readable, f"which is not a {noun}{more}. {advice}", code)
+
+
+def _numbers(column: Column, samples: list[pl.Series]) -> pl.Series | None:
+    if not any(map(are_numbers, samples)):
+        return None
+    numerals, advice = Numerals(present(column.text)), f"Correct it, or {_TO_SETTLE}"
+    if not _prevail(numerals.readable, column) or numerals.are_names():
+        return None
     if not numerals.readable.all():
-        code = STRAY_WORDS if numerals.are_plain(column) else NUMBER_FORMAT
-        raise DoubtError(code, _stray(column, numerals.readable, "number", _TO_SETTLE))
-
-    def require_none(odd: pl.Series, reason: str, code: str = NUMBER_FORMAT) -> None:
-        if odd.any():
-            raise DoubtError(code, f"{column.first(odd)}, {reason}. Correct it, or {_TO_SETTLE}.")
-
-    require_none(numerals.odd_units(), "among numbers in another unit")
-    require_none(are_two_counts(column.text), "whose last 0 may be part of a name, as in a version")
+        code = doubts.STRAY_WORDS if numerals.are_plain(column) else doubts.NUMBER_FORMAT
+        _require_all(numerals.readable, column, "number", code)
+    column.doubt(numerals.odd_units(), f"among numbers in another unit. {advice}")
+    versions = are_two_counts(column.text)
+    column.doubt(versions, f"whose last 0 may be part of a name, as in a version. {advice}")
     values = numerals.values(column)
     if values.dtype.is_float():
-        require_none(rounded(numerals.pointed(False), values), "which a decimal would round")
+        long = rounded(numerals.pointed(False), values)
+        column.doubt(long, f"which a decimal would round. {advice}")
     # Where text has a type of its own, "1.0" and "1.00" may be two names. A float may be -0.
-    if numerals.is_bare and all(f.context.format not in ("text", "sheet") for f in column.files):
-        text = column.text.replace("-0", "0")
-        again = text.is_first_distinct() & ~values.is_first_distinct() & values.is_not_null()
-        require_none(again, "which is an earlier number written another way", STRAY_WORDS)
+    is_quoted = all(file.context.format not in ("text", "sheet") for file in column.files)
+    if is_quoted and numerals.are_plain(column):
+        again = column.text.replace("-0", "0").is_first_distinct() & ~values.is_first_distinct()
+        reason = f"which is an earlier number written another way. {advice}"
+        column.doubt(again & values.is_not_null(), reason, doubts.STRAY_WORDS)
+    return _without_codes(values, column)
+
+
+def _without_codes(values: pl.Series, column: Column) -> pl.Series:
+    """Doubts a usual code for no value, if it lies further out than a measurement would."""
+    ends = (values.min(), values.max()) if values.dtype.is_numeric() else ()
+    for code in sorted(_CODES.intersection(ends)):
+        rest = np.setdiff1d(values.drop_nulls().unique().to_numpy(), [*_CODES])
+        low, high = (rest.min(), rest.max()) if rest.size else (0, 0)
+        beyond = values.filter(values > high if code > 0 else values < low).to_numpy()
+        gap = abs(beyond - float(high if code > 0 else low)).min(initial=np.inf) / max(
+            high - low, 1
+        )
+        others, recurs = (values.count() - beyond.size) * bool(rest.size), beyond.size > 1
+        if code > 0:  # Long tails run upwards, and prices end in 9 as these codes do.
+            is_far = gap > (3 if recurs and 2 * (rest % 10 >= 9).sum() < rest.size else 10)
+        else:  # It may be nearer the more it looks like a code, or if nothing else is negative.
+            is_alone = low >= 0 and (code <= -99 or recurs or gap > 1 or others > 30)
+            is_far = is_alone or gap > (3, 1, 0.1)[(code <= -99) + recurs] * (1 if high > 0 else 3)
+        if beyond.size and is_far and (code <= -99 or others > 2):
+            advice = f"If it stands for no value, set the option `missing`. Or {_TO_SETTLE}"
+            column.doubt(values == code, f"far from its other values. {advice}")
     return values
 
 
-def _require_words_in_each_file(column: Column) -> None:
-    """One file's words do not make categories of another's numbers, dates or booleans."""
-    parts, advice = [column.text[rows] for _, rows in column.by_file()], "name the column in `text`"
-    if any(map(numerals_in, parts)) and not (whole := Numerals(present(column.text))).are_names():
-        _numbers(whole, column)
-    if any(_are_dates(own, 1 / 2) for own in parts):
-        readable = dates.is_date(present(column.text))
-        if not readable.all():
-            raise DoubtError(DATE_FORMAT, _stray(column, readable, "date", advice))
-    if any(booleans(own) is not None for own in parts):
-        readable = present(column.text).str.to_lowercase().is_in(TRUE + FALSE)
-        raise DoubtError(MIXED_TYPES, _stray(column, readable, "boolean", advice))
+def _booleans(column: Column, samples: list[pl.Series]) -> pl.Series | None:
+    """In one file, true and false among other words are just two of the categories."""
+    flags = spellings.booleans(column.text)
+    parts = (spellings.booleans(column.text[rows]) for _, rows in column.parts)
+    if flags is None and samples[1:] and any(part is not None for part in parts):
+        readable = present(column.text).str.to_lowercase().is_in(spellings.TRUE + spellings.FALSE)
+        _require_all(readable, column, "boolean", doubts.MIXED_TYPES)
+    return flags
 
 
-def _checked(values: pl.Series, column: Column) -> pl.Series:
-    """Looks for a number that stands for a missing value."""
-    if not values.dtype.is_numeric() or values.count() < 2:
-        return values
-    for code in _CODES.intersection([values.min(), values.max()]):
-        rest = values.filter(~values.cast(pl.Float64).is_in(_CODES)).cast(pl.Float64).to_numpy()
-        low, high = (rest.min(), rest.max()) if rest.size > 2 else (code, code)
-        # Long tails mostly run upwards. A negative code may be nearer if it is long, or recurs.
-        signs = (code < 0) * ((code <= -99) + int((values == code).sum() > 1))
-        gap = (code - high if code > 0 else low - code) / max(high - low, 1)
-        if gap > (10, 1, 0.1)[signs] or (signs and low >= 0):
-            found = f"{column.first(values == code)}, far from its other values."
-            advice = f"If it stands for no value, set the option `missing`. Or {_TO_SETTLE}."
-            raise DoubtError(NUMBER_FORMAT, f"{found} {advice}")
-    return values
-
-
-def _are_dates(text: pl.Series, share: float) -> bool:
-    sample = sample_of(text)
-    return any(map(is_date, sample)) and prevail(dates.is_date(sample), sample, share)
-
-
-def _dates(column: Column, order: DateOrder | None) -> pl.Series | None:
+def _dates(column: Column, samples: list[pl.Series]) -> pl.Series | None:
+    shaped = (each for each in samples if any(map(dates.DATE.match, each)))
+    if not any(prevail(dates.is_date(each), each, 1 / 3) for each in shaped):
+        return None
     if (moments := dates.iso_dates(column.text)) is not None:
         return moments
-    if not _are_dates(column.text, 1 / 3):
-        return None
-    text, files = present(column.text), [rows for _, rows in column.by_file()]
-    moments, is_open = dates.read_dates(text, order, files)
+    text, order = present(column.text), column.files[0].context.options.date_order
+    moments, is_open = dates.read_dates(text, order, [rows for _, rows in column.parts])
     readable = without(moments.is_not_null(), text.is_null())
-    noun = "time with a zone" if zone_of(moments.dtype) else "date"
-    if noun == "date" and not prevail(readable, text):
+    noun = "time with a zone" if dates.zone_of(moments.dtype) else "date"
+    if noun == "date" and not _prevail(readable, column):
         return None
-    if is_open.any():
-        raise DoubtError(
-            DATE_FORMAT,
-            f"{column.first(is_open)}, and its values do not settle the order of day and month. "
-            "Set the option `date_order` to dmy, mdy or ymd, or name the column in `text`.",
-        )
-    if not readable.all():
-        raise DoubtError(DATE_FORMAT, _stray(column, readable, noun, "name the column in `text`"))
+    reason = "and its values do not settle the order of day and month. Set the option `date_order`"
+    reason += " to dmy, mdy or ymd, or name the column in `text`"
+    column.doubt(is_open, reason, doubts.DATE_FORMAT)
+    _require_all(readable, column, noun, doubts.DATE_FORMAT)
     return dates.simplest(moments)
 
 
 def _categories(column: Column) -> pl.Series:
     """The text in one Unicode form, so that the same word from two systems is one category."""
     text = column.text
-    found = set(text.filter(text.is_in([*MISSING_IN_TEXT, "NA", "None"])).unique())
+    found = set(text.filter(text.is_in([*spellings.MISSING_IN_TEXT, "NA", "None"])).unique())
     if kept := found & ({"None", "NA"} if "NA" in found and _has_real_na(column) else {"None"}):
         message = f"{column.first(text.is_in(kept))}, read as a category."
         column.warn("kept_as_category", f"{message} If not, name it in `missing`.")
@@ -203,7 +182,7 @@ def _categories(column: Column) -> pl.Series:
         text = text.str.normalize("NFC").str.replace_many(_PLAIN)
     if text.head(10 * _MOST_LEVELS).n_unique() <= _MOST_LEVELS:
         _warn_of_near_twins(text, column)
-    return text
+    return text if text.count() else text.cast(pl.Float64)
 
 
 def _has_real_na(column: Column) -> bool:
@@ -216,13 +195,11 @@ def _has_real_na(column: Column) -> bool:
 
 def _warn_of_near_twins(text: pl.Series, column: Column) -> None:
     """Warn of categories that differ only in case. They stay apart, like genotypes AA and aa."""
-    spellings = defaultdict(list)
+    first: dict[str, str] = {}
     for level in text.drop_nulls().unique(maintain_order=True).head(_MOST_LEVELS):
-        spellings[level.casefold().rstrip(".")].append(level)
-    for twins in [each for each in spellings.values() if len(each) > 1 and len(each[0]) > 2][:1]:
-        rare, *_, usual = sorted(twins, key=lambda level: (text == level).sum())
-        column.warn(
-            "similar_categories",
-            f"{column.first(text == rare)}, and {shown(usual)} elsewhere. They are read as two "
-            "categories; if they are one, spell them alike.",
-        )
+        if (twin := first.setdefault(level.casefold().rstrip("."), level)) != level and twin[2:]:
+            rare, usual = sorted((level, twin), key=lambda each: (text == each).sum())
+            found = f"{column.first(text == rare)}, and {shown(usual)} elsewhere."
+            advice = "They are read as two categories; if they are one, spell them alike."
+            column.warn("similar_categories", f"{found} {advice}")
+            break

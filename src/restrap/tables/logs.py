@@ -4,7 +4,7 @@ Each gives a record for every answer, which starts with `model`, `task`, `item` 
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -12,6 +12,7 @@ from restrap.errors import FileError
 from restrap.tables.context import ReadContext, shown
 
 Record = dict[str, Any]
+Log = Iterable[Record]
 
 COLUMNS = ("model", "task", "item", "score")
 RUN = re.compile(r"_(\d{4}-\d\d-\d\dT[-\d.]*\d)\.jsonl?(?:\.gz)?$")
@@ -20,25 +21,34 @@ PROMPTFOO_CSV = re.compile(
     r'(?s)(?>(?:[^\n]*?,)??"?\[[^\]\n]{1,200}\] ).*?,"?(?:Status"?,"?Score|\[(?:PASS|FAIL|ERROR)\])'
 )
 _PROMPTFOO_CELL = re.compile(r"\[(PASS|FAIL|ERROR)\](?: \((-?\d+\.\d\d)[,)])?")
-_OF_A_DOCUMENT = {"doc_id", "doc", "target", "arguments", "resps"}
-_OF_A_FILTER = {"filtered_resps", "filter", "metrics", "doc_hash", "prompt_hash", "target_hash"}
+_NO_METRICS = {"doc_id", "doc", "target", "arguments", "resps", "filtered_resps", "filter"}
+_NO_METRICS |= {"metrics", "doc_hash", "prompt_hash", "target_hash"}
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0, "yes": 1.0, "no": 0.0, "true": 1.0, "false": 0.0}
 
 
-def in_lines(first: Any, records: Iterable[Any], context: ReadContext) -> Iterable[Record] | None:
+def in_lines(first: Any, records: Iterable[Any], context: ReadContext) -> Log | None:
     """The answers in a list of records that starts with `first`, if it is a log."""
     if _has(first, "doc_id", "filtered_resps"):
         return _harness(records, context)
     return _promptfoo(records) if _has(first, "testIdx", "promptIdx", "success") else None
 
 
-def in_document(document: Record, context: ReadContext) -> Iterable[Record] | None:
+def in_document(document: Record, context: ReadContext) -> Log | None:
     if _has(document.get("eval"), "task", "model", "run_id"):
-        return in_inspect(document, document.get("samples") or [], context)
+        return _inspect(document, document.get("samples") or [], context)
     summary: Any = document.get("results")
     if _has(summary, "version", "results") and isinstance(summary["results"], list):
         return in_lines(next(iter(summary["results"]), None), summary["results"], context)
     return None
+
+
+def in_archive(parts: list[str], load: Callable[[str], Any], context: ReadContext) -> Log:
+    """A run of Inspect that did not finish has neither a header nor summaries of its samples."""
+    if not (headers := [name for name in ("header.json", "_journal/start.json") if name in parts]):
+        raise FileError("The zip is neither an xlsx workbook nor one table. Send its files.")
+    whole = (load(name) for name in parts if re.fullmatch(r"samples/.*json", name))
+    samples = load("summaries.json") if "summaries.json" in parts else whole
+    return _inspect(load(headers[0]), samples, context)
 
 
 def _has(record: Any, *keys: str) -> bool:
@@ -53,7 +63,7 @@ def _harness(records: Iterable[Record], context: ReadContext) -> Iterator[Record
     task = stem.removeprefix("samples_") if run or path.parent.parts else "samples"
     answers: dict[int, Record] = {}
     for record in records:
-        metrics = [key for key in record if key not in _OF_A_DOCUMENT | _OF_A_FILTER]
+        metrics = [key for key in record if key not in _NO_METRICS]
         # Each further filter scores the same answer again, so it gives columns and not rows.
         if answer := answers.get(record["doc_id"]):
             answer |= {f"{key},{record.get('filter', 'other')}": record[key] for key in metrics}
@@ -64,7 +74,7 @@ def _harness(records: Iterable[Record], context: ReadContext) -> Iterator[Record
     yield from answers.values()
 
 
-def in_inspect(log: Record, samples: Iterable[Record], context: ReadContext) -> Iterator[Record]:
+def _inspect(log: Record, samples: Iterable[Record], context: ReadContext) -> Iterator[Record]:
     if log.get("status") != "success":
         context.warn("unfinished_log", "The run did not finish, so it may lack some samples.")
     answers = {}  # A sample that was run again is in the log twice, and the later one counts.
@@ -140,9 +150,8 @@ def in_promptfoo_csv(names: list[str], rows: Iterable[list[str]]) -> Iterator[Re
                 status, score = cells[place + 1 : place + 3]
             else:  # Earlier versions start the output with both, or with the status alone.
                 told = _PROMPTFOO_CELL.match(cells[place])
-                status, score = (
-                    (told[1], told[2] or str(int(told[1] == "PASS"))) if told else ("", "")
-                )
+                status = told[1] if told else ""
+                score = (told and told[2]) or str(int(status == "PASS"))
             if status:
                 results.append(
                     {"testIdx": test, "promptIdx": place, "provider": {"id": heading[1]}}

@@ -7,6 +7,7 @@ Columns here have no name, because polars reads a name such as `^a$` as a patter
 
 import datetime as dt
 import json
+from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
 from numbers import Integral, Real
@@ -16,22 +17,15 @@ import numpy as np
 import polars as pl
 
 from restrap.errors import InputError
-from restrap.tables.dates import iso_dates
-from restrap.tables.doubts import (
-    DATE_FORMAT,
-    MIXED_TYPES,
-    NUMBER_FORMAT,
-    STRAY_WORDS,
-    Doubt,
-    doubt_in,
-    marked,
-)
-from restrap.tables.zones import in_own_zone
+from restrap.tables import doubts
+from restrap.tables.dates import iso_dates, zone_of
+from restrap.tables.doubts import Doubt, doubt_in, marked
 
 _INT64 = range(-(2**63), 2**63)
 _NUMBERS: list[pl.DataType] = [pl.Boolean(), pl.Int64(), pl.Float64()]
 # In this order, since a bool is an int and a datetime is a date.
 _FAMILIES: dict[str, tuple[type, ...]] = {
+    "null": (type(None),),
     "boolean": (bool, np.bool_),
     "duration": (dt.timedelta, np.timedelta64),
     "integer": (Integral,),
@@ -43,27 +37,17 @@ _FAMILIES: dict[str, tuple[type, ...]] = {
 }
 
 
-def is_supported(dtype: pl.DataType) -> bool:
-    return not (dtype.is_nested() or dtype in (pl.Binary, pl.Object))
-
-
-def common_type(parts: Sequence[pl.Series]) -> pl.DataType | None:
-    """The type that holds these parts of one column exactly, if there is one."""
+def in_one_type(parts: Sequence[pl.Series]) -> list[pl.Series] | None:
+    """The parts of one column in a type that holds them all exactly, if there is one."""
+    if len({part.dtype for part in parts}) == 1:
+        return list(parts)
     types = {part.dtype for part in parts if part.count()} or {parts[0].dtype}
-    if len(types) > 1 and types <= set(_NUMBERS):
-        long = (part.cast(pl.Float64).abs() >= 2**53 for part in parts if part.dtype == pl.Int64)
-        is_rounded = pl.Float64() in types and any(each.any() for each in long)
-        return None if is_rounded else max(types, key=_NUMBERS.index)
-    return None if len(types) > 1 else types.pop()
-
-
-def in_common_type(parts: Sequence[pl.Series]) -> list[pl.Series]:
-    blank = pl.Series(dtype=common_type(parts))
-    return [part.cast(blank.dtype) if part.count() else blank.clear(len(part)) for part in parts]
-
-
-def end_to_end(parts: Sequence[pl.Series]) -> pl.Series:
-    return pl.concat(in_common_type(parts), rechunk=True) if parts[1:] else parts[0]
+    long = (part.cast(pl.Float64).abs() >= 2**53 for part in parts if part.dtype == pl.Int64)
+    if types <= set(_NUMBERS) and not (pl.Float64() in types and any(each.any() for each in long)):
+        types = {max(types, key=_NUMBERS.index)}
+    blank = pl.Series(dtype=types.pop())
+    alike = (part.cast(blank.dtype) if part.count() else blank.clear(len(part)) for part in parts)
+    return None if types else list(alike)
 
 
 def from_series(column: pl.Series) -> pl.Series:
@@ -82,10 +66,9 @@ def from_series(column: pl.Series) -> pl.Series:
         return _on_the_calendar(column)
     if dtype == pl.Duration:
         return column.dt.total_microseconds() / 1e6
-    if not is_supported(dtype):
+    if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
         raise InputError(f"holds values of type {dtype.base_type()}. Flatten it, or leave it out.")
-    text = column.cast(pl.String)
-    dates = iso_dates(text)
+    dates = iso_dates(text := column.cast(pl.String))
     return text if dates is None else dates
 
 
@@ -104,9 +87,8 @@ def from_array(values: np.ndarray[Any, Any]) -> pl.Series:
     if kind == "m":
         return from_array(values / np.timedelta64(1, "s"))
     if kind == "M":
-        whole_days = np.datetime_data(values.dtype)[0] in ("Y", "M", "W", "D")
-        unit = "datetime64[D]" if whole_days else "datetime64[us]"
-        return from_series(pl.Series(values.astype(unit)))
+        unit = "D" if np.datetime_data(values.dtype)[0] in ("Y", "M", "W", "D") else "us"
+        return from_series(pl.Series(values.astype(f"datetime64[{unit}]")))
     return from_values(values.tolist())
 
 
@@ -118,18 +100,14 @@ def from_values(values: Sequence[Any]) -> pl.Series:
     if families <= {"integer", "number"}:
         return _from_numbers(values, families == {"integer"})
     if families in ({"datetime"}, {"date", "datetime"}):
-        pairs = zip(*map(_clock_and_utc, values), strict=True)
-        clock, utc = (pl.Series(each, dtype=pl.Datetime("us")) for each in pairs)
-        moments = in_own_zone(clock, utc)
-        return moments if moments.count() == clock.count() else as_text(values)
-    if families == {"boolean"}:
-        return pl.Series([None if value is None else bool(value) for value in values])
+        moments = iso_dates(text := as_text(values).replace("NaT", None))
+        return text if moments is None else moments.cast(pl.Datetime("us", zone_of(moments.dtype)))
     if families == {"duration"}:
         return from_array(np.array(values, dtype="timedelta64[us]"))
     if len(families) > 1 or "other" in families:
         doubt = _mixture(values)  # First, since it refuses what cannot be written as text.
         return marked(as_text(values), doubt)
-    return from_series(pl.Series(values))
+    return from_series(pl.Series(values, dtype=pl.Boolean if "boolean" in families else None))
 
 
 def _from_numbers(values: Sequence[Any], are_whole: bool) -> pl.Series:
@@ -144,14 +122,14 @@ def _from_numbers(values: Sequence[Any], are_whole: bool) -> pl.Series:
         raise InputError("holds a number above 1e308. Rescale it.") from None
     for row in np.flatnonzero(np.isfinite(floats) & (np.abs(floats) >= 2**53)).tolist():
         if int(values[row]) != int(floats[row]):
-            found = f"holds {values[row]!s:.60} in row {row} (counting from 0)"
-            message = f"{found}, which a decimal would round. Give it as a float, or as text."
-            return marked(as_text(values), Doubt.of(NUMBER_FORMAT, message))
+            found = f"holds {values[row]!s:.60} {_at(row)}, which a decimal would round"
+            message = f"{found}. Give it as a float, or as text."
+            return marked(as_text(values), Doubt.of(doubts.NUMBER_FORMAT, message))
     return from_array(floats)
 
 
 def families_of(values: Sequence[Any]) -> set[str]:
-    return {_family(kind) for kind in set(map(type, values)) - {type(None)}}
+    return {_family(kind) for kind in set(map(type, values))} - {"null"}
 
 
 def _family(kind: type) -> str:
@@ -162,21 +140,10 @@ def _on_the_calendar(column: pl.Series) -> pl.Series:
     """Databases write an open end as the largest date that fits, which nothing can print."""
     days = column.cast(pl.Date, strict=False)
     outside = column.is_not_null() & ~days.is_between(dt.date.min, dt.date.max).fill_null(False)
-    if outside.any():
-        raise InputError(
-            f"holds a date outside the years 1 to 9999 in row {outside.arg_max()} (counting from "
-            "0). Make it a missing value, or a real date."
-        )
+    for row in outside.arg_true()[:1]:
+        found = f"holds a date outside the years 1 to 9999 {_at(row)}"
+        raise InputError(f"{found}. Make it a missing value, or a real date.")
     return column if column.dtype == pl.Date else column.dt.cast_time_unit("us")
-
-
-def _clock_and_utc(moment: dt.date | np.datetime64 | None) -> tuple[Any, Any]:
-    if isinstance(moment, np.datetime64):
-        moment = moment.astype("datetime64[us]").item()
-    if not isinstance(moment, dt.datetime):
-        return moment and dt.datetime.combine(moment, dt.time()), None
-    clock, ahead = moment.replace(tzinfo=None), moment.utcoffset()
-    return clock, None if ahead is None else clock - ahead
 
 
 def as_text(values: Sequence[Any]) -> pl.Series:
@@ -197,21 +164,17 @@ def _written(value: Any) -> str:
 
 def _mixture(values: Sequence[Any]) -> Doubt:
     """Points to the first value of the rarest family, which is the likeliest mistake."""
-    rows: dict[str, list[int]] = {}
-    for row, value in enumerate(values):
-        if value is not None:
-            rows.setdefault(_family(type(value)).replace("integer", "number"), []).append(row)
-    if "other" in rows:
-        row = rows["other"][0]
-        raise InputError(
-            f"holds a {type(values[row]).__name__} in row {row} (counting from 0). "
-            "A cell must be one number, boolean, text or date."
-        )
-    usual, *_, rarest = sorted(rows, key=lambda family: -len(rows[family]))
-    row = rows[rarest][0]
-    codes = {"number": STRAY_WORDS, "date": DATE_FORMAT, "datetime": DATE_FORMAT}
-    return Doubt.of(
-        next((code for family, code in codes.items() if family in rows), MIXED_TYPES),
-        f"holds {values[row]!r:.60} in row {row} (counting from 0), among values of type {usual}. "
-        "Give a column one type, with null for a missing value.",
-    )
+    families = [_family(type(value)).replace("integer", "number") for value in values]
+    counts = Counter(family for family in families if family != "null")
+    if "other" in counts:
+        kind = type(values[row := families.index("other")]).__name__
+        raise InputError(f"holds a {kind} {_at(row)}. Give one number, boolean, text or date.")
+    (usual, _), *_, (rarest, _) = counts.most_common()
+    code = doubts.DATE_FORMAT if {"date", "datetime"} & set(counts) else doubts.MIXED_TYPES
+    found = f"holds {values[(row := families.index(rarest))]!r:.60} {_at(row)}"
+    message = f"{found}, among values of type {usual}. Give a column one type, with null for none."
+    return Doubt.of(doubts.STRAY_WORDS if "number" in counts else code, message)
+
+
+def _at(row: int) -> str:
+    return f"in row {row} (counting from 0)"

@@ -44,10 +44,8 @@ class ReadOptions(BaseModel):
     @field_validator("separator")
     @classmethod
     def _one_character(cls, separator: str | None) -> str | None:
-        if separator is None:
-            return None
-        separator = _NAMED_SEPARATORS.get(separator, separator)
-        if len(separator) > 1 or not separator.isascii() or separator in '"\r\n\0':
+        separator = separator and _NAMED_SEPARATORS.get(separator, separator)
+        if separator and (separator[1:] or not separator.isascii() or separator in '"\r\n\0'):
             raise ValueError("give one ASCII character, or tab, space, comma or semicolon")
         return separator
 

@@ -8,12 +8,13 @@ import polars as pl
 
 from restrap.core.arrays import Ints
 from restrap.errors import InputError, suggestion
+from restrap.tables.dates import zone_of
 from restrap.tables.doubts import Doubt, code_of, doubt_in, unmarked
-from restrap.tables.zones import zone_of
 
 ColumnType = Literal["number", "boolean", "text", "date", "datetime"]
 
 NUMERIC: tuple[ColumnType, ...] = ("number", "boolean")
+_NAMES: dict[object, str] = {pl.Boolean: "boolean", pl.Date: "date", pl.Datetime: "datetime"}
 
 
 class Zoned(str):
@@ -25,15 +26,11 @@ class Zoned(str):
 def column_type(dtype: pl.DataType) -> ColumnType:
     if dtype.is_numeric():
         return "number"
-    if dtype == pl.Boolean:
-        return "boolean"
-    if dtype == pl.Date:
-        return "date"
     if zone := zone_of(dtype):
         kind = Zoned("datetime")
         kind.zone = zone
         return cast(ColumnType, kind)
-    return "datetime" if dtype == pl.Datetime else cast(ColumnType, doubt_in(dtype) or "text")
+    return cast(ColumnType, doubt_in(dtype) or _NAMES.get(dtype.base_type(), "text"))
 
 
 @dataclass(frozen=True)

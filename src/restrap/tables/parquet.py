@@ -16,13 +16,9 @@ from polars.exceptions import PanicException, PolarsError
 
 from restrap.errors import FileError, InputError
 from restrap.tables.context import Cells, ReadContext, shown
-from restrap.tables.headers import column_names
-from restrap.tables.normal import from_array, from_series, is_supported
-from restrap.tables.zones import in_own_zone
+from restrap.tables.dates import in_own_zone, simplest
+from restrap.tables.normal import from_array, from_series
 
-# pandas counts periods from 1970. Each is a unit of NumPy's, times a step, plus an offset.
-_PERIODS = {"Y-DEC": ("Y", 1, 0), "Q-DEC": ("M", 3, 0), "W-SUN": ("D", 7, -10), "min": ("m", 1, 0)}
-_PERIODS |= {unit: (unit, 1, 0) for unit in "MDhs"}
 _BRACKETS = {"right": "(]", "left": "[)", "both": "[]", "neither": "()"}
 
 
@@ -31,10 +27,8 @@ def read_parquet(path: Path, context: ReadContext) -> Cells:
     try:
         footer, columns, size = _footer(path, context), {}, 0
         labels, stored = _by_arrow(path, footer) if _needs_arrow(path, footer) else _by_polars(path)
-        for name, column in zip(
-            column_names(labels, context), map(_unwrapped, stored), strict=True
-        ):
-            if not is_supported(column.dtype):
+        for name, column in zip(context.column_names(labels), map(_unwrapped, stored), strict=True):
+            if column.dtype.is_nested() or column.dtype == pl.Binary:
                 what = f"it holds {column.dtype.base_type()} values"
                 context.warn("column_left_out", f"Column {shown(name)} is left out: {what}.")
                 continue
@@ -47,7 +41,7 @@ def read_parquet(path: Path, context: ReadContext) -> Cells:
             except InputError as error:
                 raise FileError(f"Column {shown(name)} {error}") from None
             written = values if column.dtype == pl.Duration else column
-            columns[name] = written.cast(pl.String) if context.needs_text(name) else values
+            columns[name] = written.cast(pl.String) if name in context.options.text else values
     except (pa.ArrowException, PolarsError, PanicException, OSError) as error:
         reason = str(error).partition("\n")[0]
         raise FileError(f"The Parquet file is damaged or cut short ({reason:.200}).") from error
@@ -75,11 +69,9 @@ def _needs_arrow(path: Path, footer: pq.FileMetaData) -> bool:
     if (footer.created_by or "").startswith("Polars"):
         return False
     schema = pq.read_schema(pa.OSFile(str(path)))
-    return (
-        any(each.physical_type in ("INT96", "FIXED_LEN_BYTE_ARRAY") for each in footer.schema)
-        or any("tz=+" in each or "tz=-" in each for each in map(str, schema.types))
-        or len(set(schema.names)) < len(schema)
-    )
+    is_odd = any(each.physical_type in ("INT96", "FIXED_LEN_BYTE_ARRAY") for each in footer.schema)
+    has_offsets = any("tz=+" in each or "tz=-" in each for each in map(str, schema.types))
+    return is_odd or has_offsets or len(set(schema.names)) < len(schema)
 
 
 def _by_polars(path: Path) -> tuple[list[str], Iterable[pl.Series]]:
@@ -94,12 +86,10 @@ def _by_arrow(path: Path, footer: pq.FileMetaData) -> tuple[list[str], Iterable[
     texts = [each.path for each in footer.schema if each.physical_type == "BYTE_ARRAY"]
     with path.open("rb") as file:
         table = pq.ParquetFile(file, read_dictionary=texts, coerce_int96_timestamp_unit="us").read()
-    alone = (table.select([place]).rename_columns(["x"]) for place in range(table.num_columns))
-    return table.column_names, map(_from_arrow, alone)
+    return table.column_names, map(_from_arrow, table.columns)
 
 
-def _from_arrow(alone: pa.Table) -> pl.Series:
-    values = alone.column(0)
+def _from_arrow(values: pa.ChunkedArray) -> pl.Series:
     if str(getattr(values.type, "tz", "")).startswith(("+", "-")):
         from pyarrow import compute
 
@@ -107,26 +97,25 @@ def _from_arrow(alone: pa.Table) -> pl.Series:
         return in_own_zone(pl.Series(compute.local_timestamp(values)), pl.Series(utc))
     if pa.types.is_decimal256(values.type):  # BigQuery writes these, and polars has none.
         return pl.Series(values.cast(pa.float64() if values.type.scale else pa.string()))
-    return pl.DataFrame(alone).to_series()
+    return pl.DataFrame(pa.table({"x": values})).to_series()
 
 
 def _unwrapped(column: pl.Series) -> pl.Series:
-    column = column.alias("")
-    if isinstance(column.dtype, pl.BaseExtension):
-        return _from_extension(column.ext.storage(), column.dtype)
-    if column.dtype == pl.Binary:  # Older writers do not mark their text.
+    """Text that older writers store as bytes, and pandas' intervals and periods."""
+    if (kind := (column := column.alias("")).dtype) == pl.Binary:
         with suppress(PolarsError):
             return column.cast(pl.String)
-    return column
-
-
-def _from_extension(column: pl.Series, kind: pl.BaseExtension) -> pl.Series:
+    if not isinstance(kind, pl.BaseExtension):
+        return column
+    column = column.ext.storage()
     about = json.loads(kind.ext_metadata() or "{}") if "pandas" in kind.ext_name() else {}
     if brackets := _BRACKETS.get(about.get("closed", "")):
         left, right = (end.cast(pl.String) for end in column.struct.unnest())
         return brackets[0] + left + ", " + right + brackets[1]
-    if about.get("freq") in _PERIODS:
-        unit, step, offset = _PERIODS[about["freq"]]
-        counts = (column * step + offset).fill_null(-(2**63))  # NumPy's missing time.
-        return from_array(counts.to_numpy().astype(f"datetime64[{unit}]"))
+    if "freq" in about:
+        import pandas as pd
+
+        ordinals = column.fill_null(pd.NaT.value).to_numpy()
+        starts = pd.PeriodIndex.from_ordinals(ordinals, freq=about["freq"]).to_timestamp()
+        return simplest(from_array(starts.to_numpy()))
     return column

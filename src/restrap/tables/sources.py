@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 
 from restrap.errors import InputError
+from restrap.tables.dates import in_own_zone
 from restrap.tables.doubts import Doubt, doubt_in, marked
 from restrap.tables.files import Paths, files_at, title_of
 from restrap.tables.normal import from_array, from_series, from_values
-from restrap.tables.zones import in_own_zone
 
 
 class PandasFrame(Protocol):
@@ -39,11 +39,16 @@ def as_table(source: Source) -> pl.DataFrame:
     [1.0, 2.5, None]
     """
     if are_paths(source):
-        return _from_files(source)
+        from restrap.tables.reading import read_table
+
+        for warning in (reading := read_table(source)).warnings:
+            warnings.warn(f"{title_of(files_at(source))}: {warning.message}", stacklevel=2)
+        return reading.table
     columns: dict[str, pl.Series] = {}
     for place, (label, values) in enumerate(_labelled_columns(source), 1):
-        name = _name(label, place)
-        if name in columns:
+        if not isinstance(label, str | Integral):
+            raise InputError(f"Column {place} is named {label!r:.60}. Name it with text.")
+        if (name := str(label) or f"column_{place}") in columns:
             raise InputError(f"Two columns are named {name!r}. Rename one.")
         try:
             columns[name] = _named(_column(values), name)
@@ -51,32 +56,25 @@ def as_table(source: Source) -> pl.DataFrame:
             raise InputError(f"Column {name!r} {error}") from None
         except UnicodeEncodeError:
             raise InputError(f"Column {name!r} holds text that is not valid Unicode.") from None
-    _check_lengths(columns)
+    first = next(iter(columns.values()), pl.Series())
+    for other in (column for column in columns.values() if len(column) != len(first)):
+        found = f"{other.name!r} has {len(other)} values, but {first.name!r} has {len(first)}"
+        raise InputError(f"Column {found}. Give every column one value a row, with null for none.")
+    if first.is_empty():
+        raise InputError(f"The table has no {'rows' if columns else 'columns'}.")
     return pl.DataFrame(list(columns.values()))
-
-
-def _from_files(paths: Paths) -> pl.DataFrame:
-    from restrap.tables.reading import read_table
-
-    reading = read_table(paths)
-    for warning in reading.warnings:
-        warnings.warn(f"{title_of(files_at(paths))}: {warning.message}", stacklevel=3)
-    return reading.table
 
 
 def _labelled_columns(source: object) -> Iterable[tuple[object, object]]:
     if isinstance(source, Mapping):
         return source.items()
-    if isinstance(source, pl.LazyFrame):
-        source = source.collect()
-    if isinstance(source, pl.DataFrame):
-        return zip(source.columns, source.get_columns(), strict=True)
+    if isinstance(source, pl.DataFrame | pl.LazyFrame):
+        frame = source.collect() if isinstance(source, pl.LazyFrame) else source
+        return frame.to_dict().items()
     if _is_pandas(source, "DataFrame"):
         return _pandas_columns(source)
-    raise InputError(
-        "The data must be a path or a list of them, a data frame, or a dict of columns, "
-        f"not a {type(source).__name__}."
-    )
+    wanted = "a path or a list of them, a data frame, or a dict of columns"
+    raise InputError(f"The data must be {wanted}, not a {type(source).__name__}.")
 
 
 def _is_pandas(value: object, *classes: str) -> bool:
@@ -95,12 +93,6 @@ def _pandas_columns(frame: Any) -> Iterator[tuple[object, object]]:
     yield from frame.items()
 
 
-def _name(label: object, place: int) -> str:
-    if not isinstance(label, str | Integral):
-        raise InputError(f"Column {place} is named {label!r:.60}. Name it with text.")
-    return str(label) or f"column_{place}"
-
-
 def _named(column: pl.Series, name: str) -> pl.Series:
     """A doubt that has just been raised does not yet say which column it is about."""
     doubt = doubt_in(column.dtype)
@@ -111,8 +103,6 @@ def _named(column: pl.Series, name: str) -> pl.Series:
 
 
 def _column(values: object) -> pl.Series:
-    if isinstance(values, np.ndarray):
-        return from_array(values)
     if isinstance(values, pl.Series):
         return from_series(values)
     if isinstance(values, Sequence) and not isinstance(values, str | bytes):
@@ -120,7 +110,7 @@ def _column(values: object) -> pl.Series:
     if _is_pandas(values, "Series", "Index", "Categorical"):
         return _from_pandas(sys.modules["pandas"].Series(values, copy=False))
     if hasattr(values, "__array__"):
-        return from_array(np.asarray(values))
+        return from_array(np.asanyarray(values))
     raise InputError(f"is a {type(values).__name__}. Give a list or an array of values.")
 
 
@@ -138,20 +128,4 @@ def _from_pandas(column: Any) -> pl.Series:
     if column.dtype.name in ("str", "string", "category"):  # Each distinct value is read once.
         codes, distinct = column.factorize()
         return from_values([*distinct.tolist(), None]).gather(codes)
-    values = np.array(column.astype(object), dtype=object)
-    values[column.isna().to_numpy()] = None
-    return from_array(values)
-
-
-def _check_lengths(columns: Mapping[str, pl.Series]) -> None:
-    if not columns:
-        raise InputError("The table has no columns.")
-    first, *others = columns.values()
-    for column in others:
-        if len(column) != len(first):
-            raise InputError(
-                f"Column {column.name!r} has {len(column)} values, but {first.name!r} has "
-                f"{len(first)}. Give every column one value a row, with null for a missing one."
-            )
-    if first.is_empty():
-        raise InputError("The table has no rows.")
+    return from_values(column.astype(object).where(column.notna(), None).tolist())

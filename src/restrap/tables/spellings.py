@@ -9,8 +9,8 @@ from restrap.tables.dates import DATE
 
 PADDING = " \t\r\n\0\x1a\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
 
-SPREADSHEET_ERRORS = ("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#N/A", "#NV")
-MISSING_IN_TEXT = (*SPREADSHEET_ERRORS, "N/A", "n/a", "<NA>", "NULL", "null", "NaN", "nan", "\\N")
+_ERRORS = ("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#N/A", "#NV")
+MISSING_IN_TEXT = (*_ERRORS, "N/A", "n/a", "<NA>", "NULL", "null", "NaN", "nan", "\\N")
 """Spellings that are nobody's category. The case counts: Nan is a name, and Na an element."""
 MISSING = frozenset(
     {word.lower() for word in MISSING_IN_TEXT}
@@ -31,52 +31,39 @@ UNIT = re.compile(
     r"|(?i:units?|count|pcs|seconds|minutes|hours|days|weeks|months|years|points|percent)"
     r"|(?i:yrs?|secs?|deg ?[CF]?|yyyy-mm-dd)|m[VAW]|m[23](?:/s)?"
 )
+RULE = re.compile(r"(?=.*(?:---|===|___))[-=_+:|,;\s]+")
+"""A line that is drawn across a printed table."""
 _DIGITS = r"[.,]?\d[\d,'\s]*(?:\.\d{3})*(?:[.,][\d\s]*)?"
 _NUMBER = re.compile(rf"[-+−(]?(?:{CURRENCY})? ?-?{_DIGITS}(?:[eE][-+]?\d+)?[-)%€]?")
-_DATE = re.compile(DATE)
-_SAMPLE = 200
-
-CellKind = Literal["blank", "missing", "value", "word"]
 
 
-def kind_of(cell: str) -> CellKind:
+def kind_of(cell: str) -> Literal["missing", "value", "word"]:
     """Roughly what a cell holds: enough to tell a header or a note from data."""
-    if not cell:
-        return "blank"
     if cell.lower() in MISSING:
         return "missing"
-    if len(cell) < 50 and (_NUMBER.fullmatch(cell) or _DATE.match(cell)):
+    if len(cell) < 50 and (_NUMBER.fullmatch(cell) or DATE.match(cell)):
         return "value"
     return "value" if cell.lower() in ("true", "false", "inf", "-inf") else "word"
 
 
-def is_date(cell: str) -> bool:
-    return bool(_DATE.match(cell))
-
-
-def is_missing(text: pl.Series) -> pl.Series:
-    return text.str.to_lowercase().is_in(MISSING)
-
-
 def trimmed(column: pl.Series) -> pl.Series:
     """Text without its padding, and null for an empty cell. Other types stay as they are."""
-    if column.dtype not in (pl.String, pl.Categorical):
+    if column.dtype != pl.String:
         return column
-    text = column.cast(pl.String).str.strip_chars(PADDING)
-    return without(text, text == "")
+    return without(text := column.str.strip_chars(PADDING), text == "")
 
 
 def present(text: pl.Series) -> pl.Series:
-    return without(text, is_missing(text))
+    return without(text, text.str.to_lowercase().is_in(MISSING))
 
 
-def sample_of(text: pl.Series) -> pl.Series:
-    """Values from all along the column, other than words for missing."""
-    filled = text.drop_nulls()
-    spread = filled.gather_every(len(filled) // _SAMPLE + 1).to_list()
-    if sample := [cell for cell in spread if cell.lower() not in MISSING]:
+def sample_of(text: pl.Series, size: int = 200) -> pl.Series:
+    """Values from all along the column, without their padding, other than words for missing."""
+    spread = text[list(range(0, len(text), len(text) // size + 1))].to_list()
+    cells = (cell.strip(PADDING) for cell in spread if cell)
+    if sample := [cell for cell in cells if cell.lower() not in MISSING]:
         return pl.Series(sample)
-    return present(filled).drop_nulls().head(_SAMPLE)
+    return present(trimmed(text.drop_nulls())).drop_nulls().head(size)
 
 
 def prevail(readable: pl.Series, text: pl.Series, share: float = 1 / 2) -> bool:
@@ -87,13 +74,17 @@ def prevail(readable: pl.Series, text: pl.Series, share: float = 1 / 2) -> bool:
 
 
 def booleans(text: pl.Series) -> pl.Series | None:
-    if not all(cell.lower() in TRUE + FALSE for cell in sample_of(text)):
+    if not all(cell.lower() in TRUE + FALSE for cell in sample_of(text, 20)):
         return None
-    found = set((words := present(text).str.to_lowercase()).drop_nulls().unique())
-    is_clear = found - {"f"} and found - {"t"}  # F alone is likelier female.
-    return words.is_in(TRUE) if is_clear and found <= {*TRUE, *FALSE} else None
+    spelled = text.drop_nulls().unique()
+    found = set((words := present(trimmed(spelled)).str.to_lowercase()).drop_nulls())
+    if not (found - {"f"} and found - {"t"} and found <= {*TRUE, *FALSE}):  # F alone is female.
+        return None
+    return text.replace_strict(spelled, words.is_in(TRUE), default=None)
 
 
 def without(column: pl.Series, unwanted: pl.Series) -> pl.Series:
     """The column with null in these rows."""
-    return column.set(unwanted.fill_null(False), None) if unwanted.any() else column
+    return (
+        column.zip_with(~unwanted.fill_null(False), column.clear(1)) if unwanted.any() else column
+    )

@@ -1,7 +1,7 @@
 """Reads a sheet of an xlsx workbook."""
 
 import re
-from collections.abc import Iterator
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,8 @@ from restrap.tables.context import ReadContext, shown
 from restrap.tables.grids import Grid
 
 _BYTES_PER_CELL = 32  # What calamine holds for each cell of a sheet's range, even an empty one.
-_BLOCK = 2**22
 _FILLED_CELL = re.compile(rb"""[<:]c\s(?:[^<>]*?\s)??r\s*=\s*["']([A-Za-z]+)(\d+)[^<>]*+(?<!/)>""")
 _SHARED_TEXT = re.compile(rb"""t=["']s["'][^<>]*>\s*<[\w:]*v>(\d{1,9})<""")
-
-Place = tuple[int, int]
 
 
 def read_workbook(path: Path, archive: Any, context: ReadContext) -> Grid:
@@ -50,18 +47,15 @@ def _choose_sheet(book: CalamineWorkbook, context: ReadContext) -> CalamineSheet
     return chosen
 
 
-def _fill_merged(rows: list[list[Any]], ranges: list[tuple[Place, Place]]) -> None:
+def _fill_merged(rows: list[list[Any]], ranges: list[tuple[tuple[int, int], ...]]) -> None:
     """A cell merged down rows of numbers belongs to each of them, as pandas writes an index."""
     for (top, left), (bottom, right) in ranges:
-        if left == right and top < len(rows) and left < len(rows[top]) and _has_number(rows[top]):
-            for row in map(rows.__getitem__, range(top + 1, min(bottom + 1, len(rows)))):
-                if row[left] is not None or rows[top][left] is None:
+        first = rows[top] if top < len(rows) else []
+        if left == right < len(first) and any(isinstance(cell, int | float) for cell in first):
+            for row in rows[top + 1 : bottom + 1]:
+                if row[left] is not None or first[left] is None:
                     break
-                row[left] = rows[top][left]
-
-
-def _has_number(row: list[Any]) -> bool:
-    return any(isinstance(cell, int | float) for cell in row)
+                row[left] = first[left]
 
 
 def _check_size(archive: Any, context: ReadContext) -> None:
@@ -71,28 +65,12 @@ def _check_size(archive: Any, context: ReadContext) -> None:
     texts = re.split(rb"<(?:\w+:)?si\b", archive.read(shared[0]))[1:] if shared else []
     lengths = {n: len(text) for n, text in enumerate(texts) if len(text) > _BYTES_PER_CELL}
     size = 0
-    for part in archive.namelist():
-        rows = columns = 0
-        for block in _blocks(archive, part):
-            if cells := _FILLED_CELL.findall(block):
-                letters, numbers = map(set, zip(*cells, strict=True))
-                rows = max(rows, *(int(number[:12]) for number in numbers))
-                columns = max(columns, *map(_column_number, letters))
-            size += sum(lengths.get(int(text), 0) for text in _SHARED_TEXT.findall(block))
-            context.check_shape(rows, columns)
-            context.check_unpacked(size + rows * columns * _BYTES_PER_CELL)
-        size += rows * columns * _BYTES_PER_CELL
-
-
-def _blocks(archive: Any, part: str) -> Iterator[bytes]:
-    """The part's bytes, in blocks that overlap so that no cell is cut in two."""
-    with archive.open(part) as file:
-        overlap = b""
-        while block := file.read(_BLOCK):
-            yield overlap + block
-            overlap = block[-200:]
-
-
-def _column_number(letters: bytes) -> int:
-    digits = reversed(letters[:8].upper())
-    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(digits))
+    for part in map(archive.read, archive.namelist()):
+        rows, letters = 0, {b""}
+        for cell in _FILLED_CELL.finditer(part):
+            rows = max(rows, int(cell[2][:12]))
+            letters.add(cell[1][:8])
+        columns = max(reduce(lambda n, letter: 26 * n + letter % 32, each, 0) for each in letters)
+        size += sum(lengths.get(int(text), 0) for text in _SHARED_TEXT.findall(part))
+        context.check_shape(rows, columns)
+        context.check_unpacked(size := size + rows * columns * _BYTES_PER_CELL)

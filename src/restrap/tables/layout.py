@@ -1,0 +1,248 @@
+"""Cuts a table out of a grid: below its header, and above another table, notes or totals.
+
+A row is left out only if it says or shows that it is no data. One that could be either is refused.
+"""
+
+import re
+from decimal import Decimal
+from functools import partial
+from itertools import pairwise, takewhile
+from math import isclose
+
+import polars as pl
+
+from restrap.errors import FileError
+from restrap.tables.context import Cells, ReadContext, shown
+from restrap.tables.grids import LINE, WIDTH, Grid, Row, cells_of, rows_of
+from restrap.tables.headers import Header, find_header
+from restrap.tables.numerals import Numerals, plain_values
+from restrap.tables.spellings import kind_of, trimmed
+
+_TAIL_ROWS, _MOST_GAPS, _LONGEST_WORD = 30, 100, 15
+_ROUNDING = 0.005  # Of a sum whose terms were rounded.
+_SUM = re.compile(r"(?i)((grand |sub-?)?totaa?l[se]?|s[uo]mme|sum|(ins)?gesamt|[合总][计計]):?")
+_MARGIN = re.compile(r"(?i:average|mean):?|All|(?i:.*\btotal\b.*)")
+"""These may be categories too. `All` is pandas' name for a margin, which is a sum or a mean."""
+_NOTE_WORDS = (
+    "sources?|(?:foot)?not[ae]s?|remarks?|legend|updated|quellen?|anmerkung(?:en)?|hinweis|fuentes?"
+    "|fontes?|bron|källa|kilde|źródło|kaynak|sumber|источник|примечани[ея]|[来來]源|出[典所处]|資料"
+    "|[注註说說][释釋明意]?|備考|주|자료|출처|المصدر|स्रोत"
+)
+_COLON, _MADE = r"(?::\s|:$|\uff1a)", "(?:generated|exported|printed|downloaded) "
+_NOTE = re.compile(
+    rf"(?i)(?P<said>```|©|copyright |[-=_+]{{5}}|\(\d+ \w+.*\)$|{_MADE}.*\d{{4}}"
+    r"|\W*end of (?:data|file|report|table)\W*$"
+    rf"|(?:\w+ |[^ -~]*)(?:{_NOTE_WORDS}) ?{_COLON})|(?P<end>\W*(?:eof|end)\W*$)"
+    rf"|(?P<mark>(?!\*+\w+\*)[*※†#]+ ?|\(?\w\) )|[^:]{{1,30}}{_COLON}|{_MADE}(?:by|on|at|from) "
+)
+"""How a note may start. A tag, a film's title or a message may too, unless it is `said`."""
+
+
+def table_in(grid: Grid, context: ReadContext) -> Cells:
+    header = find_header(grid, context)
+    width = len(header.labels)
+    rows = pl.concat((_below(header, batch) for batch in grid.batches), how="diagonal")
+    if blank := _rows_like(rows, [""] * rows.width):
+        if width == 1 and blank[0] < rows.height - len(blank):
+            message = "Empty cells of the only column are skipped. Write NA to keep such a row."
+            context.warn("blank_rows", message)
+        rows = rows.filter(~pl.int_range(pl.len()).is_in(blank))
+    rows = rows[: _next_table(rows, header, context)]
+    is_telling = sum(map(bool, header.labels)) > 1 and "word" in map(kind_of, header.labels)
+    if is_telling and (repeats := _rows_like(rows, header.labels)):
+        where = context.at(rows[LINE][repeats[0]])
+        context.warn("header_repeated", f"The header is repeated in {where}, and skipped.")
+        rows = rows.filter(~pl.int_range(pl.len()).is_in(repeats))
+    if (rows := _without_footer(rows, header, context)).is_empty():
+        raise FileError("The table has column names but no rows.")
+    _check_widths(rows, header, context)
+    columns = zip(context.column_names(header.labels), header.labels, cells_of(rows), strict=False)
+    filled = {n: own for n, label, own in columns if label or width == 1 or trimmed(own).count()}
+    return Cells({name: own.alias("") for name, own in filled.items()}, rows[LINE], context)
+
+
+def _below(header: Header, batch: pl.DataFrame) -> pl.DataFrame:
+    """The batch's rows under the header, without the empty columns past its end."""
+    batch = batch[batch[LINE].search_sorted(header.end, side="right") :]
+    extra = cells_of(batch)[len(header.labels) :]
+    return batch.drop(column.name for column in extra if not trimmed(column).count())
+
+
+def _rows_like(rows: pl.DataFrame, cells: list[str]) -> list[int]:
+    """The rows that hold just these cells. The first column rules out nearly all."""
+    first = rows["0"]
+    is_padded = ((first < "!") | (first > "~")).fill_null(True)  # Far quicker than trimming.
+    found = (is_padded | first.str.starts_with(cells[0]) if cells[0] else is_padded).arg_true()
+    for column, cell in zip(cells_of(rows), cells, strict=False):
+        if len(found):
+            found = found.filter(trimmed(column.gather(found)).eq_missing(cell or None))
+    return found.to_list()
+
+
+def _check_widths(rows: pl.DataFrame, header: Header, context: ReadContext) -> None:
+    """Refuses a value that no column is named for: the cells before it may have shifted."""
+    for extra in map(trimmed, cells_of(rows)[len(header.labels) :]):
+        for row in extra.is_not_null().arg_true()[:1]:
+            raise FileError(
+                f"There is a cell too many in {context.at(rows[LINE][row])}: {shown(extra[row])} "
+                "comes after the last column. Put quotes around a value that holds the separator, "
+                "or set the option `separator`, `header_row` or `footer_rows`."
+            )
+    for line in rows[LINE].filter(rows[WIDTH] < header.named)[:1]:
+        message = f"Some rows have too few cells, first in {context.at(line)}."
+        context.warn("short_rows", f"{message} Their last columns are read as missing.")
+
+
+def _next_table(rows: pl.DataFrame, header: Header, context: ReadContext) -> int | None:
+    """Where another table starts: after a gap, with a title, other names, or other labels."""
+    if context.options.footer_rows is not None or not header.values:
+        return None
+    starts = (rows[LINE].diff() > 1).arg_true()
+    for place in sorted(header.values)[:3]:
+        is_number = rows[str(place)].gather(starts).str.contains(r"^\s*[-+]?[\d.]")
+        starts = starts.filter(~is_number.fill_null(False))
+    for start in starts[:_MOST_GAPS]:
+        last, *rest = rows_of(rows.slice(start - 1, 12), context)
+        titles = len(list(takewhile(lambda row: row.filled == 1 and row.is_wordy, rest)))
+        if len(rest) < titles + 3 or last.touches(rest[0]):
+            continue
+        names, *below = rest[titles:]
+        if is_repeat := names.cells[: len(header.labels)] == header.labels:
+            above = [*(row for row in header.head if header.end < row.line < last.line), last]
+            is_new = titles or not _go_on(above, below)
+        else:
+            is_new = (titles and 0 in header.values) or names.heads(below)
+        if is_new and names.touches(below[0]) and below[1].filled > 1:
+            found = f"Another table starts in {context.at(rest[0].line)} ({shown(rest[0].first)})"
+            if context.options.header_row is None:
+                other = f", or to {names.line} to read this one" * (is_repeat or names.is_wordy)
+                both = " To read both as one, set `footer_rows` to 0." * is_repeat
+                advice = f"Set the option `header_row` to {header.line} to read the first{other}."
+                raise FileError(f"{found}. {advice}{both}")
+            context.warn("table_skipped", f"{found}, and is skipped.")
+            return int(start)
+    return None
+
+
+def _go_on(above: list[Row], below: list[Row]) -> bool:
+    """Whether rows under the same header are the next page of a table.
+
+    They are not if distinct labels come again, or if years follow months: 2020 under 202012.
+    """
+    labels, later = [row.cells[0] for row in above], [row.cells[0] for row in below[:2]]
+    digits, more = ({len(re.findall(r"\d", each)) for each in some} for some in (labels, later))
+    is_other_form = len(digits) == len(more) == 1 and abs(min(digits) - min(more)) > 1
+    return not (is_other_form or (len(set(labels)) == len(labels) and set(later) & set(labels)))
+
+
+def _without_footer(rows: pl.DataFrame, header: Header, context: ReadContext) -> pl.DataFrame:
+    if (count := context.options.footer_rows) is None and rows.height:
+        count = _count_notes(tail := rows_of(rows.tail(_TAIL_ROWS), context), header, context)
+        count += _count_totals(tail[: -count or None], rows[: -count or None], header, context)
+    if skipped := min(count or 0, rows.height):
+        found = f"Everything from {context.at(rows[LINE][-skipped])} on is skipped as totals or"
+        context.warn("footer_skipped", f"{found} notes. If it is data, set `footer_rows` to 0.")
+    return rows[: rows.height - skipped]
+
+
+def _count_notes(tail: list[Row], header: Header, context: ReadContext) -> int:
+    """Notes stand apart from the table, in any language, or start as only a note does."""
+    start, is_prose, is_sure = len(tail), False, True
+    # In a file with short lines or gaps all along, they set nothing apart.
+    apart = [len(row.cells) < header.named or not up.touches(row) for up, row in pairwise(tail)]
+    for at in reversed(range(1, len(tail))):
+        row, data, place = tail[at], tail[: min(at, 3)], tail[at].cells.index(tail[at].first)
+        labels = ["".join(other.cells[place : place + 1]) for other in tail[:at]]
+        is_apart = apart[at - 1] and not any(apart[: len(data) - 1])
+        sign = None if any(map(_NOTE.match, labels[: len(data)])) else _NOTE.match(row.first)
+        filled = {n for n in header.values if any(row.cells[n : n + 1])}
+        is_misfit = 2 * len(row.words & filled) >= max(len(filled), 1)
+        is_lone = row.filled == 1 and place in row.words
+        if not (is_misfit or is_lone or (sign and (is_apart or row.first.endswith(":")))):
+            break
+        # A row with missing values is sparse too, so the notes must open with more than that.
+        is_sparse = row.filled < min(other.filled for other in data)
+        longest = max(len(label.encode()) for label in labels)
+        is_long = len(row.first.encode()) > max(_LONGEST_WORD, 2 * longest)
+        is_prose |= any(" " in cell or len(cell.encode()) > _LONGEST_WORD for cell in row.cells)
+        is_remark = (is_sparse and (is_apart or is_long)) or (is_apart and is_misfit)
+        if sign and (is_sparse or is_apart or is_misfit or is_long):
+            is_out_of_place = place in header.values and (sign["mark"] or sign["end"])
+            is_footnote = sign["mark"] and _is_footnote(sign["mark"], labels, header.head + tail)
+            start, is_sure = at, bool(sign["said"] or is_apart or is_out_of_place or is_footnote)
+        elif is_remark and is_prose and row.first not in labels:
+            start, is_sure = at, is_apart and is_sparse and row.is_wordy
+    if not is_sure:
+        raise _unclear(tail[start], "a note", context)
+    return len(tail) - start
+
+
+def _is_footnote(mark: str, labels: list[str], rows: list[Row]) -> bool:
+    """Whether a cell calls for it, or it stands by itself under labels that are short."""
+    call = re.compile(rf"[^*#(]+\(?{re.escape(mark.strip('( '))}")
+    is_free_text = 2 * sum(label.count(" ") > 1 for label in labels) > len(labels)
+    is_alone = (mark.endswith(" ") or not mark.isascii()) and not is_free_text
+    return is_alone or any(call.fullmatch(cell) for row in rows for cell in row.cells)
+
+
+def _count_totals(tail: list[Row], rows: pl.DataFrame, header: Header, context: ReadContext) -> int:
+    """Every number in a total must add up, and the less its label says, the more digits must."""
+
+    def is_labelled(row: Row) -> bool:
+        is_total = (_SUM.fullmatch(row.first) or _MARGIN.fullmatch(row.first)) and not row.is_wordy
+        place = row.cells.index(row.first)
+        return bool(is_total) and (trimmed(rows[str(place)]) == row.first).sum() == 1
+
+    labelled = list(takewhile(is_labelled, reversed(tail[2:])))
+    is_named = tail[-1].is_wordy or tail[-1].words - header.values or len(header.labels) == 1
+    totals = labelled or ([] if is_named else tail[2:][-1:])
+    for count in range(len(totals), 0, -1):
+        above = cells_of(rows[:-count])
+        if all(_adds_up(row, above, bool(labelled), context) for row in totals[:count]):
+            top = totals[count - 1]
+            digits = sum(len(re.sub(r"\D", "", cell).lstrip("0")) for cell in top.cells)
+            fewest = 10 if kind_of(top.cells[0]) == "value" else 2
+            if digits < fewest and not _SUM.fullmatch(top.first):
+                raise _unclear(top, "the sum or the mean of the rows above", context)
+            return count
+    for row in (row for row in labelled if _SUM.fullmatch(row.first)):
+        raise _unclear(row, "a total, though the rows above do not add up to it", context)
+    texts = [rows[str(n)] for n in range(min(len(header.labels), 9)) if n not in header.values]
+    if labelled or (texts and texts[0].is_in(["Total", "TOTAL", "Subtotal"]).any()):
+        message = "Some rows are labelled as totals or means, and are read as data."
+        context.warn("totals_kept", f"{message} If they are not, leave them out.")
+    return 0
+
+
+def _adds_up(row: Row, above: list[pl.Series], is_labelled: bool, context: ReadContext) -> bool:
+    """Whether each number is the sum or the mean of its column, by either decimal mark."""
+    pairs = [pair for pair in zip(row.cells, above, strict=False) if kind_of(pair[0]) == "value"]
+
+    def numbers(text: pl.Series, commas: bool) -> pl.Series:
+        is_text = (values := plain_values(text, context)).dtype == pl.String
+        return (Numerals(trimmed(text)).pointed(commas) if is_text else values).cast(pl.Float64)
+
+    def matches(cell: str, text: pl.Series, commas: bool) -> bool:
+        stated = Decimal(Numerals(pl.Series([cell, "0"])).pointed(commas)[0] or "nan")
+        if not stated.is_finite():
+            return False
+        if not is_labelled:  # A few small counts, or mixed signs, often add up to a usual value.
+            last = numbers(text.tail(_TAIL_ROWS), commas).abs()
+            is_long = (last != 0).sum() > (5 if len(pairs) == len(row.cells) else 2)
+            is_largest = is_long and (last < abs(float(stated))).all()
+            return is_largest and isclose(stated, numbers(text, commas).sum())
+        total = float((column := numbers(text, commas)).sum())
+        last_digit = 10.0 ** min(int(stated.as_tuple().exponent), 0)
+        is_near = partial(isclose, stated, abs_tol=0.5001 * last_digit)
+        is_sum = is_near(total, rel_tol=_ROUNDING if _SUM.fullmatch(row.first) else 1e-9)
+        is_sum &= not re.match("(?i)average|mean", row.first)
+        return is_sum or is_near(total / max(column.count(), 1))
+
+    return all(matches(*pair, False) or matches(*pair, True) for pair in pairs)
+
+
+def _unclear(row: Row, what: str, context: ReadContext) -> FileError:
+    return FileError(
+        f"{shown(row.first)} in {context.at(row.line)} could be data, or {what}. Set the option "
+        "`footer_rows` to the number of filled rows to skip at the end, or to 0 to read them all."
+    )
