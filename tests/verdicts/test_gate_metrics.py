@@ -297,7 +297,8 @@ def test_a_segment_that_lacks_a_class_does_not_pass(weight):
 
 
 def test_rounding_error_is_no_gain():
-    old, miss = np.random.default_rng(0).uniform(1, 2, (2, 300))
+    random = np.random.default_rng(0)
+    old, miss = random.normal(100, 10, 300), random.lognormal(size=300)
     table = {"y": old + miss, "old": old, "new": np.nextafter(old, np.inf)}
     spec = {"kind": "score_predictions", "truth": "y", "predictions": ["old", "new"]}
     result = restrap.run(spec | {"metrics": ["rmse", "mae"], "resamples": 499}, table)
