@@ -29,6 +29,7 @@ TABLES = [
     cross_validation.SIZE,
     cross_validation.POWER,
     cross_validation.PICKING,
+    cross_validation.IMPORTANCE,
 ]
 
 

@@ -272,6 +272,14 @@ def _picking(rows: int, samples: int) -> Row:
     return [f"{rows:,}", *cells]
 
 
+def _importance(model: dict[str, Any], signal: float, samples: int) -> Row:
+    fields = {"models": [model], "importance": True}
+    results = _run(Study("", partial(normal, signal=signal), fields, ()), 200, samples)
+    by_name = [{each.name: each for each in result.importance} for result in results]
+    cells = (_cell([each[name] for each in by_name], None, 200) for name in ("x0", "x1"))
+    return [model["type"], f"{signal:g}", *cells]
+
+
 def _cell(estimates: list[Any], truth: float | None, rows: int) -> str:
     """Coverage, and the median width over that of the estimates' own central 95%."""
     values, ends = [each.value for each in estimates], _ends(estimates)
@@ -339,6 +347,11 @@ PICKING = Table(
     "Cross-validation picks",
     ["n", "The best model's own score", "`best_score`"],
     [partial(_picking, rows) for rows in (100, 400)],
+)
+IMPORTANCE = Table(
+    "Cross-validation importance",
+    ["Model", "Slope", "The feature that matters", "One that does not"],
+    [partial(_importance, model, signal) for model in (LINE, TREE) for signal in (0.3, 1)],
 )
 SIZE = Table(
     "Cross-validation tests",

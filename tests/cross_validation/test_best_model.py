@@ -18,6 +18,7 @@ from restrap.jobs.codec import decode, encode
 from restrap.kinds import catalog
 from restrap.local import compute
 from restrap.tables.outline import Outline
+from tests.support.validating import runs
 
 RANDOM = np.random.default_rng(0)
 X, Z, NOISE = RANDOM.normal(size=(3, 300))
@@ -98,6 +99,18 @@ def test_an_estimators_importance_is_that_of_the_same_model_built_in():
     )
     assert [each.value for each in theirs] == approx([each.value for each in ours], abs=1e-3)
     assert ours[0].value == approx(0.45, abs=0.06)  # From nearly 1 to a coin's.
+
+
+def test_a_weak_features_importance_is_covered():
+    """Shuffling a feature of slope b adds 2b² to the squared error."""
+
+    def weak(random):
+        x, noise = random.normal(size=(2, 200))
+        return {"x": x, "y": 0.3 * x + noise}
+
+    results = runs(40, weak, spec(importance=True, models=[{"type": "linear"}]))
+    intervals = [each.importance[0].interval for each in results]
+    assert sum(each.low <= 0.18 <= each.high for each in intervals) >= 36
 
 
 def test_too_many_features_to_shuffle_are_refused():

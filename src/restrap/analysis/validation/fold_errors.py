@@ -78,7 +78,7 @@ class FoldErrors:
         parts = []
         if stratified and (self._setup.halvings or not self._by_blocks):
             parts.append(found.class_shares.effects)
-        if self._problem.units.times is None and follows_calls(self._metric):
+        if follows_calls(self._metric):
             parts.append(found.class_shares.effects_on_labels)
         if not parts:
             return np.empty((len(self._setup.candidates), 0))

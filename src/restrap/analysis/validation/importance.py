@@ -16,7 +16,7 @@ from restrap.core.models.problem import Prediction, mean_defined, score_rows
 from restrap.core.splits.folds import Folds, Forward, KFold, LeaveOut, Split
 from restrap.core.streams import stream
 from restrap.core.validation.blocks import PooledBlocks, in_blocks
-from restrap.core.validation.uncertainty import Uncertainty
+from restrap.core.validation.uncertainty import Uncertainty, understated_gain
 from restrap.records import Estimate, Interval
 
 _MOST_SHUFFLES = 10
@@ -62,9 +62,10 @@ class Importance:
         values, replicates, overlap = self._scores(parts)
         sign, level = -1 if setup.metrics[0].higher_is_better else 1, setup.spec.confidence
         losses = sign * (values[1:] - values[0]) + 0.0
-        found = Uncertainty.corrected(replicates[1:] - replicates[0], overlap)
+        # A row that shows a feature's worth when tested also makes the fits rely on it more.
+        found = Uncertainty.corrected(replicates[1:] - replicates[0], 2 * overlap)
         half = found.quantile(level) * found.std_error
-        lows, highs = losses - half, losses + half
+        lows, highs = losses - half, losses + half + np.maximum(understated_gain(losses, half), 0)
         return [
             Estimate(
                 name=setup.features[at],
