@@ -143,6 +143,24 @@ def test_near_twins_are_not_told_apart_by_rounding():
     assert len(result.tied_for_best) == 3
 
 
+@pytest.mark.parametrize("noise", [0, 1e-8, 1e-5, 1e-3])
+def test_a_near_exact_fit_beats_the_baseline(noise):
+    def nearly_exact(random):
+        a, b, error = random.normal(size=(3, 100))
+        return {"a": a, "b": b, "y": a + b + noise * error}
+
+    assert set(verdicts(runs(10, nearly_exact, spec(features=None)))) == {"better"}
+
+
+def test_a_perfect_brier_score_is_not_taken_for_certain():
+    up = X > 0
+    table = {"x": 5 * up + NOISE / 2, "y": up}
+    result = restrap.run(spec(BASELINE, TREE, {"type": "lda"}), table)
+    assert [each.verdict for each in result.comparisons[::2]] == ["better", "better"]
+    assert result.tied_for_best == ["tree", "lda"]
+    assert all(2 / 200 < each.scores["brier"].interval.high < 0.1 for each in result.models[1:])
+
+
 def test_a_weak_signal_is_mostly_found():
     def weak(random):
         x, noise = random.normal(size=(2, 1000))

@@ -36,7 +36,7 @@ from restrap.core.validation.uncertainty import (
     optimism_of_picking,
     reach_room,
     score_interval,
-    sure_miss_room,
+    sure_misses,
     tail_room,
     understated_gain,
 )
@@ -320,9 +320,11 @@ class MetricScores:
     def _reaches(self) -> Floats:
         """How each score may move, by testing on rare rows that the table lacks."""
         found, metric, once = self._found, self.metric, slice(self._problem.units.size)
-        if metric.reads == "probability" and np.isinf(metric.bounds[1]) and not metric.scorer:
-            room = partial(sure_miss_room, self._problem, metric)
-            return np.hstack([room(made) for made in found.predictions_by_run])
+        if metric.reads == "probability" and metric.scale == "log" and not metric.scorer:
+            room = sure_misses(self._problem, metric)
+            if np.isfinite(metric.bounds[1]):  # The spread then allows for them, unless it is nil.
+                return np.asarray(np.nan_to_num(np.maximum(room - self.held_out, 0)))
+            return room * np.array([np.any(each.probabilities == 0) for each in found.predictions])
         if self._influences is None or metric.reads != "value" or metric.scale != "log":
             return np.zeros(self.train.size)
         runs = (made.values[:, once] for made in found.predictions_by_run)

@@ -242,7 +242,10 @@ def training_influence(
         found += slopes * errors[:, 0] / rows
     products = np.einsum("mcr,mcr->mr", spread, errors)
     unexplained, explained = products.sum(axis=-1), np.vecdot(spread, spread).sum(axis=-1)
-    slopes = (score(fitted) - score(fitted - _STEP * spread)) / _STEP
+    # A step must be small beside the errors too, which in a near-exact fit are far the smaller.
+    sizes = np.vecdot(errors, errors).sum(axis=-1) / (explained + 1e-300)
+    steps = _STEP * np.sqrt(np.minimum(sizes, 1)) + 1e-300
+    slopes = (score(fitted) - score(fitted - steps[:, None, None] * spread)) / steps
     shrunken = (unexplained > 0) & ((slopes > 0) == metric.higher_is_better)
     stiffness = explained + np.where(selects, 0, unexplained)
     gains = np.divide(slopes, stiffness, out=np.zeros_like(slopes), where=shrunken)
@@ -368,12 +371,11 @@ def reach_room(metric: Metric, truth: Floats, predicted: Floats) -> Floats:
     return np.asarray(share if metric.squared else np.sqrt(1 + share) - 1)
 
 
-def sure_miss_room(problem: LearningProblem, metric: Metric, made: Prediction) -> Floats:
-    """For each line of predictions that rules a class out, what a few such rows would add."""
-    assert made.probabilities is not None
+def sure_misses(problem: LearningProblem, metric: Metric) -> float:
+    """What a few rows would add to a loss, if their own class had been given no probability."""
     wrong = Prediction(np.array([1]), np.eye(problem.classes)[:, 1:2])
-    loss = _MORE_EVENTS * score_rows(problem, metric, np.array([0]), wrong)
-    return np.asarray((made.probabilities == 0).any(axis=(1, 2)) * loss / problem.units.size)
+    loss = score_rows(problem, metric, np.array([0]), wrong)
+    return float(_MORE_EVENTS * loss / problem.units.size)
 
 
 def least_loss_error(loss: Floats, rows: float, selects: Bools) -> Floats:
