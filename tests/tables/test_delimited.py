@@ -73,6 +73,13 @@ def test_short_rows_are_padded_and_reported(read):
     assert "line 3" in reading.warnings[0].message
 
 
+@pytest.mark.parametrize("rows", [2, 300])
+@pytest.mark.parametrize("cell", ['"Great" film', '"Great" and "bad"', '""So"" so', 'so "so"'])
+def test_quotes_around_part_of_a_cell_are_kept(columns, cell, rows):
+    content = "text\ty\n" + "fine\t0\n" * rows + f'{cell}\t1\n"a\tb"\t0\n'
+    assert columns(content)["text"] == ["fine"] * rows + [cell, "a\tb"]
+
+
 def test_quotes(columns):
     content = 'a,b\n"x, ""y""\nz",1\n5" disk,2\n'
     assert columns(content) == {"a": ['x, "y"\nz', '5" disk'], "b": [1, 2]}

@@ -132,3 +132,9 @@ def test_neither_pyarrow_nor_the_file_readers_are_needed():
 def test_refusals(source, message):
     with pytest.raises(InputError, match=message):
         as_table(source)
+
+
+@pytest.mark.parametrize("unit", ["Y", "M", "D", "h", "ns"])
+def test_a_list_of_numpy_times_is_read_in_any_unit(unit):
+    column = as_table({"t": [np.datetime64("2024", unit), np.datetime64("NaT", unit)]})["t"]
+    assert column.dt.to_string("%F %R").to_list() == ["2024-01-01 00:00", None]

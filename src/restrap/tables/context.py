@@ -45,7 +45,7 @@ class ReadContext:
     unpacked: int = 0
     format: Literal["text", "sheet", "json", "log", "parquet"] = "text"
     separator: str = ","
-    decimal_marks: set[DecimalMark] = field(default_factory=set)
+    decimal_marks: set[DecimalMark] = field(default_factory=set, init=False)
     """The decimal marks that some column has shown beyond doubt."""
     has_all_marks: bool = False
     quotes_text: bool = False

@@ -48,7 +48,7 @@ def is_date(text: pl.Series) -> pl.Series:
 
 def iso_dates(text: pl.Series) -> pl.Series | None:
     """The column as dates, if every value is a real date or time in ISO 8601."""
-    first = text.drop_nulls().first()
+    first = text.first(ignore_nulls=True)
     if not isinstance(first, str) or not re.match(_ISO, first) or not text.str.contains(_ISO).all():
         return None
     zone = "UTC" if first.endswith("Z") else None

@@ -10,7 +10,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec, module_from_spec
-from itertools import groupby, zip_longest
+from io import StringIO
+from itertools import groupby, islice, zip_longest
 from pathlib import Path
 from statistics import median_high
 from typing import Any, TextIO
@@ -21,7 +22,7 @@ from restrap.errors import FileError, TooLargeError
 from restrap.tables.context import ReadContext
 from restrap.tables.grids import HEAD_ROWS, LINE, WIDTH, Grid, numbered
 from restrap.tables.opening import open_text
-from restrap.tables.spellings import CURRENCY, MEASURE, RULE, kind_of
+from restrap.tables.spellings import CURRENCY, MEASURE, PADDING, RULE, kind_of
 
 BLOCK = 2**23
 """Characters parsed at once."""
@@ -46,17 +47,21 @@ def read_delimited(path: Path, encoding: str, context: ReadContext) -> Grid:
         ends = re.findall(r'"[^"]*"|(\r{0,2}\n|\r)', text.read(_HEAD))
     # Where lines end in line feeds, pandas leaves a carriage return in a cell without quotes.
     newline = None if 2 * ends.count("\r") >= len(ends) - ends.count("") else "\n"
+    skipped = context.options.header_row or 0
+    with open_text(path, encoding, newline) as text:  # The head has fewer lines if they are long.
+        start = "".join(_line(text) for _ in range(skipped + 4)) + text.read(_HEAD) + _line(text)
+    head = list(islice(StringIO(_standard(start)), skipped + HEAD_ROWS))
+    if declared := head and _SEPARATOR_LINE.fullmatch(head[0]):
+        head[0] = "\n"
+    given = context.options.separator or (declared[1] if declared else None)
+    context.separator = separator = given or _separator(head)
+    widths = [len(cells) for _, _, cells in split(head, separator) if cells] or [1]
+    width, most, batches, line, rows = median_high(widths), max(widths), [], 1, 0
+    context.check_shape(0, most)
+    unquoted = re.sub(r'"[^"]*"', '"', "".join(head))
+    context.quotes_text = unquoted.startswith('"') and not re.search(_BARE_CODE, unquoted)
     with open_text(path, encoding, newline) as text:
-        head = _head(text, context.options.header_row or 0)
-        if declared := head and _SEPARATOR_LINE.fullmatch(head[0]):
-            head[0] = "\n"
-        given = context.options.separator or (declared[1] if declared else None)
-        context.separator = separator = given or _separator(head)
-        widths = [len(cells) for _, _, cells in split(head, separator) if cells] or [1]
-        width, most, batches, line, rows = median_high(widths), max(widths), [], 1, 0
-        context.check_shape(0, most)
-        unquoted = re.sub(r'"[^"]*"', '"', "".join(head))
-        context.quotes_text = unquoted.startswith('"') and not re.search(_BARE_CODE, unquoted)
+        list(islice(text, len(head)))  # Passes over the lines that are at hand.
         for block in _blocks(head, text, BLOCK * min(16, 1 + width // _COLUMNS_PER_BLOCK)):
             context.quotes_text = context.quotes_text and '"NA"' not in block
             lines = range(line, line := line + block.count("\n"))
@@ -70,15 +75,23 @@ def split(lines: Sequence[str], separator: str) -> Iterator[tuple[int, int, list
     """Each record's cells, after the places of its first line and of the line that follows it."""
     if separator == " ":  # The sign of a comment is no cell.
         lines = [re.sub("^# +", "#\xa0", line.strip(" \n")) + "\n" for line in lines]
-    if has_returns := any("\r" in line for line in lines):
-        lines = [line.replace("\r", _RETURN) for line in lines]
-    reader, start = _csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
+    has_returns = "\r" in (text := "".join(lines))
+    text = _keeping_quotes(text, re.escape(separator)) if '"' in text else text
+    source, start = StringIO(text.replace("\r", _RETURN)), 0
+    reader = _csv.reader(source, delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
             own = [cell.replace(_RETURN, "\r") for cell in cells] if has_returns else cells
             yield start, (start := reader.line_num), own
     except _csv.Error as error:
         raise FileError("A cell runs on for millions of characters. Close its quote.") from error
+
+
+def _keeping_quotes(text: str, mark: str) -> str:
+    """Quotes each cell such as `"Great" film`, whose own quotes the csv module would drop."""
+    quoted = rf'"(?:[^"]++|"")*+"(?=[{PADDING}]*(?:{mark}|$))'
+    cell = rf'(?m)(?<![^{mark}\n]) *+(?:{quoted}|("(?:[^"\n]++|"")*+"[^{mark}\n]+))'
+    return re.sub(cell, lambda m: '"' + m[1].replace('"', '""') + '"' if m[1] else m[0], text)
 
 
 def _separator(head: Sequence[str]) -> str:
@@ -126,16 +139,6 @@ def _splits_values(head: list[str]) -> bool:
     return all(re.match(rf'(?!").*(?:, |{number})', line) for line in lines)
 
 
-def _head(text: TextIO, header_row: int) -> list[str]:
-    """The first lines; fewer of them if they are long."""
-    lines: list[str] = []
-    size, least, most = 0, header_row + 5, header_row + HEAD_ROWS
-    while len(lines) < most and (size < _HEAD or len(lines) < least) and (line := _line(text)):
-        lines.append(_standard(line))
-        size += len(line)
-    return lines
-
-
 def _line(text: TextIO) -> str:
     if len(line := text.readline(_LONGEST_LINE)) == _LONGEST_LINE:
         raise TooLargeError(f"A line is longer than {_LONGEST_LINE:,} characters, the limit.")
@@ -163,11 +166,11 @@ def _standard(text: str) -> str:
 
 def _regular(block: str, lines: range, width: int, separator: str) -> pl.DataFrame | None:
     """The block by polars, if it has one full record on each line."""
-    # polars would keep a quote that follows padding as part of the value.
-    quoted, padded = '"' in block, (f'{separator} "', '  "', '\n "')
-    is_loose = quoted and (block.startswith(' "') or any(each in block for each in padded))
+    # polars would keep a quote that follows padding, and drop those of `"Great" and "bad"`.
+    quoted, mark = '"' in block, rf"\x{ord(separator):02x}"
+    loose = rf'(?:^|[{mark}\n])(?: +"|"[^"\n](?:[^"\n]|"")*"[^{mark}\n"])'
     # A full record takes a character a cell, so this bounds what short lines can allocate.
-    if is_loose or len(lines) * width > len(block):
+    if (quoted and pl.Series([block]).str.contains(loose).any()) or len(lines) * width > len(block):
         return None
     try:
         schema = dict.fromkeys(map(str, range(width)), pl.String)

@@ -47,9 +47,8 @@ def marked(text: pl.Series, doubt: Doubt) -> pl.Series:
 
 
 def unmarked(table: pl.DataFrame) -> pl.DataFrame:
-    if not any(map(doubt_in, table.dtypes)):
-        return table
-    return pl.DataFrame([each.cast(pl.String) if doubt_in(each.dtype) else each for each in table])
+    plain = (each.cast(pl.String) if doubt_in(each.dtype) else each for each in table)
+    return pl.DataFrame(list(plain)) if any(map(doubt_in, table.dtypes)) else table
 
 
 def code_of(kind: str) -> str | None:

@@ -123,9 +123,8 @@ def _without_codes(values: pl.Series, column: Column) -> pl.Series:
         rest = np.setdiff1d(values.drop_nulls().unique().to_numpy(), [*_CODES])
         low, high = (rest.min(), rest.max()) if rest.size else (0, 0)
         beyond = values.filter(values > high if code > 0 else values < low).to_numpy()
-        gap = abs(beyond - float(high if code > 0 else low)).min(initial=np.inf) / max(
-            high - low, 1
-        )
+        distance = abs(beyond - float(high if code > 0 else low)).min(initial=np.inf)
+        gap = distance / max(high - low, 1)
         others, recurs = (values.count() - beyond.size) * bool(rest.size), beyond.size > 1
         if code > 0:  # Long tails run upwards, and prices end in 9 as these codes do.
             is_far = gap > (3 if recurs and 2 * (rest % 10 >= 9).sum() < rest.size else 10)

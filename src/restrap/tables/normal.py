@@ -19,7 +19,6 @@ import polars as pl
 from restrap.errors import InputError
 from restrap.tables import doubts
 from restrap.tables.dates import iso_dates, zone_of
-from restrap.tables.doubts import Doubt, doubt_in, marked
 
 _INT64 = range(-(2**63), 2**63)
 _NUMBERS: list[pl.DataType] = [pl.Boolean(), pl.Int64(), pl.Float64()]
@@ -60,7 +59,7 @@ def from_series(column: pl.Series) -> pl.Series:
     if dtype.is_integer():
         integers = column.cast(pl.Int64, strict=False)
         return integers if integers.null_count() == column.null_count() else column.cast(pl.String)
-    if dtype == pl.Boolean or doubt_in(dtype):
+    if dtype == pl.Boolean or doubts.doubt_in(dtype):
         return column
     if dtype in (pl.Date, pl.Datetime):
         return _on_the_calendar(column)
@@ -100,13 +99,14 @@ def from_values(values: Sequence[Any]) -> pl.Series:
     if families <= {"integer", "number"}:
         return _from_numbers(values, families == {"integer"})
     if families in ({"datetime"}, {"date", "datetime"}):
-        moments = iso_dates(text := as_text(values).replace("NaT", None))
+        whole = [v.astype("datetime64[us]") if type(v) is np.datetime64 else v for v in values]
+        moments = iso_dates(text := as_text(whole).replace("NaT", None))
         return text if moments is None else moments.cast(pl.Datetime("us", zone_of(moments.dtype)))
     if families == {"duration"}:
         return from_array(np.array(values, dtype="timedelta64[us]"))
     if len(families) > 1 or "other" in families:
         doubt = _mixture(values)  # First, since it refuses what cannot be written as text.
-        return marked(as_text(values), doubt)
+        return doubts.marked(as_text(values), doubt)
     return from_series(pl.Series(values, dtype=pl.Boolean if "boolean" in families else None))
 
 
@@ -124,7 +124,7 @@ def _from_numbers(values: Sequence[Any], are_whole: bool) -> pl.Series:
         if int(values[row]) != int(floats[row]):
             found = f"holds {values[row]!s:.60} {_at(row)}, which a decimal would round"
             message = f"{found}. Give it as a float, or as text."
-            return marked(as_text(values), Doubt.of(doubts.NUMBER_FORMAT, message))
+            return doubts.marked(as_text(values), doubts.Doubt.of(doubts.NUMBER_FORMAT, message))
     return from_array(floats)
 
 
@@ -162,7 +162,7 @@ def _written(value: Any) -> str:
     return str(value).lower() if isinstance(value, _FAMILIES["boolean"]) else str(value)
 
 
-def _mixture(values: Sequence[Any]) -> Doubt:
+def _mixture(values: Sequence[Any]) -> doubts.Doubt:
     """Points to the first value of the rarest family, which is the likeliest mistake."""
     families = [_family(type(value)).replace("integer", "number") for value in values]
     counts = Counter(family for family in families if family != "null")
@@ -173,7 +173,7 @@ def _mixture(values: Sequence[Any]) -> Doubt:
     code = doubts.DATE_FORMAT if {"date", "datetime"} & set(counts) else doubts.MIXED_TYPES
     found = f"holds {values[(row := families.index(rarest))]!r:.60} {_at(row)}"
     message = f"{found}, among values of type {usual}. Give a column one type, with null for none."
-    return Doubt.of(doubts.STRAY_WORDS if "number" in counts else code, message)
+    return doubts.Doubt.of(doubts.STRAY_WORDS if "number" in counts else code, message)
 
 
 def _at(row: int) -> str:

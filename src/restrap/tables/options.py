@@ -9,12 +9,13 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 
 _Word = Annotated[str, Field(max_length=1000)]
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_CONFIG = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
 
 
 class ReadOptions(BaseModel):
     """Settles what a file leaves open. Most files need none of these."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+    model_config = _CONFIG
 
     separator: str | None = Field(default=None, min_length=1, max_length=9)
     """The character between cells, or `tab`, `space`, `comma` or `semicolon`."""
@@ -62,7 +63,7 @@ class ReadOptions(BaseModel):
 class TableLimits(BaseModel):
     """The largest table that is read. Several files count together."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+    model_config = _CONFIG
 
     max_bytes: PositiveInt = 2 * 2**30
     """The size of the file."""

@@ -61,8 +61,7 @@ class Outline:
             hint = suggestion(name, self.types)
             raise InputError(f"there is no column {name!r}. {hint}", field=field)
         found = self.types[name]
-        if allowed:
-            self.refuse_doubts([name], field=field)
+        self.refuse_doubts([name] if allowed else [], field=field)
         if allowed and found not in allowed:
             wanted = " or ".join(allowed)
             raise InputError(f"column {name!r} is of type {found}, not {wanted}.", field=field)

@@ -88,16 +88,15 @@ def _with_run_names(files: list[File], context: ReadContext) -> list[File]:
 
 
 def _read_each(files: list[File], whole: ReadContext) -> list[Cells]:
-    read, cells, unpacked = [], 0, 0
+    read, cells, size = [], 0, 0
     for file in files:
         prefix = f"{file.label}: " * (len(files) > 1)
-        shared = (whole.options, whole.limits, whole.scratch, file, whole.warnings)
-        context = ReadContext(*shared, prefix, cells, unpacked)
+        context = replace(whole, file=file, prefix=prefix, cells_before=cells, unpacked_before=size)
         with _naming(prefix), opening.unpacked(context) as (path, archive):
             found = _in_archive(path, archive, context) if archive else _in_file(path, context)
             read.append(found := table_in(found, context) if isinstance(found, Grid) else found)
         cells += len(found.lines) * len(found.columns)
-        unpacked += context.unpacked
+        size += context.unpacked
     return read
 
 

@@ -85,6 +85,5 @@ def booleans(text: pl.Series) -> pl.Series | None:
 
 def without(column: pl.Series, unwanted: pl.Series) -> pl.Series:
     """The column with null in these rows."""
-    return (
-        column.zip_with(~unwanted.fill_null(False), column.clear(1)) if unwanted.any() else column
-    )
+    kept = ~unwanted.fill_null(False)
+    return column if kept.all() else column.zip_with(kept, column.clear(1))
