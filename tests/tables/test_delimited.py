@@ -120,6 +120,19 @@ def test_a_late_block_can_change_a_columns_type(columns, monkeypatch, late, firs
     assert type(values[0]) is type(first)
 
 
+@pytest.mark.parametrize(("early", "late"), [("1.50", "n.b."), ("TRUE", "2"), ("3.9", "3.10")])
+def test_blocks_of_different_types_are_kept_as_written(columns, monkeypatch, early, late):
+    monkeypatch.setattr(delimited, "BLOCK", 300)
+    cells = [early] * 700 + [late] * 700
+    assert columns("a\n" + "\n".join(cells))["a"] == cells
+
+
+def test_a_total_is_checked_against_every_block(columns, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK", 300)
+    rows = "".join(f"r{n},{n}\n" for n in range(1000))
+    assert columns(f"k,x\n{rows}Total,499500\n")["x"] == list(range(1000))
+
+
 def test_a_long_cell_is_read_and_the_csv_modules_limit_is_left_alone(columns):
     long = "x" * 200_000
     assert columns(f"note,n\n{long},1\nshort,2\n")["note"] == [long, "short"]

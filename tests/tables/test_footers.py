@@ -173,3 +173,16 @@ def test_a_line_that_marks_the_end_is_no_row(columns, last):
 def test_a_label_with_total_in_it_is_skipped_only_if_it_adds_up(columns):
     assert columns(f"{CITIES}Ward total,345,4.25\n") == columns(CITIES)
     assert columns(f"{CITIES}Total fat,12,4.25\n")["city"][-1] == "Total fat"
+
+
+@pytest.mark.parametrize("order", ["ab", "bc", "cb", "abc"])
+def test_sections_of_other_widths_are_never_mixed_or_passed_over(read, refusal, order):
+    sections = {
+        "a": "Statement,Header,Field\nStatement,Data,Title\nStatement,Data,Period\n",
+        "b": "Trades,Header,Symbol,Quantity,Price,Fee\n" + "Trades,Data,ABC,10,210.5,-1\n" * 5,
+        "c": "Cash,Header,Start,End\n" + "Cash,Data,10.5,12.5\n" * 3,
+    }
+    content, lines = "".join(map(sections.get, order)), sections[order[0]].count("\n")
+    assert f"to 1 to read the first, or to {lines + 1}" in refusal(content)
+    assert read(content, header_row=1).table.height == lines - 1
+    assert read(content, header_row=lines + 1).table.height == sections[order[1]].count("\n") - 1

@@ -30,13 +30,15 @@ class ReadWarning:
 
 @dataclass
 class ReadContext:
-    """The reading of one file. The files of one table share their `warnings`."""
+    """The reading of one file. The files of one table share `warnings` and `mixed`."""
 
     options: ReadOptions
     limits: TableLimits
     scratch: Scratch
     file: File
     warnings: list[ReadWarning] = field(default_factory=list)
+    mixed: set[str] = field(default_factory=set)
+    """Columns whose blocks or files differ in type, and so must be read again as text."""
     prefix: str = ""
     """Names the file in messages, if it is one of several."""
     cells_before: int = 0

@@ -20,7 +20,7 @@ import polars as pl
 
 from restrap.errors import FileError, TooLargeError
 from restrap.tables.context import ReadContext
-from restrap.tables.grids import HEAD_ROWS, LINE, WIDTH, Grid, numbered
+from restrap.tables.grids import HEAD_ROWS, LINE, WIDTH, Grid, Row, numbered
 from restrap.tables.opening import open_text
 from restrap.tables.spellings import CURRENCY, MEASURE, PADDING, RULE, kind_of
 
@@ -55,20 +55,27 @@ def read_delimited(path: Path, encoding: str, context: ReadContext) -> Grid:
         head[0] = "\n"
     given = context.options.separator or (declared[1] if declared else None)
     context.separator = separator = given or _separator(head)
-    widths = [len(cells) for _, _, cells in split(head, separator) if cells] or [1]
-    width, most, batches, line, rows = median_high(widths), max(widths), [], 1, 0
+    records = split(head, separator)
+    rows = [Row(n + 1, end, [cell.strip(PADDING) for cell in cells]) for n, end, cells in records]
+    widths = [len(row.cells) for row in rows if row.cells] or [1]
+    width, most = median_high(widths), max(widths)
     context.check_shape(0, most)
     unquoted = re.sub(r'"[^"]*"', '"', "".join(head))
     context.quotes_text = unquoted.startswith('"') and not re.search(_BARE_CODE, unquoted)
-    with open_text(path, encoding, newline) as text:
-        list(islice(text, len(head)))  # Passes over the lines that are at hand.
-        for block in _blocks(head, text, BLOCK * min(16, 1 + width // _COLUMNS_PER_BLOCK)):
-            context.quotes_text = context.quotes_text and '"NA"' not in block
-            lines = range(line, line := line + block.count("\n"))
-            batch = _regular(block, lines, width, separator)
-            batches.append(_irregular(block, lines, most, context) if batch is None else batch)
-            context.check_shape((rows := rows + batches[-1].height) - 1, width)
-    return Grid(batches, separator != "," or not _splits_values(head))
+
+    def batches() -> Iterator[pl.DataFrame]:
+        size = BLOCK * min(16, 1 + width // _COLUMNS_PER_BLOCK)
+        # An uneven head is a block of its own, so that its titles do not slow the rest.
+        first = size if widths == [width] * len(rows) else sum(map(len, head))
+        with open_text(path, encoding, newline) as text:
+            line = 1 + bool(declared and text.readline())
+            for block in _blocks(text, first, size):
+                context.quotes_text = context.quotes_text and '"NA"' not in block
+                lines = range(line, line := line + block.count("\n"))
+                batch = _regular(block, lines, width, separator)
+                yield _irregular(block, lines, most, context) if batch is None else batch
+
+    return Grid(rows, batches(), separator != "," or not _splits_values(head))
 
 
 def split(lines: Sequence[str], separator: str) -> Iterator[tuple[int, int, list[str]]]:
@@ -145,16 +152,15 @@ def _line(text: TextIO) -> str:
     return line
 
 
-def _blocks(head: list[str], text: TextIO, size: int) -> Iterator[str]:
+def _blocks(text: TextIO, first: int, size: int) -> Iterator[str]:
     """Runs of whole lines that do not end inside quotes."""
-    block = "".join(head) or "\n"
-    while block:
+    while block := _standard(text.read(first) + _line(text)):
         rest, quotes = list[str](), block.count('"') if '"' in block else 0
         while quotes % 2 and len(rest) < _LINES_IN_A_CELL and (line := _standard(_line(text))):
             rest.append(line)
             quotes += line.count('"')
         yield block if (block := block + "".join(rest)).endswith("\n") else f"{block}\n"
-        block = _standard(text.read(size) + _line(text))
+        first = size
 
 
 def _standard(text: str) -> str:

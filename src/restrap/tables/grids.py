@@ -1,6 +1,6 @@
 """Cells of text by row and column, before the table's place among them is known."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import zip_longest
@@ -23,8 +23,9 @@ _DECIMAL_COMMA = r"^\D{0,4}[\d. ]*(?:[,\uff0c]\d|\.\d{3}\.\d{3})"
 
 @dataclass(frozen=True)
 class Grid:
-    batches: list[pl.DataFrame]
-    """Each row's `LINE` and `WIDTH`, then columns "0", "1" and so on. The first has the header."""
+    head: list["Row"]
+    batches: Iterable[pl.DataFrame]
+    """Every row's `LINE` and `WIDTH`, then columns "0", "1" and so on. They can be read once."""
     may_have_row_names: bool = False
 
     @classmethod
@@ -33,7 +34,8 @@ class Grid:
         values = list(zip(*rows, strict=True))
         columns = unmistakable([*map(as_text, values)], values, context)
         cells = pl.DataFrame({str(place): column for place, column in enumerate(columns)})
-        return cls([numbered(cells, 1)])
+        head = (batch := numbered(cells, 1)).head(HEAD_ROWS + (context.options.header_row or 0))
+        return cls(rows_of(head, context), [batch])
 
 
 def unmistakable(columns: list[pl.Series], stored: Any, context: ReadContext) -> list[pl.Series]:

@@ -14,7 +14,7 @@ import polars as pl
 from restrap.errors import FileError
 from restrap.tables.context import ReadContext, shown
 from restrap.tables.dates import DATE
-from restrap.tables.grids import HEAD_ROWS, TYPED_ROWS, Grid, Row, rows_of, value_columns
+from restrap.tables.grids import HEAD_ROWS, TYPED_ROWS, Grid, Row, value_columns
 from restrap.tables.spellings import MISSING_IN_TEXT, RULE, UNIT, kind_of
 
 _COMMENT = re.compile(r"#|```|//|.*:$")
@@ -40,8 +40,7 @@ class Header:
 
 
 def find_header(grid: Grid, context: ReadContext) -> Header:
-    chosen = context.options.header_row
-    head = rows_of(grid.batches[0].head(HEAD_ROWS + (chosen or 0)), context)
+    chosen, head = context.options.header_row, grid.head
     if context.options.units_rows is None:
         head = [row for row in head if not RULE.fullmatch("|".join(row.cells))]
     if not (rows := [row for row in head if row.filled]):
@@ -119,9 +118,12 @@ def _first_row(rows: list[Row]) -> tuple[int, bool | None]:
     place = next(place for place, row in enumerate(rows) if row.filled >= usual)
     while place + 2 < len(rows) and _is_title(rows[place:], usual):
         place += 1
-    for at in range(place - 3):  # What looks like a title may be a narrower table.
+    for at in range(place - 2):  # What looks like a title may be a narrower table, or a section.
         names, *data = rows[at : at + 4]
-        if all(len(value_columns([row])) > 1 for row in data) and names.heads(data):
+        is_table = all(len(value_columns([row])) > 1 for row in data) and names.heads(data)
+        is_even = all(2 < row.filled == len(names.cells) < width for row in (names, *data[:2]))
+        is_section = is_even and names.is_wordy and rows[place - 1].touches(rows[place])
+        if (is_table and at + 3 < place) or (is_section and not _COMMENT.match(names.first)):
             return at, True
     full, above, below = rows[place], rows[:place], rows[place + 1 :]
     are_names = _are_names(full, below)

@@ -13,7 +13,7 @@ import polars as pl
 from restrap.tables import dates, doubts, spellings
 from restrap.tables.context import Cells, Column, DoubtError, shown
 from restrap.tables.normal import in_one_type
-from restrap.tables.numerals import Numerals, are_numbers, are_two_counts, plain_values, rounded
+from restrap.tables.numerals import Numerals, are_numbers, are_two_counts, rounded
 from restrap.tables.spellings import present, prevail, sample_of, trimmed, without
 
 _ENDS = ("9", "8", "7", "6", "9.9", "9.99", "9.999", "9.9999", "9.25")
@@ -33,10 +33,7 @@ _MOST_LEVELS = 200
 def typed(name: str, files: Sequence[Cells]) -> pl.Series:
     """A column of these files, end to end, in the type that its cells show or else in doubt."""
     options, written = files[0].context.options, [file.columns[name] for file in files]
-    plain = (plain_values(file.columns[name], file.context).rechunk() for file in files)
-    parts = in_one_type(written if name in options.text else list(plain))
-    for file, part in zip(files, parts or (), strict=False):
-        file.columns[name] = part  # Lets go of the text, which takes far more memory.
+    parts = in_one_type(written)
     cells = pl.concat(parts or [part.cast(pl.String) for part in written]).rechunk()
     cells = _without_declared(cells, options.missing)
     has_type = parts and all(file.context.format in ("log", "parquet") for file in files)
@@ -48,7 +45,7 @@ def typed(name: str, files: Sequence[Cells]) -> pl.Series:
             return Numerals(present(text)).values(column) if text.dtype == pl.String else text
         if text.dtype != pl.String:
             return _without_codes(text, column)
-        samples = [sample_of(text[rows]) for _, rows in column.parts]
+        samples = [pl.Series(sample_of(text[rows]), dtype=pl.String) for _, rows in column.parts]
         readings = (read(column, samples) for read in (_dates, _numbers, _booleans))
         values = next((each for each in readings if each is not None), None)
         return _categories(column) if values is None else values

@@ -4,17 +4,19 @@ A row is left out only if it says or shows that it is no data. One that could be
 """
 
 import re
+from collections.abc import Iterator
 from decimal import Decimal
 from functools import partial
-from itertools import pairwise, takewhile
+from itertools import chain, pairwise, repeat, takewhile
 from math import isclose
 
 import polars as pl
 
 from restrap.errors import FileError
 from restrap.tables.context import Cells, ReadContext, shown
-from restrap.tables.grids import LINE, WIDTH, Grid, Row, cells_of, rows_of
+from restrap.tables.grids import HEAD_ROWS, LINE, WIDTH, Grid, Row, cells_of, rows_of, value_columns
 from restrap.tables.headers import Header, find_header
+from restrap.tables.normal import in_one_type
 from restrap.tables.numerals import Numerals, plain_values
 from restrap.tables.spellings import kind_of, trimmed
 
@@ -37,35 +39,75 @@ _NOTE = re.compile(
 )
 """How a note may start. A tag, a film's title or a message may too, unless it is `said`."""
 
+Parts = list[pl.Series]
+"""A column in blocks, each as plain values or as text."""
+
 
 def table_in(grid: Grid, context: ReadContext) -> Cells:
+    """Plain values are typed block by block, so that a large file's text is never all held."""
     header = find_header(grid, context)
-    width = len(header.labels)
-    rows = pl.concat((_below(header, batch) for batch in grid.batches), how="diagonal")
-    if blank := _rows_like(rows, [""] * rows.width):
-        if width == 1 and blank[0] < rows.height - len(blank):
-            message = "Empty cells of the only column are skipped. Write NA to keep such a row."
-            context.warn("blank_rows", message)
-        rows = rows.filter(~pl.int_range(pl.len()).is_in(blank))
-    rows = rows[: _next_table(rows, header, context)]
-    is_telling = sum(map(bool, header.labels)) > 1 and "word" in map(kind_of, header.labels)
-    if is_telling and (repeats := _rows_like(rows, header.labels)):
-        where = context.at(rows[LINE][repeats[0]])
-        context.warn("header_repeated", f"The header is repeated in {where}, and skipped.")
-        rows = rows.filter(~pl.int_range(pl.len()).is_in(repeats))
-    if (rows := _without_footer(rows, header, context)).is_empty():
+    parts: dict[str, Parts] = {name: [] for name in context.column_names(header.labels)}
+    lines, short, as_text = pl.Series(dtype=pl.Int64), [], {*context.mixed, *context.options.text}
+    for rows in filter(len, _body(grid, header, [*parts.values()], context)):
+        context.check_shape(len(lines.append(rows[LINE])), len(parts))
+        _check_widths(rows, header, context)
+        short += rows[LINE].filter(rows[WIDTH] < header.named)[:1].to_list()
+        for (name, own), text in zip(parts.items(), cells_of(rows), strict=False):
+            is_text = name in as_text or (own and own[0].dtype == pl.String)
+            own.append(text.alias("") if is_text else plain_values(text.alias(""), context))
+    if lines.is_empty():
         raise FileError("The table has column names but no rows.")
-    _check_widths(rows, header, context)
-    columns = zip(context.column_names(header.labels), header.labels, cells_of(rows), strict=False)
-    filled = {n: own for n, label, own in columns if label or width == 1 or trimmed(own).count()}
-    return Cells({name: own.alias("") for name, own in filled.items()}, rows[LINE], context)
+    for line in short[:1]:
+        message = f"Some rows have too few cells, first in {context.at(line)}."
+        context.warn("short_rows", f"{message} Their last columns are read as missing.")
+    columns = {}
+    for (name, own), label in zip(parts.items(), header.labels, strict=True):
+        has_flags_and_more = len({part.dtype == pl.Boolean for part in own if part.count()}) > 1
+        if has_flags_and_more or not (alike := in_one_type(own)):
+            context.mixed.add(name)
+        elif label or len(parts) == 1 or any(trimmed(part).count() for part in alike):
+            columns[name] = pl.concat(alike, rechunk=True)
+        own.clear()
+    return Cells(columns, lines, context)
 
 
-def _below(header: Header, batch: pl.DataFrame) -> pl.DataFrame:
-    """The batch's rows under the header, without the empty columns past its end."""
+def _body(
+    grid: Grid, header: Header, so_far: list[Parts], context: ReadContext
+) -> Iterator[pl.DataFrame]:
+    """The rows of data, without blank rows, repeats of the header, a footer or a table below."""
+    reach = 2 * (_TAIL_ROWS + (context.options.footer_rows or 0))
+    held = pl.DataFrame()  # Its last rows may turn out to be a footer.
+    for batch in grid.batches:
+        if held.height > HEAD_ROWS + reach:  # Fewer may not show their type.
+            yield _without_repeats(held[:-reach], header, context)
+            held = held[-reach:]
+        rows = _below(header, batch, context)
+        held = pl.concat([held, rows], how="diagonal") if held.height else rows
+        if (end := _next_table(held, header, context)) is not None:
+            held = held[:end]
+            break
+    yield _without_footer(_without_repeats(held, header, context), so_far, header, context)
+
+
+def _below(header: Header, batch: pl.DataFrame, context: ReadContext) -> pl.DataFrame:
+    """The batch's filled rows under the header, without the empty columns past its end."""
     batch = batch[batch[LINE].search_sorted(header.end, side="right") :]
-    extra = cells_of(batch)[len(header.labels) :]
-    return batch.drop(column.name for column in extra if not trimmed(column).count())
+    if extra := cells_of(batch)[len(header.labels) :]:
+        batch = batch.drop(column.name for column in extra if not trimmed(column).count())
+    blank = _rows_like(batch, [""] * batch.width) if batch.height else []
+    if blank and len(header.labels) == 1 and blank[0] < batch.height - len(blank):
+        message = "Empty cells of the only column are skipped. Write NA to keep such a row."
+        context.warn("blank_rows", message)
+    return batch.filter(~pl.int_range(pl.len()).is_in(blank)) if blank else batch
+
+
+def _without_repeats(rows: pl.DataFrame, header: Header, context: ReadContext) -> pl.DataFrame:
+    is_telling = sum(map(bool, header.labels)) > 1 and "word" in map(kind_of, header.labels)
+    if not (is_telling and rows.height and (repeats := _rows_like(rows, header.labels))):
+        return rows
+    where = context.at(rows[LINE][repeats[0]])
+    context.warn("header_repeated", f"The header is repeated in {where}, and skipped.")
+    return rows.filter(~pl.int_range(pl.len()).is_in(repeats))
 
 
 def _rows_like(rows: pl.DataFrame, cells: list[str]) -> list[int]:
@@ -88,23 +130,21 @@ def _check_widths(rows: pl.DataFrame, header: Header, context: ReadContext) -> N
                 "comes after the last column. Put quotes around a value that holds the separator, "
                 "or set the option `separator`, `header_row` or `footer_rows`."
             )
-    for line in rows[LINE].filter(rows[WIDTH] < header.named)[:1]:
-        message = f"Some rows have too few cells, first in {context.at(line)}."
-        context.warn("short_rows", f"{message} Their last columns are read as missing.")
 
 
 def _next_table(rows: pl.DataFrame, header: Header, context: ReadContext) -> int | None:
-    """Where another table starts: after a gap, with a title, other names, or other labels."""
-    if context.options.footer_rows is not None or not header.values:
+    """Where another table starts: after a gap, or with names for another number of columns."""
+    if context.options.footer_rows is not None:
         return None
-    starts = (rows[LINE].diff() > 1).arg_true()
+    is_run = (rows[WIDTH].diff() != 0) & (rows[WIDTH].diff(-1) == 0) & (rows[WIDTH] > 2)
+    starts = ((rows[LINE].diff() > 1) | is_run).arg_true()
     for place in sorted(header.values)[:3]:
         is_number = rows[str(place)].gather(starts).str.contains(r"^\s*[-+]?[\d.]")
         starts = starts.filter(~is_number.fill_null(False))
     for start in starts[:_MOST_GAPS]:
         last, *rest = rows_of(rows.slice(start - 1, 12), context)
         titles = len(list(takewhile(lambda row: row.filled == 1 and row.is_wordy, rest)))
-        if len(rest) < titles + 3 or last.touches(rest[0]):
+        if len(rest) < titles + 2:
             continue
         names, *below = rest[titles:]
         if is_repeat := names.cells[: len(header.labels)] == header.labels:
@@ -112,7 +152,8 @@ def _next_table(rows: pl.DataFrame, header: Header, context: ReadContext) -> int
             is_new = titles or not _go_on(above, below)
         else:
             is_new = (titles and 0 in header.values) or names.heads(below)
-        if is_new and names.touches(below[0]) and below[1].filled > 1:
+        is_apart = header.values and not last.touches(rest[0]) and below[1:] and below[1].filled > 1
+        if names.touches(below[0]) and ((is_apart and is_new) or _is_section(names, below, header)):
             found = f"Another table starts in {context.at(rest[0].line)} ({shown(rest[0].first)})"
             if context.options.header_row is None:
                 other = f", or to {names.line} to read this one" * (is_repeat or names.is_wordy)
@@ -122,6 +163,13 @@ def _next_table(rows: pl.DataFrame, header: Header, context: ReadContext) -> int
             context.warn("table_skipped", f"{found}, and is skipped.")
             return int(start)
     return None
+
+
+def _is_section(names: Row, below: list[Row], header: Header) -> bool:
+    """Whether distinct names head values in another number of columns, as in a statement."""
+    run = list(takewhile(lambda row: len(row.cells) == len(names.cells), below))
+    is_other = len(header.labels) != len(names.cells) == len(set(names.cells))
+    return is_other and names.heads(run) and len(run) * len(value_columns(run)) > 1
 
 
 def _go_on(above: list[Row], below: list[Row]) -> bool:
@@ -135,10 +183,14 @@ def _go_on(above: list[Row], below: list[Row]) -> bool:
     return not (is_other_form or (len(set(labels)) == len(labels) and set(later) & set(labels)))
 
 
-def _without_footer(rows: pl.DataFrame, header: Header, context: ReadContext) -> pl.DataFrame:
+def _without_footer(
+    rows: pl.DataFrame, so_far: list[Parts], header: Header, context: ReadContext
+) -> pl.DataFrame:
     if (count := context.options.footer_rows) is None and rows.height:
         count = _count_notes(tail := rows_of(rows.tail(_TAIL_ROWS), context), header, context)
-        count += _count_totals(tail[: -count or None], rows[: -count or None], header, context)
+        last = cells_of(rows[: -count or None])
+        table = [[*own, part] for own, part in zip(chain(so_far, repeat([])), last, strict=False)]
+        count += _count_totals(tail[: -count or None], table, header, context)
     if skipped := min(count or 0, rows.height):
         found = f"Everything from {context.at(rows[LINE][-skipped])} on is skipped as totals or"
         context.warn("footer_skipped", f"{found} notes. If it is data, set `footer_rows` to 0.")
@@ -185,20 +237,18 @@ def _is_footnote(mark: str, labels: list[str], rows: list[Row]) -> bool:
     return is_alone or any(call.fullmatch(cell) for row in rows for cell in row.cells)
 
 
-def _count_totals(tail: list[Row], rows: pl.DataFrame, header: Header, context: ReadContext) -> int:
+def _count_totals(tail: list[Row], table: list[Parts], header: Header, context: ReadContext) -> int:
     """Every number in a total must add up, and the less its label says, the more digits must."""
 
     def is_labelled(row: Row) -> bool:
         is_total = (_SUM.fullmatch(row.first) or _MARGIN.fullmatch(row.first)) and not row.is_wordy
-        place = row.cells.index(row.first)
-        return bool(is_total) and (trimmed(rows[str(place)]) == row.first).sum() == 1
+        return bool(is_total) and _count(table[row.cells.index(row.first)], [row.first]) == 1
 
     labelled = list(takewhile(is_labelled, reversed(tail[2:])))
     is_named = tail[-1].is_wordy or tail[-1].words - header.values or len(header.labels) == 1
     totals = labelled or ([] if is_named else tail[2:][-1:])
     for count in range(len(totals), 0, -1):
-        above = cells_of(rows[:-count])
-        if all(_adds_up(row, above, bool(labelled), context) for row in totals[:count]):
+        if all(_adds_up(row, table, count, bool(labelled), context) for row in totals[:count]):
             top = totals[count - 1]
             digits = sum(len(re.sub(r"\D", "", cell).lstrip("0")) for cell in top.cells)
             fewest = 10 if kind_of(top.cells[0]) == "value" else 2
@@ -207,31 +257,38 @@ def _count_totals(tail: list[Row], rows: pl.DataFrame, header: Header, context: 
             return count
     for row in (row for row in labelled if _SUM.fullmatch(row.first)):
         raise _unclear(row, "a total, though the rows above do not add up to it", context)
-    texts = [rows[str(n)] for n in range(min(len(header.labels), 9)) if n not in header.values]
-    if labelled or (texts and texts[0].is_in(["Total", "TOTAL", "Subtotal"]).any()):
+    texts = [own for n, own in enumerate(table[:9]) if n not in header.values]
+    if labelled or (texts and _count(texts[0], ["Total", "TOTAL", "Subtotal"])):
         message = "Some rows are labelled as totals or means, and are read as data."
         context.warn("totals_kept", f"{message} If they are not, leave them out.")
     return 0
 
 
-def _adds_up(row: Row, above: list[pl.Series], is_labelled: bool, context: ReadContext) -> bool:
-    """Whether each number is the sum or the mean of its column, by either decimal mark."""
-    pairs = [pair for pair in zip(row.cells, above, strict=False) if kind_of(pair[0]) == "value"]
+def _count(column: Parts, words: list[str]) -> int:
+    return sum(int(trimmed(part).is_in(words).sum()) for part in column if part.dtype == pl.String)
+
+
+def _adds_up(
+    row: Row, table: list[Parts], skip: int, is_labelled: bool, context: ReadContext
+) -> bool:
+    """Whether each number is the sum or the mean of its column, but for its last `skip` rows."""
+    pairs = [pair for pair in zip(row.cells, table, strict=False) if kind_of(pair[0]) == "value"]
 
     def numbers(text: pl.Series, commas: bool) -> pl.Series:
         is_text = (values := plain_values(text, context)).dtype == pl.String
         return (Numerals(trimmed(text)).pointed(commas) if is_text else values).cast(pl.Float64)
 
-    def matches(cell: str, text: pl.Series, commas: bool) -> bool:
+    def matches(cell: str, parts: Parts, commas: bool) -> bool:
+        above = (numbers(part, commas) for part in [*parts[:-1], parts[-1][:-skip]])
         stated = Decimal(Numerals(pl.Series([cell, "0"])).pointed(commas)[0] or "nan")
         if not stated.is_finite():
             return False
         if not is_labelled:  # A few small counts, or mixed signs, often add up to a usual value.
-            last = numbers(text.tail(_TAIL_ROWS), commas).abs()
+            last = numbers(parts[-1][:-skip].tail(_TAIL_ROWS), commas).abs()
             is_long = (last != 0).sum() > (5 if len(pairs) == len(row.cells) else 2)
             is_largest = is_long and (last < abs(float(stated))).all()
-            return is_largest and isclose(stated, numbers(text, commas).sum())
-        total = float((column := numbers(text, commas)).sum())
+            return is_largest and isclose(stated, pl.concat(above).sum())
+        total = float((column := pl.concat(above)).sum())
         last_digit = 10.0 ** min(int(stated.as_tuple().exponent), 0)
         is_near = partial(isclose, stated, abs_tol=0.5001 * last_digit)
         is_sum = is_near(total, rel_tol=_ROUNDING if _SUM.fullmatch(row.first) else 1e-9)

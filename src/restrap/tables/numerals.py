@@ -34,7 +34,7 @@ def plain_values(text: pl.Series, context: ReadContext) -> pl.Series:
     if text.dtype != pl.String or context.format not in ("text", "sheet"):
         return text
     digits = without(text, text.is_in(context.options.missing)) if context.options.missing else text
-    written = sample_of(digits, 20).to_list()
+    written = sample_of(digits, 20)
     sample = [cell.replace(",", ".") for cell in written]
     if not all(map(_BARE.fullmatch, sample)):
         return text if (flags := spellings.booleans(digits)) is None else flags
@@ -45,6 +45,7 @@ def plain_values(text: pl.Series, context: ReadContext) -> pl.Series:
         return integers if sample and not _has_leading_zero(digits) else text
     shows_mark = any(map(_DECIMAL.search, sample)) or digits.str.contains(_DECIMAL.pattern).any()
     may_count = not re.search(_ONLY_DECIMAL, " ".join(sample)) and digits.str.ends_with(".10").any()
+    may_count = may_count and not digits.str.contains(_ONLY_DECIMAL).any()
     floats = _cast(digits, pl.Float64()) if shows_mark and not may_count else None
     if floats is None or rounded(digits, floats).any():
         return text
@@ -183,7 +184,8 @@ def _marks_in(file: Cells) -> set[DecimalMark]:
     """The decimal marks that a file shows. Its text is searched only once one is in question."""
     context = file.context
     for name in file.columns.keys() - context.options.text if not context.has_all_marks else ():
-        if (text := file.columns[name]).dtype == pl.String and are_numbers(own := sample_of(text)):
+        sample = sample_of(text) if (text := file.columns[name]).dtype == pl.String else []
+        if sample and are_numbers(own := pl.Series(sample)):
             context.decimal_marks |= Numerals(own).marks(file)
     context.has_all_marks = True
     return context.decimal_marks

@@ -20,6 +20,7 @@ from restrap.tables.doubts import doubt_in
 from restrap.tables.files import File, Paths, files_at, labelled
 from restrap.tables.grids import Grid
 from restrap.tables.layout import table_in
+from restrap.tables.normal import in_one_type
 from restrap.tables.options import ReadOptions, TableLimits
 from restrap.tables.scratch import Scratch
 
@@ -58,7 +59,10 @@ def read_files(
 ) -> Reading:
     check_limit(sum(file.size() for file in files), limits.max_bytes, "The data has", "bytes")
     whole = ReadContext(options, limits, scratch, files[0])
-    read = _read_each(_with_run_names(labelled(files), whole), whole)
+    read = _read_each(files := _with_run_names(labelled(files), whole), whole)
+    if whole.mixed:
+        read.clear()  # Frees their memory first.
+        read = _read_each(files, whole)
     names = combining.by_column(read)
     for option in ("text", "numbers"):
         for name in set(getattr(options, option)).difference(names):
@@ -97,6 +101,10 @@ def _read_each(files: list[File], whole: ReadContext) -> list[Cells]:
             read.append(found := table_in(found, context) if isinstance(found, Grid) else found)
         cells += len(found.lines) * len(found.columns)
         size += context.unpacked
+    for name, own in combining.by_column(read).items():
+        is_plain = any(file.context.format in ("text", "sheet") for file in own)
+        if is_plain and not in_one_type([file.columns[name] for file in own]):
+            whole.mixed.add(name)
     return read
 
 

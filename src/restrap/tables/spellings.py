@@ -1,6 +1,7 @@
 """How people spell missing values, booleans and units, and a first look at cells of text."""
 
 import re
+from functools import lru_cache
 from typing import Literal
 
 import polars as pl
@@ -35,6 +36,7 @@ RULE = re.compile(r"(?=.*(?:---|===|___))[-=_+:|,;\s]+")
 """A line that is drawn across a printed table."""
 _DIGITS = r"[.,]?\d[\d,'\s]*(?:\.\d{3})*(?:[.,][\d\s]*)?"
 _NUMBER = re.compile(rf"[-+−(]?(?:{CURRENCY})? ?-?{_DIGITS}(?:[eE][-+]?\d+)?[-)%€]?")
+_spread = lru_cache(lambda rows, size: pl.Series(range(0, rows, rows // size + 1), dtype=pl.UInt32))
 
 
 def kind_of(cell: str) -> Literal["missing", "value", "word"]:
@@ -57,13 +59,11 @@ def present(text: pl.Series) -> pl.Series:
     return without(text, text.str.to_lowercase().is_in(MISSING))
 
 
-def sample_of(text: pl.Series, size: int = 200) -> pl.Series:
+def sample_of(text: pl.Series, size: int = 200) -> list[str]:
     """Values from all along the column, without their padding, other than words for missing."""
-    spread = text[list(range(0, len(text), len(text) // size + 1))].to_list()
-    cells = (cell.strip(PADDING) for cell in spread if cell)
-    if sample := [cell for cell in cells if cell.lower() not in MISSING]:
-        return pl.Series(sample)
-    return present(trimmed(text.drop_nulls())).drop_nulls().head(size)
+    cells = (cell.strip(PADDING) for cell in text[_spread(len(text), size)].to_list() if cell)
+    sample = [cell for cell in cells if cell.lower() not in MISSING]
+    return sample or present(trimmed(text.drop_nulls())).drop_nulls().head(size).to_list()
 
 
 def prevail(readable: pl.Series, text: pl.Series, share: float = 1 / 2) -> bool:
