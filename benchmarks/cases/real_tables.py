@@ -193,7 +193,7 @@ CASES = [
         target=5,
     ),
     script_case(
-        "Logistic, ten classes, 10-fold: digits", digits, {"type": "logistic", "C": 1}, 10, 2
+        "Logistic, ten classes, 10-fold: digits", digits, {"type": "logistic", "C": 1}, 10, 2, 10
     ),
     left_out_case("LDA", "lda"),
     left_out_case("Nearest neighbours", "knn"),

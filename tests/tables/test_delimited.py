@@ -93,6 +93,7 @@ def test_quotes(columns):
         ('a,b\n"x\ny",2\n\n3,4,5\n6,7\n', ["line 5"]),
         ('a,b\nu,1\n"v,2\nw,3\n', ["line 3", "quote"]),
         ('a,b\nu,1\n"v,2\n"w",3\nx,4\n', ["line 3", "quote"]),
+        ('a\tb\nu\t1\n"v\t2\nw\t3\n5"\t4\n', ["lines 3 to 5", "may be rows"]),
         ("a,b\n", ["no rows"]),
         ("", ["empty"]),
         (" \n,\n", ["empty"]),

@@ -217,3 +217,7 @@ def _check_quotes(lines: Sequence[str], separator: str, line: int) -> None:
     if not re.fullmatch(rf"{cell}(?:{mark}{cell})*+\n?", "".join(lines)):
         advice = 'Close it; a quote inside a quoted value is written twice ("").'
         raise FileError(f"A quote opens in line {line} and is not closed. {advice}")
+    # Many programs write TSV with no quoting, so two stray quotes can enclose whole rows.
+    if separator == "\t" and len({each.count("\t") for each in lines}) == 1 and "\t" in lines[0]:
+        found = f"The quotes in lines {line} to {line + len(lines) - 1} enclose what may be rows."
+        raise FileError(f"{found} Save the file as CSV, or with its quotes written twice.")
