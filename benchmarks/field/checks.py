@@ -45,7 +45,9 @@ def _holds_a_code(written: pd.Series) -> bool:
     """Amounts with a -999 or the like among them are rightly kept as written, and marked."""
     if not pd.api.types.is_numeric_dtype(written):
         return False
-    return {*written[written < 0]} in ({-99}, {-999}, {-9999})
+    top, rest = written.max(), written[written < 0.88 * written.max()]
+    stands_alone = top in (99, 999) and rest.nunique() > 1 and rest.max() < top / 3
+    return stands_alone or {*written[written < 0]} in ({-99}, {-999}, {-9999})
 
 
 def _misread_cell(written: list[Any], read: pl.Series) -> str | None:

@@ -227,6 +227,7 @@ def test_a_code_needs_neither_a_long_column_nor_to_be_the_only_one(doubt, cells,
     [
         [9, 19, 29, 99],
         [9, 19, 29, 99] * 5,
+        [99, 0] * 3,
         [-99, -70, 12, 40],
         [99, 120, 121, 122],
         [-98, 120, 340, 75],

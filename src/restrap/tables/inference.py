@@ -125,6 +125,7 @@ def _without_codes(values: pl.Series, column: Column) -> pl.Series:
         others, recurs = (values.count() - beyond.size) * bool(rest.size), beyond.size > 1
         if code > 0:  # Long tails run upwards, and prices end in 9 as these codes do.
             is_far = gap > (3 if recurs and 2 * (rest % 10 >= 9).sum() < rest.size else 10)
+            is_far &= rest.size > 1 or beyond.size < others
         else:  # It may be nearer the more it looks like a code, or if nothing else is negative.
             is_alone = low >= 0 and (code <= -99 or recurs or gap > 1 or others > 30)
             is_far = is_alone or gap > (3, 1, 0.1)[(code <= -99) + recurs] * (1 if high > 0 else 3)
