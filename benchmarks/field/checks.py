@@ -85,6 +85,8 @@ def impossible_intervals(result: Mapping[str, Any], ranges: Mapping[str, Range])
     known = {**_METRICS, **ranges}
     if len(result.get("classes", ())) == 2:
         known["brier"] = (0, 1)
+    if result.get("track") in ("coefficients", "importance"):  # A feature may be named `r2`.
+        known |= {each["name"]: _ANY for each in result["estimates"]}
     for name, interval, (least, most) in _intervals(result, "", known):
         ends = [least, interval["low"], interval["high"], most]
         ends = [each for each in ends if each is not None]
