@@ -157,15 +157,15 @@ def test_a_reading_is_checked_by_its_rows_and_a_comma_splits_no_value(visit, ser
             transfer.items.add(new File([text], "marks.csv"));
             return transfer;
         }""",
-        "Net price;n\n1,234;1\n2,500;2\n-99,999;9\n",
+        "Net price;n\n1,234;1\n2,500;2\n-99,500;9\n",
     )
     page.dispatch_event("#drop", "drop", {"dataTransfer": files})
     expect(field(page, "Decimal")).to_be_focused()
     field(page, "Decimal").select_option(".")
     press(page, "Read again")
-    expect_rows(page, ["1234", "1", "2500", "2", "-99999", "9"])
+    expect_rows(page, ["1234", "1", "2500", "2", "-99500", "9"])
     field(page, "Decimal").select_option(",")
-    field(page, "Missing").fill("-99,999")
+    field(page, "Missing").fill("-99,500")
     field(page, "Header row").fill("-1")
     press(page, "Read again")
     expect(page.locator('[data-field="header_row"] .fault')).to_have_text(re.compile("^Should"))

@@ -78,7 +78,8 @@ class FoldErrors:
         parts = []
         if stratified and (self._setup.halvings or not self._by_blocks):
             parts.append(found.class_shares.effects)
-        if follows_calls(self._metric):
+        # The effects are measured on a weighted sample of rows, which has no order.
+        if follows_calls(self._metric) and not self._metric.in_order:
             parts.append(found.class_shares.effects_on_labels)
         if not parts:
             return np.empty((len(self._setup.candidates), 0))
