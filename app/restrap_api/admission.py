@@ -19,8 +19,7 @@ from restrap.jobs.storage import Storage
 from restrap.jobs.webhooks import allowed_address
 from restrap.kinds import catalog
 from restrap.reports.titles import title_of
-from restrap.tables.doubts import Doubt
-from restrap.tables.outline import ColumnType, Outline
+from restrap.tables.outline import ColumnType, Doubt, Outline
 from restrap.tables.sources import as_table
 
 # Up to these sizes, a dataset's rows are used in checking a spec. Past them, only its columns are.

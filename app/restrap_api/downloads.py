@@ -19,7 +19,7 @@ from pydantic_core import from_json, to_json
 from restrap.jobs import parquet
 from restrap.jobs.parquet import StoredTable
 from restrap.jobs.storage import Storage
-from restrap.tables.doubts import unmarked
+from restrap.tables.outline import unmarked
 from restrap_api.queries import QueryOptions
 
 Format = Literal["json", "csv", "parquet"]

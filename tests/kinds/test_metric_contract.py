@@ -10,7 +10,8 @@ from pytest import approx  # noqa: PT013
 import restrap
 from restrap.analysis.specs import MetricName
 from restrap.core.aggregates import metrics
-from restrap.core.aggregates.definition import AGGREGATES, METRICS, Constant, Numbers, Rows, metric
+from restrap.core.aggregates.definition import AGGREGATES, METRICS, Constant, Numbers, metric
+from restrap.core.aggregates.leaves import Rows
 from restrap.errors import InputError
 
 RNG = np.random.default_rng(0)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from restrap.jobs import parquet
 from restrap.jobs.storage import Folder
-from restrap.tables.doubts import Doubt, marked, unmarked
+from restrap.tables.outline import Doubt, marked, unmarked
 from restrap_api.downloads import TableQuery, download, download_frame
 
 SKEWED = pl.DataFrame({"text": ["a"] * 20_000 + ["é" * 2**16] * 100 + [None]}).with_row_index()

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import restrap
 from restrap.errors import FileError, InputError, TooLargeError
-from restrap.tables.doubts import doubt_in
 from restrap.tables.options import ReadOptions, TableLimits
+from restrap.tables.outline import doubt_in
 from restrap.tables.reading import read_table
 
 MEAN = {"kind": "jackknife", "statistics": ["mean(x)"]}

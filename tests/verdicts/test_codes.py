@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import restrap
-from restrap.analysis.structure import grouping_columns
+from restrap.analysis.unit_columns import grouping_columns
 
 GATE = {"kind": "score_predictions", "truth": "y", "predictions": ["a", "b"], "metrics": ["mae"]}
 MEAN = {"kind": "bootstrap", "statistics": ["mean(b)"], "resamples": 99}

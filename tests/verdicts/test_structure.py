@@ -6,7 +6,7 @@ import pytest
 
 import restrap
 from restrap.analysis.resampling.dependence import of_time, of_units
-from restrap.analysis.structure import grouping_columns
+from restrap.analysis.unit_columns import grouping_columns
 from restrap.core.dependence import autocorrelations, overlap, reach
 from restrap.errors import InputError
 from restrap.kinds import catalog

@@ -22,8 +22,7 @@ from restrap.core.aggregates.definition import CONSTANTS
 from restrap.errors import InputError, suggestion
 from restrap.formula.metrics import formula_metric
 from restrap.records import Documented, Requirement
-from restrap.tables.doubts import NUMBER_FORMAT, code_of
-from restrap.tables.outline import NUMERIC, Outline
+from restrap.tables.outline import NUMBER_FORMAT, NUMERIC, Outline, code_of
 
 ResultT = TypeVar("ResultT", bound=Result)
 

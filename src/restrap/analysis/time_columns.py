@@ -6,15 +6,15 @@ from collections.abc import Collection
 import numpy as np
 import polars as pl
 
-from restrap.analysis.periods import periods, sort_key
-from restrap.analysis.structure import (
+from restrap.analysis.column_names import (
     LEAST_UNNAMED,
     YEAR_WORDS,
+    is_counter_name,
     is_time_name,
-    is_whole,
-    outermost,
     words_of,
 )
+from restrap.analysis.periods import periods, sort_key
+from restrap.analysis.unit_columns import is_whole, outermost
 from restrap.core.arrays import Array, Ints
 from restrap.core.dependence import sample_rows
 from restrap.errors import InputError
@@ -66,11 +66,6 @@ def parts_of_year(table: pl.DataFrame, year: str, exclude: Collection[str] = ())
     else:  # A week may count within its month or its year. After the month, either sorts.
         parts = ["month" if "month" in named else "quarter", "week"]
     return [named[part] for part in parts if part in named]
-
-
-def is_counter_name(name: str) -> bool:
-    """Whether a column of this name may count steps of time."""
-    return name in ("t", "T") or is_time_name(name)
 
 
 def step_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> list[str]:

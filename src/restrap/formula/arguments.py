@@ -7,7 +7,8 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import polars as pl
 
-from restrap.core.aggregates.definition import Groups, Predictor
+from restrap.core.aggregates.definition import Predictor
+from restrap.core.aggregates.leaves import Groups
 from restrap.core.arrays import Array, Bools, Floats
 from restrap.formula.syntax import AstNode, Name
 from restrap.tables.columns import codes, comparable

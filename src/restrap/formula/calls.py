@@ -8,8 +8,7 @@ from restrap.core.aggregates.definition import CONSTANTS
 from restrap.errors import suggestion
 from restrap.formula.rows import ROW_FUNCTIONS, SHIFTS, RowCompiler, refuse_doubt
 from restrap.formula.syntax import AstNode, Call, Constant, Name
-from restrap.tables.doubts import STRAY_WORDS, code_of
-from restrap.tables.outline import NUMERIC, ColumnType
+from restrap.tables.outline import NUMERIC, STRAY_WORDS, ColumnType, code_of
 
 OPERATORS = ("+", "-", "*", "/", "**")
 FUNCTIONS = ("log", "exp", "sqrt", "abs")

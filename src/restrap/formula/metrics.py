@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from restrap.core.aggregates import AGGREGATES, METRICS, Metric
-from restrap.core.aggregates.definition import Numbers, Rows
+from restrap.core.aggregates.definition import Numbers
+from restrap.core.aggregates.leaves import Rows
 from restrap.core.aggregates.quantity import UNBOUNDED, Quantity
 from restrap.formula.statistics import required_by
 from restrap.formula.syntax import AstNode, Call, Constant, Name, columns_in, parse, walk

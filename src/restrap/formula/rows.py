@@ -14,8 +14,7 @@ from restrap.core.aggregates import AGGREGATES
 from restrap.errors import suggestion
 from restrap.formula.syntax import COMPARISONS, AstNode, Call, Constant, Name
 from restrap.tables.dates import SEVERAL
-from restrap.tables.doubts import STRAY_WORDS, Doubt, code_of
-from restrap.tables.outline import NUMERIC, ColumnType, column_type
+from restrap.tables.outline import NUMERIC, STRAY_WORDS, ColumnType, Doubt, code_of, column_type
 
 _TIMES: tuple[ColumnType, ...] = ("date", "datetime")
 _MICROSECONDS_A_DAY = 86_400e6

@@ -9,8 +9,8 @@ from functools import cache, cached_property
 import polars as pl
 
 from restrap.core.aggregates.bounds import possible_range
-from restrap.core.aggregates.definition import CONSTANTS, FEWEST_TO_SHOW_A_SIGN, Rows
-from restrap.core.aggregates.leaves import Upscale
+from restrap.core.aggregates.definition import CONSTANTS
+from restrap.core.aggregates.leaves import FEWEST_TO_SHOW_A_SIGN, Rows, Upscale
 from restrap.core.aggregates.quantity import Bounds, Quantity, constant
 from restrap.core.arrays import Array, Bools, Ints
 from restrap.errors import FormulaError, InputError, suggestion

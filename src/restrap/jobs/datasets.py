@@ -13,8 +13,7 @@ from restrap.jobs.index import SearchEntry, SearchIndex
 from restrap.jobs.models import Dataset
 from restrap.jobs.parquet import ENDING
 from restrap.jobs.storage import Storage
-from restrap.tables.doubts import doubt_in, unmarked
-from restrap.tables.outline import column_type
+from restrap.tables.outline import column_type, doubt_in, unmarked
 from restrap.tables.reading import Reading
 
 _LOST = "The dataset's files are lost or damaged. Upload it again to mend it."

@@ -11,10 +11,10 @@ from typing import Literal
 import polars as pl
 
 from restrap.errors import TooLargeError
-from restrap.tables.doubts import NUMBER_FORMAT, DoubtError
 from restrap.tables.files import File, distinct
 from restrap.tables.normal import spelled
 from restrap.tables.options import DecimalMark, ReadOptions, TableLimits
+from restrap.tables.outline import NUMBER_FORMAT, DoubtError
 
 _WARNINGS_PER_CODE = 20
 _ROW_NOUNS = {"text": "line", "json": "record", "log": "record"}

@@ -10,10 +10,20 @@ from string import ascii_letters, digits
 import numpy as np
 import polars as pl
 
-from restrap.tables import dates, doubts, spellings
+from restrap.tables import dates, spellings
 from restrap.tables.context import Cells, Column, shown
 from restrap.tables.normal import in_one_type, spelled
 from restrap.tables.numerals import Numerals, are_numbers, are_two_counts, rounded
+from restrap.tables.outline import (
+    DATE_FORMAT,
+    MIXED_TYPES,
+    NUMBER_FORMAT,
+    STRAY_WORDS,
+    Doubt,
+    DoubtError,
+    doubt_in,
+    marked,
+)
 from restrap.tables.spellings import present, prevail, sample_of, trimmed, without
 
 _ENDS = ("9", "8", "7", "6", "9.9", "9.99", "9.999", "9.9999", "9.25")
@@ -49,10 +59,10 @@ def typed(name: str, files: Sequence[Cells]) -> pl.Series:
         readings = (read(column, samples) for read in (_dates, _numbers, _booleans))
         values = next((each for each in readings if each is not None), None)
         return _categories(column) if values is None else values
-    except doubts.DoubtError as error:
+    except DoubtError as error:
         is_label = (text := spelled(text)).str.contains("(?i)^(?:none|unknown)$")
         labels = text.zip_with(is_label.fill_null(False), present(text))  # As in other text.
-        return doubts.marked(labels, doubts.Doubt.of(*error.args))
+        return marked(labels, Doubt.of(*error.args))
 
 
 def needs_text(name: str, files: Sequence[Cells]) -> bool:
@@ -69,8 +79,8 @@ def _without_declared(column: pl.Series, missing: list[str]) -> pl.Series:
     """Applies the option `missing`. A number matches by value, so -999 covers -999.0."""
     if not missing or column.dtype.is_temporal() or column.dtype == pl.Boolean:
         return column
-    if doubt := doubts.doubt_in(column.dtype):
-        return doubts.marked(_without_declared(column.cast(pl.String), missing), doubt)
+    if doubt := doubt_in(column.dtype):
+        return marked(_without_declared(column.cast(pl.String), missing), doubt)
     words, cells = trimmed(pl.Series(missing)), trimmed(column)
     found = _floats(cells).is_in([*_floats(words).drop_nulls()])
     return without(column, found | cells.is_in([*words]) if cells.dtype == pl.String else found)
@@ -105,7 +115,7 @@ def _numbers(column: Column, samples: list[pl.Series]) -> pl.Series | None:
     if not _prevail(numerals.readable, column) or numerals.are_names():
         return None
     if not numerals.readable.all():
-        code = doubts.STRAY_WORDS if numerals.are_plain(column) else doubts.NUMBER_FORMAT
+        code = STRAY_WORDS if numerals.are_plain(column) else NUMBER_FORMAT
         _require_all(numerals.readable, column, "number", code)
     column.doubt(numerals.odd_units(), f"among numbers in another unit. {advice}")
     versions = are_two_counts(column.text)
@@ -119,7 +129,7 @@ def _numbers(column: Column, samples: list[pl.Series]) -> pl.Series | None:
     if is_quoted and numerals.are_plain(column):
         again = column.text.replace("-0", "0").is_first_distinct() & ~values.is_first_distinct()
         reason = f"which is an earlier number written another way. {advice}"
-        column.doubt(again & values.is_not_null(), reason, doubts.STRAY_WORDS)
+        column.doubt(again & values.is_not_null(), reason, STRAY_WORDS)
     return _without_codes(values, column)
 
 
@@ -157,7 +167,7 @@ def _booleans(column: Column, samples: list[pl.Series]) -> pl.Series | None:
     parts = (spellings.booleans(column.text[rows]) for _, rows in column.parts)
     if flags is None and samples[1:] and any(part is not None for part in parts):
         readable = present(column.text).str.to_lowercase().is_in(spellings.TRUE + spellings.FALSE)
-        _require_all(readable, column, "boolean", doubts.MIXED_TYPES)
+        _require_all(readable, column, "boolean", MIXED_TYPES)
     return flags
 
 
@@ -175,8 +185,8 @@ def _dates(column: Column, samples: list[pl.Series]) -> pl.Series | None:
         return None
     reason = "and its values do not settle the order of day and month. Set the option `date_order`"
     reason += " to dmy, mdy or ymd, or name the column in `text`"
-    column.doubt(is_open, reason, doubts.DATE_FORMAT)
-    _require_all(readable, column, noun, doubts.DATE_FORMAT)
+    column.doubt(is_open, reason, DATE_FORMAT)
+    _require_all(readable, column, noun, DATE_FORMAT)
     return dates.simplest(moments)
 
 

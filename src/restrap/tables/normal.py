@@ -18,8 +18,17 @@ import numpy as np
 import polars as pl
 
 from restrap.errors import InputError
-from restrap.tables import doubts
 from restrap.tables.dates import in_own_zone, iso_dates, zone_of
+from restrap.tables.outline import (
+    DATE_FORMAT,
+    MIXED_TYPES,
+    NUMBER_FORMAT,
+    STRAY_WORDS,
+    Doubt,
+    DoubtError,
+    doubt_in,
+    marked,
+)
 
 _INT64 = range(-(2**63), 2**63)
 _NUMBERS: list[pl.DataType] = [pl.Boolean(), pl.Int64(), pl.Float64()]
@@ -45,9 +54,9 @@ def as_column(name: str, values: Any, fault: type[InputError] = InputError) -> p
         if hasattr(values, "__array__") and not isinstance(values, pl.Series):
             values = _from_array(np.asanyarray(values))
         return _from_series(values if isinstance(values, pl.Series) else _from_values(values))
-    except doubts.DoubtError as error:
+    except DoubtError as error:
         code, found = error.args
-        return doubts.marked(as_text(values), doubts.Doubt.of(code, f"Column {name!r:.60} {found}"))
+        return marked(as_text(values), Doubt.of(code, f"Column {name!r:.60} {found}"))
     except InputError as error:
         raise fault(f"Column {name!r:.60} {error}") from None
 
@@ -122,7 +131,7 @@ def _from_numbers(values: Sequence[Any], are_whole: bool) -> pl.Series:
     for row in np.flatnonzero(np.isfinite(floats) & (np.abs(floats) >= 2**53)).tolist():
         if int(values[row]) != int(floats[row]):
             found = f"holds {values[row]!s:.60} {_at(row)}, which a decimal would round"
-            raise doubts.DoubtError(doubts.NUMBER_FORMAT, f"{found}. Give it as a float, or text.")
+            raise DoubtError(NUMBER_FORMAT, f"{found}. Give it as a float, or text.")
     return pl.Series(floats)
 
 
@@ -134,10 +143,10 @@ def _mixture(values: Sequence[Any]) -> Exception:
         kind = type(values[row := families.index("other")]).__name__
         return InputError(f"holds a {kind} {_at(row)}. Give one number, boolean, text or date.")
     (usual, _), *_, (rarest, _) = counts.most_common()
-    code = doubts.DATE_FORMAT if {"date", "datetime"} & set(counts) else doubts.MIXED_TYPES
+    code = DATE_FORMAT if {"date", "datetime"} & set(counts) else MIXED_TYPES
     found = f"holds {values[(row := families.index(rarest))]!r:.60} {_at(row)}"
     message = f"{found}, among values of type {usual}. Give a column one type, with null for none."
-    return doubts.DoubtError(doubts.STRAY_WORDS if "number" in counts else code, message)
+    return DoubtError(STRAY_WORDS if "number" in counts else code, message)
 
 
 def _from_series(column: pl.Series) -> pl.Series:
@@ -148,7 +157,7 @@ def _from_series(column: pl.Series) -> pl.Series:
     if dtype.is_numeric() or dtype == pl.Null:
         column = column.cast(pl.Float64)
         return column.fill_nan(None) if np.isnan(float(column.sum())) else column
-    if dtype == pl.Boolean or doubts.doubt_in(dtype):
+    if dtype == pl.Boolean or doubt_in(dtype):
         return column
     if dtype in (pl.Date, pl.Datetime):
         # Databases write an open end as the largest date that fits, which nothing can print.

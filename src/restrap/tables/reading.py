@@ -16,11 +16,11 @@ from restrap.errors import FileError, InputError, suggestion
 from restrap.tables import combining, documents, logs, opening
 from restrap.tables.context import Cells, ReadContext, ReadWarning, check_limit, shown
 from restrap.tables.delimited import read_delimited, split
-from restrap.tables.doubts import doubt_in
 from restrap.tables.files import File, Paths, files_at, labelled
 from restrap.tables.inference import needs_text
 from restrap.tables.opening import decoded, rewound
 from restrap.tables.options import ReadOptions, TableLimits
+from restrap.tables.outline import doubt_in
 
 __all__ = ["ReadWarning", "Reading", "read_files", "read_table"]
 

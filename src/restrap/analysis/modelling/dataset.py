@@ -11,7 +11,7 @@ import polars as pl
 from restrap.analysis.modelling.models import ModelSpec, check_models
 from restrap.analysis.prepare import reach
 from restrap.analysis.specs import Cell, Prepare, listed
-from restrap.analysis.structure import count_distinct
+from restrap.analysis.unit_columns import count_distinct
 from restrap.core.aggregates import METRICS
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Array, Bools, Floats, Ints
@@ -30,8 +30,7 @@ from restrap.tables.columns import (
     numbers,
     select,
 )
-from restrap.tables.doubts import code_of
-from restrap.tables.outline import Outline
+from restrap.tables.outline import Outline, code_of
 
 Task = Literal["regression", "classification"]
 

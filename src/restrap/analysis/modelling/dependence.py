@@ -16,24 +16,22 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from restrap.analysis.column_names import (
+    LEAST_INDIVIDUALS,
+    LEAST_UNNAMED,
+    is_counter_name,
+    least_units,
+)
 from restrap.analysis.modelling.features import identifiers
 from restrap.analysis.modelling.timeline import ranks_of
 from restrap.analysis.specs import Prepare, listed
-from restrap.analysis.structure import (
-    LEAST_INDIVIDUALS,
-    LEAST_UNNAMED,
-    grouping_columns,
-    is_code,
-    least_units,
-    unit_codes,
-)
 from restrap.analysis.time_columns import (
     LEAST_UNDATED_ROWS,
     date_columns,
-    is_counter_name,
     is_sorted_by_label,
     parts_of_year,
 )
+from restrap.analysis.unit_columns import grouping_columns, is_code, unit_codes
 from restrap.core.arrays import Floats, Ints
 from restrap.core.dependence import (
     SURE,

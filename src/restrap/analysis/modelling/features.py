@@ -12,10 +12,11 @@ from typing import Any, Protocol, Self, TypeVar
 import numpy as np
 import polars as pl
 
+from restrap.analysis.column_names import is_time_name, least_units, words_of
 from restrap.analysis.modelling.models import ModelSpec
 from restrap.analysis.prepare import latest_reads
 from restrap.analysis.specs import Prepare
-from restrap.analysis.structure import is_time_name, is_whole, least_units, words_of
+from restrap.analysis.unit_columns import is_whole
 from restrap.core.arrays import Floats
 from restrap.core.models.problem import MAX_LEVELS, Shape
 from restrap.errors import InputError

@@ -18,8 +18,7 @@ from restrap.core.splits.folds import Units
 from restrap.core.splits.schemes import Forward, Holdout, KFold, LeaveOut, Predefined, Split
 from restrap.errors import InputError
 from restrap.tables.columns import Level, codes
-from restrap.tables.doubts import DATE_FORMAT
-from restrap.tables.outline import Outline
+from restrap.tables.outline import DATE_FORMAT, Outline
 
 Repeats = Annotated[int, Field(ge=1, le=100_000)]
 Span = Annotated[int, Field(ge=1, le=10**9)]

@@ -7,15 +7,14 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from restrap.analysis.column_names import is_time_name
 from restrap.analysis.periods import sort_key
 from restrap.analysis.specs import Prepare, listed
-from restrap.analysis.structure import is_time_name
 from restrap.analysis.time_columns import date_columns
 from restrap.core.arrays import Ints
 from restrap.errors import InputError
 from restrap.tables.columns import Level, joint_codes, one_row_each, plain, select
-from restrap.tables.doubts import DATE_FORMAT
-from restrap.tables.outline import Outline
+from restrap.tables.outline import DATE_FORMAT, Outline
 
 # With more distinct times a row than this, ties are accidents rather than a second series.
 _PANEL_SHARE = 0.75

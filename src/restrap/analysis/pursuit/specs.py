@@ -24,8 +24,7 @@ from restrap.core.pursuit.effort import BRIEF, Effort, most_clusters
 from restrap.errors import InputError, LimitError, suggestion
 from restrap.records import Comparison
 from restrap.tables.columns import complete_rows, numbers
-from restrap.tables.doubts import NUMBER_FORMAT, STRAY_WORDS
-from restrap.tables.outline import NUMERIC, Outline
+from restrap.tables.outline import NUMBER_FORMAT, NUMERIC, STRAY_WORDS, Outline
 
 ROWS_SHOWN = 1_000
 MOST_FEATURES = 500

@@ -18,7 +18,6 @@ from restrap.analysis.resampling.design import (
 )
 from restrap.analysis.resampling.sample import arrange
 from restrap.analysis.resampling.schemes import BlockScheme, RowScheme
-from restrap.analysis.structure import grouping_columns, label_columns, unit_codes
 from restrap.analysis.time_columns import (
     LEAST_UNDATED_ROWS,
     date_columns,
@@ -27,6 +26,7 @@ from restrap.analysis.time_columns import (
     step_columns,
     time_ranks,
 )
+from restrap.analysis.unit_columns import grouping_columns, label_columns, unit_codes
 from restrap.core.arrays import Floats, Ints
 from restrap.core.dependence import SURE, clustering, effective_count, persistence, wanders
 from restrap.core.intervals.diagnostics import Diagnostics

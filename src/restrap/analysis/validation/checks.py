@@ -5,6 +5,7 @@ from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
+from restrap.analysis.column_names import least_units
 from restrap.analysis.modelling.dataset import check_metrics, task_of
 from restrap.analysis.modelling.dependence import RowStructure, TargetRows, explaining, set_aside
 from restrap.analysis.modelling.features import features_of, shape_of, with_own_features
@@ -23,7 +24,6 @@ from restrap.analysis.modelling.splits import (
 from restrap.analysis.modelling.timeline import Timeline
 from restrap.analysis.prepare import reads_other_rows, shifts_target
 from restrap.analysis.specs import ResultT, check_margins, check_requirement, listed, metrics_of
-from restrap.analysis.structure import least_units
 from restrap.analysis.validation.setup import (
     CURVE_FOLDS,
     Setup,

@@ -7,7 +7,7 @@ import numpy as np
 
 from restrap.analysis.validation.gathering import Measurements
 from restrap.analysis.validation.items import HalfGaps
-from restrap.core.aggregates.definition import ALWAYS_POOLED, Metric
+from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Bools, Floats, Ints
 from restrap.core.models.problem import as_loss, binomial_trials, model_error
 from restrap.core.splits.schemes import Predefined
@@ -243,7 +243,7 @@ class ScoreErrors:
         A quantile of the errors may move far more with the fit than with the tested rows.
         """
         found, metric, units = self._found, self._metric, self._problem.units
-        if metric.least_rows == ALWAYS_POOLED and metric.reads == "value":
+        if metric.always_pooled and metric.reads == "value":
             firsts = np.unique(found.tested, return_index=True)[1]
             if firsts.size == units.size:
                 runs = [made.take(firsts) for made in found.predictions_by_run]

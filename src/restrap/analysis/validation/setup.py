@@ -25,7 +25,7 @@ from restrap.analysis.modelling.splits import (
 )
 from restrap.analysis.prepare import Reach, reach_of
 from restrap.analysis.specs import Cell, Column, MetricSpec, ResultT, Spec, listed, metrics_of
-from restrap.analysis.structure import unit_codes
+from restrap.analysis.unit_columns import unit_codes
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Ints
 from restrap.core.models.learner import Candidate

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from restrap.core.aggregates.definition import Condition, Numbers, Rows, aggregate
+from restrap.core.aggregates.definition import Condition, Numbers, aggregate
+from restrap.core.aggregates.leaves import Rows
 from restrap.core.aggregates.metrics import best_rates
 from restrap.core.aggregates.quantity import Quantity
 from restrap.core.aggregates.scan import PRECISION, RECALL, SPECIFICITY

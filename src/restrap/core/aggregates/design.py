@@ -13,8 +13,8 @@ from functools import cached_property
 
 import numpy as np
 
-from restrap.core.aggregates.definition import Predictor, Rows
-from restrap.core.aggregates.leaves import Tally
+from restrap.core.aggregates.definition import Predictor
+from restrap.core.aggregates.leaves import Rows, Tally
 from restrap.core.aggregates.quantity import Quantity, Traits, Values, ratio
 from restrap.core.arrays import Array, Floats, Ints
 from restrap.errors import InputError

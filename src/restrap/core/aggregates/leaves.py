@@ -1,4 +1,4 @@
-"""The reductions of rows that every statistic is made from.
+"""The reductions of rows that every statistic is made from, and the `Rows` that give them.
 
 Rows are on the last axis. Any axes before it hold whole other tables, such as permutations or
 candidate models, and `observed` reduces them all at once. `core.reducers` reduces one table under
@@ -6,15 +6,20 @@ many sets of weights.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import reduce
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
-from restrap.core.aggregates.quantity import Quantity, Values
+from restrap.core.aggregates.quantity import UNBOUNDED, Bounds, Quantity, Traits, Values
 from restrap.core.aggregates.scan import Scan
-from restrap.core.arrays import Array, Floats
+from restrap.core.arrays import Array, Bools, Floats
+
+T = TypeVar("T")
+
+FEWEST_TO_SHOW_A_SIGN = 6  # Values spread around 0 would all be positive under 2.5% of the time.
 
 
 class Leaf(Quantity):
@@ -194,6 +199,132 @@ class Ordered(Leaf):
         weights = weight.reshape(-1, weight.shape[-1]).take(scan.order, axis=1).astype(float)
         sizes = np.count_nonzero(weights, axis=1).astype(float)
         return scan.reduce(weights, sizes).T.reshape(self.shape + weight.shape[:-1])
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Each row's group, from 0 to `count` - 1. Boolean codes mean that True is positive."""
+
+    codes: Array
+    count: int
+
+    @property
+    def binary(self) -> bool:
+        return bool(self.codes.dtype == bool)
+
+
+class Rows:
+    """The rows that an aggregate covers. `weight` is 0 outside its `where=`, and None if all are 1.
+
+    Equal requests get the same leaf, so statistics share their sums.
+    """
+
+    def __init__(self, size: int, weight: Array | None = None) -> None:
+        self.size = size
+        self.weight = weight
+        self._made: dict[tuple[object, ...], tuple[object, object]] = {}
+
+    @property
+    def weighted(self) -> bool:
+        return self.weight is not None and self.weight.dtype != bool
+
+    def where(self, condition: Bools) -> "Rows":
+        return Rows(self.size, condition if self.weight is None else self.weight * condition)
+
+    def sum(self, *factors: Array) -> Quantity:
+        return self._once("sum", factors, lambda: Sum(self.size, factors, self.weight))
+
+    def sums(self, groups: Groups, *factors: Array) -> Quantity:
+        """A vector: the sum within each group."""
+        return Tally(groups.codes, groups.count, factors, self.weight)
+
+    def count(self) -> Quantity:
+        """The number of rows; with weights, Kish's effective number."""
+        if self.weight is None or not self.weighted:
+            return self.sum()
+        return (self.sum() ** 2).over(self.sum(self.weight))
+
+    def mean(self, x: Floats) -> Quantity:
+        mean = self.sum(self.centred(x)) / self.sum() + self.centre(x)[..., 0]
+        return mean.having(support=lambda: self.support(x))
+
+    def support(self, x: Floats) -> Bounds:
+        """The range that x seems confined to: one sign suggests amounts, and 0 to 1 shares."""
+        covered = x if self.weight is None else x[self.weight > 0]
+        values = covered if covered.size >= FEWEST_TO_SHOW_A_SIGN else x
+        if values.size < 3:
+            return UNBOUNDED
+        low, high = values.min(), values.max()
+        if low >= 0:
+            return 0.0, 1.0 if high <= 1 else math.inf
+        return -math.inf, 0.0 if high <= 0 else math.inf
+
+    def moment(self, *columns: Floats) -> Quantity:
+        """The mean product of the columns, each less a fixed value near its mean."""
+        return self.sum(*map(self.centred, columns)) / self.sum()
+
+    def spread(self, x: Floats) -> Quantity:
+        """The variance, dividing by n."""
+        return self.moment(x, x).excess_over(self.moment(x) ** 2)
+
+    def covariance(self, x: Floats, y: Floats) -> Quantity:
+        """The covariance, dividing by n."""
+        return self.moment(x, y) - self.moment(x) * self.moment(y)
+
+    def bessel(self) -> Quantity:
+        return self.count() / (self.count() - 1)
+
+    def share(self, condition: Bools, counted: str = "rows") -> Quantity:
+        trials = ((self.count(), counted),)
+        share = self.sum(condition) / self.sum()
+        return share.having(bounds=(0.0, 1.0), trials=trials, binomial=not self.weighted)
+
+    def scaled(self, *columns: Array | float) -> Floats:
+        """The columns stacked for a `Gram`, with each row times the root of its weight."""
+        root = np.ones(self.size) if self.weight is None else np.sqrt(self.weight, dtype=float)
+        return np.stack(np.broadcast_arrays(*(column * root for column in columns)), axis=-2)
+
+    def gram(self, *columns: Array | float) -> Gram:
+        return Gram(self.scaled(*columns), self.weight)
+
+    def ordered(
+        self, method: str, columns: tuple[Array, ...], *options: object, width: int = 0
+    ) -> Quantity:
+        return Ordered(method, columns, self.weight, *options, width=width)
+
+    def middle(self, method: str, x: Floats, option: float) -> Quantity:
+        """An ordered reduction that lies among the values, as a quantile does."""
+        leaf = self.ordered(method, (x,), option)
+        leaf.traits = Traits(support=lambda: self.support(x))
+        return leaf
+
+    def centred(self, x: Floats) -> Floats:
+        """x less its `centre`, since sums of powers keep their digits only near 0."""
+
+        def find() -> Floats:
+            if self.weight is None or self.weight.ndim > 1:
+                return x - self.centre(x)
+            return np.where(self.weight > 0, x - self.centre(x), 0.0)  # Others may be undefined.
+
+        return self._once("centred", (x,), find)
+
+    def centre(self, x: Floats) -> Floats:
+        """The mean, held within the range so that a constant column is centred to exactly 0."""
+
+        def find() -> Floats:
+            covered = x
+            if self.weight is not None and self.weight.ndim == 1 and self.weight.any():
+                covered = x.compress(self.weight > 0, axis=-1)
+            middle = np.clip(covered.mean(-1), covered.min(-1), covered.max(-1))
+            return np.asarray(middle)[..., None]
+
+        return self._once("centre", (x,), find)
+
+    def _once(self, what: str, arrays: tuple[Array, ...], make: Callable[[], T]) -> T:
+        key = (what, *map(id, arrays))
+        if key not in self._made:
+            self._made[key] = (arrays, make())  # Keeping the arrays keeps their ids unique.
+        return cast(T, self._made[key][1])
 
 
 def leaves_of(quantities: Sequence[Quantity]) -> list[Leaf]:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from restrap.core.aggregates.definition import Condition, Predictors, Rows, aggregate
+from restrap.core.aggregates.definition import Condition, Predictors, aggregate
 from restrap.core.aggregates.design import (
     Design,
     Fit,
@@ -15,7 +15,7 @@ from restrap.core.aggregates.design import (
     lines_first,
     lines_last,
 )
-from restrap.core.aggregates.leaves import Ordered, observe
+from restrap.core.aggregates.leaves import Ordered, Rows, observe
 from restrap.core.aggregates.quantity import Quantity, Values, ratio
 from restrap.core.aggregates.scan import Scan
 from restrap.core.arrays import Array, Bools, Floats, Ints

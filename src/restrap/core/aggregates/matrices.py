@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from restrap.core.aggregates.definition import Groups, Numbers, Predictors, Rows, aggregate
+from restrap.core.aggregates.definition import Numbers, Predictors, aggregate
 from restrap.core.aggregates.design import (
     MAX_COLUMNS,
     Design,
@@ -13,6 +13,7 @@ from restrap.core.aggregates.design import (
     lines_first,
     lines_last,
 )
+from restrap.core.aggregates.leaves import Groups, Rows
 from restrap.core.aggregates.quantity import Quantity, Values, ratio
 from restrap.core.arrays import Floats, Ints
 from restrap.errors import InputError

@@ -14,14 +14,13 @@ from restrap.core.aggregates.definition import (
     Answers,
     Classes,
     Fraction,
-    Groups,
     Numbers,
     Probabilities,
-    Rows,
     Share,
     Whole,
     metric,
 )
+from restrap.core.aggregates.leaves import Groups, Rows
 from restrap.core.aggregates.quantity import Holding, Quantity, RateGaps, constant
 from restrap.core.aggregates.scan import PRECISION, RECALL, SPECIFICITY
 from restrap.core.arrays import Bools, Floats

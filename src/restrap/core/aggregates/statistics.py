@@ -8,13 +8,11 @@ from restrap.core.aggregates.definition import (
     Condition,
     Counted,
     Fraction,
-    Groups,
     Labels,
     Numbers,
-    Rows,
     aggregate,
 )
-from restrap.core.aggregates.leaves import Upscale
+from restrap.core.aggregates.leaves import Groups, Rows, Upscale
 from restrap.core.aggregates.quantity import Bounds, Quantity
 from restrap.errors import InputError
 

@@ -10,7 +10,7 @@ import math
 import numpy as np
 from scipy.special import betainc, betaincinv, kolmogi, ndtr, ndtri, stdtrit
 
-from restrap.core.aggregates.definition import FEWEST_TO_SHOW_A_SIGN
+from restrap.core.aggregates.leaves import FEWEST_TO_SHOW_A_SIGN
 from restrap.core.arrays import Floats
 from restrap.core.intervals.evidence import Curve, Evidence, Scale, quantiles
 

@@ -8,8 +8,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from restrap.core.aggregates.definition import Groups, Metric, Rows
-from restrap.core.aggregates.leaves import observe
+from restrap.core.aggregates.definition import Metric
+from restrap.core.aggregates.leaves import Groups, Rows, observe
 from restrap.core.aggregates.quantity import Quantity
 from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.core.splits.folds import Units

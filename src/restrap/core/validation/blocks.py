@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from restrap.core.aggregates.definition import ALWAYS_POOLED, Metric
+from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Floats, Ints
 from restrap.core.models.problem import (
     LearningProblem,
@@ -87,8 +87,8 @@ class PooledBlocks:
         return min(self.rows.size / trained, 1) / max(blocks - 1, 1)
 
     def _suits(self, metric: Metric, length: int) -> bool:
-        """Whether blocks may be scored alone. A formula may hold a quantile, so it always is."""
-        if metric.least_rows == ALWAYS_POOLED:
+        """Whether blocks may be scored alone. Those of a pooled formula have no other way."""
+        if metric.always_pooled:
             return True
         return length >= rows_needed(metric, self.problem.target, self.problem.units)
 

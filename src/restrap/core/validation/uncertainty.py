@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from restrap.core.aggregates.definition import ALWAYS_POOLED, Metric
+from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Bools, Floats, Ints
 from restrap.core.models.problem import LearningProblem, Prediction, mean_defined, score_rows
 
@@ -253,7 +253,7 @@ def training_influence(
     # Least squares leaves nothing unexplained, yet may be too flat for a loss such as `mae`.
     other_loss = not problem.classes and metric.rests_on != "squared_error"
     shrunken = ((unexplained > 0) | other_loss) & ((slopes > 0) == metric.higher_is_better)
-    shrunken |= metric.least_rows == ALWAYS_POOLED  # A quantile may want less spread, too.
+    shrunken |= metric.always_pooled  # A quantile may want less spread, too.
     stiffness = explained + np.where(selects, 0, np.abs(unexplained))
     shrunken &= stiffness > 0  # Predictions that are all alike have no spread to move.
     gains = np.divide(slopes, stiffness, out=np.zeros_like(slopes), where=shrunken)

@@ -14,7 +14,7 @@ from restrap.analysis.ranking.standings import JointScore, Standings
 from restrap.analysis.ranking.units import few_units, units_shown
 from restrap.analysis.resampling.dependence import of_units, unit_columns
 from restrap.analysis.specs import listed
-from restrap.analysis.structure import unit_codes
+from restrap.analysis.unit_columns import unit_codes
 from restrap.core.arrays import Bools, Ints
 from restrap.core.comparisons.bradley_terry import (
     FEWEST_IN_A_SWEEP,

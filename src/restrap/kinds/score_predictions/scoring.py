@@ -22,8 +22,7 @@ from restrap.kinds.score_predictions.inputs import MetricInputs
 from restrap.kinds.score_predictions.queries import Queries
 from restrap.records import Notice
 from restrap.tables.columns import Level, as_numbers, unnamed
-from restrap.tables.doubts import code_of
-from restrap.tables.outline import NUMERIC, Outline
+from restrap.tables.outline import NUMERIC, Outline, code_of
 
 _TOP = 10
 

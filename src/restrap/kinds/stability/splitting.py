@@ -13,7 +13,7 @@ from restrap.analysis.modelling.dependence import TargetRows
 from restrap.analysis.modelling.timeline import Timeline, time_columns
 from restrap.analysis.prepare import Reach, shifts_target
 from restrap.analysis.specs import listed
-from restrap.analysis.structure import unit_codes
+from restrap.analysis.unit_columns import unit_codes
 from restrap.core.arrays import Ints
 from restrap.core.splits.folds import Units
 from restrap.core.splits.schemes import Forward, KFold, shuffled_share

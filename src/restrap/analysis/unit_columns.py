@@ -1,55 +1,34 @@
-"""Reads what columns' names suggest, and finds those that may group rows into units.
+"""Finds the columns that may group rows into units.
 
 Names and a sample of the rows propose columns, so that a big table costs next to nothing. Whether
 a column matters is then for `core.dependence` to say.
 """
 
-import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import product
 from math import comb
 
 import numpy as np
 import polars as pl
 
+from restrap.analysis.column_names import (
+    LEAST_COLLECTIVES,
+    LEAST_INDIVIDUALS,
+    LEAST_UNNAMED,
+    is_label_name,
+    is_time_name,
+    least_units,
+    may_name_units,
+)
 from restrap.core.arrays import Floats, Ints
 from restrap.core.dependence import effective_count, sample_rows
 from restrap.tables.columns import joint_codes, unnamed
 
-# Things that are measured more than once.
-_INDIVIDUALS = frozenset(
-    """subject subj sub patient pat participant respondent person individual indiv customer cust
-    client user member account employee student pupil child mother player speaker listener reader
-    donor animal chick rat mouse dog cow pig sheep horse bird tree plant question prompt problem
-    item rater annotator judge worker cluster query driver""".split()  # noqa: SIM905
-)
-# Things that hold several rows, but that are ordinary categories when there are only a few.
-_COLLECTIVES = frozenset(
-    """household hh family litter nest brood herd school classroom teacher hospital clinic doctor
-    physician firm company ticker symbol store shop site center centre plot batch session device
-    sensor machine station document doc conversation task case pair series unit author
-    video image""".split()  # noqa: SIM905
-)
-_CATEGORIES = frozenset(
-    """region species diet category cat type class status gender sex race treatment trt
-    level grade segment channel color colour label model method source
-    education age""".split()  # noqa: SIM905
-)
-_ID_WORDS = frozenset({"id", "uuid", "guid", "identifier"})
-_LABEL_WORDS = _ID_WORDS | {"no", "nr", "num", "number", "code", "key", "name", "idx", "index"}
-YEAR_WORDS = frozenset({"year", "yr", "fy", "fyear", "jahr", "annee", "année", "ano", "año"})
-_TIME_WORDS = YEAR_WORDS | {
-    *("date", "datetime", "timestamp", "ts", "time", "period", "season", "quarter", "qtr"),
-    *("month", "yearmon", "yearmonth", "ym", "yyyymm", "yyyymmdd", "week", "day", "datum"),
-}
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
-
 _HEAD = 2_000
 _FIRST_VALUES = 10
 _COLUMNS_SEARCHED = 40
-LEAST_INDIVIDUALS, _LEAST_COLLECTIVES, LEAST_UNNAMED = 5, 10, 20
 # Kish's effective number. A few big groups, such as towns, are categories unless named as units.
 _FEWEST_EFFECTIVE = 15
 
@@ -68,19 +47,21 @@ def grouping_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> list
     searched = outermost([it for it in table.columns if it not in skipped or _is_time(table, it)])
     rows = sample_rows(table.height)
     counts = (count_distinct(table.get_column(name), rows) for name in searched)
-    if any(_LEAST_COLLECTIVES <= count < 0.9 * rows.size for count in counts):
+    if any(LEAST_COLLECTIVES <= count < 0.9 * rows.size for count in counts):
         sample = _sample(table, searched, rows)
         keys = sorted(sample, key=lambda each: (each.dtype.is_numeric(), not each.is_whole))
         found += [*_of_a_panel(sample), *(key.name for key in keys if _has_traits(key, sample))]
     if rows.size < table.height:
-        others = [name for name in searched if name not in found and _may_be_units(name)]
+        others = [name for name in searched if name not in found and may_name_units(name)]
         found += [name for name in others if _small_groups_have_traits(table, searched, name)]
     return list(dict.fromkeys(found))
 
 
 def label_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> Iterator[str]:
     """Columns of many repeated labels or codes, under any name, which may or may not be units."""
-    for name in filter(_may_be_units, outermost([it for it in table.columns if it not in exclude])):
+    for name in filter(
+        may_name_units, outermost([it for it in table.columns if it not in exclude])
+    ):
         column = unnamed(table, name).drop_nulls()
         if column.dtype == pl.String or is_code(column):
             sizes = column.unique_counts().cast(pl.Float64).to_numpy()
@@ -99,41 +80,6 @@ def unit_codes(column: pl.Series, codes: Ints | None = None) -> Ints:
     missing = column.alias("").is_null().to_numpy()
     own = np.where(missing, codes.max() + np.cumsum(missing), codes)
     return joint_codes([pl.Series(own)], own.size)
-
-
-def words_of(name: str) -> tuple[str, ...]:
-    """The words of a column's name, however they are joined."""
-    return _words(name[-100:])
-
-
-@lru_cache(maxsize=20_000)
-def _words(name: str) -> tuple[str, ...]:
-    return tuple(word.lower() for word in _WORD.findall(name))
-
-
-def is_time_name(name: str) -> bool:
-    return not _TIME_WORDS.isdisjoint(words_of(name))
-
-
-def least_units(name: str) -> int:
-    """The fewest values at which a column of this name holds units; 0 if it suggests none."""
-    *stem, last = words_of(name) or ("",)
-    if last not in _LABEL_WORDS:
-        # Such as `userid`, but not `fluid`.
-        joined = last.removesuffix("id").removesuffix("no")
-        if stem[:1] == ["id"]:
-            stem, last = [last], "id"
-        elif stem or name[-1:].isdigit():
-            return 0
-        else:
-            stem, last = [joined if joined in _INDIVIDUALS | _COLLECTIVES else last], ""
-    noun = stem[-1] if stem else ""
-    if noun in _INDIVIDUALS or (not noun and last in _ID_WORDS):
-        return LEAST_INDIVIDUALS
-    if noun in _COLLECTIVES:
-        return _LEAST_COLLECTIVES
-    labelled = noun in ("group", "grp") or (last in _ID_WORDS and noun not in _CATEGORIES)
-    return LEAST_UNNAMED if labelled else 0
 
 
 def is_whole(column: pl.Series) -> bool:
@@ -156,11 +102,11 @@ def _names_units(column: pl.Series, least: int) -> bool:
     count = column.n_unique()
     if count < least or len(column) - count < max(len(column) / 50, 2):
         return False
-    if column.dtype == pl.String and count < _LEAST_COLLECTIVES:
+    if column.dtype == pl.String and count < LEAST_COLLECTIVES:
         # A few plain words, such as kinds of `bird` or an exam's `subject`, are a category.
         return not column.unique().str.contains(r"^\D{3,}$").all()
     # A bare `school` or `family` may be an amount.
-    labelled = column.dtype == pl.String or not _LABEL_WORDS.isdisjoint(words_of(name))
+    labelled = column.dtype == pl.String or is_label_name(name)
     many = count > (30 if least == LEAST_INDIVIDUALS else 100)
     return labelled or many or is_code(column)
 
@@ -228,7 +174,7 @@ class _Sampled:
 
     @property
     def may_be_units(self) -> bool:
-        return (self.dtype == pl.String or self.dtype.is_numeric()) and _may_be_units(self.name)
+        return (self.dtype == pl.String or self.dtype.is_numeric()) and may_name_units(self.name)
 
     @property
     def holds_labels(self) -> bool:
@@ -247,7 +193,7 @@ def _sample(table: pl.DataFrame, names: list[str], rows: Ints) -> list[_Sampled]
             known = ~np.isnan(values)
             ranks = (np.unique(values, return_inverse=True)[1] + 1) * known
             whole = bool(known.any() and (np.floor(values) == values)[known].all())
-        elif is_time or column.n_unique() >= _LEAST_COLLECTIVES:
+        elif is_time or column.n_unique() >= LEAST_COLLECTIVES:
             ranks = column.rank("dense").fill_null(0).to_numpy().astype(np.int64)
             whole = column.dtype.is_integer()
         else:
@@ -260,16 +206,12 @@ def _is_time(table: pl.DataFrame, name: str) -> bool:
     return is_time_name(name) or table.get_column(name).dtype.is_temporal()
 
 
-def _may_be_units(name: str) -> bool:
-    return _CATEGORIES.isdisjoint(words_of(name)[-1:]) and not is_time_name(name)
-
-
 def _of_a_panel(sample: list[_Sampled]) -> Iterator[str]:
     """Labels that never repeat within a time, though by chance they often would."""
     times = [each for each in sample if each.is_time]
     for time, key in product(times[:2], (each for each in sample if each.may_be_units)):
         rows = key.ranks.size
-        if key.count >= _LEAST_COLLECTIVES and time.tied_pairs * key.tied_pairs > 7 * comb(rows, 2):
+        if key.count >= LEAST_COLLECTIVES and time.tied_pairs * key.tied_pairs > 7 * comb(rows, 2):
             cells = key.ranks * (rows + 1) + time.ranks
             if np.diff(np.sort(cells)).all() and key.holds_labels:
                 yield key.name
