@@ -12,6 +12,7 @@ from benchmarks.calibration import (
     metrics,
     pursuit_and_returns,
     ranks,
+    real_forecasts,
     real_populations,
     sizes,
 )
@@ -20,6 +21,7 @@ TABLES = [
     intervals.TABLE,
     carriers.TABLE,
     gate.TABLE,
+    real_forecasts.TABLE,
     metrics.TABLE,
     pursuit_and_returns.RETURNS,
     pursuit_and_returns.CLUSTERS,

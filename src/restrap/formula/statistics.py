@@ -4,7 +4,8 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
+from typing import cast
 
 import polars as pl
 
@@ -12,7 +13,7 @@ from restrap.core.aggregates.bounds import possible_range
 from restrap.core.aggregates.definition import CONSTANTS
 from restrap.core.aggregates.leaves import FEWEST_TO_SHOW_A_SIGN, Rows, Upscale
 from restrap.core.aggregates.quantity import Bounds, Quantity, constant
-from restrap.core.arrays import Array, Bools, Ints
+from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.errors import FormulaError, InputError, suggestion
 from restrap.formula.arguments import Arguments
 from restrap.formula.calls import AggregateCall, aggregate_calls
@@ -195,11 +196,18 @@ class _Builder:
             self._rows[call.where, call.weight] = Rows(self._arguments.rows, weight)
         try:
             rows = self._rows[call.where, call.weight]
-            return call.aggregate.apply(rows, *self._values(call, covered))
+            values = list(self._values(call, covered))
+            made = call.aggregate.apply(rows, *values)
         except FormulaError:
             raise
         except InputError as error:
             call.node.refuse(error.detail)
+        match call.node:
+            case Call(
+                name="mean" | "sum", arguments=[Call(name="**", arguments=[_, Constant(value=2)])]
+            ):
+                return cast(Quantity, made).having(tail=partial(rows.tail, cast(Floats, values[0])))
+        return made
 
     def _weight(self, node: AstNode | None, covered: Bools | None) -> Array | None:
         if node is None:

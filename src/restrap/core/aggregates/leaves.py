@@ -13,7 +13,7 @@ from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
-from restrap.core.aggregates.quantity import UNBOUNDED, Bounds, Quantity, Traits, Values
+from restrap.core.aggregates.quantity import UNBOUNDED, Bounds, Quantity, Traits, Values, constant
 from restrap.core.aggregates.scan import Scan
 from restrap.core.arrays import Array, Bools, Floats
 
@@ -271,6 +271,13 @@ class Rows:
         """The covariance, dividing by n."""
         return self.moment(x, y) - self.moment(x) * self.moment(y)
 
+    def tail(self, squares: Floats, *, bounded: bool = False) -> Quantity:
+        """The squares' relative variance; or 0 if they are `bounded`, and so can hide no tail."""
+        if bounded:
+            return constant(0.0)
+        scaled = squares / (squares.max() or 1)
+        return self.sum(scaled, scaled) * self.sum() / self.sum(scaled) ** 2 - 1
+
     def bessel(self) -> Quantity:
         return self.count() / (self.count() - 1)
 
@@ -325,6 +332,10 @@ class Rows:
         if key not in self._made:
             self._made[key] = (arrays, make())  # Keeping the arrays keeps their ids unique.
         return cast(T, self._made[key][1])
+
+
+def is_binary(x: Floats) -> bool:
+    return x.flat[0] in (0, 1) and bool(((x == 1) | (x == 0)).all())
 
 
 def leaves_of(quantities: Sequence[Quantity]) -> list[Leaf]:

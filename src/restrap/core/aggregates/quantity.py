@@ -57,6 +57,8 @@ class Traits:
     model_error: Callable[[], Quantity] | None = None
     """Its standard error by normal theory, as a floor. Resampling cannot show what would come of
     two columns' rare large values meeting in one row, if they never do."""
+    tail: Callable[[], Quantity] | None = None
+    """For a mean of squares: their relative variance, which shows how heavy their tail is."""
     binomial: bool = False
     """Whether it is simply the successes over its one count of trials."""
     kinked: bool = False

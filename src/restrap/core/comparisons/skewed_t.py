@@ -43,12 +43,19 @@ class SkewedT:
     """Of the estimate itself, not of one unit."""
     df: Floats
     least_p_value: Floats | float = 0.0
+    error_below: Floats | float = 0.0
+    error_above: Floats | float = 0.0
+    """More error on one side alone, as from a heavy tail."""
 
     def take(self, places: Ints, signs: Ints | int = 1) -> "SkewedT":
         """Some of the estimates, each negated if its sign says so."""
         value, skewness = signs * self.value[places] + 0.0, signs * self.skewness[places]
-        least = np.broadcast_to(self.least_p_value, self.value.shape)[places]
-        return SkewedT(value, self.error[places], skewness, self.df[places], least)
+        least, below, above = (
+            np.broadcast_to(each, self.value.shape)[places]
+            for each in (self.least_p_value, self.error_below, self.error_above)
+        )
+        sides = np.where(signs > 0, below, above), np.where(signs > 0, above, below)
+        return SkewedT(value, self.error[places], skewness, self.df[places], least, *sides)
 
     def with_others(self, places: Bools, others: "SkewedT") -> "SkewedT":
         """With the estimates at these places replaced."""
@@ -60,7 +67,7 @@ class SkewedT:
     def ends(self, level: float) -> tuple[Floats, Floats]:
         t = t_quantile(self.df, (1 + level) / 2)
         down, up = (t + self._bend(side) * (2 * t**2 + 1) for side in (-1, 1))
-        return self.value - down * self.error, self.value + up * self.error
+        return self.value - down * self._error(-1), self.value + up * self._error(1)
 
     def p_value(self) -> Floats:
         """Two-sided, against 0."""
@@ -70,9 +77,12 @@ class SkewedT:
         """One less the level at which the interval lies just above (1) or below (−1) `null`."""
         gap, bend = side * (self.value - null), self._bend(-side)
         with np.errstate(divide="ignore", invalid="ignore"):
-            reach = np.clip(np.where(gap == 0, 0, gap / self.error) - bend, 0, 1e100)
+            reach = np.clip(np.where(gap == 0, 0, gap / self._error(-side)) - bend, 0, 1e100)
         t = 2 * reach / (1 + np.sqrt(1 + 8 * bend * reach))
         return np.asarray(np.maximum(2 * stdtr(self.df, -t), self.least_p_value).clip(max=1))
+
+    def _error(self, side: Ints | int) -> Floats:
+        return np.hypot(self.error, np.where(side > 0, self.error_above, self.error_below))
 
     def _bend(self, side: Ints | int) -> Floats:
         return np.maximum(side * np.nan_to_num(self.skewness), 0) / 3

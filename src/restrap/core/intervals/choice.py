@@ -94,7 +94,7 @@ def named(name: str, evidence: Evidence, level: float) -> Method | None:
     if name not in _EXACT:
         curve = methods.with_unresampled_error(evidence, curve)
     if name not in CLASSICS:
-        curve = methods.with_chance_gap(evidence, curve)
+        curve = methods.with_chance_gap(evidence, methods.with_tail_room(evidence, curve))
     method = Method(name, curve, evidence)
     if name in (*_EXACT, "no_variation"):
         return method

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -27,6 +27,18 @@ class Precision:
     """The degrees of freedom that the design leaves: its units, groups, weights and blocks."""
     effective_df: float
     """Those, or fewer if a few units carry the statistic, as with heavy tails or rare events."""
+
+
+class HeavyTail(NamedTuple):
+    """A mean of squares within a statistic, whose largest rows suggest larger ones to come."""
+
+    error: float
+    """The standard error that it gives the statistic; negative if it pulls the statistic down."""
+    room: float
+    """How many such errors the unseen rows may add."""
+
+    def times(self, factor: float) -> "HeavyTail":
+        return HeavyTail(self.error * factor, self.room)
 
 
 @dataclass(frozen=True)
@@ -60,6 +72,7 @@ class Evidence:
     """How far down and up the statistic could move through outcomes that the rows never show."""
     crossed: Sequence[tuple[float, float]] = ()
     """For each grouping that was not resampled, the standard error that it adds, and its df."""
+    tails: Sequence[HeavyTail] = ()
     most_trials: float = math.inf
     """For a weighted rate: as many equal trials as its weights are worth."""
     kinked: bool = False

@@ -13,6 +13,7 @@ from restrap.analysis.resampling.sample import Sample
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.core.comparisons.skewed_t import SkewedT, power_sums
+from restrap.core.intervals.methods import tail_errors
 from restrap.formula.syntax import AstNode, walk
 from restrap.kinds.score_predictions.scoring import Entry
 from restrap.records import grouped
@@ -139,6 +140,7 @@ def _pair_errors(scores: Sequence[Scored], differences: Sequence[Scored]) -> Ske
     error *= np.maximum(shortfall[model], shortfall[baseline])
     with np.errstate(divide="ignore", invalid="ignore"):
         skewness = third / variance**1.5
+    below, above = _pair_tails(scores, error)
     noise = math.sqrt(6 / count)  # The skewness that this many normal replicates show by chance.
     return SkewedT(
         values[model] - values[baseline],
@@ -146,7 +148,17 @@ def _pair_errors(scores: Sequence[Scored], differences: Sequence[Scored]) -> Ske
         skewness - skewness.clip(-noise, noise),
         np.minimum(df[model], df[baseline]),
         np.maximum(2 ** (1 - units), 2 * (1 - count / defined.size)),
+        below,
+        above,
     )
+
+
+def _pair_tails(scores: Sequence[Scored], errors: Floats) -> Floats:
+    """(2, pairs): the standard errors that heavy tails add below and above each difference."""
+    tails = [each.replicated.evidence.tails for each in scores]
+    negated = [[it.times(-1) for it in own] for own in tails]
+    pairs = zip(*every_pair(len(scores)), errors, strict=True)
+    return np.array([tail_errors([*tails[i], *negated[j]], error) for i, j, error in pairs]).T
 
 
 def _unknown(pairs: int) -> SkewedT:

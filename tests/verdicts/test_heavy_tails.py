@@ -1,0 +1,79 @@
+"""Squared errors with a heavy tail: a sample tends to lack the rows that decide the answer."""
+
+import numpy as np
+import pytest
+from pytest import approx  # noqa: PT013
+
+import restrap
+from benchmarks.calibration.real_forecasts import FORECASTS
+
+GATE = {"kind": "score_predictions", "truth": "y", "metrics": ["rmse"], "resamples": 999}
+
+
+@pytest.mark.parametrize(
+    ("name", "n"),
+    [("gapminder: `gdpPercap`", 200), ("the same, by country", 40), ("diamonds: `price`", 100)],
+)
+def test_the_worse_forecast_of_a_real_population_is_seldom_called_better(name, n):
+    truth, found = next(each for each in FORECASTS if each.name == name).comparisons(n, 150)
+    assert truth > 0
+    assert np.mean([each.verdict == "better" for each in found]) <= 0.06
+    ends = [each.difference.interval for each in found]
+    assert np.mean([each.low <= truth <= each.high for each in ends]) >= 0.9
+
+
+def _one_heavy(rows=300):
+    random = np.random.default_rng(3)
+    light, heavy = random.normal(size=rows), random.standard_t(2.5, rows)
+    return {"y": np.zeros(rows), "light": 2 * light, "heavy": heavy, "other": light[::-1]}
+
+
+def _reaches(estimate):
+    sides = estimate.value - estimate.interval.low, estimate.interval.high - estimate.value
+    return np.array(sides) / estimate.std_error
+
+
+def test_room_lies_on_the_side_where_the_heavy_model_is_worse():
+    table = _one_heavy()
+    for models, long_side in ((["light", "heavy"], 1), (["heavy", "light"], 0)):
+        difference = restrap.run(GATE | {"predictions": models}, table).comparisons[0].difference
+        assert _reaches(difference)[long_side] > 4.5
+        assert _reaches(difference)[1 - long_side] < 3
+
+
+def test_pairs_without_the_baseline_have_the_same_room():
+    table = _one_heavy()
+    own = restrap.run(GATE | {"predictions": ["light", "heavy"]}, table).comparisons[0].difference
+    outcome = restrap.compute(GATE | {"predictions": ["other", "light", "heavy"]}, table)
+    pair = outcome.tables["pairs"]().filter(model="light", baseline="heavy").row(0, named=True)
+    reaches = -own.value - pair["low"], pair["high"] + own.value
+    assert reaches[::-1] == approx(_reaches(own) * own.std_error, rel=0.35)
+
+
+@pytest.mark.parametrize("kind", ["bootstrap", "jackknife"])
+def test_a_mean_of_squares_has_the_same_interval_however_it_is_written(kind):
+    statistics = ["mse(y, heavy)", "mean((y - heavy) ** 2)", "mean(squares)"]
+    table = _one_heavy() | {"squares": _one_heavy()["heavy"] ** 2}
+    named, written, unknown = restrap.run({"kind": kind, "statistics": statistics}, table).estimates
+    assert _reaches(written)[1] == approx(_reaches(named)[1], rel=0.3)
+    assert written.interval.high > unknown.interval.high
+    assert written.interval.low == approx(unknown.interval.low)
+
+
+def test_errors_that_both_models_share_do_not_hide_a_gain():
+    random = np.random.default_rng(0)
+    signal = random.normal(size=2000)
+    table = {"y": signal + random.standard_t(2.5, 2000), "a": 0.5 * signal, "b": signal}
+    assert restrap.run(GATE | {"predictions": ["a", "b"]}, table).comparisons[0].verdict == "better"
+
+
+def test_probabilities_of_a_rare_class_have_no_tail_to_allow_for():
+    random = np.random.default_rng(0)
+    table = {"y": 1.0 * (random.random(1000) < 0.02), "p": random.random(1000) / 20}
+    spec = {"kind": "bootstrap", "statistics": ["mse(y, p)"]}
+    assert _reaches(restrap.run(spec, table).estimates[0]).max() < 3.5
+
+
+def test_the_textbook_intervals_stay_as_they_are():
+    spec = {"kind": "bootstrap", "statistics": ["rmse(y, heavy)"], "interval": "normal"}
+    assert _reaches(restrap.run(spec, _one_heavy()).estimates[0]) == approx(1.959964)
