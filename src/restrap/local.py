@@ -3,9 +3,12 @@
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, overload
+
+import polars as pl
 
 from restrap.analysis.chunks import Outcome, one_thread
 from restrap.analysis.modelling.frames import CALLERS_STYLE, FrameStyle
@@ -13,8 +16,9 @@ from restrap.analysis.specs import ResultT, Spec
 from restrap.errors import InputError, JobTimeoutError
 from restrap.kinds import catalog
 from restrap.reports.progress import Progress
+from restrap.tables.files import files_at, title_of
 from restrap.tables.outline import Outline
-from restrap.tables.sources import Source, as_table
+from restrap.tables.sources import Source, are_paths, as_table
 
 # A job that is merely slow ends cleanly, between two chunks, before it is interrupted.
 _GRACE_SECONDS = 2
@@ -64,7 +68,7 @@ def compute(
 
 def _computed(parsed: Spec[Any], source: Source, progress: Progress | None) -> Outcome:
     started = time.monotonic()
-    analysis = catalog.start(parsed, Outline.of(as_table(source)))
+    analysis = catalog.start(parsed, Outline.of(_table_in(source)))
     parts: list[object] = []
     with one_thread():
         while chunks := analysis.plan(parts):
@@ -76,6 +80,16 @@ def _computed(parsed: Spec[Any], source: Source, progress: Progress | None) -> O
                 if progress:
                     progress(analysis.progress(len(parts), planned))
         return analysis.merge(parts)
+
+
+def _table_in(source: Source) -> pl.DataFrame:
+    if not are_paths(source):
+        return as_table(source)
+    from restrap.tables.reading import read_table
+
+    for warning in (reading := read_table(source)).warnings:
+        warnings.warn(f"{title_of(files_at(source))}: {warning.message}", stacklevel=2)
+    return reading.table
 
 
 class _Overdue(KeyboardInterrupt):

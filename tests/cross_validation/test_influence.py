@@ -13,7 +13,8 @@ from benchmarks.calibration.modelled import classes, far_reaching, normal, outly
 from benchmarks.calibration.validation_studies import NEIGHBOURS, TREE
 from restrap.core.aggregates import metric_named
 from restrap.core.aggregates.leaves import influence_of
-from restrap.core.models.problem import Prediction, quantity_of, score_rows
+from restrap.core.models.problem import Prediction
+from restrap.core.models.scoring import quantity_of, score_rows
 from restrap.core.validation.allowances import hidden_shares
 from restrap.core.validation.blocks import PooledBlocks
 from restrap.core.validation.uncertainty import training_influence

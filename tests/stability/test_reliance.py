@@ -7,7 +7,8 @@ from restrap.analysis.modelling.models import candidates_of
 from restrap.core.aggregates import metric_named
 from restrap.core.aggregates.metrics import brier, mse
 from restrap.core.models.preparation import Preparation
-from restrap.core.models.problem import Features, as_loss, score_rows
+from restrap.core.models.problem import Features
+from restrap.core.models.scoring import as_loss, score_rows
 from restrap.core.stability.joint_fits import TrainingSample, fit_jointly
 from restrap.core.stability.reliance import HeldOutShuffle, Reliance
 from restrap.kinds.stability.spec import StabilitySpec

@@ -5,7 +5,7 @@ import pytest
 from sklearn import metrics as reference
 
 from restrap.core.aggregates import METRICS, metric_named
-from restrap.core.models.problem import score
+from restrap.core.models.scoring import score
 
 
 def specificity(truth, called, sample_weight, **options):

@@ -11,6 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+import restrap
 from restrap.errors import InputError
 from restrap.tables.sources import as_table
 
@@ -81,14 +82,16 @@ def test_frames_and_paths(tmp_path):
     frame = pl.DataFrame({"g": ["a", "b"], "x": [1, 2]})
     frame.write_csv(path := tmp_path / "t.csv")
     pandas = pd.DataFrame(frame.to_dict(as_series=False))
-    for source in (frame, frame.lazy(), pandas, path, str(path)):
+    for source in (frame, frame.lazy(), pandas):
         assert as_table(source).equals(frame)
+    spec = {"kind": "jackknife", "statistics": ["mean(x)"]}
+    assert restrap.run(spec, path) == restrap.run(spec, str(path)) == restrap.run(spec, frame)
 
 
 def test_a_files_warnings_reach_a_python_caller(tmp_path):
-    (path := tmp_path / "t.csv").write_text("Report\ng,x\na,1\n")
+    (path := tmp_path / "t.csv").write_text("Report\ng,x\na,1\nb,2\n")
     with pytest.warns(UserWarning, match="skipped as a title"):
-        as_table(path)
+        restrap.run({"kind": "bootstrap", "statistics": ["mean(x)"]}, path)
 
 
 def test_a_pandas_index_is_kept_if_it_means_something():

@@ -37,7 +37,7 @@ def test_room_lies_on_the_side_where_the_heavy_model_is_worse():
     table = _one_heavy()
     for models, long_side in ((["light", "heavy"], 1), (["heavy", "light"], 0)):
         difference = restrap.run(GATE | {"predictions": models}, table).comparisons[0].difference
-        assert _reaches(difference)[long_side] > 4.5
+        assert _reaches(difference)[long_side] > 6.5
         assert _reaches(difference)[1 - long_side] < 3
 
 
@@ -47,7 +47,7 @@ def test_pairs_without_the_baseline_have_the_same_room():
     outcome = restrap.compute(GATE | {"predictions": ["other", "light", "heavy"]}, table)
     pair = outcome.tables["pairs"]().filter(model="light", baseline="heavy").row(0, named=True)
     reaches = -own.value - pair["low"], pair["high"] + own.value
-    assert reaches[::-1] == approx(_reaches(own) * own.std_error, rel=0.35)
+    assert reaches[::-1] == approx((_reaches(own) * own.std_error).tolist(), rel=0.2)
 
 
 @pytest.mark.parametrize("kind", ["bootstrap", "jackknife"])
@@ -55,7 +55,7 @@ def test_a_mean_of_squares_has_the_same_interval_however_it_is_written(kind):
     statistics = ["mse(y, heavy)", "mean((y - heavy) ** 2)", "mean(squares)"]
     table = _one_heavy() | {"squares": _one_heavy()["heavy"] ** 2}
     named, written, unknown = restrap.run({"kind": kind, "statistics": statistics}, table).estimates
-    assert _reaches(written)[1] == approx(_reaches(named)[1], rel=0.3)
+    assert _reaches(written)[1] == approx(_reaches(named)[1], rel=0.25)
     assert written.interval.high > unknown.interval.high
     assert written.interval.low == approx(unknown.interval.low)
 

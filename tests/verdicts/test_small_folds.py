@@ -7,7 +7,8 @@ from sklearn import metrics as sk
 import restrap
 from restrap.core.aggregates import METRICS, metric_named
 from restrap.core.aggregates.definition import CONSTANTS
-from restrap.core.models.problem import Prediction, score_rows
+from restrap.core.models.problem import Prediction
+from restrap.core.models.scoring import score_rows
 from restrap.errors import InputError
 from restrap.local import compute
 from tests.support.validating import IN_TIME, NOISE, ONE_OUT, TABLE, X, problem, spec

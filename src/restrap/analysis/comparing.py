@@ -33,7 +33,8 @@ class Criterion(Protocol):
     @property
     def key(self) -> str: ...
     @property
-    def higher_is_better(self) -> bool: ...
+    def sign(self) -> int:
+        """1 if higher is better, and otherwise −1."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Difference:
 
     @property
     def gain(self) -> float:
-        return _sign(self.metric) * (self.estimate.value or 0.0)
+        return self.metric.sign * (self.estimate.value or 0.0)
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,17 @@ def holm(p_values: ArrayLike) -> Floats:
     adjusted = np.full(raw.size, np.nan)
     adjusted[order] = np.maximum.accumulate(raw[order] * np.arange(order.size, 0, -1))
     return adjusted.clip(max=1.0)
+
+
+def holm_by_metric(differences: Sequence[Difference]) -> Floats:
+    """The p-values, with each metric as a family of its own."""
+    keys, p_values = (
+        np.array([it.metric.key for it in differences]),
+        np.array([it.p_value for it in differences]),
+    )
+    for key in np.unique(keys):
+        p_values[keys == key] = holm(p_values[keys == key])
+    return p_values
 
 
 @dataclass(frozen=True)
@@ -221,7 +233,7 @@ class Ranking:
         self._places = {name: place for place, name in enumerate(self.pairs.names)}
         pairs, count = self.pairs, len(self._places)
         self._gains = np.zeros((count, count))
-        self._gains[pairs.model, pairs.baseline] = _sign(pairs.metric) * pairs.value
+        self._gains[pairs.model, pairs.baseline] = pairs.metric.sign * pairs.value
         self._gains -= self._gains.T.copy()
         self._errors = _symmetric(pairs, pairs.std_error)
         self._open = _symmetric(pairs, pairs.p_value)
@@ -237,7 +249,7 @@ class Ranking:
         own = np.minimum(own / _SHARE_FOR_OTHER_PAIRS, np.maximum(own, gatekeeper))
         self.p_values = _symmetric(pairs, own.clip(max=1.0))
         for (model, baseline), each in zip(ends, settled, strict=True):
-            gain = _sign(pairs.metric) * (each.difference.value or 0.0)
+            gain = pairs.metric.sign * (each.difference.value or 0.0)
             self._gains[model, baseline], self._gains[baseline, model] = gain, -gain
             self._errors[model, baseline] = self._errors[baseline, model] = (
                 each.difference.std_error or math.nan
@@ -281,7 +293,7 @@ class Ranking:
     @cached_property
     def places(self) -> list[dict[str, Any]]:
         """Each model's rank and rank interval (Mogstad and others, 2024), as `Ranked` fields."""
-        scores = _sign(self.pairs.metric) * self.models.scores
+        scores = self.pairs.metric.sign * self.models.scores
         running = self.models.in_the_running
         rounding = self.models.resolution + 1e-12 * np.abs(scores)
         behind = scores > (scores + rounding)[:, None]
@@ -315,7 +327,7 @@ class Ranking:
     def table(self, without: str | None) -> pl.DataFrame:
         """A row for every pair, with the better model first. Pairs with `without` are left out."""
         pairs, left_out = self.pairs, -1 if without is None else self._places[without]
-        gains = _sign(pairs.metric) * pairs.value
+        gains = pairs.metric.sign * pairs.value
         p_values = self.p_values[pairs.model, pairs.baseline]
         turned, names = gains < 0, pl.Series(pairs.names, dtype=pl.String)
         first = np.where(turned, pairs.baseline, pairs.model)
@@ -398,10 +410,6 @@ def _pairs_table(rankings: Sequence[Ranking], comparisons: Sequence[Comparison])
     own = [each for each in comparisons if each.metric in metrics]
     others = (each.table(own[0].baseline if own else None) for each in rankings)
     return pl.concat([comparisons_table(own), *others], how="diagonal_relaxed")
-
-
-def _sign(metric: Criterion) -> int:
-    return 1 if metric.higher_is_better else -1
 
 
 def _symmetric(pairs: Pairs, values: Floats) -> Floats:

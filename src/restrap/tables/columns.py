@@ -6,6 +6,7 @@ fetched one by one, and lose their names before any method computes on them.
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import chain, count
 
 import numpy as np
 import polars as pl
@@ -24,6 +25,15 @@ _CLASS_NAME = re.compile(r"(?i)(^|[\W_])(class|label|category)([\W_]?(id|idx|ind
 def select(table: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
     wanted = list(dict.fromkeys(names))
     return table if wanted == table.columns else pl.DataFrame([*map(table.get_column, wanted)])
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """Column names for a table of outputs, in which a repeat gets a number."""
+    taken: dict[str, None] = {}
+    for name in names:
+        choices = chain([name], (f"{name} ({number})" for number in count(2)))
+        taken[next(each for each in choices if each not in taken)] = None
+    return list(taken)
 
 
 def unnamed(table: pl.DataFrame, name: str) -> pl.Series:

@@ -9,8 +9,8 @@ import polars as pl
 from restrap.errors import FileError, suggestion
 from restrap.tables.context import Cells, ReadContext, shown
 from restrap.tables.inference import typed
-from restrap.tables.normal import in_one_type
 from restrap.tables.outline import doubt_in, marked
+from restrap.tables.sources import in_one_type
 from restrap.tables.spellings import without
 
 

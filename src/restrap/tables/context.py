@@ -12,9 +12,9 @@ import polars as pl
 
 from restrap.errors import TooLargeError
 from restrap.tables.files import File, distinct
-from restrap.tables.normal import spelled
 from restrap.tables.options import DecimalMark, ReadOptions, TableLimits
 from restrap.tables.outline import NUMBER_FORMAT, DoubtError
+from restrap.tables.sources import spelled
 
 _WARNINGS_PER_CODE = 20
 _ROW_NOUNS = {"text": "line", "json": "record", "log": "record"}

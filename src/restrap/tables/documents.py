@@ -14,7 +14,7 @@ from restrap.tables import logs
 from restrap.tables.context import Cells, ReadContext, check_limit, shown
 from restrap.tables.grids import unmistakable
 from restrap.tables.layout import table_of
-from restrap.tables.normal import as_column, as_text, families_of
+from restrap.tables.sources import as_column, as_text, families_of
 from restrap.tables.spellings import PADDING
 
 Columns = dict[str, list[Any]]

@@ -12,7 +12,6 @@ import polars as pl
 
 from restrap.tables import dates, spellings
 from restrap.tables.context import Cells, Column, shown
-from restrap.tables.normal import in_one_type, spelled
 from restrap.tables.numerals import Numerals, are_numbers, are_two_counts, rounded
 from restrap.tables.outline import (
     DATE_FORMAT,
@@ -24,6 +23,7 @@ from restrap.tables.outline import (
     doubt_in,
     marked,
 )
+from restrap.tables.sources import in_one_type, spelled
 from restrap.tables.spellings import present, prevail, sample_of, trimmed, without
 
 _ENDS = ("9", "8", "7", "6", "9.9", "9.99", "9.999", "9.9999", "9.25")

@@ -18,8 +18,8 @@ from restrap.tables import grids
 from restrap.tables.context import Cells, ReadContext, shown
 from restrap.tables.grids import HEAD_ROWS, LINE, WIDTH, Row, cells_of, rows_of, value_columns
 from restrap.tables.headers import Header, are_names, find_header, scale_of
-from restrap.tables.normal import as_text, in_one_type
 from restrap.tables.numerals import Numerals, plain_values
+from restrap.tables.sources import as_text, in_one_type
 from restrap.tables.spellings import kind_of, trimmed
 
 _TAIL_ROWS, _FIRST_BREAKS, _MOST_BREAKS, _LONGEST_WORD = 30, 20, 100, 15

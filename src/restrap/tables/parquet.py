@@ -17,7 +17,7 @@ from polars.exceptions import PanicException, PolarsError
 from restrap.errors import FileError
 from restrap.tables.context import Cells, ReadContext, shown
 from restrap.tables.dates import simplest
-from restrap.tables.normal import as_column
+from restrap.tables.sources import as_column
 
 _OF_PANDAS = re.compile(r"tz=[-+]|pandas\.(?:period|interval)")
 """Types that polars lacks: zones such as +05:30, periods and intervals."""

@@ -15,7 +15,8 @@ from restrap.analysis.unit_columns import count_distinct
 from restrap.core.aggregates import METRICS
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Array, Bools, Floats, Ints
-from restrap.core.models.problem import Features, LearningProblem, bounds_of
+from restrap.core.models.problem import Features, LearningProblem
+from restrap.core.models.scoring import bounds_of
 from restrap.core.splits.folds import Units
 from restrap.core.streams import stream
 from restrap.errors import InputError, LimitError

@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from restrap.analysis.modelling.dataset import Target, Task
-from restrap.analysis.resampling.design import distinct_names
 from restrap.analysis.specs import listed
 from restrap.core.aggregates.bounds import possible_range
 from restrap.core.aggregates.definition import AGGREGATES, ALWAYS_POOLED, Metric, Reads
@@ -17,7 +16,8 @@ from restrap.core.aggregates.leaves import Upscale, observe
 from restrap.core.aggregates.quantity import Quantity
 from restrap.core.aggregates.statistics import mean
 from restrap.core.arrays import Array, Floats, Ints
-from restrap.core.models.problem import LearningProblem, Prediction, quantity_of, score_rows
+from restrap.core.models.problem import LearningProblem, Prediction
+from restrap.core.models.scoring import quantity_of, score_rows
 from restrap.core.splits.folds import Units
 from restrap.errors import InputError
 from restrap.formula.arguments import Arguments
@@ -33,7 +33,7 @@ from restrap.formula.rows import RowCompiler
 from restrap.formula.statistics import Formulas
 from restrap.formula.syntax import AstNode, Name, walk
 from restrap.records import Notice
-from restrap.tables.columns import is_complete, numbers, select
+from restrap.tables.columns import distinct_names, is_complete, numbers, select
 from restrap.tables.outline import NUMERIC, Outline
 
 _LEAST_WEIGHTED = 10  # A weighted mean is a ratio, which a few rows bias.

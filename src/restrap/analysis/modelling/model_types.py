@@ -18,12 +18,12 @@ from restrap.analysis.modelling.flexible_types import (
 from restrap.analysis.modelling.models import (
     Count,
     Few,
+    Fraction,
     Params,
     Penalty,
     Positive,
     PreparedModel,
     Several,
-    Share,
     as_model,
 )
 from restrap.analysis.modelling.outside_types import EstimatorModel, PluginModel
@@ -109,7 +109,7 @@ class ElasticNetModel(_SparseModel):
 
     type: Literal["elastic_net"] = "elastic_net"
     """The kind of model."""
-    l1_ratio: Share | Several[Share] = 0.5
+    l1_ratio: Fraction | Several[Fraction] = 0.5
     """The lasso's share of the penalty."""
 
 
@@ -125,7 +125,7 @@ class LogisticModel(PreparedModel):
     """The kind of model."""
     C: Positive | Several[Positive | None] | None = None
     """One over the penalty's weight. With none, there is no penalty."""
-    l1_ratio: Share | Several[Share] = 0.0
+    l1_ratio: Fraction | Several[Fraction] = 0.0
     """The share of the penalty that is on the absolute coefficients, which sets some to 0."""
     class_weight: Literal["balanced"] | None = None
     """Weight the rows so that every class counts alike."""
@@ -155,7 +155,7 @@ class LdaModel(PreparedModel):
 
     type: Literal["lda"] = "lda"
     """The kind of model."""
-    shrinkage: Share | Literal["auto"] | Several[Share | Literal["auto"]] | None = None
+    shrinkage: Fraction | Literal["auto"] | Several[Fraction | Literal["auto"]] | None = None
     """How far to pull the covariance towards a sphere; `auto` is Ledoit and Wolf's choice."""
 
     def arguments(self, settings: Params, classify: bool) -> Params:
@@ -190,7 +190,7 @@ class PursuitDiscriminantModel(PreparedModel):
     """The kind of model."""
     dimensions: Count | Several[Count] | None = None
     """The projection's dimensions. With none, one fewer than the classes."""
-    penalty: Share | Several[Share] | None = None
+    penalty: Fraction | Several[Fraction] | None = None
     """How far to pull the scatter towards its diagonal. With none, it is set from the data."""
 
 

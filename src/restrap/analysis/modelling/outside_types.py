@@ -278,7 +278,7 @@ def _output(estimator: Any, metrics: Sequence[Metric]) -> tuple[Output, bool]:
     has_margins = _has(estimator, "decision_function")
     by_margin = "score" in reads and has_margins
     # The interval of a metric of labels depends on how near the rows are to another label.
-    nearness = any(each.follows_calls for each in metrics)
+    nearness = any(each.follows_label_rates for each in metrics)
     wanted = "probability" in reads or ("score" in reads and not by_margin)
     if probable and (wanted or nearness or labels_by_probabilities(estimator)):
         return "probabilities", by_margin

@@ -48,6 +48,10 @@ class JointScore:
             interval=Interval(method=self.method, level=level, **ends),
         )
 
+    @property
+    def sign(self) -> int:
+        return 1 if self.higher_is_better else -1
+
 
 @dataclass(frozen=True)
 class Standings:
@@ -128,7 +132,7 @@ class Standings:
     ) -> Pairs:
         found, std_error = score.joint.differences(model, baseline)
         low, high = found.ends(self.spec.confidence)
-        side = 1 if score.higher_is_better else -1
+        side = score.sign
         return Pairs(
             names=self.names,
             metric=score,

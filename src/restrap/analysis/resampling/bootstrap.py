@@ -11,7 +11,6 @@ from restrap.analysis.chunks import packed, spans
 from restrap.analysis.resampling.design import (
     AvailableCases,
     CompleteCases,
-    distinct_names,
     few_clusters,
     segment_rows,
 )
@@ -26,7 +25,7 @@ from restrap.core.resampling.replicates import Replicates
 from restrap.errors import InputError, LimitError
 from restrap.formula.statistics import SegmentFormulas, Statistic
 from restrap.records import Estimate, Interval, Notice, Segment, in_segment
-from restrap.tables.columns import select
+from restrap.tables.columns import distinct_names, select
 
 MAX_REPLICATES = 50_000_000
 """Resamples times estimates, all of which are kept."""

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import chain, count
 from operator import or_
 from typing import Annotated
 
@@ -19,6 +18,7 @@ from restrap.formula.syntax import parse
 from restrap.formula.values import unseen_values
 from restrap.records import Notice, Segment
 from restrap.tables.columns import (
+    distinct_names,
     is_complete,
     joint_codes,
     numbers,
@@ -188,15 +188,6 @@ def compile_formulas(texts: Iterable[tuple[str, str]], outline: Outline) -> Form
 
 def compile_statistics(texts: Iterable[str], outline: Outline) -> Formulas:
     return compile_formulas(((f"statistics[{at}]", it) for at, it in enumerate(texts)), outline)
-
-
-def distinct_names(names: Iterable[str]) -> list[str]:
-    """Column names for a table of outputs, in which a repeat gets a number."""
-    taken: dict[str, None] = {}
-    for name in names:
-        choices = chain([name], (f"{name} ({number})" for number in count(2)))
-        taken[next(each for each in choices if each not in taken)] = None
-    return list(taken)
 
 
 def with_column(table: pl.DataFrame, values: pl.Series) -> tuple[pl.DataFrame, str]:

@@ -1,16 +1,23 @@
 """The standard errors of the candidates' scores on one metric, and of their differences."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from restrap.analysis.validation.gathering import Measurements
-from restrap.analysis.validation.items import HalfGaps
+from restrap.analysis.modelling.metrics import table_quantity
+from restrap.analysis.validation.fold_errors import FoldErrors
+from restrap.analysis.validation.gathering import Measurements, Scores
 from restrap.core.aggregates.definition import Metric
+from restrap.core.aggregates.leaves import influence_of
 from restrap.core.arrays import Bools, Floats, Ints
-from restrap.core.models.problem import as_loss, binomial_trials, model_error
-from restrap.core.splits.schemes import Predefined
+from restrap.core.models.problem import Prediction
+from restrap.core.models.scoring import (
+    as_loss,
+    binomial_trials,
+    mean_defined,
+    model_error,
+    quantity_of,
+)
 from restrap.core.validation.allowances import (
     chance_error,
     difference_allowance,
@@ -18,7 +25,6 @@ from restrap.core.validation.allowances import (
     ranking_allowance,
     squares_spread,
 )
-from restrap.core.validation.blocks import in_blocks
 from restrap.core.validation.calls import CallErrors
 from restrap.core.validation.uncertainty import (
     LEAST_DF,
@@ -27,22 +33,14 @@ from restrap.core.validation.uncertainty import (
     Uncertainty,
     leaves_df,
     split_variances,
+    values_of,
     variance_of,
 )
 
 _NUMBERS_AT_ONCE = 2**19
-# One row that is left out tips a close split against itself, which adds as much as this many would.
+_REPEATS_READ = 5
+# Under leave-one-out, a tree's splits vary as much as they would in a table of this many rows.
 _AS_IF_ROWS = 20_000
-
-
-class Scores(NamedTuple):
-    """One metric's scores, each with an entry for every candidate."""
-
-    reported: Floats
-    held_out: Floats
-    train: Floats
-    by_fold: Floats | None
-    """(candidates, folds), unless the metric is pooled."""
 
 
 class ScoreErrors:
@@ -98,7 +96,7 @@ class ScoreErrors:
         lead = np.minimum(self._leads[model], self._leads[baseline])
         error = pairs.std_error * difference_allowance(self._metric, found.class_counts, lead)
         error = np.maximum(error, np.maximum(self._least_error(model, baseline), rounding))
-        difference = _own(self._scores.reported, model, baseline)
+        difference = values_of(self._scores.reported, model, baseline)
         return Uncertainty(error, pairs.df).no_surer_than(found.least_p_value, difference)
 
     def selects(self, model: Ints, baseline: Ints) -> Bools:
@@ -114,7 +112,8 @@ class ScoreErrors:
 
     def hidden(self, model: int) -> float:
         """The part of a model's error that all folds share, and so cannot show."""
-        shared = self._shared_by_fits[model, model] + np.square(self._share_effects[model]).sum()
+        by_shares = np.square(self.by_folds.share_effects[model]).sum()
+        shared = self._shared_by_fits[model, model] + by_shares
         return float(np.sqrt(max(shared, 0)))
 
     @cached_property
@@ -134,25 +133,20 @@ class ScoreErrors:
         return np.asarray(self._losses * spreads / np.sqrt(self.trials))
 
     @cached_property
-    def overlap(self) -> float:
-        """The corrected t's term for shared training rows."""
-        found = self._found
-        if self._by_blocks:
-            return self._blocks_overlap
-        tested = found.test_sizes[: self._replicates.shape[-1]]
-        return self._setup.split.overlap(found.train_sizes, tested)
+    def by_folds(self) -> FoldErrors:
+        return FoldErrors(self._found, self._metric, self._place, self._scores)
 
     def _uncertainty(
         self, model: Ints, baseline: Ints | None, *, one_round: bool = False
     ) -> Uncertainty:
         scores, metric, units = self._scores, self._metric, self._found.drawn_units
-        unscored = np.where(np.isnan(_own(scores.reported, model, baseline)), np.nan, 0.0)
+        unscored = np.where(np.isnan(values_of(scores.reported, model, baseline)), np.nan, 0.0)
         if np.isnan(unscored).all():
             return Uncertainty(unscored, unscored)
         rows = max(units.effective, _AS_IF_ROWS * self._found.leaves_out_rows)
         splits = split_variances(metric, self._found.coarseness * np.cbrt(rows), model, baseline)
         if self._influences is None:
-            found = self._from_folds(model, baseline, splits, one_round=one_round)
+            found = self.by_folds.uncertainty(model, baseline, splits, one_round=one_round)
         else:
             found = self._influences.uncertainty(model, baseline, splits)
             if baseline is None and not metric.of_ranks:
@@ -160,13 +154,13 @@ class ScoreErrors:
                 found = Uncertainty(found.std_error, df)
         # Influences allow for refitting already, but never by more than a difference's own spread.
         if not self._setup.halvings and (self._influences is None or baseline is not None):
-            gap = _own(scores.held_out - scores.train, model, baseline)
+            gap = values_of(scores.held_out - scores.train, model, baseline)
             found = found.plus(self._refitting_error(gap))
         elif self.by_influence and metric.scale == "log":
             # With even classes, a guess loses the same on every row, but still fits one parameter.
             found = found.plus(np.sqrt(2) * self._losses[model] / units.count)
         found, other = found.plus(unscored), model if baseline is None else baseline
-        if metric.follows_calls and not metric.in_order:
+        if metric.follows_label_rates and not metric.in_order:
             found = self._with_calls(found, model, baseline)
         if not metric.kinked:
             return found
@@ -177,44 +171,72 @@ class ScoreErrors:
     def _influences(self) -> InfluenceErrors | None:
         """None where the folds' scores must serve."""
         found, metric, scores = self._found, self._metric, self._scores
-        few = found.effective_units < LEAST_UNITS or found.influence_df(metric) < LEAST_DF
+        few = found.effective_units < LEAST_UNITS or self._influence_df < LEAST_DF
         if not found.validator.by_influence or few or metric.kinked:
             return None
-        if metric.follows_calls and any(map(found.gave_only_labels, self._models.tolist())):
+        if metric.follows_label_rates and any(map(found.gave_only_labels, self._models.tolist())):
             return None
-        errors = found.influence_errors(metric, scores.by_fold)
+        errors = self._by_rows()
         scored = ~np.isnan(scores.reported)
         if errors is None or np.isnan(errors.covariance.diagonal()[scored]).any():
             return None
         return errors.with_gaps(metric, scores.held_out, scores.train, self.of_numerator)
 
-    def _from_folds(
-        self, model: Ints, baseline: Ints | None, splits: Floats, *, one_round: bool
-    ) -> Uncertainty:
-        """By the corrected t, the conservative Z, or for a metric of ordered rows their blocks."""
-        if self._setup.halvings:
-            found = Uncertainty.conservative(_own(self._half_gaps, model, baseline))
-        elif self._metric.in_order:
-            error = _own(self._histories, model, baseline).std(axis=-1, ddof=1)
-            found = Uncertainty(error, np.full_like(error, self._found.truth.size**0.5 - 1))
-        else:
-            found = self._corrected(model, baseline, one_round=one_round)
-            # It has doubled the rows' own variance already.
-            found = found.plus(found.std_error * np.sqrt(np.maximum(splits - 1, 0) / 2))
-            found = found.plus(np.sqrt(variance_of(self._pulls, model, baseline)))
-        return found.plus(*_own(self._share_effects, model, baseline).T)
+    def _by_rows(self) -> InfluenceErrors | None:
+        """For a split whose repeats test each row once. None if the metric has no derivative."""
+        found, metric, by_fold = self._found, self._metric, self._scores.by_fold
+        units, folds = self._problem.units, found.validator.fold_count // found.validator.repeats
+        repeats = min(found.tested.size // units.size, _REPEATS_READ)
+        sizes = found.kept_sizes[: repeats * folds].reshape(repeats, folds)
+        lines, remainders = [], [np.empty((self._models.size, 0))]
+        for repeat, own in enumerate(sizes):
+            rows = found.tested[repeat * units.size :][: units.size]
+            places = np.empty_like(rows)
+            places[rows] = np.arange(rows.size)
+            made = [each.take(places + repeat * units.size) for each in found.predictions_by_run]
+            if (line := self._test_influence(made)) is None:
+                return None
+            if repeat == 0:
+                others = found.training_influence(metric, made)
+            if by_fold is not None:  # Every fold then counts the same, whatever its size.
+                line *= np.repeat(units.size / (folds * own), own)[places]
+            if by_fold is not None and metric.least_rows:
+                explained = folds * np.add.reduceat(line[:, rows], own.cumsum() - own, axis=1)
+                rest = by_fold[:, repeat * folds :][:, :folds] - explained
+                remainders.append(np.nan_to_num(rest - mean_defined(rest)[:, None]))
+            lines.append(line)
+        as_tests, in_training = units.totals(np.array(lines)), units.totals(others)
+        df = self._influence_df
+        # A class that a fit hardly calls leaves a remainder that the other fits share.
+        unexplained = np.hstack(remainders) * (2 if metric.follows_label_rates else 1)
+        errors = InfluenceErrors.of(as_tests, in_training, unexplained, folds, df)
+        return errors if by_fold is None else errors.with_folds(by_fold, folds)
 
-    def _corrected(self, model: Ints, baseline: Ints | None, *, one_round: bool) -> Uncertainty:
-        """Blocks of rows stand in where too few folds have a score, as with seldom-made calls."""
-        found = Uncertainty.corrected(_own(self._replicates, model, baseline), self.overlap)
-        found = found.unshrunk(self.overlap) if one_round else found
-        scored = ~np.isnan(_own(self._scores.reported, model, baseline))
-        lacking = scored & np.isnan(found.std_error)
-        if self._by_blocks or not lacking.any():
-            return found
-        pooled = Uncertainty.corrected(_own(self._blocks, model, baseline), self._blocks_overlap)
-        error = np.where(lacking, pooled.std_error, found.std_error)
-        return Uncertainty(error, np.where(lacking, pooled.df, found.df))
+    @property
+    def _influence_df(self) -> float:
+        """Satterthwaite's. Where classes count alike, each adds variance inversely to its size."""
+        found, metric = self._found, self._metric
+        df = found.effective_units - 1
+        if not ((metric.of_ranks or metric.follows_label_rates) and self._problem.classes):
+            return df
+        sizes = np.maximum(found.class_counts * self._setup.weights_worth / found.design_effect, 2)
+        return min(df, float(np.sum(1 / sizes) ** 2 / np.sum(1 / sizes**2 / (sizes - 1))))
+
+    def _test_influence(self, runs: list[Prediction]) -> Floats | None:
+        """(candidates, rows), from one prediction of every row in the table's order."""
+        metric, problem, truth, found = self._metric, self._problem, self._problem.target, []
+        for made in runs:
+            if metric.scorer:
+                quantity = table_quantity(metric, self._setup.scored_table, problem, truth, made)
+            else:
+                quantity = quantity_of(problem, metric, truth, made)
+            if (own := influence_of(quantity, made.values.shape[:1], truth.size)) is None:
+                return None
+            found.append(own)
+        lines = np.vstack(found)
+        if metric.of_ranks and not metric.scorer:  # In any one fold, such a model ties every row.
+            lines[[each.learner.ignores_features for each in self._setup.candidates]] = 0
+        return lines
 
     def _with_calls(self, found: Uncertainty, model: Ints, baseline: Ints | None) -> Uncertainty:
         """With the error in how often the fits call each class, which a few calls show badly."""
@@ -230,73 +252,17 @@ class ScoreErrors:
     def _shared_by_fits(self) -> Floats:
         """(candidates, candidates). It is measured on a sample of rows, which has no order."""
         found, metric = self._found, self._metric
-        if metric.in_order or not metric.follows_calls:
+        if metric.in_order or not metric.follows_label_rates:
             return np.zeros((self._models.size, self._models.size))
         learners = [each.learner for each in self._setup.candidates]
         errors = CallErrors(found.class_shares, metric)
         return errors.covariance(found.predictions_by_run, learners, found.coarseness)
 
     @cached_property
-    def _pulls(self) -> Floats:
-        """(candidates, candidates): what the rows' pull on the fits adds to a formula of numbers.
-
-        A quantile of the errors may move far more with the fit than with the tested rows.
-        """
-        found, metric, units = self._found, self._metric, self._problem.units
-        if metric.always_pooled and metric.reads == "value":
-            firsts = np.unique(found.tested, return_index=True)[1]
-            if firsts.size == units.size:
-                runs = [made.take(firsts) for made in found.predictions_by_run]
-                lines = np.nan_to_num(units.totals(found.training_influence(metric, runs)))
-                return np.asarray(lines @ lines.T)
-        return np.zeros((self._models.size, self._models.size))
-
-    @cached_property
-    def _share_effects(self) -> Floats:
-        """(candidates, shifts): the errors that stratified folds hide."""
-        found = self._found
-        given = isinstance(found.validator.split, Predefined)
-        stratified = self._problem.units.strata is not None and not given
-        if not (stratified and (self._setup.halvings or not self._by_blocks)):
-            return np.empty((self._models.size, 0))
-        runs = found.predictions_by_run
-        return np.vstack([found.class_shares.effects(self._metric, made) for made in runs])
-
-    @cached_property
-    def _half_gaps(self) -> Floats:
-        return self._found.joined(HalfGaps, lambda part: part.gaps[:, self._place])
-
-    @cached_property
-    def _histories(self) -> Floats:
-        found = self._found
-        return np.array([found.blocks.histories(self._metric, made) for made in found.predictions])
-
-    @property
-    def _by_blocks(self) -> bool:
-        return self._scores.by_fold is None or self._found.validator.fold_count == 1
-
-    @cached_property
-    def _replicates(self) -> Floats:
-        """(candidates, folds): the scores of the folds, or of blocks in their place."""
-        by_fold = self._scores.by_fold
-        if by_fold is None or self._by_blocks:
-            return self._blocks
-        return by_fold if self._problem.units.times is None else in_blocks(by_fold)
-
-    @cached_property
-    def _blocks(self) -> Floats:
-        found = self._found
-        return np.array([found.blocks.scores(self._metric, made) for made in found.predictions])
-
-    @property
-    def _blocks_overlap(self) -> float:
-        return self._found.blocks.overlap(self._found.train_sizes.mean())
-
-    @cached_property
     def _model_errors(self) -> Floats:
         """On the first prediction of each row, since repeats add no rows."""
         found, problem = self._found, self._problem
-        firsts = np.unique(found.tested, return_index=True)[1]
+        firsts = found.firsts
         truth, made = found.truth[firsts], (each.take(firsts) for each in found.predictions)
         errors = np.array([model_error(problem, self._metric, truth, each) for each in made])
         return np.asarray(errors * np.sqrt(found.design_effect / found.setup.weights_worth))
@@ -366,8 +332,3 @@ class ScoreErrors:
         for at in np.flatnonzero(self._featureless[better]):
             least[at] = max(least[at], self.near_chance(values[worse[at]], trials[at]))
         return np.asarray(least)
-
-
-def _own(values: Floats, model: Ints, baseline: Ints | None) -> Floats:
-    """Some candidates' values, or their differences from others'."""
-    return np.asarray(values[model] - (0 if baseline is None else values[baseline]))

@@ -5,11 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from math import exp, lgamma, log
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from restrap.analysis.modelling.metrics import table_quantity
 from restrap.analysis.validation.items import (
     CurvePoint,
     CurvePoints,
@@ -19,18 +18,15 @@ from restrap.analysis.validation.items import (
 )
 from restrap.analysis.validation.measuring import CrossValidator
 from restrap.core.aggregates.definition import Metric
-from restrap.core.aggregates.leaves import influence_of
 from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.core.models.fitting import FitLog, HeldOut, end_to_end
-from restrap.core.models.outside import OutsideLearner
-from restrap.core.models.problem import Prediction, mean_defined, quantity_of
+from restrap.core.models.problem import Prediction
 from restrap.core.splits.folds import Units
 from restrap.core.splits.schemes import Predefined
 from restrap.core.validation.allowances import MOST_HIDDEN, hidden_shares
 from restrap.core.validation.blocks import PooledBlocks
 from restrap.core.validation.class_shares import ClassShares, design_effects
 from restrap.core.validation.uncertainty import (
-    InfluenceErrors,
     coarseness,
     training_influence,
 )
@@ -38,9 +34,18 @@ from restrap.core.validation.uncertainty import (
 T = TypeVar("T")
 
 _MANY_FOLDS = 12
-_REPEATS_READ = 5
 _TIES_READ = 4000
 _FEWEST_CALLS = 4
+
+
+class Scores(NamedTuple):
+    """One metric's scores, each with an entry for every candidate."""
+
+    reported: Floats
+    held_out: Floats
+    train: Floats
+    by_fold: Floats | None
+    """(candidates, folds), unless the metric is pooled."""
 
 
 class Measurements:
@@ -101,7 +106,12 @@ class Measurements:
     @cached_property
     def tested(self) -> Ints:
         """The row behind each of `predictions`."""
-        return np.concatenate([run.folds.tests[run.folds.real] for run in self.kept[0]])
+        return np.concatenate([run.folds.tested for run in self.kept[0]])
+
+    @cached_property
+    def firsts(self) -> Ints:
+        """Where each row is first found in `tested`."""
+        return np.unique(self.tested, return_index=True)[1]
 
     @property
     def kept_sizes(self) -> Ints:
@@ -124,7 +134,7 @@ class Measurements:
             runs, line = list(self.validator.predict([self.setup.candidates[model]], range(1))), 0
         count = int(self.test_sizes.cumsum().searchsorted(size)) + 1
         runs = [replace(it.first(count), prediction=it.prediction[line, :count]) for it in runs]
-        rows = np.concatenate([run.folds.tests[run.folds.real] for run in runs])
+        rows = np.concatenate([run.folds.tested for run in runs])
         made, places = end_to_end(runs)[1], np.argsort(rows[:size])
         places = places[np.linspace(0, places.size - 1, min(places.size, most)).astype(np.int64)]
         return rows[places], made.take(places)
@@ -132,66 +142,10 @@ class Measurements:
     def gave_only_labels(self, model: int) -> bool:
         """Whether nothing shows how near a candidate's rows are to another label."""
         learner = self.setup.candidates[model].learner
-        if isinstance(learner, OutsideLearner) and learner.labels_will_do:
-            odds = self.predictions[model].probabilities
-            return odds is not None and bool((odds.max(axis=0) == 1).all())
+        if learner.labels_will_do:
+            probabilities = self.predictions[model].probabilities
+            return probabilities is not None and bool((probabilities.max(axis=0) == 1).all())
         return learner.gives == "labels"
-
-    def influence_errors(self, metric: Metric, by_fold: Floats | None) -> InfluenceErrors | None:
-        """For a split whose every repeat tests each row once. None if the metric has no derivative.
-
-        `by_fold` has the folds' scores, unless the metric is pooled.
-        """
-        units, folds = self.problem.units, self.validator.fold_count // self.validator.repeats
-        repeats = min(self.tested.size // units.size, _REPEATS_READ)
-        sizes = self.kept_sizes[: repeats * folds].reshape(repeats, folds)
-        lines, remainders = [], [np.empty((len(self.failures), 0))]
-        for repeat, own in enumerate(sizes):
-            rows = self.tested[repeat * units.size :][: units.size]
-            places = np.empty_like(rows)
-            places[rows] = np.arange(rows.size)
-            made = [each.take(places + repeat * units.size) for each in self.predictions_by_run]
-            if (line := self._influence(metric, made)) is None:
-                return None
-            if repeat == 0:
-                others = self.training_influence(metric, made)
-            if by_fold is not None:  # Every fold then counts the same, whatever its size.
-                line *= np.repeat(units.size / (folds * own), own)[places]
-            if by_fold is not None and metric.least_rows:
-                explained = folds * np.add.reduceat(line[:, rows], own.cumsum() - own, axis=1)
-                rest = by_fold[:, repeat * folds :][:, :folds] - explained
-                remainders.append(np.nan_to_num(rest - mean_defined(rest)[:, None]))
-            lines.append(line)
-        as_tests, in_training = units.totals(np.array(lines)), units.totals(others)
-        df = self.influence_df(metric)
-        # A class that a fit hardly calls leaves a remainder that the other fits share.
-        unexplained = np.hstack(remainders) * (2 if metric.follows_calls else 1)
-        errors = InfluenceErrors.of(as_tests, in_training, unexplained, folds, df)
-        return errors if by_fold is None else errors.with_folds(by_fold, folds)
-
-    def influence_df(self, metric: Metric) -> float:
-        """Satterthwaite's. Where classes count alike, each adds variance inversely to its size."""
-        df = self.effective_units - 1
-        if not ((metric.of_ranks or metric.follows_calls) and self.problem.classes):
-            return df
-        sizes = np.maximum(self.class_counts * self.setup.weights_worth / self.design_effect, 2)
-        return min(df, float(np.sum(1 / sizes) ** 2 / np.sum(1 / sizes**2 / (sizes - 1))))
-
-    def _influence(self, metric: Metric, runs: list[Prediction]) -> Floats | None:
-        """(candidates, rows), from one prediction of every row in the table's order."""
-        problem, truth, found = self.problem, self.problem.target, []
-        for made in runs:
-            if metric.scorer:
-                quantity = table_quantity(metric, self.setup.scored_table, problem, truth, made)
-            else:
-                quantity = quantity_of(problem, metric, truth, made)
-            if (own := influence_of(quantity, made.values.shape[:1], truth.size)) is None:
-                return None
-            found.append(own)
-        lines = np.vstack(found)
-        if metric.of_ranks and not metric.scorer:  # In any one fold, such a model ties every row.
-            lines[[each.learner.ignores_features for each in self.setup.candidates]] = 0
-        return lines
 
     def training_influence(self, metric: Metric, runs: list[Prediction]) -> Floats:
         by_run = np.split(self.selects, np.cumsum([len(made.values) for made in runs])[:-1])

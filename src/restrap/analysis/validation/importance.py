@@ -12,9 +12,10 @@ from restrap.analysis.validation.measuring import CrossValidator
 from restrap.core.arrays import Floats, Ints
 from restrap.core.models.fitted import FitError, Fitted
 from restrap.core.models.fitting import HeldOut, Training, end_to_end
-from restrap.core.models.problem import Prediction, mean_defined, score_rows
+from restrap.core.models.problem import Prediction
+from restrap.core.models.scoring import mean_defined, score_rows
 from restrap.core.splits.folds import Folds
-from restrap.core.splits.schemes import Forward, KFold, LeaveOut, Split
+from restrap.core.splits.schemes import Forward, KFold
 from restrap.core.streams import stream
 from restrap.core.validation.allowances import understated_gain
 from restrap.core.validation.blocks import PooledBlocks, in_blocks
@@ -46,7 +47,7 @@ class Importance:
             validator.setup.candidates[item.candidates],
             validator.setup.metrics[0],
         )
-        folds = self._split.draw(problem.units, item.numbers, validator.seed)
+        folds = self.validator.coarse_split.draw(problem.units, item.numbers, validator.seed)
         tested, scores, kept = np.flatnonzero(folds.sizes), [], []
         try:
             for fold in tested.tolist():
@@ -62,10 +63,10 @@ class Importance:
         """Largest first. Intervals are by the corrected t."""
         setup = self.validator.setup
         values, replicates, overlap = self._scores(parts)
-        sign, level = -1 if setup.metrics[0].higher_is_better else 1, setup.spec.confidence
-        losses = sign * (values[1:] - values[0]) + 0.0
+        level = setup.spec.confidence
+        losses = -setup.metrics[0].sign * _from_intact(values) + 0.0
         # A row that shows a feature's worth when tested also makes the fits rely on it more.
-        found = Uncertainty.corrected(replicates[1:] - replicates[0], 2 * overlap)
+        found = Uncertainty.corrected(_from_intact(replicates), 2 * overlap)
         half = found.quantile(level) * found.std_error
         lows, highs = losses - half, losses + half + np.maximum(understated_gain(losses, half), 0)
         return [
@@ -121,16 +122,11 @@ class Importance:
         return HeldOut(folds, problem.target[rows][None], made, failed, [])
 
     @cached_property
-    def _split(self) -> Split:
-        split, units = self.validator.split, self.validator.problem.units
-        return KFold(10).resized(units) if isinstance(split, LeaveOut) else split
-
-    @cached_property
     def _fold_count(self) -> int:
         """One round of the folds."""
-        count = self._split.count(self.validator.problem.units)
-        if isinstance(self._split, KFold):
-            return self._split.folds
+        count = self.validator.coarse_split.count(self.validator.problem.units)
+        if isinstance(self.validator.coarse_split, KFold):
+            return self.validator.coarse_split.folds
         return count if self.validator.repeats == 1 else min(count, _MOST_REDRAWN_FOLDS)
 
     @property
@@ -147,8 +143,14 @@ class Importance:
     @cached_property
     def _donors(self) -> Ints:
         """Not just a fold's own rows, which may all be of one group. In time, any tested row."""
-        units, split = self.validator.problem.units, self._split
+        units, split = self.validator.problem.units, self.validator.coarse_split
         if not isinstance(split, Forward):
             return np.arange(units.size)
         assert units.times is not None
         return np.flatnonzero(units.times >= split.edges(units, 0).test_start)
+
+
+def _from_intact(scores: Floats) -> Floats:
+    """How each shuffled feature changes the score. The first line is that of the intact rows."""
+    intact, shuffled = scores[0], scores[1:]
+    return np.asarray(shuffled - intact)

@@ -35,7 +35,8 @@ from restrap.core.models.fitting import (
     sharing_runs,
 )
 from restrap.core.models.learner import Candidate
-from restrap.core.models.problem import LearningProblem, mean_defined, score_rows
+from restrap.core.models.problem import LearningProblem
+from restrap.core.models.scoring import mean_defined, score_rows
 from restrap.core.splits.folds import Folds, Units
 from restrap.core.splits.schemes import Holdout, KFold, LeaveOut, Predefined, Split, deal, thinned
 from restrap.core.streams import stream
@@ -83,6 +84,12 @@ class CrossValidator:
     @cached_property
     def fold_count(self) -> int:
         return self.split.count(self.problem.units)
+
+    @cached_property
+    def coarse_split(self) -> Split:
+        """The split, for work that leave-one-out would make too slow. Ten folds stand for that."""
+        units = self.problem.units
+        return KFold(10).resized(units) if isinstance(self.split, LeaveOut) else self.split
 
     @property
     def folds_per_repeat(self) -> int:
@@ -146,30 +153,29 @@ class CrossValidator:
     ) -> TrainingScores:
         problem, metrics = self.problem, self.setup.metrics
         whole = Folds.whole(problem.units.size)
-        chance = np.full((len(candidates), len(metrics)), np.nan)
+        no_information = np.full((len(candidates), len(metrics)), np.nan)
         aic, bic = np.full((2, len(candidates)), np.nan)
-        plus = self.setup.estimator == "632plus"
-        columns = [
-            0 if each.is_tuned else each.learner.free_columns(each.recipe, problem)
-            for each in candidates
-        ]
+        plus = self.setup.bootstrap_estimator == "632plus"
+        columns = [each.free_columns(problem) for each in candidates]
         if not (plus or any(columns)):
             quick = scores_without_predicting(problem, candidates, metrics, whole)
             if quick is not None:
                 logs = [FitLog() for _ in candidates]
-                return TrainingScores(quick[..., 0], chance, aic, bic, logs)
+                return TrainingScores(quick[..., 0], no_information, aic, bic, logs)
         run = cross_predict(problem, candidates, whole, self.seed, on_fit=on_fit)
         for place in np.flatnonzero(~run.failed[:, 0]).tolist():
             made = run.prediction[place, 0]
             if plus:
-                chance[place] = [no_information_score(problem, each, made) for each in metrics]
+                no_information[place] = [
+                    no_information_score(problem, each, made) for each in metrics
+                ]
             if columns[place]:
                 aic[place], bic[place] = information_criteria(problem, made, columns[place])
-        return TrainingScores(self.score(run)[..., 0], chance, aic, bic, run.logs)
+        return TrainingScores(self.score(run)[..., 0], no_information, aic, bic, run.logs)
 
     def fits_all_rows(self, candidate: Candidate) -> bool:
         """Whether to fit it to all rows. A user's model is not, just for a training score."""
-        needed = self.setup.estimator != "oob" or isinstance(self.split, LeaveOut)
+        needed = self.setup.bootstrap_estimator != "oob" or isinstance(self.split, LeaveOut)
         return needed or candidate.learner.scores_training or candidate.is_tuned
 
     def batches(self, numbers: range, lines: int, units: Units | None = None) -> Iterator[Folds]:
@@ -227,16 +233,16 @@ class CrossValidator:
 
     def _needed_training_scores(self, candidates: list[Candidate]) -> TrainingScores:
         places = [place for place, each in enumerate(candidates) if self.fits_all_rows(each)]
-        scores, chance = np.full((2, len(candidates), len(self.setup.metrics)), np.nan)
+        scores, no_information = np.full((2, len(candidates), len(self.setup.metrics)), np.nan)
         aic, bic = np.full((2, len(candidates)), np.nan)
         logs = [FitLog() for _ in candidates]
         if places:
             found = self.training_scores([candidates[place] for place in places])
-            scores[places], chance[places] = found.scores, found.no_information
+            scores[places], no_information[places] = found.scores, found.no_information
             aic[places], bic[places] = found.aic, found.bic
             for place, log in zip(places, found.logs, strict=True):
                 logs[place] = log
-        return TrainingScores(scores, chance, aic, bic, logs)
+        return TrainingScores(scores, no_information, aic, bic, logs)
 
     def _folds(self, candidates: list[Candidate], numbers: range) -> FoldScores:
         scores, trained, tested, logs, kept = [], [], [], [], []
@@ -328,7 +334,7 @@ class CrossValidator:
                 yield run
 
         scores = self._overall(runs(), self.setup.metrics[:1])[:, 0]
-        return scores, studentised(np.sum(products, axis=0))
+        return scores, studentised(products)
 
     def _overall(self, runs: Iterable[HeldOut], metrics: list[Metric]) -> Floats:
         """(candidates, metrics, …): the score over all these folds, or NaN if a fit failed."""
@@ -349,8 +355,7 @@ class CrossValidator:
 
     @cached_property
     def _curve_folds(self) -> Folds:
-        units = self.problem.units
-        split = KFold(10).resized(units) if isinstance(self.split, LeaveOut) else self.split
+        units, split = self.problem.units, self.coarse_split
         count = split.count(units)
         return split.draw(units, range(max(count - CURVE_FOLDS, 0), count), self.seed)
 
@@ -360,7 +365,7 @@ class CrossValidator:
         held = cross_predict(problem, candidates, folds, self.seed)
         if held.is_too_small(problem, self.setup.rows_needed(metric)) and metric.poolable:
             truth, made = end_to_end([held])
-            blocks = PooledBlocks(problem, folds.tests[folds.real], self.seed)
+            blocks = PooledBlocks(problem, folds.tested, self.seed)
             values = score_rows(problem, metric, truth, made)
             scores = np.array([blocks.scores(metric, made[line]) for line in range(values.size)])
             overlap = blocks.overlap(self._curve_folds.train_sizes.mean())

@@ -9,13 +9,19 @@ import polars as pl
 from pydantic import TypeAdapter
 
 from restrap.analysis import comparing
-from restrap.analysis.comparing import Ranking, ScoredModels, compare, every_pair, holm, rank
+from restrap.analysis.comparing import (
+    Ranking,
+    ScoredModels,
+    compare,
+    every_pair,
+    holm_by_metric,
+    rank,
+)
 from restrap.analysis.modelling.dependence import described, split_notice
 from restrap.analysis.modelling.features import feature_notices
 from restrap.analysis.modelling.models import usual_metrics
 from restrap.analysis.modelling.splits import PredefinedSplit
 from restrap.analysis.modelling.timeline import Timeline
-from restrap.analysis.resampling.design import distinct_names
 from restrap.analysis.specs import Margins, listed, margin_for
 from restrap.analysis.validation.gathering import Measurements
 from restrap.analysis.validation.items import NullScores, RealAssociation
@@ -26,10 +32,11 @@ from restrap.analysis.validation.setup import Setup, shown_by
 from restrap.core.arrays import Array, Floats, Ints
 from restrap.core.models.fitting import FitLog
 from restrap.core.models.learner import Candidate
-from restrap.core.models.problem import Prediction, as_loss
+from restrap.core.models.problem import Prediction
+from restrap.core.models.scoring import as_loss
 from restrap.core.validation.no_signal import permutation_p_value
 from restrap.records import Comparison, Histogram, Notice, Requirement, trimmed
-from restrap.tables.columns import Level
+from restrap.tables.columns import Level, distinct_names
 
 _SHOWN_FOLDS = 200
 _SHOWN_REPEATS = 10
@@ -73,8 +80,9 @@ class ModelRanking:
             it.differences(*pairs, margin_for(margins, it.metric.key)) for it in self.scores
         ]
         differences = [each for by_model in zip(*by_metric, strict=True) for each in by_model]
-        adjusted = np.ravel([holm(each.p_value) for each in by_metric], order="F")
-        return compare(differences, self._setup.spec.confidence, require, adjusted)
+        return compare(
+            differences, self._setup.spec.confidence, require, holm_by_metric(differences)
+        )
 
     def ranked(self, comparisons: list[Comparison]) -> Ranking:
         first = self._first
@@ -94,7 +102,7 @@ class ModelRanking:
     @property
     def intervals_for(self) -> str:
         setup, found = self._setup, self._found
-        rows = found.train_sizes.mean() if setup.estimator == "oob" else setup.units.size
+        rows = found.train_sizes.mean() if setup.bootstrap_estimator == "oob" else setup.units.size
         new = "later" if setup.units.times is not None else "new"
         scored = f"sets of about {found.test_sizes.mean():,.0f} {new} rows"
         if setup.pools_all:
@@ -200,7 +208,7 @@ def _about_fits(found: Measurements) -> Iterator[Notice]:
 
 def _about_leaks(setup: Setup) -> Iterator[Notice]:
     units, spec = setup.units, setup.spec
-    if found := setup.found:
+    if found := setup.structure:
         yield split_notice(found, "split" if found.group is None else "split.group")
     if units.times is not None or isinstance(setup.split, PredefinedSplit):
         return
@@ -275,8 +283,7 @@ def _gaps_in(found: Measurements, ranking: ModelRanking, place: int) -> Iterator
             yield f"{metric} has no interval, because too few folds could be scored"
         if score.value is not None and score.train is None and trained:
             yield f"{metric} has no training score, because the rows {why}"
-    least_squares = model.type == "linear" and not (model.choices or model.params["select"])
-    if least_squares and model.aic is None:
+    if model.aic is None and found.setup.candidates[place].free_columns(found.problem):
         yield "the fit is exact, so it has no AIC or BIC"
     if any(point.score.std_error is None for point in model.learning_curve or ()):
         yield "part of the learning curve is null, because it had too few rows or folds"

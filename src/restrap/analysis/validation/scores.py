@@ -7,19 +7,14 @@ import numpy as np
 
 from restrap.analysis.comparing import Pairs
 from restrap.analysis.modelling.metrics import with_range
-from restrap.analysis.validation.errors import ScoreErrors, Scores
-from restrap.analysis.validation.gathering import Measurements
+from restrap.analysis.validation.errors import ScoreErrors
+from restrap.analysis.validation.gathering import Measurements, Scores
 from restrap.analysis.validation.items import CurvePoint, TrainingScores
 from restrap.analysis.validation.records import LearningPoint, ValidatedScore
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Floats, Ints
-from restrap.core.models.problem import (
-    Prediction,
-    as_loss,
-    bounds_of,
-    mean_defined,
-    score_rows,
-)
+from restrap.core.models.problem import Prediction
+from restrap.core.models.scoring import as_loss, bounds_of, mean_defined, score_rows
 from restrap.core.validation.allowances import (
     FOLD_TAILS,
     ROW_TAILS,
@@ -78,11 +73,11 @@ class MetricScores:
     @cached_property
     def values(self) -> Floats:
         """The scores to report, which the bootstrap may blend with those in training."""
-        if self._setup.estimator == "632":
+        if self._setup.bootstrap_estimator == "632":
             return point632(self.train, self.held_out)
-        if self._setup.estimator == "632plus":
-            chance = self._found.joined(TrainingScores, lambda part: part.no_information)
-            return point632_plus(self.metric, self.train, self.held_out, chance[:, self._place])
+        if self._setup.bootstrap_estimator == "632plus":
+            unpaired = self._found.joined(TrainingScores, lambda part: part.no_information)
+            return point632_plus(self.metric, self.train, self.held_out, unpaired[:, self._place])
         return self.held_out
 
     @cached_property
@@ -142,7 +137,7 @@ class MetricScores:
             errors[first, second] = self._errors.of_pairs(rivals[first], rivals[second]).std_error
             errors = np.nan_to_num(errors + errors.T)
             optimism = optimism_of_picking(self.losses[rivals], errors, self._setup.spec.seed)
-        worse = own - optimism if self.metric.higher_is_better else own + optimism
+        worse = own - self.metric.sign * optimism
         value = float(np.clip(worse, *self._bounds))
         std_error, interval = self._error_and_interval(
             best, value, own, own + self._leave_out_bias(best)
@@ -153,7 +148,7 @@ class MetricScores:
         errors = self._errors
         uncertainty = one_round = point.uncertainty.plus(errors.hidden(model))
         if not self._setup.split.tests_each_row_once:
-            one_round = uncertainty.unshrunk(errors.overlap)
+            one_round = uncertainty.unshrunk(errors.by_folds.overlap)
         ends = self._ends(model, point.held_out, one_round, FOLD_TAILS)
         score = ValidatedScore(
             name=self.metric.key,
@@ -250,7 +245,7 @@ class MetricScores:
         # A linear fit spreads any error, large or small, in the same way.
         pairs = zip(self._tail_rooms, self._setup.candidates, strict=True)
         rooms = [room.plain if each.learner.is_linear else room.chased for room, each in pairs]
-        return np.asarray(np.nan_to_num(hidden * rooms) * (-1 if metric.higher_is_better else 1))
+        return np.asarray(-metric.sign * np.nan_to_num(hidden * rooms))
 
     @cached_property
     def _tail_rooms(self) -> list[TailRoom]:
@@ -292,9 +287,9 @@ class MetricScores:
     def _rare_class_shifts(self) -> Floats:
         """How each score may move, by giving up on the rarer of two classes or not."""
         found, problem, shifts = self._found, self._problem, np.zeros(self.train.size)
-        if not (self.metric.follows_calls and problem.classes == 2):
+        if not (self.metric.follows_label_rates and problem.classes == 2):
             return shifts
-        once = np.unique(found.tested, return_index=True)[1]
+        once = found.firsts
         for at, each in enumerate(self._setup.candidates):
             if not each.learner.ignores_features:
                 truth, made = found.truth[once], found.predictions[at].take(once)

@@ -29,7 +29,7 @@ from restrap.analysis.unit_columns import unit_codes
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Ints
 from restrap.core.models.learner import Candidate
-from restrap.core.models.problem import rows_needed
+from restrap.core.models.scoring import rows_needed
 from restrap.core.splits.folds import Units
 from restrap.core.splits.schemes import Forward, Holdout, KFold, LeaveOut, Predefined
 from restrap.formula.metrics import FormulaMetric
@@ -134,7 +134,7 @@ class Setup:
         return _HALVINGS if self.spec.interval == "conservative_z" else 0
 
     @property
-    def estimator(self) -> str:
+    def bootstrap_estimator(self) -> str:
         """The bootstrap's blend of held-out and training scores. `oob` is held-out scores alone."""
         return self.split.estimator if isinstance(self.split, BootstrapSplit) else "oob"
 
@@ -160,13 +160,13 @@ class Setup:
     def used(self) -> UsedRows:
         assert self.outline.table is not None
         spec = self.spec
-        optional = listed(self.found.group if self.found else None)
+        optional = listed(self.structure.group if self.structure else None)
         needed = [name for name in self.roles if name not in optional]
         features = [*self.features, *optional]
         return used_rows(self.outline.table, spec.prepare, spec.target, features, needed)
 
     @property
-    def found(self) -> RowStructure | None:
+    def structure(self) -> RowStructure | None:
         """The group or the time that the table showed, and the split now respects."""
         split = self.split
         if self.spec.independent is not False or split.is_open:
@@ -188,8 +188,8 @@ class Setup:
     @cached_property
     def rows(self) -> Splittable:
         spec, table, groups = self.spec, self.used.table, None
-        if self.found and self.found.group is not None:
-            groups = unit_codes(table.get_column(self.found.group))
+        if self.structure and self.structure.group is not None:
+            groups = unit_codes(table.get_column(self.structure.group))
         elif spec.independent is False and self.split.is_open and self.copies:
             groups = self.copies.groups
         return Splittable(table, spec.prepare, self._target, self.metrics, self.reach.ahead, groups)
@@ -253,7 +253,7 @@ class Setup:
             assert isinstance(scheme, KFold | Holdout)
             count = scheme.folds if isinstance(scheme, KFold) else min(count, _SAMPLED_HOLDOUTS)
             folds = scheme.draw(units, range(count), self.spec.seed)
-            labels, classes = np.nonzero(folds.real)[0], classes[folds.tests[folds.real]]
+            labels, classes = np.nonzero(folds.real)[0], classes[folds.tested]
         cells = (labels * width + classes)[labels >= 0]
         return np.bincount(cells, minlength=count * width).reshape(count, width)
 

@@ -197,6 +197,11 @@ class Metric(Aggregate):
         return self.text or self.name
 
     @property
+    def sign(self) -> int:
+        """Times a change in the score, it gives the gain."""
+        return 1 if self.higher_is_better else -1
+
+    @property
     def perfect(self) -> float:
         return self.bounds[self.higher_is_better]
 
@@ -218,7 +223,7 @@ class Metric(Aggregate):
         return self.least_rows == ALWAYS_POOLED
 
     @property
-    def follows_calls(self) -> bool:
+    def follows_label_rates(self) -> bool:
         """Whether it moves with how often each class is predicted, which varies by fit.
 
         Accuracy hardly does, since a row that is a toss-up is as often right either way.

@@ -271,9 +271,9 @@ class Rows:
         """The covariance, dividing by n."""
         return self.moment(x, y) - self.moment(x) * self.moment(y)
 
-    def tail(self, squares: Floats, *, bounded: bool = False) -> Quantity:
-        """The squares' relative variance; or 0 if they are `bounded`, and so can hide no tail."""
-        if bounded:
+    def tail(self, squares: Floats, about: Floats | None = None) -> Quantity:
+        """The squares' relative variance; or 0 if they are `about` 0s and 1s, and so bounded."""
+        if about is not None and is_binary(about) and about.any():
             return constant(0.0)
         scaled = squares / (squares.max() or 1)
         return self.sum(scaled, scaled) * self.sum() / self.sum(scaled) ** 2 - 1

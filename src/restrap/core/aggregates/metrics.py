@@ -20,7 +20,7 @@ from restrap.core.aggregates.definition import (
     Whole,
     metric,
 )
-from restrap.core.aggregates.leaves import Groups, Rows, is_binary
+from restrap.core.aggregates.leaves import Groups, Rows
 from restrap.core.aggregates.quantity import Holding, Quantity, RateGaps, constant
 from restrap.core.aggregates.scan import PRECISION, RECALL, SPECIFICITY
 from restrap.core.arrays import Bools, Floats
@@ -38,7 +38,7 @@ _LEAST_PROBABILITY = float(np.finfo(float).eps)
 def mse(rows: Rows, truth: Numbers, prediction: Numbers) -> Quantity:
     error = truth - prediction
     mean = rows.sum(error, error) / rows.sum()
-    return mean.having(tail=lambda: rows.tail(error**2, bounded=is_binary(truth)))
+    return mean.having(tail=lambda: rows.tail(error**2, about=truth))
 
 
 @metric("value", "lower", least_rows=10, rests_on="squared_error")

@@ -56,9 +56,7 @@ def geometric_mean(rows: Rows, x: Numbers) -> Quantity:
 @aggregate()
 def var(rows: Rows, x: Numbers) -> Quantity:
     variance = rows.spread(x) * rows.bessel()
-    return variance.having(
-        bounds=POSITIVE, tail=lambda: rows.tail(rows.centred(x) ** 2, bounded=is_binary(x))
-    )
+    return variance.having(bounds=POSITIVE, tail=lambda: rows.tail(rows.centred(x) ** 2, about=x))
 
 
 @aggregate()

@@ -14,10 +14,8 @@ from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.core.models.fitted import FitError, Fitted, inputs_of, noting, scorable
 from restrap.core.models.learner import INNER_FOLDS, PRIOR, Candidate, FoldBatch
 from restrap.core.models.preparation import ColumnDesign, Preparation, inliers
-from restrap.core.models.problem import (
-    Features,
-    LearningProblem,
-    Prediction,
+from restrap.core.models.problem import Features, LearningProblem, Prediction
+from restrap.core.models.scoring import (
     as_loss,
     mean_defined,
     rows_needed,
@@ -313,13 +311,17 @@ def end_to_end(runs: Sequence[HeldOut]) -> tuple[Array, Prediction]:
         return own[0] if len(own) == 1 else np.concatenate(own, axis=-1)
 
     given = [run.prediction for run in runs]
-    others = (
-        [each.probabilities.swapaxes(-2, -3) for each in given if each.probabilities is not None],
-        [each.rows for each in given if each.rows is not None],
-        [each.margins.swapaxes(-2, -3) for each in given if each.margins is not None],
+    probabilities = [
+        it.probabilities.swapaxes(-2, -3) for it in given if it.probabilities is not None
+    ]
+    margins = [it.margins.swapaxes(-2, -3) for it in given if it.margins is not None]
+    rows = [it.rows for it in given if it.rows is not None]
+    made = Prediction(
+        values=joined([each.values for each in given]),
+        probabilities=joined(probabilities) if probabilities else None,
+        rows=joined(rows) if rows else None,
+        margins=joined(margins) if margins else None,
     )
-    values = joined([each.values for each in given])
-    made = Prediction(values, *(joined(each) if each else None for each in others))
     return joined([run.truth for run in runs]), made
 
 

@@ -61,8 +61,9 @@ class FoldBatch(NamedTuple):
 class Learner(ABC):
     """Anything that can be cloned, fitted and asked to predict, as in scikit-learn.
 
-    Only `clone` is required. A learner that can serve many folds or candidates faster than by
-    refitting each also overrides `has_fast_route` and `predict_folds`.
+    Only `clone` is required, though a classifier with no `predict_proba` must say so in `gives`.
+    A learner that can serve many folds or candidates faster than by refitting each also overrides
+    `has_fast_route` and `predict_folds`.
     """
 
     ignores_features: ClassVar[bool] = False
@@ -70,6 +71,8 @@ class Learner(ABC):
     """Whether its estimator has a `coef_` for each column."""
     selects: ClassVar[bool] = False
     """Whether it may drop a feature whose effect is small, as the lasso does."""
+    has_lasso_path: ClassVar[bool] = False
+    """Whether one path of the elastic net gives its fits at every penalty."""
     may_be_tree: ClassVar[bool] = False
     """Whether its fit may cut the rows into a few leaves, each with one prediction."""
     gives_squared_errors: ClassVar[bool] = False
@@ -86,6 +89,8 @@ class Learner(ABC):
     `predict_proba`."""
     adds_margins: bool = False
     """Whether, with two classes, it has margins that may rank the rows unlike its probabilities."""
+    labels_will_do: bool = False
+    """Whether its probabilities or margins serve only the intervals, and so may fail."""
     prepared: bool = True
     """Whether it gets encoded, filled and scaled columns, or else what `inputs` gives."""
     cost: Cost = Cost()
@@ -252,6 +257,14 @@ class Candidate:
         return Recipe(
             self.degree, self.select, self.scale and not any_basis, any_basis, self.columns
         )
+
+    def free_columns(self, problem: LearningProblem) -> int:
+        """For AIC, which a tuned model does not have."""
+        return 0 if self.is_tuned else self.learner.free_columns(self.recipe, problem)
+
+    @property
+    def has_lasso_path(self) -> bool:
+        return self.learner.has_lasso_path and not self.options
 
     @property
     def is_tuned(self) -> bool:

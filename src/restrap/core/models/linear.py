@@ -53,7 +53,11 @@ class LinearLearner(BuiltIn):
 
     def _shares_basis(self, recipe: Recipe, shape: Shape) -> bool:
         """Whether all folds have the same columns. Selection, rare levels or gaps may vary them."""
-        varies = recipe.selects(shape) or shape.pooled or (recipe.degree > 1 and shape.incomplete)
+        varies = (
+            recipe.selects(shape)
+            or shape.merges_rare_levels
+            or (recipe.degree > 1 and shape.incomplete)
+        )
         return not varies and recipe.width(shape) < max(shape.rows, _NARROW)
 
 
@@ -136,6 +140,7 @@ class ElasticNetLearner(RegressionLearner):
     """The elastic net. With an `l1_ratio` of 1 it is the lasso."""
 
     selects = True
+    has_lasso_path = True
 
     path: str = "restrap.core.models.lasso.path.ElasticNet"
 

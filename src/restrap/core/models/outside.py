@@ -151,8 +151,6 @@ class OutsideLearner(Learner):
     """Converts the table's polars frame to the kind that the estimator takes."""
     quiet: bool = False
     """Whether to drop what it prints."""
-    labels_will_do: bool = False
-    """Whether its probabilities or margins serve only the intervals, and so may fail."""
 
     @property
     def hinge_kernel(self) -> str | None:

@@ -136,6 +136,11 @@ class Folds:
         return np.arange(self.tests.shape[1]) < self.sizes[:, None]
 
     @property
+    def tested(self) -> Ints:
+        """Every fold's test rows, end to end."""
+        return self.tests[self.real]
+
+    @property
     def is_whole(self) -> bool:
         return len(self) == 1 and self.sizes[0] == self.rows
 
@@ -170,7 +175,7 @@ class Folds:
         if self.weights is not None:
             return self.weights
         weights = np.ones((len(self), self.rows), dtype=np.uint8)
-        weights[np.repeat(np.arange(len(self)), self.sizes), self.tests[self.real]] = 0
+        weights[np.repeat(np.arange(len(self)), self.sizes), self.tested] = 0
         return weights
 
 

@@ -11,9 +11,9 @@ from restrap.core.models.fitted import FitError, Fitted
 from restrap.core.models.fitting import Training
 from restrap.core.models.lasso.path import ElasticNet, Lasso
 from restrap.core.models.learner import Candidate
-from restrap.core.models.linear import ElasticNetLearner
 from restrap.core.models.preparation import ColumnDesign, Encoding, Preparation, Recipe
-from restrap.core.models.problem import Features, LearningProblem, Prediction, score_rows
+from restrap.core.models.problem import Features, LearningProblem, Prediction
+from restrap.core.models.scoring import score_rows
 
 _BATCH_CELLS = 2_000_000
 
@@ -103,7 +103,7 @@ def fit_jointly(
 ) -> JointFit:
     """Raises `FitError`."""
     first = candidates[0]
-    if isinstance(first.learner, ElasticNetLearner) and not first.options:
+    if first.has_lasso_path:
         return PathFit(candidates, *lasso_of(sample, first.recipe, preparation))
     return SingleFit(Training(sample.problem, sample.rows, preparation).fit(first, seed))
 

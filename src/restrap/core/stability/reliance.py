@@ -18,7 +18,8 @@ from restrap.core.aggregates.metrics import brier, mse
 from restrap.core.arrays import Array, Floats, Ints
 from restrap.core.models.estimators import softmax
 from restrap.core.models.fitted import Fitted
-from restrap.core.models.problem import LearningProblem, Prediction, score_rows
+from restrap.core.models.problem import LearningProblem, Prediction
+from restrap.core.models.scoring import score_rows
 from restrap.core.stability import spread
 from restrap.core.stability.joint_fits import source_features
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Array, Floats
-from restrap.core.models.problem import LearningProblem, Prediction, score_rows
+from restrap.core.models.problem import LearningProblem, Prediction
+from restrap.core.models.scoring import score_rows
 
 _LARGEST_POWER = 170.0  # The variance of squared errors takes a prediction to the fourth power.
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Bools, Floats, Ints
-from restrap.core.models.problem import LearningProblem, Prediction, score_rows
+from restrap.core.models.problem import LearningProblem, Prediction
+from restrap.core.models.scoring import score_rows
 from restrap.core.validation.uncertainty import Uncertainty
 
 # With no signal, the corrected t alone rejects equal AUCs 7% of the time.

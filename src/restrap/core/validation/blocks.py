@@ -8,14 +8,8 @@ import numpy as np
 
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Floats, Ints
-from restrap.core.models.problem import (
-    LearningProblem,
-    Prediction,
-    mean_defined,
-    rows_needed,
-    score_rows,
-    score_squared_errors,
-)
+from restrap.core.models.problem import LearningProblem, Prediction
+from restrap.core.models.scoring import mean_defined, rows_needed, score_rows, score_squared_errors
 from restrap.core.streams import stream
 
 _BLOCKS = 50

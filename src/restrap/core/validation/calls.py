@@ -8,13 +8,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Bools, Floats, Ints
 from restrap.core.models.learner import Learner, likeliest
-from restrap.core.models.problem import Prediction, score_rows
+from restrap.core.models.problem import Prediction
+from restrap.core.models.scoring import score_rows
 from restrap.core.validation.class_shares import ClassShares, design_effects
 
 # Labels change in jumps, which only a long step finds: three standard errors, or enough of the
@@ -33,6 +35,11 @@ _UNSHARED = 0.12
 _OWN_SPREAD = 2.0
 # Margins that hardly go with the truth are still not taken to say less than this.
 _LEAST_SLOPE = 0.2
+
+
+class _Effects(NamedTuple):
+    slopes: Floats
+    curvatures: Floats
 
 
 @dataclass(frozen=True)
@@ -60,72 +67,74 @@ class CallErrors:
         ends, found = np.cumsum([len(made.values) for made in runs]), []
         for made, end in zip(runs, ends, strict=True):
             kept, own = made.take(self.shares.sample), slice(end - len(made.values), end)
-            smooth = self._smooth_effects(kept, self._odds(kept, by_margin[own]))
-            edges = self._edge_errors(kept, swept[own], smooth[:, shifts, 0])
-            found.append((smooth, edges, kept.values, self.shares.effects(self.metric, made)))
-        smooth, edges, calls, direct = map(np.concatenate, zip(*found, strict=True))
-        alike, effects = self._kappa(calls), smooth.reshape(len(smooth), -1)
+            smooth = self._smooth_effects(kept, self._probabilities(kept, by_margin[own]))
+            edges = self._edge_errors(kept, swept[own], smooth.slopes[:, shifts])
+            found.append((*smooth, edges, kept.values, self.shares.effects(self.metric, made)))
+        slopes, curvatures, edges, calls, direct = map(np.concatenate, zip(*found, strict=True))
+        alike, effects = self._kappa(calls), np.hstack([slopes, curvatures])
         shared = np.maximum(self._follow_alike(runs), alike**4)
         shared *= 1 - np.minimum((1 - alike) / 2, _UNSHARED)
         # A class's share moves a score directly too, and the two effects go together.
-        crossed = direct @ smooth[:, shifts, 0].T
+        crossed = direct @ slopes[:, shifts].T
         by_edges = np.outer(edges, edges) * alike
         return np.asarray(effects @ effects.T * shared + crossed + crossed.T + by_edges)
 
-    def _odds(self, kept: Prediction, by_margin: Bools) -> Floats:
+    def _probabilities(self, kept: Prediction, by_margin: Bools) -> Floats:
         """(models, classes, rows): probabilities whose likeliest class is the model's own label."""
         assert kept.probabilities is not None
         found, weights = kept.probabilities.copy(), self._weights
         wanted = self.shares.truth == np.arange(found.shape[1])[:, None]
-        for odds, calls, is_margin in zip(found, kept.values, by_margin, strict=True):
-            if len(odds) == 2 and (calls != likeliest(odds)).any():  # It has its own threshold.
-                threshold = np.quantile(odds[1], 1 - calls.mean()).clip(1e-6, 1 - 1e-6)
-                odds *= [[threshold], [1 - threshold]]
-                odds /= odds.sum(axis=0) + 1e-300
+        for own, calls, is_margin in zip(found, kept.values, by_margin, strict=True):
+            if len(own) == 2 and (calls != likeliest(own)).any():  # It has its own threshold.
+                threshold = np.quantile(own[1], 1 - calls.mean()).clip(1e-6, 1 - 1e-6)
+                own *= [[threshold], [1 - threshold]]
+                own /= own.sum(axis=0) + 1e-300
             if is_margin:  # Margins have no scale, so they take the one that best fits the truth.
-                spread = odds - (odds @ weights)[:, None]
+                spread = own - (own @ weights)[:, None]
                 slope = np.sum(spread * wanted @ weights) / (np.sum(spread**2 @ weights) + 1e-300)
-                odds[:] = odds.mean() + np.clip(slope, _LEAST_SLOPE, 1) * (odds - odds.mean())
+                own[:] = own.mean() + np.clip(slope, _LEAST_SLOPE, 1) * (own - own.mean())
         return found
 
-    def _smooth_effects(self, kept: Prediction, odds: Floats) -> Floats:
-        """(models, moves, 2): each score's slope and curvature, for one standard error.
+    def _smooth_effects(self, kept: Prediction, probabilities: Floats) -> _Effects:
+        """(models, moves): how each score changes, for a move of one standard error.
 
         The first moves are the shifts: by Bayes' rule, a class's odds rise as its count does. In
         the others, probabilities spread wider, which calls a rare class more often: those of all
         the classes, and among several, each one's alone.
         """
-        shares, usual = self.shares, likeliest(odds)
+        shares, usual = self.shares, likeliest(probabilities)
 
         def score(moved: Floats) -> Floats:
-            # A model with a rule of its own keeps the labels that its odds do not explain.
+            # A model with a rule of its own keeps the labels that its probabilities do not explain.
             calls = np.where(kept.values == usual, likeliest(moved), kept.values)
             called = replace(kept, values=calls)
             return score_rows(shares.problem, self.metric, shares.truth, called, shares.weights[0])
 
-        def slope_and_curvature(up: Floats, down: Floats, step: Floats) -> Floats:
+        def slope_and_curvature(up: Floats, down: Floats, step: Floats) -> _Effects:
             rise, fall = score(up) - plain, score(down) - plain
-            both = [(rise - fall) / step, (rise + fall) * _LONG_STEP / step**2]
-            return np.nan_to_num(np.column_stack(both) / 2)
+            slopes, curvatures = (rise - fall) / step, (rise + fall) * _LONG_STEP / step**2
+            return _Effects(np.nan_to_num(slopes / 2), np.nan_to_num(curvatures / 2))
 
-        def widening(spread: Floats, error: float) -> Floats:
+        def widening(spread: Floats, error: float) -> _Effects:
             size = self._root_mean_square(spread)
             step = np.maximum(_LONG_STEP, _LEAST_WIDENING * size / error)
             wider = spread * (step * error / size)[:, None, None]
-            return slope_and_curvature(odds + wider, odds - wider, step)
+            return slope_and_curvature(probabilities + wider, probabilities - wider, step)
 
-        plain, spread, found = score(odds), odds - (odds @ self._weights)[..., None], []
-        several, errors = odds.shape[1] > 2, self._share_errors
+        plain, found = score(probabilities), []
+        spread = probabilities - (probabilities @ self._weights)[..., None]
+        several, errors = probabilities.shape[1] > 2, self._share_errors
         reach = (_ODDS_AMONG_MANY if several else _ODDS_PER_SPREAD) * self._root_mean_square(spread)
         for shift in shares.shifts[1:]:
             step = np.maximum(_LONG_STEP, reach / _largest(shift))
             factors = np.exp(step[:, None] * shift)[..., None]
-            found.append(slope_and_curvature(odds * factors, odds / factors, step))
+            up, down = probabilities * factors, probabilities / factors
+            found.append(slope_and_curvature(up, down, step))
         # This is one parameter's error in the probabilities, as a root mean square.
         found.append(widening(spread, math.sqrt(np.square(errors).sum() / (errors.size - 1))))
         for own in shares.shifts[1:] != 0 if several else ():
             found.append(widening(spread * own[:, None], _OWN_SPREAD * math.hypot(*errors[own])))
-        return np.stack(found, axis=1)
+        return _Effects(*map(np.column_stack, zip(*found, strict=True)))
 
     def _edge_errors(self, kept: Prediction, swept: Floats, slopes: Floats) -> Floats:
         """How far each score moves with the edges between classes, where probabilities hide that.

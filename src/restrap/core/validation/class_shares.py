@@ -7,7 +7,8 @@ import numpy as np
 
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Floats, Ints
-from restrap.core.models.problem import LearningProblem, Prediction, score_rows
+from restrap.core.models.problem import LearningProblem, Prediction
+from restrap.core.models.scoring import score_rows
 from restrap.core.streams import stream
 
 _SAMPLED_ROWS = 1000

@@ -1,5 +1,8 @@
 """The test against no signal: targets cut loose from the features, with their structure kept."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from restrap.core.arrays import Array, Floats, Ints
@@ -11,6 +14,11 @@ from restrap.core.permutations.arrangements import monte_carlo_p_value
 from restrap.core.streams import stream
 
 _BAND = 8  # About how many groups of unshared sizes trade with each other.
+
+
+class ProductSums(NamedTuple):
+    total: Floats
+    squares: Floats
 
 
 def shuffled(target: Array, numbers: range, seed: int, within: Ints | None = None) -> Array:
@@ -49,16 +57,16 @@ def _size_classes(sizes: Ints) -> Ints:
     return np.unique_inverse(classes).inverse_indices
 
 
-def rotated_in_time(target: Array, numbers: range, seed: int, times: Ints, lags: int) -> Array:
-    """Slides the target round in time against the features, which keeps its autocorrelation.
+def rotated_in_time(values: Array, numbers: range, seed: int, times: Ints, lags: int) -> Array:
+    """Circular shifts of `values` in time, one line per permutation. They keep autocorrelation.
 
-    It never slides onto its own last `lags` values, which the features may hold.
+    Shifts of 1 to `lags` periods are skipped, since the features may hold the target's last values.
     """
     order, sizes = np.argsort(times, kind="stable"), np.bincount(times)
     starts, first = np.cumsum(sizes) - sizes, min(lags, sizes.size // 4) + 1
     steps = np.append(0, starts[first:])
     drawn = stream(seed, "rotations").integers(steps.size, size=numbers.stop)[numbers.start :]
-    return np.asarray(target[order].take(np.argsort(order) - steps[drawn, None], mode="wrap"))
+    return np.asarray(values[order].take(np.argsort(order) - steps[drawn, None], mode="wrap"))
 
 
 def permutation_p_value(observed: float, null: Floats) -> float:
@@ -67,8 +75,8 @@ def permutation_p_value(observed: float, null: Floats) -> float:
     return monte_carlo_p_value(null.size - int(np.count_nonzero(beaten)), null.size)
 
 
-def fold_products(problem: LearningProblem, run: HeldOut) -> Floats:
-    """(candidates, 2): the sum and the sum of squares of products that measure signal.
+def fold_products(problem: LearningProblem, run: HeldOut) -> ProductSums:
+    """For each candidate, the sums of products that measure signal.
 
     A product is the truth's departure from its training mean, times the prediction's. It is half
     of Clark and West's (2007) adjusted difference in squared error, or in the Brier score. The
@@ -76,7 +84,7 @@ def fold_products(problem: LearningProblem, run: HeldOut) -> Floats:
     """
     assert problem.units.times is not None
     folds, made = run.folds, run.prediction
-    sums = np.zeros((len(made.values), 2))
+    total, squares = np.zeros((2, len(made.values)))
     for fold, size in enumerate(folds.sizes):
         trained, truth = problem.target[folds.train(fold)], run.truth[fold, :size]
         if trained.size == 0:
@@ -90,14 +98,15 @@ def fold_products(problem: LearningProblem, run: HeldOut) -> Floats:
             products = ((members - shares) * departures).sum(axis=1)
         times = np.unique_inverse(problem.units.times[folds.test(fold)]).inverse_indices
         totals = np.array([np.bincount(times, line) for line in products])
-        sums += np.column_stack([totals.sum(axis=1), (totals**2).sum(axis=1)])
-    return sums
+        total += totals.sum(axis=1)
+        squares += (totals**2).sum(axis=1)
+    return ProductSums(total, squares)
 
 
-def studentised(sums: Floats) -> Floats:
+def studentised(sums: Sequence[ProductSums]) -> Floats:
     """A measure of signal whose null distribution does not depend on how the spread changes.
 
-    `sums` is `fold_products`, added over all the folds. It is 0 if every product is.
+    `sums` are the `fold_products` of all the folds. It is 0 if every product is.
     """
-    total, squares = sums.T
+    total, squares = np.sum(sums, axis=0)
     return np.asarray(total / np.where(squares > 0, np.sqrt(squares), np.inf))

@@ -7,7 +7,8 @@ import numpy as np
 from restrap.core.aggregates.definition import Metric
 from restrap.core.aggregates.metrics import log_loss, mse
 from restrap.core.arrays import Floats, Ints
-from restrap.core.models.problem import LearningProblem, Prediction, score_rows
+from restrap.core.models.problem import LearningProblem, Prediction
+from restrap.core.models.scoring import score_rows
 from restrap.core.streams import stream
 
 _HELD_OUT_WEIGHT = 0.632
@@ -24,7 +25,7 @@ def point632(train: Floats, out_of_bag: Floats) -> Floats:
 
 def point632_plus(metric: Metric, train: Floats, out_of_bag: Floats, chance: Floats) -> Floats:
     """Equation 32 of Efron and Tibshirani (1997), with the overfitting rate held to [0, 1]."""
-    sign = -1 if metric.higher_is_better else 1
+    sign = -metric.sign
     room = np.maximum(sign * (chance - train), 0)
     excess = np.clip(sign * (out_of_bag - train), 0, room)
     rate = np.divide(excess, room, out=np.zeros_like(room), where=room > 0)

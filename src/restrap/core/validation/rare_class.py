@@ -13,7 +13,8 @@ from scipy.special import ndtr, ndtri
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Ints
 from restrap.core.models.learner import Learner
-from restrap.core.models.problem import LearningProblem, Prediction, score_rows
+from restrap.core.models.problem import LearningProblem, Prediction
+from restrap.core.models.scoring import score_rows
 
 # How many right calls a fit with none may make in other tables, and how many need no such room.
 _MORE_HITS, _ENOUGH_HITS = 3.5, 5
@@ -50,10 +51,11 @@ class RareCalls:
     def _close_calls(self) -> float:
         """Room for losing many calls at once, if most are within two standard errors of a half."""
         assert self.made.probabilities is not None
-        odds = self.made.probabilities[self._rare, self.made.values == self._rare]
-        if not odds.size:
+        probabilities = self.made.probabilities[self._rare, self.made.values == self._rare]
+        if not probabilities.size:
             return 0.0
-        close = np.mean(np.abs(odds - 0.5) < math.sqrt(self.design_effect / odds.size))
+        reach = math.sqrt(self.design_effect / probabilities.size)
+        close = np.mean(np.abs(probabilities - 0.5) < reach)
         never = np.full_like(self.truth, 1 - self._rare)
         return self._change(never) * _LOST * max(float(close) - _USUALLY_CLOSE, 0)
 

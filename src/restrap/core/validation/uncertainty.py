@@ -10,7 +10,8 @@ from scipy.special import stdtr, stdtrit
 
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Bools, Floats, Ints
-from restrap.core.models.problem import LearningProblem, Prediction, mean_defined, score_rows
+from restrap.core.models.problem import LearningProblem, Prediction
+from restrap.core.models.scoring import mean_defined, score_rows
 
 # The fewest rows or groups whose own spread can be trusted.
 LEAST_UNITS = 40
@@ -106,7 +107,7 @@ class InfluenceErrors:
     """For each model, what its training score says of that; NaN with no such score."""
     df: float
     by_folds: Floats | None = None
-    """The corrected t's, from the folds' scores. They show it when a few rows predict many."""
+    """The corrected t's covariance, from the folds' scores. A share of it is a floor."""
 
     @classmethod
     def of(cls, repeats: Floats, others: Floats, remainders: Floats, folds: int, df: float) -> Self:
@@ -163,6 +164,11 @@ class InfluenceErrors:
             share = np.interp(instability, rising, (_OF_CORRECTED, 1))
             variance = np.maximum(variance, share * variance_of(self.by_folds, model, baseline))
         return Uncertainty(np.sqrt(variance), np.full(plain.shape, self.df))
+
+
+def values_of(values: Floats, model: Ints, baseline: Ints | None) -> Floats:
+    """Some candidates' values, or their differences from others'."""
+    return np.asarray(values[model] - (0 if baseline is None else values[baseline]))
 
 
 def variance_of(covariance: Floats, model: Ints, baseline: Ints | None) -> Floats:

@@ -11,12 +11,7 @@ import polars as pl
 from restrap.analysis.chunks import Analysis, Outcome, spans
 from restrap.analysis.resampling.bootstrap import interval_of
 from restrap.analysis.resampling.dependence import dependence_notices
-from restrap.analysis.resampling.design import (
-    AvailableCases,
-    CompleteCases,
-    compile_statistics,
-    distinct_names,
-)
+from restrap.analysis.resampling.design import AvailableCases, CompleteCases, compile_statistics
 from restrap.analysis.resampling.sample import arrange, check_sample, sorted_rows
 from restrap.core.arrays import Floats, Ints
 from restrap.core.draws.bits import key_for
@@ -35,7 +30,7 @@ from restrap.kinds.jackknife.spec import (
     JackknifeSpec,
 )
 from restrap.records import Histogram, Interval, Notice
-from restrap.tables.columns import codes, plain
+from restrap.tables.columns import codes, distinct_names, plain
 
 _MOST_RESCANNED_UNITS = 20_000  # Past this, rescanning for each unit would grow as n².
 

@@ -20,7 +20,6 @@ from restrap.analysis.resampling.dependence import (
     times_of,
     unit_columns,
 )
-from restrap.analysis.resampling.design import distinct_names
 from restrap.analysis.resampling.schemes import BlockScheme
 from restrap.analysis.specs import listed
 from restrap.analysis.time_columns import date_columns, time_ranks
@@ -32,7 +31,7 @@ from restrap.kinds.leaderboard.checks import FEWEST_LABELS, log_notices
 from restrap.kinds.leaderboard.log import Log, codes_as_seen
 from restrap.kinds.leaderboard.spec import LeaderboardModel, LeaderboardResult, LeaderboardSpec
 from restrap.records import Notice, Segment, in_segment, trimmed
-from restrap.tables.columns import joint_codes, one_row_each, rows_of_each, unnamed
+from restrap.tables.columns import distinct_names, joint_codes, one_row_each, rows_of_each, unnamed
 
 _POWER = 0.8
 _SERIES_TRIED = 6

@@ -4,7 +4,7 @@ from typing import ClassVar, Literal
 
 from restrap.analysis.modelling.dataset import Task
 from restrap.analysis.modelling.model_types import BaselineModel, PursuitDiscriminantModel
-from restrap.analysis.modelling.models import Count, ModelSpec, Share
+from restrap.analysis.modelling.models import Count, Fraction, ModelSpec
 from restrap.analysis.pursuit.specs import ModelFields, ModelOutput
 from restrap.analysis.specs import Cell
 from restrap.core.aggregates.definition import Metric
@@ -74,7 +74,7 @@ class PpDiscriminantSpec(ModelFields[PpDiscriminantResult]):
     """With two classes, the one to detect. Metrics such as recall need it, unless they are 0/1."""
     dimensions: Count | None = None
     """At most this many directions. By default, one fewer than the classes."""
-    penalty: Share | None = None
+    penalty: Fraction | None = None
     """How far to shrink the scatter towards the identity. By default, only for wide tables."""
 
     def models(self) -> list[ModelSpec]:

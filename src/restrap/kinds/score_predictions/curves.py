@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from restrap.analysis.comparing import segment_key
-from restrap.analysis.resampling.design import distinct_names, segment_rows, with_column
+from restrap.analysis.resampling.design import segment_rows, with_column
 from restrap.core.aggregates.curves import precision_recall_curve, roc_curve
 from restrap.core.aggregates.metrics import BINS, precision, recall, roc_auc
 from restrap.core.arrays import Floats, Ints
@@ -20,7 +20,7 @@ from restrap.formula.syntax import AstNode, call_of
 from restrap.kinds.score_predictions.columns import refuse
 from restrap.kinds.score_predictions.scoring import Scoring
 from restrap.records import Estimate, Number, Record, Segment
-from restrap.tables.columns import is_complete, numbers, select, unnamed
+from restrap.tables.columns import distinct_names, is_complete, numbers, select, unnamed
 from restrap.tables.outline import Outline
 
 if TYPE_CHECKING:

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from restrap.analysis.resampling.design import distinct_names
 from restrap.core.aggregates import Metric
 from restrap.core.aggregates.metrics import roc_auc
 from restrap.core.arrays import Array, Bools
@@ -17,7 +16,15 @@ from restrap.formula.metrics import PREDICTION, TRUTH, FormulaMetric, Use, with_
 from restrap.formula.syntax import AstNode, Constant, Name, column, parse
 from restrap.formula.values import not_probabilities
 from restrap.kinds.score_predictions.columns import ModelColumn, ModelSource, Truth, refuse, spelled
-from restrap.tables.columns import Level, codes, comparable, is_complete, matrix, unnamed
+from restrap.tables.columns import (
+    Level,
+    codes,
+    comparable,
+    distinct_names,
+    is_complete,
+    matrix,
+    unnamed,
+)
 from restrap.tables.outline import NUMERIC, Outline
 
 THRESHOLD = "threshold"

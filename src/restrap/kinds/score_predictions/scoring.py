@@ -191,7 +191,8 @@ class Scoring:
 
     def notices(self) -> Iterator[Notice]:
         inputs = self.inputs
-        if self._could_be_amounts and self.metrics == [accuracy]:
+        first, *others = self.metrics
+        if self._could_be_amounts and first.rests_on == "hits" and not others:
             message = (
                 f"The numbers in {self.truth_name!r} are taken as classes. If they are amounts, "
                 f'ask for "{rmse.name}" or "{mae.name}" in `metrics`.'

@@ -10,7 +10,7 @@ import polars as pl
 
 from restrap.analysis.modelling.dependence import split_notice
 from restrap.analysis.modelling.features import feature_notices
-from restrap.core.models.problem import as_loss
+from restrap.core.models.scoring import as_loss
 from restrap.core.stability import spread
 from restrap.kinds.stability.fields import BlockPerturbation, name_of
 from restrap.kinds.stability.fitting import FitOutcome, PerturbedFit, ScreeningFit, outcomes_of

@@ -10,7 +10,6 @@ from restrap.analysis.modelling.model_types import ElasticNetModel, LassoModel
 from restrap.analysis.modelling.models import ModelSpec, candidates_of
 from restrap.core.aggregates.metrics import mse
 from restrap.core.models.learner import Candidate
-from restrap.core.models.linear import ElasticNetLearner
 from restrap.core.models.problem import Shape
 from restrap.errors import LimitError
 from restrap.kinds.stability.fields import AnyFields
@@ -65,7 +64,7 @@ def in_variant(candidate: Candidate, columns: Sequence[int], *, log: bool) -> Ca
 
 def shares_path(candidate: Candidate) -> tuple[object, ...] | None:
     """What lassos must have in common to be solved on one path. None for other candidates."""
-    if not isinstance(candidate.learner, ElasticNetLearner) or candidate.options:
+    if not candidate.has_lasso_path:
         return None
     return candidate.recipe, candidate.learner.params["l1_ratio"]
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from restrap.core.arrays import Array, Floats
 from restrap.core.models.fitted import FitError
-from restrap.core.models.problem import LearningProblem, as_loss
+from restrap.core.models.problem import LearningProblem
+from restrap.core.models.scoring import as_loss
 from restrap.core.splits.schemes import shuffled_share
 from restrap.core.stability.joint_fits import JointFit, TrainingSample, fit_jointly
 from restrap.core.stability.reliance import HeldOutShuffle

@@ -15,7 +15,7 @@ import numpy as np
 
 from restrap.core.arrays import Array, Floats
 from restrap.core.models.learner import MEAN, PRIOR
-from restrap.core.models.problem import as_loss, score_rows
+from restrap.core.models.scoring import as_loss, score_rows
 from restrap.core.stability import spread
 from restrap.core.stability.spread import Band
 from restrap.core.validation.no_signal import permutation_p_value

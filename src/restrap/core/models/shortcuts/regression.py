@@ -268,7 +268,7 @@ def _is_partition(folds: Folds) -> bool:
     if folds.sizes.sum() != folds.rows:
         return False
     covered = np.zeros(folds.rows, dtype=bool)
-    covered[folds.tests[folds.real]] = True
+    covered[folds.tested] = True
     return bool(covered.all())
 
 
