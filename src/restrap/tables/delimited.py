@@ -9,6 +9,7 @@ and notes, and to leave one column of words whole, neither of which `csv.Sniffer
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from importlib.util import find_spec, module_from_spec
 from io import StringIO, TextIOWrapper
 from itertools import groupby, islice, zip_longest
@@ -80,7 +81,18 @@ def read_delimited(text: TextIOWrapper, context: ReadContext) -> Cells:
             batch = _regular(block, lines, width, separator)
             yield _irregular(block, lines, width, most, context) if batch is None else batch
 
-    return table_in(rows, batches(), context)
+    with ThreadPoolExecutor(1) as pool:
+        ahead = _read_ahead(batches(), pool) if context.size > BLOCK else batches()
+        return table_in(rows, ahead, context)
+
+
+def _read_ahead(batches: Iterator[pl.DataFrame], pool: Executor) -> Iterator[pl.DataFrame]:
+    """Parses each block while the one before it is typed."""
+    batch = next(batches, None)
+    while batch is not None:
+        following = pool.submit(lambda: next(batches, None))
+        yield batch
+        batch = following.result()
 
 
 def split(text: str, separator: str) -> Iterator[tuple[int, int, list[str]]]:

@@ -144,15 +144,15 @@ def _far_code(values: pl.Series) -> float | None:
     """A usual code for no value, if it lies further out than a measurement would."""
     ends = (values.min(), values.max()) if values.dtype.is_numeric() else ()
     for code in sorted(_CODES.intersection(ends)):
-        rest = np.setdiff1d(values.drop_nulls().unique().to_numpy(), [*_CODES])
+        rest = values.filter(~values.cast(pl.Float64).is_in(_CODES)).to_numpy()
         low, high = (rest.min(), rest.max()) if rest.size else (0, 0)
         beyond = values.filter(values > high if code > 0 else values < low).to_numpy()
         distance = abs(beyond - float(high if code > 0 else low)).min(initial=np.inf)
         gap = distance / max(high - low, 1)
         others, recurs = (values.count() - beyond.size) * bool(rest.size), beyond.size > 1
         if code > 0:  # Long tails run upwards, and prices end in 9 as these codes do.
-            is_far = gap > (3 if recurs and 2 * (rest % 10 >= 9).sum() < rest.size else 10)
-            is_far &= rest.size > 1 or beyond.size < others
+            is_far = gap > 10 or (gap > 3 and recurs and (np.unique(rest) % 10 >= 9).mean() < 0.5)
+            is_far &= low < high or beyond.size < others
         else:  # It may be nearer the more it looks like a code, or if nothing else is negative.
             is_alone = low >= 0 and (code <= -99 or recurs or gap > 1 or others > 30)
             is_far = is_alone or gap > (3, 1, 0.1)[(code <= -99) + recurs] * (1 if high > 0 else 3)
