@@ -16,7 +16,8 @@ from sklearn.preprocessing import OneHotEncoder
 from restrap.analysis.modelling.dataset import Target, problem_of
 from restrap.analysis.modelling.model_types import BuiltInModel
 from restrap.analysis.modelling.models import ModelSpec, candidates_of
-from restrap.core.aggregates.metrics import accuracy, brier, mse, roc_auc
+from restrap.core.aggregates.metrics import accuracy, mse, roc_auc
+from restrap.core.aggregates.probabilities import brier
 from restrap.core.models.fitting import Training, cross_predict
 from restrap.core.models.learner import Candidate, Learner
 from restrap.core.splits.schemes import KFold

@@ -10,7 +10,8 @@ from restrap.analysis.modelling.dataset import Target, problem_of
 from restrap.analysis.modelling.model_types import Model
 from restrap.analysis.modelling.models import candidates_of
 from restrap.analysis.validation import measuring
-from restrap.core.aggregates.metrics import brier, mse
+from restrap.core.aggregates.metrics import mse
+from restrap.core.aggregates.probabilities import brier
 from restrap.core.models.fitting import Training, cross_predict
 from restrap.core.models.trees.boosting import Boosting
 from restrap.core.splits.bootstrap import OutOfBag

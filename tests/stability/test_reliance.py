@@ -5,7 +5,8 @@ import pytest
 from restrap.analysis.modelling.dataset import Target, problem_of
 from restrap.analysis.modelling.models import candidates_of
 from restrap.core.aggregates import metric_named
-from restrap.core.aggregates.metrics import brier, mse
+from restrap.core.aggregates.metrics import mse
+from restrap.core.aggregates.probabilities import brier
 from restrap.core.models.preparation import Preparation
 from restrap.core.models.problem import Features
 from restrap.core.models.scoring import as_loss, score_rows

@@ -11,7 +11,8 @@ from pydantic import Field
 
 from restrap.analysis.specs import Column, Options
 from restrap.core.aggregates.definition import Metric
-from restrap.core.aggregates.metrics import accuracy, brier, mse
+from restrap.core.aggregates.metrics import accuracy, mse
+from restrap.core.aggregates.probabilities import brier
 from restrap.core.models.learner import Candidate, Cost, Learner
 from restrap.errors import InputError, LimitError
 

@@ -6,6 +6,7 @@ from restrap.core.aggregates import (  # noqa: F401
     logistic,
     matrices,
     metrics,
+    probabilities,
     ranking,
     statistics,
 )

@@ -259,6 +259,9 @@ class Rows:
             return 0.0, 1.0 if high <= 1 else math.inf
         return -math.inf, 0.0 if high <= 0 else math.inf
 
+    def largest(self, x: Floats) -> float:
+        return float((x if self.weight is None else x[self.weight > 0]).max(initial=0))
+
     def moment(self, *columns: Floats) -> Quantity:
         """The mean product of the columns, each less a fixed value near its mean."""
         return self.sum(*map(self.centred, columns)) / self.sum()

@@ -1,7 +1,7 @@
-"""Scores of predictions against the truth.
+"""Scores of predicted values, labels and rankings of rows against the truth.
 
 With more than two classes, a metric of one class against the rest is averaged over the classes,
-and scores or probabilities come one column per class.
+and scores come one column per class.
 """
 
 import math
@@ -10,28 +10,21 @@ from collections.abc import Callable
 import numpy as np
 
 from restrap.core.aggregates.definition import (
-    ALWAYS_POOLED,
     Answers,
     Classes,
     Fraction,
     Numbers,
-    Probabilities,
     Share,
     Whole,
     metric,
 )
 from restrap.core.aggregates.leaves import Groups, Rows
-from restrap.core.aggregates.quantity import Holding, Quantity, RateGaps, constant
+from restrap.core.aggregates.quantity import Holding, Quantity, UnseenShare, constant
 from restrap.core.aggregates.scan import PRECISION, RECALL, SPECIFICITY
 from restrap.core.arrays import Bools, Floats
 from restrap.errors import InputError
 
 UNIT = (0.0, 1.0)
-BINS = 15
-# A calibrated model's error is rarely above the root of the bins' noise: twice this share of it.
-_NOISE_SHARE = 0.55
-_UNSEEN_ROWS = 3  # The rule of three: so many surprises may be due, though none was seen.
-_LEAST_PROBABILITY = float(np.finfo(float).eps)
 
 
 @metric("value", "lower", rests_on="squared_error", squared=True)
@@ -130,26 +123,33 @@ def f1(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
 
 @metric("label", "higher", UNIT, least_rows=1, rests_on="hits")
 def balanced_accuracy(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
-    hits, actual, _ = _confusion(rows, truth, prediction)
-    return _rate(hits.over(actual).sum() / actual.present().sum(), rows, truth)
+    def score(hits: Quantity, actual: Quantity, _: Quantity) -> Quantity:
+        return hits.over(actual).sum() / actual.present().sum()
+
+    return _of_confusion(rows, truth, prediction, score)
 
 
 @metric("label", "higher", (-1.0, 1.0), least_rows=5)
 def mcc(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
     """Gorodkin's (2004) form for any number of classes; 0 if either side has only one."""
-    hits, actual, called = _confusion(rows, truth, prediction)
-    square = rows.sum() ** 2
-    scale = square.excess_over((actual**2).sum()) * square.excess_over((called**2).sum())
-    agreement = hits.sum() * rows.sum() - (actual * called).sum()
-    return _rate(agreement.over(scale.sqrt()), rows, truth)
+
+    def score(hits: Quantity, actual: Quantity, called: Quantity) -> Quantity:
+        square = rows.sum() ** 2
+        scale = square.excess_over((actual**2).sum()) * square.excess_over((called**2).sum())
+        return (hits.sum() * rows.sum() - (actual * called).sum()).over(scale.sqrt())
+
+    return _of_confusion(rows, truth, prediction, score)
 
 
 @metric("label", "higher", (-1.0, 1.0), least_rows=5)
 def kappa(rows: Rows, truth: Classes, prediction: Classes) -> Quantity:
     """Cohen's (1960): the share of the disagreement by chance that is avoided."""
-    hits, actual, called = _confusion(rows, truth, prediction)
-    by_chance = (rows.sum() ** 2).excess_over((actual * called).sum())
-    return _rate(1 - rows.sum() * rows.sum().excess_over(hits.sum()) / by_chance, rows, truth)
+
+    def score(hits: Quantity, actual: Quantity, called: Quantity) -> Quantity:
+        by_chance = (rows.sum() ** 2).excess_over((actual * called).sum())
+        return 1 - rows.sum() * rows.sum().excess_over(hits.sum()) / by_chance
+
+    return _of_confusion(rows, truth, prediction, score)
 
 
 @metric("score", "higher", UNIT, of_ranks=False)
@@ -162,7 +162,7 @@ def top_k_accuracy(
             f"the top {k:g} needs more classes than that, and a column of scores for each. There "
             f"are {truth.count}; for the single likeliest class, use `{accuracy.name}`."
         )
-    columns = _by_class(truth, (score, *more))
+    columns = by_class(truth, (score, *more))
     own = sum(member * column for member, column in columns)
     ahead = sum(
         np.where(place > truth.codes, column >= own, column > own)
@@ -219,65 +219,6 @@ def tpr_at_fpr(rows: Rows, truth: Classes, score: Numbers, *more: Numbers, f: Fr
     return _operating_point(rows, truth, (score, *more), RECALL, SPECIFICITY, 1 - f)
 
 
-@metric("probability", "lower")
-def log_loss(
-    rows: Rows, truth: Classes, probability: Probabilities, *more: Probabilities
-) -> Quantity:
-    columns = _by_class(truth, (probability, *more))
-    given = sum(np.where(member, p, 0 if more else 1 - p) for member, p in columns)
-    return rows.sum(-np.log(np.maximum(given, _LEAST_PROBABILITY))) / rows.sum()
-
-
-@metric("probability", "lower", (0.0, 2.0))
-def brier(rows: Rows, truth: Classes, probability: Probabilities, *more: Probabilities) -> Quantity:
-    """At most 1 for two classes. For more it sums over them, and is at most 2."""
-    losses = sum((member - p) ** 2 for member, p in _by_class(truth, (probability, *more)))
-    score = rows.sum(np.asarray(losses)) / rows.sum()
-    return score if more else score.having(bounds=UNIT)
-
-
-@metric("probability", "lower", UNIT, least_rows=ALWAYS_POOLED, kinked=True)
-def calibration_error(
-    rows: Rows, truth: Classes, probability: Probabilities, *more: Probabilities
-) -> Quantity:
-    """The root mean square gap between probability and frequency, in bins of equal weight.
-
-    Each bin's own variance is taken out (Kumar, Liang and Ma, 2019), so a bin needs two rows. With
-    more than two classes, it is of the likeliest class's probability.
-    """
-    columns = _by_class(truth, (probability, *more))
-    happened = truth.codes
-    if more:
-        stacked = np.array(np.broadcast_arrays(*(column for _, column in columns)))
-        happened, probability = stacked.argmax(axis=0) == truth.codes, stacked.max(axis=0)
-    weight, predicted, observed, count = _calibration_bins(rows, happened, probability)
-    usable = weight * (count - 1.5).present()
-    shares = usable / usable.sum()
-    predicted, observed = predicted.over(weight), observed.over(weight)
-    gaps = shares.sqrt() * (observed - predicted)
-    noise = (shares * observed * (1 - observed)).over(count - 1).sum()
-    if_calibrated = (shares * predicted * (1 - predicted)).over(count)
-    error = (gaps**2).sum().excess_over(noise).sqrt()
-
-    def model_error() -> Quantity:
-        """Near 0 it is a root of noise, whose spread neither resamples nor deletions show."""
-        variance = if_calibrated.sum()
-        spread = (variance**2).over(variance + error**2) * _NOISE_SHARE**2
-        return (spread + (_UNSEEN_ROWS / count.sum()) ** 2).sqrt()
-
-    vector = RateGaps(gaps, if_calibrated, shares.sqrt(), observed, count)
-    return error.having(kinked=True, length_of=vector, model_error=model_error)
-
-
-def _calibration_bins(rows: Rows, happened: Bools, probability: Floats) -> tuple[Quantity, ...]:
-    """For each bin: its weight, its totals of probability and of outcomes, and Kish's count."""
-    own = np.ones(rows.size) if rows.weight is None else 1.0 * rows.weight
-    columns = (probability, probability, 1.0 * happened, own)
-    sums = rows.ordered("binned", columns, BINS, width=4 * BINS)
-    weight, predicted, observed, squares = (sums[at : at + BINS] for at in range(0, 4 * BINS, BINS))
-    return weight, predicted, observed, (weight**2).over(squares)
-
-
 def best_rates(
     rows: Rows, positive: Bools, score: Floats, gain: int, held: int, floors: Floats
 ) -> list[Quantity]:
@@ -318,13 +259,36 @@ def _confusion(rows: Rows, truth: Groups, prediction: Groups) -> tuple[Quantity,
     return hits, hits + rows.sums(truth, ~right), hits + rows.sums(prediction, ~right)
 
 
+def _of_confusion(
+    rows: Rows, truth: Groups, prediction: Groups, score: Callable[..., Quantity]
+) -> Quantity:
+    """A `score` of `_confusion`. A class that has no hits, or no misses, may yet have some."""
+    hits, actual, called = _confusion(rows, truth, prediction)
+
+    def with_more_hits(more: Quantity) -> Quantity:
+        """The other classes make up for the calls that a class gains or loses."""
+        others = (more.sum() - more) / (truth.count - 1)
+        return score(hits + more, actual, (called + more).excess_over(others))
+
+    def unseen(share: UnseenShare) -> list[Quantity]:
+        changed = actual * share(actual * rows.count() / rows.sum())
+        lacking = (actual.present() - it.present() for it in (hits, actual.excess_over(hits)))
+        # Such classes would not all be so unlucky at once.
+        gained, lost = ((changed * each).over(each.sum().sqrt()) for each in lacking)
+        return [with_more_hits(gained), with_more_hits(0 - lost)]
+
+    return _rate(score(hits, actual, called), rows, truth).having(unseen=unseen)
+
+
 def _macro(
     rows: Rows, truth: Groups, prediction: Groups, base: Callable[[Quantity, Quantity], Quantity]
 ) -> Quantity:
     _require_positive(truth)
-    hits, actual, called = _confusion(rows, truth, prediction)
-    average = hits.over(base(actual, called)).sum() / (actual + called).present().sum()
-    return _rate(average, rows, truth)
+
+    def score(hits: Quantity, actual: Quantity, called: Quantity) -> Quantity:
+        return hits.over(base(actual, called)).sum() / (actual + called).present().sum()
+
+    return _of_confusion(rows, truth, prediction, score)
 
 
 def _require_positive(truth: Groups) -> None:
@@ -338,11 +302,11 @@ def _each_against_rest(
     scores: tuple[Floats, ...],
     area: Callable[[Bools, Floats], Quantity],
 ) -> Quantity:
-    areas = [area(member, score) for member, score in _by_class(truth, scores)]
+    areas = [area(member, score) for member, score in by_class(truth, scores)]
     return _rate(sum(areas, constant(0)) / len(areas), rows, truth)
 
 
-def _by_class(truth: Groups, columns: tuple[Floats, ...]) -> list[tuple[Bools, Floats]]:
+def by_class(truth: Groups, columns: tuple[Floats, ...]) -> list[tuple[Bools, Floats]]:
     if truth.binary and len(columns) == 1:
         return [(truth.codes, columns[0])]
     if len(columns) == 1 or len(columns) != truth.count:

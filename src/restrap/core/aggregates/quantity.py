@@ -21,6 +21,8 @@ Bounds = tuple[float, float]
 UNBOUNDED = (-math.inf, math.inf)
 # (adjoint of the output, the output, *the inputs) -> the adjoint of each input
 Pullback = Callable[..., Sequence[Any]]
+# From a count of trials to the share of them that an outcome may take, though none showed it.
+UnseenShare = Callable[["Quantity"], "Quantity"]
 
 
 class RateGaps(NamedTuple):
@@ -59,6 +61,8 @@ class Traits:
     two columns' rare large values meeting in one row, if they never do."""
     tail: Callable[[], Quantity] | None = None
     """For a mean of squares: their relative variance, which shows how heavy their tail is."""
+    unseen: Callable[[UnseenShare], Sequence[Quantity]] | None = None
+    """What it would be with each outcome that could well happen, but that no row has."""
     binomial: bool = False
     """Whether it is simply the successes over its one count of trials."""
     kinked: bool = False

@@ -104,6 +104,8 @@ class Diagnostics:
         independent = not (reducer.clustered or blocking) and self.strata.size == 2
         acceleration, jackknife_error = self._jackknife(line, replicates, serial=bool(blocking))
         cap = reducer.total / (blocking.length if blocking else 1)
+        lacking = [node for node in quantity.walk() if self._lacks_an_outcome(node)]
+        may_move = lacking or self._rates(quantity)
         return Evidence(
             float(reducer.estimates[line]),
             replicates,
@@ -120,7 +122,7 @@ class Diagnostics:
             most_trials=self._most_trials(quantity),
             binomial=quantity.traits.binomial and independent,
             order=self._order(quantity) if independent else None,
-            unseen=partial(self._unseen, quantity, cap) if self._rates(quantity) else None,
+            unseen=partial(self._unseen, quantity, lacking, cap) if may_move else None,
             tails=self._tails(quantity),
             kinked=any(node.traits.kinked for node in quantity.walk()),
             gap_scale=self._gap_scale(quantity, replicates, independent=independent),
@@ -236,14 +238,25 @@ class Diagnostics:
                 return each.sorted_values, up_to, each.plain_quantile
         return None
 
+    def _lacks_an_outcome(self, node: Quantity) -> bool:
+        moved = self._with_unseen(node, math.inf, np.array([0.5]))
+        return any(abs(each.item() - self._value(node)) > 1e-12 for each in moved)
+
+    def _with_unseen(self, node: Quantity, cap: float, tail: Floats) -> list[Floats]:
+        def share(trials: Quantity) -> Quantity:
+            return Quantity(lambda count: 1 - tail ** (1 / count.clip(1, max(cap, 1))), [trials])
+
+        return list(map(self._observed, node.traits.unseen(share))) if node.traits.unseen else []
+
     def _unseen(
-        self, quantity: Quantity, cap: float, tail: Floats, varies: bool
+        self, quantity: Quantity, lacking: list[Quantity], cap: float, tail: Floats, varies: bool
     ) -> tuple[Floats, Floats] | None:
         """An outcome that n trials never show may still have a probability of 1 − tail^(1/n).
 
         This moves each rate that is at an end of its range (or all of them, if the statistic never
         varies) by that much, and sums the squares of the statistic's moves down and up. A rate
         whose threshold rests on few rows also moves to one that surely holds what it should.
+        The metrics that are `lacking` some outcome say themselves where it would move them.
         """
         own, every = self.reducer.observed, self._rates(quantity)
         moved = []
@@ -257,6 +270,7 @@ class Diagnostics:
                 margins = (0.5 - ndtri(tail) * math.sqrt(floor * (1 - floor) * count)) / count
                 floors, places = np.unique_inverse(floor + margins)
                 moved.append((rate, self._observed(holding.at(floors)).ravel()[places]))
+        moved += [(node, it) for node in lacking for it in self._with_unseen(node, cap, tail)]
         if not moved:
             return None
         leaves = self.reducer.known(self.reducer.observed_lines, self.reducer.total)

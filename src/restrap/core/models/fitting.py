@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from restrap.core.aggregates.definition import Metric
-from restrap.core.aggregates.metrics import brier
+from restrap.core.aggregates.probabilities import brier
 from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.core.models.fitted import FitError, Fitted, inputs_of, noting, scorable
 from restrap.core.models.learner import INNER_FOLDS, PRIOR, Candidate, FoldBatch

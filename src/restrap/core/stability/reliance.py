@@ -14,7 +14,8 @@ import numpy as np
 from scipy.special import chdtrc, ndtr, ndtri, stdtr
 
 from restrap.core.aggregates.definition import Metric
-from restrap.core.aggregates.metrics import brier, mse
+from restrap.core.aggregates.metrics import mse
+from restrap.core.aggregates.probabilities import brier
 from restrap.core.arrays import Array, Floats, Ints
 from restrap.core.models.estimators import softmax
 from restrap.core.models.fitted import Fitted

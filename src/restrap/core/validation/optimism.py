@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from restrap.core.aggregates.definition import Metric
-from restrap.core.aggregates.metrics import log_loss, mse
+from restrap.core.aggregates.metrics import mse
+from restrap.core.aggregates.probabilities import log_loss
 from restrap.core.arrays import Floats, Ints
 from restrap.core.models.problem import LearningProblem, Prediction
 from restrap.core.models.scoring import score_rows

@@ -8,7 +8,8 @@ from restrap.analysis.modelling.models import Count, Fraction, ModelSpec
 from restrap.analysis.pursuit.specs import ModelFields, ModelOutput
 from restrap.analysis.specs import Cell
 from restrap.core.aggregates.definition import Metric
-from restrap.core.aggregates.metrics import accuracy, brier
+from restrap.core.aggregates.metrics import accuracy
+from restrap.core.aggregates.probabilities import brier
 from restrap.records import Record
 
 

@@ -11,7 +11,8 @@ import polars as pl
 from restrap.analysis.comparing import segment_key
 from restrap.analysis.resampling.design import segment_rows, with_column
 from restrap.core.aggregates.curves import precision_recall_curve, roc_curve
-from restrap.core.aggregates.metrics import BINS, precision, recall, roc_auc
+from restrap.core.aggregates.metrics import precision, recall, roc_auc
+from restrap.core.aggregates.probabilities import BINS
 from restrap.core.arrays import Floats, Ints
 from restrap.errors import LimitError
 from restrap.formula.metrics import with_keyword

@@ -19,6 +19,7 @@ from restrap.kinds.score_predictions.scoring import Entry
 from restrap.records import grouped
 
 _POWER = 0.8
+_TAIL = np.array([0.025])
 _ROUNDING = 1e-14  # Two runs of one model can differ by this share, as can a copy in 15 digits.
 
 
@@ -140,7 +141,7 @@ def _pair_errors(scores: Sequence[Scored], differences: Sequence[Scored]) -> Ske
     error *= np.maximum(shortfall[model], shortfall[baseline])
     with np.errstate(divide="ignore", invalid="ignore"):
         skewness = third / variance**1.5
-    below, above = _pair_tails(scores, error)
+    below, above = _one_sided_errors(scores, error)
     noise = math.sqrt(6 / count)  # The skewness that this many normal replicates show by chance.
     return SkewedT(
         values[model] - values[baseline],
@@ -153,12 +154,25 @@ def _pair_errors(scores: Sequence[Scored], differences: Sequence[Scored]) -> Ske
     )
 
 
-def _pair_tails(scores: Sequence[Scored], errors: Floats) -> Floats:
-    """(2, pairs): the standard errors that heavy tails add below and above each difference."""
-    tails = [each.replicated.evidence.tails for each in scores]
-    negated = [[it.times(-1) for it in own] for own in tails]
-    pairs = zip(*every_pair(len(scores)), errors, strict=True)
-    return np.array([tail_errors([*tails[i], *negated[j]], error) for i, j, error in pairs]).T
+def _one_sided_errors(scores: Sequence[Scored], errors: Floats) -> tuple[Floats, Floats]:
+    """The standard errors that unseen rows add below and above each pair's difference."""
+    (model, baseline), evidence = every_pair(len(scores)), [it.replicated.evidence for it in scores]
+    negated = [[tail.times(-1) for tail in each.tails] for each in evidence]
+    pairs = zip(model, baseline, errors, strict=True)
+    tails = np.array([tail_errors([*evidence[i].tails, *negated[j]], it) for i, j, it in pairs])
+    down, up = np.array([_unseen_errors(each) for each in scores]).T
+    below, above = np.hypot(
+        tails.T, np.hypot([down[model], up[model]], [up[baseline], down[baseline]])
+    )
+    return below, above
+
+
+def _unseen_errors(scored: Scored) -> Floats:
+    """Below and above a score, from outcomes that no row has."""
+    evidence = scored.replicated.evidence
+    if scored.judged.method and evidence.unseen and (moves := evidence.unseen(_TAIL, True)):
+        return np.asarray(np.ravel(moves) / -ndtri(_TAIL))
+    return np.zeros(2)
 
 
 def _unknown(pairs: int) -> SkewedT:
