@@ -17,6 +17,7 @@ import restrap
 from benchmarks.calibration.cross_validation import coverage_and_width
 from benchmarks.calibration.gate import RESAMPLES
 from benchmarks.calibration.tables import Row, Table, coverage, size
+from restrap.core.aggregates import metric_named
 
 _SCORERS = {
     "rmse": metrics.root_mean_squared_error,
@@ -132,7 +133,8 @@ FORECASTS = [
 def _row(forecasts: Forecasts, n: int, samples: int) -> Row:
     truth, found = forecasts.comparisons(n, samples)
     covered, width = coverage_and_width([each.difference for each in found], truth)
-    right, wrong = ("better", "worse") if truth < 0 else ("worse", "better")
+    gain = metric_named(forecasts.metric).sign * truth
+    right, wrong = ("better", "worse") if gain > 0 else ("worse", "better")
     verdicts = np.array([each.verdict for each in found])
     cells = f"{coverage(covered, n)} ×{width:.1f}", size(np.mean(verdicts == wrong))
     return [
