@@ -22,6 +22,7 @@ from restrap.core.validation.allowances import (
     chance_error,
     difference_allowance,
     least_loss_error,
+    noise_influence,
     ranking_allowance,
     squares_spread,
 )
@@ -197,7 +198,7 @@ class ScoreErrors:
             if (line := self._test_influence(made)) is None:
                 return None
             if repeat == 0:
-                others = found.training_influence(metric, made)
+                others = found.training_influence(metric, made) + self._noise_influence(made)
             if by_fold is not None:  # Every fold then counts the same, whatever its size.
                 line *= np.repeat(units.size / (folds * own), own)[places]
             if by_fold is not None and metric.least_rows:
@@ -211,6 +212,21 @@ class ScoreErrors:
         unexplained = np.hstack(remainders) * (2 if metric.follows_label_rates else 1)
         errors = InfluenceErrors.of(as_tests, in_training, unexplained, folds, df)
         return errors if by_fold is None else errors.with_folds(by_fold, folds)
+
+    @cached_property
+    def hidden_by_lines(self) -> Floats:
+        """For a loss that is not of squares: how much of it each linear model's training hides."""
+        metric, scores = self._metric, self._scores
+        if metric.reads != "value" or metric.scale != "log" or metric.rests_on == "squared_error":
+            return np.zeros(self._models.size)
+        hidden = np.nan_to_num(metric.sign * (scores.train - scores.held_out)).clip(min=0)
+        return np.asarray(hidden * [each.learner.is_linear for each in self._setup.candidates])
+
+    def _noise_influence(self, runs: list[Prediction]) -> Floats | float:
+        if not self.hidden_by_lines.any():
+            return 0.0
+        errors = self._problem.target - np.vstack([made.values for made in runs])
+        return -self._metric.sign * noise_influence(errors, self.hidden_by_lines)
 
     @property
     def _influence_df(self) -> float:

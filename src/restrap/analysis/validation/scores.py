@@ -12,6 +12,7 @@ from restrap.analysis.validation.gathering import Measurements, Scores
 from restrap.analysis.validation.items import CurvePoint, TrainingScores
 from restrap.analysis.validation.records import LearningPoint, ValidatedScore
 from restrap.core.aggregates.definition import Metric
+from restrap.core.aggregates.metrics import mse
 from restrap.core.arrays import Floats, Ints
 from restrap.core.models.problem import Prediction
 from restrap.core.models.scoring import as_loss, bounds_of, mean_defined, score_rows
@@ -20,8 +21,10 @@ from restrap.core.validation.allowances import (
     ROW_TAILS,
     TailRoom,
     Tails,
+    burst_room,
     reach_room,
     score_interval,
+    squares_spread,
     sure_misses,
     tail_room,
     understated_gain,
@@ -39,6 +42,7 @@ from restrap.records import Estimate, Interval
 
 _SAMPLED_FOLDS = 20
 _MOST_RIVALS = 100
+_CERTAIN = 1e-9  # A fit that separates some rows stops at such a probability, if not at 0.
 
 
 class MetricScores:
@@ -276,12 +280,32 @@ class MetricScores:
             room = sure_misses(self._problem, metric)
             if np.isfinite(metric.bounds[1]):  # The spread then allows for them, unless it is nil.
                 return np.asarray(np.nan_to_num(np.maximum(room - self.held_out, 0)))
-            return room * np.array([np.any(each.probabilities == 0) for each in found.predictions])
-        if not self._errors.by_influence or metric.reads != "value" or metric.scale != "log":
+            certain = [each.read_by(metric).min() < _CERTAIN for each in found.predictions]
+            return np.where(certain, room, 0.0)
+        if metric.reads != "value" or metric.scale != "log":
             return np.zeros(self.train.size)
-        runs = (made.values[:, once] for made in found.predictions_by_run)
-        rooms = np.hstack([reach_room(metric, found.truth[once], each) for each in runs])
-        return np.asarray(np.nan_to_num(rooms * (self.held_out - metric.perfect)))
+        rooms = np.zeros(self.train.size)
+        if (times := self._problem.units.times) is not None:
+            periods = np.unique_inverse(times[found.tested]).inverse_indices
+            errors = (found.truth - each.values for each in found.predictions)
+            rooms = np.array([burst_room(metric, each, periods) for each in errors])
+        elif self._errors.by_influence:
+            runs = (made.values[:, once] for made in found.predictions_by_run)
+            rooms = np.hstack([reach_room(metric, found.truth[once], each) for each in runs])
+        shifts = rooms * (self.held_out - metric.perfect) + self._noise_shifts
+        return np.asarray(np.nan_to_num(shifts))
+
+    @property
+    def _noise_shifts(self) -> Floats:
+        """A linear fit's noise grows with the squared errors, so it shares their tail's room."""
+        found, errors, level = self._found, self._errors, self._setup.spec.confidence
+        shifts = np.zeros(self.train.size)
+        for at in np.flatnonzero(errors.hidden_by_lines).tolist() if errors.by_influence else ():
+            trials = errors.trials[at]
+            spread = squares_spread(found.truth - found.predictions[at].values) / np.sqrt(trials)
+            error = replace(errors.own[at], std_error=spread)
+            shifts[at] = tail_room(mse, 1, error, level, trials, ROW_TAILS).plain
+        return -self.metric.sign * shifts * errors.hidden_by_lines
 
     @cached_property
     def _rare_class_shifts(self) -> Floats:

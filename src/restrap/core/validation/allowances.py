@@ -11,6 +11,7 @@ import numpy as np
 
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Bools, Floats, Ints
+from restrap.core.dependence import autocorrelations
 from restrap.core.models.problem import LearningProblem, Prediction
 from restrap.core.models.scoring import score_rows
 from restrap.core.validation.uncertainty import Uncertainty
@@ -36,6 +37,11 @@ _ABSOLUTE = 2.2
 _MORE_EVENTS = 2.5
 # The further a loss's relative error falls below this, the more of its tail the table shows.
 _TAIL_SHOWN = 0.2
+# For least squares under heavy tails: what its noise costs, as a multiple of what training hides.
+_NOISE_COST = 1.5
+# Bursts: the lags that show them, the z scores over which they count, the room that they get, and
+# the periods past which that fades.
+_BURST_LAGS, _BURST_Z, _BURST_ROOM, _CALM_PERIODS = 10, (1.5, 3.5), 0.5, 400
 
 
 @dataclass(frozen=True)
@@ -159,6 +165,33 @@ def squares_spread(errors: Floats) -> float:
     """The coefficient of variation of the squared errors."""
     squares = np.square(errors / (np.abs(errors).max() or 1))
     return float(squares.std() / (squares.mean() or 1))
+
+
+def noise_influence(errors: Floats, hidden: Floats) -> Floats:
+    """(models, rows): what each row adds to a linear model's loss, by making the fit noisy.
+
+    That noise grows with the squared errors, whatever the loss. `hidden` is the loss that training
+    hides. Under a light tail that allows for it already, so only the excess counts.
+    """
+    spreads = np.array([squares_spread(each) for each in errors])
+    excess = 1 - math.sqrt(2) / np.maximum(spreads, math.sqrt(2))
+    squares = np.square(errors / (np.abs(errors).max(axis=-1, keepdims=True) + 1e-300)) + 1e-300
+    shares = squares / squares.sum(axis=-1, keepdims=True) - 1 / errors.shape[-1]
+    return np.asarray((_NOISE_COST * excess * hidden)[:, None] * shares)
+
+
+def burst_room(metric: Metric, errors: Floats, periods: Ints) -> float:
+    """What bursts that a calm history lacks may add to a loss, as a share of it.
+
+    They are to be feared if large errors follow large ones, as they do in returns.
+    """
+    sizes = np.bincount(periods, np.abs(errors)) / np.bincount(periods)
+    if metric.relative or sizes.size < 4 * _BURST_LAGS or not np.ptp(sizes) > 0:
+        return 0.0
+    persistence = autocorrelations(sizes / sizes.max(), _BURST_LAGS).mean()
+    z = persistence * math.sqrt(_BURST_LAGS * sizes.size)
+    room = np.interp(z, _BURST_Z, (0, _BURST_ROOM)) * min(_CALM_PERIODS / sizes.size, 1)
+    return float(room if metric.squared else room / 2)
 
 
 def hidden_shares(truth: Floats, repeats: Floats, folds: int) -> Floats:
