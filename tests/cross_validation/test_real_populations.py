@@ -129,6 +129,8 @@ def test_a_linear_models_mae_is_covered_where_huge_incomes_shake_its_fit():
 
 
 def test_a_calm_history_of_returns_leaves_room_for_bursts():
-    asked = spec({"type": "linear"}, metrics=["mae"], split={"method": "time_series"})
+    asked = spec(
+        {"type": "linear"}, features=None, metrics=["mae"], split={"method": "time_series"}
+    )
     results = runs(400, lambda random: garch(random, 500), asked)
     assert coverage([each.models[0].scores["mae"] for each in results]) >= 0.955

@@ -77,3 +77,23 @@ def test_probabilities_of_a_rare_class_have_no_tail_to_allow_for():
 def test_the_textbook_intervals_stay_as_they_are():
     spec = {"kind": "bootstrap", "statistics": ["rmse(y, heavy)"], "interval": "normal"}
     assert _reaches(restrap.run(spec, _one_heavy()).estimates[0]) == approx(1.959964)
+
+
+def test_two_values_have_no_tail_however_they_are_written():
+    statistics = ["var(x)", "var(x + 1)", "mean(3 * x)", "mean((x * sqrt(3)) ** 2)"]
+    table = {"x": 1.0 * (np.arange(300) < 14)}
+    found = restrap.run({"kind": "bootstrap", "statistics": statistics}, table).estimates
+    highs = [each.interval.high for each in found]
+    assert highs[1::2] == approx(highs[::2], rel=0.02)
+
+
+def test_repeated_rows_show_their_tail_as_distinct_ones_do():
+    x = np.repeat([0.0, 1, 2, 50], [5000, 3000, 1997, 3])
+    spec = {"kind": "jackknife", "statistics": ["var(x)"]}
+    alike, distinct = (restrap.run(spec, {"x": it}) for it in (x, x + 1e-14 * np.arange(x.size)))
+    assert alike.estimates[0].interval.high == approx(distinct.estimates[0].interval.high, rel=0.01)
+
+
+def test_room_does_not_take_a_ratio_to_0():
+    spec = {"kind": "bootstrap", "statistics": ["sd(light) / sd(heavy)"]}
+    assert restrap.run(spec, _one_heavy()).estimates[0].interval.low > 0.1

@@ -81,3 +81,29 @@ def test_real_classifiers_that_are_too_sure_are_covered(name):
     truth, found = next(it for it in FORECASTS if it.name.startswith(name)).comparisons(150, 100)
     ends = [each.difference.interval for each in found]
     assert np.mean([each.low <= truth <= each.high for each in ends]) >= 0.93
+
+
+def _confident(rows):
+    random = np.random.default_rng(0)
+    odds = 6 * random.normal(size=rows)
+    true, noisy = 1 / (1 + np.exp([-odds, random.normal(size=rows) - odds]))
+    return {"y": random.random(rows) < true, "true": true, "noisy": noisy, "copy": noisy}
+
+
+def test_rows_that_both_models_are_sure_of_do_not_hide_a_gain():
+    spec = GATE | {
+        "metrics": ["log_loss"],
+        "predictions": ["noisy", "true", "copy"],
+        "margin": 0.01,
+    }
+    table = _confident(2000) | {"site": np.arange(2000) % 30}
+    for fields in ({}, {"cluster": "site"}):
+        found = restrap.run(spec | fields, table).comparisons
+        assert [each.verdict for each in found] == ["better", "non_inferior"]
+
+
+def test_a_long_table_keeps_its_room():
+    table = {name: np.tile(column, 100) for name, column in _votes().items()}
+    table["sure"] = table["sure"] * (1 - 1e-9 * np.random.default_rng(0).random(100 * ROWS))
+    found = _estimate("log_loss(y, sure)", table)
+    assert found.interval.high - found.value > 3.69 * 30 / (100 * ROWS)

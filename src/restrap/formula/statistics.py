@@ -11,7 +11,7 @@ import polars as pl
 
 from restrap.core.aggregates.bounds import possible_range
 from restrap.core.aggregates.definition import CONSTANTS
-from restrap.core.aggregates.leaves import FEWEST_TO_SHOW_A_SIGN, Rows, Upscale
+from restrap.core.aggregates.leaves import FEWEST_TO_SHOW_A_SIGN, Rows, Upscale, has_two_values
 from restrap.core.aggregates.quantity import Bounds, Quantity, constant
 from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.errors import FormulaError, InputError, suggestion
@@ -206,7 +206,9 @@ class _Builder:
             case Call(
                 name="mean" | "sum", arguments=[Call(name="**", arguments=[_, Constant(value=2)])]
             ):
-                return cast(Quantity, made).having(tail=partial(rows.tail, cast(Floats, values[0])))
+                return cast(Quantity, made).having(
+                    tail=partial(_tail, rows, cast(Floats, values[0]))
+                )
         return made
 
     def _weight(self, node: AstNode | None, covered: Bools | None) -> Array | None:
@@ -236,6 +238,11 @@ class _Builder:
                 yield arguments.predictor(node, covered)
             else:
                 yield arguments.numbers(node, covered)
+
+
+def _tail(rows: Rows, squares: Floats) -> Quantity | None:
+    """Squares that come near 1 but never pass it are taken for the errors of probabilities."""
+    return None if has_two_values(squares) or 0.25 < squares.max() <= 1 else rows.tail(squares)
 
 
 class SegmentFormulas(Formulas):

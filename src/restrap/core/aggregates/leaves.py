@@ -13,7 +13,7 @@ from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
-from restrap.core.aggregates.quantity import UNBOUNDED, Bounds, Quantity, Traits, Values, constant
+from restrap.core.aggregates.quantity import UNBOUNDED, Bounds, Quantity, Traits, Values
 from restrap.core.aggregates.scan import Scan
 from restrap.core.arrays import Array, Bools, Floats
 
@@ -259,9 +259,6 @@ class Rows:
             return 0.0, 1.0 if high <= 1 else math.inf
         return -math.inf, 0.0 if high <= 0 else math.inf
 
-    def largest(self, x: Floats) -> float:
-        return float((x if self.weight is None else x[self.weight > 0]).max(initial=0))
-
     def moment(self, *columns: Floats) -> Quantity:
         """The mean product of the columns, each less a fixed value near its mean."""
         return self.sum(*map(self.centred, columns)) / self.sum()
@@ -274,10 +271,8 @@ class Rows:
         """The covariance, dividing by n."""
         return self.moment(x, y) - self.moment(x) * self.moment(y)
 
-    def tail(self, squares: Floats, about: Floats | None = None) -> Quantity:
-        """The squares' relative variance; or 0 if they are `about` 0s and 1s, and so bounded."""
-        if about is not None and is_binary(about) and about.any():
-            return constant(0.0)
+    def tail(self, squares: Floats) -> Quantity:
+        """The squares' relative variance."""
         scaled = squares / (squares.max() or 1)
         return self.sum(scaled, scaled) * self.sum() / self.sum(scaled) ** 2 - 1
 
@@ -337,8 +332,10 @@ class Rows:
         return cast(T, self._made[key][1])
 
 
-def is_binary(x: Floats) -> bool:
-    return x.flat[0] in (0, 1) and bool(((x == 1) | (x == 0)).all())
+def has_two_values(x: Floats) -> bool:
+    """Such a column has no tail."""
+    low, high = x.min(), x.max()
+    return bool(low < high and ((x == low) | (x == high)).all())
 
 
 def leaves_of(quantities: Sequence[Quantity]) -> list[Leaf]:

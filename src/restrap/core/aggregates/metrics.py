@@ -18,7 +18,7 @@ from restrap.core.aggregates.definition import (
     Whole,
     metric,
 )
-from restrap.core.aggregates.leaves import Groups, Rows
+from restrap.core.aggregates.leaves import Groups, Rows, has_two_values
 from restrap.core.aggregates.quantity import Holding, Quantity, UnseenShare, constant
 from restrap.core.aggregates.scan import PRECISION, RECALL, SPECIFICITY
 from restrap.core.arrays import Bools, Floats
@@ -31,7 +31,7 @@ UNIT = (0.0, 1.0)
 def mse(rows: Rows, truth: Numbers, prediction: Numbers) -> Quantity:
     error = truth - prediction
     mean = rows.sum(error, error) / rows.sum()
-    return mean.having(tail=lambda: rows.tail(error**2, about=truth))
+    return mean.having(tail=lambda: None if has_two_values(truth) else rows.tail(error**2))
 
 
 @metric("value", "lower", least_rows=10, rests_on="squared_error")
@@ -262,33 +262,29 @@ def _confusion(rows: Rows, truth: Groups, prediction: Groups) -> tuple[Quantity,
 def _of_confusion(
     rows: Rows, truth: Groups, prediction: Groups, score: Callable[..., Quantity]
 ) -> Quantity:
-    """A `score` of `_confusion`. A class that has no hits, or no misses, may yet have some."""
+    """A `score` of `_confusion`. Of two classes, one with no hits or misses may yet have some."""
     hits, actual, called = _confusion(rows, truth, prediction)
 
     def with_more_hits(more: Quantity) -> Quantity:
-        """The other classes make up for the calls that a class gains or loses."""
-        others = (more.sum() - more) / (truth.count - 1)
-        return score(hits + more, actual, (called + more).excess_over(others))
+        """The other class loses as many calls as one gains."""
+        return score(hits + more, actual, (called + more).excess_over(more.sum() - more))
 
     def unseen(share: UnseenShare) -> list[Quantity]:
         changed = actual * share(actual * rows.count() / rows.sum())
-        lacking = (actual.present() - it.present() for it in (hits, actual.excess_over(hits)))
-        # Such classes would not all be so unlucky at once.
-        gained, lost = ((changed * each).over(each.sum().sqrt()) for each in lacking)
+        gained, lost = (changed * (1 - it.present()) for it in (hits, actual.excess_over(hits)))
         return [with_more_hits(gained), with_more_hits(0 - lost)]
 
-    return _rate(score(hits, actual, called), rows, truth).having(unseen=unseen)
+    rate = _rate(score(hits, actual, called), rows, truth)
+    return rate.having(unseen=unseen) if truth.count == 2 else rate
 
 
 def _macro(
     rows: Rows, truth: Groups, prediction: Groups, base: Callable[[Quantity, Quantity], Quantity]
 ) -> Quantity:
     _require_positive(truth)
-
-    def score(hits: Quantity, actual: Quantity, called: Quantity) -> Quantity:
-        return hits.over(base(actual, called)).sum() / (actual + called).present().sum()
-
-    return _of_confusion(rows, truth, prediction, score)
+    hits, actual, called = _confusion(rows, truth, prediction)
+    average = hits.over(base(actual, called)).sum() / (actual + called).present().sum()
+    return _rate(average, rows, truth)
 
 
 def _require_positive(truth: Groups) -> None:

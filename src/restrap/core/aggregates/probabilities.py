@@ -1,7 +1,6 @@
 """Scores of predicted probabilities. With more than two classes, each has a column."""
 
 from collections.abc import Callable
-from functools import cache, reduce
 
 import numpy as np
 
@@ -13,14 +12,13 @@ from restrap.core.aggregates.definition import (
 )
 from restrap.core.aggregates.leaves import Rows
 from restrap.core.aggregates.metrics import UNIT, by_class
-from restrap.core.aggregates.quantity import Quantity, RateGaps, UnseenShare
-from restrap.core.arrays import Bools, Floats
+from restrap.core.aggregates.quantity import Quantity, RateGaps, RowLosses
+from restrap.core.arrays import Bools, Floats, Ints
 
 BINS = 15
 # A calibrated model's error is rarely above the root of the bins' noise: twice this share of it.
 _NOISE_SHARE = 0.55
 _UNSEEN_ROWS = 3  # The rule of three: so many surprises may be due, though none was seen.
-_SEEN_REACH = 2  # By simulation: resampling allows for losses up to this times the largest seen.
 _LEAST_PROBABILITY = float(np.finfo(float).eps)
 
 
@@ -30,11 +28,7 @@ def log_loss(
 ) -> Quantity:
     columns = by_class(truth, (probability, *more))
     given = sum(np.where(member, p, 0 if more else 1 - p) for member, p in columns)
-
-    def loss(p: Floats | int) -> Floats:
-        return np.asarray(-np.log(np.maximum(p, _LEAST_PROBABILITY)))
-
-    return _mean_loss(rows, loss(given), lambda: loss(_least(probability, more)))
+    return _mean_loss(rows, _surprisal(np.asarray(given)), (probability, *more), _surprisal)
 
 
 @metric("probability", "lower", (0.0, 2.0))
@@ -42,11 +36,10 @@ def brier(rows: Rows, truth: Classes, probability: Probabilities, *more: Probabi
     """At most 1 for two classes. For more it sums over them, and is at most 2."""
     losses = sum((member - p) ** 2 for member, p in by_class(truth, (probability, *more)))
 
-    def worst() -> Floats:
-        least = _least(probability, more)
-        return 1 - 2 * least + sum(p**2 for p in ((probability, *more) if more else [least]))
+    def of_classes(given: Floats) -> Floats:
+        return 1 - 2 * given + (given**2).sum(axis=0) if more else (1 - given) ** 2
 
-    score = _mean_loss(rows, np.asarray(losses), worst)
+    score = _mean_loss(rows, np.asarray(losses), (probability, *more), of_classes)
     return score if more else score.having(bounds=UNIT)
 
 
@@ -92,23 +85,21 @@ def _calibration_bins(rows: Rows, happened: Bools, probability: Floats) -> tuple
     return weight, predicted, observed, (weight**2).over(squares)
 
 
-def _mean_loss(rows: Rows, losses: Floats, worst: Callable[[], Floats]) -> Quantity:
-    """`worst` is each row's loss if its least likely class were true.
+def _mean_loss(
+    rows: Rows, losses: Floats, columns: tuple[Floats, ...], of_classes: Callable[[Floats], Floats]
+) -> Quantity:
+    """`of_classes` turns (classes, rows) of probabilities into the loss if each class were true."""
 
-    A model's surest rows may never be wrong in the table, and yet decide its score when they are.
-    """
+    def counted(values: Floats, chosen: Ints | slice) -> Floats:
+        return values if rows.weight is None else np.where(rows.weight[chosen] > 0, values, 0)
+
+    def possible(chosen: Ints) -> Floats:
+        given = [each[chosen] for each in columns]
+        return counted(of_classes(np.array(given if given[1:] else [1 - given[0], *given])), chosen)
+
     mean = rows.sum(losses) / rows.sum()
-
-    @cache
-    def beyond() -> float:
-        return rows.largest(worst()) - _SEEN_REACH * rows.largest(losses)
-
-    def unseen(share: UnseenShare) -> list[Quantity]:
-        return [mean + beyond() * share(rows.count())] if beyond() > 0 else []
-
-    return mean.having(unseen=unseen)
+    return mean.having(losses=lambda: RowLosses(counted(losses, np.s_[:]), possible, rows.count()))
 
 
-def _least(probability: Floats, more: tuple[Floats, ...]) -> Floats:
-    """The probability of each row's least likely class."""
-    return np.asarray(reduce(np.minimum, more or [1 - probability], probability))
+def _surprisal(probability: Floats) -> Floats:
+    return np.asarray(-np.log(np.maximum(probability, _LEAST_PROBABILITY)))

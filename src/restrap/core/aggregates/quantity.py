@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from restrap.core.arrays import Array, Floats
+from restrap.core.arrays import Array, Floats, Ints
 
 Values = dict["Quantity", Array]
 Bounds = tuple[float, float]
@@ -34,6 +34,16 @@ class RateGaps(NamedTuple):
     scales: Quantity
     rates: Quantity
     trials: Quantity
+
+
+class RowLosses(NamedTuple):
+    """The losses of predicted probabilities. They are 0 for a row that does not count."""
+
+    seen: Floats
+    possible: Callable[[Ints], Floats]
+    """For some rows, (classes, rows): each one's loss if that class were true."""
+    rows: Quantity
+    """Their effective number."""
 
 
 class Holding(NamedTuple):
@@ -59,8 +69,9 @@ class Traits:
     model_error: Callable[[], Quantity] | None = None
     """Its standard error by normal theory, as a floor. Resampling cannot show what would come of
     two columns' rare large values meeting in one row, if they never do."""
-    tail: Callable[[], Quantity] | None = None
-    """For a mean of squares: their relative variance, which shows how heavy their tail is."""
+    tail: Callable[[], Quantity | None] | None = None
+    """For a mean of squares: their relative variance, unless they can have no tail."""
+    losses: Callable[[], RowLosses] | None = None
     unseen: Callable[[UnseenShare], Sequence[Quantity]] | None = None
     """What it would be with each outcome that could well happen, but that no row has."""
     binomial: bool = False

@@ -12,7 +12,7 @@ from restrap.core.aggregates.definition import (
     Numbers,
     aggregate,
 )
-from restrap.core.aggregates.leaves import Groups, Rows, Upscale, is_binary
+from restrap.core.aggregates.leaves import Groups, Rows, Upscale, has_two_values
 from restrap.core.aggregates.quantity import Bounds, Quantity
 from restrap.errors import InputError
 
@@ -38,7 +38,8 @@ def sum_(rows: Rows, x: Numbers) -> Quantity:
 
 @aggregate(sign_flips=True)
 def mean(rows: Rows, x: Numbers) -> Quantity:
-    if is_binary(x):
+    binary = x.flat[0] in (0, 1) and ((x == 1) | (x == 0)).all()
+    if binary:
         return rows.share(x == 1)
     if rows.weight is None or x.ndim + rows.weight.ndim > 2 or rows.centred(x).any():
         return rows.mean(x)
@@ -55,8 +56,10 @@ def geometric_mean(rows: Rows, x: Numbers) -> Quantity:
 
 @aggregate()
 def var(rows: Rows, x: Numbers) -> Quantity:
-    variance = rows.spread(x) * rows.bessel()
-    return variance.having(bounds=POSITIVE, tail=lambda: rows.tail(rows.centred(x) ** 2, about=x))
+    def tail() -> Quantity | None:
+        return None if has_two_values(x) else kurtosis(rows, x / (np.ptp(x) or 1)) + 2
+
+    return (rows.spread(x) * rows.bessel()).having(bounds=POSITIVE, tail=tail)
 
 
 @aggregate()

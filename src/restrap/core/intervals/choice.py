@@ -14,6 +14,7 @@ from restrap.core.intervals.evidence import Curve, Evidence
 AMPLE_DF = 2000
 """From this many effective degrees of freedom, BCa is safe. Below, `auto` studentises."""
 _FEWEST_TO_STUDENTIZE = 5  # Degrees of freedom. With fewer, too many resamples have no spread.
+_SLIGHT = 0.1  # A further error of this share widens an interval by half a percent.
 
 CLASSICS = ("normal", "basic", "percentile", "bca", "studentized")
 _METHODS: dict[str, Callable[[Evidence], Curve | None]] = {
@@ -94,7 +95,7 @@ def named(name: str, evidence: Evidence, level: float) -> Method | None:
     if name not in _EXACT:
         curve = methods.with_unresampled_error(evidence, curve)
     if name not in CLASSICS:
-        curve = methods.with_chance_gap(evidence, methods.with_tail_room(evidence, curve))
+        curve = methods.with_chance_gap(evidence, methods.with_far_rows(evidence, curve))
     method = Method(name, curve, evidence)
     if name in (*_EXACT, "no_variation"):
         return method
@@ -126,7 +127,9 @@ def _preferences(evidence: Evidence) -> Iterator[str]:
     precision = evidence.precision()
     if evidence.model_error > 3 * evidence.std_error:
         yield "t"
-    if precision.effective_df >= AMPLE_DF and precision.shortfall < 1.005 and not evidence.serial:
+    is_ample = precision.effective_df >= AMPLE_DF and precision.shortfall < 1.005
+    needs_room = max(methods.far_errors_of(evidence)) > _SLIGHT * evidence.std_error
+    if is_ample and not (evidence.serial or needs_room):
         yield "bca"
     yield "effective_binomial"
     if precision.df >= _FEWEST_TO_STUDENTIZE and not (evidence.serial or evidence.symmetric):

@@ -12,17 +12,14 @@ from restrap.core.aggregates.bounds import possible_range
 from restrap.core.aggregates.leaves import leaves_of, observe
 from restrap.core.aggregates.quantity import Quantity, Values
 from restrap.core.arrays import Floats, Ints
-from restrap.core.intervals.evidence import Evidence, HeavyTail, Precision, Scale
+from restrap.core.intervals.evidence import Evidence, Precision, Scale
+from restrap.core.intervals.far_rows import FarRows, HeavyTail, SureRows, scaled
 from restrap.core.intervals.norms import noisy_vector, root_shortfall
 from restrap.core.reducers.reducer import Reducer
 from restrap.core.resampling.deletion import LeftOut, centred_influence
 from restrap.core.resampling.long_run import best_block_length, long_run_correction
 
 _MANY_MISSES = 15  # By simulation: resampling misjudges a threshold with fewer wrong rows.
-# Set on samples of 195 pairs of models of real tables. The squares of normal values have a relative
-# variance of 2. Room starts at the first of these, and is greatest from the second.
-_HEAVY, _MOST_ROOM = (3.0, 9.0), 4.0
-_TAIL_UNSEEN = 0.3  # The further a relative error falls below this, the more of its tail is shown.
 
 
 @dataclass(frozen=True)
@@ -44,7 +41,7 @@ class Diagnostics:
         self.reducer = reducer
         self.strata = strata
         self._rates = cache(_rates)
-        self._known_tails: dict[Quantity, HeavyTail | None] = {}
+        self._known_far_rows: dict[Quantity, FarRows | None] = {}
         self._precisions: dict[tuple[int, Blocking | None], Precision] = {}
 
     def variance_shares(self, line: int) -> Floats | None:
@@ -123,7 +120,7 @@ class Diagnostics:
             binomial=quantity.traits.binomial and independent,
             order=self._order(quantity) if independent else None,
             unseen=partial(self._unseen, quantity, lacking, cap) if may_move else None,
-            tails=self._tails(quantity),
+            far_rows=self._far_rows(quantity),
             kinked=any(node.traits.kinked for node in quantity.walk()),
             gap_scale=self._gap_scale(quantity, replicates, independent=independent),
             vector=noisy_vector(reducer, quantity, blocking.length if blocking else 0),
@@ -139,8 +136,8 @@ class Diagnostics:
         if serial and any(each.scan.in_sequence for each in reducer.scans_of(quantity)):
             # A path's extreme is skewed even on its interval's scale, and calm histories hide that.
             with np.errstate(divide="ignore"):
-                scaled = Scale(*quantity.traits.bounds).forward(replicates)
-            return _acceleration(scaled[np.isfinite(scaled)]), math.nan
+                ends = Scale(*quantity.traits.bounds).forward(replicates)
+            return _acceleration(ends[np.isfinite(ends)]), math.nan
         if not reducer.is_smooth(quantity):
             return math.nan, math.nan
         if serial or not np.isfinite(self._left_out[line]).all():
@@ -201,25 +198,29 @@ class Diagnostics:
             return sum(count for count, _ in self.trials(quantity))
         return math.inf
 
-    def _tails(self, quantity: Quantity) -> list[HeavyTail]:
-        known, nodes = self._known_tails, quantity.walk()
-        known |= {it: self._tail(it) for it in nodes if it.traits.tail and it not in known}
-        heavy = {node: tail for node in nodes if (tail := known.get(node))}
-        adjoints = quantity.adjoints(self.reducer.observed) if heavy else {}
-        return [tail.times(adjoints[it].item()) for it, tail in heavy.items() if it in adjoints]
+    def _far_rows(self, quantity: Quantity) -> list[FarRows]:
+        known = self._known_far_rows
+        nodes = [each for each in quantity.walk() if each.traits.tail or each.traits.losses]
+        known |= {node: self._far_rows_of(node) for node in nodes if node not in known}
+        found = {node: part for node in nodes if (part := known[node])}
+        adjoints = quantity.adjoints(self.reducer.observed) if found else {}
+        return [scaled(part, adjoints[it].item()) for it, part in found.items() if it in adjoints]
 
-    def _tail(self, squares: Quantity) -> HeavyTail | None:
-        assert squares.traits.tail is not None
-        room = float(np.interp(self._value(squares.traits.tail()), _HEAVY, (0, _MOST_ROOM)))
-        if not room > 0:
+    def _far_rows_of(self, node: Quantity) -> FarRows | None:
+        if node.traits.losses:
+            losses = node.traits.losses()
+            return SureRows.of(losses, self._value(losses.rows))
+        if not (tail := node.traits.tail and node.traits.tail()):
             return None
-        reducer, value = self.reducer, self._value(squares)
-        moves = reducer.contributions(squares)[0] / value
-        moves = centred_influence(moves, self.strata, reducer.frequency)
-        error = math.sqrt(
-            moves @ (moves if reducer.frequency is None else moves * reducer.frequency)
-        )
-        return HeavyTail(value * error, room * min(error / _TAIL_UNSEEN, 1))
+        reducer, mean = self.reducer, self._value(node)
+
+        def relative_error() -> float:
+            moves = reducer.contributions(node)[0] / mean
+            moves = centred_influence(moves, self.strata, reducer.frequency)
+            counted = moves if reducer.frequency is None else moves * reducer.frequency
+            return math.sqrt(moves @ counted)
+
+        return HeavyTail.of(self._value(tail), mean, relative_error)
 
     def _gap_scale(self, quantity: Quantity, replicates: Floats, *, independent: bool) -> float:
         """The scale of Kolmogorov's law. For dependent rows it comes from the replicates' spread.

@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from restrap.core.aggregates.quantity import Bounds, Traits
 from restrap.core.arrays import Floats, Vector
+from restrap.core.intervals.far_rows import FarRows
 from restrap.core.intervals.norms import NoisyVector
 from restrap.core.jit import kernel
 
@@ -27,18 +28,6 @@ class Precision:
     """The degrees of freedom that the design leaves: its units, groups, weights and blocks."""
     effective_df: float
     """Those, or fewer if a few units carry the statistic, as with heavy tails or rare events."""
-
-
-class HeavyTail(NamedTuple):
-    """A mean of squares within a statistic, whose largest rows suggest larger ones to come."""
-
-    error: float
-    """The standard error that it gives the statistic; negative if it pulls the statistic down."""
-    room: float
-    """How many such errors the unseen rows may add."""
-
-    def times(self, factor: float) -> "HeavyTail":
-        return HeavyTail(self.error * factor, self.room)
 
 
 @dataclass(frozen=True)
@@ -72,7 +61,8 @@ class Evidence:
     """How far down and up the statistic could move through outcomes that the rows never show."""
     crossed: Sequence[tuple[float, float]] = ()
     """For each grouping that was not resampled, the standard error that it adds, and its df."""
-    tails: Sequence[HeavyTail] = ()
+    far_rows: Sequence[FarRows] = ()
+    """The parts of it that rare rows could move far."""
     most_trials: float = math.inf
     """For a weighted rate: as many equal trials as its weights are worth."""
     kinked: bool = False

@@ -6,16 +6,14 @@ units, where the textbook's do not.
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import betainc, betaincinv, kolmogi, ndtr, ndtri, stdtrit
 
 from restrap.core.aggregates.leaves import FEWEST_TO_SHOW_A_SIGN
 from restrap.core.arrays import Floats
-from restrap.core.intervals.evidence import Curve, Evidence, HeavyTail, Scale, quantiles
-
-_UNSHARED = 0.5  # By simulation: with this share of its error left, a tail keeps all its room.
+from restrap.core.intervals.evidence import Curve, Evidence, Scale, quantiles
+from restrap.core.intervals.far_rows import far_errors
 
 
 def normal(evidence: Evidence) -> Curve:
@@ -242,35 +240,28 @@ def with_unresampled_error(evidence: Evidence, curve: Curve) -> Curve:
         extras = [np.abs(stdtrit(df, p)) * error for error, df in evidence.crossed]
         if unseen and (moves := unseen(np.minimum(p, 1 - p), evidence.varies)):
             extras.append(np.where(p > 0.5, moves[1], moves[0]))
-        return _further(evidence, curve, p, np.hypot.reduce(extras)) if extras else curve(p)
+        return _further(evidence, curve(p), p, np.hypot.reduce(extras)) if extras else curve(p)
 
     return widened
 
 
-def with_tail_room(evidence: Evidence, curve: Curve) -> Curve:
-    """Adds room for the rare, huge squares that a heavy tail holds and a sample tends to lack."""
-    if not evidence.tails:
-        return curve
-    down, up = tail_errors(evidence.tails, _error(evidence))
-    return lambda p: _further(evidence, curve, p, ndtri(p) * np.where(p > 0.5, up, -down))
+def far_errors_of(evidence: Evidence) -> tuple[float, float]:
+    return far_errors(evidence.far_rows, _error(evidence)) if evidence.far_rows else (0.0, 0.0)
 
 
-def tail_errors(tails: Sequence[HeavyTail], error: float) -> tuple[float, float]:
-    """The standard errors that unseen rows add to a statistic with this one, below and above it.
+def with_far_rows(evidence: Evidence, curve: Curve) -> Curve:
+    """Adds room for the rare, costly rows that a table tends to lack."""
+    down, up = far_errors_of(evidence)
 
-    A tail's own error is far above the whole `error` where two models err alike. Unseen rows then
-    cost them alike too, so the tail counts for less.
-    """
-    sides = [0.0, 0.0]
-    for tail in (each for each in tails if each.error):
-        unshared = min(error / abs(tail.error), 1)
-        added = abs(tail.error) * tail.room * unshared * min(unshared / _UNSHARED, 1)
-        sides[tail.error > 0] = math.hypot(sides[tail.error > 0], added)
-    return sides[0], sides[1]
+    def widened(p: Floats) -> Floats:
+        ends, extra = curve(p), ndtri(p) * np.where(p > 0.5, up, -down)
+        further = _inside(evidence, _further(evidence, ends, p, extra))
+        return np.where(p > 0.5, np.maximum(ends, further), np.minimum(ends, further))
+
+    return widened if down or up else curve
 
 
-def _further(evidence: Evidence, curve: Curve, p: Floats, extra: Floats) -> Floats:
-    ends = curve(p)
+def _further(evidence: Evidence, ends: Floats, p: Floats, extra: Floats) -> Floats:
     reach = np.copysign(np.hypot(ends - evidence.value, extra), p - 0.5)
     return np.where(extra > 0, evidence.value + reach, ends)
 

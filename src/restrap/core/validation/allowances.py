@@ -39,9 +39,11 @@ _MORE_EVENTS = 2.5
 _TAIL_SHOWN = 0.2
 # For least squares under heavy tails: what its noise costs, as a multiple of what training hides.
 _NOISE_COST = 1.5
-# Bursts: the lags that show them, the z scores over which they count, the room that they get, and
-# the periods past which that fades.
-_BURST_LAGS, _BURST_Z, _BURST_ROOM, _CALM_PERIODS = 10, (1.5, 3.5), 0.5, 400
+_BURST_LAGS = 10
+# Over this range of z scores for the errors' persistence, the room for bursts grows to its most.
+_BURST_Z, _BURST_ROOM = (1.5, 3.5), 0.5
+# A longer history than this shows more of its bursts.
+_CALM_PERIODS = 400
 
 
 @dataclass(frozen=True)

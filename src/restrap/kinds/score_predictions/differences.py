@@ -13,7 +13,7 @@ from restrap.analysis.resampling.sample import Sample
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.core.comparisons.skewed_t import SkewedT, power_sums
-from restrap.core.intervals.methods import tail_errors
+from restrap.core.intervals.far_rows import far_errors, scaled
 from restrap.formula.syntax import AstNode, walk
 from restrap.kinds.score_predictions.scoring import Entry
 from restrap.records import grouped
@@ -156,15 +156,14 @@ def _pair_errors(scores: Sequence[Scored], differences: Sequence[Scored]) -> Ske
 
 def _one_sided_errors(scores: Sequence[Scored], errors: Floats) -> tuple[Floats, Floats]:
     """The standard errors that unseen rows add below and above each pair's difference."""
-    (model, baseline), evidence = every_pair(len(scores)), [it.replicated.evidence for it in scores]
-    negated = [[tail.times(-1) for tail in each.tails] for each in evidence]
+    model, baseline = every_pair(len(scores))
+    parts = [each.replicated.evidence.far_rows for each in scores]
+    negated = [[scaled(each, -1) for each in own] for own in parts]
     pairs = zip(model, baseline, errors, strict=True)
-    tails = np.array([tail_errors([*evidence[i].tails, *negated[j]], it) for i, j, it in pairs])
+    below, above = np.array([far_errors([*parts[i], *negated[j]], it) for i, j, it in pairs]).T
     down, up = np.array([_unseen_errors(each) for each in scores]).T
-    below, above = np.hypot(
-        tails.T, np.hypot([down[model], up[model]], [up[baseline], down[baseline]])
-    )
-    return below, above
+    below = np.hypot.reduce([below, down[model], up[baseline]])
+    return below, np.hypot.reduce([above, up[model], down[baseline]])
 
 
 def _unseen_errors(scored: Scored) -> Floats:
