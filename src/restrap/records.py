@@ -86,11 +86,8 @@ class Notice(Record):
 
 def trimmed(notices: Iterable[Notice]) -> list[Notice]:
     """The warnings without repeats, and with no more than a screenful of any one code."""
-    by_code: dict[str, list[Notice]] = {}
-    for notice in dict.fromkeys(notices):
-        by_code.setdefault(notice.code, []).append(notice)
     kept = []
-    for code, alike in by_code.items():
+    for code, alike in grouped(dict.fromkeys(notices), lambda each: each.code).items():
         kept += alike[:_MOST_NOTICES_OF_A_CODE]
         if (more := len(alike) - _MOST_NOTICES_OF_A_CODE) > 0:
             kept.append(Notice(code=code, message=f"There are {more:,} more warnings like these."))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import chain
 from typing import Self, cast
 
 import numpy as np
@@ -62,7 +63,7 @@ class CrossValidation(Analysis[CrossValidationSpec, list[WorkItem], Part]):
             return self._first_round
         if len(parts) > len(self._first_round) or not (self.spec.importance or self._new_rows.size):
             return []
-        best = ModelRanking(Measurements(self._validator, _joined(parts))).best
+        best = ModelRanking(Measurements(self._validator, list(chain(*parts)))).best
         return [] if best is None else self._second_round(best)
 
     def expected_chunks(self) -> int:
@@ -72,7 +73,7 @@ class CrossValidation(Analysis[CrossValidationSpec, list[WorkItem], Part]):
         return [(item, self._measure(item)) for item in chunk]
 
     def merge(self, parts: Sequence[Part]) -> Outcome:
-        measured = _joined(parts)
+        measured = list(chain(*parts))
         found = Measurements(self._validator, measured)
         spec, setup, ranking = self.spec, found.setup, ModelRanking(found)
         assert spec.task is not None
@@ -174,10 +175,6 @@ class CrossValidation(Analysis[CrossValidationSpec, list[WorkItem], Part]):
         setup = self._setup
         columns = prediction_columns(setup.candidates[best], made, setup.rows.target.classes)
         return pl.DataFrame({"row": self.original_rows(self._new_rows), **columns})
-
-
-def _joined(parts: Sequence[Part]) -> Part:
-    return [each for part in parts for each in part]
 
 
 def _importance_table(importance: list[Estimate]) -> pl.DataFrame:

@@ -15,13 +15,7 @@ from restrap.errors import InputError, LimitError
 from restrap.kinds.leaderboard.grades import read_scores
 from restrap.kinds.leaderboard.lost_samples import SAMPLE_NUMBER, by_numbering, by_steady_runs
 from restrap.records import Segment
-from restrap.tables.columns import (
-    codes,
-    is_complete,
-    joint_codes,
-    one_row_each,
-    select,
-)
+from restrap.tables.columns import codes, complete_rows, joint_codes, one_row_each, select
 from restrap.tables.outline import Outline
 
 MAX_CELLS = 30_000_000
@@ -73,8 +67,7 @@ class Log:
         assert outline.table is not None
         self.columns, self.higher, self.drop, self.whole = columns, higher, drop, outline.table
         self.keys = [*listed(columns.model), *columns.of_items]
-        complete = is_complete(outline.table, self.keys)
-        self.table = outline.table if complete.all() else outline.table.filter(complete)
+        self.table = complete_rows(outline.table, self.keys)
         if not self.table.height:
             gaps = missing_values(outline.table, self.keys)
             raise InputError(f"No row is left to use. {gaps[0].message if gaps else ''}".strip())
@@ -146,8 +139,7 @@ class Log:
         if self._kept_samples.all():
             return self._all_samples
         found = self._all_samples.take(self._kept_samples)
-        items = (np.cumsum(self.kept_items) - 1)[found.item]
-        return Samples(found.model, items, found.score, found.human)
+        return replace(found, item=(np.cumsum(self.kept_items) - 1)[found.item])
 
     @property
     def rows_used(self) -> int:

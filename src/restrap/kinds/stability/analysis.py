@@ -32,6 +32,7 @@ from restrap.kinds.stability.screening import PcsTest, Screening
 from restrap.kinds.stability.setup import REAL, StabilitySetup
 from restrap.kinds.stability.spec import StabilityResult, StabilitySpec
 from restrap.kinds.stability.tracking import TRACKERS, Tracker
+from restrap.records import grouped
 
 
 class StabilityAnalysis(Analysis[StabilitySpec, list[PlannedFit], list[FitOutcome]]):
@@ -111,9 +112,7 @@ class StabilityAnalysis(Analysis[StabilitySpec, list[PlannedFit], list[FitOutcom
 
     def _fitted_jointly(self, places: Iterable[int]) -> list[tuple[int, ...]]:
         """Lassos that share a path go together, and every other candidate alone."""
-        joint: dict[object, list[int]] = {}
-        for place in places:
-            joint.setdefault(shares_path(self._setup.candidates[place]) or place, []).append(place)
+        joint = grouped(places, lambda place: shares_path(self._setup.candidates[place]) or place)
         return [tuple(each) for each in joint.values()]
 
     def _chunks(self, fits: Iterable[PlannedFit]) -> list[list[PlannedFit]]:

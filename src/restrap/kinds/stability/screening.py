@@ -6,7 +6,6 @@ held against the strongest feature of each null table (Westfall and Young, 1993)
 test as a whole has rejected.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
@@ -24,12 +23,10 @@ from restrap.kinds.stability.candidates import selects_by_fit
 from restrap.kinds.stability.fitting import FitOutcome, RivalFit, ScreeningFit, outcomes_of
 from restrap.kinds.stability.records import HalfRecord, NullTest, ScreenedModel
 from restrap.kinds.stability.setup import REAL, StabilitySetup
-from restrap.records import Histogram, Interval
+from restrap.records import Histogram, Interval, grouped
 
 # p is a ratio, and 1 − confidence is rounded.
 _SLACK = 1e-12
-
-_ByHalf = dict[tuple[int, int], list[FitOutcome]]  # By table and half.
 
 
 class Screening:
@@ -127,12 +124,10 @@ class PcsTest:
 
     def __init__(self, setup: StabilitySetup, outcomes: Iterable[FitOutcome]) -> None:
         self._setup = setup
-        self._own: _ByHalf = defaultdict(list)
-        self._rivals: _ByHalf = defaultdict(list)
-        for outcome in outcomes:
-            if outcome.failure is None:
-                found = self._rivals if isinstance(outcome.fit, RivalFit) else self._own
-                found[outcome.fit.table, outcome.fit.half].append(outcome)
+        self._outcomes = grouped(
+            (each for each in outcomes if each.failure is None),
+            lambda each: (each.fit.table, each.fit.half, isinstance(each.fit, RivalFit)),
+        )
 
     @cached_property
     def scores(self) -> Floats:
@@ -209,8 +204,8 @@ class PcsTest:
         means = np.full((1 + self._setup.spec.null_repeats, 2, width), np.nan)
         for table, half in np.ndindex(means.shape[:2]):
             # There are no rival fits where they would only repeat the table's own.
-            outcomes = (rivals and self._rivals[table, half]) or self._own[table, half]
-            if outcomes:
+            own = self._outcomes.get((table, half, False))
+            if outcomes := self._outcomes.get((table, half, rivals), own):
                 counts = [len(outcome.fit.models) for outcome in outcomes]
                 by_model = np.repeat(np.array([pick(each) for each in outcomes]), counts, axis=0)
                 means[table, half] = spread.mean(by_model, 0)
