@@ -14,7 +14,6 @@ from threadpoolctl import ThreadpoolController
 
 from restrap.analysis.results import Result
 from restrap.analysis.specs import Spec
-from restrap.core.arrays import Ints
 from restrap.tables.outline import Outline
 
 SpecT = TypeVar("SpecT", bound=Spec[Any])
@@ -53,10 +52,6 @@ class Analysis(ABC, Generic[SpecT, Chunk, Part]):
     def start(cls, spec: SpecT, outline: Outline) -> Self:
         """Checks the spec first. A kind may override this, to keep what its check worked out."""
         return cls(spec.check(outline), outline)
-
-    def original_rows(self, rows: Ints) -> Ints:
-        """Where these rows of the prepared table stand in the user's own, counting from 0."""
-        return rows if self.outline.origin is None else self.outline.origin[rows]
 
     @abstractmethod
     def plan(self, parts: Sequence[Part]) -> Sequence[Chunk]:

@@ -120,8 +120,7 @@ def _filtered(outline: Outline, node: AstNode) -> Outline:
 def _taken(outline: Outline, rows: Ints) -> Outline:
     if outline.table is None:
         return replace(outline, rows=rows.size)
-    origin = rows if outline.origin is None else outline.origin[rows]
-    return Outline(outline.types, rows.size, outline.table[rows], origin)
+    return Outline(outline.types, rows.size, outline.table[rows], outline.original_rows(rows))
 
 
 def _reach(node: AstNode, known: Mapping[str, Reach]) -> Reach:

@@ -108,6 +108,10 @@ class Outline:
         types = {name: column_type(dtype) for name, dtype in table.schema.items()}
         return cls(types, table.height, unmarked(table))
 
+    def original_rows(self, rows: Ints) -> Ints:
+        """Where these rows of the prepared table stand in the user's own, counting from 0."""
+        return rows if self.origin is None else self.origin[rows]
+
     def require(self, name: str, *allowed: ColumnType, field: str) -> ColumnType:
         """The type of the column that `field` names, which must be among `allowed`, if given.
 

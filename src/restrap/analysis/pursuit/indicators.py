@@ -33,7 +33,7 @@ class IndicatorTable:
 
     @classmethod
     def of(cls, analysis: Analysis[Any, Any, Any]) -> Self:
-        spec, table = analysis.spec, analysis.table
+        spec, table, outline = analysis.spec, analysis.table, analysis.outline
         names = spec.features
         kept = np.flatnonzero(is_complete(table, names))
         values = matrix(table, names).T
@@ -41,7 +41,7 @@ class IndicatorTable:
             values = values.take(kept, axis=1)
         values[[name in spec.cost for name in names]] *= -1
         numbered = spec.id is None
-        ids = analysis.original_rows(kept) if numbered else unnamed(table, spec.id).gather(kept)
+        ids = outline.original_rows(kept) if numbered else unnamed(table, spec.id).gather(kept)
         constant = values.min(axis=1) == values.max(axis=1)
         warnings = [
             *constant_columns([name for name, flat in zip(names, constant, strict=True) if flat]),

@@ -86,7 +86,7 @@ class ModelAnalysis(Analysis[SpecT, list[WorkItem], Part]):
             comparisons=self.comparisons(ranking),
             **whole.fields,
         )
-        tables = long_tables(found, self.original_rows)
+        tables = long_tables(found, self.outline.original_rows)
         return Outcome(result, {**tables, "rows": partial(self.rows_table, whole)})
 
     def rows_table(self, whole: WholeFit) -> pl.DataFrame:
@@ -94,7 +94,7 @@ class ModelAnalysis(Analysis[SpecT, list[WorkItem], Part]):
 
     @property
     def row_numbers(self) -> Ints:
-        return self.original_rows(self.setup.used.places)
+        return self.outline.original_rows(self.setup.used.places)
 
     @property
     def sampled(self) -> Ints:

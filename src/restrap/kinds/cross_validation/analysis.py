@@ -88,7 +88,7 @@ class CrossValidation(Analysis[CrossValidationSpec, list[WorkItem], Part]):
         placed = zip(ranking.models, ranked.places, strict=True)
         shuffled = [each for _, each in measured if isinstance(each, ShuffledFolds)]
         new = next((each for _, each in measured if isinstance(each, NewPredictions)), None)
-        importance, tables = None, long_tables(found, self.original_rows)
+        importance, tables = None, long_tables(found, self.outline.original_rows)
         if shuffled and not any(each.failure for each in shuffled):
             importance = Importance(self._validator).estimates(shuffled)
             tables["importance"] = partial(_importance_table, importance)
@@ -115,7 +115,7 @@ class CrossValidation(Analysis[CrossValidationSpec, list[WorkItem], Part]):
             comparisons=comparisons,
             against_best=ranking.against_best(ranked, comparisons),
             folds=folds,
-            residuals=residuals(found, best, self.original_rows),
+            residuals=residuals(found, best, self.outline.original_rows),
             importance=importance,
             new_rows=self._new_rows.size if "new_predictions" in tables else 0,
             better=directions(setup.metrics),
@@ -174,7 +174,7 @@ class CrossValidation(Analysis[CrossValidationSpec, list[WorkItem], Part]):
     def _new_table(self, best: int, made: Prediction) -> pl.DataFrame:
         setup = self._setup
         columns = prediction_columns(setup.candidates[best], made, setup.rows.target.classes)
-        return pl.DataFrame({"row": self.original_rows(self._new_rows), **columns})
+        return pl.DataFrame({"row": self.outline.original_rows(self._new_rows), **columns})
 
 
 def _importance_table(importance: list[Estimate]) -> pl.DataFrame:

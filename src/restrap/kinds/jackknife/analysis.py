@@ -197,7 +197,7 @@ class Jackknife(Analysis[JackknifeSpec, Deletions, Deleted]):
         units = largest[np.argsort(-moves[largest], kind="stable")[:count]]
         rows, cluster = found.deleter.first_rows[units], self.spec.cluster
         names = plain(self.table.get_column(cluster)[rows]) if cluster else [None] * rows.size
-        rows = self.original_rows(rows)
+        rows = self.outline.original_rows(rows)
         for row, name, without in zip(rows, names, found.left_out[units], strict=True):
             yield Influence(row=row, cluster=name, value_without=without, influence=value - without)
 
@@ -228,7 +228,7 @@ class Jackknife(Analysis[JackknifeSpec, Deletions, Deleted]):
         values = np.full((len(found), height), np.nan)
         for line, each in zip(values, found, strict=True):
             line[unit[each.deleter.first_rows]] = each.left_out
-        columns = [pl.Series(self.original_rows(rows))]
+        columns = [pl.Series(self.outline.original_rows(rows))]
         columns += [self.table.get_column(cluster)[rows]] if cluster else []
         columns += [pl.Series(line[unit[rows]], nan_to_null=True) for line in values]
         names = ["row", *(["cluster"] if cluster else []), *(it.statistic.name for it in found)]

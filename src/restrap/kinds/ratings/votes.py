@@ -50,7 +50,7 @@ class VoteTable:
         if self._rows.size < complete.size:
             self.table, won = outline.table[self._rows], won[self._rows]
             named = [each[self._rows] for each in named]
-        self._rows = self._rows if outline.origin is None else outline.origin[self._rows]
+        self._rows = outline.original_rows(self._rows)
         places, levels = codes(pl.concat(named))
         self.names, (self.first, self.second) = list(map(str, levels)), places.reshape(2, -1)
         self.outcomes = self._outcomes(won)

@@ -66,10 +66,8 @@ class Queries:
         names = [*whole, *listed(self.weight), *self._columns.values()]
         rows = np.sort(self._firsts)
         table = select(outline.table, names)[rows]
-        origin = rows if outline.origin is None else outline.origin[rows]
-        return Outline(
-            {name: outline.types[name] for name in table.columns}, rows.size, table, origin
-        )
+        types = {name: outline.types[name] for name in table.columns}
+        return Outline(types, rows.size, table, outline.original_rows(rows))
 
     def rows_used(self, needed: Sequence[str]) -> int:
         complete = is_complete(self.table, [*needed, *listed(self.weight)])

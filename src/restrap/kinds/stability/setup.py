@@ -125,7 +125,7 @@ class StabilitySetup:
         missing = np.flatnonzero(unnamed(table, spec.target).is_null().to_numpy())
         unlabelled = missing[: spec.points if spec.track == "predictions" else 0]
         places = np.concatenate([self.rows.used.places, unlabelled])
-        self.original_rows = analysis.original_rows(places)
+        self.original_rows = analysis.outline.original_rows(places)
         self.feature_table = self.rows.used.table
         if unlabelled.size:
             self.feature_table = select(table, self.features)[places]
