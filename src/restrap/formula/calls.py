@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from restrap.core.aggregates import AGGREGATES, METRICS, Aggregate
 from restrap.core.aggregates.definition import CONSTANTS
 from restrap.errors import suggestion
-from restrap.formula.rows import ROW_FUNCTIONS, SHIFTS, RowCompiler, refuse_doubt
+from restrap.formula.rows import OPERATORS, ROW_FUNCTIONS, SHIFTS, RowCompiler, refuse_doubt
 from restrap.formula.syntax import AstNode, Call, Constant, Name
 from restrap.tables.outline import NUMERIC, STRAY_WORDS, ColumnType, code_of
 
-OPERATORS = ("+", "-", "*", "/", "**")
 FUNCTIONS = ("log", "exp", "sqrt", "abs")
 _KEYWORDS = {"where": "condition", "weight": "numbers"}
 
@@ -24,6 +23,10 @@ class AggregateCall:
     arguments: tuple[tuple[AstNode, str], ...]
     where: AstNode | None
     weight: AstNode | None
+
+    def taking(self, *kinds: str) -> list[AstNode]:
+        """The arguments whose parameters take one of these kinds."""
+        return [node for node, takes in self.arguments if takes in kinds]
 
     @property
     def row_expressions(self) -> list[AstNode]:
@@ -117,8 +120,7 @@ def _check_type(node: AstNode, takes: str, compiler: RowCompiler) -> None:
 
 
 def _check_classes(call: AggregateCall, compiler: RowCompiler) -> None:
-    labels = (node for node, takes in call.arguments if takes in ("classes", "answers"))
-    found = [compiler.compile(node).type for node in labels]
+    found = [compiler.compile(node).type for node in call.taking("classes", "answers")]
     types = set(found)
     if types != {"text"}:  # Beside numbers, text is read as the plain numbers that it spells.
         refuse_doubt(call.node, *(each for each in found if code_of(each) != STRAY_WORDS))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import reduce
 from operator import eq, ge, gt, le, lt, ne
+from typing import Any
 
 import polars as pl
 
@@ -20,12 +21,15 @@ _TIMES: tuple[ColumnType, ...] = ("date", "datetime")
 _MICROSECONDS_A_DAY = 86_400e6
 _NO_NUMBER = -sys.float_info.max  # Not NaN, which a comparison takes for a missing value.
 
-_ARITHMETIC: dict[str, Callable[..., pl.Expr]] = {
+OPERATORS: dict[str, Callable[..., Any]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
     "/": operator.truediv,
     "**": operator.pow,
+}
+_ARITHMETIC: dict[str, Callable[..., pl.Expr]] = {
+    **OPERATORS,
     "log": pl.Expr.log,
     "exp": pl.Expr.exp,
     "sqrt": pl.Expr.sqrt,

@@ -1,7 +1,6 @@
 """Compiles statistics: arithmetic over aggregates of row expressions."""
 
 import math
-import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
@@ -17,7 +16,7 @@ from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.errors import FormulaError, InputError, suggestion
 from restrap.formula.arguments import Arguments
 from restrap.formula.calls import AggregateCall, aggregate_calls
-from restrap.formula.rows import RowCompiler
+from restrap.formula.rows import OPERATORS, RowCompiler
 from restrap.formula.syntax import AstNode, Call, Constant, Name, columns_in, walk
 from restrap.formula.values import (
     check_covers_rows,
@@ -30,11 +29,7 @@ from restrap.tables.columns import select, unnamed
 from restrap.tables.outline import ColumnType
 
 _ARITHMETIC: dict[str, Callable[..., Quantity]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": operator.truediv,
-    "**": operator.pow,
+    **OPERATORS,
     "log": Quantity.log,
     "exp": Quantity.exp,
     "sqrt": Quantity.sqrt,
@@ -120,8 +115,7 @@ class Formulas:
     def check_probabilities(self, table: pl.DataFrame, rows: Callable[[], Ints]) -> None:
         """`rows` gives each row's number in the user's table."""
         for call in self.calls.values():
-            nodes = [node for node, takes in call.arguments if takes == "probabilities"]
-            if len(nodes) > 1:
+            if len(nodes := call.taking("probabilities")) > 1:
                 series = self.evaluate(table, call.row_expressions)
                 covered = None if call.where is None else series[call.where].to_numpy() == 1
                 if problem := not_probabilities([series[each] for each in nodes], covered, rows()):
@@ -219,9 +213,9 @@ class _Builder:
 
     def _values(self, call: AggregateCall, covered: Bools | None) -> Iterable[object]:
         arguments = self._arguments
-        classes = [node for node, takes in call.arguments if takes == "classes"]
+        classes = call.taking("classes")
         shared = dict(zip(classes, arguments.groups(*classes), strict=True))
-        if answers := [node for node, takes in call.arguments if takes == "answers"]:
+        if answers := call.taking("answers"):
             shared = dict(zip(answers, arguments.groups(*answers, most=math.inf), strict=True))
         for node, takes in call.arguments:
             if isinstance(node, Constant) and takes in CONSTANTS:
@@ -253,8 +247,8 @@ class SegmentFormulas(Formulas):
     """
 
     def __init__(self, formulas: Formulas, whole: pl.DataFrame) -> None:
-        uses = (use for call in formulas.calls.values() for use in call.arguments)
-        series = formulas.evaluate(whole, {node for node, takes in uses if takes == "classes"})
+        nodes = {node for call in formulas.calls.values() for node in call.taking("classes")}
+        series = formulas.evaluate(whole, nodes)
         seen = {node: each.unique() for node, each in series.items()}
         classes = {**seen, **formulas.classes}
         super().__init__(formulas.formulas, formulas.types, classes, formulas.places)

@@ -58,7 +58,7 @@ def check_values(
     for node, takes in call.arguments:
         if takes not in CONSTANTS:
             _check(node, takes, series[node], covered, table)
-    labels = [node for node, takes in call.arguments if takes in ("classes", "answers")]
+    labels = call.taking("classes", "answers")
     if len(labels) == 2:
         _check_labels(call, labels[0], labels[1], series)
 
@@ -101,8 +101,8 @@ def check_covers_rows(call: AggregateCall, met: pl.Series, table: pl.DataFrame) 
 
 def check_magnitudes(call: AggregateCall, series: Mapping[AstNode, pl.Series]) -> None:
     covered = True if call.where is None else series[call.where].to_numpy() == 1
-    for node, takes in () if call.aggregate.of_ranks else call.arguments:
-        if takes in ("numbers", "predictors") and series[node].dtype.is_float():
+    for node in () if call.aggregate.of_ranks else call.taking("numbers", "predictors"):
+        if series[node].dtype.is_float():
             size = np.abs(series[node].to_numpy()).max(initial=0, where=covered)
             if size > _LARGEST or 0 < size < 1 / _LARGEST:
                 node.refuse(

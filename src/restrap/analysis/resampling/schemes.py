@@ -128,10 +128,8 @@ def _measurements(formulas: Formulas, outline: Outline) -> list[str]:
     """The numeric columns that the formulas use neither as labels nor as weights."""
     labels = {name for node in formulas.formulas for name, _ in equalities(node)}
     for call in formulas.calls.values():
-        roles = (*call.arguments, (call.where, "condition"))
-        for node, takes in roles:
-            discrete = takes in ("condition", "labels", "classes", "answers")
-            if discrete and not isinstance(node, Call | None):
+        for node in (*call.taking("condition", "labels", "classes", "answers"), call.where):
+            if not isinstance(node, Call | None):
                 labels.update(columns_in(node))
     numeric = (name for name in formulas.required_columns if outline.types[name] == "number")
     return [name for name in numeric if name not in labels | weight_columns(formulas)]
