@@ -51,14 +51,11 @@ def intervals(
     numbers = [row[field] for row in rows for field in ("value", "low", "high", "beside")]
     scale = vega.fitting_scale([*numbers, *references]) | {"padding": 10, "nice": False}
     ticks = {"tickMinStep": 1, "format": "d"} if whole else {}
-    x = {
-        field: quantity(field, axis, scale, **_AT_THE_END, **ticks)
-        for field in ("value", "low", "beside")
-    }
+    x = _across(axis, scale, **ticks)
     colour = _group_colours(palette)
     span = {"type": "rule", "strokeWidth": 2.5, "strokeCap": "round", "opacity": 0.55}
     layers = [
-        layer(({"value": at} for at in references), _DASHED, x=x["value"]),
+        layer(({"value": at} for at in references), vega.DASHED, x=x["value"]),
         layer(rows, span, x=x["low"], x2={"field": "high"}, y=y, color=colour),
         layer(rows, _DIAMOND, x=x["beside"], y=y),
         layer(rows, {"type": "circle", "size": 90, "opacity": 1}, x=x["value"], y=y, color=colour),
@@ -78,10 +75,7 @@ def bars(
     rows, y = _rows(items, grid=False)
     scale: Json = {"domain": [0, 1]} if shares else {"zero": True}
     format = {"format": "%"} if shares else {}
-    x = {
-        field: quantity(field, axis, scale, **_AT_THE_END, **format)
-        for field in ("value", "low", "beside")
-    }
+    x = _across(axis, scale, **format)
     opacity = 0.85 if all(item.low is None for item in items) else 0.4
     bar = {"type": "bar", "size": 14, "cornerRadius": 2, "opacity": opacity}
     layers = [
@@ -92,10 +86,13 @@ def bars(
     return _chart(heading, items, layers)
 
 
-# Long names leave a narrow plot, from whose middle the axis's title would run off the edge.
-_AT_THE_END = {"titleAnchor": "end"}
-_DASHED = {"type": "rule", "color": vega.GREY, "strokeDash": [4, 3]}
 _DIAMOND = {"type": "point", "shape": "diamond", "size": 80, "color": vega.INK, "strokeWidth": 1.2}
+
+
+def _across(title: str, scale: Json, **axis: object) -> dict[str, Json]:
+    # Long names leave a narrow plot, from whose middle the axis's title would run off the edge.
+    fields = ("value", "low", "beside")
+    return {field: quantity(field, title, scale, titleAnchor="end", **axis) for field in fields}
 
 
 def _rows(items: Sequence[Named], *, grid: bool) -> tuple[list[Json], Json]:

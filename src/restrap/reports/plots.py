@@ -97,7 +97,7 @@ def scatter(
     dot = {"type": "circle", "size": 60 if len(rows) < 200 else 22, "opacity": 0.75}
     layers = [
         _diagonal(rows if diagonal else [], x, y),
-        layer([{"y": level}], {"type": "rule", "color": vega.GREY, "strokeDash": [4, 3]}, y=y),
+        layer([{"y": level}], vega.DASHED, y=y),
         layer(rows, dot, x=x, y=y, color=colour),
     ]
     drawn = min(len(series), len(vega.PALETTE))
@@ -107,7 +107,7 @@ def scatter(
 def _diagonal(rows: Sequence[Json], x: Json, y: Json) -> Json:
     across = sorted(row["x"] for row in rows)
     ends = [{"x": end, "y": end} for end in across[:1] + across[-1:]]
-    return layer(ends, {"type": "line", "color": vega.GREY, "strokeDash": [4, 3]}, x=x, y=y)
+    return layer(ends, vega.DASHED | {"type": "line"}, x=x, y=y)
 
 
 def _outline(edges: Sequence[float], mark: float | None) -> Json:

@@ -181,7 +181,7 @@ def words(name: object) -> Words:
     return Words("(missing)" if name is None else name)
 
 
-def some_of(names: Sequence[str], most: int = 3) -> Words:
+def some_of(names: Sequence[str], most: int) -> Words:
     """A cell that lists the first few names. A download has them all."""
     cell = Words(listing(names, most))
     cell.whole = "; ".join(names)

@@ -18,6 +18,7 @@ INK, BLUE, PALE, ORANGE, GREY = "#1c2530", "#2f62c4", "#b9cbee", "#d1661a", "#8b
 GREEN, RED = "#1f8f74", "#c2415d"
 PALETTE = [BLUE, ORANGE, GREEN, "#9457b8", RED, "#a08a12", "#3aa3c9", "#6b7280"]
 WIDTH, HEIGHT = 560, 220
+DASHED = {"type": "rule", "color": GREY, "strokeDash": [4, 3]}
 
 _MUTED, _LINE = "#566170", "#e7eaee"
 _LABEL = "labels[datum.value]"

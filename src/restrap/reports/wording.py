@@ -97,8 +97,8 @@ def with_interval(estimate: Estimate) -> str:
     return f"{value(estimate)} ({level(interval)} interval {ends(interval)})"
 
 
-def counted(count: int, noun: str, plural: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun if count == 1 else noun + 's'}"
 
 
 def listing(names: Sequence[object], most: int = 4, link: str = "and") -> str:
