@@ -2,11 +2,12 @@
 
 import re
 from base64 import b64decode
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import psutil
 from pydantic import (
@@ -16,6 +17,7 @@ from pydantic import (
     PositiveInt,
     SecretStr,
     ValidationError,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -131,12 +133,6 @@ class Settings(BaseSettings):
                 "Set RESTRAP_API_KEYS=owner:secret, or listen on 127.0.0.1."
             )
 
-    @field_validator("models")
-    @classmethod
-    def _each_has_a_factory(cls, text: str) -> str:
-        parse_registered(text)
-        return text
-
     @field_validator("redis_url")
     @classmethod
     def _known_scheme(cls, url: SecretStr | None) -> SecretStr | None:
@@ -144,29 +140,11 @@ class Settings(BaseSettings):
             raise ValueError("should start with redis://, rediss:// or unix://.")
         return url
 
-    @field_validator("api_keys")
+    @field_validator("models", "api_keys", "import_urls", "webhook_urls", "webhook_secrets")
     @classmethod
-    def _well_formed(cls, keys: SecretStr) -> SecretStr:
-        _owners(keys)
-        return keys
-
-    @field_validator("import_urls")
-    @classmethod
-    def _importable(cls, urls: str) -> str:
-        _import_prefixes(urls)
-        return urls
-
-    @field_validator("webhook_urls")
-    @classmethod
-    def _callable(cls, urls: str) -> str:
-        _webhook_prefixes(urls)
-        return urls
-
-    @field_validator("webhook_secrets")
-    @classmethod
-    def _decodable(cls, secrets: SecretStr) -> SecretStr:
-        _signing_keys(secrets)
-        return secrets
+    def _well_formed(cls, value: object, setting: ValidationInfo) -> object:
+        _PARSERS[str(setting.field_name)](value)
+        return value
 
     @model_validator(mode="after")
     def _not_open_to_every_site(self) -> Self:
@@ -215,3 +193,12 @@ def _signing_keys(secrets: SecretStr) -> dict[str, list[bytes]]:
 
 def _listed(text: str) -> list[str]:
     return [item.strip() for item in text.split(",") if item.strip()]
+
+
+_PARSERS: dict[str, Callable[[Any], object]] = {
+    "models": parse_registered,
+    "api_keys": _owners,
+    "import_urls": _import_prefixes,
+    "webhook_urls": _webhook_prefixes,
+    "webhook_secrets": _signing_keys,
+}
