@@ -24,12 +24,7 @@ from restrap.analysis.modelling.splits import (
 from restrap.analysis.modelling.timeline import Timeline
 from restrap.analysis.prepare import reads_other_rows, shifts_target
 from restrap.analysis.specs import ResultT, check_margins, check_requirement, listed, metrics_of
-from restrap.analysis.validation.setup import (
-    CURVE_FOLDS,
-    Setup,
-    ValidationFields,
-    shown_by,
-)
+from restrap.analysis.validation.setup import CURVE_FOLDS, Setup, ValidationFields, shown_by
 from restrap.core.models.learner import Candidate
 from restrap.core.models.problem import Shape
 from restrap.core.validation.uncertainty import LEAST_UNITS

@@ -10,11 +10,7 @@ from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Floats, Ints
 from restrap.core.splits.schemes import Predefined
 from restrap.core.validation.blocks import in_blocks
-from restrap.core.validation.uncertainty import (
-    Uncertainty,
-    values_of,
-    variance_of,
-)
+from restrap.core.validation.uncertainty import Uncertainty, values_of, variance_of
 
 
 class FoldErrors:

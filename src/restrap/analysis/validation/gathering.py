@@ -26,10 +26,7 @@ from restrap.core.splits.schemes import Predefined
 from restrap.core.validation.allowances import MOST_HIDDEN, hidden_shares
 from restrap.core.validation.blocks import PooledBlocks
 from restrap.core.validation.class_shares import ClassShares, design_effects
-from restrap.core.validation.uncertainty import (
-    coarseness,
-    training_influence,
-)
+from restrap.core.validation.uncertainty import coarseness, training_influence
 
 T = TypeVar("T")
 

@@ -4,12 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from restrap.core.aggregates.definition import (
-    ALWAYS_POOLED,
-    Classes,
-    Probabilities,
-    metric,
-)
+from restrap.core.aggregates.definition import ALWAYS_POOLED, Classes, Probabilities, metric
 from restrap.core.aggregates.leaves import Rows
 from restrap.core.aggregates.metrics import UNIT, by_class
 from restrap.core.aggregates.quantity import Quantity, RateGaps, RowLosses

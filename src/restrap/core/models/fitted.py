@@ -12,10 +12,7 @@ import numpy as np
 from restrap.core.arrays import Bools, Floats
 from restrap.core.models.learner import Candidate
 from restrap.core.models.preparation import ColumnDesign
-from restrap.core.models.problem import (
-    Features,
-    Prediction,
-)
+from restrap.core.models.problem import Features, Prediction
 
 # The variance of squared errors takes a prediction to the fourth power.
 _LARGEST = 1e75
