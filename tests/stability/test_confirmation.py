@@ -71,7 +71,7 @@ def test_evidence_matches_least_squares_with_each_row_left_out(cluster_size):
     x = generator.normal(size=(3, 60)) + generator.normal(size=60)
     y = x[0] + generator.normal(size=60) * np.abs(x[1])
     units = np.arange(60) // cluster_size
-    probe = HeldOutShuffle(SimpleNamespace(), np.arange(60), units, y)
+    probe = HeldOutShuffle(SimpleNamespace(target=y), np.arange(60), units, y)
 
     def expected(lines):
         design = np.column_stack([*lines, np.ones(60)])
@@ -95,3 +95,14 @@ def test_p_values_allow_for_halves_that_share_an_accident(parameters):
     evidence = np.vecdot(*halves) / np.linalg.norm(halves, axis=2)
     p = reliance.confirmation_p_values(evidence, np.full(20_000, parameters))
     assert 0.002 < np.mean(p <= 0.01) < 0.012
+
+
+def test_a_few_rows_that_match_by_chance_are_not_overwhelming_evidence():
+    spec = {"kind": "stability", "target": "y", "models": [{"type": "logistic"}], "resamples": 10}
+    random, least = np.random.default_rng(0), []
+    for seed in range(150):
+        y = random.permutation(np.repeat(list("abc"), 4))
+        table = {"kind": np.repeat(list("pqrs"), 3), "y": y}
+        found = restrap.run(spec | {"track": "coefficients", "seed": seed}, table).estimates
+        least.append(min(each.held_out_p_value or 1 for each in found))
+    assert min(least) > 1 / 34_650  # The targets can be arranged in only so many ways.

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import chdtrc, ndtr, ndtri, stdtr
+from scipy.special import chdtrc, gammaln, ndtr, ndtri, stdtr
 
 from restrap.core.aggregates.definition import Metric
 from restrap.core.aggregates.metrics import mse
@@ -50,6 +50,13 @@ class HeldOutShuffle:
         """The rows sorted by unit, and where each unit starts."""
         rows = np.argsort(self.units, kind="stable")
         return rows, np.unique(self.units[rows], return_index=True)[1]
+
+    @cached_property
+    def least_p_value(self) -> float:
+        """The chance of any one arrangement of these targets. A few classes may match by luck."""
+        counts = np.unique_counts(self.problem.target).counts
+        arrangements = gammaln(counts.sum() + 1) - gammaln(counts + 1).sum()
+        return float(np.clip(np.exp(-arrangements), 1e-300, 0.5))
 
 
 class Reliance:
@@ -242,7 +249,9 @@ def _scores(
         influence = np.add.reduceat(by_row[:, rows], starts, axis=1)
     errors = np.sqrt(np.maximum(classical, np.vecdot(influence, influence)))
     t = weights @ target / np.where(errors > 0, errors, np.inf)
-    return np.asarray(-np.sign(t) * ndtri(np.maximum(stdtr(degrees, -np.abs(t)), 1e-300)))
+    return np.asarray(
+        -np.sign(t) * ndtri(np.maximum(stdtr(degrees, -np.abs(t)), shuffle.least_p_value))
+    )
 
 
 def _flat(values: Floats) -> Floats:
