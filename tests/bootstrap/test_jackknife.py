@@ -57,3 +57,9 @@ def test_influential_rows_are_numbered_as_in_the_users_table():
 def test_deleting_everything_is_refused():
     with pytest.raises(InputError, match="the limit is 11"):
         jackknife("mean(x)", {"x": X}, delete=12)
+
+
+def test_three_points_nearly_on_a_line_do_not_give_a_certain_correlation():
+    table = {"a": [20.0, 172, 1273], "b": [20.6, 174.5, 1280.4]}
+    (found,) = restrap.run({"kind": "jackknife", "statistics": ["corr(a, b)"]}, table).estimates
+    assert found.interval.method == "none"

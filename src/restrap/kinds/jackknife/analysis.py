@@ -88,7 +88,8 @@ class Deleter:
             bias, error = deletion.bias_and_error(value, deleted, self.reducer.units, size)
             interval = Interval(method="none", level=level, low=None, high=None)
             # Any two of three points lie on a line, so deletions can all agree and all be off.
-            credible = error > 1e-9 * abs(bias) or abs(bias) <= 1e-9 * abs(value)
+            rounding = max(1e-9 * abs(bias), 1e-13 * abs(value))
+            credible = error > rounding or abs(bias) <= 1e-9 * abs(value)
             if math.isfinite(error) and credible:
                 evidence = replace(diagnostics.evidence(line, deleted), jackknife_error=error)
                 interval = interval_of(choose_without_resamples(evidence, level), level)
