@@ -120,6 +120,10 @@ def _first_defined(names: Iterable[str], evidence: Evidence, level: float) -> Me
     return next(method for method in found if method)
 
 
+def _needs_room(evidence: Evidence) -> bool:
+    return max(methods.far_errors_of(evidence)) > _SLIGHT * evidence.std_error
+
+
 def _preferences(evidence: Evidence) -> Iterator[str]:
     yield from _EXACT
     if evidence.kinked:
@@ -128,8 +132,7 @@ def _preferences(evidence: Evidence) -> Iterator[str]:
     if evidence.model_error > 3 * evidence.std_error:
         yield "t"
     is_ample = precision.effective_df >= AMPLE_DF and precision.shortfall < 1.005
-    needs_room = max(methods.far_errors_of(evidence)) > _SLIGHT * evidence.std_error
-    if is_ample and not (evidence.serial or needs_room):
+    if is_ample and not (evidence.serial or _needs_room(evidence)):
         yield "bca"
     yield "effective_binomial"
     if precision.df >= _FEWEST_TO_STUDENTIZE and not (evidence.serial or evidence.symmetric):

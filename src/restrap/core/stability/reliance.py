@@ -249,9 +249,8 @@ def _scores(
         influence = np.add.reduceat(by_row[:, rows], starts, axis=1)
     errors = np.sqrt(np.maximum(classical, np.vecdot(influence, influence)))
     t = weights @ target / np.where(errors > 0, errors, np.inf)
-    return np.asarray(
-        -np.sign(t) * ndtri(np.maximum(stdtr(degrees, -np.abs(t)), shuffle.least_p_value))
-    )
+    p_values = np.maximum(stdtr(degrees, -np.abs(t)), shuffle.least_p_value)
+    return np.asarray(-np.sign(t) * ndtri(p_values))
 
 
 def _flat(values: Floats) -> Floats:
