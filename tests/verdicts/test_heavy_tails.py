@@ -12,7 +12,12 @@ GATE = {"kind": "score_predictions", "truth": "y", "metrics": ["rmse"], "resampl
 
 @pytest.mark.parametrize(
     ("name", "n"),
-    [("gapminder: `gdpPercap`", 200), ("the same, by country", 40), ("diamonds: `price`", 100)],
+    [
+        ("gapminder: `gdpPercap`", 200),
+        ("the same, by country", 40),
+        ("the same, as a leaderboard of squared errors", 200),
+        ("diamonds: `price`", 100),
+    ],
 )
 def test_the_worse_forecast_of_a_real_population_is_seldom_called_better(name, n):
     truth, found = next(each for each in FORECASTS if each.name == name).comparisons(n, 150)
@@ -20,6 +25,14 @@ def test_the_worse_forecast_of_a_real_population_is_seldom_called_better(name, n
     assert np.mean([each.verdict == "better" for each in found]) <= 0.06
     ends = [each.difference.interval for each in found]
     assert np.mean([each.low <= truth <= each.high for each in ends]) >= 0.9
+
+
+@pytest.mark.parametrize("n", [500, 3000])
+def test_trees_that_cannot_reach_the_largest_counties_are_seldom_called_better(n):
+    counties = next(each for each in FORECASTS if each.name.startswith("countymurders"))
+    truth, found = counties.comparisons(n, 150)
+    assert truth > 0
+    assert np.mean([each.verdict == "better" for each in found]) <= 0.06
 
 
 def _one_heavy(rows=300):
@@ -54,10 +67,45 @@ def test_pairs_without_the_baseline_have_the_same_room():
 def test_a_mean_of_squares_has_the_same_interval_however_it_is_written(kind):
     statistics = ["mse(y, heavy)", "mean((y - heavy) ** 2)", "mean(squares)"]
     table = _one_heavy() | {"squares": _one_heavy()["heavy"] ** 2}
-    named, written, unknown = restrap.run({"kind": kind, "statistics": statistics}, table).estimates
+    named, written, column = restrap.run({"kind": kind, "statistics": statistics}, table).estimates
     assert _reaches(written)[1] == approx(_reaches(named)[1], rel=0.25)
-    assert written.interval.high > unknown.interval.high
-    assert written.interval.low == approx(unknown.interval.low)
+    assert written.interval == column.interval
+
+
+def test_a_total_and_a_negated_loss_have_the_room_of_their_mean():
+    table = {"x": _one_heavy()["heavy"] ** 2}
+    spec = {"kind": "jackknife", "statistics": ["mean(x)", "sum(x)", "mean(-x)"]}
+    mean, total, negated = map(_reaches, restrap.run(spec, table).estimates)
+    assert mean[1] > 6.5
+    assert total == approx(mean)
+    assert negated[::-1] == approx(mean)
+
+
+def test_a_mostly_zero_column_of_like_amounts_has_no_tail():
+    x = np.r_[np.linspace(5, 15, 40), np.zeros(1960)]
+    spec = {"kind": "jackknife", "statistics": ["mean(x)"]}
+    assert _reaches(restrap.run(spec, {"x": x}).estimates[0]).max() < 3
+
+
+@pytest.mark.parametrize("formula", ["mean(b) - mean(a)", "mean(b - a)"])
+def test_losses_that_were_squared_beforehand_seldom_favour_the_worse_forecast(formula):
+    table = FORECASTS[0].load().dropna(subset="a")
+    losses = {name: ((table["y"] - table[name]) ** 2).to_numpy() for name in "ab"}
+    assert losses["b"].mean() > losses["a"].mean()
+    spec, highs = {"kind": "jackknife", "statistics": [formula]}, []
+    for rows in np.random.default_rng(0).integers(len(table), size=(150, 200)):
+        sample = {name: each[rows] for name, each in losses.items()}
+        highs.append(restrap.run(spec, sample).estimates[0].interval.high)
+    assert np.mean(np.array(highs) < 0) <= 0.06
+
+
+def test_a_leaderboard_of_negated_losses_mirrors_that_of_the_losses():
+    losses = {name: _one_heavy()[name] ** 2 for name in ("light", "heavy")}
+    spec = {"kind": "leaderboard", "models": list(losses)}
+    lower = restrap.run(spec | {"better": "lower"}, losses).comparisons[0].difference
+    higher = restrap.run(spec, {k: -v for k, v in losses.items()}).comparisons[0].difference
+    assert _reaches(lower)[1] > 6.5 > 3 > _reaches(lower)[0]
+    assert _reaches(higher)[::-1] == approx(_reaches(lower))
 
 
 def test_errors_that_both_models_share_do_not_hide_a_gain():

@@ -3,16 +3,15 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
-from typing import cast
+from functools import cache, cached_property
 
 import polars as pl
 
 from restrap.core.aggregates.bounds import possible_range
 from restrap.core.aggregates.definition import CONSTANTS
-from restrap.core.aggregates.leaves import FEWEST_TO_SHOW_A_SIGN, Rows, Upscale, has_two_values
+from restrap.core.aggregates.leaves import FEWEST_TO_SHOW_A_SIGN, Rows, Upscale
 from restrap.core.aggregates.quantity import Bounds, Quantity, constant
-from restrap.core.arrays import Array, Bools, Floats, Ints
+from restrap.core.arrays import Array, Bools, Ints
 from restrap.errors import FormulaError, InputError, suggestion
 from restrap.formula.arguments import Arguments
 from restrap.formula.calls import AggregateCall, aggregate_calls
@@ -189,21 +188,13 @@ class _Builder:
             weight = self._weight(call.weight, covered)
             self._rows[call.where, call.weight] = Rows(self._arguments.rows, weight)
         try:
-            rows = self._rows[call.where, call.weight]
-            values = list(self._values(call, covered))
-            made = call.aggregate.apply(rows, *values)
+            return call.aggregate.apply(
+                self._rows[call.where, call.weight], *self._values(call, covered)
+            )
         except FormulaError:
             raise
         except InputError as error:
             call.node.refuse(error.detail)
-        match call.node:
-            case Call(
-                name="mean" | "sum", arguments=[Call(name="**", arguments=[_, Constant(value=2)])]
-            ):
-                return cast(Quantity, made).having(
-                    tail=partial(_tail, rows, cast(Floats, values[0]))
-                )
-        return made
 
     def _weight(self, node: AstNode | None, covered: Bools | None) -> Array | None:
         if node is None:
@@ -232,11 +223,6 @@ class _Builder:
                 yield arguments.predictor(node, covered)
             else:
                 yield arguments.numbers(node, covered)
-
-
-def _tail(rows: Rows, squares: Floats) -> Quantity | None:
-    """Squares that come near 1 but never pass it are taken for the errors of probabilities."""
-    return None if has_two_values(squares) or 0.25 < squares.max() <= 1 else rows.tail(squares)
 
 
 class SegmentFormulas(Formulas):

@@ -67,12 +67,13 @@ class MetricScores:
     @cached_property
     def held_out(self) -> Floats:
         """The scores on held-out rows alone. A candidate with a failed fit has none."""
-        found, score = self._found, partial(score_rows, self._problem, self.metric)
-        if self.pooled:
-            scores = np.array([score(found.truth, made) for made in found.predictions])
-        else:
-            scores = mean_defined(self.by_fold)
-        return np.where(found.failures > 0, np.nan, scores)
+        scores = self._of_all_predictions if self.pooled else mean_defined(self.by_fold)
+        return np.where(self._found.failures > 0, np.nan, scores)
+
+    @property
+    def _of_all_predictions(self) -> Floats:
+        score = partial(score_rows, self._problem, self.metric, self._found.truth)
+        return np.array(list(map(score, self._found.predictions)))
 
     @cached_property
     def values(self) -> Floats:
@@ -338,6 +339,8 @@ class MetricScores:
         """How much of each candidate's score may come from the folds alone."""
         if self.metric.averages_precision:
             return self._chance_precisions
+        if self._setup.is_averaged_with_bias(self._setup.metrics[self._place]):
+            return self.held_out - self._of_all_predictions
         return -np.array([self._leave_out_bias(model) for model in range(self.train.size)])
 
     @cached_property

@@ -215,8 +215,17 @@ class Setup:
 
     def rows_needed(self, metric: Metric) -> float:
         """Given folds are averaged whatever the target's tail, to agree with other tools."""
-        if isinstance(self.split, PredefinedSplit):
-            return metric.least_rows
+        given = isinstance(self.split, PredefinedSplit)
+        return metric.least_rows if given else self._rows_for_no_bias(metric)
+
+    def is_averaged_with_bias(self, metric: Metric) -> bool:
+        """Whether it would have been pooled, had the folds not been given."""
+        given = isinstance(self.split, PredefinedSplit) and metric not in self.pooled
+        if not (given and metric.poolable and metric.least_rows):
+            return False
+        return bool(self.fold_contents(self.split).min() < self._rows_for_no_bias(metric))
+
+    def _rows_for_no_bias(self, metric: Metric) -> float:
         return rows_needed(metric, self._target.values, self.units) / self.weights_worth
 
     @cached_property

@@ -19,7 +19,7 @@ from restrap.core.aggregates.definition import (
     metric,
 )
 from restrap.core.aggregates.leaves import Groups, Rows, has_two_values
-from restrap.core.aggregates.quantity import Holding, Quantity, UnseenShare, constant
+from restrap.core.aggregates.quantity import Holding, Quantity, Tail, UnseenShare, constant
 from restrap.core.aggregates.scan import PRECISION, RECALL, SPECIFICITY
 from restrap.core.arrays import Bools, Floats
 from restrap.errors import InputError
@@ -30,8 +30,14 @@ UNIT = (0.0, 1.0)
 @metric("value", "lower", rests_on="squared_error", squared=True)
 def mse(rows: Rows, truth: Numbers, prediction: Numbers) -> Quantity:
     error = truth - prediction
-    mean = rows.sum(error, error) / rows.sum()
-    return mean.having(tail=lambda: None if has_two_values(truth) else rows.tail(error**2))
+
+    def tail() -> Tail | None:
+        if has_two_values(truth):
+            return None
+        own = rows.tail(error**2, rows.sum())
+        return own._replace(of_truth=lambda: rows.tail(rows.centred(truth) ** 2, rows.sum()))
+
+    return (rows.sum(error, error) / rows.sum()).having(tail=tail)
 
 
 @metric("value", "lower", least_rows=10, rests_on="squared_error")

@@ -46,6 +46,18 @@ class RowLosses(NamedTuple):
     """Their effective number."""
 
 
+class Tail(NamedTuple):
+    """The shape of the values in a mean or a sum, leaving out those that are 0."""
+
+    relative_variance: Quantity
+    """Of their sizes."""
+    size: Quantity
+    """What the mean or the sum would be if none were negative."""
+    negative_share: Quantity
+    of_truth: Callable[[], Tail] | None = None
+    """For squared errors: the tail of the truth's own squared deviations."""
+
+
 class Holding(NamedTuple):
     """The constraint of a rate that is read at the best threshold with another rate at `floor`."""
 
@@ -69,8 +81,8 @@ class Traits:
     model_error: Callable[[], Quantity] | None = None
     """Its standard error by normal theory, as a floor. Resampling cannot show what would come of
     two columns' rare large values meeting in one row, if they never do."""
-    tail: Callable[[], Quantity | None] | None = None
-    """For a mean of squares: their relative variance, unless they can have no tail."""
+    tail: Callable[[], Tail | None] | None = None
+    """For a mean or a sum, unless its values can have no tail."""
     losses: Callable[[], RowLosses] | None = None
     unseen: Callable[[UnseenShare], Sequence[Quantity]] | None = None
     """What it would be with each outcome that could well happen, but that no row has."""
@@ -228,6 +240,6 @@ def constant(value: Operand) -> Quantity:
     return Quantity(lambda: fixed)
 
 
-def ratio(values: Array, divisor: Array) -> Array:
+def ratio(values: Array | float, divisor: Array | float) -> Array:
     """`values / divisor`, or 0 where the divisor is 0."""
     return np.asarray(values / np.where(divisor > 0, divisor, np.inf))

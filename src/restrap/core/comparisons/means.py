@@ -3,6 +3,7 @@
 An item's influence on a mean is its weight times its residual, so nothing is resampled.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +11,7 @@ import numpy as np
 from scipy.fft import dct
 from scipy.special import stdtrit
 
+from restrap.core.aggregates.leaves import may_have_tail
 from restrap.core.arrays import Bools, Floats, Ints, IntVector, Matrix, Vector
 from restrap.core.comparisons.joint import (
     Clusters,
@@ -20,6 +22,7 @@ from restrap.core.comparisons.joint import (
 )
 from restrap.core.comparisons.skewed_t import SkewedT, power_sums
 from restrap.core.dependence import slow_components, slow_turns
+from restrap.core.intervals.far_rows import pair_errors
 from restrap.core.intervals.methods import clopper_pearson
 from restrap.core.jit import summing_helper, summing_kernel
 
@@ -142,8 +145,12 @@ def paired_means(
     error = np.sqrt(variance + added + padding).clip(_ROUNDING)
     # Even if every item favours one model, as many coins would agree now and then.
     least_p_value = 2.0 ** (1 - np.where(flat, items.unit_count, items.weights.size))
+    sides: Sequence[Floats | float] = 0.0, 0.0
+    if not step and may_have_tail(scores):
+        padded, own = np.pad(scores / scale, ((0, 1), (0, 0))), np.append(error[-models:], 0)
+        sides = pair_errors(padded, own, (first, second), error)
     return JointEstimates(
-        SkewedT(value, scale * error, skewness, df, least_p_value),
+        SkewedT(value, scale * error, skewness, df, least_p_value, *(scale * it for it in sides)),
         scale * np.sqrt(variance + added),
         lines[:-1] @ lines[:-1].T,
         joint_df,

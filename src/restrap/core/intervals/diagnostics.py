@@ -41,7 +41,7 @@ class Diagnostics:
         self.reducer = reducer
         self.strata = strata
         self._rates = cache(_rates)
-        self._known_far_rows: dict[Quantity, FarRows | None] = {}
+        self._known_far_rows: dict[Quantity, list[FarRows]] = {}
         self._precisions: dict[tuple[int, Blocking | None], Precision] = {}
 
     def variance_shares(self, line: int) -> Floats | None:
@@ -202,25 +202,28 @@ class Diagnostics:
         known = self._known_far_rows
         nodes = [each for each in quantity.walk() if each.traits.tail or each.traits.losses]
         known |= {node: self._far_rows_of(node) for node in nodes if node not in known}
-        found = {node: part for node in nodes if (part := known[node])}
+        found = [(node, part) for node in nodes for part in known[node]]
         adjoints = quantity.adjoints(self.reducer.observed) if found else {}
-        return [scaled(part, adjoints[it].item()) for it, part in found.items() if it in adjoints]
+        return [scaled(part, adjoints[it].item()) for it, part in found if it in adjoints]
 
-    def _far_rows_of(self, node: Quantity) -> FarRows | None:
+    def _far_rows_of(self, node: Quantity) -> list[FarRows]:
         if node.traits.losses:
             losses = node.traits.losses()
-            return SureRows.of(losses, self._value(losses.rows))
+            return [SureRows.of(losses, self._value(losses.rows))]
         if not (tail := node.traits.tail and node.traits.tail()):
-            return None
-        reducer, mean = self.reducer, self._value(node)
+            return []
+        reducer, spread, size = self.reducer, *map(self._value, (tail.relative_variance, tail.size))
 
-        def relative_error() -> float:
-            moves = reducer.contributions(node)[0] / mean
+        def error() -> float:
+            moves = reducer.contributions(node)[0] / size
             moves = centred_influence(moves, self.strata, reducer.frequency)
             counted = moves if reducer.frequency is None else moves * reducer.frequency
-            return math.sqrt(moves @ counted)
+            return size * math.sqrt(moves @ counted)
 
-        return HeavyTail.of(self._value(tail), mean, relative_error)
+        sides = HeavyTail.sides(spread, size, self._value(tail.negative_share), error)
+        if sides and tail.of_truth and (whole := self._value((truth := tail.of_truth()).size)) > 0:
+            return [sides[0].with_truth(spread, self._value(truth.relative_variance), whole)]
+        return [*sides]
 
     def _gap_scale(self, quantity: Quantity, replicates: Floats, *, independent: bool) -> float:
         """The scale of Kolmogorov's law. For dependent rows it comes from the replicates' spread.
