@@ -20,7 +20,7 @@ from restrap.core.aggregates.metrics import accuracy, mse, roc_auc
 from restrap.core.aggregates.probabilities import brier
 from restrap.core.models.fitting import Training, cross_predict
 from restrap.core.models.learner import Candidate, Learner
-from restrap.core.splits.schemes import KFold
+from restrap.core.splits.folds import KFold
 from restrap.errors import InputError
 
 RANDOM = np.random.default_rng(0)

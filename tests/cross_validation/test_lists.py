@@ -15,7 +15,7 @@ from restrap.core.aggregates.probabilities import brier
 from restrap.core.models.fitting import Training, cross_predict
 from restrap.core.models.trees.boosting import Boosting
 from restrap.core.splits.bootstrap import OutOfBag
-from restrap.core.splits.schemes import KFold
+from restrap.core.splits.folds import KFold
 
 RANDOM = np.random.default_rng(0)
 TABLE = pl.DataFrame(

@@ -19,8 +19,7 @@ from restrap.core.models.logistic import Logistic
 from restrap.core.models.problem import Features, LearningProblem
 from restrap.core.models.shortcuts.logistic import FullFit
 from restrap.core.splits.bootstrap import OutOfBag
-from restrap.core.splits.folds import Folds, Units
-from restrap.core.splits.schemes import Forward, Holdout, KFold, LeaveOut
+from restrap.core.splits.folds import Folds, Forward, Holdout, KFold, LeaveOut, Units
 
 MODELS = TypeAdapter(list[Model])
 SPLITS = [KFold(4, 2), Holdout(0.3, 3), LeaveOut(), OutOfBag(4), OutOfBag(33), Forward(3, 4, 18)]

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from sklearn.model_selection import TimeSeriesSplit
 
 from restrap.core.splits.bootstrap import OutOfBag
-from restrap.core.splits.folds import Units
-from restrap.core.splits.schemes import Forward, Holdout, KFold, LeaveOut, inner_split, thinned
+from restrap.core.splits.folds import Forward, Holdout, KFold, LeaveOut, Units, inner_split
+from restrap.core.splits.thinning import thinned
 from restrap.core.validation.no_signal import rotated_in_time, shuffled, swapped_by_group
 
 

@@ -7,15 +7,13 @@ a result has one answer for each pair of models.
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
-import polars as pl
 from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
-from restrap.analysis.comparison_tables import COLUMNS, comparisons_table, with_segments
 from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.records import Comparison, Estimate, Gate, Interval, Requirement, Segment, grouped
 
@@ -321,33 +319,16 @@ class Ranking:
         ranks = [each.get("rank") or math.inf for each in self.places]
         return sorted(range(len(ranks)), key=ranks.__getitem__)
 
+    @property
+    def verdicts(self) -> Array:
+        """For each pair, on whichever of its models is ahead."""
+        ends = self.pairs.model, self.pairs.baseline
+        return _verdicts(
+            np.abs(self.pairs.value), self.p_values[ends], np.array(np.nan), self._alpha
+        )
+
     def p_value(self, pair: Difference) -> float:
         return float(self.p_values[self._places[pair.model], self._places[pair.baseline]])
-
-    def table(self, without: str | None) -> pl.DataFrame:
-        """A row for every pair, with the better model first. Pairs with `without` are left out."""
-        pairs, left_out = self.pairs, -1 if without is None else self._places[without]
-        gains = pairs.metric.sign * pairs.value
-        p_values = self.p_values[pairs.model, pairs.baseline]
-        turned, names = gains < 0, pl.Series(pairs.names, dtype=pl.String)
-        first = np.where(turned, pairs.baseline, pairs.model)
-        second = np.where(turned, pairs.model, pairs.baseline)
-        columns = {
-            "model": names.gather(first),
-            "baseline": names.gather(second),
-            "metric": pl.repeat(pairs.metric.key, first.size, eager=True),
-            "difference": np.where(turned, -pairs.value, pairs.value),
-            "std_error": pairs.std_error,
-            "low": np.where(turned, -pairs.high, pairs.low),
-            "high": np.where(turned, -pairs.low, pairs.high),
-            "p_value": p_values,
-            "verdict": _verdicts(np.abs(gains), p_values, np.array(np.nan), self._alpha),
-        }
-        positions = np.argsort(self.order)
-        rows = np.lexsort([positions[second], positions[first]])
-        rows = rows[((first != left_out) & (second != left_out))[rows]]
-        table = pl.DataFrame(columns, COLUMNS, nan_to_null=True)[rows]
-        return with_segments(table, [pairs.segment] * rows.size)
 
 
 def rank(
@@ -375,15 +356,6 @@ def summary(
     }
 
 
-def tables(
-    rankings: Sequence[Ranking], comparisons: Sequence[Comparison]
-) -> dict[str, Callable[[], pl.DataFrame]]:
-    return {
-        "comparisons": partial(comparisons_table, comparisons),
-        "pairs": partial(_pairs_table, rankings, comparisons),
-    }
-
-
 def segment_key(segment: Segment | None) -> tuple[object, ...]:
     return tuple((segment or {}).values())
 
@@ -402,14 +374,6 @@ def every_pair(models: int) -> tuple[Ints, Ints]:
 def against(baseline: int, models: int) -> tuple[Ints, Ints]:
     """The indices (model, baseline) of the pairs that set each other model against this one."""
     return np.delete(np.arange(models), baseline), np.full(models - 1, baseline)
-
-
-def _pairs_table(rankings: Sequence[Ranking], comparisons: Sequence[Comparison]) -> pl.DataFrame:
-    """The table of all pairs. Those with the baseline are copied from the comparisons."""
-    metrics = {each.pairs.metric.key for each in rankings}
-    own = [each for each in comparisons if each.metric in metrics]
-    others = (each.table(own[0].baseline if own else None) for each in rankings)
-    return pl.concat([comparisons_table(own), *others], how="diagonal_relaxed")
 
 
 def _symmetric(pairs: Pairs, values: Floats) -> Floats:

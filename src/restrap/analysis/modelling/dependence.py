@@ -197,7 +197,7 @@ class TargetRows:
             return None
         columns = [unnamed(self._table, name).filter(known) for name in names]
         try:
-            ranks = ranks_of(columns)
+            ranks = ranks_of(columns, "time")
         except InputError:  # It is text that does not sort into time order.
             return None
         targets, regular = [each[known] for each in self._targets], _is_regular(columns, ranks)

@@ -14,8 +14,7 @@ from restrap.analysis.prepare import reads_other_rows
 from restrap.analysis.specs import Column, Options, Prepare
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Ints
-from restrap.core.splits.folds import Units
-from restrap.core.splits.schemes import Forward, Holdout, KFold, LeaveOut, Predefined, Split
+from restrap.core.splits.folds import Forward, Holdout, KFold, LeaveOut, Predefined, Split, Units
 from restrap.errors import InputError
 from restrap.tables.columns import Level, codes
 from restrap.tables.outline import DATE_FORMAT, Outline
@@ -56,7 +55,7 @@ class Splittable:
 
     def timeline(self, time: str | list[str] | None) -> Timeline:
         if (key := repr(time)) not in self._timelines:
-            self._timelines[key] = Timeline.of(self.table, self.prepare, time)
+            self._timelines[key] = Timeline.of(self.table, self.prepare, time, "split.time")
         return self._timelines[key]
 
     def codes(self, name: str) -> tuple[Ints, list[Level]]:
@@ -298,7 +297,7 @@ class TimeSeriesSplit(SplitSpec):
     neighbours. It is raised to as far as the target's `lead` looks ahead."""
 
     def roles(self, outline: Outline, prepare: Prepare) -> list[str]:
-        return time_columns(outline, prepare, self.time)
+        return time_columns(outline, prepare, self.time, "split.time")
 
     def overlap(self, trained: Ints, tested: Ints) -> float:
         """As for k-fold, since the test periods are disjoint however short the window."""

@@ -19,12 +19,14 @@ from restrap.tables.outline import DATE_FORMAT, Outline
 # With more distinct times a row than this, ties are accidents rather than a second series.
 _PANEL_SHARE = 0.75
 
+Time = str | list[str] | None
 
-def time_columns(outline: Outline, prepare: Prepare, time: str | list[str] | None) -> list[str]:
+
+def time_columns(outline: Outline, prepare: Prepare, time: Time, field: str) -> list[str]:
     """The columns that give the time. With none, it is each row's place in its series."""
     if time is not None:
         for name in listed(time):
-            outline.require(name, "number", "date", "datetime", "text", field="split.time")
+            outline.require(name, "number", "date", "datetime", "text", field=field)
         return listed(time)
     dates = [name for name, kind in outline.types.items() if kind in ("date", "datetime")]
     if ordered := [name for name in listed(prepare.order_by) if name not in listed(prepare.per)]:
@@ -34,12 +36,10 @@ def time_columns(outline: Outline, prepare: Prepare, time: str | list[str] | Non
         first, *later = ordered[next((at for at, name in enumerate(ordered) if name in dates), 0) :]
         parts = (name for name in later if outline.types[name] != "text" or is_time_name(name))
         return [first, *parts]
-    outline.refuse_doubts(outline.in_doubt(DATE_FORMAT), field="split.time")
+    outline.refuse_doubts(outline.in_doubt(DATE_FORMAT), field=field)
     dates = [name for name in dates if name not in prepare.derive]
     if len(dates) > 1:
-        raise InputError(
-            f"say which column is the time: {dates[0]!r} or another.", field="split.time"
-        )
+        raise InputError(f"say which column is the time: {dates[0]!r} or another.", field=field)
     return dates or _dated_text(outline, outline.types)[:1]
 
 
@@ -48,15 +48,15 @@ def _dated_text(outline: Outline, names: Iterable[str]) -> list[str]:
     return date_columns(select(outline.table, texts)) if texts and outline.table is not None else []
 
 
-def ranks_of(columns: list[pl.Series]) -> Ints:
+def ranks_of(columns: list[pl.Series], field: str) -> Ints:
     """Each row's rank in the time that these columns tell together, such as a year and a month."""
-    keys = [sort_key(each, "split.time", leading=each is columns[0]) for each in columns]
+    keys = [sort_key(each, field, leading=each is columns[0]) for each in columns]
     first = columns[0]
     if keys[0].dtype == pl.String:
         raise InputError(
             f"column {first.name!r} is text such as {first[0][:50]!r}, which does not sort into "
             "time order. Use numbers, or dates written as 2024-01-31.",
-            field="split.time",
+            field=field,
         )
     return joint_codes(keys, len(first))
 
@@ -73,25 +73,37 @@ class Timeline:
     """The time values, if one column holds them."""
 
     @classmethod
-    def of(cls, table: pl.DataFrame, prepare: Prepare, time: str | list[str] | None) -> Self:
-        columns = list(map(table.get_column, time_columns(Outline.of(table), prepare, time)))
+    def of(cls, table: pl.DataFrame, prepare: Prepare, time: Time, field: str) -> Self:
+        columns = list(map(table.get_column, time_columns(Outline.of(table), prepare, time, field)))
         series = joint_codes(map(table.get_column, listed(prepare.per)), table.height)
         if not columns:
             order, sizes = np.argsort(series, kind="stable"), np.bincount(series)
             return cls(np.argsort(order) - (np.cumsum(sizes) - sizes)[series], series, None)
-        return cls(ranks_of(columns), series, columns[0] if len(columns) == 1 else None)
+        return cls(ranks_of(columns, field), series, columns[0] if len(columns) == 1 else None)
 
     @property
     def length(self) -> int:
         return int(self.ranks.max()) + 1
 
-    @property
-    def in_order(self) -> bool:
-        """Whether time runs forward down the rows of each series, as `lag` and `lead` assume."""
+    def check_shifts(self, columns: Iterable[pl.Series], field: str) -> None:
+        """Refuses rows that `lag` and `lead` would misread. `columns` are any but the target."""
         order = np.argsort(self.series, kind="stable")
-        return bool(((np.diff(self.ranks[order]) >= 0) | (np.diff(self.series[order]) > 0)).all())
+        if ((np.diff(self.ranks[order]) < 0) & (np.diff(self.series[order]) == 0)).any():
+            raise InputError(
+                "lags and leads go by the rows' order, which is not that of the time column, so "
+                "they would mix up past and future. Sort by it, and give `prepare.per` if the "
+                "table holds several series.",
+                field="prepare.order_by",
+            )
+        if name := self._mixed_series(columns):
+            raise InputError(
+                f"the table holds a series for each value of {name!r}, so lags and leads would "
+                f"read another series at the same time. Add {name!r} here; or if it is one series, "
+                f"sort by that column too, and leave out `{field}`.",
+                field="prepare.per",
+            )
 
-    def mixed_series(self, columns: Iterable[pl.Series]) -> str | None:
+    def _mixed_series(self, columns: Iterable[pl.Series]) -> str | None:
         """If times repeat within a series, the column whose few values tell those rows apart."""
         moments = self.series * self.length + self.ranks
         ties = np.unique_counts(moments).counts

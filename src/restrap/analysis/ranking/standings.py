@@ -11,6 +11,7 @@ import polars as pl
 
 from restrap.analysis import comparing
 from restrap.analysis.comparing import Pairs, Ranking, ScoredModels, holm
+from restrap.analysis.comparison_tables import comparison_tables
 from restrap.analysis.ranking.specs import LEADERS, RankingSpec
 from restrap.analysis.specs import Margins, margin_for
 from restrap.core.arrays import Bools, Floats, Ints
@@ -73,7 +74,7 @@ class Standings:
         return {"baseline": self.spec.baseline, "comparisons": self.comparisons, **summary}
 
     def tables(self) -> dict[str, Callable[[], pl.DataFrame]]:
-        return comparing.tables(self.rankings, self.comparisons)
+        return comparison_tables(self.rankings, self.comparisons)
 
     def models(self) -> Iterator[tuple[int, int, dict[str, Any]]]:
         """In rank order: the segment's index, the model's, and the fields of `RankedModel`."""

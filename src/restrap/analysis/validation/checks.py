@@ -21,7 +21,6 @@ from restrap.analysis.modelling.splits import (
     TimeSeriesSplit,
     refuse_doubted_dates,
 )
-from restrap.analysis.modelling.timeline import Timeline
 from restrap.analysis.prepare import reads_other_rows, shifts_target
 from restrap.analysis.specs import ResultT, check_margins, check_requirement, listed, metrics_of
 from restrap.analysis.validation.setup import CURVE_FOLDS, Setup, ValidationFields, shown_by
@@ -108,7 +107,10 @@ def _fitted_split(setup: Setup) -> SplitSpec:
         split = split.model_copy(update={"repeats": _USUAL_REPEATS})
     split = split.filled(setup.rows)
     if isinstance(split, TimeSeriesSplit) and (setup.reach.back or setup.reach.ahead):
-        _check_shifts(setup, split.timeline(setup.rows))
+        assert setup.outline.table is not None
+        others = (it for it in setup.outline.table if it.name != setup.spec.target)
+        columns = (each.gather(setup.used.places) for each in others)
+        split.timeline(setup.rows).check_shifts(columns, "split.time")
     by_count = isinstance(split, LeaveOneOutSplit | PredefinedSplit)
     folds = split.scheme(setup.rows).count(units) if by_count else split.least_folds(used)
     _check_work(setup, used, folds)
@@ -236,25 +238,6 @@ def _check_split(setup: Setup) -> None:
         raise InputError(
             "conservative_z splits the rows at random, which these folds forbid. Use corrected_t.",
             field="interval",
-        )
-
-
-def _check_shifts(setup: Setup, line: Timeline) -> None:
-    if not line.in_order:
-        raise InputError(
-            f"lags and leads go by the rows' order, which is not that of {setup.roles[0]!r}, so "
-            "they would mix up past and future. Sort by it, and give `prepare.per` if the table "
-            "holds several series.",
-            field="prepare.order_by",
-        )
-    assert setup.outline.table is not None
-    others = (each for each in setup.outline.table if each.name != setup.spec.target)
-    if name := line.mixed_series(each.gather(setup.used.places) for each in others):
-        raise InputError(
-            f"the table holds a series for each value of {name!r}, so lags and leads would read "
-            f"another series at the same time. Add {name!r} here; or if it is one series, sort by "
-            "that column too, and leave out `split.time`.",
-            field="prepare.per",
         )
 
 

@@ -8,7 +8,7 @@ from restrap.analysis.validation.gathering import Measurements, Scores
 from restrap.analysis.validation.items import HalfGaps
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Floats, Ints
-from restrap.core.splits.schemes import Predefined
+from restrap.core.splits.folds import Predefined
 from restrap.core.validation.blocks import in_blocks
 from restrap.core.validation.uncertainty import Uncertainty, values_of, variance_of
 

@@ -21,8 +21,7 @@ from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.core.models.fitting import FitLog, HeldOut, end_to_end
 from restrap.core.models.problem import Prediction
-from restrap.core.splits.folds import Units
-from restrap.core.splits.schemes import Predefined
+from restrap.core.splits.folds import Predefined, Units
 from restrap.core.validation.allowances import MOST_HIDDEN, hidden_shares
 from restrap.core.validation.blocks import PooledBlocks
 from restrap.core.validation.class_shares import ClassShares, design_effects

@@ -12,10 +12,8 @@ from restrap.analysis.validation.measuring import CrossValidator
 from restrap.core.arrays import Floats, Ints
 from restrap.core.models.fitted import FitError, Fitted
 from restrap.core.models.fitting import HeldOut, Training, end_to_end
-from restrap.core.models.problem import Prediction
 from restrap.core.models.scoring import mean_defined, score_rows
-from restrap.core.splits.folds import Folds
-from restrap.core.splits.schemes import Forward, KFold
+from restrap.core.splits.folds import Folds, Forward, KFold
 from restrap.core.streams import stream
 from restrap.core.validation.allowances import understated_gain
 from restrap.core.validation.blocks import PooledBlocks, in_blocks
@@ -43,17 +41,14 @@ class Importance:
 
     def run(self, item: WorkItem) -> ShuffledFolds:
         validator, problem = self.validator, self.validator.problem
-        (candidate,), metric = (
-            validator.setup.candidates[item.candidates],
-            validator.setup.metrics[0],
-        )
+        (candidate,) = validator.setup.candidates[item.candidates]
         folds = self.validator.coarse_split.draw(problem.units, item.numbers, validator.seed)
         tested, scores, kept = np.flatnonzero(folds.sizes), [], []
         try:
             for fold in tested.tolist():
                 fitted = Training(problem, folds.train(fold)).fit(candidate, validator.seed)
                 run = self._shuffled(fitted, folds.test(fold), item.numbers[fold])
-                scores.append(run.scores(problem, metric)[:, 0])
+                scores.append(run.scores(problem, validator.setup.metrics[0])[:, 0])
                 kept += [run] if self._pools else []
         except FitError as error:
             return ShuffledFolds([], [], folds.train_sizes, folds.sizes, str(error))
@@ -102,15 +97,9 @@ class Importance:
         rows = np.tile(test, self._shuffles)
         donors = stream(self.validator.seed, "importance", number).choice(self._donors, rows.size)
         plain, versions = fitted.predict(features.take(rows)), 1 + features.shape.features
-        probabilities, margins = (
-            None if each is None else np.tile(each, (versions, 1, 1, 1))
-            for each in (plain.probabilities, plain.margins)
-        )
-        made = Prediction(np.tile(plain.values, (versions, 1, 1)), probabilities, margins=margins)
-        used, size = (
-            np.flatnonzero(fitted.design.kept),
-            max(_CELLS_AT_ONCE // (rows.size * versions), 1),
-        )
+        made = plain[None, None].changed(lambda array: array.repeat(versions, axis=0))
+        used = np.flatnonzero(fitted.design.kept)
+        size = max(_CELLS_AT_ONCE // (rows.size * versions), 1)
         both = features.take(np.concatenate([rows, donors]))
         for batch in (used[start : start + size] for start in range(0, used.size, size)):
             found = fitted.predict(both.shuffled(batch, rows.size + np.arange(rows.size)))

@@ -37,8 +37,17 @@ from restrap.core.models.fitting import (
 from restrap.core.models.learner import Candidate
 from restrap.core.models.problem import LearningProblem
 from restrap.core.models.scoring import mean_defined, score_rows
-from restrap.core.splits.folds import Folds, Units
-from restrap.core.splits.schemes import Holdout, KFold, LeaveOut, Predefined, Split, deal, thinned
+from restrap.core.splits.folds import (
+    Folds,
+    Holdout,
+    KFold,
+    LeaveOut,
+    Predefined,
+    Split,
+    Units,
+    deal,
+)
+from restrap.core.splits.thinning import thinned
 from restrap.core.streams import stream
 from restrap.core.validation.blocks import PooledBlocks
 from restrap.core.validation.no_signal import (
@@ -133,7 +142,7 @@ class CrossValidator:
         candidates, numbers = self.setup.candidates[item.candidates], item.numbers
         match item.measure:
             case "train":
-                return self._needed_training_scores(candidates)
+                return self.training_scores(candidates)
             case "folds":
                 quick = self._folds_without_predicting(candidates, numbers)
                 return quick or self._folds(candidates, numbers)
@@ -151,27 +160,30 @@ class CrossValidator:
     def training_scores(
         self, candidates: list[Candidate], on_fit: Callable[[Fitted], None] = lambda fitted: None
     ) -> TrainingScores:
-        problem, metrics = self.problem, self.setup.metrics
-        whole = Folds.whole(problem.units.size)
-        no_information = np.full((len(candidates), len(metrics)), np.nan)
+        """A candidate that is not fitted to all the rows has NaN."""
+        problem, metrics, logs = self.problem, self.setup.metrics, [FitLog() for _ in candidates]
+        scores, no_information = np.full((2, len(candidates), len(metrics)), np.nan)
         aic, bic = np.full((2, len(candidates)), np.nan)
+        found = TrainingScores(scores, no_information, aic, bic, logs)
+        if not (places := [at for at, it in enumerate(candidates) if self.fits_all_rows(it)]):
+            return found
+        fitted, whole = [candidates[at] for at in places], Folds.whole(problem.units.size)
         plus = self.setup.bootstrap_estimator == "632plus"
-        columns = [each.free_columns(problem) for each in candidates]
+        columns = [each.free_columns(problem) for each in fitted]
         if not (plus or any(columns)):
-            quick = scores_without_predicting(problem, candidates, metrics, whole)
+            quick = scores_without_predicting(problem, fitted, metrics, whole)
             if quick is not None:
-                logs = [FitLog() for _ in candidates]
-                return TrainingScores(quick[..., 0], no_information, aic, bic, logs)
-        run = cross_predict(problem, candidates, whole, self.seed, on_fit=on_fit)
-        for place in np.flatnonzero(~run.failed[:, 0]).tolist():
-            made = run.prediction[place, 0]
-            if plus:
-                no_information[place] = [
-                    no_information_score(problem, each, made) for each in metrics
-                ]
-            if columns[place]:
-                aic[place], bic[place] = information_criteria(problem, made, columns[place])
-        return TrainingScores(self.score(run)[..., 0], no_information, aic, bic, run.logs)
+                scores[places] = quick[..., 0]
+                return found
+        run = cross_predict(problem, fitted, whole, self.seed, on_fit=on_fit)
+        scores[places] = self.score(run)[..., 0]
+        for line, place in enumerate(places):
+            logs[place], made = run.logs[line], run.prediction[line, 0]
+            if plus and not run.failed[line, 0]:
+                no_information[place] = [no_information_score(problem, it, made) for it in metrics]
+            if columns[line] and not run.failed[line, 0]:
+                aic[place], bic[place] = information_criteria(problem, made, columns[line])
+        return found
 
     def fits_all_rows(self, candidate: Candidate) -> bool:
         """Whether to fit it to all rows. A user's model is not, just for a training score."""
@@ -230,19 +242,6 @@ class CrossValidator:
             for span in spans(count // size, seconds * size) if count else ():
                 numbers = range(span.start * size, span.stop * size)
                 yield WorkItem(measure, run, numbers), seconds * len(numbers)
-
-    def _needed_training_scores(self, candidates: list[Candidate]) -> TrainingScores:
-        places = [place for place, each in enumerate(candidates) if self.fits_all_rows(each)]
-        scores, no_information = np.full((2, len(candidates), len(self.setup.metrics)), np.nan)
-        aic, bic = np.full((2, len(candidates)), np.nan)
-        logs = [FitLog() for _ in candidates]
-        if places:
-            found = self.training_scores([candidates[place] for place in places])
-            scores[places], no_information[places] = found.scores, found.no_information
-            aic[places], bic[places] = found.aic, found.bic
-            for place, log in zip(places, found.logs, strict=True):
-                logs[place] = log
-        return TrainingScores(scores, no_information, aic, bic, logs)
 
     def _folds(self, candidates: list[Candidate], numbers: range) -> FoldScores:
         scores, trained, tested, logs, kept = [], [], [], [], []

@@ -28,10 +28,10 @@ from restrap.analysis.specs import Cell, Column, MetricSpec, ResultT, Spec, list
 from restrap.analysis.unit_columns import unit_codes
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Ints
+from restrap.core.dependence import effective_count
 from restrap.core.models.learner import Candidate
 from restrap.core.models.scoring import rows_needed
-from restrap.core.splits.folds import Units
-from restrap.core.splits.schemes import Forward, Holdout, KFold, LeaveOut, Predefined
+from restrap.core.splits.folds import Forward, Holdout, KFold, LeaveOut, Predefined, Units
 from restrap.formula.metrics import FormulaMetric
 from restrap.records import Margin, Requirement
 from restrap.tables.outline import Outline
@@ -232,7 +232,7 @@ class Setup:
     def weights_worth(self) -> float:
         """Kish's effective number of rows, as a share of them all."""
         weights = self.scored_table.weights if self.spec.weight else None
-        return 1.0 if weights is None else float(weights.mean() ** 2 / np.mean(weights**2))
+        return 1.0 if weights is None else effective_count(weights) / weights.size
 
     @property
     def pools_all(self) -> bool:

@@ -22,8 +22,7 @@ from restrap.core.models.scoring import (
     score_rows,
     score_squared_errors,
 )
-from restrap.core.splits.folds import Folds
-from restrap.core.splits.schemes import inner_split
+from restrap.core.splits.folds import Folds, inner_split
 
 USUAL = Preparation()
 

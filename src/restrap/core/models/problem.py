@@ -172,11 +172,12 @@ class Prediction:
         by_margin = metric.reads == "score" and self.margins is not None
         return cast(Floats, self.margins) if by_margin else self.probabilities
 
-    def __getitem__(self, leading: int | slice | tuple[int | slice | None, ...]) -> "Prediction":
-        def taken(array: Any) -> Any:
-            return None if array is None else array[leading]
+    def changed(self, change: Callable[[Array], Array]) -> "Prediction":
+        """With the same change made to each of its arrays."""
+        return Prediction(**{name: change(it) for name, it in vars(self).items() if it is not None})
 
-        return Prediction(**{name: taken(array) for name, array in vars(self).items()})
+    def __getitem__(self, leading: int | slice | tuple[int | slice | None, ...]) -> "Prediction":
+        return self.changed(lambda array: array[leading])
 
     def put(self, leading: tuple[int, ...], made: "Prediction") -> None:
         """Stores one model's predictions at this leading index, before the fold's padding."""
@@ -189,11 +190,11 @@ class Prediction:
 
     def take(self, rows: Ints) -> "Prediction":
         """The predictions of these rows. A 2-D `rows` adds an axis before the classes."""
-        origin = None if self.rows is None else self.rows.take(rows, axis=-1, mode="clip")
-        if self.probabilities is None:
-            return Prediction(self.values.take(rows, axis=-1, mode="clip"), None, origin)
-        probabilities, margins = (
-            None if each is None else np.moveaxis(each.take(rows, axis=-1), -1 - rows.ndim, -2)
-            for each in (self.probabilities, self.margins)
-        )
-        return Prediction(self.values.take(rows, axis=-1), probabilities, origin, margins)
+
+        def taken(array: Array) -> Array:
+            found = array.take(rows, axis=-1, mode="clip")
+            return (
+                np.moveaxis(found, -1 - rows.ndim, -2) if array.ndim > self.values.ndim else found
+            )
+
+        return self.changed(taken)

@@ -10,7 +10,7 @@ import numpy as np
 from restrap.core.arrays import Array, Floats, Ints
 from restrap.core.models.logistic import Logistic
 from restrap.core.models.problem import LearningProblem
-from restrap.core.splits.schemes import inner_split
+from restrap.core.splits.folds import inner_split
 
 _MEGABYTES = 400
 _BLOCK_CELLS = 2**17

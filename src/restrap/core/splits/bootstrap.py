@@ -6,8 +6,7 @@ import numpy as np
 
 from restrap.core.draws.bits import key_for
 from restrap.core.draws.multinomial import Multinomial
-from restrap.core.splits.folds import Folds, Units
-from restrap.core.splits.schemes import Split
+from restrap.core.splits.folds import Folds, Split, Units
 
 # A smaller stratum would put nearly all its rows in every sample, and so seldom test them.
 _LEAST_STRATUM = 5

@@ -11,6 +11,7 @@ import polars as pl
 
 from restrap.analysis import comparing
 from restrap.analysis.chunks import Analysis, Outcome
+from restrap.analysis.comparison_tables import comparison_tables
 from restrap.analysis.modelling.dataset import read_features
 from restrap.analysis.modelling.splits import TimeSeriesSplit
 from restrap.analysis.specs import directions
@@ -121,7 +122,7 @@ class CrossValidation(Analysis[CrossValidationSpec, list[WorkItem], Part]):
             better=directions(setup.metrics),
             **comparing.summary([ranked], comparisons, spec.require),
         )
-        return Outcome(result, tables | comparing.tables([ranked], comparisons))
+        return Outcome(result, tables | comparison_tables([ranked], comparisons))
 
     @cached_property
     def _validator(self) -> CrossValidator:

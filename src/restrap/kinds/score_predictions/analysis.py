@@ -20,6 +20,7 @@ from restrap.analysis.comparing import (
     segment_key,
     skipped_rows,
 )
+from restrap.analysis.comparison_tables import comparison_tables
 from restrap.analysis.resampling.bootstrap import (
     Bootstrapped,
     Chunk,
@@ -161,7 +162,7 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, _Chunk, _Part]):
             **comparing.summary(rankings, comparisons, self.spec.require),
         )
         names = [each.judged.estimate.name for each in scored]
-        tables = comparing.tables(rankings, comparisons) | curve_tables(curves)
+        tables = comparison_tables(rankings, comparisons) | curve_tables(curves)
         return Outcome(result, tables | {"replicates": lambda: replicates_table(results, names)})
 
     def _rows_used(self) -> tuple[int, int]:

@@ -13,7 +13,7 @@ from restrap.core.arrays import Array, Floats
 from restrap.core.models.fitted import FitError
 from restrap.core.models.problem import LearningProblem
 from restrap.core.models.scoring import as_loss
-from restrap.core.splits.schemes import shuffled_share
+from restrap.core.splits.folds import shuffled_share
 from restrap.core.stability.joint_fits import JointFit, TrainingSample, fit_jointly
 from restrap.core.stability.reliance import HeldOutShuffle
 from restrap.core.stability.scales import TargetScale

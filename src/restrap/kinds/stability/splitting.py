@@ -1,7 +1,5 @@
 """Which rows are used, how they depend on each other, and how they are split in halves."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -15,8 +13,7 @@ from restrap.analysis.prepare import Reach, shifts_target
 from restrap.analysis.specs import listed
 from restrap.analysis.unit_columns import unit_codes
 from restrap.core.arrays import Ints
-from restrap.core.splits.folds import Units
-from restrap.core.splits.schemes import Forward, KFold, shuffled_share
+from restrap.core.splits.folds import Forward, KFold, Units, shuffled_share
 from restrap.core.streams import stream
 from restrap.errors import InputError
 from restrap.kinds.stability.fields import AnyFields
@@ -66,7 +63,7 @@ class ArrangedRows:
             copies = Copies.of(used.table, features, target)
             groups = copies.groups if copies else None
         units = Units(used.table.height, target.values if target.classes else None, groups)
-        units = _in_time(units, spec, used.table) if spec.is_ordered else units
+        units = _in_time(units, spec, outline.table, used) if spec.is_ordered else units
         _check_room(target, units)
         return cls(used, target, units, copies)
 
@@ -97,34 +94,22 @@ def _halved(units: Units, held: Ints, seed: int) -> tuple[Ints, Ints]:
 
 def roles_of(spec: AnyFields, outline: Outline) -> list[str]:
     """The columns that arrange the rows, and so are not features by default."""
-    with _as_our_field():
-        times = time_columns(outline, spec.prepare, spec.time) if spec.is_ordered else []
+    times = time_columns(outline, spec.prepare, spec.time, "time") if spec.is_ordered else []
     return [*listed(spec.cluster), *times, *listed(spec.null.strata if spec.null else None)]
 
 
-def _in_time(units: Units, spec: AnyFields, table: pl.DataFrame) -> Units:
-    with _as_our_field():
-        line, looks = Timeline.of(table, spec.prepare, spec.time), spec.reach
-    if looks != Reach() and not line.in_order:
-        raise InputError(
-            "lags and leads go by the rows' order, which is not that of the time column. Sort by "
-            "it, and give `prepare.per` if the table holds several series.",
-            field="prepare.order_by",
+def _in_time(units: Units, spec: AnyFields, whole: pl.DataFrame, used: UsedRows) -> Units:
+    table, looks = used.table, spec.reach
+    line = Timeline.of(table, spec.prepare, spec.time, "time")
+    if looks != Reach():
+        line.check_shifts(
+            (it.gather(used.places) for it in whole if it.name != spec.target), "time"
         )
     gap = spec.gap
     if gap is None and not shifts_target(spec.prepare, spec.target, spec.features or []):
         gap = TargetRows(table, spec.target, classes=spec.task == "classification").gap(line.ranks)
     gap = max(gap or 0, looks.ahead)
     return replace(units, times=line.ranks, gap=gap, known_at=line.ahead(looks.ahead))
-
-
-@contextmanager
-def _as_our_field() -> Iterator[None]:
-    """A timeline's refusals name the field of a split, and here that field is `time`."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(error.detail.removeprefix(f"{error.field}: "), field="time") from None
 
 
 def _check_room(target: Target, units: Units) -> None:
