@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from restrap.analysis.modelling.flexible_types import misfit
 from restrap.analysis.modelling.models import (
     Branching,
     Count,
@@ -46,10 +45,6 @@ class _BoosterModel(ModelSpec):
                 f"{self.type} is not installed. It comes with the extra `restrap[{self.type}]`."
             )
             raise InputError(problem, field=f"{field}.type")
-
-    def unusable(self, classify: bool) -> dict[str, str]:
-        given = (name for name in ("scale_pos_weight", "class_weight") if dict(self).get(name))
-        return {} if classify else dict.fromkeys(given, misfit(classify))
 
     def cost_of(self, settings: Params) -> Cost:
         rounds, sharers = settings["n_estimators"], len(self.choices()["n_estimators"])

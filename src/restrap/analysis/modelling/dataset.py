@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
 
-from restrap.analysis.modelling.models import ModelSpec, check_models
+from restrap.analysis.modelling.models import ModellingSpec, Task
 from restrap.analysis.prepare import reach
 from restrap.analysis.specs import Cell, Prepare, listed
 from restrap.analysis.unit_columns import count_distinct
@@ -33,28 +33,20 @@ from restrap.tables.columns import (
 )
 from restrap.tables.outline import Outline, code_of
 
-Task = Literal["regression", "classification"]
-
 MAX_CLASSES = 200
 _LARGEST = 1e70
 _LEAST_DISTINCT = 20
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def task_of(
-    outline: Outline,
-    target: str,
-    *,
-    task: Task | None,
-    models: Sequence[ModelSpec],
-    metrics: Sequence[Metric],
-    positive: Cell | None,
-) -> Task | None:
+def task_of(spec: ModellingSpec, outline: Outline, metrics: Sequence[Metric]) -> Task | None:
     """The task given, or else what the column's type, the spec, and last the values point to.
 
     None if only the values could tell, and the rows are not at hand.
     """
-    check_models(models)
+    target, task, models = spec.target, spec.task, spec.models or ()
+    for place, model in enumerate(models):
+        model.check(f"models[{place}]")
     if code_of(outline.require(target, field="target")) and task == "classification":
         return task
     advice = 'If it holds classes, set `task` to "classification".'
@@ -66,11 +58,10 @@ def task_of(
         return task or "classification"
     if implied := [*filter(None, map(_task_for, metrics))]:
         return implied[0]
-    if positive is not None:
+    if spec.positive is not None:
         return "classification"
-    for model in models:
-        if not (model.predicts(classify=False) and model.predicts(classify=True)):
-            return "classification" if model.predicts(classify=True) else "regression"
+    if narrow := [it for it in models if not (it.predicts(False) and it.predicts(True))]:
+        return "classification" if narrow[0].predicts(classify=True) else "regression"
     if kind == "boolean":
         return "classification"
     if outline.table is None:
@@ -188,16 +179,15 @@ class UsedRows:
 
 
 def used_rows(
-    table: pl.DataFrame,
-    prepare: Prepare,
-    target: str,
-    features: Sequence[str],
-    roles: Sequence[str] = (),
+    spec: ModellingSpec, table: pl.DataFrame, roles: Sequence[str], optional: Sequence[str]
 ) -> UsedRows:
     """Drops the rows with no target, fold, group or time, and those before a lag has any value.
 
-    Other missing features are filled in later, inside each training set.
+    Other missing features are filled in later, inside each training set. Of the `roles`, those that
+    are `optional` may have gaps too, as groups that the table showed do.
     """
+    prepare, target, features = spec.prepare, spec.target, [*(spec.features or ()), *optional]
+    roles = [name for name in roles if name not in optional]
     kept = is_complete(table, [target, *roles]) & _past_warm_up(table, prepare, features)
     if np.count_nonzero(kept) < 3:
         raise InputError(

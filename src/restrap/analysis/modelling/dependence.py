@@ -23,8 +23,9 @@ from restrap.analysis.column_names import (
     least_units,
 )
 from restrap.analysis.modelling.features import identifiers
+from restrap.analysis.modelling.models import ModellingSpec
 from restrap.analysis.modelling.timeline import ranks_of
-from restrap.analysis.specs import Prepare, listed
+from restrap.analysis.specs import listed
 from restrap.analysis.time_columns import (
     LEAST_UNDATED_ROWS,
     date_columns,
@@ -90,13 +91,12 @@ class _Link:
 class TargetRows:
     """The rows of a prepared table that have a target, and what that shows of their structure."""
 
-    def __init__(self, table: pl.DataFrame, target: str, *, classes: bool) -> None:
-        self._table = complete_rows(table, [target])
-        self._target, self._classes = target, classes
+    def __init__(self, spec: ModellingSpec, table: pl.DataFrame) -> None:
+        self._table, self._prepare = complete_rows(table, [spec.target]), spec.prepare
+        self._target, self._classes = spec.target, spec.task == "classification"
 
     def dependence(
         self,
-        prepare: Prepare,
         features: Sequence[str],
         *,
         named: Collection[str] = (),
@@ -110,9 +110,9 @@ class TargetRows:
         """
         if self._table.height < _LEAST_TIMES:
             return None
-        skipped = {self._target, *taken}
+        skipped, prepare = {self._target, *taken}, self._prepare
         group = self._group({*skipped, *prepare.derive}, named)
-        time = None if group and groups_first else self._time(skipped, prepare)
+        time = None if group and groups_first else self._time(skipped)
         if time and (group is None or _outweighs(time, group)):
             return RowStructure(time=time.columns, gap=self.gap(time.codes, found=True))
         if group:
@@ -186,8 +186,8 @@ class TargetRows:
         column = self._table.get_column(self._target)
         return bool(joint_codes([column], groups.size, groups).max() + 1 < 2 * column.n_unique())
 
-    def _time(self, skipped: Collection[str], prepare: Prepare) -> _Link | None:
-        links = (self._along(*each) for each in self._time_candidates(skipped, prepare))
+    def _time(self, skipped: Collection[str]) -> _Link | None:
+        links = (self._along(*each) for each in self._time_candidates(skipped))
         return next(filter(None, links), None)
 
     def _along(self, names: list[str], dated: bool) -> _Link | None:
@@ -208,12 +208,10 @@ class TargetRows:
         share = max(_share(each, ranks) for each in targets)
         return _Link(names, int(ranks.max()) + 1, share, codes, dated)
 
-    def _time_candidates(
-        self, skipped: Collection[str], prepare: Prepare
-    ) -> Iterator[tuple[list[str], bool]]:
+    def _time_candidates(self, skipped: Collection[str]) -> Iterator[tuple[list[str], bool]]:
         """Columns that may tell the time, and whether they go by the calendar."""
         dates = date_columns(self._table, skipped)
-        dates.sort(key=lambda name: name not in listed(prepare.order_by))
+        dates.sort(key=lambda name: name not in listed(self._prepare.order_by))
         seen = {*skipped, *dates}
         counters = [it for it in self._table.columns if it not in seen and is_counter_name(it)]
         for name in dates[:_MOST_CANDIDATES]:

@@ -5,15 +5,15 @@ the rows, since tables are often sorted.
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
-from typing import Any, Protocol, Self, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
 from restrap.analysis.column_names import is_time_name, least_units, words_of
-from restrap.analysis.modelling.models import ModelSpec
+from restrap.analysis.modelling.models import ModellingSpec, ModelSpec
 from restrap.analysis.prepare import latest_reads
 from restrap.analysis.specs import Prepare
 from restrap.analysis.unit_columns import is_whole
@@ -47,42 +47,22 @@ _STEP_WORDS = frozenset(
 _FEW_VALUES = 20
 _HEAD = 500
 
-
-class _ModellingSpec(Protocol):
-    @property
-    def prepare(self) -> Prepare: ...
-    @property
-    def target(self) -> str: ...
-    @property
-    def features(self) -> list[str] | None: ...
-    @property
-    def models(self) -> Sequence[ModelSpec] | None: ...
-    def model_copy(self, *, update: Mapping[str, Any] | None = None) -> Self: ...
+SpecT = TypeVar("SpecT", bound=ModellingSpec)
 
 
-SpecT = TypeVar("SpecT", bound=_ModellingSpec)
-
-
-def features_of(
-    outline: Outline,
-    prepare: Prepare,
-    target: str,
-    given: list[str] | None,
-    roles: Sequence[str],
-    models: Sequence[ModelSpec] = (),
-) -> list[str] | None:
+def features_of(spec: ModellingSpec, outline: Outline, roles: Sequence[str]) -> list[str] | None:
     """The features given, once checked, or else the default ones.
 
     Those are the columns with no other role (`roles` holds the fold, group and time columns) that
     neither identify rows nor give the target away. Without the rows at hand, that is None.
-    Free text is among them only if one of the `models` may read it.
+    Free text is among them only if one of the models may read it.
     """
-    if given is not None:
-        _check(outline, prepare, target, given, "features")
-        return given
-    prose = any(each.reads_prose and not each.features for each in models)
-    left_out = unsafe_columns(outline, prepare, target, roles, prose=prose)
-    others = [name for name in outline.types if name not in {target, *roles}]
+    if spec.features is not None:
+        _check(spec, outline, spec.features, "features")
+        return spec.features
+    prose = any(each.reads_prose and not each.features for each in spec.models or ())
+    left_out = unsafe_columns(spec, outline, roles, prose=prose)
+    others = [name for name in outline.types if name not in {spec.target, *roles}]
     leaky = {name for name, (code, _) in left_out.items() if code == "leaky_column"}
     refuse_default_doubts(outline, [name for name in others if name not in leaky])
     chosen = [name for name in others if name not in left_out]
@@ -101,13 +81,13 @@ def with_own_features(spec: SpecT, outline: Outline, *, by_default: bool = False
 
     Nothing changes while a model awaits the default. `by_default` says that it has been filled in.
     """
-    prepare, target, shared, models = spec.prepare, spec.target, spec.features, spec.models or ()
+    target, shared, models = spec.target, spec.features, spec.models or ()
     for place, model in enumerate(models):
-        _check(outline, prepare, target, model.features or [], f"models[{place}].features")
+        _check(spec, outline, model.features or [], f"models[{place}].features")
     if shared is None and not all(model.features for model in models):
         return spec
     shared = shared or []
-    unsafe = cache(lambda: unsafe_columns(outline, prepare, target, ()))
+    unsafe = cache(lambda: unsafe_columns(spec, outline, ()))
     known, prose = set(shared), any(each.reads_prose for each in models)
 
     def default(model: ModelSpec) -> list[str]:
@@ -137,24 +117,17 @@ def refuse_default_doubts(outline: Outline, names: Iterable[str]) -> None:
     outline.refuse_doubts(features, field="features", advice="Or list `features` without it.")
 
 
-def feature_notices(
-    outline: Outline,
-    prepare: Prepare,
-    target: str,
-    features: list[str],
-    roles: Sequence[str],
-    models: Sequence[ModelSpec] = (),
-) -> Iterator[Notice]:
+def feature_notices(spec: ModellingSpec, outline: Outline, roles: list[str]) -> Iterator[Notice]:
     """Warns of the columns that the default left out, and of named features that look unsafe."""
     assert outline.table is not None
-    prose = any(each.reads_prose for each in models)
-    left_out = unsafe_columns(outline, prepare, target, roles)
-    if prose:
-        unsafe = unsafe_columns(outline, prepare, target, roles, prose=True)
+    features, models = spec.features or [], spec.models or ()
+    left_out = unsafe_columns(spec, outline, roles)
+    if any(each.reads_prose for each in models):
+        unsafe = unsafe_columns(spec, outline, roles, prose=True)
         left_out = {
             name: why for name, why in left_out.items() if name in unsafe or name not in features
         }
-    by_default = {*features, *left_out, target, *roles} == set(outline.types)
+    by_default = {*features, *left_out, spec.target, *roles} == set(outline.types)
     for name, (code, why) in left_out.items():
         if name in features:
             message = f"The feature {name!r} {why}, so the scores may be too good."
@@ -162,7 +135,7 @@ def feature_notices(
         elif by_default:
             yield Notice(code=code, message=f"Column {name!r} {why}, so it is not a feature.")
     lists = (each.features or features for each in models if each.encodes_levels)
-    encoded = {name for each in lists for name in each} if models else set(features)
+    encoded = {name for each in lists for name in each}
     for name in filter(encoded.__contains__, features):
         column = outline.table.get_column(name)
         if column.dtype == pl.String and column.n_unique() > MAX_LEVELS:
@@ -185,18 +158,16 @@ def shape_of(outline: Outline, names: Sequence[str]) -> Shape:
     return Shape(outline.rows, len(names), len(numeric), indicators, gaps > 0, pooled)
 
 
-def _check(
-    outline: Outline, prepare: Prepare, target: str, features: list[str], field: str
-) -> None:
+def _check(spec: ModellingSpec, outline: Outline, features: list[str], field: str) -> None:
     if not features:
         return
-    telling = giving_away(prepare, target, features)
+    telling = giving_away(spec.prepare, spec.target, features)
     if len(set(features)) < len(features):
         raise InputError("a column is named twice.", field=field)
     for name in features:
         outline.require(name, field=field)
         outline.refuse_doubts([name], field=field)
-        if name == target:
+        if name == spec.target:
             raise InputError(f"{name!r} is the target, so it cannot be one.", field=field)
         if name in telling:
             raise InputError(
@@ -217,17 +188,17 @@ def giving_away(prepare: Prepare, target: str, names: Sequence[str]) -> set[str]
 
 
 def unsafe_columns(
-    outline: Outline, prepare: Prepare, target: str, roles: Sequence[str], *, prose: bool = False
+    spec: ModellingSpec, outline: Outline, roles: Sequence[str], *, prose: bool = False
 ) -> dict[str, tuple[str, str]]:
     """The columns that are unsafe as features, each with a warning's code and the reason.
 
     Free text differs in every row, as an identifier does. With `prose`, it is not taken for one.
     """
-    others = [name for name in outline.types if name != target and name not in roles]
+    others = [name for name in outline.types if name != spec.target and name not in roles]
     naming = set() if outline.table is None else identifiers(outline.table, others)
     if prose and outline.table is not None:
         naming = {name for name in naming if not _is_prose(outline.table.get_column(name))}
-    (aim, *reads), found = latest_reads(prepare, [target, *others]), {}
+    (aim, *reads), found = latest_reads(spec.prepare, [spec.target, *others]), {}
     for name, own in zip(others, reads, strict=True):
         if any(step >= aim.get(source, np.inf) for source, step in own.items()):
             found[name] = ("leaky_column", "holds values that the target is made of")

@@ -19,6 +19,7 @@ from restrap.analysis.modelling.models import (
     PreparedModel,
     Rounds,
     Several,
+    misfit,
 )
 from restrap.core.aggregates.definition import Metric
 from restrap.core.models.flexible import (
@@ -73,9 +74,6 @@ class _TreesModel(PreparedModel):
     """The most splits from root to leaf."""
     class_weight: Literal["balanced"] | None = None
     """For classes: weight the rows so that every class counts alike."""
-
-    def unusable(self, classify: bool) -> dict[str, str]:
-        return {"class_weight": misfit(classify)} if self.class_weight and not classify else {}
 
 
 class _GrownModel(_TreesModel):
@@ -214,9 +212,8 @@ class SvmModel(PreparedModel):
         return SvmLearner(params=params, adds_margins=ranks, cost=calibrating)
 
     def unusable(self, classify: bool) -> dict[str, str]:
-        if classify:
-            return {} if self.epsilon == _EPSILON else {"epsilon": misfit(classify)}
-        return {"class_weight": misfit(classify)} if self.class_weight else {}
+        given = classify and self.epsilon != _EPSILON
+        return {"epsilon": misfit(classify)} if given else super().unusable(classify)
 
     def candidate(self, settings: Params, classify: bool, metrics: Sequence[Metric]) -> Candidate:
         poly = settings["kernel"] == "poly"
@@ -265,11 +262,6 @@ class MlpModel(PreparedModel):
     def cost_of(self, settings: Params) -> Cost:
         work = settings["max_iter"] * sum(settings["hidden_layer_sizes"])
         return Cost(1e-4 * settings["max_iter"], 3e-10 * work)
-
-
-def misfit(classify: bool) -> str:
-    suits, taken = ("numbers", "classes") if classify else ("classes", "numbers")
-    return f"this is for {suits}, and the target is taken as {taken}. Leave it out, or set `task`."
 
 
 def _count(*given: object) -> int:

@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from restrap.analysis.modelling.dataset import Target, Task
+from restrap.analysis.modelling.dataset import Target
+from restrap.analysis.modelling.models import Task
 from restrap.analysis.specs import listed
 from restrap.core.aggregates.bounds import possible_range
 from restrap.core.aggregates.definition import AGGREGATES, ALWAYS_POOLED, Metric, Reads

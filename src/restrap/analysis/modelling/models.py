@@ -5,11 +5,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from math import inf, isclose, prod
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Protocol, Self, TypeVar
 
 from pydantic import Field
 
-from restrap.analysis.specs import Column, Options
+from restrap.analysis.specs import Cell, Column, Options, Prepare
 from restrap.core.aggregates.definition import Metric
 from restrap.core.aggregates.metrics import accuracy, mse
 from restrap.core.aggregates.probabilities import brier
@@ -29,6 +29,7 @@ Portion = Annotated[float, Field(gt=0, le=1)]
 Rounds = Annotated[int, Field(ge=1, le=10_000)]
 Few = Annotated[int, Field(ge=1, le=20)]
 Branching = Annotated[int, Field(ge=2, le=100_000)]
+Task = Literal["regression", "classification"]
 Params = Mapping[str, Any]
 
 _SHAPING = ("degree", "select", "scale")
@@ -98,7 +99,8 @@ class ModelSpec(Options):
 
     def unusable(self, classify: bool) -> dict[str, str]:
         """The parameters given that could have no effect, each with the reason."""
-        return {}
+        given = (name for name in ("scale_pos_weight", "class_weight") if dict(self).get(name))
+        return {} if classify else dict.fromkeys(given, misfit(classify))
 
     def learner(self, settings: Params, classify: bool, metrics: Sequence[Metric]) -> Learner:
         blank = self.classifier if classify else self.regressor
@@ -153,6 +155,24 @@ class PreparedModel(ModelSpec):
     """Standardise the numeric features, by the training rows."""
 
 
+class ModellingSpec(Protocol):
+    """The fields that every spec which fits models has."""
+
+    @property
+    def prepare(self) -> Prepare: ...
+    @property
+    def target(self) -> str: ...
+    @property
+    def features(self) -> list[str] | None: ...
+    @property
+    def task(self) -> Task | None: ...
+    @property
+    def positive(self) -> Cell | None: ...
+    @property
+    def models(self) -> Sequence[ModelSpec] | None: ...
+    def model_copy(self, *, update: Mapping[str, Any] | None = None) -> Self: ...
+
+
 def as_model(given: Any) -> Any:
     """Turns a bare estimator, a (name, estimator) pair or a dict with one into a model's spec."""
     if isinstance(given, tuple) and len(given) == 2:
@@ -162,9 +182,9 @@ def as_model(given: Any) -> Any:
     return {"type": "estimator", "estimator": given} if hasattr(given, "fit") else given
 
 
-def check_models(models: Sequence[ModelSpec]) -> None:
-    for place, model in enumerate(models):
-        model.check(f"models[{place}]")
+def misfit(classify: bool) -> str:
+    suits, taken = ("numbers", "classes") if classify else ("classes", "numbers")
+    return f"this is for {suits}, and the target is taken as {taken}. Leave it out, or set `task`."
 
 
 def usual_metrics(models: Sequence[ModelSpec], *, classify: bool) -> list[Metric]:

@@ -10,9 +10,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import polars as pl
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from restrap.analysis.modelling.dataset import Task
 from restrap.analysis.modelling.features import identifiers, refuse_default_doubts
-from restrap.analysis.modelling.models import ModelSpec
+from restrap.analysis.modelling.models import ModelSpec, Task
 from restrap.analysis.modelling.splits import SplitField
 from restrap.analysis.results import Result
 from restrap.analysis.specs import Column, MetricSpec, Options, ResultT, Spec

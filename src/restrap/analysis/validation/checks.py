@@ -135,14 +135,7 @@ def _repays(setup: Setup) -> bool:
 
 def _with_task(spec: SpecT, outline: Outline) -> SpecT:
     metrics = metrics_of(spec.metrics or ())
-    task = task_of(
-        outline,
-        spec.target,
-        task=spec.task,
-        models=spec.models or (),
-        metrics=metrics,
-        positive=spec.positive,
-    )
+    task = task_of(spec, outline, metrics)
     check_metrics(metrics, task)
     classify = task == "classification"
     models = spec.models or [BaselineModel(), LogisticModel() if classify else LinearModel()]
@@ -164,10 +157,7 @@ def _with_columns(spec: SpecT, outline: Outline) -> tuple[SpecT, RowStructure | 
         raise InputError(
             f"{spec.target!r} is the target, so it cannot set the folds.", field="split"
         )
-    roles = [*roles, *listed(spec.weight)]
-    features = features_of(
-        outline, spec.prepare, spec.target, spec.features, roles, spec.models or ()
-    )
+    features = features_of(spec, outline, [*roles, *listed(spec.weight)])
     if outline.table is None or features is None:
         return spec.model_copy(update={"split": split, "features": features}), None
     found = shown_by(outline.table, spec, split, features)
@@ -209,8 +199,8 @@ def _about_the_gap(setup: Setup) -> dict[str, Any]:
         return {}
     if shifts_target(spec.prepare, spec.target, setup.features):
         return {}
-    ranks, classify = split.timeline(setup.rows).ranks, spec.task == "classification"
-    gap = TargetRows(setup.used.table, spec.target, classes=classify).gap(ranks)
+    ranks = split.timeline(setup.rows).ranks
+    gap = TargetRows(spec, setup.used.table).gap(ranks)
     spare = int(ranks.max()) + 1 - (split.folds or 1) * (split.test_size or 1)
     return {"split": split.model_copy(update={"gap": max(min(gap, spare // 2), 0)})}
 

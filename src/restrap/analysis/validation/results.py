@@ -175,13 +175,10 @@ class ModelRanking:
 
 def validation_notices(found: Measurements, ranking: ModelRanking) -> list[Notice]:
     setup, spec = found.setup, found.setup.spec
-    roles = [*setup.roles, *listed(spec.weight)]
     notices = [
         *_about_fits(found),
         *_about_leaks(setup),
-        *feature_notices(
-            setup.outline, spec.prepare, spec.target, setup.features, roles, spec.models or ()
-        ),
+        *feature_notices(spec, setup.outline, [*setup.roles, *listed(spec.weight)]),
         *(setup.scored_table.notices(setup.metrics) if setup.reads_table else ()),
         *_about_the_target(setup),
         *_about_models(found, ranking),

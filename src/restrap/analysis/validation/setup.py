@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from restrap.analysis.modelling.dataset import Copies, Target, Task, UsedRows, used_rows
+from restrap.analysis.modelling.dataset import Copies, Target, UsedRows, used_rows
 from restrap.analysis.modelling.dependence import RowStructure, TargetRows
 from restrap.analysis.modelling.metrics import ScoredTable, for_task, on_table
 from restrap.analysis.modelling.model_types import Model
-from restrap.analysis.modelling.models import candidates_of
+from restrap.analysis.modelling.models import Task, candidates_of
 from restrap.analysis.modelling.splits import (
     AutoSplit,
     BootstrapSplit,
@@ -159,11 +159,8 @@ class Setup:
     @cached_property
     def used(self) -> UsedRows:
         assert self.outline.table is not None
-        spec = self.spec
         optional = listed(self.structure.group if self.structure else None)
-        needed = [name for name in self.roles if name not in optional]
-        features = [*self.features, *optional]
-        return used_rows(self.outline.table, spec.prepare, spec.target, features, needed)
+        return used_rows(self.spec, self.outline.table, self.roles, optional)
 
     @property
     def structure(self) -> RowStructure | None:
@@ -274,6 +271,5 @@ def shown_by(
     if spec.independent is not None or not split.is_open:
         return None
     named = () if isinstance(split, LeaveOneOutSplit) else spec.features or ()
-    rows = TargetRows(table, spec.target, classes=spec.task == "classification")
     shuffles = not isinstance(split, AutoSplit)
-    return rows.dependence(spec.prepare, features, named=named, groups_first=shuffles)
+    return TargetRows(spec, table).dependence(features, named=named, groups_first=shuffles)

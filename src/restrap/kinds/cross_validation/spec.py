@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from restrap.analysis.modelling.dataset import Task
+from restrap.analysis.modelling.models import Task
 from restrap.analysis.results import Result
 from restrap.analysis.specs import Cell
 from restrap.analysis.validation.checks import ValidationSpec

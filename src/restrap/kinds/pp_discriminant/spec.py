@@ -2,9 +2,8 @@
 
 from typing import ClassVar, Literal
 
-from restrap.analysis.modelling.dataset import Task
 from restrap.analysis.modelling.model_types import BaselineModel, PursuitDiscriminantModel
-from restrap.analysis.modelling.models import Count, Fraction, ModelSpec
+from restrap.analysis.modelling.models import Count, Fraction, ModelSpec, Task
 from restrap.analysis.pursuit.specs import ModelFields, ModelOutput
 from restrap.analysis.specs import Cell
 from restrap.core.aggregates.definition import Metric

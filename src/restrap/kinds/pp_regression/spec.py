@@ -2,13 +2,12 @@
 
 from typing import ClassVar, Literal
 
-from restrap.analysis.modelling.dataset import Task
 from restrap.analysis.modelling.model_types import (
     BaselineModel,
     LinearModel,
     PursuitRegressionModel,
 )
-from restrap.analysis.modelling.models import Few, ModelSpec
+from restrap.analysis.modelling.models import Few, ModelSpec, Task
 from restrap.analysis.pursuit.specs import ModelFields, ModelOutput
 from restrap.analysis.validation.setup import Setup
 from restrap.core.aggregates.definition import Metric

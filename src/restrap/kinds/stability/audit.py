@@ -155,10 +155,7 @@ def _tried(name: str, settings: dict[str, Any], outcomes: list[FitOutcome]) -> T
 
 def notices(setup: StabilitySetup, result: StabilityResult) -> list[Notice]:
     spec, outline = setup.spec, setup.outline
-    roles = roles_of(spec, outline)
-    about_features = feature_notices(
-        outline, spec.prepare, spec.target, setup.features, roles, spec.models
-    )
+    about_features = feature_notices(spec, outline, roles_of(spec, outline))
     return [
         *_about_screening(setup, result),
         *_about_fits(result),

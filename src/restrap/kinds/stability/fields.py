@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from restrap.analysis.modelling.dataset import Task
 from restrap.analysis.modelling.dependence import RowStructure
 from restrap.analysis.modelling.metrics import for_task
 from restrap.analysis.modelling.model_types import Model
+from restrap.analysis.modelling.models import Task
 from restrap.analysis.modelling.splits import Gap, Times
 from restrap.analysis.prepare import Reach, reach_of
 from restrap.analysis.specs import (

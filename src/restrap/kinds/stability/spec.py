@@ -155,17 +155,13 @@ def _check_variants(spec: StabilitySpec, arranged: ArrangedRows | None) -> None:
 
 
 def _model_defaults(spec: StabilitySpec, outline: Outline) -> dict[str, Any]:
-    metrics, target = spec.metrics, spec.target
-    task = task_of(
-        outline, target, task=spec.task, models=spec.models, metrics=metrics, positive=spec.positive
-    )
-    check_metrics(metrics, task, field="metric")
-    roles = roles_of(spec, outline)
+    task = task_of(spec, outline, spec.metrics)
+    check_metrics(spec.metrics, task, field="metric")
     usual = usual_metrics(spec.models, classify=task == "classification")
     return {
         "task": task,
         "metric": spec.metric or (task and usual[0].key),
-        "features": features_of(outline, spec.prepare, target, spec.features, roles, spec.models),
+        "features": features_of(spec, outline, roles_of(spec, outline)),
         "keep": KEEP if spec.keep is None and spec.threshold is None else spec.keep,
     }
 
@@ -190,10 +186,8 @@ def _dependence_defaults(
     if table is None or not spec.is_unstructured or spec.independent is not None:
         return {}
     refuse_doubted_dates(outline, "time")
-    rows = TargetRows(table, spec.target, classes=spec.task == "classification")
-    found = rows.dependence(
-        spec.prepare, features, named=named or (), taken=roles_of(spec, outline)
-    )
+    rows = TargetRows(spec, table)
+    found = rows.dependence(features, named=named or (), taken=roles_of(spec, outline))
     if found is None:
         copies = ArrangedRows.of(spec, outline).copies
         return {"independent": None if copies and copies.groups is None else not copies}

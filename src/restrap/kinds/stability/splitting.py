@@ -49,18 +49,15 @@ class ArrangedRows:
         """Arranges the rows for a spec whose task, features and metric are filled in."""
         assert spec.task is not None
         assert outline.table is not None
-        features = spec.features or []
-        # A cluster that the table showed may have gaps, which lose no rows.
         optional = listed(spec.cluster if spec.independent is False else None)
-        roles = [name for name in roles_of(spec, outline) if name not in optional]
-        used = used_rows(outline.table, spec.prepare, spec.target, [*features, *optional], roles)
+        used = used_rows(spec, outline.table, roles_of(spec, outline), optional)
         column = used.table.get_column(spec.target)
         target = Target.of(column, spec.task, spec.positive, [*spec.metrics, *spec.statistics])
         groups, copies = None, None
         if spec.cluster:
             groups = unit_codes(used.table.get_column(spec.cluster))
         elif spec.is_unstructured and not spec.independent:
-            copies = Copies.of(used.table, features, target)
+            copies = Copies.of(used.table, spec.features or [], target)
             groups = copies.groups if copies else None
         units = Units(used.table.height, target.values if target.classes else None, groups)
         units = _in_time(units, spec, outline.table, used) if spec.is_ordered else units
@@ -107,7 +104,7 @@ def _in_time(units: Units, spec: AnyFields, whole: pl.DataFrame, used: UsedRows)
         )
     gap = spec.gap
     if gap is None and not shifts_target(spec.prepare, spec.target, spec.features or []):
-        gap = TargetRows(table, spec.target, classes=spec.task == "classification").gap(line.ranks)
+        gap = TargetRows(spec, table).gap(line.ranks)
     gap = max(gap or 0, looks.ahead)
     return replace(units, times=line.ranks, gap=gap, known_at=line.ahead(looks.ahead))
 
