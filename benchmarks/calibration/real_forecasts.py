@@ -27,6 +27,10 @@ _SCORERS = {
     "brier": metrics.brier_score_loss,
     "mcc": lambda y, p, sample_weight: metrics.matthews_corrcoef(y, p >= 0.5),
 }
+_LOSSES = {
+    "mse": lambda y, p: (y - p) ** 2,
+    "log_loss": lambda y, p: -np.log(np.where(y, p, 1 - p).clip(np.finfo(float).eps)),
+}
 
 
 def _line_or_power(source: str, y: str, x: str) -> Any:
@@ -74,7 +78,7 @@ class Forecasts:
     clustered: bool = False
     weighted: bool = False
     as_losses: bool = False
-    """Whether a leaderboard is given the squared errors, in place of the gate."""
+    """Whether a leaderboard is given each row's loss, in place of the gate."""
 
     def comparisons(self, n: int, samples: int) -> tuple[float, list[Any]]:
         """The population's difference, and each sample's comparison."""
@@ -88,7 +92,7 @@ class Forecasts:
         truth = score(columns["b"]) - score(columns["a"])
         if self.as_losses:
             spec = {"kind": "leaderboard", "models": ["a", "b"], "better": "lower"}
-            columns = {name: (columns[name] - columns["y"]) ** 2 for name in "ab"}
+            columns = {name: _LOSSES[self.metric](columns["y"], columns[name]) for name in "ab"}
         units = [*table.groupby("unit").indices.values()] if self.clustered else None
         random, found = np.random.default_rng([len(table), n]), []
         for seed in range(samples):
@@ -117,7 +121,7 @@ _FLIGHTS = partial(
     "air_time",
     "distance month dep_time dep_delay arr_delay",
 )
-_AS_LOSSES = "the same, as a leaderboard of squared errors"
+_AS_LOSSES = "the same, as a leaderboard of losses"
 _VOTES, _BAYES = KNeighborsClassifier(25), GaussianNB()
 _INSURED = partial(_classifiers, "Ecdat/HI", "whi == 'yes'", "whrswk experience kidslt6 husby")
 _ROMANCE = partial(
@@ -162,6 +166,7 @@ FORECASTS = [
     Forecasts("movies: `Romance`, against naive Bayes", partial(_ROMANCE, _BAYES), (150,), "mcc"),
     Forecasts("the same", partial(_ROMANCE, _BAYES), (150, 1000), "log_loss"),
     Forecasts("rwm5yr: `edlevel1`, nearly certain", partial(_SCHOOLED, _BAYES), (150,), "brier"),
+    Forecasts(_AS_LOSSES, partial(_SCHOOLED, _BAYES), (150,), "log_loss", as_losses=True),
 ]
 
 

@@ -15,7 +15,7 @@ GATE = {"kind": "score_predictions", "truth": "y", "metrics": ["rmse"], "resampl
     [
         ("gapminder: `gdpPercap`", 200),
         ("the same, by country", 40),
-        ("the same, as a leaderboard of squared errors", 200),
+        ("the same, as a leaderboard of losses", 200),
         ("diamonds: `price`", 100),
     ],
 )
@@ -145,3 +145,41 @@ def test_repeated_rows_show_their_tail_as_distinct_ones_do():
 def test_room_does_not_take_a_ratio_to_0():
     spec = {"kind": "bootstrap", "statistics": ["sd(light) / sd(heavy)"]}
     assert restrap.run(spec, _one_heavy()).estimates[0].interval.low > 0.1
+
+
+def _leaderboard(a, b):
+    spec = {"kind": "leaderboard", "models": ["a", "b"], "better": "lower"}
+    return restrap.run(spec, {"a": a, "b": b}).comparisons[0]
+
+
+@pytest.mark.parametrize(("fee", "unit"), [(1000, 1), (0, 1 / 250), (-7, 1e-30)])
+def test_room_does_not_depend_on_the_origin_or_the_units(fee, unit):
+    a, b = (_one_heavy()[name] ** 2 for name in ("light", "heavy"))
+    moved = [(each + fee) * unit for each in (a, b)]
+    assert _reaches(_leaderboard(*moved).difference) == approx(
+        _reaches(_leaderboard(a, b).difference)
+    )
+    spec = {"kind": "jackknife", "statistics": ["mean(b) - mean(a)"]}
+    given, plain = (
+        restrap.run(spec, dict(zip("ab", it, strict=True))).estimates[0] for it in (moved, (a, b))
+    )
+    assert _reaches(given) == approx(_reaches(plain))
+
+
+@pytest.mark.parametrize("times", [1.5, 2, 5])
+def test_a_model_that_loses_more_on_every_item_is_worse_however_heavy_the_tail(times):
+    random = np.random.default_rng(0)
+    a = random.lognormal(0, 2, 300)
+    b = times * a * random.lognormal(0, 0.05, 300)
+    assert _leaderboard(a, b).verdict == "worse"
+    spec = {"kind": "bootstrap", "statistics": ["mean(b) - mean(a)", "mean(b - a)"]}
+    assert all(each.interval.low > 0 for each in restrap.run(spec, {"a": a, "b": b}).estimates)
+
+
+def test_room_lies_on_the_side_of_the_huge_values_though_their_sign_is_the_rarer():
+    random = np.random.default_rng(4)
+    claims = (random.random(1000) < 0.02) * random.lognormal(0, 2, 1000)
+    table = {"profit": random.uniform(0.07, 0.2, 1000) - claims}
+    found = restrap.run({"kind": "jackknife", "statistics": ["mean(profit)"]}, table).estimates[0]
+    assert _reaches(found)[0] > 6.5
+    assert found.interval.high < 0.2  # No row can gain more.

@@ -13,7 +13,7 @@ from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
-from restrap.core.aggregates.quantity import UNBOUNDED, Bounds, Quantity, Tail, Traits, Values
+from restrap.core.aggregates.quantity import UNBOUNDED, Bounds, Quantity, Traits, Values
 from restrap.core.aggregates.scan import Scan
 from restrap.core.arrays import Array, Bools, Floats
 
@@ -271,13 +271,6 @@ class Rows:
         """The covariance, dividing by n."""
         return self.moment(x, y) - self.moment(x) * self.moment(y)
 
-    def tail(self, x: Floats, over: Quantity | float) -> Tail:
-        """Of the sum of x, divided by `over`."""
-        most = np.abs(x).max() or 1
-        sizes, count = np.abs(x) / most, self.sum(x != 0)
-        spread = self.sum(sizes, sizes) * count / self.sum(sizes) ** 2 - 1
-        return Tail(spread, most * self.sum(sizes) / over, self.sum(x < 0) / count)
-
     def bessel(self) -> Quantity:
         return self.count() / (self.count() - 1)
 
@@ -338,11 +331,6 @@ def has_two_values(x: Floats) -> bool:
     """Such a column has no tail."""
     low, high = x.min(), x.max()
     return bool(low < high and ((x == low) | (x == high)).all())
-
-
-def may_have_tail(x: Floats) -> bool:
-    """Values that come near 1 but never pass it are taken for probabilities, or their errors."""
-    return not (0.25 < np.abs(x).max() <= 1 or has_two_values(x))
 
 
 def leaves_of(quantities: Sequence[Quantity]) -> list[Leaf]:

@@ -30,14 +30,9 @@ UNIT = (0.0, 1.0)
 @metric("value", "lower", rests_on="squared_error", squared=True)
 def mse(rows: Rows, truth: Numbers, prediction: Numbers) -> Quantity:
     error = truth - prediction
-
-    def tail() -> Tail | None:
-        if has_two_values(truth):
-            return None
-        own = rows.tail(error**2, rows.sum())
-        return own._replace(of_truth=lambda: rows.tail(rows.centred(truth) ** 2, rows.sum()))
-
-    return (rows.sum(error, error) / rows.sum()).having(tail=tail)
+    return (rows.sum(error, error) / rows.sum()).having(
+        tail=lambda: None if has_two_values(truth) else Tail(error**2, rows.weight, truth=truth)
+    )
 
 
 @metric("value", "lower", least_rows=10, rests_on="squared_error")

@@ -47,15 +47,15 @@ class RowLosses(NamedTuple):
 
 
 class Tail(NamedTuple):
-    """The shape of the values in a mean or a sum, leaving out those that are 0."""
+    """The values that a statistic averages or adds up, of which a few may be huge."""
 
-    relative_variance: Quantity
-    """Of their sizes."""
-    size: Quantity
-    """What the mean or the sum would be if none were negative."""
-    negative_share: Quantity
-    of_truth: Callable[[], Tail] | None = None
-    """For squared errors: the tail of the truth's own squared deviations."""
+    values: Floats
+    weight: Array | None
+    is_total: bool = False
+    is_variance: bool = False
+    """Whether it averages their squared distances from their mean instead."""
+    truth: Floats | None = None
+    """What was predicted, if the values are squared errors."""
 
 
 class Holding(NamedTuple):
@@ -82,7 +82,6 @@ class Traits:
     """Its standard error by normal theory, as a floor. Resampling cannot show what would come of
     two columns' rare large values meeting in one row, if they never do."""
     tail: Callable[[], Tail | None] | None = None
-    """For a mean or a sum, unless its values can have no tail."""
     losses: Callable[[], RowLosses] | None = None
     unseen: Callable[[UnseenShare], Sequence[Quantity]] | None = None
     """What it would be with each outcome that could well happen, but that no row has."""

@@ -12,8 +12,8 @@ from restrap.core.aggregates.definition import (
     Numbers,
     aggregate,
 )
-from restrap.core.aggregates.leaves import Groups, Rows, Upscale, has_two_values, may_have_tail
-from restrap.core.aggregates.quantity import Bounds, Quantity, Tail, constant
+from restrap.core.aggregates.leaves import Groups, Rows, Upscale
+from restrap.core.aggregates.quantity import Bounds, Quantity, Tail
 from restrap.errors import InputError
 
 POSITIVE = (0.0, math.inf)
@@ -33,7 +33,7 @@ def sum_(rows: Rows, x: Numbers) -> Quantity:
         return low and -math.inf, high and math.inf
 
     total = (rows.sum(rows.centred(x)) + rows.sum() * rows.centre(x)[..., 0]) * Upscale()
-    return total.having(support=support, tail=lambda: rows.tail(x, 1) if may_have_tail(x) else None)
+    return total.having(support=support, tail=lambda: Tail(x, rows.weight, is_total=True))
 
 
 @aggregate(sign_flips=True)
@@ -42,9 +42,7 @@ def mean(rows: Rows, x: Numbers) -> Quantity:
     if binary:
         return rows.share(x == 1)
     if rows.weight is None or x.ndim + rows.weight.ndim > 2 or rows.centred(x).any():
-        return rows.mean(x).having(
-            tail=lambda: rows.tail(x, rows.sum()) if may_have_tail(x) else None
-        )
+        return rows.mean(x).having(tail=lambda: Tail(x, rows.weight))
     # A group that is all one value, such as 0, may yet hold some like the other rows'.
     own = rows.centre(x)[0]
     low, high = (each.mean() if each.size else own for each in (x[x < own], x[x > own]))
@@ -59,11 +57,7 @@ def geometric_mean(rows: Rows, x: Numbers) -> Quantity:
 @aggregate()
 def var(rows: Rows, x: Numbers) -> Quantity:
     variance = rows.spread(x) * rows.bessel()
-
-    def tail() -> Tail:
-        return Tail(kurtosis(rows, x / (np.ptp(x) or 1)) + 2, variance, constant(0))
-
-    return variance.having(bounds=POSITIVE, tail=lambda: None if has_two_values(x) else tail())
+    return variance.having(bounds=POSITIVE, tail=lambda: Tail(x, rows.weight, is_variance=True))
 
 
 @aggregate()

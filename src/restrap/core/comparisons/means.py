@@ -11,7 +11,7 @@ import numpy as np
 from scipy.fft import dct
 from scipy.special import stdtrit
 
-from restrap.core.aggregates.leaves import may_have_tail
+from restrap.core.aggregates.leaves import has_two_values
 from restrap.core.arrays import Bools, Floats, Ints, IntVector, Matrix, Vector
 from restrap.core.comparisons.joint import (
     Clusters,
@@ -22,7 +22,7 @@ from restrap.core.comparisons.joint import (
 )
 from restrap.core.comparisons.skewed_t import SkewedT, power_sums
 from restrap.core.dependence import slow_components, slow_turns
-from restrap.core.intervals.far_rows import pair_errors
+from restrap.core.intervals.heavy_tails import pair_errors
 from restrap.core.intervals.methods import clopper_pearson
 from restrap.core.jit import summing_helper, summing_kernel
 
@@ -128,14 +128,15 @@ def paired_means(
         fewest = np.append(labels, labels.max())
         df = np.minimum(df, np.minimum(fewest[first], fewest[second]) - 2.0)
     skewness = cubes / np.maximum(variance + padding, _ROUNDING**2) ** 1.5
-    joint_df = float(df.min())
+    joint_df, covariance = float(df.min()), lines @ lines.T
     if items.units.serial:
         turns = slow_turns(items.unit_count)
         cosines = np.ascontiguousarray(dct(lines, norm="ortho")[:, 1 : 1 + turns.size])
         long_run, counts = _long_run_variances(lines, cosines, turns, first, second)
         variance, df = np.maximum(variance, long_run), np.minimum(df, counts)
         joint_df = float(np.median(df))
-        lines = cosines[:, : int(joint_df)]
+        slow = cosines[:, : int(joint_df)]
+        covariance = slow @ slow.T * (items.unit_count - 1) / slow.shape[1]
 
     def covariance_by(groups: Ints) -> Floats:
         sums = totals(influence, groups)
@@ -146,13 +147,13 @@ def paired_means(
     # Even if every item favours one model, as many coins would agree now and then.
     least_p_value = 2.0 ** (1 - np.where(flat, items.unit_count, items.weights.size))
     sides: Sequence[Floats | float] = 0.0, 0.0
-    if not step and may_have_tail(scores):
-        padded, own = np.pad(scores / scale, ((0, 1), (0, 0))), np.append(error[-models:], 0)
-        sides = pair_errors(padded, own, (first, second), error)
+    if not has_two_values(scores):
+        padded = np.pad(scores / scale, ((0, 1), (0, 0)))
+        sides = pair_errors(padded, covariance, (first, second), error)
     return JointEstimates(
         SkewedT(value, scale * error, skewness, df, least_p_value, *(scale * it for it in sides)),
         scale * np.sqrt(variance + added),
-        lines[:-1] @ lines[:-1].T,
+        covariance[:-1, :-1],
         joint_df,
     )
 

@@ -121,7 +121,7 @@ def _first_defined(names: Iterable[str], evidence: Evidence, level: float) -> Me
 
 
 def _needs_room(evidence: Evidence) -> bool:
-    return bool(methods.far_errors_of(evidence).max() > _SLIGHT * evidence.std_error)
+    return max(methods.far_errors_of(evidence)) > _SLIGHT * evidence.std_error
 
 
 def _preferences(evidence: Evidence) -> Iterator[str]:

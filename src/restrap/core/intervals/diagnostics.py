@@ -13,7 +13,8 @@ from restrap.core.aggregates.leaves import leaves_of, observe
 from restrap.core.aggregates.quantity import Quantity, Values
 from restrap.core.arrays import Floats, Ints
 from restrap.core.intervals.evidence import Evidence, Precision, Scale
-from restrap.core.intervals.far_rows import FarRows, HeavyTail, SureRows, scaled
+from restrap.core.intervals.far_rows import FarRows, SureRows, scaled
+from restrap.core.intervals.heavy_tails import HeavyTail
 from restrap.core.intervals.norms import noisy_vector, root_shortfall
 from restrap.core.reducers.reducer import Reducer
 from restrap.core.resampling.deletion import LeftOut, centred_influence
@@ -212,18 +213,16 @@ class Diagnostics:
             return [SureRows.of(losses, self._value(losses.rows))]
         if not (tail := node.traits.tail and node.traits.tail()):
             return []
-        reducer, spread, size = self.reducer, *map(self._value, (tail.relative_variance, tail.size))
+        reducer = self.reducer
+        counts = frequency = reducer.frequency
+        if frequency is not None and reducer.starts is not None:
+            counts = frequency.repeat(np.diff(reducer.starts))
 
-        def error() -> float:
-            moves = reducer.contributions(node)[0] / size
-            moves = centred_influence(moves, self.strata, reducer.frequency)
-            counted = moves if reducer.frequency is None else moves * reducer.frequency
-            return size * math.sqrt(moves @ counted)
+        def influence() -> Floats:
+            moves = centred_influence(reducer.contributions(node)[0], self.strata, frequency)
+            return moves if frequency is None else moves * np.sqrt(frequency)
 
-        sides = HeavyTail.sides(spread, size, self._value(tail.negative_share), error)
-        if sides and tail.of_truth and (whole := self._value((truth := tail.of_truth()).size)) > 0:
-            return [sides[0].with_truth(spread, self._value(truth.relative_variance), whole)]
-        return [*sides]
+        return [*HeavyTail.sides(tail, counts, influence)]
 
     def _gap_scale(self, quantity: Quantity, replicates: Floats, *, independent: bool) -> float:
         """The scale of Kolmogorov's law. For dependent rows it comes from the replicates' spread.

@@ -245,9 +245,8 @@ def with_unresampled_error(evidence: Evidence, curve: Curve) -> Curve:
     return widened
 
 
-def far_errors_of(evidence: Evidence) -> Floats:
-    found = far_errors(evidence.far_rows, _error(evidence)) if evidence.far_rows else (0.0, 0.0)
-    return np.array(found)
+def far_errors_of(evidence: Evidence) -> tuple[float, float]:
+    return far_errors(evidence.far_rows, _error(evidence)) if evidence.far_rows else (0.0, 0.0)
 
 
 def with_far_rows(evidence: Evidence, curve: Curve) -> Curve:
