@@ -15,7 +15,7 @@ from restrap.core.aggregates import metric_named
 from restrap.core.aggregates.leaves import influence_of
 from restrap.core.models.problem import Prediction
 from restrap.core.models.scoring import quantity_of, score_rows
-from restrap.core.validation.allowances import hidden_shares
+from restrap.core.validation.allowances import optimism_shares
 from restrap.core.validation.blocks import PooledBlocks
 from restrap.core.validation.uncertainty import training_influence
 from restrap.local import compute
@@ -207,7 +207,7 @@ def test_the_repeats_show_the_overfit_that_a_training_score_would():
     table = wide(np.random.default_rng(0), 400)
     outcome = compute(spec(LINEAR, features=None), table)
     rows = outcome.tables["predictions"]().sort("repeat", "row")
-    (share,) = hidden_shares(table["y"], rows["prediction"].to_numpy().reshape(1, 2, -1), 10)
+    (share,) = optimism_shares(table["y"], rows["prediction"].to_numpy().reshape(1, 2, -1), 10)
     score = outcome.result.models[0].scores["mse"]
     assert share == approx(1 - score.train / score.value, rel=0.25)
 

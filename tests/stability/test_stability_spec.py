@@ -135,3 +135,11 @@ def test_too_much_work_is_refused_with_the_count():
 def test_a_job_whose_every_model_fails_says_why():
     with pytest.raises(InputError, match=r"models: none could be screened.*n_neighbors"):
         restrap.run({**BASE, "models": [{"type": "knn", "n_neighbors": 30}]}, TABLE)
+
+
+def test_a_lag_cannot_read_another_series_on_the_same_day():
+    table = {"day": ROWS // 2, "shop": ["a", "b"] * 20, "y": np.cos(ROWS)}
+    prepare = {"order_by": "day", "derive": {"x": "lag(y)"}}
+    with pytest.raises(InputError, match=r"prepare\.per: .* each value of 'shop'"):
+        restrap.run(BASE | {"prepare": prepare}, table)
+    assert restrap.run(BASE | {"prepare": prepare | {"per": "shop"}}, table).rows_used == 38

@@ -321,7 +321,7 @@ class Ranking:
 
     @property
     def verdicts(self) -> Array:
-        """For each pair, on whichever of its models is ahead."""
+        """Each pair's verdict on the model that is ahead."""
         ends = self.pairs.model, self.pairs.baseline
         return _verdicts(
             np.abs(self.pairs.value), self.p_values[ends], np.array(np.nan), self._alpha

@@ -38,7 +38,7 @@ def _comparisons(comparisons: Sequence[Comparison]) -> pl.DataFrame:
 
 
 def _pairs(rankings: Sequence[Ranking], comparisons: Sequence[Comparison]) -> pl.DataFrame:
-    """Those with the baseline are copied from the comparisons."""
+    """The table of all pairs. Those with the baseline are copied from the comparisons."""
     metrics = {each.pairs.metric.key for each in rankings}
     own = [each for each in comparisons if each.metric in metrics]
     others = (_ranked_pairs(each, own[0].baseline if own else None) for each in rankings)
@@ -70,7 +70,5 @@ def _ranked_pairs(ranking: Ranking, without: str | None) -> pl.DataFrame:
 def _with_segments(table: pl.DataFrame, segments: Sequence[Segment | None]) -> pl.DataFrame:
     """Adds a column for each of the `by` columns, given each row's segment."""
     names = (segments[0] if segments else None) or ()
-    columns = (pl.Series(name, [each and each[name] for each in segments]) for name in names)
-    return table.hstack(
-        [it.alias(it.name + " (segment)" * (it.name in _COLUMNS)) for it in columns]
-    )
+    titles = {name: f"{name} (segment)" if name in _COLUMNS else name for name in names}
+    return table.hstack([pl.Series(titles[it], [s and s[it] for s in segments]) for it in names])

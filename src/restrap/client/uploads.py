@@ -32,7 +32,8 @@ def upload_of(data: Source) -> Iterator[list[tuple[str, IO[bytes]]]]:
     """Names and contents. Files go as they are; a frame as Parquet, which keeps every digit."""
     if are_paths(data):
         yield [
-            (file.name, cast(IO[bytes], _Part(file.path, file.size()))) for file in files_at(data)
+            (file.name, cast(IO[bytes], _LazyFile(file.path, file.size())))
+            for file in files_at(data)
         ]
     else:
         with SpooledTemporaryFile(_IN_MEMORY) as spool:
@@ -41,7 +42,7 @@ def upload_of(data: Source) -> Iterator[list[tuple[str, IO[bytes]]]]:
 
 
 @dataclass
-class _Part:
+class _LazyFile:
     """A file that is open only during a read, since a process may hold only a few hundred."""
 
     path: Path

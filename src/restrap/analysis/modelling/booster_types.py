@@ -27,6 +27,7 @@ Bins = Annotated[int, Field(ge=2, le=65_536)]
 
 class _BoosterModel(ModelSpec):
     rank = 8
+    for_classes = ("scale_pos_weight", "class_weight")
 
     n_estimators: Rounds | Several[Rounds] = 100
     """The number of rounds."""

@@ -186,9 +186,9 @@ def used_rows(
     Other missing features are filled in later, inside each training set. Of the `roles`, those that
     are `optional` may have gaps too, as groups that the table showed do.
     """
-    prepare, target, features = spec.prepare, spec.target, [*(spec.features or ()), *optional]
-    roles = [name for name in roles if name not in optional]
-    kept = is_complete(table, [target, *roles]) & _past_warm_up(table, prepare, features)
+    prepare, target, features = spec.prepare, spec.target, spec.features or []
+    required = [name for name in roles if name not in optional]
+    kept = is_complete(table, [target, *required]) & _past_warm_up(table, prepare, features)
     if np.count_nonzero(kept) < 3:
         raise InputError(
             f"only {np.count_nonzero(kept)} rows have a value in {target!r} and can be used; a "

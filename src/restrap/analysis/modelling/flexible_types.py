@@ -68,6 +68,8 @@ class KnnModel(PreparedModel):
 
 
 class _TreesModel(PreparedModel):
+    for_classes = ("class_weight",)
+
     scale: bool | Several[bool] = False
     """Standardise all the numeric features. Trees have no need of it."""
     max_depth: Count | Several[Count | None] | None = None
@@ -181,6 +183,7 @@ class SvmModel(PreparedModel):
     cost = Cost(2e-3, 1e-7, 5e-10)
     rank = 6
     flexibility = {"C": 1}
+    for_classes = ("class_weight",)
 
     type: Literal["svm"] = "svm"
     """The kind of model."""

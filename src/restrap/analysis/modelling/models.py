@@ -49,6 +49,8 @@ class ModelSpec(Options):
     """Orders the model types from simple to complex, for the one-standard-error rule."""
     flexibility: ClassVar[Mapping[str, int]] = {}
     """The parameters that make it more flexible as they rise (1) or fall (-1). None is high."""
+    for_classes: ClassVar[tuple[str, ...]] = ()
+    """The parameters that mean nothing for a numeric target."""
     encodes_levels: ClassVar[bool] = False
     """Whether a category becomes a column for each level."""
 
@@ -99,7 +101,7 @@ class ModelSpec(Options):
 
     def unusable(self, classify: bool) -> dict[str, str]:
         """The parameters given that could have no effect, each with the reason."""
-        given = (name for name in ("scale_pos_weight", "class_weight") if dict(self).get(name))
+        given = (name for name in self.for_classes if dict(self).get(name))
         return {} if classify else dict.fromkeys(given, misfit(classify))
 
     def learner(self, settings: Params, classify: bool, metrics: Sequence[Metric]) -> Learner:

@@ -69,8 +69,8 @@ class Timeline:
     """Each row's rank among the distinct time values."""
     series: Ints
     """Which value of `prepare.per` each row has."""
-    column: pl.Series | None
-    """The time values, if one column holds them."""
+    columns: list[pl.Series]
+    """The columns that tell the time, if any."""
 
     @classmethod
     def of(cls, table: pl.DataFrame, prepare: Prepare, time: Time, field: str) -> Self:
@@ -78,28 +78,29 @@ class Timeline:
         series = joint_codes(map(table.get_column, listed(prepare.per)), table.height)
         if not columns:
             order, sizes = np.argsort(series, kind="stable"), np.bincount(series)
-            return cls(np.argsort(order) - (np.cumsum(sizes) - sizes)[series], series, None)
-        return cls(ranks_of(columns, field), series, columns[0] if len(columns) == 1 else None)
+            return cls(np.argsort(order) - (np.cumsum(sizes) - sizes)[series], series, columns)
+        return cls(ranks_of(columns, field), series, columns)
 
     @property
     def length(self) -> int:
         return int(self.ranks.max()) + 1
 
-    def check_shifts(self, columns: Iterable[pl.Series], field: str) -> None:
-        """Refuses rows that `lag` and `lead` would misread. `columns` are any but the target."""
+    def check_shifts(self, table: pl.DataFrame, rows: Ints, target: str, field: str) -> None:
+        """Refuses what `lag` and `lead` would misread. The timeline is of these `rows`."""
         order = np.argsort(self.series, kind="stable")
         if ((np.diff(self.ranks[order]) < 0) & (np.diff(self.series[order]) == 0)).any():
             raise InputError(
-                "lags and leads go by the rows' order, which is not that of the time column, so "
+                f"lags and leads go by the rows' order, and not by {self.columns[0].name!r}, so "
                 "they would mix up past and future. Sort by it, and give `prepare.per` if the "
                 "table holds several series.",
                 field="prepare.order_by",
             )
-        if name := self._mixed_series(columns):
+        if name := self._mixed_series(it.gather(rows) for it in table if it.name != target):
+            or_else = f"; or if it is one series, sort by that column too, and leave out `{field}`"
             raise InputError(
                 f"the table holds a series for each value of {name!r}, so lags and leads would "
-                f"read another series at the same time. Add {name!r} here; or if it is one series, "
-                f"sort by that column too, and leave out `{field}`.",
+                f"read another series at the same time. Add {name!r} here"
+                f"{'' if table.schema[name] == pl.String else or_else}.",
                 field="prepare.per",
             )
 
@@ -129,6 +130,6 @@ class Timeline:
         return found
 
     def values(self, ranks: Ints) -> list[Level]:
-        if self.column is None:
+        if len(self.columns) != 1:
             return list(ranks.tolist())
-        return plain(self.column.alias("").gather(one_row_each(self.ranks)[ranks]))
+        return plain(self.columns[0].alias("").gather(one_row_each(self.ranks)[ranks]))

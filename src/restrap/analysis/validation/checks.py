@@ -24,6 +24,7 @@ from restrap.analysis.modelling.splits import (
 from restrap.analysis.prepare import reads_other_rows, shifts_target
 from restrap.analysis.specs import ResultT, check_margins, check_requirement, listed, metrics_of
 from restrap.analysis.validation.setup import CURVE_FOLDS, Setup, ValidationFields, shown_by
+from restrap.core.aggregates.probabilities import brier
 from restrap.core.models.learner import Candidate
 from restrap.core.models.problem import Shape
 from restrap.core.validation.uncertainty import LEAST_UNITS
@@ -103,14 +104,17 @@ def _fitted_split(setup: Setup) -> SplitSpec:
     units = setup.units
     used = replace(setup.outline, rows=units.size, table=setup.used.table)
     split = setup.split
-    if isinstance(split, KFoldSplit) and not (split.folds or split.repeats) and _repays(setup):
+    if (
+        isinstance(split, KFoldSplit)
+        and not (split.folds or split.repeats)
+        and _should_repeat(setup)
+    ):
         split = split.model_copy(update={"repeats": _USUAL_REPEATS})
     split = split.filled(setup.rows)
     if isinstance(split, TimeSeriesSplit) and (setup.reach.back or setup.reach.ahead):
         assert setup.outline.table is not None
-        others = (it for it in setup.outline.table if it.name != setup.spec.target)
-        columns = (each.gather(setup.used.places) for each in others)
-        split.timeline(setup.rows).check_shifts(columns, "split.time")
+        line, table = split.timeline(setup.rows), setup.outline.table
+        line.check_shifts(table, setup.used.places, setup.spec.target, "split.time")
     by_count = isinstance(split, LeaveOneOutSplit | PredefinedSplit)
     folds = split.scheme(setup.rows).count(units) if by_count else split.least_folds(used)
     _check_work(setup, used, folds)
@@ -118,7 +122,7 @@ def _fitted_split(setup: Setup) -> SplitSpec:
     return split
 
 
-def _repays(setup: Setup) -> bool:
+def _should_repeat(setup: Setup) -> bool:
     """Whether to repeat the default split, which steadies a score and shows a model's instability.
 
     A training score shows that too, so a long table does without them unless a model has none.
@@ -247,7 +251,7 @@ def _check_folds(setup: Setup, split: SplitSpec) -> None:
                 f"{metric.key} ranks rows against each other, so it needs every class in a fold, "
                 "and most of these folds lack one. Pooling them would rank the predictions of "
                 "different models, which misleads even with no signal. Use larger folds, or a "
-                "metric such as `brier`.",
+                f"metric such as `{brier.name}`.",
                 field="split",
             )
     if not split.tests_each_row_once and (pooled := setup.to_pool(contents)):

@@ -92,7 +92,7 @@ class ScoreErrors:
         )
 
     def to_compare(self, model: Ints, baseline: Ints, rounding: Floats) -> Uncertainty:
-        """Of differences that are to be tested, so with the floors that keep a test's size."""
+        """The errors of differences, with the floors that keep a test's size."""
         found, pairs = self._found, self.of_pairs(model, baseline)
         lead = np.minimum(self._leads[model], self._leads[baseline])
         error = pairs.std_error * difference_allowance(self._metric, found.class_counts, lead)
@@ -214,7 +214,7 @@ class ScoreErrors:
         return errors if by_fold is None else errors.with_folds(by_fold, folds)
 
     @cached_property
-    def hidden_by_lines(self) -> Floats:
+    def linear_optimism(self) -> Floats:
         """For a loss that is not of squares: how much of it each linear model's training hides."""
         metric, scores = self._metric, self._scores
         if metric.reads != "value" or metric.scale != "log" or metric.rests_on == "squared_error":
@@ -223,10 +223,10 @@ class ScoreErrors:
         return np.asarray(hidden * [each.learner.is_linear for each in self._setup.candidates])
 
     def _noise_influence(self, runs: list[Prediction]) -> Floats | float:
-        if not self.hidden_by_lines.any():
+        if not self.linear_optimism.any():
             return 0.0
         errors = self._problem.target - np.vstack([made.values for made in runs])
-        return -self._metric.sign * noise_influence(errors, self.hidden_by_lines)
+        return -self._metric.sign * noise_influence(errors, self.linear_optimism)
 
     @property
     def _influence_df(self) -> float:
@@ -235,7 +235,9 @@ class ScoreErrors:
         df = found.effective_units - 1
         if not ((metric.of_ranks or metric.follows_label_rates) and self._problem.classes):
             return df
-        sizes = np.maximum(found.class_counts * self._setup.weights_worth / found.design_effect, 2)
+        sizes = np.maximum(
+            found.class_counts * self._setup.effective_share / found.design_effect, 2
+        )
         return min(df, float(np.sum(1 / sizes) ** 2 / np.sum(1 / sizes**2 / (sizes - 1))))
 
     def _test_influence(self, runs: list[Prediction]) -> Floats | None:
@@ -281,7 +283,7 @@ class ScoreErrors:
         firsts = found.firsts
         truth, made = found.truth[firsts], (each.take(firsts) for each in found.predictions)
         errors = np.array([model_error(problem, self._metric, truth, each) for each in made])
-        return np.asarray(errors * np.sqrt(found.design_effect / found.setup.weights_worth))
+        return np.asarray(errors * np.sqrt(found.design_effect / found.setup.effective_share))
 
     def _refitting_error(self, gap: Floats) -> Floats | float:
         """The error in a loss, or a difference of losses, that two folds or very many hide.
@@ -316,7 +318,7 @@ class ScoreErrors:
     def _trials(self, model: int) -> float:
         """The most independent observations that a model's score can rest on."""
         found, metric, problem = self._found, self._metric, self._problem
-        units, share = problem.units, found.share_tested * found.setup.weights_worth
+        units, share = problem.units, found.share_tested * found.setup.effective_share
         if metric.scale != "binomial":
             return share * (units.count if found.grouped else units.size)
         share /= found.design_effect
@@ -332,10 +334,10 @@ class ScoreErrors:
         return float(min(most, max(counted * share * units.size / found.truth.size, 1)))
 
     def _least_error(self, model: Ints, baseline: Ints) -> Floats | float:
-        """Of differences. Two rates cannot be told apart more finely than by one row."""
+        """The least error of each difference. Rates cannot be told apart by less than one row."""
         if self._metric.scale == "log":
             found, losses = self._found, self._losses
-            rows = self._problem.units.size * found.share_tested * found.setup.weights_worth
+            rows = self._problem.units.size * found.share_tested * found.setup.effective_share
             lower = np.minimum(losses[model], losses[baseline])
             return least_loss_error(self._metric, lower, rows, self.selects(model, baseline))
         if self._metric.scale != "binomial":

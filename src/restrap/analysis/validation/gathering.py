@@ -22,7 +22,7 @@ from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.core.models.fitting import FitLog, HeldOut, end_to_end
 from restrap.core.models.problem import Prediction
 from restrap.core.splits.folds import Predefined, Units
-from restrap.core.validation.allowances import MOST_HIDDEN, hidden_shares
+from restrap.core.validation.allowances import MOST_HIDDEN, optimism_shares
 from restrap.core.validation.blocks import PooledBlocks
 from restrap.core.validation.class_shares import ClassShares, design_effects
 from restrap.core.validation.uncertainty import coarseness, training_influence
@@ -149,14 +149,14 @@ class Measurements:
         return np.vstack([training_influence(self.problem, metric, *each) for each in pairs])
 
     @cached_property
-    def hidden_shares(self) -> Floats:
+    def optimism_shares(self) -> Floats:
         """How much each candidate overfits a number, going by the repeats."""
         size, folds = self.problem.units.size, self.validator.folds_per_repeat
         if folds == 1 or min(self.validator.fold_count, self.validator.kept_folds) == folds:
             return np.full(len(self.failures), MOST_HIDDEN)
         order = self.tested[: 2 * size].reshape(2, size).argsort() + np.array([[0], [size]])
         predicted = np.array([each.values[order] for each in self.predictions])
-        return hidden_shares(self.problem.target, predicted, folds)
+        return optimism_shares(self.problem.target, predicted, folds)
 
     @cached_property
     def selects(self) -> Bools:
@@ -217,7 +217,9 @@ class Measurements:
 
     @property
     def effective_units(self) -> float:
-        return min(self.problem.units.effective, self.setup.weights_worth * self.problem.units.size)
+        return min(
+            self.problem.units.effective, self.setup.effective_share * self.problem.units.size
+        )
 
     @cached_property
     def folds_agree(self) -> bool:

@@ -97,7 +97,7 @@ class Importance:
         rows = np.tile(test, self._shuffles)
         donors = stream(self.validator.seed, "importance", number).choice(self._donors, rows.size)
         plain, versions = fitted.predict(features.take(rows)), 1 + features.shape.features
-        made = plain[None, None].changed(lambda array: array.repeat(versions, axis=0))
+        made = plain[None, None].map(lambda array: array.repeat(versions, axis=0))
         used = np.flatnonzero(fitted.design.kept)
         size = max(_CELLS_AT_ONCE // (rows.size * versions), 1)
         both = features.take(np.concatenate([rows, donors]))

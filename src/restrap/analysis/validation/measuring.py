@@ -151,7 +151,7 @@ class CrossValidator:
             case "permutations":
                 return self._null_scores(candidates, numbers)
             case "association":
-                return RealAssociation(self._with_association(candidates)[1])
+                return RealAssociation(self._with_association(candidates).associations[:, 0])
             case _:
                 assert item.measure == "curve"
                 fractions = self.setup.fractions[numbers.start : numbers.stop]
@@ -160,7 +160,7 @@ class CrossValidator:
     def training_scores(
         self, candidates: list[Candidate], on_fit: Callable[[Fitted], None] = lambda fitted: None
     ) -> TrainingScores:
-        """A candidate that is not fitted to all the rows has NaN."""
+        """The scores of fits to all the rows, with AIC and BIC. NaN where no such fit is made."""
         problem, metrics, logs = self.problem, self.setup.metrics, [FitLog() for _ in candidates]
         scores, no_information = np.full((2, len(candidates), len(metrics)), np.nan)
         aic, bic = np.full((2, len(candidates)), np.nan)
@@ -288,10 +288,10 @@ class CrossValidator:
     def _null_scores(self, candidates: list[Candidate], numbers: range) -> NullScores:
         units = self.problem.units
         if units.times is not None:
-            slid = self._slid(units.times, numbers)
-            found = [each._with_association(candidates) for each in slid]
-            scores, associations = np.stack(found, axis=-1)
-            return NullScores(scores, associations)
+            shifted = self._time_shifted(units.times, numbers)
+            found = [each._with_association(candidates) for each in shifted]
+            scores = np.hstack([each.scores for each in found])
+            return NullScores(scores, np.hstack([each.associations for each in found]))
         # Stratified folds follow the classes, so there each target needs folds of its own.
         size = max(_PERMUTED_CELLS // (units.size * len(candidates)), 1)
         drawn = (self._rearranged(numbers[at : at + size]) for at in range(0, len(numbers), size))
@@ -316,14 +316,14 @@ class CrossValidator:
         )
         return self._overall(runs, self.setup.metrics[:1])[:, 0]
 
-    def _slid(self, times: Ints, numbers: range) -> Iterator[Self]:
+    def _time_shifted(self, times: Ints, numbers: range) -> Iterator[Self]:
         """Null tables that shift the features in time. Moving the target would fake a signal."""
         problem, lags = self.problem, self.setup.reach.back + self.setup.reach.ahead
         for moved in rotated_in_time(np.arange(times.size), numbers, self.seed, times, lags):
             features = problem.features.take(np.argsort(moved))
             yield replace(self, problem=replace(problem, features=features))
 
-    def _with_association(self, candidates: list[Candidate]) -> tuple[Floats, Floats]:
+    def _with_association(self, candidates: list[Candidate]) -> NullScores:
         """Each candidate's first metric, and the studentised link of its predictions and truth."""
         products = []
 
@@ -332,8 +332,8 @@ class CrossValidator:
                 products.append(fold_products(self.problem, run))
                 yield run
 
-        scores = self._overall(runs(), self.setup.metrics[:1])[:, 0]
-        return scores, studentised(products)
+        scores = self._overall(runs(), self.setup.metrics[:1])
+        return NullScores(scores, studentised(products)[:, None])
 
     def _overall(self, runs: Iterable[HeldOut], metrics: list[Metric]) -> Floats:
         """(candidates, metrics, …): the score over all these folds, or NaN if a fit failed."""

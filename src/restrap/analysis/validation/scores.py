@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from restrap.analysis.comparing import Pairs
+from restrap.analysis.comparing import Pairs, every_pair
 from restrap.analysis.modelling.metrics import with_range
 from restrap.analysis.validation.errors import ScoreErrors
 from restrap.analysis.validation.gathering import Measurements, Scores
@@ -137,7 +137,7 @@ class MetricScores:
         rivals = np.array([best, *(each for each in others if np.isfinite(self.losses[each]))])
         rivals, own, optimism = rivals[:_MOST_RIVALS], self.values[best], 0.0
         if rivals.size > 1:
-            first, second = np.triu_indices(rivals.size, 1)
+            first, second = every_pair(rivals.size)
             errors = np.zeros((rivals.size, rivals.size))
             errors[first, second] = self._errors.of_pairs(rivals[first], rivals[second]).std_error
             errors = np.nan_to_num(errors + errors.T)
@@ -246,7 +246,7 @@ class MetricScores:
         losses = np.abs(self.held_out - metric.perfect)
         hidden = np.maximum(losses - np.abs(self.train - metric.perfect), 0)
         if np.isnan(hidden).any():
-            hidden = np.where(np.isnan(hidden), losses * self._found.hidden_shares, hidden)
+            hidden = np.where(np.isnan(hidden), losses * self._found.optimism_shares, hidden)
         # A linear fit spreads any error, large or small, in the same way.
         pairs = zip(self._tail_rooms, self._setup.candidates, strict=True)
         rooms = [room.plain if each.learner.is_linear else room.chased for room, each in pairs]
@@ -301,12 +301,14 @@ class MetricScores:
         """A linear fit's noise grows with the squared errors, so it shares their tail's room."""
         found, errors, level = self._found, self._errors, self._setup.spec.confidence
         shifts = np.zeros(self.train.size)
-        for at in np.flatnonzero(errors.hidden_by_lines).tolist() if errors.by_influence else ():
+        for at in np.flatnonzero(errors.linear_optimism).tolist() if errors.by_influence else ():
             trials = errors.trials[at]
             spread = squares_spread(found.truth - found.predictions[at].values) / np.sqrt(trials)
             error = replace(errors.own[at], std_error=spread)
-            shifts[at] = tail_room(mse, 1, error, level, trials, ROW_TAILS).plain
-        return -self.metric.sign * shifts * errors.hidden_by_lines
+            shifts[at] = tail_room(
+                mse, 1, error, level, trials, ROW_TAILS
+            ).plain  # For any squares.
+        return -self.metric.sign * shifts * errors.linear_optimism
 
     @cached_property
     def _rare_class_shifts(self) -> Floats:

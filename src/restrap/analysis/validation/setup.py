@@ -223,10 +223,10 @@ class Setup:
         return bool(self.fold_contents(self.split).min() < self._rows_for_no_bias(metric))
 
     def _rows_for_no_bias(self, metric: Metric) -> float:
-        return rows_needed(metric, self._target.values, self.units) / self.weights_worth
+        return rows_needed(metric, self._target.values, self.units) / self.effective_share
 
     @cached_property
-    def weights_worth(self) -> float:
+    def effective_share(self) -> float:
         """Kish's effective number of rows, as a share of them all."""
         weights = self.scored_table.weights if self.spec.weight else None
         return 1.0 if weights is None else effective_count(weights) / weights.size

@@ -40,7 +40,7 @@ class SkewedT:
     value: Floats
     error: Floats
     skewness: Floats
-    """Of the estimate itself, not of one unit."""
+    """The skewness of the estimate itself, not of one unit."""
     df: Floats
     least_p_value: Floats | float = 0.0
     error_below: Floats | float = 0.0

@@ -172,12 +172,12 @@ class Prediction:
         by_margin = metric.reads == "score" and self.margins is not None
         return cast(Floats, self.margins) if by_margin else self.probabilities
 
-    def changed(self, change: Callable[[Array], Array]) -> "Prediction":
+    def map(self, change: Callable[[Array], Array]) -> "Prediction":
         """With the same change made to each of its arrays."""
         return Prediction(**{name: change(it) for name, it in vars(self).items() if it is not None})
 
     def __getitem__(self, leading: int | slice | tuple[int | slice | None, ...]) -> "Prediction":
-        return self.changed(lambda array: array[leading])
+        return self.map(lambda array: array[leading])
 
     def put(self, leading: tuple[int, ...], made: "Prediction") -> None:
         """Stores one model's predictions at this leading index, before the fold's padding."""
@@ -197,4 +197,4 @@ class Prediction:
                 np.moveaxis(found, -1 - rows.ndim, -2) if array.ndim > self.values.ndim else found
             )
 
-        return self.changed(taken)
+        return self.map(taken)

@@ -196,7 +196,7 @@ def burst_room(metric: Metric, errors: Floats, periods: Ints) -> float:
     return float(room if metric.squared else room / 2)
 
 
-def hidden_shares(truth: Floats, repeats: Floats, folds: int) -> Floats:
+def optimism_shares(truth: Floats, repeats: Floats, folds: int) -> Floats:
     """The share of each model's squared errors that training would hide, with no fit to all rows.
 
     `repeats` are its predictions, (models, repeats, rows). Least squares hides twice the variance

@@ -64,14 +64,16 @@ class CallErrors:
         by_leaves = min(_LEAF_ERROR, _LEAF_ERROR_BY_ROWS / np.cbrt(units)) * np.sqrt(coarse)
         swept = np.hypot(by_leaves, (by_margin | hinged) * _MARGIN_ERROR / math.sqrt(rows))
         shifts = slice(len(self.shares.shifts) - 1)
-        ends, found = np.cumsum([len(made.values) for made in runs]), []
-        for made, end in zip(runs, ends, strict=True):
-            kept, own = made.take(self.shares.sample), slice(end - len(made.values), end)
-            smooth = self._smooth_effects(kept, self._probabilities(kept, by_margin[own]))
-            edges = self._edge_errors(kept, swept[own], smooth.slopes[:, shifts])
-            found.append((*smooth, edges, kept.values, self.shares.effects(self.metric, made)))
-        slopes, curvatures, edges, calls, direct = map(np.concatenate, zip(*found, strict=True))
-        alike, effects = self._kappa(calls), np.hstack([slopes, curvatures])
+        kept = [made.take(self.shares.sample) for made in runs]
+        cuts = np.cumsum([len(made.values) for made in runs])[:-1]
+        probabilities = map(self._probabilities, kept, np.split(by_margin, cuts))
+        smooth = list(map(self._smooth_effects, kept, probabilities))
+        slopes = np.vstack([each.slopes for each in smooth])
+        by_run = kept, np.split(swept, cuts), np.split(slopes[:, shifts], cuts)
+        edges = np.hstack(list(map(self._edge_errors, *by_run)))
+        direct = np.vstack([self.shares.effects(self.metric, made) for made in runs])
+        alike = self._kappa(np.vstack([each.values for each in kept]))
+        effects = np.hstack([slopes, np.vstack([each.curvatures for each in smooth])])
         shared = np.maximum(self._follow_alike(runs), alike**4)
         shared *= 1 - np.minimum((1 - alike) / 2, _UNSHARED)
         # A class's share moves a score directly too, and the two effects go together.

@@ -41,7 +41,7 @@ class ClassShares:
 
     @cached_property
     def relative_errors(self) -> Floats:
-        """Of each class's count. They are Poisson's, if the rows are not grouped."""
+        """The relative error of each class's count. It is Poisson's, if rows are not grouped."""
         counts = np.bincount(self.problem.target, minlength=self.problem.classes)
         return np.sqrt(design_effects(self.problem) / counts)
 
@@ -55,7 +55,7 @@ class ClassShares:
 
     @cached_property
     def truth(self) -> Ints:
-        """Of the sample."""
+        """The sampled rows' classes."""
         return np.asarray(self.problem.target[self.rows[self.sample]])
 
     @cached_property

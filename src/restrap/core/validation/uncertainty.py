@@ -64,7 +64,7 @@ class Uncertainty:
 
     @classmethod
     def conservative(cls, gaps: Floats) -> Self:
-        """Their conservative Z, from the gaps between the same score on disjoint halves."""
+        """Nadeau and Bengio's conservative Z, from a score's gaps between disjoint halves."""
         return cls(np.sqrt(mean_defined(gaps**2) / 2), (~np.isnan(gaps)).sum(axis=-1, dtype=float))
 
     def plus(self, *errors: Floats | float) -> "Uncertainty":
@@ -144,7 +144,7 @@ class InfluenceErrors:
         return replace(self, by_folds=(1 / folds + 1 / (folds - 1)) * spread)
 
     def uncertainty(self, model: Ints, baseline: Ints | None, splits: Floats) -> Uncertainty:
-        """Of some models' scores, or of their differences from others'.
+        """The errors of some models' scores, or of their differences from others'.
 
         `splits` is what moving splits add to each, as a share of the rows' own variance.
         """
@@ -172,7 +172,7 @@ def values_of(values: Floats, model: Ints, baseline: Ints | None) -> Floats:
 
 
 def variance_of(covariance: Floats, model: Ints, baseline: Ints | None) -> Floats:
-    """Of some models' scores, or of their differences from others'."""
+    """The variances of some models' scores, or of their differences from others'."""
     if baseline is None:
         return np.asarray(covariance[model, model])
     both = covariance[model, model] + covariance[baseline, baseline]
@@ -268,7 +268,7 @@ def training_influence(
 
 
 def t_quantile(df: Floats, probability: float) -> Floats:
-    """Each takes microseconds, and half a million pairs may share a few degrees of freedom."""
+    """Student's quantiles, found once for each df, since half a million pairs may share a few."""
     if np.size(df) == 1:
         return np.asarray(stdtrit(df, probability))
     distinct, places = np.unique_inverse(df)
@@ -276,7 +276,7 @@ def t_quantile(df: Floats, probability: float) -> Floats:
 
 
 def _products(lines: Floats) -> Floats:
-    """Of every pair of lines. A line's own is summed alone, so no other moves its last digits."""
+    """Every pair's dot product. A line's own is summed alone, so no other moves its last digits."""
     products = lines @ lines.T
     np.fill_diagonal(products, np.square(lines).sum(axis=1))
     return products

@@ -147,7 +147,7 @@ class CrossValidation(Analysis[CrossValidationSpec, list[WorkItem], Part]):
 
     @cached_property
     def _new_rows(self) -> Ints:
-        """Those with no target, but for the start of a series, where its lags have no values."""
+        """The rows with no target, except at the start of a series, where lags have no values."""
         setup = self._setup
         rows = np.flatnonzero(~is_complete(self.table, [self.spec.target]))
         return rows[rows > setup.used.places[0]] if setup.reach.back else rows

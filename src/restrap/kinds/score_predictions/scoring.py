@@ -84,7 +84,7 @@ class Scoring:
             if name == self.truth_name:
                 refuse("predictions", f"{name!r} is the truth itself.")
         if code_of(self.outline.types[self.truth_name]) and not self._reads_truth_as_labels:
-            advice = 'If it holds classes, ask for "accuracy".'
+            advice = f'If it holds classes, ask for "{accuracy.name}".'
             self.outline.refuse_doubts([self.truth_name], field="truth", advice=advice)
         if self.weight is not None:
             self.outline.require(self.weight, *NUMERIC, field="weight")

@@ -99,9 +99,7 @@ def _in_time(units: Units, spec: AnyFields, whole: pl.DataFrame, used: UsedRows)
     table, looks = used.table, spec.reach
     line = Timeline.of(table, spec.prepare, spec.time, "time")
     if looks != Reach():
-        line.check_shifts(
-            (it.gather(used.places) for it in whole if it.name != spec.target), "time"
-        )
+        line.check_shifts(whole, used.places, spec.target, "time")
     gap = spec.gap
     if gap is None and not shifts_target(spec.prepare, spec.target, spec.features or []):
         gap = TargetRows(spec, table).gap(line.ranks)
