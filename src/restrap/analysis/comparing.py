@@ -119,10 +119,8 @@ def holm(p_values: ArrayLike) -> Floats:
 
 def holm_by_metric(differences: Sequence[Difference]) -> Floats:
     """The p-values, with each metric as a family of its own."""
-    keys, p_values = (
-        np.array([it.metric.key for it in differences]),
-        np.array([it.p_value for it in differences]),
-    )
+    keys = np.array([each.metric.key for each in differences])
+    p_values = np.array([each.p_value for each in differences])
     for key in np.unique(keys):
         p_values[keys == key] = holm(p_values[keys == key])
     return p_values
@@ -249,11 +247,9 @@ class Ranking:
         for (model, baseline), each in zip(ends, settled, strict=True):
             gain = pairs.metric.sign * (each.difference.value or 0.0)
             self._gains[model, baseline], self._gains[baseline, model] = gain, -gain
-            self._errors[model, baseline] = self._errors[baseline, model] = (
-                each.difference.std_error or math.nan
-            )
-            p_value = math.nan if each.p_value is None else each.p_value
-            self.p_values[model, baseline] = self.p_values[baseline, model] = p_value
+            both = [model, baseline], [baseline, model]
+            self._errors[both] = each.difference.std_error or math.nan
+            self.p_values[both] = math.nan if each.p_value is None else each.p_value
 
     @cached_property
     def beats(self) -> Bools:

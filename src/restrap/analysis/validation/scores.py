@@ -36,7 +36,7 @@ from restrap.core.validation.optimism import (
     point632_plus,
 )
 from restrap.core.validation.rare_class import RareCalls
-from restrap.core.validation.uncertainty import Uncertainty
+from restrap.core.validation.uncertainty import Uncertainty, values_of
 from restrap.formula.metrics import FormulaMetric
 from restrap.records import Estimate, Interval
 
@@ -120,9 +120,7 @@ class MetricScores:
 
     def score(self, model: int) -> ValidatedScore:
         value = self.values[model]
-        std_error, interval = self._error_and_interval(
-            model, value, value + self._leave_out_bias(model)
-        )
+        std_error, interval = self._error_and_interval(model, value)
         return ValidatedScore(
             name=self.metric.key,
             value=value,
@@ -144,9 +142,7 @@ class MetricScores:
             optimism = optimism_of_picking(self.losses[rivals], errors, self._setup.spec.seed)
         worse = own - self.metric.sign * optimism
         value = float(np.clip(worse, *self._bounds))
-        std_error, interval = self._error_and_interval(
-            best, value, own, own + self._leave_out_bias(best)
-        )
+        std_error, interval = self._error_and_interval(best, value)
         return Estimate(name=self.metric.key, value=value, std_error=std_error, interval=interval)
 
     def learning_point(self, model: int, point: CurvePoint) -> LearningPoint:
@@ -166,11 +162,8 @@ class MetricScores:
 
     def differences(self, model: Ints, baseline: Ints, margin: float | None = None) -> Pairs:
         """Each model's score less its baseline's."""
-        setup, values = self._setup, self.values
-        value, size = (
-            values[model] - values[baseline],
-            np.abs(values[[model, baseline]]).max(axis=0),
-        )
+        setup, value = self._setup, values_of(self.values, model, baseline)
+        size = np.abs(self.values[[model, baseline]]).max(axis=0)
         rounding = np.maximum(self.resolution, 1e-10 * size)
         found = self._errors.to_compare(model, baseline, rounding)
         # The tests and the interval must hold whether or not the biases are taken out.
@@ -203,10 +196,10 @@ class MetricScores:
             p_past_margin=past_margin,
         )
 
-    def _error_and_interval(self, model: int, *centres: float) -> tuple[float, Interval]:
-        """A model's standard error, and an interval that holds whichever of these is unbiased."""
-        unseen = self._test_tail_shifts[model] + self._rare_class_shifts[model]
-        centres += (self.values[model] + unseen,)
+    def _error_and_interval(self, model: int, reported: float) -> tuple[float, Interval]:
+        """A model's standard error, and an interval that holds whichever value is unbiased."""
+        own, unseen = self.values[model], self._test_tail_shifts + self._rare_class_shifts
+        centres = reported, own, own + self._leave_out_bias(model), own + unseen[model]
         error = self._errors.for_intervals[model]
         ends = np.array([self._ends(model, each, error, self._tails) for each in set(centres)])
         interval = self._interval(self._errors.method, ends.min(), ends.max())
