@@ -18,6 +18,9 @@ class LinearClassifier:
     def predict_proba(self, x: Floats) -> Floats:
         return softmax(self._slopes @ (x - self._means).T + self._levels).T
 
+    def predict(self, x: Floats) -> Ints:
+        return np.asarray(self.classes_[self.predict_proba(x).argmax(axis=1)])
+
 
 def softmax(logits: Floats) -> Floats:
     """Classes are on the first axis."""
@@ -47,3 +50,6 @@ class Prior:
 
     def predict_proba(self, x: Floats) -> Floats:
         return np.tile(self._shares, (len(x), 1))
+
+    def predict(self, x: Floats) -> Ints:
+        return np.full(len(x), self.classes_[self._shares.argmax()])

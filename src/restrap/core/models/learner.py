@@ -185,7 +185,7 @@ class Learner(ABC):
 
 @dataclass(frozen=True)
 class BuiltIn(Learner):
-    """An estimator named by its import path. For classes, the label is the likeliest one."""
+    """An estimator named by its import path, whose `predict` gives the likeliest class."""
 
     path: str
 
