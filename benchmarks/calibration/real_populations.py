@@ -110,7 +110,7 @@ def _summary(estimates: dict[str, list[Any]]) -> Row:
 
 
 def _row(population: Population, target: str, samples: int) -> Row:
-    scores, gaps = _estimates(population, target, max(samples // 4, 2))
+    scores, gaps = _estimates(population, target, samples)
     return [
         f"{population.source}: `{target}`",
         str(population.rows),

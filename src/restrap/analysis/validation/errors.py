@@ -123,13 +123,13 @@ class ScoreErrors:
         return np.array([self._trials(model) for model in self._models.tolist()], dtype=float)
 
     @cached_property
-    def of_numerator(self) -> Floats | float:
+    def of_numerator(self) -> Floats:
         """For squared errors over the truth's variance: each score's error, were that fixed.
 
         The two move together, so the ratio's own error hides how much a fit and a tail can add.
         """
         if not self._metric.relative:
-            return 0.0
+            return np.zeros(self._models.size)
         spreads = [squares_spread(self._found.truth - it.values) for it in self._found.predictions]
         return np.asarray(self._losses * spreads / np.sqrt(self.trials))
 

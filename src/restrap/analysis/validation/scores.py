@@ -199,11 +199,26 @@ class MetricScores:
     def _error_and_interval(self, model: int, reported: float) -> tuple[float, Interval]:
         """A model's standard error, and an interval that holds whichever value is unbiased."""
         own, unseen = self.values[model], self._test_tail_shifts + self._rare_class_shifts
-        centres = reported, own, own + self._leave_out_bias(model), own + unseen[model]
+        centres = [reported, own, own + self._leave_out_bias(model), own + unseen[model]]
+        if self.metric.relative and self.pooled:
+            centres += self._ratio_centres(model, own + unseen[model])
         error = self._errors.for_intervals[model]
         ends = np.array([self._ends(model, each, error, self._tails) for each in set(centres)])
         interval = self._interval(self._errors.method, ends.min(), ends.max())
         return float(self._errors.own.std_error[model]), interval
+
+    def _ratio_centres(self, model: int, worst: float) -> list[float]:
+        """A huge error moves both terms of a ratio such as r2, whose own error then hides it.
+
+        Training on one that the table lacks would lower the score, and losing one would raise it.
+        """
+        errors, loss = self._errors, abs(self.values[model] - self.metric.perfect)
+        relative_error = errors.of_numerator[model] / (loss or 1)
+        gain = errors.own.std_error[model] * min(2 * relative_error**2, 1)
+        return [
+            worst + self._training_tail_shifts[model],
+            self.values[model] + self.metric.sign * gain,
+        ]
 
     def _ends(
         self, model: int, value: float, uncertainty: Uncertainty, tails: Tails

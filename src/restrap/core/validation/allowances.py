@@ -41,7 +41,7 @@ _TAIL_SHOWN = 0.2
 _NOISE_COST = 1.5
 _BURST_LAGS = 10
 # Over this range of z scores for the errors' persistence, the room for bursts grows to its most.
-_BURST_Z, _BURST_ROOM = (1.5, 3.5), 0.5
+_BURST_Z, _BURST_ROOM = (1.5, 3.5), 0.8
 # A longer history than this shows more of its bursts.
 _CALM_PERIODS = 400
 
@@ -211,13 +211,17 @@ def reach_room(metric: Metric, truth: Floats, predicted: Floats) -> Floats:
     """For each line of predictions, what a far row that the table lacks may add to its loss.
 
     Where the farthest prediction lies beyond a light tail's reach, a new row may lie farther
-    still and be predicted wholly wrong. This is a share of the loss, and at most all of it.
+    still and be predicted wholly wrong. So it may if the farthest truth does, by more than the
+    largest error explains. This is a share of the loss, and at most all of it.
     """
     if metric.rests_on != "squared_error":
         return np.zeros(len(predicted))
     spread = np.square(predicted - predicted.mean(axis=-1, keepdims=True))
-    beyond = spread.max(axis=-1) - _LIGHT_REACH * math.log(truth.size) * spread.mean(axis=-1)
-    errors = np.square(truth - predicted).sum(axis=-1) + 1e-300
+    squares = np.square(truth - predicted)
+    of_truth = np.square(truth - truth.mean()).max() - squares.max(axis=-1)
+    light = _LIGHT_REACH * math.log(truth.size) * spread.mean(axis=-1)
+    beyond = np.maximum(spread.max(axis=-1), of_truth) - light
+    errors = squares.sum(axis=-1) + 1e-300
     share = np.clip(_FARTHER**2 * beyond, 0, errors) / errors
     return np.asarray(share if metric.squared else np.sqrt(1 + share) - 1)
 
