@@ -164,26 +164,24 @@ class CrossValidator:
         problem, metrics, logs = self.problem, self.setup.metrics, [FitLog() for _ in candidates]
         scores, no_information = np.full((2, len(candidates), len(metrics)), np.nan)
         aic, bic = np.full((2, len(candidates)), np.nan)
-        found = TrainingScores(scores, no_information, aic, bic, logs)
-        if not (places := [at for at, it in enumerate(candidates) if self.fits_all_rows(it)]):
-            return found
-        fitted, whole = [candidates[at] for at in places], Folds.whole(problem.units.size)
+        places = [place for place, each in enumerate(candidates) if self.fits_all_rows(each)]
+        fitted, whole = [candidates[place] for place in places], Folds.whole(problem.units.size)
         plus = self.setup.bootstrap_estimator == "632plus"
         columns = [each.free_columns(problem) for each in fitted]
-        if not (plus or any(columns)):
-            quick = scores_without_predicting(problem, fitted, metrics, whole)
-            if quick is not None:
-                scores[places] = quick[..., 0]
-                return found
-        run = cross_predict(problem, fitted, whole, self.seed, on_fit=on_fit)
-        scores[places] = self.score(run)[..., 0]
-        for line, place in enumerate(places):
-            logs[place], made = run.logs[line], run.prediction[line, 0]
-            if plus and not run.failed[line, 0]:
-                no_information[place] = [no_information_score(problem, it, made) for it in metrics]
-            if columns[line] and not run.failed[line, 0]:
-                aic[place], bic[place] = information_criteria(problem, made, columns[line])
-        return found
+        plain = places and not (plus or any(columns))
+        quick = scores_without_predicting(problem, fitted, metrics, whole) if plain else None
+        if quick is not None:
+            scores[places] = quick[..., 0]
+        elif places:
+            run = cross_predict(problem, fitted, whole, self.seed, on_fit=on_fit)
+            scores[places] = self.score(run)[..., 0]
+            for line, at in enumerate(places):
+                logs[at], made = run.logs[line], run.prediction[line, 0]
+                if plus and not run.failed[line, 0]:
+                    no_information[at] = [no_information_score(problem, it, made) for it in metrics]
+                if columns[line] and not run.failed[line, 0]:
+                    aic[at], bic[at] = information_criteria(problem, made, columns[line])
+        return TrainingScores(scores, no_information, aic, bic, logs)
 
     def fits_all_rows(self, candidate: Candidate) -> bool:
         """Whether to fit it to all rows. A user's model is not, just for a training score."""

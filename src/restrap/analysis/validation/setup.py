@@ -258,8 +258,7 @@ class Setup:
         else:
             assert isinstance(scheme, KFold | Holdout)
             count = scheme.folds if isinstance(scheme, KFold) else min(count, _SAMPLED_HOLDOUTS)
-            folds = scheme.draw(units, range(count), self.spec.seed)
-            labels, classes = np.nonzero(folds.real)[0], classes[folds.tested]
+            return scheme.draw(units, range(count), self.spec.seed).class_counts(classes, width)
         cells = (labels * width + classes)[labels >= 0]
         return np.bincount(cells, minlength=count * width).reshape(count, width)
 

@@ -153,11 +153,8 @@ class HeldOut:
 
     def is_too_small(self, problem: LearningProblem, needed: float) -> bool:
         """Whether any fold has fewer rows than are needed, or fewer rows of a class."""
-        counts = self.folds.sizes
-        if problem.classes:
-            width, real = problem.classes, self.folds.real
-            cells = np.nonzero(real)[0] * width + self.truth[real]
-            counts = np.bincount(cells, minlength=counts.size * width)
+        folds, classes = self.folds, problem.classes
+        counts = folds.class_counts(problem.target, classes) if classes else folds.sizes
         return bool(counts.min() < needed)
 
     def first(self, count: int) -> "HeldOut":

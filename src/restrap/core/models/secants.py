@@ -155,11 +155,8 @@ def _first_loop(step: Floats, history: Floats, count: int) -> Floats:
 @helper
 def _second_loop(step: Floats, history: Floats, count: int, terms: Floats) -> None:
     for age in range(len(terms) - 1, -1, -1):
-        secant, curvature, share = (
-            history[(count - age) % len(history)],
-            terms[age, 0],
-            terms[age, 1],
-        )
+        secant = history[(count - age) % len(history)]
+        curvature, share = terms[age, 0], terms[age, 1]
         if curvature > 0:
             add_scaled(step, secant[0], share - dot(secant[1], step, step.size) / curvature)
 

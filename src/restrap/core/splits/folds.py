@@ -159,6 +159,11 @@ class Folds:
             return self.rows - self.sizes
         return np.asarray(np.count_nonzero(self.weights, axis=1))
 
+    def class_counts(self, codes: Array, classes: int) -> Ints:
+        """(folds, classes): how many rows of each class are tested, given every row's class."""
+        cells = np.nonzero(self.real)[0] * classes + codes[self.tested]
+        return np.bincount(cells, minlength=len(self) * classes).reshape(-1, classes)
+
     def test(self, fold: int) -> Ints:
         return self.tests[fold, : self.sizes[fold]]
 

@@ -263,10 +263,8 @@ class FoldColumns:
         the targets' means, and their covariances with the folds' columns.
         """
         products = sums / self.counts[:, None, None]
-        levels, sides = (
-            products[..., 0],
-            products[..., 1:] - products[..., :1] * self.means[:, None],
-        )
+        levels = products[..., 0]
+        sides = products[..., 1:] - products[..., :1] * self.means[:, None]
         sides = sides if self.mixing is None else sides @ self.mixing.mT
         return levels, sides * self.present[:, None]
 
@@ -324,10 +322,7 @@ def _standardise(
         tile[:, 0] = 1.0
         for place in range(kept.size):
             line = kept[place]
-            values, mean, scale = (
-                columns[line, start : start + _TILE],
-                means[line],
-                1 / spreads[line],
-            )
+            values = columns[line, start : start + _TILE]
+            mean, scale = means[line], 1 / spreads[line]
             for row in range(len(tile)):
                 tile[row, place + 1] = (values[row] - mean) * scale
