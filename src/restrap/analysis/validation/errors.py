@@ -42,6 +42,8 @@ _NUMBERS_AT_ONCE = 2**19
 _REPEATS_READ = 5
 # Under leave-one-out, a tree's splits vary as much as they would in a table of this many rows.
 _AS_IF_ROWS = 20_000
+# Shared training rows multiply a variance by 1 for a stable model, and by up to 2 for others.
+_SHARED_ROWS = 1.5
 
 
 class ScoreErrors:
@@ -132,6 +134,25 @@ class ScoreErrors:
             return np.zeros(self._models.size)
         spreads = [squares_spread(self._found.truth - it.values) for it in self._found.predictions]
         return np.asarray(self._losses * spreads / np.sqrt(self.trials))
+
+    def cancelled(self, model: Ints, baseline: Ints) -> Floats:
+        """The part of each difference's error that dividing by the truth's variance cancels."""
+        found, units = self._found, self._problem.units
+
+        def influence(errors: Floats) -> Floats:
+            """Each unit's, on the logarithm of the mean square."""
+            squares = np.square(errors / (np.abs(errors).max() or 1))
+            shares = squares / (squares.sum() or 1) - 1 / squares.size
+            return units.totals(np.bincount(found.tested, shares, units.size).astype(float))
+
+        own = np.array([influence(found.truth - it.values) for it in found.predictions])
+        ratios = self._losses[:, None] * (own - influence(found.truth - found.truth.mean()))
+        free = variance_of(ratios @ ratios.T, model, baseline)
+        # As (√a − √b)(√a + √b), or a huge error that one model avoids would count against it.
+        roots = np.sqrt(self._losses)
+        lines, sums = roots[:, None] * own / 2, roots[model] + roots[baseline]
+        fixed = variance_of(lines @ lines.T, model, baseline) * sums**2
+        return np.asarray(np.sqrt(_SHARED_ROWS * np.nan_to_num(fixed - free).clip(min=0)))
 
     @cached_property
     def by_folds(self) -> FoldErrors:

@@ -22,6 +22,7 @@ from restrap.core.validation.allowances import (
     TailRoom,
     Tails,
     burst_room,
+    fieller_room,
     reach_room,
     score_interval,
     squares_spread,
@@ -170,12 +171,17 @@ class MetricScores:
         unbiased = value - (self._fold_biases[model] - self._fold_biases[baseline])
         unseen = self._training_tail_shifts + self._test_tail_shifts + self._rare_class_shifts
         centres = [value, unbiased, value + unseen[model] - unseen[baseline]]
-        half = found.quantile(setup.spec.confidence) * found.std_error
+        quantile = found.quantile(setup.spec.confidence)
+        half = quantile * found.std_error
         if self.metric.scale == "log":
             farther = np.nan_to_num(understated_gain(value, half))
             centres.append(value + farther * self._errors.selects(model, baseline))
             centres.append(value + self._past_the_tail(model, baseline))
         low, high = np.min(centres, axis=0), np.max(centres, axis=0)
+        if self.metric.relative and (self.pooled or self._is_averaged_with_bias):
+            cancelled = quantile * self._errors.cancelled(model, baseline)
+            room = fieller_room(np.abs(np.clip(0, low, high)), half, cancelled)
+            low, high = low - room * (value > 0), high + room * (value < 0)
         span, past_margin = self._bounds[1] - self._bounds[0], None
         if margin:
             least_gain = low if self.metric.higher_is_better else -high
@@ -344,12 +350,16 @@ class MetricScores:
         change = np.nan_to_num(self.train[model] - self.values[model])
         return float(max(change, 0) if self.metric.higher_is_better else min(change, 0))
 
+    @property
+    def _is_averaged_with_bias(self) -> bool:
+        return self._setup.is_averaged_with_bias(self._setup.metrics[self._place])
+
     @cached_property
     def _fold_biases(self) -> Floats:
         """How much of each candidate's score may come from the folds alone."""
         if self.metric.averages_precision:
             return self._chance_precisions
-        if self._setup.is_averaged_with_bias(self._setup.metrics[self._place]):
+        if self._is_averaged_with_bias:
             return self.held_out - self._of_all_predictions
         return -np.array([self._leave_out_bias(model) for model in range(self.train.size)])
 

@@ -253,6 +253,17 @@ def understated_gain(difference: Floats, half_width: Floats) -> Floats:
     return np.asarray(np.sign(difference) * half_width * (half_width / size) / 2)
 
 
+def fieller_room(distance: Floats, half_width: Floats, cancelled: Floats) -> Floats:
+    """How much nearer to 0 the interval of a ratio reaches, from this `distance` (Fieller, 1954).
+
+    The denominator cancels part of the numerator's error, but less of it the nearer the ratio is
+    to 0. So a difference in r2 is no surer of its sign than the same one in `rmse`.
+    """
+    share = np.minimum(cancelled, distance) / (distance + 1e-300)
+    short_of_zero = half_width / np.sqrt(np.maximum(1 - share**2, 1e-100))
+    return np.asarray(np.minimum(short_of_zero, np.hypot(half_width, cancelled)) - half_width)
+
+
 def _allowance(metric: Metric) -> float:
     return _RANKING_ALLOWANCE if metric.of_ranks else 1.0
 
