@@ -24,6 +24,7 @@ from restrap.core.validation.allowances import (
     least_loss_error,
     noise_influence,
     ranking_allowance,
+    squares_influence,
     squares_spread,
 )
 from restrap.core.validation.calls import CallErrors
@@ -140,10 +141,8 @@ class ScoreErrors:
         found, units = self._found, self._problem.units
 
         def influence(errors: Floats) -> Floats:
-            """Each unit's, on the logarithm of the mean square."""
-            squares = np.square(errors / (np.abs(errors).max() or 1))
-            shares = squares / (squares.sum() or 1) - 1 / squares.size
-            return units.totals(np.bincount(found.tested, shares, units.size).astype(float))
+            by_row = np.bincount(found.tested, squares_influence(errors), units.size)
+            return units.totals(by_row.astype(float))
 
         own = np.array([influence(found.truth - it.values) for it in found.predictions])
         ratios = self._losses[:, None] * (own - influence(found.truth - found.truth.mean()))

@@ -319,9 +319,8 @@ class MetricScores:
             trials = errors.trials[at]
             spread = squares_spread(found.truth - found.predictions[at].values) / np.sqrt(trials)
             error = replace(errors.own[at], std_error=spread)
-            shifts[at] = tail_room(
-                mse, 1, error, level, trials, ROW_TAILS
-            ).plain  # For any squares.
+            # `mse` stands for any mean of squares.
+            shifts[at] = tail_room(mse, 1, error, level, trials, ROW_TAILS).plain
         return -self.metric.sign * shifts * errors.linear_optimism
 
     @cached_property

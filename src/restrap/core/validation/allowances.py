@@ -169,6 +169,12 @@ def squares_spread(errors: Floats) -> float:
     return float(squares.std() / (squares.mean() or 1))
 
 
+def squares_influence(errors: Floats) -> Floats:
+    """Each row's influence on the logarithm of the mean squared error, along the last axis."""
+    squares = np.square(errors / (np.abs(errors).max(axis=-1, keepdims=True) + 1e-300)) + 1e-300
+    return np.asarray(squares / squares.sum(axis=-1, keepdims=True) - 1 / errors.shape[-1])
+
+
 def noise_influence(errors: Floats, hidden: Floats) -> Floats:
     """(models, rows): what each row adds to a linear model's loss, by making the fit noisy.
 
@@ -177,9 +183,7 @@ def noise_influence(errors: Floats, hidden: Floats) -> Floats:
     """
     spreads = np.array([squares_spread(each) for each in errors])
     excess = 1 - math.sqrt(2) / np.maximum(spreads, math.sqrt(2))
-    squares = np.square(errors / (np.abs(errors).max(axis=-1, keepdims=True) + 1e-300)) + 1e-300
-    shares = squares / squares.sum(axis=-1, keepdims=True) - 1 / errors.shape[-1]
-    return np.asarray((_NOISE_COST * excess * hidden)[:, None] * shares)
+    return np.asarray((_NOISE_COST * excess * hidden)[:, None] * squares_influence(errors))
 
 
 def burst_room(metric: Metric, errors: Floats, periods: Ints) -> float:
