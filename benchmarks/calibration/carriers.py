@@ -50,6 +50,10 @@ def _revenue(buyers: float, random: Random, n: int) -> Columns:
     return {"x": (random.random(n) < buyers) * random.lognormal(size=n), "b": np.arange(n) % 2 == 0}
 
 
+def _claims(random: Random, n: int) -> Columns:
+    return {"x": (random.random(n) < 0.02) * random.lognormal(0, 2, n)}
+
+
 def _seasonal_revenue(random: Random, n: int) -> Columns:
     mood = lfilter([0.75**0.5], [1, -0.5], random.normal(size=n + 20))[20:]
     return {"x": (ndtr(mood) < 0.02) * random.lognormal(size=n)}
@@ -102,7 +106,7 @@ def _fan(random: Random, n: int) -> Columns:
     return {"x": x, "y": x + x * random.normal(size=n)}
 
 
-LONG, BOTH = (2100, 10_000, 100_000), (100, 5000)
+LONG, BOTH, FEW = (2100, 10_000, 100_000), (100, 5000), (20, 50, 200)
 MEANS = "mean(x, where=g) - mean(x, where=not g)"
 BUYERS = partial(_revenue, 0.02)
 SPENT, AUC = 0.02 * np.exp(0.5), ndtr(1.2 / 2**0.5)
@@ -156,6 +160,8 @@ SETTINGS = [
     Setting(
         "Mean, 30 very uneven clusters", "mean(x)", 0, _uneven_clusters, (3000,), {"cluster": "c"}
     ),
+    Setting("Mean of a few, lognormal(0, 2)", "mean(x)", np.exp(2), partial(_lognormal, 2), FEW),
+    Setting("Mean, 2% lognormal(0, 2)", "mean(x)", 0.02 * np.exp(2), _claims, (1000, 4000)),
 ]
 
 

@@ -20,6 +20,9 @@ from restrap.core.jit import summing_kernel
 _HEAVY = (1.75, 4.5)
 # The same for Σd³·Σd/(Σd²)², which is 1 if the largest distances are alike, as against a bound.
 _UNBOUNDED = (1.1, 1.3)
+# A few rows show a tail better by their mean over their median. That is 1.4 for exponential values,
+# 2.2 for the squares of normal ones, and 7.4 for lognormal(0, 2). It fades as rows grow.
+_LOPSIDED, _FEW_ROWS = (2.0, 4.0), (250, 500)
 _MOST_ROOM = 4.0
 # The further a mean's error falls below this share of its distances, the more tail the table shows.
 _TAIL_UNSEEN = 0.35
@@ -81,12 +84,13 @@ class HeavyTail:
         cls, tail: Tail, counts: Floats | None, influence: Callable[[], Floats]
     ) -> list[Self]:
         """`counts` are the rows' frequencies. The squares of the `influence` sum to a variance."""
-        weights = np.ones(tail.values.size) if tail.weight is None else tail.weight.astype(float)
-        weights = weights if counts is None else weights * counts
+        own = np.ones(tail.values.size) if tail.weight is None else tail.weight.astype(float)
+        weights = own if counts is None else own * counts
         if not 0 < (total := weights.sum()) < math.inf:
             return []
         values = _squares(tail.values, weights) if tail.is_variance else tail.values
-        heaviness, sizes = _shapes(values[None], weights, has_counts=counts is not None)[..., 0]
+        in_rows = weights * (total / (weights @ own))  # They sum to Kish's effective count.
+        heaviness, sizes = _shapes(values[None], in_rows, has_counts=counts is not None)[..., 0]
         if not heaviness.any() or not (error := _length(moves := influence())) > 0:
             return []
         found = []
@@ -138,8 +142,20 @@ def _shapes(values: Floats, weights: Floats, *, has_counts: bool = False) -> Flo
         np.ascontiguousarray(values, float), weights, medians
     )
     heavy = np.interp(ratio(counts * second, first**2) - 1, _HEAVY, (0, 1))
+    few = np.interp(counts, _FEW_ROWS, (1, 0)) * (first > 2 * first[::-1])
+    for side, line in np.argwhere(few > heavy).tolist():
+        lopsided = np.interp(_mean_over_median(values[line], weights, side), _LOPSIDED, (0, 1))
+        heavy[side, line] = max(heavy[side, line], few[side, line] * lopsided)
     unbounded = np.interp(ratio(third * first, second**2), _UNBOUNDED, (0, 1))
     return np.array([heavy * unbounded, units * first / weights.sum()])
+
+
+def _mean_over_median(values: Floats, weights: Floats, side: int) -> float:
+    """Of the distances from the other side's end. Rows at that end, such as zeros, are left out."""
+    values, weights = (1 - 2 * side) * values[weights > 0], weights[weights > 0]
+    distances = values - values.min()
+    distances, weights = distances[distances > 0], weights[distances > 0]
+    return float(distances @ (weights / weights.sum()) / _median(distances, weights))
 
 
 def _length(vector: Floats) -> float:
