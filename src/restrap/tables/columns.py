@@ -19,6 +19,7 @@ Level = bool | int | float | str
 
 FEW_CODES = 10
 _NAMED_CODES = 200
+_FEWEST_RARE = 5
 _CLASS_NAME = re.compile(r"(?i)(^|[\W_])(class|label|category)([\W_]?(id|idx|index|code))?$")
 
 
@@ -98,6 +99,12 @@ def looks_coded(column: pl.Series) -> bool:
         return bool(values.size == 2)
     run = values[0] in (-1, 0, 1) and bool((np.diff(values) == 1).all())
     return run and values.size <= min(most, column.count() / 4)
+
+
+def is_lopsided(classes: pl.Series) -> bool:
+    """Whether one class is so common that always calling it passes for high accuracy."""
+    sizes = classes.alias("").drop_nulls().unique_counts().to_numpy().astype(np.int64)
+    return bool(_FEWEST_RARE <= sizes.sum() - sizes.max(initial=0) <= sizes.sum() / 4)
 
 
 def fractional_share(column: pl.Series) -> float:

@@ -11,7 +11,7 @@ import polars as pl
 from restrap.analysis.resampling.design import SamplingDesign
 from restrap.analysis.specs import check_score_column
 from restrap.core.aggregates import Metric, metric_named
-from restrap.core.aggregates.metrics import accuracy, mae, rmse, roc_auc
+from restrap.core.aggregates.metrics import accuracy, balanced_accuracy, mae, rmse, roc_auc
 from restrap.core.aggregates.ranking import ndcg
 from restrap.core.arrays import Bools, Ints
 from restrap.formula.metrics import FormulaMetric, with_keyword
@@ -21,10 +21,11 @@ from restrap.kinds.score_predictions.columns import ModelColumn, ModelSource, Tr
 from restrap.kinds.score_predictions.inputs import MetricInputs
 from restrap.kinds.score_predictions.queries import Queries
 from restrap.records import Notice
-from restrap.tables.columns import Level, as_numbers, unnamed
+from restrap.tables.columns import Level, as_numbers, codes, is_lopsided, unnamed
 from restrap.tables.outline import NUMERIC, Outline, code_of
 
 _TOP = 10
+_FAR_BEHIND = 0.05
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,23 @@ class Scoring:
         answering = (each for each in self._answers.values() if each.column.count())
         labelled = any(each.holds_labels(expected=False) for each in answering)
         cut = any(each.threshold is not None for each in self.models)
-        return [accuracy if labelled or cut else roc_auc]
+        if not (labelled or cut):
+            return [roc_auc]
+        return [balanced_accuracy, accuracy] if self._rewards_giving_up else [accuracy]
+
+    @cached_property
+    def _rewards_giving_up(self) -> bool:
+        """Whether a model leads on `accuracy` by neglecting the rarer classes."""
+        if not is_lopsided(self._truth.column):
+            return False
+        inputs, scores = self._inputs_for([accuracy]), []
+        for model in self.models:
+            read = inputs.read(accuracy, model)
+            hits = (read.truth == inputs.derived[read.predictions[0]]).drop_nulls().to_numpy()
+            classes = codes(read.truth.drop_nulls())[0]
+            scores.append([hits.mean(), np.mean(np.bincount(classes, hits) / np.bincount(classes))])
+        plain, balanced = np.transpose(scores)
+        return bool(((plain[:, None] > plain) & (balanced[:, None] < balanced - _FAR_BEHIND)).any())
 
     @cached_property
     def entries(self) -> list[Entry]:
@@ -198,6 +215,12 @@ class Scoring:
                 f'ask for "{rmse.name}" or "{mae.name}" in `metrics`.'
             )
             yield Notice(code="class_codes", message=message)
+        if self.metrics[:2] == [balanced_accuracy, accuracy] and self._rewards_giving_up:
+            message = (
+                f"A model leads on `{accuracy.name}` by neglecting the rarer classes, so "
+                f"`{balanced_accuracy.name}` ranks the models. To judge by one, set `metrics`."
+            )
+            yield Notice(code="rare_class", message=message)
         if inputs.gaps:
             yield Notice(code="missing_values", message=f"{inputs.gaps} {self._policy}")
         if inputs.reads_labels:
@@ -222,8 +245,11 @@ class Scoring:
 
     @cached_property
     def inputs(self) -> MetricInputs:
+        return self._inputs_for(self.metrics)
+
+    def _inputs_for(self, metrics: Sequence[Metric]) -> MetricInputs:
         return MetricInputs(
-            self.outline, self._table, self._truth, self.models, self._answers, self.metrics
+            self.outline, self._table, self._truth, self.models, self._answers, metrics
         )
 
     @cached_property
