@@ -84,6 +84,29 @@ def _unlike(random: Random, models: int, items: int) -> Drawn:
     return _wide(losses, 1)
 
 
+def _rare_claims(random: Random, items: int, sigma: float) -> Drawn:
+    """One model's losses are steady, and the other's are 0 on all but one item in fifty."""
+    mean = 0.02 * np.exp(sigma**2 / 2)
+    claims = (random.random(items) < 0.02) * random.lognormal(0, sigma, items)
+    return _wide(np.array([mean * random.uniform(0.5, 1.5, items), claims]), mean)
+
+
+def _seeded(random: Random, seeds: int, luck: float) -> Drawn:
+    """Two methods on 1,000 items. `luck` is the spread of a run's ability."""
+    ability = _abilities(random, 2, 1000)[..., None] + random.normal(size=(2, 1000, seeds))
+    passed = ability + luck * random.normal(size=(2, 1, seeds)) > 0
+    return _long(1.0 * passed, np.full(2, 0.5), seed=np.resize(np.arange(seeds), passed.size))
+
+
+def _first_favoured(random: Random, advantage: float) -> Drawn:
+    """Of four equal models, one is shown first in over half the votes."""
+    first, names = random.choice(4, 3000, p=[0.55, 0.15, 0.15, 0.15]), np.array(_names(4))
+    second = (first + random.integers(1, 4, first.size)) % 4
+    winner = np.where(random.random(first.size) < advantage, "model_a", "model_b")
+    table = {"model_a": names[first], "model_b": names[second], "winner": winner}
+    return table, {"kind": "ratings"}, np.full(4, 1000.0)
+
+
 def _in_time(random: Random, models: int, times: int, rho: float) -> Drawn:
     errors = lfilter([(1 - rho**2) ** 0.5], [1, -rho], _abilities(random, models, times + 100))
     dates = np.datetime64("2020-01-01") + np.arange(times)
@@ -202,6 +225,11 @@ STUDIES = [
     _study("Lognormal losses, 200 items", _lognormal, 5, 200, better="lower"),
     _study("Steady against skewed losses, 20 items", _unlike, 6, 20, better="lower"),
     _study("Steady against skewed losses, 200 items", _unlike, 6, 200, better="lower"),
+    _study("Steady against 10 lognormal losses in 500", _rare_claims, 500, 1, better="lower"),
+    _study("Steady against 20 lognormal(0, 2) in 1,000", _rare_claims, 1000, 2, better="lower"),
+    _study("3 seeds, whose scores differ by 3 points", _seeded, 3, 0.1),
+    _study("5 seeds, whose scores differ by 1 point", _seeded, 5, 0.035),
+    _study("5 seeds, whose scores differ by 3 points", _seeded, 5, 0.1),
     _study("Losses on 50 days, ρ = 0.7", _in_time, 5, 50, 0.7, better="lower", scheme="stationary"),
     _study(
         "Losses on 300 days, ρ = 0.9", _in_time, 5, 300, 0.9, better="lower", scheme="stationary"
@@ -217,6 +245,8 @@ STUDIES = [
     _study("Rated, 10 voters", _votes, 6, 1000, 0, 10, cluster="voter_id"),
     _study("Rated, 50 voters, not declared", _votes, 6, 2000, 0, 50),
     _study("Rated, with a control for length", _votes, 6, 1000, 0.3, 0, 0.8),
+    _study("Rated, the first side wins 53%", _first_favoured, 0.53),
+    _study("Rated, the first side wins 62%", _first_favoured, 0.62),
     *(
         _study(f"The gate, 5 models, `{metric}`, 200 rows", _predictions, 5, 200, metric)
         for metric in ("rmse", "roc_auc", "accuracy")

@@ -183,3 +183,11 @@ def test_room_lies_on_the_side_of_the_huge_values_though_their_sign_is_the_rarer
     found = restrap.run({"kind": "jackknife", "statistics": ["mean(profit)"]}, table).estimates[0]
     assert _reaches(found)[0] > 6.5
     assert found.interval.high < 0.2  # No row can gain more.
+
+
+def test_fifty_losses_that_span_many_scales_seldom_beat_steady_ones_of_the_same_mean():
+    def verdict(random):
+        return _leaderboard(np.exp(2) * random.uniform(0.5, 1.5, 50), random.lognormal(0, 2, 50))
+
+    found = [verdict(np.random.default_rng(seed)).verdict for seed in range(300)]
+    assert found.count("inconclusive") >= 0.94 * 300

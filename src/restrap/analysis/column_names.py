@@ -1,4 +1,4 @@
-"""Reads what a column's name suggests: a time, a category, or units such as customers."""
+"""Reads what a column's name suggests: a time, a category, a loss, or units such as customers."""
 
 import re
 from functools import lru_cache
@@ -8,20 +8,32 @@ _INDIVIDUALS = frozenset(
     """subject subj sub patient pat participant respondent person individual indiv customer cust
     client user member account employee student pupil child mother player speaker listener reader
     donor animal chick rat mouse dog cow pig sheep horse bird tree plant question prompt problem
-    item rater annotator judge worker cluster query driver""".split()  # noqa: SIM905
+    item rater annotator judge worker cluster query driver voter reviewer grader labeler labeller
+    evaluator assessor""".split()  # noqa: SIM905
 )
 # Things that hold several rows, but that are ordinary categories when there are only a few.
 _COLLECTIVES = frozenset(
     """household hh family litter nest brood herd school classroom teacher hospital clinic doctor
     physician firm company ticker symbol store shop site center centre plot batch session device
     sensor machine station document doc conversation task case pair series unit author
-    video image""".split()  # noqa: SIM905
+    video image passage article cage tank pen flock colony farm village lab""".split()  # noqa: SIM905
 )
 _CATEGORIES = frozenset(
     """region species diet category cat type class status gender sex race treatment trt
     level grade segment channel color colour label model method source
     education age""".split()  # noqa: SIM905
 )
+_LOSS_WORDS = frozenset(
+    """loss losses logloss error errors err mse rmse rmsle mae mape smape wape mase crps brier nll
+    pinball perplexity ppl wer cer ece latency cost regret""".split()  # noqa: SIM905
+)
+# These turn a loss round, as in `neg_log_loss` or `error_free`.
+_GAIN_WORDS = frozenset(
+    """neg no non not without free minus reduction drop decrease improvement gain saved saving
+    savings skill score found detected caught fixed recovery correction accuracy acc correct
+    efficiency""".split()  # noqa: SIM905
+)
+_RUN = re.compile(r"(?i)((random|train(ing)?)[ _]?)?(seed|run)([ _]?(id|idx|index|no|number))?")
 _ID_WORDS = frozenset({"id", "uuid", "guid", "identifier"})
 _LABEL_WORDS = _ID_WORDS | {"no", "nr", "num", "number", "code", "key", "name", "idx", "index"}
 YEAR_WORDS = frozenset({"year", "yr", "fy", "fyear", "jahr", "annee", "année", "ano", "año"})
@@ -69,10 +81,20 @@ def least_units(name: str) -> int:
     noun = stem[-1] if stem else ""
     if noun in _INDIVIDUALS or (not noun and last in _ID_WORDS):
         return LEAST_INDIVIDUALS
-    if noun in _COLLECTIVES:
-        return LEAST_COLLECTIVES
-    labelled = noun in ("group", "grp") or (last in _ID_WORDS and noun not in _CATEGORIES)
-    return LEAST_UNNAMED if labelled else 0
+    if noun in ("group", "grp"):
+        return LEAST_UNNAMED
+    labelled = noun in _COLLECTIVES or (last in _ID_WORDS and noun not in _CATEGORIES)
+    return LEAST_COLLECTIVES if labelled else 0
+
+
+def is_run_name(name: str) -> bool:
+    """Whether a column of this name tells apart the runs of one method, as `seed` does."""
+    return bool(_RUN.fullmatch(name))
+
+
+def is_loss_name(name: str) -> bool:
+    words = words_of(name)
+    return not _LOSS_WORDS.isdisjoint(words) and _GAIN_WORDS.isdisjoint(words)
 
 
 def may_name_units(name: str) -> bool:

@@ -31,6 +31,7 @@ _FIRST_VALUES = 10
 _COLUMNS_SEARCHED = 40
 # Kish's effective number. A few big groups, such as towns, are categories unless named as units.
 _FEWEST_EFFECTIVE = 15
+_FEWEST_NESTED = 6
 
 
 def grouping_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> list[str]:
@@ -67,6 +68,21 @@ def label_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> Iterato
             sizes = column.unique_counts().cast(pl.Float64).to_numpy()
             if sizes.size and sizes.mean() >= 1.5 and effective_count(sizes) >= LEAST_UNNAMED:
                 yield name
+
+
+def nested_columns(table: pl.DataFrame, arm: str, exclude: Collection[str]) -> Iterator[str]:
+    """Columns of labels that each have one value of `arm`, as cages have if they are dosed whole.
+
+    So few that they would pass for a category, they are still what was assigned.
+    """
+    for name in outermost([it for it in table.columns if it not in exclude]):
+        if may_name_units(name) and (least_units(name) or table.schema[name] == pl.String):
+            count = unnamed(table, name).n_unique()
+            if _FEWEST_NESTED <= count <= table.height / 2:
+                arms = joint_codes([table.get_column(arm)], table.height)
+                cells = joint_codes([table.get_column(name)], table.height, within=arms)
+                if cells.max() + 1 == count >= 2 * (arms.max() + 1):
+                    yield name
 
 
 def unit_codes(column: pl.Series, codes: Ints | None = None) -> Ints:

@@ -24,6 +24,18 @@ def effective_count(sizes: Array) -> float:
     return float(sizes.sum() ** 2 / (sizes @ sizes))
 
 
+def carriers_df(concentration: Floats | float) -> Floats:
+    """A variance's degrees of freedom, from the sum of its units' squared shares, less 1/n.
+
+    That is about n for n normal values, n/4 for exponential ones, and 2k for k rare events. The
+    formula (Satterthwaite, 1946) gives two too many when there are few.
+
+    >>> float(carriers_df(1 / 12))
+    22.0
+    """
+    return np.maximum(2 / np.maximum(concentration, 1e-300) - 2, 2)
+
+
 def clustering(values: Floats, groups: Ints, *, ordered: bool = False) -> tuple[float, float]:
     """A z score against independence, and the factor by which groups raise a mean's variance.
 
@@ -64,6 +76,14 @@ def persistence(values: Floats, ranks: Ints) -> tuple[float, float]:
     # The first lag shows a short memory best, and all of them together a long and faint one.
     z = max(products[0] / noises[0] ** 0.5, weights @ products / (weights**2 @ noises) ** 0.5)
     return float(z), float(1 + 2 * weights @ products / total)
+
+
+def are_parted(groups: Ints, folds: Ints) -> bool:
+    """Whether many of the rows that share a group lie in different folds."""
+    order = np.argsort(groups, kind="stable")
+    starts = np.diff(groups[order], prepend=-1) > 0
+    firsts = np.flatnonzero(starts)[starts.cumsum() - 1]
+    return bool(np.count_nonzero(folds[order] != folds[order[firsts]]) > np.sum(~starts) / 10)
 
 
 def crossed_variances(

@@ -15,6 +15,7 @@ from restrap.analysis.unit_columns import count_distinct
 from restrap.core.aggregates import METRICS
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Array, Bools, Floats, Ints
+from restrap.core.dependence import are_parted
 from restrap.core.models.problem import Features, LearningProblem
 from restrap.core.models.scoring import bounds_of
 from restrap.core.splits.folds import Units
@@ -286,6 +287,9 @@ class Copies:
         by_chance = np.prod([_tie_rate(joint_codes([each], table.height)) for each in columns])
         rich = sizes.size >= table.height / 10 or _tie_rate(groups) > 5 * by_chance
         return cls(surplus, groups if rich and sizes.size >= _LEAST_DISTINCT else None)
+
+    def are_parted_by(self, folds: Ints) -> bool:
+        return self.groups is not None and are_parted(self.groups, folds)
 
     def notice(self, field: str, *, kept_together: bool) -> Notice:
         found = f"{self.surplus:,} rows are copies of others, too many for chance"

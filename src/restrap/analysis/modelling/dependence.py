@@ -36,6 +36,7 @@ from restrap.analysis.unit_columns import grouping_columns, is_code, unit_codes
 from restrap.core.arrays import Floats, Ints
 from restrap.core.dependence import (
     SURE,
+    are_parted,
     autocorrelations,
     clustering,
     detrended,
@@ -102,11 +103,12 @@ class TargetRows:
         named: Collection[str] = (),
         taken: Collection[str] = (),
         groups_first: bool = False,
+        parted_by: str | None = None,
     ) -> RowStructure | None:
         """None if the rows seem independent.
 
         A label that the spec has `named` as a feature is thereby no group. Columns that are `taken`
-        have some other role.
+        have some other role. With a column of folds as `parted_by`, only what they part counts.
         """
         if self._table.height < _LEAST_TIMES:
             return None
@@ -114,12 +116,19 @@ class TargetRows:
         group = self._group({*skipped, *prepare.derive}, named)
         time = None if group and groups_first else self._time(skipped)
         if time and (group is None or _outweighs(time, group)):
-            return RowStructure(time=time.columns, gap=self.gap(time.codes, found=True))
-        if group:
-            return RowStructure(group=group.columns[0])
-        if not prepare.per and self._runs_in_order(features):
-            return RowStructure(time=[], gap=self.gap(np.arange(self._table.height), found=True))
-        return None
+            names, ranks = time.columns, time.codes
+        elif group:
+            parted = self._is_parted(group.codes, parted_by)
+            return RowStructure(group=group.columns[0]) if parted else None
+        elif not prepare.per and self._runs_in_order(features):
+            names, ranks = [], np.arange(self._table.height)
+        else:
+            return None
+        parted = self._is_parted((ranks + 2) // 2, parted_by)  # Neighbouring times, two by two.
+        return RowStructure(time=names, gap=self.gap(ranks, found=True)) if parted else None
+
+    def _is_parted(self, groups: Ints, folds: str | None) -> bool:
+        return folds is None or are_parted(groups, unit_codes(self._table.get_column(folds)))
 
     def gap(self, ranks: Ints, *, found: bool = False) -> int:
         """The number of times over which a target overlaps, or stays correlated with, later ones.
@@ -230,7 +239,9 @@ class TargetRows:
         head = [unnamed(self._table, name).head(_HEAD) for name in names[:40]]
         numeric = [each.drop_nulls() for each in head if each.dtype.is_numeric()]
         values = [
-            _clipped(each) for each in numeric if each.n_unique() >= 30 and not each.is_sorted()
+            _clipped(each)
+            for each in numeric
+            if each.n_unique() >= min(30, 0.6 * len(each)) and not each.is_sorted()
         ]
         wandering = sum(map(wanders, values))
         return wandering >= max(len(values) / 3, 1) and not any(map(_is_sorted_in_blocks, values))
@@ -379,4 +390,5 @@ def _drifts(values: Floats) -> bool:
         return False
     if min(np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)) < 5:
         return False
-    return bool(autocorrelations(detrended(values), 1)[0] > 0.5)
+    # A cubic takes up much of a short series' drift.
+    return bool(autocorrelations(detrended(values), 1)[0] > 0.5 - 10 / values.size)

@@ -21,7 +21,7 @@ from restrap.core.arrays import Floats
 from restrap.core.models.problem import MAX_LEVELS, Shape
 from restrap.errors import InputError
 from restrap.records import Notice
-from restrap.tables.outline import Outline
+from restrap.tables.outline import STRAY_WORDS, Outline
 
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|index|idx|key|row)|.*[a-z](Id|ID)")
 # What pandas, R and others call an index that they save, with the marks of a second saving.
@@ -67,7 +67,7 @@ def features_of(spec: ModellingSpec, outline: Outline, roles: Sequence[str]) -> 
     refuse_default_doubts(outline, [name for name in others if name not in leaky])
     chosen = [name for name in others if name not in left_out]
     if outline.table is not None:  # An `id` with few values is a feature after all.
-        outline.refuse_doubts(chosen, field="features")
+        outline.refuse_doubts(_amounts(outline, chosen), field="features")
     if not chosen:
         reasons = "".join(f" {name!r} {why}." for name, (_, why) in list(left_out.items())[:5])
         raise InputError(
@@ -113,8 +113,14 @@ def with_own_features(spec: SpecT, outline: Outline, *, by_default: bool = False
 
 def refuse_default_doubts(outline: Outline, names: Iterable[str]) -> None:
     """Refuses a default feature in doubt. As text it would pass for categories or an identifier."""
-    features = (name for name in names if not _ID_NAME.fullmatch(name[-100:]))
+    features = (name for name in _amounts(outline, names) if not _ID_NAME.fullmatch(name[-100:]))
     outline.refuse_doubts(features, field="features", advice="Or list `features` without it.")
+
+
+def _amounts(outline: Outline, names: Iterable[str]) -> list[str]:
+    """Without the labels of units, such as a `family` numbered 135, 136 and 136A."""
+    worded = set(outline.in_doubt(STRAY_WORDS))
+    return [name for name in names if not (name in worded and least_units(name))]
 
 
 def feature_notices(spec: ModellingSpec, outline: Outline, roles: list[str]) -> Iterator[Notice]:
@@ -162,11 +168,12 @@ def _check(spec: ModellingSpec, outline: Outline, features: list[str], field: st
     if not features:
         return
     telling = giving_away(spec.prepare, spec.target, features)
+    amounts = set(_amounts(outline, features))
     if len(set(features)) < len(features):
         raise InputError("a column is named twice.", field=field)
     for name in features:
         outline.require(name, field=field)
-        outline.refuse_doubts([name], field=field)
+        outline.refuse_doubts([name] if name in amounts else [], field=field)
         if name == spec.target:
             raise InputError(f"{name!r} is the target, so it cannot be one.", field=field)
         if name in telling:

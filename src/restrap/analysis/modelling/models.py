@@ -11,10 +11,12 @@ from pydantic import Field
 
 from restrap.analysis.specs import Cell, Column, Options, Prepare
 from restrap.core.aggregates.definition import Metric
-from restrap.core.aggregates.metrics import accuracy, mse
+from restrap.core.aggregates.metrics import accuracy, balanced_accuracy, mse
 from restrap.core.aggregates.probabilities import brier
 from restrap.core.models.learner import Candidate, Cost, Learner
 from restrap.errors import InputError, LimitError
+from restrap.tables.columns import is_lopsided
+from restrap.tables.outline import Outline
 
 MAX_CANDIDATES = 1000
 
@@ -189,11 +191,18 @@ def misfit(classify: bool) -> str:
     return f"this is for {suits}, and the target is taken as {taken}. Leave it out, or set `task`."
 
 
-def usual_metrics(models: Sequence[ModelSpec], *, classify: bool) -> list[Metric]:
-    """The default metrics, which are ones that all of these models can be scored by."""
+def usual_metrics(
+    models: Sequence[ModelSpec], outline: Outline, target: str, *, classify: bool
+) -> list[Metric] | None:
+    """Metrics that all of these models can be scored by. None if that takes rows not at hand."""
     if not classify:
         return [mse]
-    return [brier, accuracy] if all(each.gives_probabilities() for each in models) else [accuracy]
+    if all(each.gives_probabilities() for each in models):
+        return [brier, accuracy]
+    if outline.table is None:
+        return None
+    lopsided = is_lopsided(outline.table.get_column(target))
+    return [balanced_accuracy, accuracy] if lopsided else [accuracy]
 
 
 def candidates_of(

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import Self
 
 import numpy as np
 import polars as pl
 
+from restrap.analysis.column_names import is_run_name
 from restrap.analysis.resampling.design import (
     AvailableCases,
     CompleteCases,
@@ -34,6 +35,7 @@ from restrap.core.reducers.reducer import Reducer
 from restrap.errors import InputError
 from restrap.formula.statistics import SegmentFormulas
 from restrap.records import Notice
+from restrap.tables.columns import joint_codes, one_row_each, select, unnamed
 
 _COLUMNS_TRIED = 3
 _SERIES_TRIED = 8
@@ -42,6 +44,9 @@ _MATTERS = 1.1  # A variance that is larger by a tenth makes a 5% test reject 6%
 _MATTERS_MUCH = 1.3  # Asked of a column that nothing else marks as units.
 _FEWEST_TIMES = 8
 _RUNS = 10
+_SHORTEST_STACKED, _MOST_STACKED = 20, 200
+FEWEST_RUNS = 3
+"""The fewest seeds whose spread can say how far another would lie."""
 
 # Allowing for dependence that is not there costs little, and missing it costs a false verdict. So
 # the evidence need not be strong, and with this many units none is needed.
@@ -64,6 +69,8 @@ class RowDependence:
     """The evidence against independence, in standard errors."""
     inflation: float
     """The factor by which it raises a statistic's variance."""
+    influence: Floats
+    """What each row adds to that statistic."""
     crossed: tuple["RowDependence", ...] = ()
     """The dependences on other columns, such as on items where this one is on users."""
 
@@ -80,6 +87,16 @@ class RowDependence:
 
     def is_shown(self, z: float = SURE) -> bool:
         return self.z > z and self.inflation > _MATTERS
+
+    def goes_beyond(self, clusters: Ints) -> bool:
+        """Whether it surely adds much to the variance that these clusters allow for."""
+        known = np.isfinite(self.influence)
+        values, runs = self.influence[known], self.runs[known]
+        values, clusters = values - values.mean(), clusters[known]
+        cells = joint_codes([pl.Series(runs)], runs.size, within=clusters)
+        sums, own = np.bincount(cells, values), np.bincount(clusters, values)
+        z, inflation = clustering(sums.astype(float), runs[one_row_each(cells)])
+        return bool(z > SURE and (inflation - 1) * sums @ sums > (_MATTERS_MUCH - 1) * own @ own)
 
     @cached_property
     def sizes(self) -> Ints:
@@ -116,14 +133,6 @@ class RowDependence:
             f"Rows that {alike} {names} are alike, so `p_value` allows for that. "
             "`textbook_p_value` takes them as independent."
         )
-
-    def remedy(self, table: pl.DataFrame) -> str:
-        """The fields to set in a bootstrap's spec, so that it allows for this dependence."""
-        times = [self.column, *(parts_of_year(table, self.column) if self.column in table else ())]
-        order_by = f"`prepare.order_by` to {times if len(times) > 1 else self.column!r}"
-        cluster = [f"`cluster` to {self.column!r}"] if self.has_ties else []
-        blocks = ['`scheme` to "stationary"', *([] if self.in_order else [order_by])]
-        return " and ".join(cluster + blocks * self.serial)
 
 
 def _allowed_for(how: str) -> Notice:
@@ -210,23 +219,47 @@ def _with_its_parts(table: pl.DataFrame, name: str, exclude: Collection[str]) ->
 
 def unit_columns(table: pl.DataFrame, exclude: Collection[str]) -> dict[str, bool]:
     """Columns that may name units: True for `grouping_columns`, and False for mere labels."""
+    runs = (it for it in table.columns if is_run_name(it) and it not in exclude)
     sure = grouping_columns(table, exclude)[:_COLUMNS_TRIED]
+    sure += [it for it in runs if FEWEST_RUNS <= unnamed(table, it).n_unique() < table.height / 2]
     others = label_columns(table, {*exclude, *sure})
     return dict.fromkeys(sure, True) | dict.fromkeys(others, False)
 
 
-def dependences(cases: AvailableCases, exclude: Collection[str]) -> list[RowDependence]:
-    """The dependence of the statistics' influence values on each column of groups or times."""
-    table, roles = cases.table, {*cases.design.columns, *exclude}
-    dates = times_of(table, {it for part in cases.parts for it in part.formulas.columns}, roles)
+def dependences(
+    cases: AvailableCases, exclude: Collection[str], truth: pl.Series | None = None
+) -> list[RowDependence]:
+    """The dependence of the statistics' influence values on each column of groups or times.
+
+    A `truth` that runs through the same values again and again shows that rows are repeated.
+    """
+    table, design = cases.table, replace(cases.design, cluster=None)
+    used = {it for part in cases.parts for it in part.formulas.columns}
+    roles = {*design.columns, *exclude}
+    dates = times_of(table, used, roles)
+    if not dates and len(used) > 1:  # A trend's errors may hang together along its own time.
+        own = map(table.get_column, date_columns(select(table, sorted(used))))
+        dates = [each for each in own if each.n_unique() == table.height][:1]
     groups = unit_columns(table, {*roles, *(each.name for each in dates)})
-    if not dates and not groups:
+    stacked = [] if truth is None or any(groups.values()) else _stacked_places(truth)
+    if not (dates or groups or stacked):
         return []
     series = [each for part in cases.parts for each in _influences(part)]
     if not series:
         return []
     found = [each for time in dates for each in of_time(time, series)]
+    found += _clearly_shown(_of_groups(each, series) for each in stacked)
     return [*of_units(groups, table.get_column, series), *found]
+
+
+def _stacked_places(truth: pl.Series) -> list[pl.Series]:
+    """Each row's place in its copy, if the table is the same rows stacked, as for several seeds."""
+    rows, values = len(truth), truth.alias("")
+    for copies in range(min(rows // _SHORTEST_STACKED, _MOST_STACKED), 1, -1):
+        period = rows // copies
+        if not rows % copies and values[period:].equals(values[:-period]):
+            return [pl.Series(truth.name, np.arange(rows) % period)]
+    return []
 
 
 def of_units(
@@ -239,8 +272,11 @@ def of_units(
     yield from (_of_groups(column(name), series) for name, marked in names.items() if marked)
     unmarked = (column(name) for name, marked in names.items() if not marked)
     found = (_of_groups(each, series, ordered=each.dtype.is_numeric()) for each in unmarked)
-    shown = (each for each in found if each.is_shown() and each.inflation > _MATTERS_MUCH)
-    yield from islice(shown, _COLUMNS_TRIED)
+    yield from islice(_clearly_shown(found), _COLUMNS_TRIED)
+
+
+def _clearly_shown(found: Iterable[RowDependence]) -> Iterator[RowDependence]:
+    return (each for each in found if each.is_shown() and each.inflation > _MATTERS_MUCH)
 
 
 def _of_groups(
@@ -248,34 +284,22 @@ def _of_groups(
 ) -> RowDependence:
     """How alike the rows that share a value are, in whichever of `series` shows it best."""
     units = unit_codes(column)
-    z, inflation = max(clustering(each, units, ordered=ordered) for each in series)
-    return RowDependence(column.name, units, False, False, z, inflation)
+    found = _strongest(partial(clustering, ordered=ordered), series, units)
+    return RowDependence(column.name, units, False, False, *found)
+
+
+def _strongest(
+    measure: Callable[[Floats, Ints], tuple[float, float]], series: Sequence[Floats], units: Ints
+) -> tuple[float, float, Floats]:
+    return max(((*measure(each, units), each) for each in series), key=lambda each: each[:2])
 
 
 def of_time(column: pl.Series, series: Sequence[Floats]) -> Iterator[RowDependence]:
     """How alike the rows at one time are; then, if there are enough times, those at neighbours."""
     units = unit_codes(column, time_ranks(column))
     for measure in (clustering, persistence)[: 1 + (units.max() + 1 >= _FEWEST_TIMES)]:
-        z, inflation = max(measure(each, units) for each in series)
-        yield RowDependence(column.name, units, True, measure is persistence, z, inflation)
-
-
-def dependence_notices(cases: AvailableCases, *, blocks: bool = False) -> Iterator[Notice]:
-    """The strongest dependence that neither `cluster` nor `blocks` of neighbours allow for."""
-    if cases.design.cluster is not None or cases.design.counts is not None:
-        return
-    used = {name for part in cases.parts for name in part.formulas.columns}
-    shown = [each for each in dependences(cases, used) if each.is_shown()]
-    if blocks:
-        shown = [each for each in shown if each.is_time and not each.in_order]
-    if found := max(shown, key=lambda each: each.inflation, default=None):
-        alike = "at neighbouring values" if found.serial else "that share a value"
-        message = (
-            f"Rows {alike} of {found.column!r} are alike, so the intervals are too narrow for "
-            f"anything but this table's own {'times' if found.is_time else 'groups'}. A bootstrap "
-            f"allows for that if you set {found.remedy(cases.table)}."
-        )
-        yield Notice(code="dependent_rows", message=message)
+        found = _strongest(measure, series, units)
+        yield RowDependence(column.name, units, True, measure is persistence, *found)
 
 
 def _influences(usable: CompleteCases) -> list[Floats]:

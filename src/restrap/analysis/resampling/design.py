@@ -1,6 +1,8 @@
 """How a table's rows hang together: in strata, in clusters, as counts, in segments."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
@@ -11,6 +13,7 @@ import polars as pl
 from pydantic import Field
 
 from restrap.analysis.specs import Column, listed
+from restrap.analysis.unit_columns import is_whole
 from restrap.core.arrays import Floats, Ints
 from restrap.errors import InputError, LimitError
 from restrap.formula.statistics import Formulas, required_by
@@ -19,6 +22,7 @@ from restrap.formula.values import unseen_values
 from restrap.records import Notice, Segment
 from restrap.tables.columns import (
     distinct_names,
+    fractional_share,
     is_complete,
     joint_codes,
     numbers,
@@ -36,6 +40,7 @@ MAX_WORK = 10**13
 """Resamples times rows times aggregates: about an hour of one core."""
 
 _FEW_CLUSTERS = 10
+_COUNTS_NAME = re.compile(r"(?i)n|freq(uency)?|counts?")
 
 Columns = Column | Annotated[list[Column], Field(max_length=10)]
 
@@ -208,6 +213,33 @@ def frequencies(column: pl.Series) -> Floats:
     if values.sum() > 1e15:
         raise LimitError("the counts add up to more than the limit of 10¹⁵.", field="counts")
     return values
+
+
+def refuse_frequency_table(table: pl.DataFrame, used: Collection[str]) -> None:
+    """Refuses a table of a row for each cell, if the job would ignore how many each cell holds."""
+    for name in filter(_COUNTS_NAME.fullmatch, table.columns):
+        sizes, others = unnamed(table, name), (it for it in table if it.name != name)
+        if name in used or not is_whole(sizes) or sizes.n_unique() < 2:
+            continue
+        factors = [it.alias("") for it in others if it.name in used or it.n_unique() < table.height]
+        # Beside one column, `n` is as likely to be the size of each study or group.
+        if len(factors) > (len(name) == 1) and _lists_cells(factors):
+            raise InputError(
+                f"each row is a cell of a frequency table, and {name!r} seems to say how many it "
+                "holds. Give that column as the `counts` of a bootstrap or a test, or take it out.",
+                field="counts",
+            )
+
+
+def _lists_cells(factors: Sequence[pl.Series]) -> bool:
+    """Whether these columns hold most combinations of their levels, each of them once."""
+    rows, levels = len(factors[0]), [each.n_unique() for each in factors]
+    if math.prod(levels) > 2 * rows or any(map(fractional_share, factors)):
+        return False
+    if len(factors) == 1:
+        amounts = numbers(factors[0]) if factors[0].dtype.is_numeric() else np.zeros(1)
+        return levels[0] == rows and bool(np.ptp(amounts) < 2 * rows)
+    return max(levels) < rows and joint_codes(factors, rows).max() + 1 == rows
 
 
 def limit_work(resamples: int, rows: int, formulas: Formulas, most: int = MAX_WORK) -> None:

@@ -18,6 +18,7 @@ from restrap.analysis.resampling.design import (
     SamplingDesign,
     first_rows,
     frequencies,
+    refuse_frequency_table,
     segment_rows,
 )
 from restrap.analysis.resampling.schemes import (
@@ -212,6 +213,8 @@ def check_rows(
     by = [outline.table.get_column(name) for name in dict.fromkeys(design.by)]
     if outline.rows > QUICK_ROWS and not (by and pl.DataFrame(by).n_unique() > MAX_SEGMENTS):
         return None
+    if design.counts is None:
+        refuse_frequency_table(outline.table, {*formulas.columns, *design.columns})
     samples, cells = [], scheme is None or draws_cells(scheme)
     for usable in AvailableCases(outline.table, formulas, design, outline.origin).parts:
         segment_rows(usable.table, design.by)  # Refuses too many segments.

@@ -12,7 +12,8 @@ import polars as pl
 
 from restrap.analysis.chunks import Analysis, Outcome
 from restrap.analysis.resampling import bootstrap
-from restrap.analysis.resampling.design import CompleteCases
+from restrap.analysis.resampling.design import AvailableCases, CompleteCases
+from restrap.analysis.resampling.overlooked import LEAVE_CLUSTER_OUT, dependence_notices
 from restrap.analysis.testing.safeguards import IntervalCheck, Safeguard
 from restrap.analysis.testing.specs import HypothesisResult, HypothesisSpec, Subject
 from restrap.core.arrays import Floats
@@ -157,6 +158,9 @@ class HypothesisAnalysis(Analysis[SpecT, Chunk, Part]):
         notices = list(dict.fromkeys(each.notice for each in safeguards if each.notice))
         if not notices and (p > _NOTABLY_MORE * textbook or textbook <= level < p):
             notices.append(_RAISED)
+        if p <= level and spec.cluster is not None and not spec.independent:
+            cases = AvailableCases(usable.whole, usable.formulas, usable.design)
+            notices += dependence_notices(cases, advice=LEAVE_CLUSTER_OUT)
         fields = {
             "rows_used": usable.table.height,
             "rows_dropped": usable.dropped,

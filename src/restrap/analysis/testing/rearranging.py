@@ -65,7 +65,8 @@ class RearrangingTest:
 
     def safeguards(self, centre: float) -> Iterator[Safeguard | IntervalCheck]:
         usable, used = self.usable, self.usable.table.columns
-        search = DependenceSearch(self._spec, usable.whole, used, lambda: sorted_rows(usable))
+        spec, arm = self._spec, None if self._plan.swap else self._plan.levels.name
+        search = DependenceSearch(spec, usable.whole, used, lambda: sorted_rows(usable), arm)
         return safeguards_for(self._plan, centre, search)
 
     def _tolerance(self, values: Floats) -> float:

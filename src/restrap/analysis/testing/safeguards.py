@@ -22,6 +22,7 @@ from restrap.analysis.resampling.schemes import BlockScheme, IidScheme
 from restrap.analysis.specs import listed
 from restrap.analysis.testing.specs import Alternative, HypothesisSpec
 from restrap.analysis.time_columns import time_ranks
+from restrap.analysis.unit_columns import nested_columns
 from restrap.core.arrays import Floats, Ints
 from restrap.core.intervals.choice import Method
 from restrap.formula.statistics import Formulas
@@ -67,6 +68,8 @@ class DependenceSearch:
     used: Collection[str]
     rows: Callable[[], Ints]
     """Where each row of the test stands in `table`."""
+    arm: str | None
+    """The column that tells the compared groups apart."""
 
     def find(self, influences: Callable[[], Sequence[Floats]]) -> list[RowDependence]:
         """The dependence that raises the variance of a statistic with these influence values.
@@ -80,7 +83,10 @@ class DependenceSearch:
         dates = times_of(self.table, self.used, ())[:1] or [
             *map(self.table.get_column, orders[-1:])
         ]
-        units = unit_columns(self.table, {*self.used, *(each.name for each in dates)})
+        taken = {*self.used, *(each.name for each in dates)}
+        units = unit_columns(self.table, taken)
+        if self.arm is not None:
+            units |= dict.fromkeys(nested_columns(self.table, self.arm, taken), True)
         if not units and not dates:
             return []
         series, rows = influences(), self.rows()

@@ -24,6 +24,7 @@ from restrap.analysis.modelling.splits import (
 from restrap.analysis.prepare import reads_other_rows, shifts_target
 from restrap.analysis.specs import ResultT, check_margins, check_requirement, listed, metrics_of
 from restrap.analysis.validation.setup import CURVE_FOLDS, Setup, ValidationFields, shown_by
+from restrap.core.aggregates.metrics import accuracy
 from restrap.core.aggregates.probabilities import brier
 from restrap.core.models.learner import Candidate
 from restrap.core.models.problem import Shape
@@ -53,7 +54,11 @@ class ValidationSpec(ValidationFields[ResultT]):
     def check(self, outline: Outline) -> Self:
         """Fills in the defaults. Those that need the rows wait for the worker, if it has none."""
         checked = checked_setup(self, outline).spec
-        return self if checked.task is None else cast(Self, checked)
+        classify = checked.task == "classification"
+        settled = self.metrics or usual_metrics(
+            checked.models or (), outline, self.target, classify=classify
+        )
+        return cast(Self, checked) if checked.task and settled else self
 
 
 def checked_setup(given: ValidationSpec[Any], outline: Outline) -> Setup:
@@ -143,8 +148,8 @@ def _with_task(spec: SpecT, outline: Outline) -> SpecT:
     check_metrics(metrics, task)
     classify = task == "classification"
     models = spec.models or [BaselineModel(), LogisticModel() if classify else LinearModel()]
-    usual = [] if spec.metrics else [each.key for each in usual_metrics(models, classify=classify)]
-    names = list(dict.fromkeys(spec.metrics or usual))
+    usual = [] if spec.metrics else usual_metrics(models, outline, spec.target, classify=classify)
+    names = list(dict.fromkeys(spec.metrics or [each.key for each in usual or [accuracy]]))
     return spec.model_copy(update={"task": task, "models": models, "metrics": names})
 
 

@@ -17,7 +17,7 @@ from restrap.analysis.comparing import (
     holm_by_metric,
     rank,
 )
-from restrap.analysis.modelling.dependence import described, split_notice
+from restrap.analysis.modelling.dependence import RowStructure, TargetRows, described, split_notice
 from restrap.analysis.modelling.features import feature_notices
 from restrap.analysis.modelling.models import usual_metrics
 from restrap.analysis.modelling.splits import PredefinedSplit
@@ -204,29 +204,26 @@ def _about_fits(found: Measurements) -> Iterator[Notice]:
 
 
 def _about_leaks(setup: Setup) -> Iterator[Notice]:
-    units, spec = setup.units, setup.spec
+    units, spec, split = setup.units, setup.spec, setup.split
     if found := setup.structure:
         yield split_notice(found, "split" if found.group is None else "split.group")
-    if units.times is not None or isinstance(setup.split, PredefinedSplit):
+    if units.times is not None:
         return
-    shifted = setup.reach.back or setup.reach.ahead
+    shifted = (setup.reach.back or setup.reach.ahead) and not isinstance(split, PredefinedSplit)
     if shifted:
         yield Notice(
             code="shuffled_time",
             message="The columns use lags or leads, and this split trains on rows later than those "
             "it tests, so the scores may be far too good. Use the `time_series` split.",
         )
-    if spec.independent or not setup.split.is_open:
+    if spec.independent or setup.structure:
         return
-    if setup.copies:
+    if setup.copies and split.is_open:
         yield setup.copies.notice("split.group", kept_together=units.groups is not None)
-    if not shifted:
-        yield from _about_overruling(setup)
-
-
-def _about_overruling(setup: Setup) -> Iterator[Notice]:
-    assert setup.outline.table is not None
-    if found := shown_by(setup.outline.table, setup.spec, setup.split, setup.features):
+    elif setup.copies and setup.copies.are_parted_by(setup.rows.codes(setup.roles[0])[0]):
+        field = "split.group" if split.group_column else "split.column"
+        yield setup.copies.notice(field, kept_together=False)
+    if not shifted and (found := _overruled(setup)):
         remedy = "Give it as `split.group`" if found.group else "Use the `time_series` split"
         yield Notice(
             code="shuffled_groups" if found.group else "shuffled_time",
@@ -235,13 +232,25 @@ def _about_overruling(setup: Setup) -> Iterator[Notice]:
         )
 
 
+def _overruled(setup: Setup) -> RowStructure | None:
+    """The groups or the time that the table shows, and that the spec's own split does not keep."""
+    table, spec, split = setup.outline.table, setup.spec, setup.split
+    assert table is not None
+    if split.is_open:
+        return shown_by(table, spec, split, setup.features)
+    folds = setup.roles if isinstance(split, PredefinedSplit) else ()
+    return TargetRows(spec, table).dependence(
+        setup.features, named=setup.features, taken=folds, parted_by=setup.roles[0]
+    )
+
+
 def _about_the_target(setup: Setup) -> Iterator[Notice]:
     target = setup.rows.target
     name, counts = setup.spec.target, np.bincount(target.values) if target.classes else None
-    column = setup.rows.table.get_column(name)
-    either = all(model.regressor and model.classifier for model in setup.spec.models or ())
-    by_default = either and setup.metrics == usual_metrics(setup.spec.models or (), classify=True)
-    if by_default and len(target.classes) > 2 and column.dtype.is_numeric():
+    column, models = setup.rows.table.get_column(name), setup.spec.models or ()
+    either = all(model.regressor and model.classifier for model in models)
+    coded = either and len(target.classes) > 2 and column.dtype.is_numeric()
+    if coded and setup.metrics == usual_metrics(models, setup.outline, name, classify=True):
         yield Notice(
             code="target_as_classes",
             message=f"The numbers in {name!r} were taken as {len(target.classes)} classes. If "

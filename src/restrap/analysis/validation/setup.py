@@ -59,8 +59,8 @@ class ValidationFields(Spec[ResultT]):
     models: list[Model] | None = Field(default=None, min_length=1, max_length=100)
     """By default `baseline`, then `linear` or `logistic`. In Python, estimators will do too."""
     metrics: list[MetricSpec] | None = Field(default=None, min_length=1, max_length=20)
-    """The first ranks the models. By default `mse`, or for classes `brier` and `accuracy`; but only
-    `accuracy` if a model gives no probabilities."""
+    """The first ranks the models. By default `mse`, or for classes `brier` and `accuracy`; but if a
+    model gives no probabilities, `accuracy`, after `balanced_accuracy` where one class prevails."""
     weight: Column | None = None
     """A column that says how much each row counts in every metric. Fits are not weighted."""
     split: SplitField = None

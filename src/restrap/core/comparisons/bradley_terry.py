@@ -22,10 +22,12 @@ from restrap.core.comparisons.joint import (
     variances_of,
 )
 from restrap.core.comparisons.skewed_t import SkewedT
+from restrap.core.dependence import SURE
 
 FEWEST_IN_A_SWEEP = 10
 """A clean sweep of fewer votes says too little to place a model by."""
 _MOST_STEPS = 60
+_SWAY = 0.5  # A bias of half a standard error makes a 5% test reject 8% of the time.
 _TWO_VOTES = 0.5  # The squared residuals of one win and one loss, at even odds.
 
 
@@ -146,6 +148,32 @@ class BradleyTerry:
         pull = self._inverse[:, : direction.size] @ direction
         return self._residuals * self._votes.log_odds(pull)
 
+    @property
+    def is_swayed_by_side(self) -> bool:
+        """Whether being first surely helps or hurts, by enough to move some model's strength."""
+        biases, z = self._side_biases
+        errors = np.sqrt(self._inverse.diagonal()[: biases.size].clip(min=0))
+        return bool(z > SURE and (np.abs(biases) > _SWAY * errors + 1e-9).any())
+
+    @cached_property
+    def _side_biases(self) -> tuple[Floats, float]:
+        """What an advantage of being first adds to each strength, and that advantage's z score.
+
+        This is one step of Newton's method towards a fit that has it. Where one side hardly ever
+        wins, the sides were given after the vote.
+        """
+        votes = self._collapsed
+        probabilities = expit(votes.log_odds(self._parameters))
+        counts = np.broadcast_to(votes.counts, probabilities.shape)
+        information = probabilities * (1 - probabilities)
+        mixed = np.r_[votes.by_model(information), votes.controls @ (information * counts)]
+        pull, whole = self._inverse @ mixed, information @ counts
+        left, excess = whole - mixed @ pull, (votes.outcomes - probabilities) @ counts
+        wins = counts @ (votes.outcomes > 0.5), counts @ (votes.outcomes < 0.5)
+        if left < 1e-3 * whole or 20 * min(wins) <= max(wins):
+            return np.zeros(votes.models), 0.0
+        return pull[: votes.models] * excess / left, float(abs(excess) / left**0.5)
+
     def estimates(self, units: Clusters | None, scale: float) -> tuple[JointEstimates, SkewedT]:
         """The strengths and the controls' effects, times `scale`. Votes are the default units."""
         votes, models = self._collapsed, self._votes.models
@@ -161,6 +189,8 @@ class BradleyTerry:
             plain, widened = self._sandwich(meat), self._sandwich(meat, concentration)
             variance = np.maximum(variance, variances_of(widened[:models, :models]))
             of_controls = np.maximum(of_controls, widened.diagonal()[models:])
+        biases, z = self._side_biases  # Too slight to fit, they still count as errors.
+        variance = variance + contrasts_of(biases) ** 2 * (z > 1)
         own_df = np.maximum(1 / concentration.clip(1e-12) - 1, 1)
         (first, second), each_df = contrast_ends(models), np.append(own_df, np.inf)
         added, df = np.zeros(first.size), np.minimum(each_df[first], each_df[second])

@@ -6,6 +6,7 @@ An item's influence on a mean is its weight times its residual, so nothing is re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.fft import dct
@@ -21,12 +22,13 @@ from restrap.core.comparisons.joint import (
     crossed_additions,
 )
 from restrap.core.comparisons.skewed_t import SkewedT, power_sums
-from restrap.core.dependence import slow_components, slow_turns
+from restrap.core.dependence import carriers_df, slow_components, slow_turns
 from restrap.core.intervals.heavy_tails import pair_errors
 from restrap.core.intervals.methods import clopper_pearson
 from restrap.core.jit import summing_helper, summing_kernel
 
 _ROUNDING = 1e-12
+_AMPLE_DF = 1000  # Whole numbers up to this leave few quantiles to find, for any number of pairs.
 _UNSEEN = 4.0  # With no disagreement in n items, as many as 3.7 are still plausible.
 _SLOW_SHARE = (
     0.15  # Less than the bootstrap takes, since many pairs are judged far out in the tail.
@@ -95,8 +97,22 @@ class Items:
         return np.asarray(np.bincount(np.unique(self._cells) // self.unit_count) == 1)
 
 
+class RunVariances(NamedTuple):
+    """For each contrast, where the samples come in a few runs, such as seeds."""
+
+    whole: Floats
+    """The variance that the runs' means show."""
+    added: Floats
+    """The part of that which the items' variance lacks."""
+    df: float
+
+
 def paired_means(
-    scores: Floats, items: Items, step: float = 0.0, labels: Ints | None = None
+    scores: Floats,
+    items: Items,
+    step: float = 0.0,
+    labels: Ints | None = None,
+    runs: RunVariances | None = None,
 ) -> JointEstimates:
     """`scores` is (models, items).
 
@@ -117,6 +133,9 @@ def paired_means(
     padding = np.maximum(
         2 * fourths / np.where(flat, 1, variance) - 4 * variance / lines[0].size, 0
     )
+    # Nothing bounds other scores' next disagreement, and a few items show its size badly.
+    concentration = fourths / np.where(flat, np.inf, variance) ** 2 - 1 / lines[0].size
+    skewed_df = np.inf if step else np.floor(carriers_df(concentration).clip(max=_AMPLE_DF))
     value, df = contrasts_of(values), np.full(first.size, items.df)
     # Models that agree on every item may yet differ on others.
     reach = step / scale or np.where(np.abs(value) <= _ROUNDING * scale, np.ptp(scores) / scale, 0)
@@ -143,6 +162,11 @@ def paired_means(
         return sums @ sums.T
 
     added, df = crossed_additions(covariance_by, items.units, variance, df)
+    if runs is not None:
+        added = added + runs.added / scale / scale
+        share = runs.whole / scale / scale / (variance + added + _ROUNDING**2)
+        # Satterthwaite's rule squares the share, and is too sure if a few runs agree by luck.
+        df = np.minimum(df, np.round(runs.df / share.clip(1e-3, 1)))
     error = np.sqrt(variance + added + padding).clip(_ROUNDING)
     # Even if every item favours one model, as many coins would agree now and then.
     least_p_value = 2.0 ** (1 - np.where(flat, items.unit_count, items.weights.size))
@@ -150,8 +174,9 @@ def paired_means(
     if not has_two_values(scores):
         padded = np.pad(scores / scale, ((0, 1), (0, 0)))
         sides = pair_errors(padded, covariance, (first, second), error)
+    below, above = (scale * each for each in sides)
     return JointEstimates(
-        SkewedT(value, scale * error, skewness, df, least_p_value, *(scale * it for it in sides)),
+        SkewedT(value, scale * error, skewness, df, least_p_value, below, above, skewed_df),
         scale * np.sqrt(variance + added),
         covariance[:-1, :-1],
         joint_df,

@@ -46,16 +46,19 @@ class SkewedT:
     error_below: Floats | float = 0.0
     error_above: Floats | float = 0.0
     """More error on one side alone, as from a heavy tail."""
+    skewed_df: Floats | float = np.inf
+    """Fewer degrees of freedom on the longer side, where a few units carry the variance."""
 
     def take(self, places: Ints, signs: Ints | int = 1) -> "SkewedT":
         """Some of the estimates, each negated if its sign says so."""
         value, skewness = signs * self.value[places] + 0.0, signs * self.skewness[places]
-        least, below, above = (
+        least, below, above, skewed_df = (
             np.broadcast_to(each, self.value.shape)[places]
-            for each in (self.least_p_value, self.error_below, self.error_above)
+            for each in (self.least_p_value, self.error_below, self.error_above, self.skewed_df)
         )
         sides = np.where(signs > 0, below, above), np.where(signs > 0, above, below)
-        return SkewedT(value, self.error[places], skewness, self.df[places], least, *sides)
+        error, df = self.error[places], self.df[places]
+        return SkewedT(value, error, skewness, df, least, *sides, skewed_df)
 
     def with_others(self, places: Bools, others: "SkewedT") -> "SkewedT":
         """With the estimates at these places replaced."""
@@ -65,9 +68,11 @@ class SkewedT:
         return SkewedT(**merged)
 
     def ends(self, level: float) -> tuple[Floats, Floats]:
-        t = t_quantile(self.df, (1 + level) / 2)
-        down, up = (t + self._bend(side) * (2 * t**2 + 1) for side in (-1, 1))
-        return self.value - down * self._error(-1), self.value + up * self._error(1)
+        def reach(side: int) -> Floats:
+            t = t_quantile(self._df(side), (1 + level) / 2)
+            return np.asarray((t + self._bend(side) * (2 * t**2 + 1)) * self._error(side))
+
+        return self.value - reach(-1), self.value + reach(1)
 
     def p_value(self) -> Floats:
         """Two-sided, against 0."""
@@ -79,7 +84,12 @@ class SkewedT:
         with np.errstate(divide="ignore", invalid="ignore"):
             reach = np.clip(np.where(gap == 0, 0, gap / self._error(-side)) - bend, 0, 1e100)
         t = 2 * reach / (1 + np.sqrt(1 + 8 * bend * reach))
-        return np.asarray(np.maximum(2 * stdtr(self.df, -t), self.least_p_value).clip(max=1))
+        return np.asarray(
+            np.maximum(2 * stdtr(self._df(-side), -t), self.least_p_value).clip(max=1)
+        )
+
+    def _df(self, side: Ints | int) -> Floats:
+        return np.where(self._bend(side) > 0, np.minimum(self.df, self.skewed_df), self.df)
 
     def _error(self, side: Ints | int) -> Floats:
         return np.hypot(self.error, np.where(side > 0, self.error_above, self.error_below))

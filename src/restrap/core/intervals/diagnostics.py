@@ -12,6 +12,7 @@ from restrap.core.aggregates.bounds import possible_range
 from restrap.core.aggregates.leaves import leaves_of, observe
 from restrap.core.aggregates.quantity import Quantity, Values
 from restrap.core.arrays import Floats, Ints
+from restrap.core.dependence import carriers_df
 from restrap.core.intervals.evidence import Evidence, Precision, Scale
 from restrap.core.intervals.far_rows import FarRows, SureRows, scaled
 from restrap.core.intervals.heavy_tails import HeavyTail
@@ -305,19 +306,10 @@ def _skewness(shifts: Floats, counted: Floats) -> float:
 
 
 def _satterthwaite_df(shares: Floats, frequency: Floats | None = None) -> float:
-    """The degrees of freedom of a variance that units hold these shares of.
-
-    That is about n for n normal values, n/4 for exponential ones, and 2k for k rare events. The
-    formula (Satterthwaite, 1946) gives two too many when there are few.
-
-    >>> round(_satterthwaite_df(np.r_[np.full(12, 1 / 12), np.zeros(100_000)]))
-    22
-    """
+    """The degrees of freedom of a variance that units hold these shares of."""
     if frequency is None:
-        concentration = shares @ shares - 1 / shares.size
-    else:
-        concentration = shares @ (shares / frequency) - 1 / frequency.sum()
-    return max(2 / max(float(concentration), 1e-300) - 2, 2)
+        return float(carriers_df(shares @ shares - 1 / shares.size))
+    return float(carriers_df(shares @ (shares / frequency) - 1 / frequency.sum()))
 
 
 def _group_dfs(reducer: Reducer, quantity: Quantity, shares: Floats | None) -> Iterator[float]:

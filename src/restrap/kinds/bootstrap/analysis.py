@@ -17,9 +17,8 @@ from restrap.analysis.resampling.bootstrap import (
     interval_of,
     replicates_table,
 )
-from restrap.analysis.resampling.dependence import dependence_notices
 from restrap.analysis.resampling.design import AvailableCases, compile_statistics
-from restrap.analysis.resampling.schemes import BlockScheme
+from restrap.analysis.resampling.overlooked import dependence_notices
 from restrap.core.intervals.choice import CLASSICS, Method, named
 from restrap.kinds.bootstrap.spec import (
     MAX_AUTO_RESAMPLES,
@@ -69,7 +68,7 @@ class Bootstrap(Analysis[BootstrapSpec, Chunk, Part]):
         cases = self._bootstrap.cases
         notices = [*cases.notices(), *self._bootstrap.design_notices()]
         notices += [notice for each in judged for notice in each.notices]
-        notices += dependence_notices(cases, blocks=isinstance(self.spec.scheme, BlockScheme))
+        notices += dependence_notices(cases, self.spec.scheme)
         if self.spec.resamples == "auto" and self._excess_error(results) > 1:
             message = "The Monte Carlo error is still above `tolerance` at the most resamples."
             notices.append(Notice(code="tolerance_not_met", message=message))

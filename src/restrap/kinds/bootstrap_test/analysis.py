@@ -104,7 +104,8 @@ class MeansTest:
         if self._least_tail:
             yield Safeguard(self._least_tail, self._least_tail, _NO_VARIATION)
         yield IntervalCheck(self._table, usable.formulas, spec.design(), null, spec)
-        search = DependenceSearch(spec, usable.whole, usable.table.columns, lambda: usable.rows)
+        used = usable.table.columns
+        search = DependenceSearch(spec, usable.whole, used, lambda: usable.rows, spec.group)
         for each in search.find(self._influences):
             yield IntervalCheck(usable.table, usable.formulas, spec.design(), null, spec, each)
 

@@ -10,8 +10,8 @@ import polars as pl
 
 from restrap.analysis.chunks import Analysis, Outcome, spans
 from restrap.analysis.resampling.bootstrap import interval_of
-from restrap.analysis.resampling.dependence import dependence_notices
 from restrap.analysis.resampling.design import AvailableCases, CompleteCases, compile_statistics
+from restrap.analysis.resampling.overlooked import dependence_notices
 from restrap.analysis.resampling.sample import arrange, check_sample, sorted_rows
 from restrap.core.arrays import Floats, Ints
 from restrap.core.draws.bits import key_for

@@ -20,21 +20,33 @@ from restrap.analysis.resampling.dependence import (
     times_of,
     unit_columns,
 )
+from restrap.analysis.resampling.overlooked import beyond_clusters
 from restrap.analysis.resampling.schemes import BlockScheme
 from restrap.analysis.specs import listed
 from restrap.analysis.time_columns import date_columns, time_ranks
 from restrap.core.arrays import Floats, Ints
 from restrap.core.comparisons.joint import Clusters, JointEstimates, renumbered
 from restrap.core.comparisons.judging import corrected_scores
-from restrap.core.comparisons.means import Items, graded_ends, paired_means, plain_ends
+from restrap.core.comparisons.means import (
+    Items,
+    RunVariances,
+    graded_ends,
+    paired_means,
+    plain_ends,
+)
 from restrap.kinds.leaderboard.checks import FEWEST_LABELS, log_notices
 from restrap.kinds.leaderboard.log import Log, codes_as_seen
+from restrap.kinds.leaderboard.runs import Runs, runs_shown
 from restrap.kinds.leaderboard.spec import LeaderboardModel, LeaderboardResult, LeaderboardSpec
 from restrap.records import Notice, Segment, in_segment, trimmed
 from restrap.tables.columns import distinct_names, joint_codes, one_row_each, rows_of_each, unnamed
 
 _POWER = 0.8
 _SERIES_TRIED = 6
+_AS_LOSSES = Notice(
+    code="taken_as_losses",
+    message="By their name the scores are losses, so lower is better. If not, set `better`.",
+)
 
 
 @dataclass(frozen=True)
@@ -62,11 +74,13 @@ class Leaderboard(Analysis[LeaderboardSpec, list[int], list[ScoredSegment]]):
         scores = [each.scores for each in segments]
         standings = Standings(spec, log.names, log.first_in_table, scores, spec.margin)
         notices = [*log_notices(log), *(it for each in segments for it in each.notices)]
+        if not (spec.better or log.higher):
+            notices.insert(0, _AS_LOSSES)
         result = LeaderboardResult(
             rows_used=log.rows_used,
             rows_dropped=self.table.height - log.rows_used,
             warnings=trimmed(notices),
-            better=spec.better,
+            better="higher" if log.higher else "lower",
             items=log.item_rows.size,
             models=[
                 LeaderboardModel(
@@ -115,6 +129,8 @@ class Leaderboard(Analysis[LeaderboardSpec, list[int], list[ScoredSegment]]):
             return ScoredSegment(scores, 0, np.zeros(unknown.size, np.int64), unknown, notices)
         _, about_units = self._units
         notices = [*filter(None, [about_units]), *few_units(items.units, where)]
+        of_runs = self._runs.variances(places, items) if self._runs else None
+        notices += [self._runs.notice] if self._runs and of_runs else []
         means, labels, uncorrected = self._means[:, places], None, unknown
         if self.spec.human is not None:
             uncorrected = items.mean(means)
@@ -127,7 +143,7 @@ class Leaderboard(Analysis[LeaderboardSpec, list[int], list[ScoredSegment]]):
         skipped = None if log.has_floor or not gaps.any() else skipped_rows(gaps)
         by_item = [means, *(_pass_at(k, log.counts[:, places], means) for k in self.spec.pass_at)]
         scores = [
-            self._score(key, each, segment, items, labels, skipped)
+            self._score(key, each, segment, items, labels, skipped, of_runs)
             for key, each in zip(self.spec.score_names, by_item, strict=True)
         ]
         return ScoredSegment(scores, places.size, gaps.sum(axis=1), uncorrected, notices)
@@ -140,10 +156,11 @@ class Leaderboard(Analysis[LeaderboardSpec, list[int], list[ScoredSegment]]):
         items: Items,
         labels: Ints | None,
         skipped: Ints | None,
+        of_runs: RunVariances | None,
     ) -> JointScore:
         log, level = self._log, self.spec.confidence
         least, most = log.grades or (log.least, math.inf)
-        joint = paired_means(by_item, items, most - least if log.grades else 0.0, labels)
+        joint = paired_means(by_item, items, most - least if log.grades else 0.0, labels, of_runs)
         if labels is not None:
             joint = joint.without(labels < FEWEST_LABELS)
         method, ends = "t", plain_ends(joint, least, level)
@@ -178,12 +195,18 @@ class Leaderboard(Analysis[LeaderboardSpec, list[int], list[ScoredSegment]]):
         return log.averaged(values), labels.reshape(len(self._items), -1)
 
     @cached_property
+    def _runs(self) -> Runs | None:
+        return None if self.spec.independent else runs_shown(self._log, self._means)
+
+    @cached_property
     def _units(self) -> tuple[Clusters, Notice | None]:
         spec, log = self.spec, self._log
         serial = isinstance(spec.scheme, BlockScheme)
-        if spec.cluster is not None:
-            return Clusters(_in_order(log.of_items(spec.cluster)), serial), None
         found = () if spec.independent else self._dependences()
+        if spec.cluster is not None:
+            clusters = _in_order(log.of_items(spec.cluster))
+            notices = beyond_clusters(found, clusters, spec.scheme)
+            return Clusters(clusters, serial), next(notices, None)
         shown = units_shown(found, spec.scheme, sorted_by_spec=spec.prepare.order_by is not None)
         return shown or (Clusters(np.arange(log.item_rows.size), serial), None)
 
@@ -202,7 +225,7 @@ class Leaderboard(Analysis[LeaderboardSpec, list[int], list[ScoredSegment]]):
         groups = {name: marked for name, marked in groups.items() if self._is_of_items(name)}
         if columns.item in groups:  # It repeats among tasks, as one question or as a mere number.
             del groups[columns.item]
-            groups |= {columns.item: False} if columns.task or columns.within else {}
+            groups |= {columns.item: False} if columns.of_items[len(columns.by) + 1 :] else {}
         if not times and not groups:
             return
         fixed = [log.of_items(name) for name in (*columns.by, *listed(columns.task))]

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from restrap.analysis.column_names import is_run_name
 from restrap.analysis.resampling.design import first_rows, missing_values, segment_rows
 from restrap.analysis.specs import listed
 from restrap.core.arrays import Bools, Floats, Ints
@@ -81,16 +82,39 @@ class Log:
 
     def _collections(self) -> Iterator[str]:
         """Columns such as `benchmark`, under whose values one item number means different items."""
-        table, taken = self.table, {*self.keys, *self.columns.scores}
-        for name in table.columns if self.columns.item is not None else ():
-            if name not in taken and _COLLECTION.fullmatch(name):
-                collection = joint_codes([table.get_column(name)], table.height)
-                items = joint_codes(map(table.get_column, self.columns.of_items), table.height)
-                # Some logs name each model's own run like this.
-                model = np.broadcast_to(self._models, collection.shape)
-                shared = self.columns.model is None or _varies_within(model, collection)
-                if shared and _varies_within(collection, items):
-                    yield name
+        table, columns = self.table, self.columns
+        others = [it for it in table.columns if it not in {*self.keys, *columns.scores}]
+        if columns.item is None or not others:
+            return
+        items = joint_codes(map(table.get_column, columns.of_items), table.height)
+        sizes, models = np.bincount(items), np.broadcast_to(self._models, items.shape)
+        uneven = sizes.max() > len(self.names) * (columns.model is not None) and np.ptp(sizes) > 0
+        for name in others:
+            named = _COLLECTION.fullmatch(name)
+            if not named and (not uneven or SAMPLE_NUMBER.fullmatch(name) or is_run_name(name)):
+                continue
+            collection = joint_codes([table.get_column(name)], table.height)
+            # Some logs name each model's own run like this.
+            shared = columns.model is None or _varies_within(models, collection)
+            recur = shared and _varies_within(collection, items)
+            if recur and (named or self._restarts_under(collection, models)):
+                yield name
+
+    def _restarts_under(self, collection: Ints, models: Ints) -> bool:
+        """Whether every model numbers each collection's items from the first, to unequal ends.
+
+        If the ends were equal, averaging an item's rows would give each the same weight anyway.
+        """
+        column = self.table.get_column(self.columns.item or "")
+        ranks = codes(column)[0] if column.dtype.is_numeric() else codes_as_seen([column])
+        cells = joint_codes([pl.Series(ranks)], ranks.size, within=collection)
+        rows = one_row_each(cells)
+        sizes = np.bincount(collection[rows])
+        ends = ranks[rows][sizes.cumsum() - 1] + 1
+        if sizes.min() > 0.8 * sizes.max() or (sizes < 0.9 * ends).any():
+            return False
+        answered = joint_codes([pl.Series(models)], ranks.size, within=cells).max() + 1
+        return bool(answered >= 0.9 * rows.size * (models.max() + 1))
 
     @cached_property
     def row_items(self) -> Ints:
@@ -153,6 +177,11 @@ class Log:
     def of_items(self, name: str) -> pl.Series:
         return self.table.get_column(name)[self.item_rows]
 
+    def of_samples(self, name: str) -> Ints:
+        """The code of each sample's value in this column."""
+        codes = joint_codes([self.table.get_column(name)], self.table.height)
+        return np.resize(codes, self._kept_samples.size)[self._kept_samples]
+
     @cached_property
     def segments(self) -> list[tuple[Segment | None, Ints]]:
         """Each segment with the items that it keeps. One that keeps none must still stop a gate."""
@@ -196,8 +225,7 @@ class Log:
         counts = by_steady_runs(self.rows, tasks)
         others = set(self.table.columns) - {*self.keys, *columns.scores}
         for name in filter(SAMPLE_NUMBER.fullmatch, others):
-            numbers = joint_codes([self.table.get_column(name)], self.table.height)
-            numbers = np.resize(numbers, self._kept_samples.size)[self._kept_samples]
+            numbers = self.of_samples(name)
             counts = np.maximum(counts, by_numbering(self.rows, tasks, self.cells, numbers))
         return counts
 

@@ -2,8 +2,10 @@
 
 from typing import Annotated, Literal, Self
 
+import numpy as np
 from pydantic import Field
 
+from restrap.analysis.column_names import is_loss_name
 from restrap.analysis.ranking.specs import (
     MAX_MODELS,
     MOST_CHECKED,
@@ -15,6 +17,7 @@ from restrap.analysis.resampling.schemes import RowScheme
 from restrap.analysis.specs import Column, check_margins, check_score_column, listed
 from restrap.errors import InputError
 from restrap.kinds.leaderboard.checks import check_log
+from restrap.kinds.leaderboard.grades import read_scores
 from restrap.kinds.leaderboard.log import Log, LogColumns
 from restrap.records import Margin, Number
 from restrap.tables.outline import Outline
@@ -61,8 +64,8 @@ class LeaderboardSpec(RankingSpec[LeaderboardResult]):
     `score`."""
     models: list[Column] | None = Field(default=None, min_length=1, max_length=MAX_MODELS)
     """In a wide table, each model's column of scores. Give this, or `model` and `score`."""
-    better: Literal["higher", "lower"] = "higher"
-    """`lower` is for losses."""
+    better: Literal["higher", "lower"] | None = None
+    """`lower` is for losses. By default `higher`, unless the scores are named as losses are."""
     task: Column | None = None
     """Each value of this column counts the same, whatever its number of items."""
     pass_at: list[Annotated[int, Field(ge=1, le=10**6)]] = Field(default=[], max_length=10)
@@ -96,7 +99,8 @@ class LeaderboardSpec(RankingSpec[LeaderboardResult]):
             listed(self.by),
             self.human,
         )
-        log = Log(outline, columns, higher=self.better == "higher", drop=self.missing == "drop")
+        higher = self.better == "higher" if self.better else not self._has_losses(outline)
+        log = Log(outline, columns, higher=higher, drop=self.missing == "drop")
         self.check_models(
             log.names,
             len(log.segments) * len(self.score_names),
@@ -121,9 +125,19 @@ class LeaderboardSpec(RankingSpec[LeaderboardResult]):
             problem = "pass@k counts passes as they are, so it takes no `human` and no losses."
             raise InputError(problem, field="pass_at")
         check_margins(spec.margin, spec.score_names)
+        if not (spec.better or all(map(is_loss_name, spec.models or listed(spec.score)))):
+            spec = spec.model_copy(update={"better": "higher"})
         if outline.table is not None and outline.rows * len(scores) <= MOST_CHECKED:
             spec.log(outline)
         return spec
+
+    def _has_losses(self, outline: Outline) -> bool:
+        """Whether the scores have names such as `rmse`. Those with no value above 0 are negated."""
+        names, table = self.models or listed(self.score), outline.table
+        if self.pass_at or table is None or not all(map(is_loss_name, names)):
+            return False
+        scores = np.concatenate([read_scores(table.get_column(name)) for name in names])
+        return bool((scores > 0).any())
 
     def _with_columns(self) -> Self:
         filled: dict[str, object] = {"pass_at": sorted(set(self.pass_at))}

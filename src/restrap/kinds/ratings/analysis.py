@@ -1,7 +1,7 @@
 """Runs `ratings`: a Bradley–Terry fit to each segment's votes, on the Elo scale."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -12,7 +12,8 @@ import polars as pl
 from restrap.analysis.chunks import Analysis, Outcome, packed
 from restrap.analysis.ranking.standings import JointScore, Standings
 from restrap.analysis.ranking.units import few_units, units_shown
-from restrap.analysis.resampling.dependence import of_units, unit_columns
+from restrap.analysis.resampling.dependence import RowDependence, of_units, unit_columns
+from restrap.analysis.resampling.overlooked import beyond_clusters
 from restrap.analysis.specs import listed
 from restrap.analysis.unit_columns import unit_codes
 from restrap.core.arrays import Bools, Ints
@@ -35,6 +36,7 @@ from restrap.tables.columns import matrix
 
 _CENTRE, _POINTS = 1000, 400 / math.log(10)
 _SERIES_TRIED = 2
+_FIRST_SIDE = "first side"
 
 
 class VoteCounts(NamedTuple):
@@ -120,6 +122,9 @@ class Ratings(Analysis[RatingsSpec, list[int], list[RatedSegment]]):
                 kept = rated[votes.first] & rated[votes.second]
                 votes, table = votes.take(kept), table.filter(kept)
             fit = self._fit(votes, segment)
+            if sided := _with_sides(votes, fit):
+                fit = sided
+                notices.append(_side_notice(self.spec.model_a, segment))
             units, notice = self._units(fit, table, rated)
             notices += filter(None, [notice])
             notices += few_units(units, in_segment("The table", segment)) if units else ()
@@ -150,21 +155,22 @@ class Ratings(Analysis[RatingsSpec, list[int], list[RatedSegment]]):
     ) -> tuple[Clusters | None, Notice | None]:
         """The clusters of votes, or None if each stands alone; and any warning about them."""
         spec = self.spec
-        if spec.cluster is not None:
-            return Clusters(unit_codes(table.get_column(spec.cluster))), None
-        roles = {spec.model_a, spec.model_b, spec.winner, *spec.controls, *listed(spec.by)}
-        if spec.independent or not (groups := unit_columns(table, roles)):
-            return None, None
-        # A few arbitrary mixtures of the ratings stand for them all.
-        mixtures = stream(0, "mixtures").standard_normal((_SERIES_TRIED, rated.size))
-        series = [fit.influences(each) for each in mixtures]
-        return units_shown(of_units(groups, table.get_column, series)) or (None, None)
+        named = [unit_codes(table.get_column(name)) for name in listed(spec.cluster)]
+        roles = {spec.model_a, spec.model_b, spec.winner, *spec.controls}
+        roles |= {*listed(spec.by), *listed(spec.cluster)}
+        found: Iterable[RowDependence] = ()
+        if not spec.independent and (groups := unit_columns(table, roles)):
+            # A few arbitrary mixtures of the ratings stand for them all.
+            mixtures = stream(0, "mixtures").standard_normal((_SERIES_TRIED, rated.size))
+            found = of_units(groups, table.get_column, [fit.influences(it) for it in mixtures])
+        if named:
+            return Clusters(named[0]), next(beyond_clusters(found, named[0]), None)
+        return units_shown(found) or (None, None)
 
     def _effects(self, effects: SkewedT, segment: Segment | None) -> Iterator[ControlEffect]:
         level = self.spec.confidence
-        columns = zip(
-            self.spec.controls, effects.value, effects.error, *effects.ends(level), strict=True
-        )
+        names = [*self.spec.controls, _FIRST_SIDE]
+        columns = zip(names, effects.value, effects.error, *effects.ends(level), strict=False)
         for name, value, error, low, high in columns:
             interval = Interval(method="t", level=level, low=low, high=high)
             yield ControlEffect(
@@ -192,6 +198,25 @@ class Ratings(Analysis[RatingsSpec, list[int], list[RatedSegment]]):
                     "finite rating against them."
                 )
                 yield _sweep_notice(said, rated=rated)
+
+
+def _with_sides(votes: Votes, fit: BradleyTerry) -> BradleyTerry | None:
+    """A fit that takes out the advantage of being first, if that sways the plain one."""
+    if not fit.is_swayed_by_side:
+        return None
+    controls = np.vstack([votes.controls, np.ones(votes.first.size)])
+    try:
+        return BradleyTerry(replace(votes, controls=controls))
+    except UnidentifiedControlError:
+        return None
+
+
+def _side_notice(first: str, segment: Segment | None) -> Notice:
+    message = (
+        f"{in_segment('The votes', segment)} favour one side, and some models stand in {first!r} "
+        f"more often than others. That effect is taken out, as the control {_FIRST_SIDE!r}."
+    )
+    return Notice(code="position_bias", message=message)
 
 
 def _sweep_notice(said: str, *, rated: bool) -> Notice:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import groupby, product
 from typing import NamedTuple
@@ -38,8 +39,10 @@ from restrap.analysis.resampling.design import (
     missing_values,
     segment_rows,
 )
+from restrap.analysis.resampling.overlooked import LEAVE_CLUSTER_OUT, beyond_clusters
 from restrap.analysis.resampling.schemes import IidScheme
 from restrap.analysis.specs import directions, listed, margin_for
+from restrap.analysis.unit_columns import unit_codes
 from restrap.core.arrays import Ints
 from restrap.formula.statistics import Formulas
 from restrap.formula.values import unseen_values
@@ -75,17 +78,23 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, _Chunk, _Part]):
 
     @cached_property
     def _plan(self) -> ResamplingPlan:
-        spec, compiled = self.spec, self._scoring.compiled
-        table, formulas = compiled.outline.table, compiled.formulas
+        spec, table = self.spec, self._scoring.compiled.outline.table
         assert table is not None
         stated = ResamplingPlan(table, self._scoring.design, spec.scheme)
-        if stated.design.cluster is not None or spec.independent:
+        if spec.independent:
             return stated
         compared = [at for at, each in enumerate(self._scoring.entries) if each.compared]
+        formulas = self._scoring.compiled.formulas
         deciding = formulas.only(compared or formulas.places)
         cases = AvailableCases(table, deciding, stated.design)
-        found = dependences(cases, {spec.truth, *deciding.columns, *spec.prediction_columns})
-        return stated.respecting(found, sorted_by_spec=spec.prepare.order_by is not None)
+        roles = {spec.truth, *deciding.columns, *spec.prediction_columns}
+        found = dependences(cases, roles, None if spec.query else table.get_column(spec.truth))
+        if stated.design.cluster is None:
+            return stated.respecting(found, sorted_by_spec=spec.prepare.order_by is not None)
+        clusters = unit_codes(table.get_column(stated.design.cluster))
+        advice = "Name that column as `cluster`." if spec.query else LEAVE_CLUSTER_OUT
+        notices = beyond_clusters(found, clusters, spec.scheme, advice)
+        return replace(stated, notice=next(notices, None))
 
     @cached_property
     def _bootstrap(self) -> SegmentedBootstrap:

@@ -157,10 +157,10 @@ def _check_variants(spec: StabilitySpec, arranged: ArrangedRows | None) -> None:
 def _model_defaults(spec: StabilitySpec, outline: Outline) -> dict[str, Any]:
     task = task_of(spec, outline, spec.metrics)
     check_metrics(spec.metrics, task, field="metric")
-    usual = usual_metrics(spec.models, classify=task == "classification")
+    usual = usual_metrics(spec.models, outline, spec.target, classify=task == "classification")
     return {
         "task": task,
-        "metric": spec.metric or (task and usual[0].key),
+        "metric": spec.metric or (usual[0].key if task and usual else None),
         "features": features_of(spec, outline, roles_of(spec, outline)),
         "keep": KEEP if spec.keep is None and spec.threshold is None else spec.keep,
     }

@@ -1,0 +1,155 @@
+"""What a log or a table of votes shows, and its spec leaves unsaid."""
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+import restrap
+from benchmarks.calibration.ranks import STUDIES
+
+LEADERBOARD = {"kind": "leaderboard"}
+
+
+def codes(result):
+    return {each.code for each in result.warnings}
+
+
+def two_sizes(name, sign=1):
+    values = sign * np.random.default_rng(0).gamma(4, [[0.1], [0.2]], (2, 200))
+    model = np.repeat(["small", "large"], 200)
+    return {"model": model, "item": np.tile(np.arange(200), 2), name: values.ravel()}
+
+
+@pytest.mark.parametrize("name", ["loss", "RMSE", "val_loss", "wer", "errorRate", "latency (ms)"])
+def test_scores_that_are_named_as_losses_are_better_when_lower(name):
+    result = restrap.run(LEADERBOARD | {"score": name}, two_sizes(name))
+    assert (result.better, result.tied_for_best) == ("lower", ["small"])
+    assert "taken_as_losses" in codes(result)
+    told = restrap.run(LEADERBOARD | {"score": name, "better": "higher"}, two_sizes(name))
+    assert (told.tied_for_best, codes(told)) == (["large"], set())
+
+
+@pytest.mark.parametrize("name", ["score", "error_free", "loss_reduction", "glossary", "f1"])
+def test_other_scores_are_better_when_higher(name):
+    result = restrap.run(LEADERBOARD | {"score": name}, two_sizes(name))
+    assert (result.better, result.tied_for_best) == ("higher", ["large"])
+
+
+def test_negated_losses_are_better_when_higher():
+    result = restrap.run(LEADERBOARD | {"score": "mse"}, two_sizes("mse", -1))
+    assert (result.better, result.tied_for_best) == ("higher", ["small"])
+
+
+def test_a_wide_table_holds_losses_if_every_column_says_so():
+    small, large = two_sizes("x")["x"].reshape(2, -1)
+    table = {"mae_a": small, "mae_b": large, "b": large}
+    assert restrap.run(LEADERBOARD | {"models": ["mae_a", "mae_b"]}, table).better == "lower"
+    assert restrap.run(LEADERBOARD | {"models": ["mae_a", "b"]}, table).better == "higher"
+
+
+def in_parts(name, sizes):
+    random, rates = np.random.default_rng(0), {"a": (0.8, 0.55), "b": (0.45, 0.65)}
+    return pl.concat(
+        pl.DataFrame({"model": model, name: f"p{at}", "item": range(size)}).with_columns(
+            score=pl.Series(random.random(size) < own[size == max(sizes)])
+        )
+        for model, own in rates.items()
+        for at, size in enumerate(sizes)
+    )
+
+
+@pytest.mark.parametrize("name", ["language", "Gebiet"])
+def test_items_that_are_numbered_afresh_under_any_column_stay_apart(name):
+    table = in_parts(name, [100, 100, 100, 600]).sample(fraction=1, shuffle=True, seed=0)
+    result = restrap.run(LEADERBOARD, table)
+    means = dict(table.group_by("model").agg(pl.col("score").mean()).rows())
+    assert result.items == 900
+    assert {it.name: it.scores["mean"].value for it in result.models} == pytest.approx(means)
+
+
+@pytest.mark.parametrize("name", ["epoch", "seed"])
+def test_an_unfinished_run_is_no_new_set_of_items(name):
+    assert restrap.run(LEADERBOARD, in_parts(name, [100, 100, 40])).items == 100
+
+
+def test_a_column_of_outcomes_is_no_set_of_items():
+    table = in_parts("epoch", [100, 100, 40]).with_columns(said=pl.col("score").cast(pl.String))
+    assert restrap.run(LEADERBOARD, table).items == 100
+
+
+def seeded(luck, models=2, seeds=5, items=1000):
+    random = np.random.default_rng(1)
+    scores = random.normal(size=(1, items, 1)) + random.normal(size=(models, items, seeds))
+    scores += luck * random.normal(size=(models, 1, seeds))
+    model, item, seed = np.indices(scores.shape).reshape(3, -1)
+    return scores, {"model": model, "item": item, "seed": seed, "score": scores.ravel()}
+
+
+def test_the_luck_of_whole_runs_counts_as_in_a_two_way_analysis_of_variance():
+    scores, table = seeded(0.2)
+    gaps = scores[1] - scores[0]
+    items, runs = gaps.mean(axis=1), gaps.mean(axis=0)
+    rest = gaps - items[:, None] - runs + gaps.mean()
+    variance = items.var(ddof=1) / 1000 + runs.var(ddof=1) / 5 - rest.var() / gaps.size
+    result = restrap.run(LEADERBOARD, table)
+    difference = result.comparisons[0].difference
+    assert difference.std_error == pytest.approx(variance**0.5, rel=0.02)
+    assert (difference.interval.high - difference.value) / difference.std_error > 2.7
+    assert "dependent_runs" in codes(result)
+    fixed = restrap.run(LEADERBOARD | {"independent": True}, table).comparisons[0].difference
+    assert fixed.std_error == pytest.approx(items.std(ddof=1) / 1000**0.5)
+
+
+def test_models_need_not_share_their_seeds():
+    _, table = seeded(0.2)
+    own = table | {"seed": table["seed"] + 100 * table["model"]}
+    assert restrap.run(LEADERBOARD, own).comparisons == restrap.run(LEADERBOARD, table).comparisons
+
+
+def test_samples_that_are_only_noise_add_nothing():
+    _, table = seeded(0.0)
+    table["epoch"] = table.pop("seed")
+    result = restrap.run(LEADERBOARD, table)
+    assert result.models == restrap.run(LEADERBOARD | {"independent": True}, table).models
+
+
+def votes(firsts, advantage=0.62):
+    random, names = np.random.default_rng(0), np.array(list("pqrs"))
+    first = random.choice(4, 3000, p=firsts)
+    second = (first + random.integers(1, 4, first.size)) % 4
+    won = random.random(first.size) < advantage
+    winner = np.where(won, "model_a", "model_b")
+    table = {"model_a": names[first], "model_b": names[second], "winner": winner}
+    return np.eye(4)[first] - np.eye(4)[second], won, table
+
+
+def test_being_shown_first_is_not_taken_for_strength():
+    design, won, table = votes([0.55, 0.15, 0.15, 0.15])
+    fit = LogisticRegression(C=1e9, tol=1e-10).fit(design, won)
+    points = 400 / np.log(10)
+    result = restrap.run({"kind": "ratings"}, table)
+    ratings = [it.scores["rating"].value for it in sorted(result.models, key=lambda it: it.name)]
+    assert ratings == pytest.approx(1000 + points * (fit.coef_[0] - fit.coef_.mean()), abs=0.01)
+    (side,) = result.controls
+    assert side.name == "first side"
+    assert side.value == pytest.approx(points * fit.intercept_[0], abs=0.01)
+    assert len(result.tied_for_best) == 4
+
+
+def test_an_advantage_that_every_model_has_alike_leaves_the_plain_fit():
+    result = restrap.run({"kind": "ratings"}, votes([0.25] * 4, 0.55)[-1])
+    assert (result.controls, result.warnings) == ([], [])
+
+
+def test_listing_the_winner_first_is_no_advantage():
+    table = votes([0.55, 0.15, 0.15, 0.15], 1.0)[-1]
+    table["winner"][::5] = "tie"
+    result = restrap.run({"kind": "ratings"}, table)
+    assert (result.controls, result.tied_for_best) == ([], ["p"])
+
+
+@pytest.mark.parametrize("name", ["Steady against 10", "3 seeds", "Rated, the first side wins 53"])
+def test_equal_models_are_seldom_ordered(name):
+    (study,) = (each for each in STUDIES if each.name.startswith(name))
+    assert float(study.row(200)[1].strip("*")) <= 8
