@@ -1,6 +1,7 @@
 """Reads what a column's name suggests: a time, a category, a loss, or units such as customers."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 
 # Things that are measured more than once.
@@ -24,14 +25,17 @@ _CATEGORIES = frozenset(
     education age""".split()  # noqa: SIM905
 )
 _LOSS_WORDS = frozenset(
-    """loss losses logloss error errors err mse rmse rmsle mae mape smape wape mase crps brier nll
-    pinball perplexity ppl wer cer ece latency cost regret""".split()  # noqa: SIM905
+    """loss logloss error mse rmse rmsle mae mape smape wape mase crps brier nll pinball perplexity
+    ppl wer cer ece latency cost regret""".split()  # noqa: SIM905
 )
-# These turn a loss round, as in `neg_log_loss` or `error_free`.
-_GAIN_WORDS = frozenset(
-    """neg no non not without free minus reduction drop decrease improvement gain saved saving
-    savings skill score found detected caught fixed recovery correction accuracy acc correct
-    efficiency""".split()  # noqa: SIM905
+# These may follow the name of a loss, and leave it one.
+_QUALIFIERS = frozenset(
+    """rate mean avg median pct percent ms s sec secs seconds usd eur val valid validation test
+    train eval""".split()  # noqa: SIM905
+)
+# These may go before it and turn it round, as in `neg_log_loss` or `reward_per_cost`.
+_REVERSING = frozenset(
+    "neg negative no non not without minus inv inverse per over win profit gain".split()  # noqa: SIM905
 )
 _RUN = re.compile(r"(?i)((random|train(ing)?)[ _]?)?(seed|run)([ _]?(id|idx|index|no|number))?")
 _ID_WORDS = frozenset({"id", "uuid", "guid", "identifier"})
@@ -92,9 +96,17 @@ def is_run_name(name: str) -> bool:
     return bool(_RUN.fullmatch(name))
 
 
-def is_loss_name(name: str) -> bool:
-    words = words_of(name)
-    return not _LOSS_WORDS.isdisjoint(words) and _GAIN_WORDS.isdisjoint(words)
+def are_loss_names(names: Sequence[str]) -> bool:
+    """Whether the words that these names share end in that of a loss.
+
+    >>> [are_loss_names(it) for it in (["val_loss"], ["error_handling"], ["mae_a", "mae_b"])]
+    [True, False, True]
+    """
+    shared = [it for it in words_of(names[0]) if all(it in words_of(name) for name in names)]
+    words = [each for each in shared if each not in _QUALIFIERS]
+    if not words or names[0].startswith("1") or not _REVERSING.isdisjoint(words):
+        return False
+    return words[-1] in _LOSS_WORDS or words == ["brier", "score"]
 
 
 def may_name_units(name: str) -> bool:

@@ -28,7 +28,7 @@ _ATTRIBUTE = re.compile(
 _TWO_DIGITS = re.compile(r"\d\d")
 
 _HEAD, _FIRST_VALUES, _FEWEST_LABELS = 2_000, 10, 10
-LEAST_UNDATED_ROWS = 20
+LEAST_UNDATED_ROWS = 50
 
 
 def date_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> list[str]:

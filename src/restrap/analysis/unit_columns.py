@@ -73,14 +73,17 @@ def label_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> Iterato
 def nested_columns(table: pl.DataFrame, arm: str, exclude: Collection[str]) -> Iterator[str]:
     """Columns of labels that each have one value of `arm`, as cages have if they are dosed whole.
 
-    So few that they would pass for a category, they are still what was assigned.
+    So few that they would pass for a category, they are still what was assigned. Plain words, such
+    as the days within a `weekend`, do count as a category, unless the column is named as units.
     """
     for name in outermost([it for it in table.columns if it not in exclude]):
-        if may_name_units(name) and (least_units(name) or table.schema[name] == pl.String):
-            count = unnamed(table, name).n_unique()
+        column = unnamed(table, name)
+        numbered = column.dtype == pl.String and column.head(_HEAD).str.contains(r"\d").all()
+        if may_name_units(name) and (numbered or least_units(name)):
+            count = column.n_unique()
             if _FEWEST_NESTED <= count <= table.height / 2:
                 arms = joint_codes([table.get_column(arm)], table.height)
-                cells = joint_codes([table.get_column(name)], table.height, within=arms)
+                cells = joint_codes([column], table.height, within=arms)
                 if cells.max() + 1 == count >= 2 * (arms.max() + 1):
                     yield name
 

@@ -19,7 +19,7 @@ Level = bool | int | float | str
 
 FEW_CODES = 10
 _NAMED_CODES = 200
-_FEWEST_RARE = 5
+FEWEST_RARE = 5
 _CLASS_NAME = re.compile(r"(?i)(^|[\W_])(class|label|category)([\W_]?(id|idx|index|code))?$")
 
 
@@ -104,7 +104,7 @@ def looks_coded(column: pl.Series) -> bool:
 def is_lopsided(classes: pl.Series) -> bool:
     """Whether one class is so common that always calling it passes for high accuracy."""
     sizes = classes.alias("").drop_nulls().unique_counts().to_numpy().astype(np.int64)
-    return bool(_FEWEST_RARE <= sizes.sum() - sizes.max(initial=0) <= sizes.sum() / 4)
+    return bool(FEWEST_RARE <= sizes.sum() - sizes.max(initial=0) <= sizes.sum() / 4)
 
 
 def fractional_share(column: pl.Series) -> float:

@@ -52,6 +52,7 @@ from restrap.tables.columns import complete_rows, is_complete, joint_codes, one_
 
 _LEAST_TIMES = 8
 _MANY_TIMES = 20
+_FEWEST_IN_ORDER = 20
 _MANY_GROUPS = 10
 _MOST_CANDIDATES = 5
 _HEAD = 5_000  # Enough rows to show a drift.
@@ -118,7 +119,7 @@ class TargetRows:
         if time and (group is None or _outweighs(time, group)):
             names, ranks = time.columns, time.codes
         elif group:
-            parted = self._is_parted(group.codes, parted_by)
+            parted = self._is_parted(group.codes, parted_by) and not self._crosses(group, parted_by)
             return RowStructure(group=group.columns[0]) if parted else None
         elif not prepare.per and self._runs_in_order(features):
             names, ranks = [], np.arange(self._table.height)
@@ -126,6 +127,12 @@ class TargetRows:
             return None
         parted = self._is_parted((ranks + 2) // 2, parted_by)  # Neighbouring times, two by two.
         return RowStructure(time=names, gap=self.gap(ranks, found=True)) if parted else None
+
+    def _crosses(self, group: _Link, name: str | None) -> bool:
+        """Whether that column holds other units. Scores then hold for known values of the group."""
+        if name is None or not least_units(name):
+            return False
+        return are_parted(unit_codes(self._table.get_column(name)), group.codes)
 
     def _is_parted(self, groups: Ints, folds: str | None) -> bool:
         return folds is None or are_parted(groups, unit_codes(self._table.get_column(folds)))
@@ -232,7 +239,11 @@ class TargetRows:
 
     def _runs_in_order(self, names: Sequence[str]) -> bool:
         """Whether the target and the features both drift down the rows, as a series' do."""
-        if self._table.height < LEAST_UNDATED_ROWS:
+        rows = self._table.height
+        # A short table that is sorted by anything drifts as much as a series does.
+        if rows < _FEWEST_IN_ORDER or (
+            rows < LEAST_UNDATED_ROWS and any(map(_in_runs, self._table))
+        ):
             return False
         if not any(map(_drifts, self._target_numbers(_HEAD))) or is_sorted_by_label(self._table):
             return False
@@ -374,6 +385,11 @@ def _alike_across_times(values: Floats, ranks: Ints) -> bool:
 def _clipped(column: pl.Series) -> Floats:
     """Numbers clipped so that their squares cannot overflow. Larger ones are refused later."""
     return np.asarray(np.nan_to_num(column.cast(pl.Float64).to_numpy()).clip(-_LARGEST, _LARGEST))
+
+
+def _in_runs(column: pl.Series) -> bool:
+    """Whether a column has ties, and keeps equal values together."""
+    return 1 < column.alias("").n_unique() == len(column.alias("").rle()) < len(column)
 
 
 def _is_sorted_in_blocks(values: Floats) -> bool:

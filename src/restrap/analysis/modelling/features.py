@@ -16,11 +16,12 @@ from restrap.analysis.column_names import is_time_name, least_units, words_of
 from restrap.analysis.modelling.models import ModellingSpec, ModelSpec
 from restrap.analysis.prepare import latest_reads
 from restrap.analysis.specs import Prepare
-from restrap.analysis.unit_columns import is_whole
+from restrap.analysis.unit_columns import is_code, is_whole
 from restrap.core.arrays import Floats
 from restrap.core.models.problem import MAX_LEVELS, Shape
 from restrap.errors import InputError
 from restrap.records import Notice
+from restrap.tables.columns import as_numbers
 from restrap.tables.outline import STRAY_WORDS, Outline
 
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|index|idx|key|row)|.*[a-z](Id|ID)")
@@ -119,8 +120,11 @@ def refuse_default_doubts(outline: Outline, names: Iterable[str]) -> None:
 
 def _amounts(outline: Outline, names: Iterable[str]) -> list[str]:
     """Without the labels of units, such as a `family` numbered 135, 136 and 136A."""
-    worded = set(outline.in_doubt(STRAY_WORDS))
-    return [name for name in names if not (name in worded and least_units(name))]
+    labels, table = set(filter(least_units, outline.in_doubt(STRAY_WORDS))), outline.table
+    if table is not None:
+        numbers = {name: as_numbers(table.get_column(name)) for name in labels}
+        labels = {k for k, it in numbers.items() if is_code(it) and 2 * it.n_unique() <= len(it)}
+    return [name for name in names if name not in labels]
 
 
 def feature_notices(spec: ModellingSpec, outline: Outline, roles: list[str]) -> Iterator[Notice]:

@@ -45,8 +45,7 @@ _MATTERS_MUCH = 1.3  # Asked of a column that nothing else marks as units.
 _FEWEST_TIMES = 8
 _RUNS = 10
 _SHORTEST_STACKED, _MOST_STACKED = 20, 200
-FEWEST_RUNS = 3
-"""The fewest seeds whose spread can say how far another would lie."""
+_FEWEST_SEEDS = 3
 
 # Allowing for dependence that is not there costs little, and missing it costs a false verdict. So
 # the evidence need not be strong, and with this many units none is needed.
@@ -221,7 +220,7 @@ def unit_columns(table: pl.DataFrame, exclude: Collection[str]) -> dict[str, boo
     """Columns that may name units: True for `grouping_columns`, and False for mere labels."""
     runs = (it for it in table.columns if is_run_name(it) and it not in exclude)
     sure = grouping_columns(table, exclude)[:_COLUMNS_TRIED]
-    sure += [it for it in runs if FEWEST_RUNS <= unnamed(table, it).n_unique() < table.height / 2]
+    sure += [it for it in runs if _FEWEST_SEEDS <= unnamed(table, it).n_unique() < table.height / 2]
     others = label_columns(table, {*exclude, *sure})
     return dict.fromkeys(sure, True) | dict.fromkeys(others, False)
 
@@ -241,7 +240,8 @@ def dependences(
         own = map(table.get_column, date_columns(select(table, sorted(used))))
         dates = [each for each in own if each.n_unique() == table.height][:1]
     groups = unit_columns(table, {*roles, *(each.name for each in dates)})
-    stacked = [] if truth is None or any(groups.values()) else _stacked_places(truth)
+    named = any(marked and not is_run_name(name) for name, marked in groups.items())
+    stacked = [] if truth is None or named else _stacked_places(truth)
     if not (dates or groups or stacked):
         return []
     series = [each for part in cases.parts for each in _influences(part)]
@@ -258,7 +258,7 @@ def _stacked_places(truth: pl.Series) -> list[pl.Series]:
     for copies in range(min(rows // _SHORTEST_STACKED, _MOST_STACKED), 1, -1):
         period = rows // copies
         if not rows % copies and values[period:].equals(values[:-period]):
-            return [pl.Series(truth.name, np.arange(rows) % period)]
+            return [pl.Series("row number within each copy", np.arange(rows) % period)]
     return []
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
+from restrap.analysis.column_names import is_label_name
 from restrap.analysis.specs import Column, listed
 from restrap.analysis.unit_columns import is_whole
 from restrap.core.arrays import Floats, Ints
@@ -215,19 +216,21 @@ def frequencies(column: pl.Series) -> Floats:
     return values
 
 
-def refuse_frequency_table(table: pl.DataFrame, used: Collection[str]) -> None:
+def refuse_frequency_table(table: pl.DataFrame, used: Collection[str], field: str) -> None:
     """Refuses a table of a row for each cell, if the job would ignore how many each cell holds."""
-    for name in filter(_COUNTS_NAME.fullmatch, table.columns):
-        sizes, others = unnamed(table, name), (it for it in table if it.name != name)
-        if name in used or not is_whole(sizes) or sizes.n_unique() < 2:
+    for name in filter(_COUNTS_NAME.fullmatch, table.columns if table.width > 1 else ()):
+        sizes = unnamed(table, name)
+        if name in used or not is_whole(sizes) or sizes.n_unique() < 2 or (sizes < 0).any():
             continue
-        factors = [it.alias("") for it in others if it.name in used or it.n_unique() < table.height]
+        first, *others = (each for each in table if each.name != name)
+        is_index = first.n_unique() == table.height and not is_label_name(first.name)
+        factors = others if is_index and first.name not in used else [first, *others]
         # Beside one column, `n` is as likely to be the size of each study or group.
-        if len(factors) > (len(name) == 1) and _lists_cells(factors):
+        if len(factors) > (len(name) == 1) and _lists_cells([it.alias("") for it in factors]):
             raise InputError(
                 f"each row is a cell of a frequency table, and {name!r} seems to say how many it "
-                "holds. Give that column as the `counts` of a bootstrap or a test, or take it out.",
-                field="counts",
+                f"holds. Give that column as `{field}`, or take it out.",
+                field=field,
             )
 
 

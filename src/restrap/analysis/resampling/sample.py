@@ -214,7 +214,7 @@ def check_rows(
     if outline.rows > QUICK_ROWS and not (by and pl.DataFrame(by).n_unique() > MAX_SEGMENTS):
         return None
     if design.counts is None:
-        refuse_frequency_table(outline.table, {*formulas.columns, *design.columns})
+        refuse_frequency_table(outline.table, {*formulas.columns, *design.columns}, "counts")
     samples, cells = [], scheme is None or draws_cells(scheme)
     for usable in AvailableCases(outline.table, formulas, design, outline.origin).parts:
         segment_rows(usable.table, design.by)  # Refuses too many segments.

@@ -129,8 +129,7 @@ class Leaderboard(Analysis[LeaderboardSpec, list[int], list[ScoredSegment]]):
             return ScoredSegment(scores, 0, np.zeros(unknown.size, np.int64), unknown, notices)
         _, about_units = self._units
         notices = [*filter(None, [about_units]), *few_units(items.units, where)]
-        of_runs = self._runs.variances(places, items) if self._runs else None
-        notices += [self._runs.notice] if self._runs and of_runs else []
+        notices += [self._runs.notice] if self._runs else []
         means, labels, uncorrected = self._means[:, places], None, unknown
         if self.spec.human is not None:
             uncorrected = items.mean(means)
@@ -142,9 +141,13 @@ class Leaderboard(Analysis[LeaderboardSpec, list[int], list[ScoredSegment]]):
         gaps = log.gaps[:, places]
         skipped = None if log.has_floor or not gaps.any() else skipped_rows(gaps)
         by_item = [means, *(_pass_at(k, log.counts[:, places], means) for k in self.spec.pass_at)]
+        of_runs = (
+            self._runs and self._runs.variances(places, items, k * (1 - means) ** (k - 1))
+            for k in (1, *self.spec.pass_at)
+        )
         scores = [
-            self._score(key, each, segment, items, labels, skipped, of_runs)
-            for key, each in zip(self.spec.score_names, by_item, strict=True)
+            self._score(key, each, segment, items, labels, skipped, runs)
+            for key, each, runs in zip(self.spec.score_names, by_item, of_runs, strict=True)
         ]
         return ScoredSegment(scores, places.size, gaps.sum(axis=1), uncorrected, notices)
 

@@ -11,7 +11,9 @@ import polars as pl
 from restrap.analysis.column_names import is_run_name
 from restrap.analysis.resampling.design import first_rows, missing_values, segment_rows
 from restrap.analysis.specs import listed
+from restrap.analysis.unit_columns import count_distinct
 from restrap.core.arrays import Bools, Floats, Ints
+from restrap.core.dependence import SURE, clustering, sample_rows
 from restrap.errors import InputError, LimitError
 from restrap.kinds.leaderboard.grades import read_scores
 from restrap.kinds.leaderboard.lost_samples import SAMPLE_NUMBER, by_numbering, by_steady_runs
@@ -23,6 +25,7 @@ MAX_CELLS = 30_000_000
 """The most models times items."""
 
 _MOST_GRADES = 11
+_SHORTER, _NEARLY_ALL = 0.8, 0.9
 _COLLECTION = re.compile(r"(?i)(task|benchmark|data_?set|subset|subject|suite)([ _]?(name|id))?")
 
 
@@ -88,33 +91,40 @@ class Log:
             return
         items = joint_codes(map(table.get_column, columns.of_items), table.height)
         sizes, models = np.bincount(items), np.broadcast_to(self._models, items.shape)
-        uneven = sizes.max() > len(self.names) * (columns.model is not None) and np.ptp(sizes) > 0
+        repeated = sizes.max() > (len(self.names) if columns.model else 1)
+        uneven = repeated and np.mean(sizes < sizes.max()) > 1 - _SHORTER
         for name in others:
             named = _COLLECTION.fullmatch(name)
-            if not named and (not uneven or SAMPLE_NUMBER.fullmatch(name) or is_run_name(name)):
+            if not (named or (uneven and _may_hold_collections(table.get_column(name)))):
                 continue
             collection = joint_codes([table.get_column(name)], table.height)
             # Some logs name each model's own run like this.
             shared = columns.model is None or _varies_within(models, collection)
             recur = shared and _varies_within(collection, items)
-            if recur and (named or self._restarts_under(collection, models)):
+            if recur and (named or self._restarts_under(collection, items, models)):
                 yield name
 
-    def _restarts_under(self, collection: Ints, models: Ints) -> bool:
+    def _restarts_under(self, collection: Ints, items: Ints, models: Ints) -> bool:
         """Whether every model numbers each collection's items from the first, to unequal ends.
 
         If the ends were equal, averaging an item's rows would give each the same weight anyway.
+        If one number's scores agree, it is one item, and some pass over the items was cut short.
         """
         column = self.table.get_column(self.columns.item or "")
         ranks = codes(column)[0] if column.dtype.is_numeric() else codes_as_seen([column])
         cells = joint_codes([pl.Series(ranks)], ranks.size, within=collection)
         rows = one_row_each(cells)
-        sizes = np.bincount(collection[rows])
+        owners, sizes = collection[rows], np.bincount(collection[rows])
         ends = ranks[rows][sizes.cumsum() - 1] + 1
-        if sizes.min() > 0.8 * sizes.max() or (sizes < 0.9 * ends).any():
+        if sizes.min() > _SHORTER * sizes.max() or (sizes < _NEARLY_ALL * ends).any():
             return False
         answered = joint_codes([pl.Series(models)], ranks.size, within=cells).max() + 1
-        return bool(answered >= 0.9 * rows.size * (models.max() + 1))
+        if answered < _NEARLY_ALL * rows.size * (models.max() + 1):
+            return False
+        scores = np.nan_to_num(read_scores(self.table.get_column(self.columns.scores[0])))
+        means = np.bincount(cells, scores) / np.bincount(cells)
+        residuals = means - (np.bincount(owners, means) / sizes)[owners]
+        return clustering(residuals, items[rows])[0] < SURE
 
     @cached_property
     def row_items(self) -> Ints:
@@ -279,6 +289,13 @@ class Log:
     def has_floor(self) -> bool:
         """Whether no true score can be worse than `worst`."""
         return self.least == 0 if self.higher else self._is_rate
+
+
+def _may_hold_collections(column: pl.Series) -> bool:
+    if SAMPLE_NUMBER.fullmatch(column.name) or is_run_name(column.name):
+        return False
+    rows = sample_rows(len(column))
+    return count_distinct(column, rows) <= rows.size / 10
 
 
 def _varies_within(values: Ints, groups: Ints) -> bool:

@@ -10,11 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from restrap.analysis.column_names import LEAST_COLLECTIVES, is_run_name, least_units
-from restrap.analysis.resampling.dependence import FEWEST_RUNS
 from restrap.core.arrays import Floats, Ints
 from restrap.core.comparisons.joint import renumbered, variances_of
 from restrap.core.comparisons.means import Items, RunVariances
-from restrap.core.dependence import SURE, clustering, crossed_variances
+from restrap.core.dependence import SURE, clustering, effective_count
 from restrap.kinds.leaderboard.log import Log
 from restrap.kinds.leaderboard.lost_samples import SAMPLE_NUMBER
 from restrap.records import Notice
@@ -29,10 +28,14 @@ _Z_IF_EXPECTED = 1.0
 
 @dataclass(frozen=True)
 class Runs:
+    """Arrays are (samples,)."""
+
     column: str
     log: Log
     codes: Ints
     """Each sample's run, counted from 0 within its model."""
+    residuals: Floats
+    """Each score less its model's mean on that item, or 0 if it is missing."""
 
     @property
     def notice(self) -> Notice:
@@ -42,27 +45,33 @@ class Runs:
         )
         return Notice(code="dependent_runs", message=message)
 
-    def variances(self, places: Ints, items: Items) -> RunVariances | None:
-        """What the runs add, in the segment that has these items, as in two-way clustering."""
+    def variances(self, places: Ints, items: Items, derivatives: Floats) -> RunVariances | None:
+        """What the runs add in the segment that has these items, as in two-way clustering.
+
+        `derivatives`, (models, places), are those of each item's score by the mean of its samples.
+        """
         log, own = self.log, np.full(self.log.item_rows.size, -1)
         own[places] = np.arange(places.size)
         kept = own[log.samples.item] >= 0
-        samples, models = log.samples.take(kept), len(log.names)
-        shares = items.weights[own[samples.item]] / log.counts[samples.model, samples.item]
-        scores = np.where(np.isnan(samples.score), log.worst, samples.score)
-        tasks = renumbered(samples.model * places.size + items.tasks[own[samples.item]])
-        means = np.bincount(tasks, shares * scores) / np.bincount(tasks, shares)
-        influence = shares * (scores - means[tasks])
+        models, item, runs = log.samples.model[kept], own[log.samples.item[kept]], self.codes[kept]
+        counts = log.counts[:, places]
+        shares = derivatives * items.weights / np.sqrt(np.maximum(counts * (counts - 1), 1))
+        influence, run_counts = shares[models, item] * self.residuals[kept], counts.max(axis=1)
+        if run_counts.max() < 2:
+            return None
 
         def variances_by(groups: Ints) -> Floats:
-            shape = models, groups.max() + 1
-            sums = sparse.csr_array((influence, (samples.model, groups)), shape)
+            sums = sparse.csr_array((influence, (models, groups)), (len(counts), groups.max() + 1))
             return variances_of((sums @ sums.T).toarray())
 
-        units, runs = items.units.codes[own[samples.item]], self.codes[kept]
-        for added, df in crossed_variances(variances_by, units, [runs]):
-            return RunVariances(variances_by(runs) * (1 + 1 / df), added, df)
-        return None
+        whole = variances_by(runs)
+        cells = renumbered(items.units.codes[item] * (runs.max() + 1) + runs)
+        added = np.maximum(whole - variances_by(cells), 0)
+        # A model with one run shows no luck, so it is given that of the others' runs.
+        each_run = (added[-run_counts.size :] * run_counts)[run_counts > 1].mean()
+        borrowed = variances_of(np.diag(each_run * (run_counts == 1)))
+        df = max(effective_count(np.bincount(runs[run_counts[models] > 1])) - 1, 1)
+        return RunVariances(whole + borrowed, added + borrowed, df)
 
 
 def runs_shown(log: Log, means: Floats) -> Runs | None:
@@ -71,7 +80,7 @@ def runs_shown(log: Log, means: Floats) -> Runs | None:
     `means` is (models, items).
     """
     samples, roles = log.samples, {*log.keys, *log.columns.scores}
-    if (most_samples := log.rows.max()) < FEWEST_RUNS:
+    if (most_samples := log.rows.max()) < 2:
         return None
     for name in (each for each in log.table.columns if each not in roles):
         expected = is_run_name(name) or _WORDING.fullmatch(name)
@@ -81,9 +90,10 @@ def runs_shown(log: Log, means: Floats) -> Runs | None:
         runs = renumbered(samples.model * log.table.height + log.of_samples(name))
         owners = samples.model[one_row_each(runs)]
         codes = runs - owners.searchsorted(owners)[runs]
-        fewest = FEWEST_RUNS if numbers_runs else LEAST_COLLECTIVES
-        if fewest <= codes.max() + 1 <= 2 * most_samples:
-            z, _ = clustering(samples.score - means[samples.model, samples.item], runs)
-            if z > (_Z_IF_EXPECTED if expected else SURE):
-                return Runs(name, log, codes)
+        if (2 if numbers_runs else LEAST_COLLECTIVES) <= codes.max() + 1 <= 2 * most_samples:
+            residuals = np.nan_to_num(samples.score - means[samples.model, samples.item])
+            # The spread of two runs is so uncertain that allowing for it leaves few verdicts.
+            least = _Z_IF_EXPECTED if expected and codes.max() > 1 else SURE
+            if clustering(residuals, runs)[0] > least:
+                return Runs(name, log, codes, residuals)
     return None

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from restrap.analysis.column_names import is_loss_name
+from restrap.analysis.column_names import are_loss_names
 from restrap.analysis.ranking.specs import (
     MAX_MODELS,
     MOST_CHECKED,
@@ -125,7 +125,7 @@ class LeaderboardSpec(RankingSpec[LeaderboardResult]):
             problem = "pass@k counts passes as they are, so it takes no `human` and no losses."
             raise InputError(problem, field="pass_at")
         check_margins(spec.margin, spec.score_names)
-        if not (spec.better or all(map(is_loss_name, spec.models or listed(spec.score)))):
+        if not (spec.better or are_loss_names(spec.models or listed(spec.score))):
             spec = spec.model_copy(update={"better": "higher"})
         if outline.table is not None and outline.rows * len(scores) <= MOST_CHECKED:
             spec.log(outline)
@@ -134,7 +134,7 @@ class LeaderboardSpec(RankingSpec[LeaderboardResult]):
     def _has_losses(self, outline: Outline) -> bool:
         """Whether the scores have names such as `rmse`. Those with no value above 0 are negated."""
         names, table = self.models or listed(self.score), outline.table
-        if self.pass_at or table is None or not all(map(is_loss_name, names)):
+        if self.pass_at or table is None or not are_loss_names(names):
             return False
         scores = np.concatenate([read_scores(table.get_column(name)) for name in names])
         return bool((scores > 0).any())

@@ -21,7 +21,15 @@ from restrap.kinds.score_predictions.columns import ModelColumn, ModelSource, Tr
 from restrap.kinds.score_predictions.inputs import MetricInputs
 from restrap.kinds.score_predictions.queries import Queries
 from restrap.records import Notice
-from restrap.tables.columns import Level, as_numbers, codes, is_lopsided, unnamed
+from restrap.tables.columns import (
+    FEWEST_RARE,
+    Level,
+    as_numbers,
+    codes,
+    is_lopsided,
+    numbers,
+    unnamed,
+)
 from restrap.tables.outline import NUMERIC, Outline, code_of
 
 _TOP = 10
@@ -101,11 +109,11 @@ class Scoring:
             return all(it.reads == "label" or isinstance(it, FormulaMetric) for it in self.asked)
         if self.outline.table is None:
             return True
-        numbers = as_numbers(self._truth.column).alias(self.truth_name)
-        truth = Truth(numbers, None, [])
+        values = as_numbers(self._truth.column).alias(self.truth_name)
+        truth = Truth(values, None, [])
         answers = [replace(each, truth=truth) for each in self._answers.values()]
         labelled = (each.holds_labels(expected=False) for each in answers)
-        return not numbers.count() or (truth.holds_codes(answers) and all(labelled))
+        return not values.count() or (truth.holds_codes(answers) and all(labelled))
 
     @cached_property
     def metrics(self) -> list[Metric]:
@@ -128,11 +136,16 @@ class Scoring:
         if not is_lopsided(self._truth.column):
             return False
         inputs, scores = self._inputs_for([accuracy]), []
+        known = inputs.has_truth
+        given = numbers(unnamed(self._table, self.weight)) if self.weight else np.ones(known.size)
+        weights = np.nan_to_num(given[known]).clip(min=0) + 1e-300
         for model in self.models:
             read = inputs.read(accuracy, model)
-            hits = (read.truth == inputs.derived[read.predictions[0]]).drop_nulls().to_numpy()
-            classes = codes(read.truth.drop_nulls())[0]
-            scores.append([hits.mean(), np.mean(np.bincount(classes, hits) / np.bincount(classes))])
+            hits = (read.truth == inputs.derived[read.predictions[0]]).filter(known).to_numpy()
+            classes = codes(read.truth.filter(known))[0]
+            right, rows = np.bincount(classes, hits * weights), np.bincount(classes, weights)
+            recalls = (right / rows)[np.bincount(classes) >= FEWEST_RARE]
+            scores.append([right.sum() / rows.sum(), recalls.mean()])
         plain, balanced = np.transpose(scores)
         return bool(((plain[:, None] > plain) & (balanced[:, None] < balanced - _FAR_BEHIND)).any())
 
@@ -218,7 +231,7 @@ class Scoring:
         if self.metrics[:2] == [balanced_accuracy, accuracy] and self._rewards_giving_up:
             message = (
                 f"A model leads on `{accuracy.name}` by neglecting the rarer classes, so "
-                f"`{balanced_accuracy.name}` ranks the models. To judge by one, set `metrics`."
+                f"`{balanced_accuracy.name}` comes first."
             )
             yield Notice(code="rare_class", message=message)
         if inputs.gaps:

@@ -4,7 +4,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from restrap.analysis.resampling.design import MAX_RESAMPLES, Columns, SamplingDesign, limit_work
+from restrap.analysis.resampling.design import (
+    MAX_RESAMPLES,
+    Columns,
+    SamplingDesign,
+    limit_work,
+    refuse_frequency_table,
+)
 from restrap.analysis.resampling.sample import QUICK_ROWS, check_rows
 from restrap.analysis.resampling.schemes import RowScheme
 from restrap.analysis.results import Result
@@ -173,6 +179,10 @@ class ScorePredictionsSpec(Spec[ScorePredictionsResult]):
         check_requirement(self.require, len(self.predictions))
         filled: dict[str, object] = {"baseline": scoring.baseline}
         if outline.table is not None:  # What the columns hold decides how they are read.
+            if self.weight is None:
+                read = {it for each in scoring.formula_metrics for it in each.columns}
+                used = {self.truth, *self.prediction_columns, *self.design().columns, *read}
+                refuse_frequency_table(outline.table, used, "weight")
             keys = [each.key for each in scoring.metrics]
             check_margins(self.margin, keys)
             filled["metrics"] = list(dict.fromkeys(self.metrics or keys))
