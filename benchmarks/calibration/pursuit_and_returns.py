@@ -60,15 +60,24 @@ def _returns_row(shocks: Shocks, rows: int, edge: float, samples: int) -> Row:
     return [shocks.__name__, f"{rows:,}", f"{edge:g}", *cells]
 
 
-def _clusters_row(kind: str, name: str, gaps: Sequence[float], samples: int) -> Row:
-    """Half of the rows are moved by `gaps`. A search is slow, so there are a tenth as many."""
-    random = np.random.default_rng(round(sum(gaps)))
-    tables = random.normal(size=(max(samples // 10, 1), len(gaps), ROWS))
-    tables += np.outer(gaps, np.arange(ROWS) % 2)
+def _two_groups(gaps: Sequence[float], random: Random) -> Floats:
+    """Half of the rows are moved by `gaps`."""
+    return np.asarray(random.normal(size=(len(gaps), ROWS)) + np.outer(gaps, np.arange(ROWS) % 2))
+
+
+def _long_tailed(correlation: float, random: Random) -> Floats:
+    shared, own = random.normal(size=100), random.normal(size=(5, 100))
+    return np.asarray(np.exp(correlation**0.5 * shared + (1 - correlation) ** 0.5 * own))
+
+
+def _clusters_row(kind: str, name: str, draw: Callable[[Random], Floats], samples: int) -> Row:
+    """A search is slow, so there are a tenth as many."""
+    random = np.random.default_rng(list(name.encode()))
+    tables = (draw(random) for _ in range(max(samples // 10, 1)))
     named = ({f"x{at}": column for at, column in enumerate(each)} for each in tables)
     found = [restrap.run({"kind": kind}, each).directions[0].clustered for each in named]
     share = float(np.mean(found))
-    return [kind, name, f"{100 * share:.1f}" if any(gaps) else size(share)]
+    return [kind, name, size(share) if name.startswith("None") else f"{100 * share:.1f}"]
 
 
 RETURNS = Table(
@@ -87,12 +96,14 @@ CLUSTERS = Table(
     "Clusters claimed",
     ["Kind", f"Groups in {ROWS} × 8", "Claimed"],
     [
-        partial(_clusters_row, kind, name, gaps)
+        partial(_clusters_row, kind, name, draw)
         for kind in ("pp_clustering", "pp_dynamic_clustering")
-        for name, gaps in {
-            "None": [0] * 8,
-            "Two, 2 sd apart in every column": [2] * 8,
-            "Two, 6 sd apart in one column": [6] + [0] * 7,
+        for name, draw in {
+            "None": partial(_two_groups, [0] * 8),
+            "None, in 100 × 5 lognormal": partial(_long_tailed, 0),
+            "None, in the same with logs that correlate at 0.5": partial(_long_tailed, 0.5),
+            "Two, 2 sd apart in every column": partial(_two_groups, [2] * 8),
+            "Two, 6 sd apart in one column": partial(_two_groups, [6] + [0] * 7),
         }.items()
     ],
 )

@@ -12,9 +12,9 @@ from restrap.local import compute
 from restrap.tables.outline import Outline
 
 
-def two_clusterings(rows=80):
+def two_clusterings(rows=80, seed=0):
     """The first shows in three columns, so it stays the widest even once it is a bell curve."""
-    generator = np.random.default_rng(0)
+    generator = np.random.default_rng(seed)
     first, second = generator.integers(2, size=(2, rows))
     x = generator.normal(size=(rows, 6))
     x[:, :3] += 6 * first[:, None]
@@ -31,7 +31,7 @@ def two_clusterings(rows=80):
     ],
 )
 def test_two_clusterings_are_both_found_and_no_third(kind, more, columns):
-    x, *truths = two_clusterings()
+    x, *truths = two_clusterings(seed=1)
     outcome = compute({"kind": kind, "directions": 3, "starts": 16, **more}, columns(x))
     rows, result = outcome.tables["rows"](), outcome.result
     for truth in truths:
@@ -40,6 +40,14 @@ def test_two_clusterings_are_both_found_and_no_third(kind, more, columns):
     assert "further clusters, 2 along direction 2." in result.report().sentence
     assert result.points == pytest.approx(rows["score", "score_2"].to_numpy())
     assert "projection" in result.report().charts
+
+
+def test_a_third_clustering_is_seldom_claimed(columns):
+    spec = {"kind": "pp_clustering", "directions": 3, "starts": 16, "non_negative": True}
+    found = [restrap.run(spec, columns(two_clusterings(seed=at)[0])) for at in range(20)]
+    first, second, third = np.sum([[it.clustered for it in each.directions] for each in found], 0)
+    assert first == second == 20
+    assert third <= 2
 
 
 def test_the_second_direction_is_the_best_of_those_uncorrelated_with_the_first(columns):

@@ -21,7 +21,9 @@ def two_sizes(name, sign=1):
     return {"model": model, "item": np.tile(np.arange(200), 2), name: values.ravel()}
 
 
-@pytest.mark.parametrize("name", ["loss", "RMSE", "val_loss", "wer", "errorRate", "latency (ms)"])
+@pytest.mark.parametrize(
+    "name", ["loss", "RMSE", "brier_score", "val_loss", "wer", "errorRate", "latency (ms)"]
+)
 def test_scores_that_are_named_as_losses_are_better_when_lower(name):
     result = restrap.run(LEADERBOARD | {"score": name}, two_sizes(name))
     assert (result.better, result.tied_for_best) == ("lower", ["small"])
@@ -30,7 +32,9 @@ def test_scores_that_are_named_as_losses_are_better_when_lower(name):
     assert (told.tied_for_best, codes(told)) == (["large"], set())
 
 
-@pytest.mark.parametrize("name", ["score", "error_free", "loss_reduction", "glossary", "f1"])
+@pytest.mark.parametrize(
+    "name", ["score", "error_free", "loss_reduction", "win_loss", "1-wer", "f1"]
+)
 def test_other_scores_are_better_when_higher(name):
     result = restrap.run(LEADERBOARD | {"score": name}, two_sizes(name))
     assert (result.better, result.tied_for_best) == ("higher", ["large"])
@@ -153,3 +157,18 @@ def test_listing_the_winner_first_is_no_advantage():
 def test_equal_models_are_seldom_ordered(name):
     (study,) = (each for each in STUDIES if each.name.startswith(name))
     assert float(study.row(200)[1].strip("*")) <= 8
+
+
+def test_a_model_with_one_run_is_given_the_luck_of_the_others():
+    scores, table = seeded(0.2)
+    kept = pl.DataFrame(table).filter((pl.col("model") == 0) | (pl.col("seed") == 0))
+    spread = scores[0].mean(axis=0).std(ddof=1)
+    error = restrap.run(LEADERBOARD, kept).comparisons[0].difference.std_error
+    assert error == pytest.approx(spread * (1 + 1 / 5) ** 0.5, rel=0.1)
+
+
+def test_a_pass_that_was_cut_short_is_told_by_its_scores():
+    _, table = seeded(0.0, items=200)
+    table["attempt"] = table.pop("seed")
+    kept = pl.DataFrame(table).filter((pl.col("attempt") < 4) | (pl.col("item") < 120))
+    assert restrap.run(LEADERBOARD, kept).items == 200

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
+from restrap.core.aggregates import METRICS
+
 # Things that are measured more than once.
 _INDIVIDUALS = frozenset(
     """subject subj sub patient pat participant respondent person individual indiv customer cust
@@ -25,8 +27,8 @@ _CATEGORIES = frozenset(
     education age""".split()  # noqa: SIM905
 )
 _LOSS_WORDS = frozenset(
-    """loss logloss error mse rmse rmsle mae mape smape wape mase crps brier nll pinball perplexity
-    ppl wer cer ece latency cost regret""".split()  # noqa: SIM905
+    """loss logloss error rmsle smape mase crps nll perplexity ppl wer cer ece latency cost regret
+    rank""".split()  # noqa: SIM905
 )
 # These may follow the name of a loss, and leave it one.
 _QUALIFIERS = frozenset(
@@ -35,7 +37,8 @@ _QUALIFIERS = frozenset(
 )
 # These may go before it and turn it round, as in `neg_log_loss` or `reward_per_cost`.
 _REVERSING = frozenset(
-    "neg negative no non not without minus inv inverse per over win profit gain".split()  # noqa: SIM905
+    """neg negative no non not without minus inv inverse reciprocal percentile per over win profit
+    gain""".split()  # noqa: SIM905
 )
 _RUN = re.compile(r"(?i)((random|train(ing)?)[ _]?)?(seed|run)([ _]?(id|idx|index|no|number))?")
 _ID_WORDS = frozenset({"id", "uuid", "guid", "identifier"})
@@ -106,7 +109,8 @@ def are_loss_names(names: Sequence[str]) -> bool:
     words = [each for each in shared if each not in _QUALIFIERS]
     if not words or names[0].startswith("1") or not _REVERSING.isdisjoint(words):
         return False
-    return words[-1] in _LOSS_WORDS or words == ["brier", "score"]
+    metric = METRICS.get(words[-2] if words[1:] and words[-1] == "score" else words[-1])
+    return not metric.higher_is_better if metric else words[-1] in _LOSS_WORDS
 
 
 def may_name_units(name: str) -> bool:

@@ -25,6 +25,7 @@ from restrap.records import Documented, Requirement
 from restrap.tables.outline import NUMBER_FORMAT, NUMERIC, Outline, code_of
 
 ResultT = TypeVar("ResultT", bound=Result)
+_HIGHEST_CODE = -99
 
 
 class _MetricSchema:
@@ -72,6 +73,22 @@ def check_score_column(outline: Outline, name: str, field: str) -> None:
     """Refuses a column that cannot hold scores. Text may, unless its numbers could be misread."""
     if code_of(outline.require(name, field=field)) in (None, NUMBER_FORMAT):
         outline.require(name, *NUMERIC, "text", field=field)
+    refuse_missing_code(outline, name, field)
+
+
+def refuse_missing_code(outline: Outline, name: str, field: str) -> None:
+    """Refuses a code such as -999, which a data frame or a Parquet file may still hold."""
+    column = None if outline.table is None else outline.table.get_column(name).alias("")
+    if column is None or not column.dtype.is_numeric() or not (column <= _HIGHEST_CODE).any():
+        return
+    from restrap.tables.inference import far_code
+
+    if (code := far_code(column)) is not None and code <= _HIGHEST_CODE:
+        raise InputError(
+            f"{name!r} holds {code:g}, far from its other values. If that stands for no value, "
+            "make it a null, or leave those rows out with `prepare.where`.",
+            field=field,
+        )
 
 
 def listed(columns: str | list[str] | None) -> list[str]:

@@ -26,6 +26,8 @@ _ATTRIBUTE = re.compile(
     r"|death|died|graduat|\bblt\b"
 )
 _TWO_DIGITS = re.compile(r"\d\d")
+_COMPACT = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])")
+_STEP = re.compile(r"(?i)^(?:[dtw]_|day[ _]?|week[ _]?)(\d+)$")
 
 _HEAD, _FIRST_VALUES, _FEWEST_LABELS = 2_000, 10, 10
 LEAST_UNDATED_ROWS = 50
@@ -37,13 +39,17 @@ def date_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> list[str
     types = dict(zip(table.columns, table.dtypes, strict=True))
     texts = outermost([name for name, of in types.items() if isinstance(of, pl.String)])
     searched = {name for name in texts if _may_be_dated(table.get_column(name))}
+    whole = outermost([name for name, of in types.items() if of.is_integer()])
+    searched |= {name for name in whole if _are_compact_dates(table.get_column(name))}
     for name, dtype in types.items():
         if dtype.is_temporal() or name in searched or is_time_name(name):
             if name in skipped or _ATTRIBUTE.search(" ".join(words_of(name))):
                 continue
             column = table.get_column(name)
             sample = column.alias("").gather(sample_rows(table.height)).drop_nulls()
-            if sample.n_unique() > 2 and _tells_time(column, sample):
+            if sample.n_unique() > 2 and (
+                _are_compact_dates(column) or _tells_time(column, sample)
+            ):
                 unsorted = not (sample.is_sorted() or sample.is_sorted(descending=True))
                 found.append((dtype.is_numeric(), unsorted, -sample.n_unique(), name))
     return [each[-1] for each in sorted(found, key=lambda each: each[:-1])]
@@ -69,11 +75,15 @@ def parts_of_year(table: pl.DataFrame, year: str, exclude: Collection[str] = ())
 
 
 def step_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> list[str]:
-    """Columns such as `day` or `t` that count many steps of time, each with about as many rows."""
+    """Columns that count many steps of time, as `day` or `d_1` do, each with about as many rows."""
     found = []
     for name in (each for each in table.columns if each not in exclude):
-        if is_counter_name(name):
-            steps, sizes = np.unique_counts(_whole_numbers(unnamed(table, name)))
+        column = table.get_column(name)
+        labelled = column.dtype == pl.String and len(column) and _STEP.match(column[0] or "")
+        if labelled or is_counter_name(name):
+            column = column.alias("")
+            column = column.str.replace(_STEP.pattern, "$1") if labelled else column
+            steps, sizes = np.unique_counts(_whole_numbers(column))
             even = steps.size >= LEAST_UNNAMED and sizes.max() <= 2 * np.median(sizes)
             found += [name] if even and steps.size > np.ptp(steps) / 2 else []
     return found
@@ -106,6 +116,14 @@ def _may_be_dated(texts: pl.Series) -> bool:
     """One value rules out most text, which keeps a wide table quick."""
     first = texts[0] if len(texts) else None
     return first is None or bool(_TWO_DIGITS.search(first))
+
+
+def _are_compact_dates(column: pl.Series) -> bool:
+    """Whether it holds days such as 20210131, which chance hardly gives under any name."""
+    if not (len(column) and _COMPACT.fullmatch(str(column[0]))):
+        return False
+    sample = column.alias("").gather(sample_rows(len(column))).cast(pl.String)
+    return sample.str.contains(f"^{_COMPACT.pattern}$").all()
 
 
 def _may_be_periods(values: pl.Series) -> bool:

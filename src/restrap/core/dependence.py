@@ -136,6 +136,24 @@ def wanders(values: Floats) -> bool:
     return bool(np.median(np.abs(values[5:] - values[:-5])) > 1.5 * np.median(np.abs(steps)) > 0)
 
 
+def is_sorted_in_blocks(values: Floats) -> bool:
+    """Whether a measurement keeps rising, but for a few falls to where it began."""
+    steps = np.diff(values)
+    rises = np.mean(steps >= 0) > 0.9 and np.mean(steps > 0) > 0.5
+    return bool(rises and steps.min() < -np.ptp(values) / 2 and np.unique(steps).size > 10)
+
+
+def drifts(values: Floats) -> bool:
+    """Whether a target stays near its last value, though the table is not sorted by it."""
+    steps = np.diff(values)
+    if steps @ steps >= values.size * values.var():
+        return False
+    if min(np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)) < 5:
+        return False
+    # A cubic takes up much of a short series' drift.
+    return bool(autocorrelations(detrended(values), 1)[0] > 0.5 - 10 / values.size)
+
+
 def autocovariances(series: Floats, lags: int) -> Floats:
     centred = series - series.mean()
     lags = min(lags, series.size - 1)

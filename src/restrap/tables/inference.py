@@ -72,7 +72,7 @@ def needs_text(name: str, files: Sequence[Cells]) -> bool:
     if (parts := in_one_type([file.columns[name] for file in files])) is None:
         return True
     columns = parts if files[0].context.options.join else [pl.concat(parts)]
-    return parts[0].dtype.is_float() and any(_far_code(each) is not None for each in columns)
+    return parts[0].dtype.is_float() and any(far_code(each) is not None for each in columns)
 
 
 def _without_declared(column: pl.Series, missing: list[str]) -> pl.Series:
@@ -134,13 +134,13 @@ def _numbers(column: Column, samples: list[pl.Series]) -> pl.Series | None:
 
 
 def _without_codes(values: pl.Series, column: Column) -> pl.Series:
-    if (code := _far_code(values)) is not None:
+    if (code := far_code(values)) is not None:
         advice = f"If it stands for no value, set the option `missing`. Or {_TO_SETTLE}"
         column.doubt(values == code, f"far from its other values. {advice}")
     return values
 
 
-def _far_code(values: pl.Series) -> float | None:
+def far_code(values: pl.Series) -> float | None:
     """A usual code for no value, if it lies further out than a measurement would."""
     ends = (values.min(), values.max()) if values.dtype.is_numeric() else ()
     for code in sorted(_CODES.intersection(ends)):

@@ -1,4 +1,4 @@
-"""Reads a table for the models: the target, the usable rows, the features and any copies."""
+"""Reads a table for the models: the target, the usable rows and the features."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,19 +10,15 @@ import polars as pl
 
 from restrap.analysis.modelling.models import ModellingSpec, Task
 from restrap.analysis.prepare import reach
-from restrap.analysis.specs import Cell, Prepare, listed
-from restrap.analysis.unit_columns import count_distinct
+from restrap.analysis.specs import Cell, Prepare, listed, refuse_missing_code
 from restrap.core.aggregates import METRICS
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Array, Bools, Floats, Ints
-from restrap.core.dependence import are_parted
 from restrap.core.models.problem import Features, LearningProblem
 from restrap.core.models.scoring import bounds_of
 from restrap.core.splits.folds import Units
-from restrap.core.streams import stream
 from restrap.errors import InputError, LimitError
 from restrap.formula.metrics import FormulaMetric
-from restrap.records import Notice
 from restrap.tables.columns import (
     Level,
     codes,
@@ -36,8 +32,6 @@ from restrap.tables.outline import Outline, code_of
 
 MAX_CLASSES = 200
 _LARGEST = 1e70
-_LEAST_DISTINCT = 20
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def task_of(spec: ModellingSpec, outline: Outline, metrics: Sequence[Metric]) -> Task | None:
@@ -53,6 +47,7 @@ def task_of(spec: ModellingSpec, outline: Outline, metrics: Sequence[Metric]) ->
     advice = 'If it holds classes, set `task` to "classification".'
     outline.refuse_doubts([target], field="target", advice=advice)
     kind = outline.require(target, "number", "boolean", "text", field="target")
+    refuse_missing_code(outline, target, "target")
     if kind == "text" and task == "regression":
         raise InputError(f"column {target!r} is text, so it can only be classes.", field="task")
     if task or kind == "text":
@@ -263,81 +258,3 @@ def _as_numbers(column: pl.Series) -> Array:
         return column.to_numpy()
     column = column.alias("values")  # Polars would read a name such as `^a$` as a pattern.
     return numbers(column.dt.epoch("ms") / 86_400_000 if column.dtype.is_temporal() else column)
-
-
-@dataclass(frozen=True)
-class Copies:
-    """Repeated rows, which would let a model be tested on what it was trained on."""
-
-    surplus: int
-    """How many rows repeat an earlier one, in both the features and the target."""
-    groups: Ints | None
-    """A code shared by rows with equal features. None if they may be cells of a small design."""
-
-    @classmethod
-    def of(cls, table: pl.DataFrame, features: Sequence[str], target: Target) -> Self | None:
-        """Looks for duplicate rows. None if chance could explain those that there are."""
-        if not _may_repeat(table, features):
-            return None
-        if not (surplus := _surplus_copies(select(table, features), target.values)):
-            return None
-        columns = [table.get_column(name) for name in features]
-        groups = joint_codes(columns, table.height)
-        sizes = np.bincount(groups)
-        by_chance = np.prod([_tie_rate(joint_codes([each], table.height)) for each in columns])
-        rich = sizes.size >= table.height / 10 or _tie_rate(groups) > 5 * by_chance
-        return cls(surplus, groups if rich and sizes.size >= _LEAST_DISTINCT else None)
-
-    def are_parted_by(self, folds: Ints) -> bool:
-        return self.groups is not None and are_parted(self.groups, folds)
-
-    def notice(self, field: str, *, kept_together: bool) -> Notice:
-        found = f"{self.surplus:,} rows are copies of others, too many for chance"
-        return Notice(
-            code="duplicate_rows",
-            message=f"{found}, so rows with the same features were kept together. If each is an "
-            "observation of its own, set `independent` to true."
-            if kept_together
-            else f"{found}. Copies on both sides of a split make scores too good: keep them "
-            f"together with `{field}`.",
-        )
-
-
-def _may_repeat(table: pl.DataFrame, features: Sequence[str]) -> bool:
-    """A quick test on 50·√n rows. If 1% of all rows are copies, 25 pairs are expected there."""
-    rows = np.arange(table.height)
-    if (size := round(50 * table.height**0.5)) < table.height:
-        rows = stream(0, "copies").choice(table.height, size, replace=False, shuffle=False)
-    if count_distinct(table.get_column(features[0]), rows) == rows.size:
-        return False
-    return select(table, features[:20])[rows].hash_rows().n_unique() < rows.size
-
-
-def _surplus_copies(features: pl.DataFrame, target: Array) -> int:
-    """How many rows repeat an earlier one, or 0 if chance could explain them.
-
-    Rows that share their features by chance often differ in their target. Copies never do.
-    """
-    hashes = features.hash_rows().to_numpy()
-    alike, copies = _surplus(hashes), _mixed(hashes, target.astype(float))
-    surplus = _surplus(copies)
-    if surplus < max(3, target.size // 100) or target.size - alike < 8:
-        return 0
-    by_chance, agreement = _tie_rate(target), _tie_rate(copies) / _tie_rate(hashes)
-    return surplus if 1 - agreement <= (1 - by_chance) / 5 and by_chance**surplus < 1e-3 else 0
-
-
-def _mixed(hashes: Array, column: Array) -> Array:
-    mixed = (hashes ^ column.view(np.uint64)) * _MIXER
-    return np.asarray((mixed ^ (mixed >> np.uint64(32))) * _MIXER)
-
-
-def _surplus(values: Array) -> int:
-    ordered = np.sort(values)
-    return int(np.count_nonzero(ordered[1:] == ordered[:-1]))
-
-
-def _tie_rate(values: Array) -> float:
-    """The share of the pairs of rows that are equal."""
-    counts = np.unique(values, return_counts=True)[1]
-    return float(counts @ (counts - 1) / (values.size * (values.size - 1)))

@@ -40,6 +40,8 @@ from restrap.core.dependence import (
     autocorrelations,
     clustering,
     detrended,
+    drifts,
+    is_sorted_in_blocks,
     overlap,
     persistence,
     reach,
@@ -245,7 +247,7 @@ class TargetRows:
             rows < LEAST_UNDATED_ROWS and any(map(_in_runs, self._table))
         ):
             return False
-        if not any(map(_drifts, self._target_numbers(_HEAD))) or is_sorted_by_label(self._table):
+        if not any(map(drifts, self._target_numbers(_HEAD))) or is_sorted_by_label(self._table):
             return False
         head = [unnamed(self._table, name).head(_HEAD) for name in names[:40]]
         numeric = [each.drop_nulls() for each in head if each.dtype.is_numeric()]
@@ -255,7 +257,7 @@ class TargetRows:
             if each.n_unique() >= min(30, 0.6 * len(each)) and not each.is_sorted()
         ]
         wandering = sum(map(wanders, values))
-        return wandering >= max(len(values) / 3, 1) and not any(map(_is_sorted_in_blocks, values))
+        return wandering >= max(len(values) / 3, 1) and not any(map(is_sorted_in_blocks, values))
 
 
 def set_aside(table: pl.DataFrame, found: RowStructure, features: list[str]) -> list[str]:
@@ -390,21 +392,3 @@ def _clipped(column: pl.Series) -> Floats:
 def _in_runs(column: pl.Series) -> bool:
     """Whether a column has ties, and keeps equal values together."""
     return 1 < column.alias("").n_unique() == len(column.alias("").rle()) < len(column)
-
-
-def _is_sorted_in_blocks(values: Floats) -> bool:
-    """Whether a measurement keeps rising, but for a few falls to where it began."""
-    steps = np.diff(values)
-    rises = np.mean(steps >= 0) > 0.9 and np.mean(steps > 0) > 0.5
-    return bool(rises and steps.min() < -np.ptp(values) / 2 and np.unique(steps).size > 10)
-
-
-def _drifts(values: Floats) -> bool:
-    """Whether a target stays near its last value, though the table is not sorted by it."""
-    steps = np.diff(values)
-    if steps @ steps >= values.size * values.var():
-        return False
-    if min(np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)) < 5:
-        return False
-    # A cubic takes up much of a short series' drift.
-    return bool(autocorrelations(detrended(values), 1)[0] > 0.5 - 10 / values.size)

@@ -13,9 +13,9 @@ import numpy as np
 import polars as pl
 
 from restrap.analysis.column_names import is_time_name, least_units, words_of
+from restrap.analysis.modelling.leaks import foretelling, giving_away, is_recoding
 from restrap.analysis.modelling.models import ModellingSpec, ModelSpec
 from restrap.analysis.prepare import latest_reads
-from restrap.analysis.specs import Prepare
 from restrap.analysis.unit_columns import is_code, is_whole
 from restrap.core.arrays import Floats
 from restrap.core.models.problem import MAX_LEVELS, Shape
@@ -144,6 +144,13 @@ def feature_notices(spec: ModellingSpec, outline: Outline, roles: list[str]) -> 
             yield Notice(code="suspect_feature", message=message)
         elif by_default:
             yield Notice(code=code, message=f"Column {name!r} {why}, so it is not a feature.")
+    for name in foretelling(outline.table, features, spec.target) if by_default else ():
+        if name not in left_out:
+            message = (
+                f"The feature {name!r} alone gives every row's target. If it was made from the "
+                "target, the scores are too good: list `features` without it."
+            )
+            yield Notice(code="suspect_feature", message=message)
     lists = (each.features or features for each in models if each.encodes_levels)
     encoded = {name for each in lists for name in each}
     for name in filter(encoded.__contains__, features):
@@ -188,16 +195,6 @@ def _check(spec: ModellingSpec, outline: Outline, features: list[str], field: st
             )
 
 
-def giving_away(prepare: Prepare, target: str, names: Sequence[str]) -> set[str]:
-    """Those of these columns that read everything that the target is made of, as late or later."""
-    aim, *others = latest_reads(prepare, [target, *names])
-    return {
-        name
-        for name, own in zip(names, others, strict=True)
-        if aim and all(own.get(source, -np.inf) >= step for source, step in aim.items())
-    }
-
-
 def unsafe_columns(
     spec: ModellingSpec, outline: Outline, roles: Sequence[str], *, prose: bool = False
 ) -> dict[str, tuple[str, str]]:
@@ -215,6 +212,8 @@ def unsafe_columns(
             found[name] = ("leaky_column", "holds values that the target is made of")
         elif max(own.values(), default=0) > 0:
             found[name] = ("leaky_column", "looks ahead in time")
+        elif outline.table is not None and is_recoding(outline.table, name, spec.target):
+            found[name] = ("leaky_column", "is the target in another form")
         elif name in naming:
             found[name] = ("identifier_column", "looks like an identifier or a row number")
     return found

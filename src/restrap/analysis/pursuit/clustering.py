@@ -29,7 +29,7 @@ from restrap.analysis.pursuit.specs import ClusteringFields, PursuitWindow
 from restrap.core.arrays import Array, Floats
 from restrap.core.pursuit import clustering, effort
 from restrap.core.pursuit.clustering import Clustering, Projection, Replicate, Solution
-from restrap.core.pursuit.grouping import ranks, silhouette
+from restrap.core.pursuit.grouping import ranks, silhouette, weakest_silhouette
 from restrap.core.pursuit.indices import Index
 from restrap.core.pursuit.ranking import rank_intervals
 from restrap.core.pursuit.search import Maximum
@@ -274,7 +274,8 @@ class ClusteringSummary:
         if noise := found.noise:
             p_value = clustering.simulated_p_value(np.array([noise[at] for at in sorted(noise)]))
         else:
-            p_value = clustering.bounded_p_value(width, indicators.rows, indicators.varying)
+            weakest = weakest_silhouette(solution.scores, solution.clusters)
+            p_value = clustering.bounded_p_value(weakest, indicators.rows, indicators.varying)
         kept = self._columns.get("stability") if projection is self._projection else None
         return PursuitDirection(
             direction=indicators.named(projection.direction),

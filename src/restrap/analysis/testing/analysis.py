@@ -14,7 +14,7 @@ from restrap.analysis.chunks import Analysis, Outcome
 from restrap.analysis.resampling import bootstrap
 from restrap.analysis.resampling.design import AvailableCases, CompleteCases
 from restrap.analysis.resampling.overlooked import LEAVE_CLUSTER_OUT, dependence_notices
-from restrap.analysis.testing.safeguards import IntervalCheck, Safeguard
+from restrap.analysis.testing.safeguards import IntervalCheck, Safeguard, pairing_notices
 from restrap.analysis.testing.specs import HypothesisResult, HypothesisSpec, Subject
 from restrap.core.arrays import Floats
 from restrap.core.permutations.arrangements import monte_carlo_p_value
@@ -161,11 +161,14 @@ class HypothesisAnalysis(Analysis[SpecT, Chunk, Part]):
         if p <= level and spec.cluster is not None and not spec.independent:
             cases = AvailableCases(usable.whole, usable.formulas, usable.design)
             notices += dependence_notices(cases, advice=LEAVE_CLUSTER_OUT)
+        subject = self.subject()
+        if p > level and subject.group is not None:
+            notices += pairing_notices(usable, subject.group)
         fields = {
             "rows_used": usable.table.height,
             "rows_dropped": usable.dropped,
             "warnings": [*usable.notices(), *notices, *null.notices(tail, sides, level)],
-            "subject": self.subject(),
+            "subject": subject,
             "statistic": null.observed,
             "alternative": alternative,
             "p_value": p,

@@ -1,12 +1,13 @@
 """Safeguards raise a textbook p-value for dependent rows, or to agree with an interval."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
+from restrap.analysis.column_names import least_units
 from restrap.analysis.resampling.bootstrap import Part, SegmentedBootstrap, estimated
 from restrap.analysis.resampling.dependence import (
     RowDependence,
@@ -16,7 +17,7 @@ from restrap.analysis.resampling.dependence import (
     times_of,
     unit_columns,
 )
-from restrap.analysis.resampling.design import AvailableCases, SamplingDesign
+from restrap.analysis.resampling.design import AvailableCases, CompleteCases, SamplingDesign
 from restrap.analysis.resampling.sample import Sample
 from restrap.analysis.resampling.schemes import BlockScheme, IidScheme
 from restrap.analysis.specs import listed
@@ -27,6 +28,7 @@ from restrap.core.arrays import Floats, Ints
 from restrap.core.intervals.choice import Method
 from restrap.formula.statistics import Formulas
 from restrap.records import Notice
+from restrap.tables.columns import joint_codes
 
 _MANY = 20
 _FEWEST_TIMES = 10
@@ -107,6 +109,24 @@ class DependenceSearch:
                 runs = [] if ties.has_ties and ties.sizes.size < _MANY else neighbours
                 shown += [it for it in runs if it.is_shown(2)] or [ties] * ties.is_shown()
         return [combined(shown)] if shown else []
+
+
+def pairing_notices(usable: CompleteCases, group: str) -> Iterator[Notice]:
+    """Names a column of units that are each in every group, which the test takes as unrelated."""
+    table, design = usable.whole, usable.design
+    if design.strata or design.cluster or design.counts:
+        return
+    for name in (it for it in table.columns if least_units(it) and it not in usable.table.columns):
+        units, groups = (joint_codes([table.get_column(it)], table.height) for it in (name, group))
+        cells = np.unique(units * (groups.max() + 1) + groups).size
+        if units.max() + 1 >= least_units(name) and cells > 1.8 * (units.max() + 1):
+            message = (
+                f"Each value of {name!r} is in several groups, and the test does not pair them. To "
+                f"compare within each, which often shows more, set `strata` to {name!r} in a "
+                "permutation test."
+            )
+            yield Notice(code="paired_rows", message=message)
+            return
 
 
 def _detrended(columns: Sequence[pl.Series], time: pl.Series) -> list[Floats]:

@@ -198,6 +198,8 @@ def _about_copies(setup: Setup, found: RowStructure | None) -> dict[str, Any]:
         return {}
     if setup.copies is None:
         return {} if found else {"independent": True}
+    if not found:
+        setup.copies.refuse_mixtures()
     return {} if found or setup.copies.groups is None else {"independent": False}
 
 

@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from restrap.analysis.modelling.dataset import Copies, Target, UsedRows, used_rows
+from restrap.analysis.modelling.dataset import Target, UsedRows, used_rows
 from restrap.analysis.modelling.dependence import RowStructure, TargetRows
+from restrap.analysis.modelling.leaks import Copies
 from restrap.analysis.modelling.metrics import ScoredTable, for_task, on_table
 from restrap.analysis.modelling.model_types import Model
 from restrap.analysis.modelling.models import Task, candidates_of
@@ -174,7 +175,7 @@ class Setup:
 
     @cached_property
     def copies(self) -> Copies | None:
-        return Copies.of(self.used.table, self.features, self._target)
+        return Copies.of(self.used.table, self.features, self._target.values)
 
     @cached_property
     def _target(self) -> Target:

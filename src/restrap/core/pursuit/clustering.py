@@ -1,7 +1,7 @@
 """Projection pursuit clustering of one table: its best direction, its bootstrap, and its test.
 
-A search finds some clusters even in noise, so the mean silhouette is tested against that of
-Gaussian noise with the table's own covariance.
+A search finds some clusters even in noise, so the weakest one's silhouette is tested against
+that of Gaussian noise with the table's own covariance.
 """
 
 import math
@@ -26,7 +26,13 @@ from restrap.core.pursuit.effort import (
     against_noise,
     most_clusters,
 )
-from restrap.core.pursuit.grouping import Grouping, scores_along, silhouette, silhouettes
+from restrap.core.pursuit.grouping import (
+    Grouping,
+    scores_along,
+    silhouette,
+    silhouettes,
+    weakest_silhouette,
+)
 from restrap.core.pursuit.indices import Index
 from restrap.core.pursuit.ranking import RankRule, resampled_rows
 from restrap.core.pursuit.search import Landscape, Maximum, Search
@@ -187,7 +193,7 @@ class Clustering:
     def noise_silhouettes(self, number: int, clusters: int | None) -> Floats:
         """What a short search finds in the table itself (number 0), or in noise like it.
 
-        There is a silhouette for each number of clusters, unless that is given.
+        There is the weakest cluster's silhouette for each number of clusters, unless that is given.
         """
         values, rows = self.scaled, self.scaled.shape[1]
         counts = [clusters] if clusters else range(2, most_clusters(rows) + 1)
@@ -204,7 +210,7 @@ class Clustering:
         table = replace(self, values=values, earlier=earlier)
         search = table.search(against_noise(whiten=self.whiten), clusters)
         scores = project(table.scaled, search.landscape.weights(search.run().point))
-        return np.array([silhouette(scores, count) for count in counts])
+        return np.array([weakest_silhouette(scores, count) for count in counts])
 
 
 def _unit(weights: Floats) -> Floats:

@@ -74,21 +74,36 @@ def silhouettes(scores: Floats) -> dict[int, float]:
 
 
 def silhouette(scores: Floats, clusters: int) -> float:
-    """Rousseeuw's (1987) mean silhouette of the exact k-means clusters, from running sums."""
+    """Rousseeuw's (1987) mean silhouette of the exact k-means clusters."""
+    sums, sizes = _silhouette_sums(scores, clusters)
+    return float(sums.sum() / sizes.sum())
+
+
+def weakest_silhouette(scores: Floats, clusters: int) -> float:
+    """The least of the clusters' own mean silhouettes, or 0 unless two have several rows.
+
+    A long tail makes the rest look like a tight cluster, but is none itself. Each cluster counts
+    one more row with a silhouette of 0, since two or three rows may lie together by chance.
+    """
+    sums, sizes = _silhouette_sums(scores, clusters)
+    means = (sums / (sizes + 1))[sizes > 1]
+    return float(means.min()) if means.size > 1 else 0.0
+
+
+def _silhouette_sums(scores: Floats, clusters: int) -> tuple[Floats, Ints]:
+    """Each cluster's sum of silhouettes, from running sums; and its size."""
     ordered = _thinned(scores)
-    groups = [ordered[start:end] for start, end in pairwise(cluster_bounds(ordered, clusters))]
-    if len(groups) == 1:
-        return 0.0
-    means = [-np.inf, *(group.mean() for group in groups), np.inf]
-    total = 0.0
-    for group, below, above in zip(groups, means, means[2:], strict=False):
-        if group.size > 1:
+    bounds = cluster_bounds(ordered, clusters)
+    groups = [ordered[start:end] for start, end in pairwise(bounds)]
+    means, sums = [-np.inf, *(group.mean() for group in groups), np.inf], np.zeros(len(groups))
+    for at, group in enumerate(groups):
+        if group.size > 1 and len(groups) > 1:
             own = _distances_within(group) / (group.size - 1)
-            other = np.minimum(group - below, above - group)
+            other = np.minimum(group - means[at], means[at + 2] - group)
             # Clusters that only rounding parts have no distances at all, and score 0.
             larger = np.maximum(own, other)
-            total += float(np.sum((other - own)[larger > 0] / larger[larger > 0]))
-    return total / ordered.size
+            sums[at] = np.sum((other - own)[larger > 0] / larger[larger > 0])
+    return sums, np.diff(bounds)
 
 
 def _thinned(scores: Floats) -> Floats:

@@ -141,13 +141,14 @@ class Leaderboard(Analysis[LeaderboardSpec, list[int], list[ScoredSegment]]):
         gaps = log.gaps[:, places]
         skipped = None if log.has_floor or not gaps.any() else skipped_rows(gaps)
         by_item = [means, *(_pass_at(k, log.counts[:, places], means) for k in self.spec.pass_at)]
+        runs = self._runs
         of_runs = (
-            self._runs and self._runs.variances(places, items, k * (1 - means) ** (k - 1))
+            runs.variances(places, items, k * (1 - means) ** (k - 1)) if runs else None
             for k in (1, *self.spec.pass_at)
         )
         scores = [
-            self._score(key, each, segment, items, labels, skipped, runs)
-            for key, each, runs in zip(self.spec.score_names, by_item, of_runs, strict=True)
+            self._score(key, each, segment, items, labels, skipped, luck)
+            for key, each, luck in zip(self.spec.score_names, by_item, of_runs, strict=True)
         ]
         return ScoredSegment(scores, places.size, gaps.sum(axis=1), uncorrected, notices)
 

@@ -1,11 +1,13 @@
 """Refuses a log that cannot be ranked, and says how the gaps in one that can were counted."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from restrap.analysis.resampling.design import missing_values
+from restrap.analysis.specs import listed
 from restrap.core.arrays import Bools, Floats
 from restrap.errors import InputError
 from restrap.kinds.leaderboard.log import Log
@@ -13,10 +15,14 @@ from restrap.records import Notice
 from restrap.tables.columns import joint_codes, plain
 
 FEWEST_LABELS = 5
+_FEWEST_TO_SHOW_SCALE = 10
+_METRIC = re.compile(r"(?i)(metric|measure)([ _]?name)?")
 
 
 def check_log(log: Log, pass_at: Sequence[int]) -> None:
     _check_items(log)
+    _check_one_metric(log)
+    _check_scales(log)
     if log.samples.human is not None:
         _check_labels(log, log.samples.human)
     if pass_at:
@@ -54,6 +60,41 @@ def _check_items(log: Log) -> None:
             "has the fewest.",
             field="missing",
         )
+
+
+def _check_one_metric(log: Log) -> None:
+    for name in (it for it in log.table.columns if _METRIC.fullmatch(it) and it not in log.keys):
+        cells = joint_codes([log.table.get_column(name)], log.table.height, within=log.row_items)
+        if cells.max() > log.row_items.max():
+            raise InputError(
+                f"an item's rows hold several values of {name!r}, whose scores would be averaged. "
+                "Give that column as `by`, or keep one value with `prepare.where`.",
+                field="score",
+            )
+
+
+def _check_scales(log: Log) -> None:
+    """Refuses fractions beside percentages, whether between models or between tasks."""
+    values, columns = log.trusted, log.columns
+    if not (
+        log.higher and columns.human is None and values.min() >= 0 and 10 < values.max() <= 100
+    ):
+        return
+    means, parts = log.averaged(log.samples.score), [*listed(columns.task), *columns.within]
+    tasks = joint_codes(map(log.of_items, parts), means.shape[1])
+    for own, of in ((means[:, places], tasks[places]) for _, places in log.segments if places.size):
+        by_task = np.zeros(tasks.max() + 1)
+        np.maximum.at(by_task, of, own.max(axis=0))
+        for what, tops in (("model", own.max(axis=1)), ("task", by_task)):
+            # A small task, or a poor model, may keep to 0 and 1 on a longer scale by chance.
+            sizes = np.bincount(of, minlength=tops.size) if what == "task" else of.size
+            fractions = (tops > 0.5) & (tops <= 1) & (sizes >= _FEWEST_TO_SHOW_SCALE)
+            if fractions.any() and tops.max() > 10 and not ((tops > 1) & (tops <= 10)).any():
+                raise InputError(
+                    f"one {what}'s scores run up to 1 and another's up to {tops.max():g}, as "
+                    "fractions and percentages do. Put them on one scale.",
+                    field="models" if columns.model is None else "score",
+                )
 
 
 def _check_labels(log: Log, human: Floats) -> None:

@@ -67,7 +67,9 @@ class RatingsSpec(RankingSpec[RatingsResult]):
         return table
 
     def check(self, outline: Outline) -> Self:
-        roles = [("model_a", self.model_a), ("model_b", self.model_b), ("winner", self.winner)]
+        roles = [("model_a", self.model_a), ("model_b", self.model_b)]
+        if self.winner not in (self.model_a, self.model_b):  # A table may list winners and losers.
+            roles.append(("winner", self.winner))
         controls = [("controls", name) for name in self.controls]
         self.check_roles(outline, [*roles, *controls, ("cluster", self.cluster)])
         for name in self.controls:

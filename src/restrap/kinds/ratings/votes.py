@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from restrap.analysis.column_names import words_of
 from restrap.analysis.resampling.design import missing_values, segment_rows
 from restrap.core.arrays import Floats, Ints
 from restrap.errors import InputError
@@ -18,11 +19,14 @@ from restrap.tables.outline import Outline
 _TIES = ("tie", "tied", "draw", "drawn", "equal", "both", "neither", "1/2-1/2", "½-½")
 _BOTH = ("bothbad", "bothgood", "tiebothbad", "tiebothgood")
 # The first model's share of the win, by a word that names no model, as `_folded` spells it.
-_OUTCOMES = {
-    **dict.fromkeys(("modela", "a", "left", "1-0"), 1.0),
-    **dict.fromkeys(("modelb", "b", "right", "0-1"), 0.0),
-    **dict.fromkeys((*_TIES, *_BOTH), 0.5),
+_OUTCOMES = {"modela": 1.0, "modelb": 0.0, **dict.fromkeys((*_TIES, *_BOTH), 0.5)}
+# Words for the first side and for the second, unless the columns' names have them the other way.
+_SIDES = {
+    ("a", "b"): (["a"], ["b"]),
+    ("left", "right"): (["left"], ["right"]),
+    ("white", "black"): (["white", "1-0"], ["black", "0-1"]),
 }
+_HOME_AND_AWAY = {("home", "away"): (["home", "h", "1-0"], ["away", "a", "0-1"])}
 
 
 class VoteTable:
@@ -76,7 +80,9 @@ class VoteTable:
         places, levels = codes(winners)
         spelled, sides = list(map(str, levels)), dict(zip(self._sides, (1.0, 0.0), strict=True))
         models = {name: at for at, name in enumerate(self.names)}
-        words = _OUTCOMES | {_folded(name): share for name, share in sides.items()}
+        words = _outcome_words(*self._sides) | {
+            _folded(name): share for name, share in sides.items()
+        }
         spellings = Counter([*words, *map(_folded, models)])
         loosely = {_folded(it): at for it, at in models.items() if spellings[_folded(it)] == 1}
         named = np.array([models.get(it, loosely.get(_folded(it), -1)) for it in spelled])
@@ -97,6 +103,16 @@ class VoteTable:
                 field="winner",
             )
         return np.asarray(outcomes)
+
+
+def _outcome_words(first: str, second: str) -> dict[str, float]:
+    words, ours, theirs = dict(_OUTCOMES), words_of(first), words_of(second)
+    is_match = "home" in ours + theirs
+    for (one, other), spellings in (_SIDES | (_HOME_AND_AWAY if is_match else {})).items():
+        shares = (0.0, 1.0) if other in ours and one in theirs else (1.0, 0.0)
+        for own, share in zip(spellings, shares, strict=True):
+            words |= dict.fromkeys(own, share)
+    return words | ({"d": 0.5} if is_match else {})
 
 
 def _folded(word: str) -> str:

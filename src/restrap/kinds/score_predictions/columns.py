@@ -22,6 +22,7 @@ from restrap.tables.columns import (
 )
 
 _MOST_CLASSES = 1000
+_FEWEST_MISSPELT = 10
 
 
 class Truth:
@@ -150,6 +151,7 @@ class ModelColumn:
         if fractional_share(numbers.head(_MOST_CLASSES)) > 0.5 and truth.is_binary:
             return len(truth.classes) <= 2 and self.known_share == 1
         if not truth.is_binary:
+            self._check_shift()
             scores = fractional_share(numbers) > 0.5 and not fractional_share(truth.column)
             return bool(self.known.any()) if truth.is_text else not scores
         if len(truth.classes) > 2 and truth.positive != 1 and self._is_flag():
@@ -205,6 +207,50 @@ class ModelColumn:
             stray = str(self.unknowns.min())
             hint = suggestion(stray, map(str, self.truth.classes))
             refuse("predictions", f"{self.name!r} holds {stray[:100]!r}, unlike the truth. {hint}")
+        if repeated and self.truth.is_text:
+            folded = self.unknowns.str.strip_chars().str.to_lowercase()
+            near = self.unknowns.filter(folded.is_in(classes.str.to_lowercase().implode()))
+            if len(near) >= max(_FEWEST_MISSPELT, self.column.count() / 20):
+                refuse(
+                    "predictions",
+                    f"in {len(near):,} rows, {self.name!r} holds a label like {near[0][:100]!r}, "
+                    "which differs from the truth's only in case or spaces. Spell them alike.",
+                )
+
+    def _check_shift(self) -> None:
+        """Refuses classes that count from 0 where the truth's count from 1, or the reverse."""
+        if not (self.truth.column.dtype.is_numeric() and self.truth.column.min() in (0, 1)):
+            return
+        step = 1 if self.truth.column.min() == 0 else -1
+        ends = self.numbers.min(), self.numbers.max()
+        if ends == (self.truth.levels[0] + step, self.truth.levels[-1] + step):
+            shifted, hits = (np.count_nonzero(self.errors == each) for each in (step, 0))
+            if shifted > 2 * hits + _FEWEST_MISSPELT:
+                refuse(
+                    "predictions",
+                    f"{self.name!r} seems to count its classes from {int(step > 0)}, unlike the "
+                    "truth. Number them alike, as `prepare.derive` can.",
+                )
+
+    def check_codes(self) -> None:
+        """Refuses probabilities with a code for "no answer" among them, or in their truth."""
+        values = self.numbers.cast(pl.Float64).drop_nulls()
+        inside = values.filter(values.is_between(0, 1))
+        if len(inside) < len(values) / 2 or fractional_share(inside.head(_MOST_CLASSES)) < 0.5:
+            return
+        truth = self.truth
+        if truth.is_binary:
+            name, codes = self.name, values.filter(~values.is_between(0, 1)).unique().to_list()
+        elif len(inside) == len(values) and {0, 1} < {*truth.classes}:
+            name, codes = truth.name, [each for each in truth.classes if each not in (0, 1)]
+        else:
+            return
+        if len(codes) == 1 and codes[0] % 1 == 0 and not 0 <= codes[0] < 9:
+            refuse(
+                "truth" if name == truth.name else "predictions",
+                f"{name!r} holds {codes[0]:g} where all else runs from 0 to 1. If that stands for "
+                "no value, leave those cells empty, or name it in the reading option `missing`.",
+            )
 
 
 @dataclass(frozen=True)

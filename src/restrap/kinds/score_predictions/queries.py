@@ -7,16 +7,29 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from restrap.analysis.column_names import words_of
 from restrap.analysis.resampling.design import first_rows
 from restrap.analysis.specs import listed
 from restrap.core.aggregates import Metric
 from restrap.core.aggregates.ranking import Judgments, QueryRanking, map_, ndcg
 from restrap.core.arrays import Bools, Floats, Ints
-from restrap.kinds.score_predictions.columns import ModelSource, refuse
+from restrap.core.dependence import SURE
+from restrap.kinds.score_predictions.columns import ModelColumn, ModelSource, refuse
 from restrap.kinds.score_predictions.inputs import MetricInputs
 from restrap.records import Notice
-from restrap.tables.columns import is_complete, joint_codes, numbers, plain, select, unnamed
+from restrap.tables.columns import (
+    fractional_share,
+    is_complete,
+    joint_codes,
+    numbers,
+    plain,
+    select,
+    unnamed,
+)
 from restrap.tables.outline import NUMERIC, Outline
+
+_RANK_WORDS = frozenset({"rank", "ranks", "ranking", "position", "pos", "place"})
+_HEAD = 1000
 
 
 @dataclass(frozen=True)
@@ -83,6 +96,9 @@ class Queries:
             yield Notice(code="pooled_queries", message=message)
         if not any(each.reads == "ranking" for each in metrics):
             return
+        for each in filter(self._holds_ranks, self.inputs.answers.values()):
+            message = f"{each.name!r} holds ranks, so its lowest numbers come first."
+            yield Notice(code="taken_as_ranks", message=message)
         if empty := np.count_nonzero(self._judged & (self._judgments.sizes == 0)):
             message = (
                 f"{empty:,} of {self._judged.sum():,} queries have nothing relevant, so every "
@@ -102,9 +118,34 @@ class Queries:
             if answers is None or answers.is_words:
                 refuse("predictions", f"a ranking needs one column of scores from {model.name!r}.")
             scores = answers.numbers.cast(pl.Float64).to_numpy()
+            scores = -scores if self._holds_ranks(answers) else scores
             scores = scores if self._kept.all() else np.where(self._kept, scores, np.nan)
             self._rankings[model.name] = QueryRanking.of(self._judgments, scores)
         return self._rankings[model.name]
+
+    def _holds_ranks(self, answers: ModelColumn) -> bool:
+        """Whether a column gives each row's place in its query, so that the lowest comes first."""
+        if answers.is_words or fractional_share(answers.numbers.head(_HEAD)):
+            return False
+        values = answers.numbers.cast(pl.Float64).to_numpy()
+        known = np.isfinite(values) & self._kept
+        values, codes, gains = values[known], self._codes[known], self._gains[known]
+        if values.size < 2 or values.min() not in (0, 1) or values.max() < 2:
+            return False
+        if joint_codes([pl.Series(values)], values.size, within=codes).max() + 1 < values.size:
+            return False
+        # How surely the later rows of a query are the more relevant ones.
+        means = np.bincount(codes, values) / np.bincount(codes).clip(1)
+        products = np.bincount(codes, (values - means[codes]) * gains)
+        z = products.sum() / (np.linalg.norm(products) or 1)
+        if not _RANK_WORDS.isdisjoint(words_of(answers.name)):
+            return bool(z < SURE)
+        if z < -SURE:
+            problem = (
+                f"{answers.name!r} numbers each query's rows, and the low numbers are the best."
+            )
+            refuse("predictions", f"{problem} If they are ranks, put `rank` in the column's name.")
+        return False
 
     @cached_property
     def _judgments(self) -> Judgments:

@@ -101,6 +101,9 @@ class Scoring:
             self.outline.require(self.query, field="query")
         elif ranking := [each.key for each in self.asked if each.reads == "ranking"]:
             refuse("query", f"`{ranking[0]}` ranks the rows of each query. Name that column here.")
+        elif self.outline.table is not None and not any(it.reads == "value" for it in self.asked):
+            for each in self._answers.values():
+                each.check_codes()
 
     @property
     def _reads_truth_as_labels(self) -> bool:

@@ -190,6 +190,8 @@ def _dependence_defaults(
     found = rows.dependence(features, named=named or (), taken=roles_of(spec, outline))
     if found is None:
         copies = ArrangedRows.of(spec, outline).copies
+        if copies:
+            copies.refuse_mixtures()
         return {"independent": None if copies and copies.groups is None else not copies}
     return {
         "independent": False,

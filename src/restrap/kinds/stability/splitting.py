@@ -6,8 +6,9 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from restrap.analysis.modelling.dataset import Copies, Target, UsedRows, used_rows
+from restrap.analysis.modelling.dataset import Target, UsedRows, used_rows
 from restrap.analysis.modelling.dependence import TargetRows
+from restrap.analysis.modelling.leaks import Copies
 from restrap.analysis.modelling.timeline import Timeline, time_columns
 from restrap.analysis.prepare import Reach, shifts_target
 from restrap.analysis.specs import listed
@@ -57,7 +58,7 @@ class ArrangedRows:
         if spec.cluster:
             groups = unit_codes(used.table.get_column(spec.cluster))
         elif spec.is_unstructured and not spec.independent:
-            copies = Copies.of(used.table, spec.features or [], target)
+            copies = Copies.of(used.table, spec.features or [], target.values)
             groups = copies.groups if copies else None
         units = Units(used.table.height, target.values if target.classes else None, groups)
         units = _in_time(units, spec, outline.table, used) if spec.is_ordered else units
