@@ -29,7 +29,8 @@ _NEAR_ROWS, _NEAR_COLUMNS = (_GLANCE, 50_000), (3, 8)
 # A row's near copy lies within this share of the way to its thirtieth neighbour.
 _NEAR, _NEIGHBOURS = 0.1, 30
 _PROBES = 24
-_ROUNDING = 1e-6
+_ROUNDING, _STRAIGHT = 1e-6, 1e-10
+_FEWEST_MIXTURES = 3
 _MIXTURES = (
     "Many rows lie exactly between two others of their class, as those that SMOTE makes do, so any "
     "score would be far too good. Give the original rows, and oversample inside the model."
@@ -113,7 +114,7 @@ class Copies:
                 return cls(0, None, are_mixtures=True)
             near = probed.near_copies()
             if near is not None and (surplus := _surplus_copies(near.astype(np.uint64), target)):
-                return cls(surplus, near if near.max() >= _LEAST_DISTINCT else None)
+                return cls(surplus, near)
         if not _may_repeat(table, features):
             return None
         if not (surplus := _surplus_copies(select(table, features).hash_rows().to_numpy(), target)):
@@ -162,7 +163,7 @@ class _Neighbours:
             return None
         given = map(table.get_column, outermost(list(features)))
         floats = (it.to_numpy() for it in given if it.dtype.is_float() and not it.has_nulls())
-        measured = (each for each in floats if np.unique(each[:_GLANCE]).size > 0.9 * _GLANCE)
+        measured = (each for each in floats if np.unique(each[:_GLANCE] % 1).size > _GLANCE / 2)
         points = np.array([*islice(measured, _NEAR_COLUMNS[1])], dtype=float).T
         if points.shape[-1] < _NEAR_COLUMNS[0] or not 1e-100 < np.abs(points).max() < 1e100:
             return None
@@ -181,17 +182,25 @@ class _Neighbours:
         """A code shared by rows that differ only by a little noise, if many probes have such."""
         nearest, *_, farthest = np.linalg.norm(self._steps, axis=-1).T
         near = (nearest > _ROUNDING) & (nearest < _NEAR * farthest)
-        return _linked(self.points, 3 * np.median(nearest[near])) if near.mean() > 0.25 else None
+        if near.mean() <= 0.25:
+            return None
+        groups = _linked(self.points, 3 * np.median(nearest[near]))
+        # Long chains of near rows trace a curve, and are no copies.
+        return groups if np.bincount(groups).max() <= _NEIGHBOURS else None
 
     def are_mixtures(self, target: Array) -> bool:
-        """Whether several probes lie right between two rows of their class, and others do not."""
+        """Whether several probes lie right between two rows of their class."""
         lengths = np.linalg.norm(self._steps, axis=-1, keepdims=True)
         alike = (target[self.rows[:, 1:]] == target[self.rows[:, :1]])[..., None]
         directions = self._steps * alike / np.where(lengths > _ROUNDING, lengths, np.inf)
-        between = (directions @ directions.mT).min(axis=(1, 2)) < _ROUNDING / 10 - 1
-        # Rows that all keep to one line or plane are in line by their nature.
-        spreads = np.linalg.svd(self.points[self.rows[:, 0]], compute_uv=False)
-        return bool(3 <= between.sum() < 0.75 * between.size and spreads[2] > spreads[0] / 100)
+        cosines = directions @ directions.mT
+        between = cosines.min(axis=(1, 2)) < _STRAIGHT - 1
+        # Columns that restate one another put whole neighbourhoods in line.
+        in_line = (np.abs(cosines) > 0.99).sum(axis=-1).max(axis=-1)
+        probes = self.points[self.rows[between & (in_line < 0.9 * _NEIGHBOURS), 0]]
+        # Rounded values line up by chance, but they also recur.
+        new = (np.count_nonzero(self.points == each) == each.size for each in probes)
+        return sum(map(bool, new)) >= _FEWEST_MIXTURES
 
 
 def _linked(points: Floats, radius: float) -> Ints:
