@@ -28,14 +28,15 @@ def ranked(name, reverse=False):
     return GATE | {"query": "q", "predictions": [name]}, table, ndcg_score(gains, scores, k=10)
 
 
-@pytest.mark.parametrize(("name", "reverse"), [("bm25_rank", 0), ("rank", 1), ("points", 1)])
+@pytest.mark.parametrize(("name", "reverse"), [("bm25_rank", 0), ("points", 1)])
 def test_ranks_are_read_the_way_that_they_run(name, reverse):
     spec, table, expected = ranked(name, reverse)
     assert restrap.run(spec, table).models[0].scores["ndcg(10)"].value == pytest.approx(expected)
 
 
-def test_ranks_under_another_name_are_refused():
-    assert refused(*ranked("bm25")[:2], match="`rank`") == "predictions"
+@pytest.mark.parametrize(("name", "reverse"), [("bm25", 0), ("rank", 1)])
+def test_numbers_that_run_against_their_name_are_refused(name, reverse):
+    assert refused(*ranked(name, reverse)[:2], match="ranks") == "predictions"
 
 
 def probabilities():
@@ -110,6 +111,7 @@ def test_fractions_beside_percentages_are_refused():
     score, spec = pl.col("score"), {"kind": "leaderboard"}
     mixed = log().with_columns(score * pl.when(pl.col("model") == "b").then(100).otherwise(1))
     assert refused(spec, mixed, "one model's scores") == "score"
+    assert restrap.run(spec | {"better": "higher"}, mixed).tied_for_best == ["b"]
     parts = [log().with_columns(score * k, task=pl.lit(f"t{k}")) for k in (1, 100)]
     assert refused(spec | {"task": "task"}, pl.concat(parts), "one task's scores") == "score"
     assert len(restrap.run(spec | {"by": "task"}, pl.concat(parts)).models) == 4
@@ -128,6 +130,7 @@ def test_several_metrics_of_one_item_are_not_averaged():
         (("white", "black"), ("1-0", "0-1")),
         (("left_model", "right_model"), ("left", "right")),
         (("HomeTeam", "AwayTeam"), ("H", "A")),
+        (("home", "visitor"), ("H", "A")),
         (("model_a", "model_b"), ("A", "B")),
         (("winner", "loser"), None),
     ],

@@ -22,7 +22,19 @@ def two_sizes(name, sign=1):
 
 
 @pytest.mark.parametrize(
-    "name", ["loss", "RMSE", "brier_score", "val_loss", "wer", "errorRate", "latency (ms)"]
+    "name",
+    [
+        "loss",
+        "RMSE",
+        "brier_score",
+        "n_errors",
+        "latency_p95",
+        "cost_per_query",
+        "val_loss",
+        "wer",
+        "errorRate",
+        "latency (ms)",
+    ],
 )
 def test_scores_that_are_named_as_losses_are_better_when_lower(name):
     result = restrap.run(LEADERBOARD | {"score": name}, two_sizes(name))
@@ -33,11 +45,18 @@ def test_scores_that_are_named_as_losses_are_better_when_lower(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["score", "error_free", "loss_reduction", "win_loss", "1-wer", "f1"]
+    "name", ["score", "neg_mse", "recip_rank", "ERR@10", "win_loss", "1-wer", "f1"]
 )
 def test_other_scores_are_better_when_higher(name):
     result = restrap.run(LEADERBOARD | {"score": name}, two_sizes(name))
     assert (result.better, result.tied_for_best) == ("higher", ["large"])
+
+
+@pytest.mark.parametrize("name", ["error_free", "loss_reduction", "mae_kwh"])
+def test_a_name_that_could_be_either_needs_a_direction(name):
+    with pytest.raises(restrap.InputError, match="may be a loss") as refusal:
+        restrap.run(LEADERBOARD | {"score": name}, two_sizes(name))
+    assert refusal.value.field == "better"
 
 
 def test_negated_losses_are_better_when_higher():

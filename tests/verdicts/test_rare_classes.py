@@ -72,3 +72,11 @@ def test_a_gate_on_labels_does_not_pass_a_model_that_gives_up(defaults):
         ["accuracy"],
         True,
     )
+
+
+def test_weights_that_even_the_classes_out_leave_accuracy_alone(defaults):
+    truth, balance = (defaults["default"] == "Yes").to_numpy(), defaults["balance"].to_numpy()
+    table = {"y": truth, "old": balance > 1300, "never": balance < 0, "w": 1 + 30.0 * truth}
+    gate = {"kind": "score_predictions", "truth": "y", "predictions": ["old", "never"]}
+    (found,) = restrap.run(gate | {"weight": "w", "resamples": 999}, table).comparisons
+    assert (found.metric, found.verdict) == ("accuracy", "worse")

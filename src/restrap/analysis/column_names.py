@@ -26,19 +26,20 @@ _CATEGORIES = frozenset(
     level grade segment channel color colour label model method source
     education age""".split()  # noqa: SIM905
 )
+# Besides the names of metrics.
 _LOSS_WORDS = frozenset(
-    """loss logloss error rmsle smape mase crps nll perplexity ppl wer cer ece latency cost regret
-    rank""".split()  # noqa: SIM905
+    """loss losses logloss error errors err rmsle smape mase crps nll perplexity ppl wer cer ece
+    latency cost regret rank""".split()  # noqa: SIM905
 )
 # These may follow the name of a loss, and leave it one.
 _QUALIFIERS = frozenset(
-    """rate mean avg median pct percent ms s sec secs seconds usd eur val valid validation test
-    train eval""".split()  # noqa: SIM905
+    """rate count mean avg median p pct percent ms us s sec secs seconds usd eur val valid
+    validation test train eval cv model""".split()  # noqa: SIM905
 )
 # These may go before it and turn it round, as in `neg_log_loss` or `reward_per_cost`.
 _REVERSING = frozenset(
-    """neg negative no non not without minus inv inverse reciprocal percentile per over win profit
-    gain""".split()  # noqa: SIM905
+    """neg negative no non not without minus inv inverse recip reciprocal percentile per over win
+    profit gain""".split()  # noqa: SIM905
 )
 _RUN = re.compile(r"(?i)((random|train(ing)?)[ _]?)?(seed|run)([ _]?(id|idx|index|no|number))?")
 _ID_WORDS = frozenset({"id", "uuid", "guid", "identifier"})
@@ -99,18 +100,27 @@ def is_run_name(name: str) -> bool:
     return bool(_RUN.fullmatch(name))
 
 
-def are_loss_names(names: Sequence[str]) -> bool:
-    """Whether the words that these names share end in that of a loss.
+def are_loss_names(names: Sequence[str]) -> bool | None:
+    """Whether the words that these names share are those of a loss. None if they may be.
 
-    >>> [are_loss_names(it) for it in (["val_loss"], ["error_handling"], ["mae_a", "mae_b"])]
-    [True, False, True]
+    >>> [are_loss_names([it]) for it in ("val_loss", "cost_per_query", "neg_mse", "error_handling")]
+    [True, True, False, None]
     """
-    shared = [it for it in words_of(names[0]) if all(it in words_of(name) for name in names)]
-    words = [each for each in shared if each not in _QUALIFIERS]
-    if not words or names[0].startswith("1") or not _REVERSING.isdisjoint(words):
+    words = [it for it in words_of(names[0]) if all(it in words_of(name) for name in names)]
+    places = [at for at, word in enumerate(words) if _is_loss_word(word)]
+    if not places or re.search(r"^1 ?-|@", names[0]):
         return False
-    metric = METRICS.get(words[-2] if words[1:] and words[-1] == "score" else words[-1])
-    return not metric.higher_is_better if metric else words[-1] in _LOSS_WORDS
+    if not _REVERSING.isdisjoint(words[: places[-1]]):
+        return False
+    after = [each for each in words[places[-1] + 1 :] if each not in _QUALIFIERS]
+    if names[1:] and words == ["rank"]:  # Such as the models `rank_net` and `rank_svm`.
+        return None
+    is_plain = after[:1] in ([], ["per"]) or (after == ["score"] and words[places[-1]] in METRICS)
+    return is_plain or None
+
+
+def _is_loss_word(word: str) -> bool:
+    return not METRICS[word].higher_is_better if word in METRICS else word in _LOSS_WORDS
 
 
 def may_name_units(name: str) -> bool:

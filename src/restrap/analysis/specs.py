@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Annotated, Any, Generic, Literal, Self, TypeVar
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar, cast
 
+import polars as pl
 from pydantic import (
     AfterValidator,
     ConfigDict,
@@ -25,7 +26,7 @@ from restrap.records import Documented, Requirement
 from restrap.tables.outline import NUMBER_FORMAT, NUMERIC, Outline, code_of
 
 ResultT = TypeVar("ResultT", bound=Result)
-_HIGHEST_CODE = -99
+_HIGHEST_CODE = -999  # A -99 may well be real, and a job has no way to say so.
 
 
 class _MetricSchema:
@@ -73,20 +74,20 @@ def check_score_column(outline: Outline, name: str, field: str) -> None:
     """Refuses a column that cannot hold scores. Text may, unless its numbers could be misread."""
     if code_of(outline.require(name, field=field)) in (None, NUMBER_FORMAT):
         outline.require(name, *NUMERIC, "text", field=field)
-    refuse_missing_code(outline, name, field)
+    if outline.table is not None:
+        refuse_missing_code(outline.table.get_column(name), field)
 
 
-def refuse_missing_code(outline: Outline, name: str, field: str) -> None:
+def refuse_missing_code(column: pl.Series, field: str) -> None:
     """Refuses a code such as -999, which a data frame or a Parquet file may still hold."""
-    column = None if outline.table is None else outline.table.get_column(name).alias("")
-    if column is None or not column.dtype.is_numeric() or not (column <= _HIGHEST_CODE).any():
+    if not column.dtype.is_numeric() or cast(float, column.min() or 0) > _HIGHEST_CODE:
         return
     from restrap.tables.inference import far_code
 
-    if (code := far_code(column)) is not None and code <= _HIGHEST_CODE:
+    if (code := far_code(column.alias(""))) is not None and code <= _HIGHEST_CODE:
         raise InputError(
-            f"{name!r} holds {code:g}, far from its other values. If that stands for no value, "
-            "make it a null, or leave those rows out with `prepare.where`.",
+            f"{column.name!r} holds {code:g}, far from its other values. If that stands for no "
+            "value, make it a null, or leave those rows out with `prepare.where`.",
             field=field,
         )
 

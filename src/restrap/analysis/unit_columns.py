@@ -103,9 +103,10 @@ def unit_codes(column: pl.Series, codes: Ints | None = None) -> Ints:
 
 def is_whole(column: pl.Series) -> bool:
     """Whether a column holds whole numbers, even if it stores them as floats."""
-    return column.dtype.is_integer() or (
-        column.dtype.is_float() and bool((column.alias("") % 1 == 0).all())
-    )
+    if not column.dtype.is_float():
+        return column.dtype.is_integer()
+    first = column[0] if len(column) else None  # It rules out most columns at once.
+    return (first is None or first.is_integer()) and bool((column.alias("") % 1 == 0).all())
 
 
 def outermost(names: list[str]) -> list[str]:

@@ -47,7 +47,6 @@ def task_of(spec: ModellingSpec, outline: Outline, metrics: Sequence[Metric]) ->
     advice = 'If it holds classes, set `task` to "classification".'
     outline.refuse_doubts([target], field="target", advice=advice)
     kind = outline.require(target, "number", "boolean", "text", field="target")
-    refuse_missing_code(outline, target, "target")
     if kind == "text" and task == "regression":
         raise InputError(f"column {target!r} is text, so it can only be classes.", field="task")
     if task or kind == "text":
@@ -105,6 +104,7 @@ class Target:
         if task == "regression":
             if positive is not None:
                 raise InputError("a regression has no positive class.", field="positive")
+            refuse_missing_code(column, "target")
             return cls(modest_numbers(column), [])
         values, classes = codes(column)
         _check_classes(column, classes)

@@ -17,7 +17,7 @@ from restrap.core.dependence import are_parted
 from restrap.core.streams import stream
 from restrap.errors import InputError
 from restrap.records import Notice
-from restrap.tables.columns import complete_rows, joint_codes, select
+from restrap.tables.columns import complete_rows, joint_codes, select, unnamed
 
 _GLANCE = 100
 _FEWEST_ROWS, _FEWEST_RARE = 20, 5
@@ -25,7 +25,7 @@ _SHORTEST_NAME = 3
 _LEAST_DISTINCT = 20
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 # Near copies are looked for among this many rows, in this many columns of measurements.
-_NEAR_ROWS, _NEAR_COLUMNS = (_GLANCE, 50_000), (3, 8)
+_NEAR_ROWS, _NEAR_COLUMNS = (_GLANCE, 50_000), (3, 6)
 # A row's near copy lies within this share of the way to its thirtieth neighbour.
 _NEAR, _NEIGHBOURS = 0.1, 30
 _PROBES = 24
@@ -56,43 +56,42 @@ def is_recoding(table: pl.DataFrame, name: str, target: str) -> bool:
 
 def foretelling(table: pl.DataFrame, names: Sequence[str], target: str) -> Iterator[str]:
     """The columns that each give every row's target. That may be true to life, or a leak."""
-    glance = select(table, [target, *outermost(list(names))])[:: table.height // _GLANCE + 1]
-    truth = _values(glance.get_column(target))
-    for name in glance.columns[1:]:
-        if _gives(glance.get_column(name), truth) and _foretells(table, name, target):
-            yield name
+    column = unnamed(table, target)
+    # A few rows rule out nearly every column. Some must differ from the first, if a class is rare.
+    some = column.is_not_null().arg_true(), (column != column.first(ignore_nulls=True)).arg_true()
+    rows = pl.concat(each[:: len(each) // _PROBES + 1] for each in some)
+    truth, *others = select(table, [target, *outermost(list(names))])[rows]
+    known = truth.to_numpy()
+    for each in others:
+        if _gives(each, known) and _foretells(table, each.name, target):
+            yield each.name
 
 
 def _foretells(table: pl.DataFrame, name: str, target: str) -> bool:
     known, column = complete_rows(select(table, [target, name]), [target, name])
-    truth, rows = _values(known), len(known)
-    if rows < max(_FEWEST_ROWS, table.height / 2):
+    if (rows := len(known)) < max(_FEWEST_ROWS, table.height / 2):
         return False
-    if rows - np.unique_counts(truth).counts.max() < _FEWEST_RARE:
+    truth, column = joint_codes([known], rows), column.alias("")
+    if rows - np.bincount(truth).max() < _FEWEST_RARE:
         return False
     if column.dtype == pl.String:
-        return column.n_unique() <= rows / _FEWEST_RARE and _gives(column, truth)
+        cells = joint_codes([column], rows, within=truth).max() + 1
+        return bool(cells == column.n_unique() <= rows / _FEWEST_RARE)
     # Two series that only ever rise keep the same order, whatever their cause.
-    rising = np.unique(truth).size > rows / 2 and column.alias("").is_sorted()
-    return not rising and _gives(column, truth)
+    return not (truth.max() > rows / 2 and column.is_sorted()) and _gives(column, truth)
 
 
 def _gives(column: pl.Series, truth: Array) -> bool:
     """Whether equal values have equal targets, and numbers put the targets in order."""
-    values = _values(column)
-    known = np.flatnonzero(~np.isnan(values + truth))
-    order = known[values[known].argsort()]
-    steps = np.diff(truth[order])
-    if steps[np.diff(values[order]) == 0].any():
+    if column.has_nulls():
+        truth, column = truth[column.alias("").is_not_null()], column.alias("").drop_nulls()
+    values = column.to_numpy()
+    order = values.argsort()
+    values, truth = values[order], truth[order]
+    rises, falls = truth[1:] > truth[:-1], truth[1:] < truth[:-1]
+    if rises.any() and falls.any() and column.dtype != pl.String:
         return False
-    return column.dtype == pl.String or not ((steps > 0).any() and (steps < 0).any())
-
-
-def _values(column: pl.Series) -> Array:
-    column = column.alias("")
-    if column.dtype == pl.String:
-        return joint_codes([column], len(column)).astype(float)
-    return column.to_physical().cast(pl.Float64).to_numpy().clip(-1e300, 1e300)
+    return not (rises | falls)[values[1:] == values[:-1]].any()
 
 
 @dataclass(frozen=True)
@@ -109,10 +108,11 @@ class Copies:
     @classmethod
     def of(cls, table: pl.DataFrame, features: Sequence[str], target: Array) -> Self | None:
         """Looks for duplicate rows. None if chance could explain those that there are."""
-        if probed := _Neighbours.of(table, features):
-            if probed.are_mixtures(target):
+        are_classes = target.dtype.kind != "f"
+        if (are_classes or _surplus(target)) and (probed := _Neighbours.of(table, features)):
+            if are_classes and probed.are_mixtures(target):
                 return cls(0, None, are_mixtures=True)
-            near = probed.near_copies()
+            near = probed.near_copies(target)
             if near is not None and (surplus := _surplus_copies(near.astype(np.uint64), target)):
                 return cls(surplus, near)
         if not _may_repeat(table, features):
@@ -163,38 +163,47 @@ class _Neighbours:
             return None
         given = map(table.get_column, outermost(list(features)))
         floats = (it.to_numpy() for it in given if it.dtype.is_float() and not it.has_nulls())
-        measured = (each for each in floats if np.unique(each[:_GLANCE] % 1).size > _GLANCE / 2)
-        points = np.array([*islice(measured, _NEAR_COLUMNS[1])], dtype=float).T
-        if points.shape[-1] < _NEAR_COLUMNS[0] or not 1e-100 < np.abs(points).max() < 1e100:
+        measured = (
+            each for each in floats if np.unique(np.modf(each[:_GLANCE])[0]).size > _GLANCE / 2
+        )
+        columns = np.array([*islice(measured, _NEAR_COLUMNS[1])], dtype=float)
+        if len(columns) < _NEAR_COLUMNS[0] or not 1e-100 < np.abs(columns).max() < 1e100:
             return None
-        points = (points - points.mean(axis=0)) / (points.std(axis=0) + 1e-300)
-        squares = np.square(points).sum(axis=1) - 2 * points[:: len(points) // _PROBES] @ points.T
-        rows = np.argpartition(squares, _NEIGHBOURS)[:, : _NEIGHBOURS + 1]
-        order = np.take_along_axis(squares, rows, axis=1).argsort()
-        return cls(points, np.take_along_axis(rows, order, axis=1))
+        columns -= columns.mean(axis=1, keepdims=True)
+        columns /= np.linalg.norm(columns, axis=1, keepdims=True) / table.height**0.5 + 1e-300
+        points, lengths = columns.T, np.einsum("ij,ij->j", columns, columns)
+
+        def nearest(probe: Floats) -> Ints:
+            squares = lengths - 2 * probe @ columns
+            rows = np.argpartition(squares, _NEIGHBOURS)[: _NEIGHBOURS + 1]
+            return rows[squares[rows].argsort()]
+
+        return cls(points, np.array([*map(nearest, points[:: len(points) // _PROBES])]))
 
     @cached_property
     def _steps(self) -> Floats:
         """(probes, neighbours, columns)."""
         return np.asarray(self.points[self.rows[:, 1:]] - self.points[self.rows[:, :1]])
 
-    def near_copies(self) -> Ints | None:
+    def near_copies(self, target: Array) -> Ints | None:
         """A code shared by rows that differ only by a little noise, if many probes have such."""
         nearest, *_, farthest = np.linalg.norm(self._steps, axis=-1).T
         near = (nearest > _ROUNDING) & (nearest < _NEAR * farthest)
         if near.mean() <= 0.25:
             return None
         groups = _linked(self.points, 3 * np.median(nearest[near]))
-        # Long chains of near rows trace a curve, and are no copies.
-        return groups if np.bincount(groups).max() <= _NEIGHBOURS else None
+        # Long chains of near rows trace a curve, and a tight class is no copy of one row.
+        sizes, classes = np.bincount(groups), 1 if target.dtype.kind == "f" else target.max() + 1
+        return groups if sizes.max() <= _NEIGHBOURS and np.sum(sizes > 1) > 3 * classes else None
 
     def are_mixtures(self, target: Array) -> bool:
-        """Whether several probes lie right between two rows of their class."""
+        """Whether several probes lie right between two other rows, but none of some class do."""
         lengths = np.linalg.norm(self._steps, axis=-1, keepdims=True)
-        alike = (target[self.rows[:, 1:]] == target[self.rows[:, :1]])[..., None]
-        directions = self._steps * alike / np.where(lengths > _ROUNDING, lengths, np.inf)
-        cosines = directions @ directions.mT
+        directions = self._steps / np.where(lengths > _ROUNDING, lengths, np.inf)
+        cosines, classes = directions @ directions.mT, target[self.rows[:, 0]]
         between = cosines.min(axis=(1, 2)) < _STRAIGHT - 1
+        if np.count_nonzero(~np.isin(classes, classes[between])) < _FEWEST_MIXTURES:
+            return False
         # Columns that restate one another put whole neighbourhoods in line.
         in_line = (np.abs(cosines) > 0.99).sum(axis=-1).max(axis=-1)
         probes = self.points[self.rows[between & (in_line < 0.9 * _NEIGHBOURS), 0]]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from restrap.analysis.resampling.design import missing_values
 from restrap.analysis.specs import listed
@@ -12,7 +13,7 @@ from restrap.core.arrays import Bools, Floats
 from restrap.errors import InputError
 from restrap.kinds.leaderboard.log import Log
 from restrap.records import Notice
-from restrap.tables.columns import joint_codes, plain
+from restrap.tables.columns import joint_codes, plain, unnamed
 
 FEWEST_LABELS = 5
 _FEWEST_TO_SHOW_SCALE = 10
@@ -22,7 +23,6 @@ _METRIC = re.compile(r"(?i)(metric|measure)([ _]?name)?")
 def check_log(log: Log, pass_at: Sequence[int]) -> None:
     _check_items(log)
     _check_one_metric(log)
-    _check_scales(log)
     if log.samples.human is not None:
         _check_labels(log, log.samples.human)
     if pass_at:
@@ -63,9 +63,11 @@ def _check_items(log: Log) -> None:
 
 
 def _check_one_metric(log: Log) -> None:
-    for name in (it for it in log.table.columns if _METRIC.fullmatch(it) and it not in log.keys):
-        cells = joint_codes([log.table.get_column(name)], log.table.height, within=log.row_items)
-        if cells.max() > log.row_items.max():
+    for name in filter(_METRIC.fullmatch, set(log.table.columns).difference(log.keys)):
+        if log.table.schema[name] != pl.String:
+            continue
+        named = pl.DataFrame({"item": log.row_items, "metric": unnamed(log.table, name)})
+        if named.drop_nulls().unique()["item"].is_duplicated().any():
             raise InputError(
                 f"an item's rows hold several values of {name!r}, whose scores would be averaged. "
                 "Give that column as `by`, or keep one value with `prepare.where`.",
@@ -73,12 +75,10 @@ def _check_one_metric(log: Log) -> None:
             )
 
 
-def _check_scales(log: Log) -> None:
+def check_scales(log: Log) -> None:
     """Refuses fractions beside percentages, whether between models or between tasks."""
     values, columns = log.trusted, log.columns
-    if not (
-        log.higher and columns.human is None and values.min() >= 0 and 10 < values.max() <= 100
-    ):
+    if not (log.higher and columns.human is None and log.least == 0 and 10 < values.max() <= 100):
         return
     means, parts = log.averaged(log.samples.score), [*listed(columns.task), *columns.within]
     tasks = joint_codes(map(log.of_items, parts), means.shape[1])
@@ -92,7 +92,8 @@ def _check_scales(log: Log) -> None:
             if fractions.any() and tops.max() > 10 and not ((tops > 1) & (tops <= 10)).any():
                 raise InputError(
                     f"one {what}'s scores run up to 1 and another's up to {tops.max():g}, as "
-                    "fractions and percentages do. Put them on one scale.",
+                    "fractions and percentages do. Put them on one scale, or rank each task apart "
+                    'with `by`. If they are on one scale, set `better` to "higher".',
                     field="models" if columns.model is None else "score",
                 )
 

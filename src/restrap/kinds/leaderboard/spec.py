@@ -16,7 +16,7 @@ from restrap.analysis.ranking.specs import (
 from restrap.analysis.resampling.schemes import RowScheme
 from restrap.analysis.specs import Column, check_margins, check_score_column, listed
 from restrap.errors import InputError
-from restrap.kinds.leaderboard.checks import check_log
+from restrap.kinds.leaderboard.checks import check_log, check_scales
 from restrap.kinds.leaderboard.grades import read_scores
 from restrap.kinds.leaderboard.log import Log, LogColumns
 from restrap.records import Margin, Number
@@ -107,6 +107,8 @@ class LeaderboardSpec(RankingSpec[LeaderboardResult]):
             "models" if self.models else "model",
         )
         check_log(log, self.pass_at)
+        if self.better is None:
+            check_scales(log)
         return log
 
     def check(self, outline: Outline) -> Self:
@@ -125,8 +127,10 @@ class LeaderboardSpec(RankingSpec[LeaderboardResult]):
             problem = "pass@k counts passes as they are, so it takes no `human` and no losses."
             raise InputError(problem, field="pass_at")
         check_margins(spec.margin, spec.score_names)
-        if not (spec.better or are_loss_names(spec.models or listed(spec.score))):
-            spec = spec.model_copy(update={"better": "higher"})
+        names = spec.models or listed(spec.score)
+        if not (spec.better or spec.pass_at) and are_loss_names(names) is None:
+            problem = f"by its name, {names[0]!r} may be a loss. Say which way is better."
+            raise InputError(problem, field="better")
         if outline.table is not None and outline.rows * len(scores) <= MOST_CHECKED:
             spec.log(outline)
         return spec

@@ -80,7 +80,7 @@ class VoteTable:
         places, levels = codes(winners)
         spelled, sides = list(map(str, levels)), dict(zip(self._sides, (1.0, 0.0), strict=True))
         models = {name: at for at, name in enumerate(self.names)}
-        words = _outcome_words(*self._sides) | {
+        words = _outcome_words(*self._sides, spelled) | {
             _folded(name): share for name, share in sides.items()
         }
         spellings = Counter([*words, *map(_folded, models)])
@@ -105,11 +105,12 @@ class VoteTable:
         return np.asarray(outcomes)
 
 
-def _outcome_words(first: str, second: str) -> dict[str, float]:
-    words, ours, theirs = dict(_OUTCOMES), words_of(first), words_of(second)
-    is_match = "home" in ours + theirs
+def _outcome_words(first: str, second: str, winners: Sequence[str]) -> dict[str, float]:
+    words, ours, theirs = dict(_OUTCOMES), set(words_of(first)), set(words_of(second))
+    # Beside `b`, an `a` is the first side and not the away team.
+    is_match = "home" in ours | theirs and "b" not in map(_folded, winners)
     for (one, other), spellings in (_SIDES | (_HOME_AND_AWAY if is_match else {})).items():
-        shares = (0.0, 1.0) if other in ours and one in theirs else (1.0, 0.0)
+        shares = (0.0, 1.0) if other in ours - theirs or one in theirs - ours else (1.0, 0.0)
         for own, share in zip(spellings, shares, strict=True):
             words |= dict.fromkeys(own, share)
     return words | ({"d": 0.5} if is_match else {})

@@ -234,14 +234,16 @@ class ModelColumn:
 
     def check_codes(self) -> None:
         """Refuses probabilities with a code for "no answer" among them, or in their truth."""
-        values = self.numbers.cast(pl.Float64).drop_nulls()
-        inside = values.filter(values.is_between(0, 1))
-        if len(inside) < len(values) / 2 or fractional_share(inside.head(_MOST_CLASSES)) < 0.5:
+        if fractional_share(self.numbers.head(_MOST_CLASSES)) < 0.25:
+            return
+        values = self.numbers.drop_nulls()
+        outside = values.filter(~values.is_between(0, 1))
+        if len(outside) > len(values) / 2:
             return
         truth = self.truth
         if truth.is_binary:
-            name, codes = self.name, values.filter(~values.is_between(0, 1)).unique().to_list()
-        elif len(inside) == len(values) and {0, 1} < {*truth.classes}:
+            name, codes = self.name, outside.unique().head(2).to_list()
+        elif outside.is_empty() and {0, 1} < {*truth.classes}:
             name, codes = truth.name, [each for each in truth.classes if each not in (0, 1)]
         else:
             return
@@ -249,7 +251,9 @@ class ModelColumn:
             refuse(
                 "truth" if name == truth.name else "predictions",
                 f"{name!r} holds {codes[0]:g} where all else runs from 0 to 1. If that stands for "
-                "no value, leave those cells empty, or name it in the reading option `missing`.",
+                "no value, leave those cells empty, or name it in the reading option `missing`."
+                + " If it is real, set `positive` or a metric of values."
+                * (name == truth.name),
             )
 
 

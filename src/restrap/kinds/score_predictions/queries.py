@@ -125,27 +125,28 @@ class Queries:
 
     def _holds_ranks(self, answers: ModelColumn) -> bool:
         """Whether a column gives each row's place in its query, so that the lowest comes first."""
-        if answers.is_words or fractional_share(answers.numbers.head(_HEAD)):
+        if answers.is_words or fractional_share(answers.numbers.head(_HEAD)) > 0.5:
             return False
         values = answers.numbers.cast(pl.Float64).to_numpy()
         known = np.isfinite(values) & self._kept
         values, codes, gains = values[known], self._codes[known], self._gains[known]
         if values.size < 2 or values.min() not in (0, 1) or values.max() < 2:
             return False
-        if joint_codes([pl.Series(values)], values.size, within=codes).max() + 1 < values.size:
+        is_named = not _RANK_WORDS.isdisjoint(words_of(answers.name))
+        distinct = joint_codes([pl.Series(values)], values.size, within=codes).max() + 1
+        if not is_named and distinct < 0.9 * values.size:
             return False
-        # How surely the later rows of a query are the more relevant ones.
+        # How surely the higher numbers of a query are its more relevant rows.
         means = np.bincount(codes, values) / np.bincount(codes).clip(1)
         products = np.bincount(codes, (values - means[codes]) * gains)
         z = products.sum() / (np.linalg.norm(products) or 1)
-        if not _RANK_WORDS.isdisjoint(words_of(answers.name)):
-            return bool(z < SURE)
-        if z < -SURE:
-            problem = (
-                f"{answers.name!r} numbers each query's rows, and the low numbers are the best."
-            )
-            refuse("predictions", f"{problem} If they are ranks, put `rank` in the column's name.")
-        return False
+        if is_named and z > SURE:
+            problem = f"{answers.name!r} is named as ranks are, but its best rows come last."
+            refuse("predictions", f"{problem} If it holds scores, give it another name.")
+        if not is_named and z < -SURE:
+            problem = f"{answers.name!r} numbers each query's rows, and the best come first."
+            refuse("predictions", f"{problem} If it holds ranks, put `rank` in its name.")
+        return is_named
 
     @cached_property
     def _judgments(self) -> Judgments:

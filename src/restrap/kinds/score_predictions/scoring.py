@@ -27,7 +27,7 @@ from restrap.tables.columns import (
     as_numbers,
     codes,
     is_lopsided,
-    numbers,
+    matrix,
     unnamed,
 )
 from restrap.tables.outline import NUMERIC, Outline, code_of
@@ -140,7 +140,7 @@ class Scoring:
             return False
         inputs, scores = self._inputs_for([accuracy]), []
         known = inputs.has_truth
-        given = numbers(unnamed(self._table, self.weight)) if self.weight else np.ones(known.size)
+        given = matrix(self._table, [self.weight])[:, 0] if self.weight else np.ones(known.size)
         weights = np.nan_to_num(given[known]).clip(min=0) + 1e-300
         for model in self.models:
             read = inputs.read(accuracy, model)
