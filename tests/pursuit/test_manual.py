@@ -45,7 +45,7 @@ def example(page, kind):
 def test_the_banks_are_grouped():
     result = example("projection-pursuit.md", "pp_clustering")
     assert [each.size for each in result.clusters] == [4, 8, 4]
-    assert result.clusters_p_value == pytest.approx(0.33, abs=0.06)
+    assert result.clusters_p_value == pytest.approx(0.25, abs=0.06)
 
 
 def test_the_banks_are_ranked():

@@ -241,11 +241,9 @@ class TargetRows:
 
     def _runs_in_order(self, names: Sequence[str]) -> bool:
         """Whether the target and the features both drift down the rows, as a series' do."""
-        rows = self._table.height
         # A short table that is sorted by anything drifts as much as a series does.
-        if rows < _FEWEST_IN_ORDER or (
-            rows < LEAST_UNDATED_ROWS and any(map(_in_runs, self._table))
-        ):
+        is_short = self._table.height < LEAST_UNDATED_ROWS
+        if is_short and (self._table.height < _FEWEST_IN_ORDER or any(map(_in_runs, self._table))):
             return False
         if not any(map(drifts, self._target_numbers(_HEAD))) or is_sorted_by_label(self._table):
             return False

@@ -25,7 +25,7 @@ _SHORTEST_NAME = 3
 _LEAST_DISTINCT = 20
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 # Near copies are looked for among this many rows, in this many columns of measurements.
-_NEAR_ROWS, _NEAR_COLUMNS = (_GLANCE, 50_000), (3, 6)
+_NEAR_ROWS, _NEAR_COLUMNS = range(_GLANCE, 50_001), (3, 6)
 # A row's near copy lies within this share of the way to its thirtieth neighbour.
 _NEAR, _NEIGHBOURS = 0.1, 30
 _PROBES = 24
@@ -109,7 +109,8 @@ class Copies:
     def of(cls, table: pl.DataFrame, features: Sequence[str], target: Array) -> Self | None:
         """Looks for duplicate rows. None if chance could explain those that there are."""
         are_classes = target.dtype.kind != "f"
-        if (are_classes or _surplus(target)) and (probed := _Neighbours.of(table, features)):
+        is_probed = target.size in _NEAR_ROWS and (are_classes or _surplus(target))
+        if is_probed and (probed := _Neighbours.of(table, features)):
             if are_classes and probed.are_mixtures(target):
                 return cls(0, None, are_mixtures=True)
             near = probed.near_copies(target)
@@ -159,8 +160,6 @@ class _Neighbours:
 
     @classmethod
     def of(cls, table: pl.DataFrame, features: Sequence[str]) -> Self | None:
-        if not _NEAR_ROWS[0] <= table.height <= _NEAR_ROWS[1]:
-            return None
         given = map(table.get_column, outermost(list(features)))
         floats = (it.to_numpy() for it in given if it.dtype.is_float() and not it.has_nulls())
         measured = (
@@ -176,7 +175,7 @@ class _Neighbours:
         def nearest(probe: Floats) -> Ints:
             squares = lengths - 2 * probe @ columns
             rows = np.argpartition(squares, _NEIGHBOURS)[: _NEIGHBOURS + 1]
-            return rows[squares[rows].argsort()]
+            return np.asarray(rows[squares[rows].argsort()])
 
         return cls(points, np.array([*map(nearest, points[:: len(points) // _PROBES])]))
 

@@ -1,7 +1,7 @@
 """Projection pursuit clustering of one table: its best direction, its bootstrap, and its test.
 
 A search finds some clusters even in noise, so the weakest one's silhouette is tested against
-that of Gaussian noise with the table's own covariance.
+that of noise with the table's own covariance and skew.
 """
 
 import math
@@ -13,7 +13,7 @@ from typing import Self
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from scipy.special import chdtrc
+from scipy.special import chdtrc, ndtri
 
 from restrap.core.arrays import Floats, Ints
 from restrap.core.permutations.arrangements import monte_carlo_p_value
@@ -38,6 +38,8 @@ from restrap.core.pursuit.ranking import RankRule, resampled_rows
 from restrap.core.pursuit.search import Landscape, Maximum, Search
 from restrap.core.streams import stream
 
+# The first is about twice the standard error of σ, times √n.
+_CLEAR_SKEW, _MOST_SKEW = 3.0, 1.5
 # The mean silhouette of n normal values cut in two is 0.556 ± 0.3/√n.
 _BELL_SILHOUETTE, _BELL_DEVIATION = 0.556, 0.3
 # In simulations, no search raised the square of that z by more than about 3 for each feature.
@@ -218,16 +220,30 @@ def _unit(weights: Floats) -> Floats:
 
 
 def noise_like(columns: Floats, generator: np.random.Generator) -> Floats:
-    """Noise with exactly these features' means and covariance, so that the test is exact.
+    """Noise with exactly these features' means and covariance, for an exact test of a Gaussian.
 
-    This is a rotation test (Langsrud, 2005).
+    This is a rotation test (Langsrud, 2005). A clearly skewed feature's noise is then skewed alike.
     """
     means, rows = columns.mean(axis=1, keepdims=True), columns.shape[1]
     variances, axes = principal_axes((columns - means).T)
     draws = generator.standard_normal((rows, variances.size))
     frame, triangle = np.linalg.qr(draws - draws.mean(axis=0))
     noise = means + (axes * np.sqrt(variances * rows)) @ (frame * np.sign(triangle.diagonal())).T
+    for place, sigma in enumerate(_lognormal_shapes(columns).tolist()):
+        if sigma:
+            spread = columns[place].std()
+            skewed = np.sign(sigma) * np.exp(sigma * (noise[place] - means[place]) / spread)
+            noise[place] = means[place] + (skewed - skewed.mean()) * spread / skewed.std()
     return np.where(np.ptp(columns, axis=1, keepdims=True) > 0, noise, columns)
+
+
+def _lognormal_shapes(columns: Floats) -> Floats:
+    """The σ of a lognormal with each feature's deciles, or 0 if chance could explain its skew."""
+    below, above = np.diff(np.quantile(columns, [0.1, 0.5, 0.9], axis=1), axis=0)
+    varied = (below > 0) & (above > 0)
+    sigmas = np.log(np.where(varied, above, 1) / np.where(varied, below, 1)) / ndtri(0.9)
+    is_clear = np.abs(sigmas) > _CLEAR_SKEW / math.sqrt(columns.shape[1])
+    return np.where(is_clear, sigmas.clip(-_MOST_SKEW, _MOST_SKEW), 0)
 
 
 def noise_tables(confidence: float) -> int:
