@@ -46,13 +46,25 @@ def test_the_bound_for_tall_tables_holds_where_a_search_gains_most(columns):
 @pytest.mark.parametrize("shape", [(3, 40), (12, 5)])
 def test_noise_has_the_means_and_covariance_of_the_table(shape):
     generator = np.random.default_rng(0)
-    table = generator.lognormal(size=shape)
+    table = generator.lognormal(size=(shape[0], 1)) * generator.permuted(
+        np.tile(np.linspace(1, 2, shape[1]), (shape[0], 1)), axis=1
+    )
     table[1] = 0.1
     drawn = noise_like(table, generator)
     np.testing.assert_allclose(drawn.mean(axis=1), table.mean(axis=1))
     np.testing.assert_allclose(np.cov(drawn), np.cov(table), atol=1e-12)
     assert np.ptp(drawn[1]) == 0
     assert not np.allclose(drawn, table)
+
+
+def test_noise_is_skewed_as_the_table_is():
+    generator = np.random.default_rng(0)
+    table = generator.lognormal(0, 0.7, (2, 5000)) * [[1], [-3]]
+    drawn, deciles = noise_like(table, generator), [0.1, 0.5, 0.9]
+    np.testing.assert_allclose(drawn.mean(axis=1), table.mean(axis=1))
+    np.testing.assert_allclose(drawn.std(axis=1), table.std(axis=1))
+    gaps = np.quantile(drawn, deciles, axis=1) - np.quantile(table, deciles, axis=1)
+    assert (np.abs(gaps) < 0.15 * table.std(axis=1)).all()  # A Gaussian's are 0.4 off.
 
 
 @pytest.mark.parametrize(
