@@ -227,6 +227,8 @@ STUDIES = [
     _study("Steady against skewed losses, 200 items", _unlike, 6, 200, better="lower"),
     _study("Steady against 10 lognormal losses in 500", _rare_claims, 500, 1, better="lower"),
     _study("Steady against 20 lognormal(0, 2) in 1,000", _rare_claims, 1000, 2, better="lower"),
+    _study("2 seeds, whose scores differ by 1 point", _seeded, 2, 0.035),
+    _study("2 seeds, whose scores differ by 3 points", _seeded, 2, 0.1),
     _study("3 seeds, whose scores differ by 3 points", _seeded, 3, 0.1),
     _study("5 seeds, whose scores differ by 1 point", _seeded, 5, 0.035),
     _study("5 seeds, whose scores differ by 3 points", _seeded, 5, 0.1),

@@ -172,7 +172,15 @@ def test_listing_the_winner_first_is_no_advantage():
     assert (result.controls, result.tied_for_best) == ([], ["p"])
 
 
-@pytest.mark.parametrize("name", ["Steady against 10", "3 seeds", "Rated, the first side wins 53"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Steady against 10",
+        "2 seeds, whose scores differ by 3",
+        "3 seeds",
+        "Rated, the first side wins 53",
+    ],
+)
 def test_equal_models_are_seldom_ordered(name):
     (study,) = (each for each in STUDIES if each.name.startswith(name))
     assert float(study.row(200)[1].strip("*")) <= 8

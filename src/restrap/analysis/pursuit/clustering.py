@@ -190,7 +190,8 @@ class ClusteringAnalysis(Analysis[SpecT, RoundChunk, Part]):
     def _noise_chunks(self) -> list[RoundChunk]:
         """The noise test's chunks. With `clusters: auto`, each noise table chooses its own."""
         asked = None if self.spec.clusters == "auto" else self.spec.clusters
-        if clustering.is_tall(self.indicators.rows, self.indicators.varying, asked or 2):
+        is_tall = clustering.is_tall(self.indicators.rows, self.indicators.varying, asked or 2)
+        if is_tall and not clustering.are_ratings(self.problem.values).any():
             return []
         tables = range(1 + clustering.noise_tables(self.spec.confidence))
         climbs = effort.against_noise(whiten=self.problem.whiten).starts + 1

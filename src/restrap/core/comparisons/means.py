@@ -104,7 +104,7 @@ class RunVariances(NamedTuple):
     """The variance that the runs' means show."""
     added: Floats
     """The part of that which the items' variance lacks."""
-    df: float
+    df: Floats
 
 
 def paired_means(

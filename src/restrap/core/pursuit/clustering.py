@@ -1,7 +1,7 @@
 """Projection pursuit clustering of one table: its best direction, its bootstrap, and its test.
 
 A search finds some clusters even in noise, so the weakest one's silhouette is tested against
-that of noise with the table's own covariance and skew.
+that of noise with the table's own covariance, skew and rounding.
 """
 
 import math
@@ -15,7 +15,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.special import chdtrc, ndtri
 
-from restrap.core.arrays import Floats, Ints
+from restrap.core.arrays import Bools, Floats, Ints
 from restrap.core.permutations.arrangements import monte_carlo_p_value
 from restrap.core.pursuit.axes import principal_axes, project, reciprocal, to_unit_range
 from restrap.core.pursuit.effort import (
@@ -46,6 +46,7 @@ _BELL_SILHOUETTE, _BELL_DEVIATION = 0.556, 0.3
 _DEGREES_PER_FEATURE = 3
 _TALL_ROWS, _TALL_RATIO = 500, 50
 _HASHED_ROWS = 32
+_MOST_GRADES = 20
 _ROUNDING, _LEAST_SPREAD = 1e-9, 1e-3
 
 
@@ -222,7 +223,8 @@ def _unit(weights: Floats) -> Floats:
 def noise_like(columns: Floats, generator: np.random.Generator) -> Floats:
     """Noise with exactly these features' means and covariance, for an exact test of a Gaussian.
 
-    This is a rotation test (Langsrud, 2005). A clearly skewed feature's noise is then skewed alike.
+    This is a rotation test (Langsrud, 2005). A clearly skewed feature's noise is then skewed alike,
+    and a rating's is rounded to its own values.
     """
     means, rows = columns.mean(axis=1, keepdims=True), columns.shape[1]
     variances, axes = principal_axes((columns - means).T)
@@ -234,7 +236,16 @@ def noise_like(columns: Floats, generator: np.random.Generator) -> Floats:
             spread = columns[place].std()
             skewed = np.sign(sigma) * np.exp(sigma * (noise[place] - means[place]) / spread)
             noise[place] = means[place] + (skewed - skewed.mean()) * spread / skewed.std()
+    for place in np.flatnonzero(are_ratings(columns)):
+        noise[place, noise[place].argsort()] = np.sort(columns[place])
     return np.where(np.ptp(columns, axis=1, keepdims=True) > 0, noise, columns)
+
+
+def are_ratings(columns: Floats) -> Bools:
+    """Which features take a few repeated values, whose gaps make no clusters. Two values do."""
+    sample = np.sort(columns[:, :: 1 + columns.shape[1] // SEARCH_ROWS])
+    distinct = 1 + np.count_nonzero(np.diff(sample), axis=1)
+    return np.asarray((distinct > 2) & (distinct <= min(_MOST_GRADES, sample.shape[1] / 2)))
 
 
 def _lognormal_shapes(columns: Floats) -> Floats:

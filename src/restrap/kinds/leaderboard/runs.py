@@ -22,8 +22,9 @@ from restrap.tables.columns import one_row_each
 _WORDING = re.compile(
     r"(?i)(prompt[ _]?)?(template|variant|paraphrase|prompt)([ _]?(id|idx|name))?"
 )
-# Seeds and wordings nearly always differ, so it takes less to show than for mere samples.
-_Z_IF_EXPECTED = 1.0
+# Seeds and wordings nearly always differ, so it takes less to show than for mere samples. Two of
+# them often agree by luck, so there the faintest sign counts.
+_Z_IF_EXPECTED, _Z_IF_TWO = 1.0, 0.0
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Runs:
     @property
     def notice(self) -> Notice:
         message = (
-            f"Scores move together within each value of {self.column!r}, so the intervals allow "
+            f"Scores may move together within each value of {self.column!r}, so the intervals allow "
             "for other such runs. To judge only these, set `independent`."
         )
         return Notice(code="dependent_runs", message=message)
@@ -65,13 +66,19 @@ class Runs:
             return variances_of((sums @ sums.T).toarray())
 
         whole = variances_by(runs)
+        df = max(effective_count(np.bincount(runs[run_counts[models] > 1])) - 1, 1)
+        each_df = np.full(whole.size, float(df))
+        if run_counts.max() == 2:
+            # Pairing two runs leaves one degree of freedom. Welch's test leaves up to two.
+            luck = np.diag(whole[-run_counts.size :])
+            whole = variances_of(luck)
+            each_df = np.maximum(whole**2 / (variances_of(luck**2) + 1e-300), 1)
         cells = renumbered(items.units.codes[item] * (runs.max() + 1) + runs)
         added = np.maximum(whole - variances_by(cells), 0)
         # A model with one run shows no luck, so it is given that of the others' runs.
         each_run = (added[-run_counts.size :] * run_counts)[run_counts > 1].mean()
         borrowed = variances_of(np.diag(each_run * (run_counts == 1)))
-        df = max(effective_count(np.bincount(runs[run_counts[models] > 1])) - 1, 1)
-        return RunVariances(whole + borrowed, added + borrowed, df)
+        return RunVariances(whole + borrowed, added + borrowed, each_df)
 
 
 def runs_shown(log: Log, means: Floats) -> Runs | None:
@@ -92,8 +99,7 @@ def runs_shown(log: Log, means: Floats) -> Runs | None:
         codes = runs - owners.searchsorted(owners)[runs]
         if (2 if numbers_runs else LEAST_COLLECTIVES) <= codes.max() + 1 <= 2 * most_samples:
             residuals = np.nan_to_num(samples.score - means[samples.model, samples.item])
-            # The spread of two runs is so uncertain that allowing for it leaves few verdicts.
-            least = _Z_IF_EXPECTED if expected and codes.max() > 1 else SURE
-            if clustering(residuals, runs)[0] > least:
+            least = _Z_IF_EXPECTED if codes.max() > 1 else _Z_IF_TWO
+            if clustering(residuals, runs)[0] > (least if expected else SURE):
                 return Runs(name, log, codes, residuals)
     return None
