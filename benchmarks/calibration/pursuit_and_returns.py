@@ -102,6 +102,7 @@ CLUSTERS = Table(
             "None": partial(_two_groups, [0] * 8),
             "None, in 100 × 5 lognormal": partial(_long_tailed, 0),
             "None, in the same with logs that correlate at 0.5": partial(_long_tailed, 0.5),
+            "None, in 40 × 4 counts": lambda random: 1.0 * random.poisson(1.5, (4, 40)),
             "Two, 2 sd apart in every column": partial(_two_groups, [2] * 8),
             "Two, 6 sd apart in one column": partial(_two_groups, [6] + [0] * 7),
         }.items()

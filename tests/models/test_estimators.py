@@ -258,7 +258,7 @@ def test_a_model_that_hangs_is_ended_by_the_timeout(monkeypatch):
     [
         (Ridge, {}, "is a class"),
         (StandardScaler(), {}, "needs `fit` and `predict`"),
-        (KMeans(), {}, "is a clusterer"),
+        (KMeans(), {}, "its kind is clusterer"),
         (Ridge(), {}, "'Ridge' predicts numbers"),
         (RidgeClassifier(), {"metrics": ["log_loss"]}, "log_loss needs probabilities"),
         ({"estimator": "os.system"}, {}, "nothing is imported by name"),

@@ -110,3 +110,13 @@ def test_a_report_shows_the_top_of_all_rows_and_marks_its_costs(kind):
     weight = pytest.approx(outcome.result.direction["losses"], rel=1e-3)
     assert (shown["losses"], shown["profit"][0]) == (("yes, less is better", weight), "")
     assert "losses (reversed)" in str(report.charts["weights"])
+
+
+def test_the_gaps_between_ratings_and_counts_make_no_clusters(columns):
+    def clustered(table):
+        return restrap.run({"kind": "pp_clustering"}, columns(table)).directions[0].clustered
+
+    random = np.random.default_rng(0)
+    assert sum(map(clustered, random.poisson(1.5, (10, 60, 4)))) <= 2
+    assert not clustered(random.binomial(4, 0.5, (600, 3)))
+    assert clustered(random.binomial(4, np.tile([0.1, 0.9], 30)[:, None], (60, 4)))

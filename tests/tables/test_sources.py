@@ -128,7 +128,7 @@ def test_neither_pyarrow_nor_the_file_readers_are_needed():
         ({("a", "b"): [1]}, "Name it with text"),
         ({1: [1], "1": [2]}, "Two columns"),
         (pd.DataFrame([[1, 2]], columns=["x", "x"]), "Two columns are named 'x'"),
-        (pl.DataFrame({"x": [[1]]}), "List"),
+        ({"x": pl.Series([[1]])}, "List"),
         ([1, 2], "not a list"),
     ],
 )
@@ -141,3 +141,10 @@ def test_refusals(source, message):
 def test_a_list_of_numpy_times_is_read_in_any_unit(unit):
     column = as_table({"t": [np.datetime64("2024", unit), np.datetime64("NaT", unit)]})["t"]
     assert column.dt.to_string("%F %R").to_list() == ["2024-01-01 00:00", None]
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_column_of_lists_does_not_block_the_rest_of_a_frame(frame):
+    with pytest.warns(UserWarning, match="'tags' is left out"):
+        table = as_table(frame({"tags": [None, ["a"], []], "x": [1, 2, 3]}))
+    assert table.to_dict(as_series=False) == {"x": [1, 2, 3]}

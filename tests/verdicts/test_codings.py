@@ -59,11 +59,12 @@ def test_scores_that_merely_pass_one_are_no_codes():
 
 
 @pytest.mark.parametrize("spec", [GATE, {"kind": "cross_validation", "target": "y"}])
-def test_a_far_code_in_a_data_frame_is_refused_until_it_is_filtered(spec):
+@pytest.mark.parametrize("code", [-999, -99])
+def test_a_far_code_in_a_data_frame_is_refused_until_it_is_filtered(spec, code):
     y, a, b = 50 + np.random.default_rng(0).normal(size=(3, 200))
-    table = {"y": np.where(np.arange(200) % 20, y, -999), "a": a, "b": b}
-    assert refused(spec, table, "holds -999") in ("truth", "target")
-    assert restrap.run(spec | {"prepare": {"where": "y != -999"}}, table).rows_used == 190
+    table = {"y": np.where(np.arange(200) % 20, y, code), "a": a, "b": b}
+    assert refused(spec, table, f"holds {code}") in ("truth", "target")
+    assert restrap.run(spec | {"prepare": {"where": f"y != {code}"}}, table).rows_used == 190
 
 
 def labels(classes):

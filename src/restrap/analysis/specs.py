@@ -26,7 +26,8 @@ from restrap.records import Documented, Requirement
 from restrap.tables.outline import NUMBER_FORMAT, NUMERIC, Outline, code_of
 
 ResultT = TypeVar("ResultT", bound=Result)
-_HIGHEST_CODE = -999  # A -99 may well be real, and a job has no way to say so.
+# A lone -99 may well be real, and a job has no way to say so.
+_HIGHEST_CODE, _HIGHEST_LONE_CODE = -99, -999
 
 
 class _MetricSchema:
@@ -84,7 +85,8 @@ def refuse_missing_code(column: pl.Series, field: str) -> None:
         return
     from restrap.tables.inference import far_code
 
-    if (code := far_code(column.alias(""))) is not None and code <= _HIGHEST_CODE:
+    code = far_code(values := column.alias("")) or 0
+    if code <= (_HIGHEST_CODE if (values == code).sum() > 1 else _HIGHEST_LONE_CODE):
         raise InputError(
             f"{column.name!r} holds {code:g}, far from its other values. If that stands for no "
             "value, make it a null, or leave those rows out with `prepare.where`.",
@@ -222,7 +224,7 @@ def _path(fault: ErrorDetails, given: Any) -> tuple[str | int, ...]:
         if given is not tagged and isinstance(given, dict) and step == given.get("type"):
             tagged = given  # A union's tag, which may be one of its object's keys as well.
             continue
-        with suppress(LookupError, TypeError):
+        with suppress(LookupError, TypeError, AttributeError):  # An estimator may be indexed too.
             given = given[step]
             path.append(step)
     return (*path, fault["loc"][-1]) if fault["type"] == "missing" else tuple(path)

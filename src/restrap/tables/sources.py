@@ -8,9 +8,11 @@ Columns here have no name, because polars reads a name such as `^a$` as a patter
 import datetime as dt
 import json
 import sys
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
+from itertools import islice
 from numbers import Integral, Real
 from os import PathLike
 from typing import Any, Protocol, TypeAlias, TypeGuard
@@ -75,6 +77,9 @@ def as_table(source: Source) -> pl.DataFrame:
             raise InputError(f"Column {place} is named {label!r:.60}. Name it with text.")
         if (name := str(label) or f"column_{place}") in columns:
             raise InputError(f"Two columns are named {name!r}. Rename one.")
+        if not isinstance(source, Mapping) and _is_nested(values):
+            warnings.warn(f"Column {name!r} is left out: it holds lists or records.", stacklevel=2)
+            continue
         try:
             columns[name] = as_column(name, values).alias(name)
         except UnicodeEncodeError:
@@ -98,6 +103,13 @@ def _labelled_columns(source: object) -> Iterable[tuple[object, object]]:
         return _pandas_columns(source)
     wanted = "a path or a list of them, a data frame, or a dict of columns"
     raise InputError(f"The data must be {wanted}, not a {type(source).__name__}.")
+
+
+def _is_nested(column: Any) -> bool:
+    if isinstance(column, pl.Series):
+        return column.dtype.is_nested()
+    first = islice(column.dropna(), 1) if column.dtype == np.dtype("O") else ()
+    return any(isinstance(each, list | tuple | set | dict | np.ndarray) for each in first)
 
 
 def _pandas_columns(frame: Any) -> Iterator[tuple[object, object]]:

@@ -14,6 +14,7 @@ from restrap.analysis.specs import Cell, Prepare, listed, refuse_missing_code
 from restrap.core.aggregates import METRICS
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Array, Bools, Floats, Ints
+from restrap.core.models.learner import Candidate
 from restrap.core.models.problem import Features, LearningProblem
 from restrap.core.models.scoring import bounds_of
 from restrap.core.splits.folds import Units
@@ -197,11 +198,15 @@ def used_rows(
 
 
 def problem_of(
-    table: pl.DataFrame, features: Sequence[str], target: Target, units: Units | None = None
+    table: pl.DataFrame,
+    features: Sequence[str],
+    target: Target,
+    units: Units | None = None,
+    candidates: Sequence[Candidate] = (),
 ) -> LearningProblem:
     """The table as arrays. By default the rows are independent, and stratified by class."""
     units = units or Units(table.height, strata=target.values if target.classes else None)
-    found = read_features(table, features)
+    found = read_features(table, features, candidates)
     classes = target.classes
     return LearningProblem(
         found, target.values, units, len(classes), target.positive, labels=classes
@@ -223,8 +228,13 @@ def _past_warm_up(table: pl.DataFrame, prepare: Prepare, features: Sequence[str]
     return past
 
 
-def read_features(table: pl.DataFrame, names: Sequence[str]) -> Features:
-    """The features as one array. Text gets level codes, and dates become days since 1970."""
+def read_features(
+    table: pl.DataFrame, names: Sequence[str], candidates: Sequence[Candidate] = ()
+) -> Features:
+    """The features as one array. Text gets level codes, and dates become days since 1970.
+
+    Infinity is refused, unless all the `candidates` that read features take them unprepared.
+    """
     columns, levels = np.empty((len(names), table.height)), np.zeros(len(names), dtype=np.int64)
     given = [table.get_column(name) for name in names]
     if texts := [place for place, column in enumerate(given) if column.dtype == pl.String]:
@@ -233,7 +243,8 @@ def read_features(table: pl.DataFrame, names: Sequence[str]) -> Features:
         if column.dtype != pl.String:
             columns[place] = _as_numbers(column)
     features = Features(columns, levels, lambda rows: select(table, names)[rows])
-    for name in compress(names, features.incomplete):
+    prepared = (each.learner.prepared and not each.learner.ignores_features for each in candidates)
+    for name in compress(names, features.incomplete) if any(prepared) or not candidates else ():
         modest_numbers(table.get_column(name))
     return features
 

@@ -96,13 +96,18 @@ def with_own_features(spec: SpecT, outline: Outline, *, by_default: bool = False
         unread = unsafe() if prose and not model.reads_prose else ()
         unwanted = {*model.unexpected_columns, *unread}
         kept = [name for name in shared if name not in unwanted] or shared
-        if not (lacking := (outline.types.keys() - {target, *kept}) & {*model.named_columns}):
+        if not (
+            lacking := {*model.named_columns(outline)} & outline.types.keys() - {target, *kept}
+        ):
             return kept
         lacking -= {name for name, (code, _) in unsafe().items() if code == "leaky_column"}
         wanted = {*kept, *lacking}
         return [name for name in outline.types if name in wanted]
 
     own = [model.features or (default(model) if by_default else shared) for model in models]
+    for place, (model, names) in enumerate(zip(models, own, strict=True)):
+        given = names if model.features or not by_default else _as_given(model, target, outline)
+        _check_inputs(model, names, given, f"models[{place}]")
     more = dict.fromkeys(name for each in own for name in each if name not in known)
     features = [*shared, *more]
     told = [
@@ -110,6 +115,27 @@ def with_own_features(spec: SpecT, outline: Outline, *, by_default: bool = False
         for model, each in zip(models, own, strict=True)
     ]
     return spec.model_copy(update={"features": features, "models": told})
+
+
+def _as_given(model: ModelSpec, target: str, outline: Outline) -> list[str]:
+    return [name for name in outline.types if name not in {target, *model.unexpected_columns}]
+
+
+def _check_inputs(model: ModelSpec, names: list[str], given: list[str], field: str) -> None:
+    """Refuses features that a user's own code would misread. `given` has those left out too."""
+    reach = model.last_position + 1
+    for moved in (it for it, kept in zip(given[:reach], names, strict=False) if it != kept):
+        raise InputError(
+            f"{model.stem!r} picks columns by position, and {moved!r} is not a default feature, so "
+            "the rest would move. List the `features` in the order that it expects.",
+            field=field,
+        )
+    if model.takes_one_text and names[1:]:
+        raise InputError(
+            f"{model.stem!r} starts with a text vectorizer, which reads one column, and there are "
+            f"{len(names):,}. Name that column in its `features`.",
+            field=field,
+        )
 
 
 def refuse_default_doubts(outline: Outline, names: Iterable[str]) -> None:
@@ -205,7 +231,7 @@ def unsafe_columns(
     others = [name for name in outline.types if name != spec.target and name not in roles]
     naming = set() if outline.table is None else identifiers(outline.table, others)
     if prose and outline.table is not None:
-        naming = {name for name in naming if not _is_prose(outline.table.get_column(name))}
+        naming -= _free_texts([outline.table.get_column(name) for name in naming])
     (aim, *reads), found = latest_reads(spec.prepare, [spec.target, *others]), {}
     for name, own in zip(others, reads, strict=True):
         if any(step >= aim.get(source, np.inf) for source, step in own.items()):
@@ -264,11 +290,19 @@ def _is_named(name: str, column: pl.Series, known: Collection[str]) -> bool:
     return False
 
 
+def _free_texts(columns: Sequence[pl.Series]) -> set[str]:
+    """The columns of several words each; or failing those, of single ones, such as links."""
+    texts = [
+        each
+        for each in columns
+        if each.dtype == pl.String
+        and not any(it.fullmatch(each.name[-100:]) for it in (_ID_NAME, _INDEX_NAME))
+    ]
+    return {each.name for each in [*filter(_is_prose, texts)] or texts}
+
+
 def _is_prose(column: pl.Series) -> bool:
     """Whether most values have several words."""
-    name = column.name[-100:]
-    if column.dtype != pl.String or _ID_NAME.fullmatch(name) or _INDEX_NAME.fullmatch(name):
-        return False
     texts = column.alias("").drop_nulls().head(_HEAD).to_list()
     return 2 * sum(len(text.split(maxsplit=1)) > 1 for text in texts) > len(texts)
 

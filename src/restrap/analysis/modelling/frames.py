@@ -39,7 +39,8 @@ class FrameStyle:
         """The table's columns that were the levels of a pandas index."""
         if not hasattr(self.data, "iloc"):
             return ()
-        return set(as_table(self.data.iloc[:1, :1]).columns) - self._columns.keys()
+        *levels, _ = as_table(self.data.iloc[:1, :0].assign(**{"\0": 0})).columns
+        return set(levels) - self._columns.keys()
 
     def _restored(self, column: pl.Series, plain: Any) -> Any:
         """The caller's own values, unless `derive` or noise has made others."""

@@ -75,10 +75,19 @@ class ModelSpec(Options):
         """Whether it can read free text as text, rather than as one category for each row."""
         return False
 
-    @property
-    def named_columns(self) -> Collection[str]:
-        """The columns that its own code asks for by name, as far as that can be seen."""
+    def named_columns(self, outline: Outline) -> Collection[str]:
+        """The columns that its own code asks for, as far as that can be seen."""
         return ()
+
+    @property
+    def last_position(self) -> int:
+        """The last column that its own code picks by position, or -1 if it picks none so."""
+        return -1
+
+    @property
+    def takes_one_text(self) -> bool:
+        """Whether it hands all its input to a text vectorizer, which reads only one column."""
+        return False
 
     @property
     def unexpected_columns(self) -> Collection[str]:

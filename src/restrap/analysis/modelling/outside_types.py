@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from inspect import signature
+from itertools import chain
 from typing import Any, Literal, NoReturn
 
 import numpy as np
@@ -29,6 +30,7 @@ from restrap.core.models.outside import (
     tags_of,
 )
 from restrap.errors import InputError, suggestion
+from restrap.tables.outline import Outline
 
 _REGISTER = (
     "Register a function that makes it, with RESTRAP_MODELS=NAME=module:factory on the server, and "
@@ -63,13 +65,21 @@ class _OutsideModel(ModelSpec):
     def reads_prose(self) -> bool:
         return self._reads_prose
 
+    def named_columns(self, outline: Outline) -> Collection[str]:
+        """The columns that any `ColumnTransformer` in it lists, or picks for being dates."""
+        names = {it for it in self._selectors if isinstance(it, str)}
+        if any("datetime" in str(getattr(it, "dtype_include", "")) for it in self._selectors):
+            names |= {name for name, kind in outline.types.items() if kind in ("date", "datetime")}
+        return names
+
     @property
-    def named_columns(self) -> Collection[str]:
-        """The columns that any `ColumnTransformer` in it lists."""
-        listed = (getattr(each, "transformers", None) for each in self._parts)
-        selectors = (step[-1] for steps in listed if isinstance(steps, list) for step in steps)
-        names = (np.atleast_1d(each).tolist() for each in selectors)
-        return {name for each in names for name in each if isinstance(name, str)}
+    def last_position(self) -> int:
+        ends = (it.stop - 1 for it in self._selectors if isinstance(getattr(it, "stop", ""), int))
+        return max([-1, *ends, *(it for it in self._selectors if type(it) is int)])
+
+    @property
+    def takes_one_text(self) -> bool:
+        return self._first is not None and reads_documents(steps_of(self._first)[0])
 
     @property
     def unexpected_columns(self) -> Collection[str]:
@@ -82,7 +92,7 @@ class _OutsideModel(ModelSpec):
         return classify or self._first is None or not _has(self._first, "predict_proba")
 
     def gives_probabilities(self) -> bool:
-        return self._first is None or _has(self._first, "predict_proba")
+        return self._first is None or self._are_all_probable
 
     def learner(self, settings: Params, classify: bool, metrics: Sequence[Metric]) -> Learner:
         estimator = self._made(settings)
@@ -109,6 +119,20 @@ class _OutsideModel(ModelSpec):
     @cached_property
     def _first(self) -> Any:
         return self._made({name: values[0] for name, values in self.choices().items()})
+
+    @cached_property
+    def _are_all_probable(self) -> bool:
+        values = ({name: it} for name, each in self.choices().items() for it in each[1:])
+        first = {name: each[0] for name, each in self.choices().items()}
+        others = (self._made(first | changed) for changed in values)
+        return all(_has(each, "predict_proba") for each in chain([self._first], others))
+
+    @cached_property
+    def _selectors(self) -> list[Any]:
+        """Each name, position, slice or function by which a `ColumnTransformer` in it picks."""
+        listed = (getattr(each, "transformers", None) for each in self._parts)
+        selectors = (step[-1] for steps in listed if isinstance(steps, list) for step in steps)
+        return [it for each in selectors for it in np.atleast_1d(each).tolist()]
 
     @cached_property
     def _parts(self) -> list[Any]:
@@ -195,7 +219,7 @@ class EstimatorModel(_OutsideModel):
     estimator: Any
     """It is cloned for each fit, and never changed."""
     params: dict[str, Any] = Field(default={}, max_length=200)
-    """What its `set_params` is given. A list or an array makes one candidate of each value."""
+    """What its `set_params` is given. A list, array or range makes one candidate of each value."""
 
     @classmethod
     def __get_pydantic_json_schema__(cls, *_: object) -> NoReturn:
@@ -204,7 +228,9 @@ class EstimatorModel(_OutsideModel):
     @field_validator("params")
     @classmethod
     def _listed(cls, params: dict[str, Any]) -> dict[str, Any]:
-        return {name: it.tolist() if hasattr(it, "tolist") else it for name, it in params.items()}
+        ranges = {name: list(it) for name, it in params.items() if isinstance(it, range)}
+        arrays = {name: it.tolist() for name, it in params.items() if hasattr(it, "tolist")}
+        return params | ranges | arrays
 
     @field_validator("estimator")
     @classmethod
@@ -260,7 +286,7 @@ def _usable(estimator: Any) -> Any:
     if not (hasattr(estimator, "fit") and _has(estimator, "predict")):
         raise OutsideError(f"A model needs `fit` and `predict`, and {estimator!r:.100} lacks one.")
     if kind not in ("classifier", "regressor", None):
-        raise OutsideError(f"{estimator!r:.100} is a {kind}, so it does not predict a target.")
+        raise OutsideError(f"{estimator!r:.100} does not predict a target: its kind is {kind}.")
     return estimator
 
 

@@ -83,7 +83,8 @@ class CrossValidator:
 
     @classmethod
     def of(cls, setup: Setup) -> Self:
-        problem = problem_of(setup.rows.table, setup.features, setup.rows.target, setup.units)
+        rows = setup.rows
+        problem = problem_of(rows.table, setup.features, rows.target, setup.units, setup.candidates)
         return cls(setup, problem.scored_by(setup.metrics), setup.split.scheme(setup.rows))
 
     @property

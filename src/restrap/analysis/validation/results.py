@@ -196,11 +196,19 @@ def _about_fits(found: Measurements) -> Iterator[Notice]:
             yield Notice(
                 code="fit_failed",
                 message=f"{candidate.name} failed in {len(log.failures):,} of {fits:,} fits, "
-                f"so it has no score and cannot be chosen. {reasons}",
+                f"so it has no score and cannot be chosen. {reasons}{_withheld(reasons, found)}",
             )
         for note, count in Counter(log.notes).most_common(2):
             message = f"{candidate.name}, in {count:,} of {fits:,} fits: {note}"
             yield Notice(code="fit_warning", message=message)
+
+
+def _withheld(reasons: str, found: Measurements) -> str:
+    """Advice, if a user's own code asked for a column of the table that it was not given."""
+    setup = found.setup
+    absent = sorted(setup.outline.types.keys() - {setup.spec.target, *setup.features})
+    asked = [name for name in absent if repr(name) in reasons]
+    return f" {asked[0]!r} is not among the `features`: list it there." if asked else ""
 
 
 def _about_leaks(setup: Setup) -> Iterator[Notice]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 import polars as pl
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from restrap.analysis.modelling.dataset import Target, UsedRows, used_rows
 from restrap.analysis.modelling.dependence import RowStructure, TargetRows
@@ -84,6 +84,11 @@ class ValidationFields(Spec[ResultT]):
     learning_curve: bool | Fractions = False
     """Also score the models on these fractions of their training rows; true is five even steps."""
 
+    @field_validator("models", mode="before")
+    @classmethod
+    def _listed(cls, models: Any) -> Any:
+        return [models] if hasattr(models, "fit") else models  # A pipeline would list its steps.
+
 
 @dataclass
 class Setup:
@@ -145,9 +150,20 @@ class Setup:
 
     @cached_property
     def candidates(self) -> list[Candidate]:
-        models, classify = self.spec.models or (), self.spec.task == "classification"
+        return self._candidates(probable=False)
+
+    @cached_property
+    def final_candidates(self) -> list[Candidate]:
+        """For new rows: they give any probabilities that they can, whatever the metrics read."""
+        return self._candidates(probable=self.spec.task == "classification")
+
+    def _candidates(self, *, probable: bool) -> list[Candidate]:
         return candidates_of(
-            models, classify=classify, metrics=self.metrics, features=self.features
+            self.spec.models or (),
+            classify=self.spec.task == "classification",
+            metrics=self.metrics,
+            features=self.features,
+            probable=probable,
         )
 
     @cached_property

@@ -60,7 +60,7 @@ class Training:
                 warnings.warn(note, stacklevel=1)
                 candidate = replace(candidate, learner=PRIOR)
             estimator = candidate.learner.fit(x, problem, seed)
-        return Fitted(candidate, design, estimator, problem.classes, tuple(notes))
+        return Fitted(candidate, design, estimator, problem.classes, (*candidate.notes, *notes))
 
     def predict(
         self,
@@ -93,7 +93,7 @@ class Training:
             given = inputs_of(candidates[0], design, tested)
             made = learners[0].predict_together(learners, x, self.problem, given, seed)
         pairs = zip(made, candidates, strict=True)
-        return [FoldPrediction(scorable(own), each.name, tuple(notes)) for own, each in pairs]
+        return [FoldPrediction(scorable(own), it.name, (*it.notes, *notes)) for own, it in pairs]
 
     @property
     def _one_class(self) -> bool:
@@ -284,10 +284,13 @@ def _tuned(training: Training, candidate: Candidate, seed: int) -> Candidate:
         tied = np.isclose(losses, losses.min(), rtol=1e-12, atol=0)
         if np.count_nonzero(tied) > 1:
             losses = np.where(tied, _inner_losses(problem, inner, brier), np.inf)
+    failed = [(it, log) for it, log in zip(options, inner.logs, strict=True) if log.failures]
+    why = "".join(log.failures[0] for _, log in failed[:1])
     if np.isinf(losses).all():
-        why = next((text for log in inner.logs for text in log.failures), "")
         raise FitError(f"Tuning found no option with a defined {metric.key}. {why}".strip())
-    return options[int(losses.argmin())]
+    names = ", ".join(each.name for each, _ in failed[:5]) + ", …" * (len(failed) > 5)
+    notes = (f"Tuning passed over {names}, which failed. {why}",) if failed else ()
+    return replace(options[int(losses.argmin())], notes=notes)
 
 
 def _inner_losses(problem: LearningProblem, inner: HeldOut, metric: Metric) -> Floats:

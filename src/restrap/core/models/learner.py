@@ -250,6 +250,8 @@ class Candidate:
     """The metric that tuning goes by."""
     complexity: tuple[float, ...] = ()
     """A sort key that puts simpler models first."""
+    notes: tuple[str, ...] = ()
+    """What went wrong with its rivals, if tuning chose it."""
 
     @cached_property
     def recipe(self) -> Recipe:

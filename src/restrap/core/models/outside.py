@@ -5,8 +5,10 @@ import random
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout, suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import takewhile
 from typing import Any, TextIO
 
 import numpy as np
@@ -175,11 +177,10 @@ class OutsideLearner(Learner):
         if (key := (self.convert, columns)) not in whole.cache:
             whole.cache[key] = self.convert(super().inputs(whole, columns))
         frame = whole.cache[key]
-        if not hasattr(frame, "iloc"):
-            return frame[rows].to_series() if self._takes_documents(frame) else frame[rows]
-        taken = frame.take(rows)
-        taken.index = range(rows.size)
-        return taken.iloc[:, 0] if self._takes_documents(frame) else taken
+        taken = _taken(frame, rows)
+        if frame.shape[1] > 1 or not self._takes_documents(frame):
+            return taken
+        return taken.iloc[:, 0] if hasattr(frame, "iloc") else taken.to_series()
 
     def fit(self, x: Any, training: LearningProblem, seed: int) -> FittedOutside:
         with guarded(quiet=self.quiet), seeded(seed):
@@ -205,7 +206,10 @@ class OutsideLearner(Learner):
             return Prediction(codes, 1.0 * (codes == np.arange(classes)[:, None]))
 
     def _by_outputs(self, fitted: FittedOutside, final: Any, x: Any, rows: int) -> Prediction:
-        """Predicts by margins or probabilities. As in scikit-learn, margins rank two classes."""
+        """Predicts by margins or probabilities. As in scikit-learn, margins rank two classes.
+
+        Each of those gets its own copy of `x`, since a model may change what it is given.
+        """
         classes, labels = len(fitted.labels), getattr(final, "classes_", None)
         seen = fitted.seen if labels is None else fitted.codes(labels)
         probable = hasattr(final, "predict_proba")
@@ -224,14 +228,36 @@ class OutsideLearner(Learner):
         return Prediction(codes, probabilities, margins=margins)
 
     def _takes_documents(self, frame: Any) -> bool:
-        """Whether to pass a series, since a vectorizer takes a frame's column names for texts."""
-        return frame.shape[1] == 1 and _starts_with_documents(self.estimator)
+        """Whether to pass a series, since a vectorizer takes a frame's column names for texts.
+
+        Steps before a vectorizer may clean a series or pick one from a frame, so they are tried.
+        """
+        from sklearn.base import clone
+
+        steps = steps_of(self.estimator)
+        before = list(takewhile(lambda step: not _starts_with_documents(step), steps))
+        if len(before) in (0, len(steps)):
+            return not before
+        made = _taken(frame, np.arange(rows := min(len(frame), 3)))
+        with suppress(OutsideError), guarded(quiet=self.quiet):
+            for step in before:
+                made = clone(step, safe=False).fit_transform(made)
+            return bool(np.shape(made) != (rows,))
+        return True
 
     @cached_property
     def _unseeded(self) -> list[str]:
         params = params_of(self.estimator)
         seeds = (name for name in params if name.rpartition("__")[2] == "random_state")
         return [name for name in seeds if params[name] is None]
+
+
+def _taken(frame: Any, rows: Ints) -> Any:
+    if not hasattr(frame, "iloc"):
+        return frame[rows]
+    taken = frame.take(rows)
+    taken.index = range(rows.size)
+    return taken
 
 
 def _target_for(x: Any, training: LearningProblem) -> Any:
@@ -274,7 +300,7 @@ def _implied_labels(
 
 
 def _probabilities(estimator: Any, x: Any, rows: int, classes: int) -> Floats:
-    found = _shaped(estimator.predict_proba(x), "predict_proba", rows, classes)
+    found = _shaped(estimator.predict_proba(deepcopy(x)), "predict_proba", rows, classes)
     if found.min() < -1e-6 or found.max() > 1 + 1e-6:
         raise OutsideError("Its `predict_proba` gave numbers outside 0 to 1.")
     return found.astype(float).clip(0, 1)
@@ -287,7 +313,7 @@ def _margins(estimator: Any, x: Any, rows: int, classes: int) -> Floats:
         if any(params[it] == "ovo" for it in params if it.endswith("decision_function_shape")):
             raise OutsideError("Its margins are for pairs of classes. Ask it for 'ovr'.")
     width = classes if classes > 2 else 1
-    margins = _shaped(estimator.decision_function(x), "decision_function", rows, width)
+    margins = _shaped(estimator.decision_function(deepcopy(x)), "decision_function", rows, width)
     # This keeps every order. A logistic curve would round large margins to one value.
     margins = np.arcsinh(margins.astype(float))
     margins = np.hstack([-margins, margins]) if classes == 2 else margins

@@ -236,7 +236,7 @@ def noise_like(columns: Floats, generator: np.random.Generator) -> Floats:
             spread = columns[place].std()
             skewed = np.sign(sigma) * np.exp(sigma * (noise[place] - means[place]) / spread)
             noise[place] = means[place] + (skewed - skewed.mean()) * spread / skewed.std()
-    for place in np.flatnonzero(are_ratings(columns)):
+    for place in np.flatnonzero(are_ratings(columns)).tolist():
         noise[place, noise[place].argsort()] = np.sort(columns[place])
     return np.where(np.ptp(columns, axis=1, keepdims=True) > 0, noise, columns)
 

@@ -165,16 +165,17 @@ class CrossValidation(Analysis[CrossValidationSpec, list[WorkItem], Part]):
         # Both kinds of row are read together, so that a level has the same code in each.
         rows, known = np.concatenate([setup.used.places, self._new_rows]), problem.units.size
         try:
-            features = read_features(select(self.table, setup.features)[rows], setup.features)
+            table, candidate = select(self.table, setup.features), setup.final_candidates[best]
+            features = read_features(table[rows], setup.features, [candidate])
             training = Training(replace(problem, features=features), np.arange(known))
-            fitted = training.fit(setup.candidates[best], self.spec.seed)
+            fitted = training.fit(candidate, self.spec.seed)
             return NewPredictions(fitted.predict(features.take(np.arange(known, rows.size))))
         except (FitError, InputError) as error:
             return NewPredictions(None, str(error))
 
     def _new_table(self, best: int, made: Prediction) -> pl.DataFrame:
         setup = self._setup
-        columns = prediction_columns(setup.candidates[best], made, setup.rows.target.classes)
+        columns = prediction_columns(setup.final_candidates[best], made, setup.rows.target.classes)
         return pl.DataFrame({"row": self.outline.original_rows(self._new_rows), **columns})
 
 

@@ -41,8 +41,8 @@ class Runs:
     @property
     def notice(self) -> Notice:
         message = (
-            f"Scores may move together within each value of {self.column!r}, so the intervals allow "
-            "for other such runs. To judge only these, set `independent`."
+            f"Scores may move together within each value of {self.column!r}, so the intervals "
+            "allow for other such runs. To judge only these, set `independent`."
         )
         return Notice(code="dependent_runs", message=message)
 
