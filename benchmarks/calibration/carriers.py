@@ -34,12 +34,20 @@ class Setting:
         found = []
         for seed in range(samples):
             (each,) = restrap.run({**spec, "seed": seed}, self.draw(random, rows)).estimates
-            found.append((each.value, each.interval.low, each.interval.high))
+            low, high = each.interval.low, each.interval.high
+            beyond = np.nan if each.interval.method == "none" else np.inf  # An open end covers.
+            found.append(
+                (each.value, -beyond if low is None else low, beyond if high is None else high)
+            )
         return np.array(found, dtype=float).T
 
 
 def _lognormal(sigma: float, random: Random, n: int) -> Columns:
     return {"x": random.lognormal(0, sigma, n)}
+
+
+def _exponential(random: Random, n: int) -> Columns:
+    return {"x": random.exponential(size=n)}
 
 
 def _pareto(random: Random, n: int) -> Columns:
@@ -162,6 +170,8 @@ SETTINGS = [
     ),
     Setting("Mean of a few, lognormal(0, 2)", "mean(x)", np.exp(2), partial(_lognormal, 2), FEW),
     Setting("Mean, 2% lognormal(0, 2)", "mean(x)", 0.02 * np.exp(2), _claims, (1000, 4000)),
+    Setting("Skewness, exponential", "skew(x)", 2, _exponential, (100, 1000)),
+    Setting("Kurtosis, exponential", "kurtosis(x)", 6, _exponential, (200, 5000)),
 ]
 
 

@@ -98,6 +98,25 @@ def _seeded(random: Random, seeds: int, luck: float) -> Drawn:
     return _long(1.0 * passed, np.full(2, 0.5), seed=np.resize(np.arange(seeds), passed.size))
 
 
+def _rated_apart(random: Random, raters: int) -> Drawn:
+    """Each of two models has its own raters, some more lenient than others."""
+    rater = random.integers(raters, size=(2, 300)) + np.array([[0], [raters]])
+    scores = _abilities(random, 2, 300) + 0.5 * random.normal(size=2 * raters)[rater]
+    return _long(scores[..., None], np.zeros(2), rater_id=rater.ravel())
+
+
+def _fold_scores(random: Random, repeats: int) -> Drawn:
+    """The mse of two lines in five folds of 200 rows. Each has one of two like features."""
+    x = random.normal(size=(2, 200))
+    y, scores = x.sum(axis=0) + random.normal(size=200), []
+    for tested in (it for _ in range(repeats) for it in random.permutation(200).reshape(5, -1)):
+        lines = (np.polyfit(np.delete(each, tested), np.delete(y, tested), 1) for each in x)
+        errors = (y[tested] - np.polyval(it, own[tested]) for it, own in zip(lines, x, strict=True))
+        scores.append([np.mean(each**2) for each in errors])
+    repeat, fold = np.divmod(np.arange(5 * repeats), 5)
+    return _wide(np.transpose(scores), 2 * (1 + 2 / 160), repeat=repeat, fold=fold)
+
+
 def _first_favoured(random: Random, advantage: float) -> Drawn:
     """Of four equal models, one is shown first in over half the votes."""
     first, names = random.choice(4, 3000, p=[0.55, 0.15, 0.15, 0.15]), np.array(_names(4))
@@ -232,6 +251,10 @@ STUDIES = [
     _study("3 seeds, whose scores differ by 3 points", _seeded, 3, 0.1),
     _study("5 seeds, whose scores differ by 1 point", _seeded, 5, 0.035),
     _study("5 seeds, whose scores differ by 3 points", _seeded, 5, 0.1),
+    _study("Each model has its own 5 raters", _rated_apart, 5),
+    _study("Each model has its own 20 raters", _rated_apart, 20),
+    _study("The scores of 5 folds", _fold_scores, 1, better="lower"),
+    _study("The scores of 10 × 5 folds", _fold_scores, 10, better="lower"),
     _study("Losses on 50 days, ρ = 0.7", _in_time, 5, 50, 0.7, better="lower", scheme="stationary"),
     _study(
         "Losses on 300 days, ρ = 0.9", _in_time, 5, 300, 0.9, better="lower", scheme="stationary"

@@ -27,7 +27,7 @@ Number = Annotated[float | None, AfterValidator(_defined)]
 Verdict = Literal["better", "worse", "non_inferior", "inconclusive"]
 Requirement = Literal["better", "non_inferior"]
 Margin = Annotated[float, Field(ge=0)]
-Segment = dict[str, bool | int | float | str]
+Segment = dict[str, bool | int | float | str | None]
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 _MOST_NOTICES_OF_A_CODE = 20
@@ -207,7 +207,8 @@ class Histogram(Record):
 
 
 def segment_name(segment: Segment | None) -> str:
-    return ", ".join(f"{column}={value}" for column, value in (segment or {}).items())
+    values = {name: "(missing)" if it is None else it for name, it in (segment or {}).items()}
+    return ", ".join(f"{column}={value}" for column, value in values.items())
 
 
 def in_segment(name: str, segment: Segment | None) -> str:

@@ -187,3 +187,16 @@ def test_only_a_table_of_cells_is_refused_for_its_counts(statistic, table, refus
             restrap.run(spec, pl.DataFrame(table))
     else:
         assert restrap.run(spec, pl.DataFrame(table)).rows_used == 4
+
+
+def test_a_gate_allows_for_a_few_hospitals_whose_rows_are_alike():
+    random, hospital = np.random.default_rng(0), np.arange(700) % 7
+    y, a, b = random.normal(size=(3, 700))
+    table = {
+        "hospital_id": hospital,
+        "y": y,
+        "a": y + a,
+        "b": y + b + random.normal(size=7)[hospital],
+    }
+    found, named = (restrap.run(GATE | each, table) for each in ({}, {"cluster": "hospital_id"}))
+    assert found.comparisons == named.comparisons

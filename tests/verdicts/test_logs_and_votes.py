@@ -34,6 +34,10 @@ def two_sizes(name, sign=1):
         "wer",
         "errorRate",
         "latency (ms)",
+        "hallucination_rate",
+        "cross_entropy",
+        "runtime",
+        "is_wrong",
     ],
 )
 def test_scores_that_are_named_as_losses_are_better_when_lower(name):
@@ -52,7 +56,9 @@ def test_other_scores_are_better_when_higher(name):
     assert (result.better, result.tied_for_best) == ("higher", ["large"])
 
 
-@pytest.mark.parametrize("name", ["error_free", "loss_reduction", "mae_kwh"])
+@pytest.mark.parametrize(
+    "name", ["error_free", "loss_reduction", "mae_kwh", "toxicity", "edit_distance"]
+)
 def test_a_name_that_could_be_either_needs_a_direction(name):
     with pytest.raises(restrap.InputError, match="may be a loss") as refusal:
         restrap.run(LEADERBOARD | {"score": name}, two_sizes(name))
@@ -178,6 +184,8 @@ def test_listing_the_winner_first_is_no_advantage():
         "Steady against 10",
         "2 seeds, whose scores differ by 3",
         "3 seeds",
+        "Each model has its own 20 raters",
+        "The scores of 10 × 5 folds",
         "Rated, the first side wins 53",
     ],
 )
@@ -199,3 +207,53 @@ def test_a_pass_that_was_cut_short_is_told_by_its_scores():
     table["attempt"] = table.pop("seed")
     kept = pl.DataFrame(table).filter((pl.col("attempt") < 4) | (pl.col("item") < 120))
     assert restrap.run(LEADERBOARD, kept).items == 200
+
+
+def fold_scores(repeats):
+    repeat, fold = np.divmod(np.arange(5 * repeats), 5)
+    a, b = np.random.default_rng(0).normal(0.8, 0.03, (2, fold.size))
+    return pl.DataFrame({"repeat": repeat, "fold": fold, "a": a, "b": b})
+
+
+@pytest.mark.parametrize("repeats", [1, 4])
+def test_the_scores_of_folds_get_nadeau_and_bengios_error_in_any_layout(repeats):
+    wide = fold_scores(repeats)
+    long = wide.unpivot(["a", "b"], index=["repeat", "fold"], variable_name="model")
+    caret = wide.select("a", "b", Resample=pl.format("Fold{}.Rep{}", "fold", "repeat"))
+    wanted = (wide["a"] - wide["b"]).std() * (1 / 5 + 1 / 4) ** 0.5
+    for fields, table in [
+        ({"models": ["a", "b"]}, wide),
+        ({"models": ["a", "b"]}, caret),
+        ({"item": "fold", "score": "value"}, long),
+    ]:
+        result = restrap.run(LEADERBOARD | fields, table)
+        assert result.comparisons[0].difference.std_error == pytest.approx(wanted)
+        assert "overlapping_folds" in codes(result)
+
+
+def test_items_that_merely_name_their_fold_are_not_folds():
+    table = fold_scores(40).drop("repeat").with_row_index("id")
+    assert not codes(restrap.run(LEADERBOARD | {"models": ["a", "b"]}, table))
+
+
+def test_raters_count_as_in_a_t_test_of_their_means():
+    random, rater = np.random.default_rng(0), np.arange(400) // 20
+    scores = random.normal(size=20)[rater] + 0.1 * random.normal(size=400)
+    table = {"model": rater // 10, "item": np.arange(400) % 200, "rater": rater, "score": scores}
+    result = restrap.run(LEADERBOARD, table)
+    means = scores.reshape(2, 10, 20).mean(axis=2)
+    wanted = (means.var(axis=1, ddof=1).sum() / 10) ** 0.5
+    assert result.comparisons[0].difference.std_error == pytest.approx(wanted, rel=0.03)
+    assert "dependent_raters" in codes(result)
+
+
+def test_votes_of_one_day_count_as_a_cluster_if_they_are_alike():
+    random, day = np.random.default_rng(0), np.arange(1500) // 50
+    won = random.random(day.size) < random.uniform(0.3, 0.7, 30)[day]
+    table = {"model_a": ["x"] * 1500, "model_b": ["y"] * 1500, "winner": np.where(won, "x", "y")}
+    table["date"] = np.datetime64("2024-01-01") + day
+    found, named = (
+        restrap.run({"kind": "ratings"} | it, table) for it in ({}, {"cluster": "date"})
+    )
+    assert found.comparisons == named.comparisons
+    assert "dependent_rows" in codes(found)

@@ -28,9 +28,13 @@ _CATEGORIES = frozenset(
 )
 # Besides the names of metrics.
 _LOSS_WORDS = frozenset(
-    """loss losses logloss error errors err rmsle smape mase crps nll perplexity ppl wer cer ece
-    latency cost regret rank""".split()  # noqa: SIM905
+    """loss losses logloss error errors err rmsle msle nrmse medae rmsse smape mdape mase wql crps
+    nll bce xent crossentropy kl kld divergence deviance aic bic perplexity ppl bpb wer cer ece eer
+    fpr fnr fid lpips misclassification hallucination hallucinations hallucinated mistakes wrong
+    incorrect failed failure failures latency runtime ttft cost regret rank""".split()  # noqa: SIM905
 )
+# These are losses more often than not, but may be a task's name or a thing achieved.
+_LIKELY_LOSSES = frozenset("toxicity distance entropy time duration elapsed seconds ms".split())  # noqa: SIM905
 # These may follow the name of a loss, and leave it one.
 _QUALIFIERS = frozenset(
     """rate count mean avg median p pct percent ms us s sec secs seconds usd eur val valid
@@ -106,12 +110,15 @@ def are_loss_names(names: Sequence[str]) -> bool | None:
     >>> [are_loss_names([it]) for it in ("val_loss", "cost_per_query", "neg_mse", "error_handling")]
     [True, True, False, None]
     """
-    words = [it for it in words_of(names[0]) if all(it in words_of(name) for name in names)]
+    first, *others = (words_of(re.sub(r"(?i)cross[\W_]?entropy", "xent", it)) for it in names)
+    words = [it for it in first if all(it in each for each in others)]
     places = [at for at, word in enumerate(words) if _is_loss_word(word)]
-    if not places or re.search(r"^1 ?-|@", names[0]):
+    if re.search(r"^1 ?-|@", names[0]) or not _REVERSING.isdisjoint(
+        words[: max(places, default=None)]
+    ):
         return False
-    if not _REVERSING.isdisjoint(words[: places[-1]]):
-        return False
+    if not places:
+        return None if _LIKELY_LOSSES.intersection(words[-1:]) else False
     after = [each for each in words[places[-1] + 1 :] if each not in _QUALIFIERS]
     if names[1:] and words == ["rank"]:  # Such as the models `rank_net` and `rank_svm`.
         return None

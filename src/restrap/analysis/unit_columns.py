@@ -58,6 +58,14 @@ def grouping_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> list
     return list(dict.fromkeys(found))
 
 
+def few_ids(table: pl.DataFrame, exclude: Collection[str]) -> Iterator[str]:
+    """Columns such as `hospital_id` with too few values to split by, but enough to test by."""
+    for name in (it for it in table.columns if least_units(it) == LEAST_COLLECTIVES):
+        is_id = name not in exclude and is_label_name(name)
+        if is_id and _names_units(table.get_column(name), LEAST_INDIVIDUALS):
+            yield name
+
+
 def label_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> Iterator[str]:
     """Columns of many repeated labels or codes, under any name, which may or may not be units."""
     for name in filter(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from scipy.special import chdtr
 
 from restrap.analysis.chunks import packed, spans
 from restrap.analysis.resampling.design import (
@@ -16,8 +17,9 @@ from restrap.analysis.resampling.design import (
 )
 from restrap.analysis.resampling.resamplers import Resampler, resampler_for, share_clusters
 from restrap.analysis.resampling.sample import arrange, check_sample
-from restrap.analysis.resampling.schemes import AnyScheme, BlockScheme, draws_cells
+from restrap.analysis.resampling.schemes import AnyScheme, BlockScheme, IidScheme, draws_cells
 from restrap.analysis.time_columns import date_columns, time_ranks
+from restrap.core.arrays import Floats
 from restrap.core.draws.bits import key_for
 from restrap.core.intervals.choice import Method, choose
 from restrap.core.intervals.evidence import Evidence
@@ -31,6 +33,7 @@ MAX_REPLICATES = 50_000_000
 """Resamples times estimates, all of which are kept."""
 
 _FEW_TRIALS = 10
+_TOO_EVEN = 0.01
 
 _FEWEST_REPLICATES = 10
 _LOST_WITH_ONE_UNIT = 0.3  # A resample lacks any given unit about 37% of the time.
@@ -129,7 +132,7 @@ class SegmentedBootstrap:
             pairs = zip(resampler.sample.statistics, resampler.evidence(drawn), strict=True)
             for line, (statistic, evidence) in enumerate(pairs):
                 results.append(Bootstrapped(statistic, segment, evidence, resampler, drawn, line))
-        return sorted(results, key=lambda it: ([*(it.segment or {}).values()], it.statistic.place))
+        return sorted(results, key=lambda it: (_sort_key(it.segment), it.statistic.place))
 
     def design_notices(self) -> Iterator[Notice]:
         for segment, resampler in self.segments:
@@ -156,9 +159,20 @@ def _resamplers(
         sample = sample.collapsed() if cells else sample
         key = key_for(seed, "bootstrap", place)
         found.append((segment, resampler_for(sample, key, interval, scheme)))
-    if design.cluster is not None and len(found) > 1:
-        share_clusters([resampler for _, resampler in found], design, key_for(seed, "bootstrap", 0))
+    resamplers, key = [each for _, each in found], key_for(seed, "bootstrap", 0)
+    shared = design.cluster is not None and found[1:] and share_clusters(resamplers, design, key)
+    if found[1:] and isinstance(scheme, IidScheme) and not (shared or design.strata):
+        sizes = np.array([each.sample.stratum_sizes.sum() for each in resamplers])
+        for resampler, error in zip(resamplers, _size_errors(sizes).tolist(), strict=True):
+            resampler.size_error = error
     return found
+
+
+def _size_errors(sizes: Floats) -> Floats:
+    """The relative errors of segments' sizes; 0 if they are too even to have come by chance."""
+    unevenness = sizes.size * sizes.var() / sizes.mean()
+    by_design = chdtr(sizes.size - 1, unevenness) < _TOO_EVEN
+    return np.zeros(sizes.size) if by_design else np.sqrt(1 / sizes - 1 / sizes.sum())
 
 
 def _in_time_order(rows: pl.DataFrame, cluster: str) -> pl.DataFrame:
@@ -166,6 +180,10 @@ def _in_time_order(rows: pl.DataFrame, cluster: str) -> pl.DataFrame:
     if not date_columns(select(rows, [cluster])):
         return rows
     return rows[np.argsort(time_ranks(rows.get_column(cluster)), kind="stable")]
+
+
+def _sort_key(segment: Segment | None) -> list[tuple[object, ...]]:
+    return [() if value is None else (value,) for value in (segment or {}).values()]
 
 
 def _refusal(resampler: Resampler) -> str | None:

@@ -27,7 +27,7 @@ from restrap.analysis.time_columns import (
     step_columns,
     time_ranks,
 )
-from restrap.analysis.unit_columns import grouping_columns, label_columns, unit_codes
+from restrap.analysis.unit_columns import few_ids, grouping_columns, label_columns, unit_codes
 from restrap.core.arrays import Floats, Ints
 from restrap.core.dependence import SURE, clustering, effective_count, persistence, wanders
 from restrap.core.intervals.diagnostics import Diagnostics
@@ -219,7 +219,8 @@ def _with_its_parts(table: pl.DataFrame, name: str, exclude: Collection[str]) ->
 def unit_columns(table: pl.DataFrame, exclude: Collection[str]) -> dict[str, bool]:
     """Columns that may name units: True for `grouping_columns`, and False for mere labels."""
     runs = (it for it in table.columns if is_run_name(it) and it not in exclude)
-    sure = grouping_columns(table, exclude)[:_COLUMNS_TRIED]
+    named = dict.fromkeys([*grouping_columns(table, exclude), *few_ids(table, exclude)])
+    sure = list(named)[:_COLUMNS_TRIED]
     sure += [it for it in runs if _FEWEST_SEEDS <= unnamed(table, it).n_unique() < table.height / 2]
     others = label_columns(table, {*exclude, *sure})
     return dict.fromkeys(sure, True) | dict.fromkeys(others, False)

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
 from typing import Annotated
@@ -56,6 +56,8 @@ class SamplingDesign:
     """Further columns in which a missing value drops the row."""
     crossed: Sequence[str] = ()
     """Columns of codes for further groups, which are not resampled but widen the intervals."""
+    keeps_gaps: bool = False
+    """Whether rows with no `by` value make a segment, and each with no cluster is its own."""
 
     @property
     def groupings(self) -> list[str]:
@@ -64,6 +66,11 @@ class SamplingDesign:
     @property
     def columns(self) -> list[str]:
         return [*self.groupings, *listed(self.counts), *self.others, *self.crossed]
+
+    @property
+    def required(self) -> list[str]:
+        """The columns in which a missing value drops the row."""
+        return replace(self, cluster=None, by=()).columns if self.keeps_gaps else self.columns
 
     def check(self, outline: Outline) -> None:
         for role, names in (("strata", self.strata), ("by", self.by)):
@@ -88,7 +95,7 @@ class CompleteCases:
         design: SamplingDesign,
         origin: Ints | None = None,
     ) -> None:
-        self._required = [*formulas.required_columns, *design.columns]
+        self._required = [*formulas.required_columns, *design.required]
         self.whole, self.formulas, self.design = table, formulas, design
         keep = self.complete = is_complete(table, self._required)
         self.dropped = table.height - int(np.count_nonzero(keep))
@@ -134,7 +141,7 @@ class AvailableCases:
         self.table, self.design = table, design
         alike: dict[bytes, list[int]] = {}
         for place, formula in enumerate(formulas.formulas):
-            complete = is_complete(table, [*required_by(formula), *design.columns])
+            complete = is_complete(table, [*required_by(formula), *design.required])
             alike.setdefault(np.packbits(complete).tobytes(), []).append(place)
         parts = map(formulas.only, alike.values()) if len(alike) > 1 else [formulas]
         self.parts = [CompleteCases(table, each, design, origin) for each in parts]
@@ -171,7 +178,10 @@ def _gaps(table: pl.DataFrame, names: Sequence[str]) -> str:
 def segment_rows(
     table: pl.DataFrame, by: Sequence[str]
 ) -> list[tuple[Segment | None, Ints | None]]:
-    """The rows of each combination of `by` values, in sorted order. None stands for all rows."""
+    """The rows of each combination of `by` values, in sorted order. None stands for all rows.
+
+    A missing value comes first.
+    """
     if not by:
         return [(None, None)]
     places = joint_codes(map(table.get_column, by), table.height)

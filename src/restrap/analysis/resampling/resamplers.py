@@ -19,8 +19,9 @@ from restrap.analysis.resampling.schemes import (
     ParametricScheme,
 )
 from restrap.analysis.specs import listed
+from restrap.analysis.unit_columns import unit_codes
 from restrap.core.aggregates.design import Term
-from restrap.core.aggregates.leaves import observe
+from restrap.core.aggregates.leaves import Upscale, observe
 from restrap.core.aggregates.matrices import LeastSquares
 from restrap.core.aggregates.quantity import Quantity
 from restrap.core.arrays import Floats, Ints
@@ -64,6 +65,8 @@ class Resampler:
 
     blocking: Blocking | None = None
     refusal: str | None = None
+    size_error = 0.0
+    """The relative error of the sample's size, if that is a matter of chance and is not drawn."""
 
     def __init__(self, sample: Sample, key: Word, interval: str) -> None:
         self.sample = sample
@@ -104,7 +107,19 @@ class Resampler:
             gathered = [gather(line, values) for line, values in enumerate(lines)]
         else:
             gathered = list(map(gather, range(len(lines)), lines, found.errors, self.own_errors()))
-        return list(self._with_crossed(gathered)) if self.sample.crossed else gathered
+        gathered = list(self._with_crossed(gathered)) if self.sample.crossed else gathered
+        return list(self._with_size_error(gathered)) if self.size_error else gathered
+
+    def _with_size_error(self, gathered: list[Evidence]) -> Iterator[Evidence]:
+        """A total grows with the number of rows, and a mean or a ratio of totals does not."""
+        for quantity, evidence in zip(self.reducer.quantities, gathered, strict=True):
+            totals = [node for node in quantity.walk() if isinstance(node, Upscale)]
+            adjoints = quantity.adjoints(self.reducer.observed) if totals else {}
+            growth = abs(sum(adjoints[each].item() for each in totals if each in adjoints))
+            if growth > 1e-9 * abs(evidence.value):
+                added = growth * self.size_error, max(self.reducer.total - 1.0, 1.0)
+                evidence = replace(evidence, crossed=[*evidence.crossed, added])
+            yield evidence
 
     def _with_crossed(self, gathered: list[Evidence]) -> Iterator[Evidence]:
         sample, quantities = self.sample, self.reducer.quantities
@@ -269,17 +284,21 @@ def _variance_by(influence: Floats, groups: Ints) -> float:
     return float((np.bincount(groups, influence) ** 2).sum())
 
 
-def share_clusters(resamplers: Sequence[Resampler], design: SamplingDesign, key: Word) -> None:
-    """Where clusters span segments, has each drawn once for all, so that segments stay paired."""
+def share_clusters(resamplers: Sequence[Resampler], design: SamplingDesign, key: Word) -> bool:
+    """Where clusters span segments, has each drawn once for all, so that segments stay paired.
+
+    Returns whether any do.
+    """
     samples = [each.sample for each in resamplers]
     firsts = pl.concat(
         [each.table[each.starts[:-1]] for each in samples if each.starts is not None]
     )
     stratum = joint_codes(map(firsts.get_column, design.strata), firsts.height)
-    cluster = joint_codes(map(firsts.get_column, listed(design.cluster)), firsts.height, stratum)
+    units = (pl.Series(unit_codes(firsts.get_column(name))) for name in listed(design.cluster))
+    cluster = joint_codes(units, firsts.height, stratum)
     _, seen_at = np.unique(cluster, return_index=True)
     if seen_at.size == cluster.size:
-        return
+        return False
     order = np.lexsort([seen_at, stratum[seen_at]])  # Blocks rely on the order of appearance.
     strata = np.cumulative_sum(np.bincount(stratum[seen_at]), include_initial=True)
     blockings = (each.blocking for each in resamplers if each.blocking)
@@ -287,6 +306,7 @@ def share_clusters(resamplers: Sequence[Resampler], design: SamplingDesign, key:
     places = np.split(np.argsort(order)[cluster], np.cumsum([each.units for each in samples]))
     for resampler, own in zip(resamplers, places, strict=False):
         resampler.draw_among(whole, own)
+    return True
 
 
 def resampler_for(sample: Sample, key: Word, interval: str, options: AnyScheme) -> Resampler:

@@ -28,13 +28,14 @@ from restrap.analysis.resampling.schemes import (
     draws_cells,
     weight_columns,
 )
+from restrap.analysis.unit_columns import unit_codes
 from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.core.resampling.families import check_support
 from restrap.errors import InputError, LimitError
 from restrap.formula.arguments import Arguments
 from restrap.formula.statistics import Formulas, Statistic
 from restrap.formula.syntax import columns_in
-from restrap.tables.columns import codes, joint_codes, numbers, one_row_each, rows_of_each
+from restrap.tables.columns import joint_codes, numbers, one_row_each, plain, rows_of_each, unnamed
 from restrap.tables.outline import Outline
 
 MAX_EXPANDED_ROWS = 20_000_000
@@ -173,11 +174,12 @@ def _unit_order(
     if design.cluster is None:
         order = np.argsort(stratum, kind="stable")
         return order, _bounds(stratum[order]), None
-    cluster, levels = codes(table.get_column(design.cluster))
+    cluster = unit_codes(names := unnamed(table, design.cluster))
     first = first_rows(cluster)
     if (split := stratum != stratum[first[cluster]]).any():
+        (name,) = plain(names[[int(split.argmax())]])
         raise InputError(
-            f"cluster {levels[cluster[split.argmax()]]!r} lies in more than one stratum. Each must "
+            f"cluster {name!r} lies in more than one stratum. Each must "
             "lie in one, so give the clusters distinct names or drop `strata`.",
             field="cluster",
         )

@@ -98,6 +98,8 @@ class DependenceSearch:
 
         groups = of_units(units, column, series)
         shown = [it for it in groups if it.is_shown(1 if it.sizes.size > _MANY else 2)]
+        if dates and self.arm is not None:
+            series = [*series, *(_evened(each, column(self.arm)) for each in series)]
         for time in dates:
             ties, *neighbours = found = list(of_time(time[rows], series))
             if time.name in self.used and any(it.is_shown(1) for it in found):
@@ -127,6 +129,13 @@ def pairing_notices(usable: CompleteCases, group: str) -> Iterator[Notice]:
             )
             yield Notice(code="paired_rows", message=message)
             return
+
+
+def _evened(influence: Floats, arm: pl.Series) -> Floats:
+    """Scaled alike in every arm. Otherwise a short arm's rows would hide what the rest show."""
+    arms = joint_codes([arm], len(arm))
+    spreads = np.sqrt(np.bincount(arms, influence**2) / np.bincount(arms))
+    return np.asarray(influence / np.where(spreads > 0, spreads, 1)[arms])
 
 
 def _detrended(columns: Sequence[pl.Series], time: pl.Series) -> list[Floats]:

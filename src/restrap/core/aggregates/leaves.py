@@ -295,7 +295,8 @@ class Rows:
     def middle(self, method: str, x: Floats, option: float) -> Quantity:
         """An ordered reduction that lies among the values, as a quantile does."""
         leaf = self.ordered(method, (x,), option)
-        leaf.traits = Traits(support=lambda: self.support(x))
+        quantile = (option, self.count()) if method == "quantile" and 0 < option < 1 else None
+        leaf.traits = Traits(support=lambda: self.support(x), quantile=quantile)
         return leaf
 
     def centred(self, x: Floats) -> Floats:

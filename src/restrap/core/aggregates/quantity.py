@@ -92,6 +92,8 @@ class Traits:
     holding: Holding | None = None
     sample_sizes: tuple[Quantity, Quantity] | None = None
     """If it is the largest gap between two samples' distribution functions: their sizes."""
+    quantile: tuple[float, Quantity] | None = None
+    """If it is a quantile other than the least or the greatest value: q, and its number of rows."""
     length_of: RateGaps | None = None
     """The vector whose length it estimates, if it does."""
 

@@ -69,7 +69,7 @@ def sd(rows: Rows, x: Numbers) -> Quantity:
 def skew(rows: Rows, x: Numbers) -> Quantity:
     first = rows.moment(x)
     third = rows.moment(x, x, x) - 3 * first * rows.moment(x, x) + 2 * first**3
-    return third / rows.spread(x) ** 1.5
+    return (third / rows.spread(x) ** 1.5).having(tail=lambda: _powers(rows, x, 3))
 
 
 @aggregate()
@@ -77,7 +77,17 @@ def kurtosis(rows: Rows, x: Numbers) -> Quantity:
     """Excess kurtosis: 0 for a normal distribution."""
     first, second, third = rows.moment(x), rows.moment(x, x), rows.moment(x, x, x)
     fourth = rows.moment(x, x, x, x) - 4 * first * third + 6 * first**2 * second - 3 * first**4
-    return (fourth / rows.spread(x) ** 2 - 3).having(bounds=(-2.0, math.inf))
+    excess = fourth / rows.spread(x) ** 2 - 3
+    return excess.having(bounds=(-2.0, math.inf), tail=lambda: _powers(rows, x, 4))
+
+
+def _powers(rows: Rows, x: Numbers, power: int) -> Tail | None:
+    """The powers of the standardised values, whose mean is the skewness or the kurtosis."""
+    centred, weight = rows.centred(x), rows.weight
+    if weight is not None and not weight.any():
+        return None
+    spread = math.sqrt(np.average(centred**2, weights=weight))
+    return Tail((centred / spread) ** power, weight) if spread else None
 
 
 @aggregate()

@@ -97,11 +97,11 @@ class Items:
         return np.asarray(np.bincount(np.unique(self._cells) // self.unit_count) == 1)
 
 
-class RunVariances(NamedTuple):
-    """For each contrast, where the samples come in a few runs, such as seeds."""
+class SharedVariances(NamedTuple):
+    """For each contrast, where groups of samples share an error, as those of one seed do."""
 
     whole: Floats
-    """The variance that the runs' means show."""
+    """The variance that the groups show."""
     added: Floats
     """The part of that which the items' variance lacks."""
     df: Floats
@@ -112,7 +112,7 @@ def paired_means(
     items: Items,
     step: float = 0.0,
     labels: Ints | None = None,
-    runs: RunVariances | None = None,
+    shared: SharedVariances | None = None,
 ) -> JointEstimates:
     """`scores` is (models, items).
 
@@ -162,11 +162,11 @@ def paired_means(
         return sums @ sums.T
 
     added, df = crossed_additions(covariance_by, items.units, variance, df)
-    if runs is not None:
-        added = added + runs.added / scale / scale
-        share = runs.whole / scale / scale / (variance + added + _ROUNDING**2)
+    if shared is not None:
+        added = added + shared.added / scale / scale
+        share = shared.whole / scale / scale / (variance + added + _ROUNDING**2)
         # Satterthwaite's rule squares the share, and is too sure if a few runs agree by luck.
-        df = np.minimum(df, np.round(runs.df / share.clip(1e-3, 1)))
+        df = np.minimum(df, np.round(shared.df / share.clip(1e-3, 1)))
     error = np.sqrt(variance + added + padding).clip(_ROUNDING)
     # Even if every item favours one model, as many coins would agree now and then.
     least_p_value = 2.0 ** (1 - np.where(flat, items.unit_count, items.weights.size))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -15,6 +15,7 @@ AMPLE_DF = 2000
 """From this many effective degrees of freedom, BCa is safe. Below, `auto` studentises."""
 _FEWEST_TO_STUDENTIZE = 5  # Degrees of freedom. With fewer, too many resamples have no spread.
 _SLIGHT = 0.1  # A further error of this share widens an interval by half a percent.
+_NEGLIGIBLE = 1e-9
 
 CLASSICS = ("normal", "basic", "percentile", "bca", "studentized")
 _METHODS: dict[str, Callable[[Evidence], Curve | None]] = {
@@ -100,7 +101,10 @@ def named(name: str, evidence: Evidence, level: float) -> Method | None:
     if name in (*_EXACT, "no_variation"):
         return method
     low, high = method.ends(level)
-    return method if np.isfinite([low, high]).all() and low < high else None
+    if not (np.isfinite([low, high]).all() and low < high):
+        return None
+    is_open = name not in CLASSICS and max(evidence.open_tails) > _NEGLIGIBLE
+    return Method(name, methods.with_open_ends(evidence, curve), evidence) if is_open else method
 
 
 def choose(asked: str, evidence: Evidence, level: float) -> Method:
@@ -109,10 +113,16 @@ def choose(asked: str, evidence: Evidence, level: float) -> Method:
     return _first_defined(names, evidence, level)
 
 
-def choose_without_resamples(evidence: Evidence, level: float) -> Method:
-    """For the jackknife: the best method that needs no more than its standard error."""
+def choose_without_resamples(evidence: Evidence, level: float, halves: bool = False) -> Method:
+    """For the jackknife: the best method that needs no more than its standard error.
+
+    `halves` of the rows vary as resamples do, and show the steps of a quantile of counts.
+    """
     kinked = _FOR_KINKS if evidence.kinked else ()
-    return _first_defined([*_EXACT, *kinked, "effective_binomial", "jackknife_t"], evidence, level)
+    found = _first_defined([*_EXACT, *kinked, "effective_binomial", "jackknife_t"], evidence, level)
+    if not (halves and found.name == "jackknife_t"):
+        return found
+    return replace(found, curve=methods.furthest(found.curve, methods.percentile(evidence)))
 
 
 def _first_defined(names: Iterable[str], evidence: Evidence, level: float) -> Method:

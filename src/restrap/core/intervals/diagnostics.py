@@ -22,6 +22,7 @@ from restrap.core.resampling.deletion import LeftOut, centred_influence
 from restrap.core.resampling.long_run import best_block_length, long_run_correction
 
 _MANY_MISSES = 15  # By simulation: resampling misjudges a threshold with fewer wrong rows.
+_LEAST_STRETCH_DF = 2  # By simulation: fewer costs half the power, and more rejects too often.
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,7 @@ class Diagnostics:
             order=self._order(quantity) if independent else None,
             unseen=partial(self._unseen, quantity, lacking, cap) if may_move else None,
             far_rows=self._far_rows(quantity),
+            open_tails=self._open_tails(quantity),
             kinked=any(node.traits.kinked for node in quantity.walk()),
             gap_scale=self._gap_scale(quantity, replicates, independent=independent),
             vector=noisy_vector(reducer, quantity, blocking.length if blocking else 0),
@@ -171,7 +173,18 @@ class Diagnostics:
             squares = series * series
             carried = _satterthwaite_df(squares / squares.sum()) if squares.any() else df
             found.append(Precision(factor, df, min(df, carried)))
-        return max(found[1:] or found, key=lambda each: (each.shortfall, each.df))
+        whole = max(found[1:] or found, key=lambda each: (each.shortfall, each.df))
+        # A `where=` group that is one short stretch holds only a block or two.
+        groups = _group_dfs(self.reducer, self.reducer.quantities[line], self._series_shares(line))
+        rows = min(groups, default=math.inf)
+        df = max(rows / blocking.length, _LEAST_STRETCH_DF)
+        if rows > self.reducer.total / 2 or df >= whole.df:
+            return whole
+        return Precision(whole.shortfall * math.sqrt(1 + 1 / df), df, min(df, whole.effective_df))
+
+    def _series_shares(self, line: int) -> Floats | None:
+        squares = next((each * each for each in self.series(line) if each.any()), None)
+        return None if squares is None else squares / squares.sum()
 
     def _independent_precision(self, line: int) -> Precision:
         """Counts only the units that carry the statistic, such as 12 buyers in a million rows."""
@@ -224,6 +237,17 @@ class Diagnostics:
             return moves if frequency is None else moves * np.sqrt(frequency)
 
         return [*HeavyTail.sides(tail, counts, influence)]
+
+    def _open_tails(self, quantity: Quantity) -> tuple[float, float]:
+        found = [(node, each) for node in quantity.walk() if (each := node.traits.quantile)]
+        adjoints, down, up = quantity.adjoints(self.reducer.observed) if found else {}, 0.0, 0.0
+        for node, (q, rows) in found:
+            if slope := float(np.nan_to_num(adjoints.get(node, 0.0)).item()):
+                below, above = np.array([1 - q, q] if slope > 0 else [q, 1 - q]) ** self._value(
+                    rows
+                )
+                down, up = max(down, below), max(up, above)
+        return down, up
 
     def _gap_scale(self, quantity: Quantity, replicates: Floats, *, independent: bool) -> float:
         """The scale of Kolmogorov's law. For dependent rows it comes from the replicates' spread.

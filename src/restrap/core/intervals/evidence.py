@@ -63,6 +63,8 @@ class Evidence:
     """For each grouping that was not resampled, the standard error that it adds, and its df."""
     far_rows: Sequence[FarRows] = ()
     """The parts of it that rare rows could move far."""
+    open_tails: tuple[float, float] = (0.0, 0.0)
+    """The chances that a quantile in it lies beyond all the rows, and so lowers or raises it."""
     most_trials: float = math.inf
     """For a weighted rate: as many equal trials as its weights are worth."""
     kinked: bool = False

@@ -212,6 +212,10 @@ def effective_binomial(evidence: Evidence) -> Curve | None:
     return curve
 
 
+def furthest(one: Curve, other: Curve) -> Curve:
+    return lambda p: np.where(p > 0.5, np.fmax(one(p), other(p)), np.fmin(one(p), other(p)))
+
+
 def with_chance_gap(evidence: Evidence, curve: Curve) -> Curve:
     """The largest gap between two samples errs by no more than equal distributions would show.
 
@@ -225,6 +229,14 @@ def with_chance_gap(evidence: Evidence, curve: Curve) -> Curve:
         )
 
     return lowered if evidence.gap_scale else curve
+
+
+def with_open_ends(evidence: Evidence, curve: Curve) -> Curve:
+    """As in `order_statistics`, nothing bounds a quantile that may well lie beyond every row."""
+    down, up = evidence.open_tails
+    return lambda p: np.select(
+        [p < min(down, 0.5), 1 - p < min(up, 0.5)], [-np.inf, np.inf], curve(p)
+    )
 
 
 def with_unresampled_error(evidence: Evidence, curve: Curve) -> Curve:

@@ -92,7 +92,8 @@ class Deleter:
             credible = error > rounding or abs(bias) <= 1e-9 * abs(value)
             if math.isfinite(error) and credible:
                 evidence = replace(diagnostics.evidence(line, deleted), jackknife_error=error)
-                interval = interval_of(choose_without_resamples(evidence, level), level)
+                halves = size > 1 and size == self.reducer.units // 2
+                interval = interval_of(choose_without_resamples(evidence, level, halves), level)
             yield Jackknifed(statistic, self, value, bias, error, interval, size, by_size[1][line])
 
     @cached_property

@@ -24,19 +24,20 @@ from restrap.analysis.resampling.overlooked import beyond_clusters
 from restrap.analysis.resampling.schemes import BlockScheme
 from restrap.analysis.specs import listed
 from restrap.analysis.time_columns import date_columns, time_ranks
+from restrap.analysis.unit_columns import unit_codes
 from restrap.core.arrays import Floats, Ints
 from restrap.core.comparisons.joint import Clusters, JointEstimates, renumbered
 from restrap.core.comparisons.judging import corrected_scores
 from restrap.core.comparisons.means import (
     Items,
-    RunVariances,
+    SharedVariances,
     graded_ends,
     paired_means,
     plain_ends,
 )
 from restrap.kinds.leaderboard.checks import FEWEST_LABELS, log_notices
 from restrap.kinds.leaderboard.log import Log, codes_as_seen
-from restrap.kinds.leaderboard.runs import Runs, runs_shown
+from restrap.kinds.leaderboard.shared_noise import SharedNoise, shared_noise
 from restrap.kinds.leaderboard.spec import LeaderboardModel, LeaderboardResult, LeaderboardSpec
 from restrap.records import Notice, Segment, in_segment, trimmed
 from restrap.tables.columns import distinct_names, joint_codes, one_row_each, rows_of_each, unnamed
@@ -129,7 +130,7 @@ class Leaderboard(Analysis[LeaderboardSpec, list[int], list[ScoredSegment]]):
             return ScoredSegment(scores, 0, np.zeros(unknown.size, np.int64), unknown, notices)
         _, about_units = self._units
         notices = [*filter(None, [about_units]), *few_units(items.units, where)]
-        notices += [self._runs.notice] if self._runs else []
+        notices += [self._shared.notice] if self._shared else []
         means, labels, uncorrected = self._means[:, places], None, unknown
         if self.spec.human is not None:
             uncorrected = items.mean(means)
@@ -141,14 +142,14 @@ class Leaderboard(Analysis[LeaderboardSpec, list[int], list[ScoredSegment]]):
         gaps = log.gaps[:, places]
         skipped = None if log.has_floor or not gaps.any() else skipped_rows(gaps)
         by_item = [means, *(_pass_at(k, log.counts[:, places], means) for k in self.spec.pass_at)]
-        runs = self._runs
-        of_runs = (
-            runs.variances(places, items, k * (1 - means) ** (k - 1)) if runs else None
+        noise = self._shared
+        shared = (
+            noise.variances(places, items, k * (1 - means) ** (k - 1)) if noise else None
             for k in (1, *self.spec.pass_at)
         )
         scores = [
-            self._score(key, each, segment, items, labels, skipped, luck)
-            for key, each, luck in zip(self.spec.score_names, by_item, of_runs, strict=True)
+            self._score(key, each, segment, items, labels, skipped, own)
+            for key, each, own in zip(self.spec.score_names, by_item, shared, strict=True)
         ]
         return ScoredSegment(scores, places.size, gaps.sum(axis=1), uncorrected, notices)
 
@@ -160,11 +161,11 @@ class Leaderboard(Analysis[LeaderboardSpec, list[int], list[ScoredSegment]]):
         items: Items,
         labels: Ints | None,
         skipped: Ints | None,
-        of_runs: RunVariances | None,
+        shared: SharedVariances | None,
     ) -> JointScore:
         log, level = self._log, self.spec.confidence
         least, most = log.grades or (log.least, math.inf)
-        joint = paired_means(by_item, items, most - least if log.grades else 0.0, labels, of_runs)
+        joint = paired_means(by_item, items, most - least if log.grades else 0.0, labels, shared)
         if labels is not None:
             joint = joint.without(labels < FEWEST_LABELS)
         method, ends = "t", plain_ends(joint, least, level)
@@ -199,8 +200,8 @@ class Leaderboard(Analysis[LeaderboardSpec, list[int], list[ScoredSegment]]):
         return log.averaged(values), labels.reshape(len(self._items), -1)
 
     @cached_property
-    def _runs(self) -> Runs | None:
-        return None if self.spec.independent else runs_shown(self._log, self._means)
+    def _shared(self) -> SharedNoise | None:
+        return None if self.spec.independent else shared_noise(self._log, self._means)
 
     @cached_property
     def _units(self) -> tuple[Clusters, Notice | None]:
@@ -260,7 +261,8 @@ class Leaderboard(Analysis[LeaderboardSpec, list[int], list[ScoredSegment]]):
 
 def _in_order(clusters: pl.Series) -> Ints:
     """Clusters numbered as their dates run, or else as they first appear."""
-    return time_ranks(clusters) if date_columns(clusters.to_frame()) else codes_as_seen([clusters])
+    are_dates = date_columns(clusters.to_frame())
+    return unit_codes(clusters, time_ranks(clusters) if are_dates else codes_as_seen([clusters]))
 
 
 def _pass_at(k: int, samples: Floats, means: Floats) -> Floats:

@@ -126,7 +126,7 @@ def _check_passes(log: Log, k: int) -> None:
 
 
 def log_notices(log: Log) -> Iterator[Notice]:
-    yield from missing_values(log.whole, log.keys)
+    yield from missing_values(log.whole, log.required)
     for name in log.columns.within:
         message = (
             f"Items recur under several values of {name!r}, and count as different items "

@@ -71,9 +71,11 @@ class Log:
         assert outline.table is not None
         self.columns, self.higher, self.drop, self.whole = columns, higher, drop, outline.table
         self.keys = [*listed(columns.model), *columns.of_items]
-        self.table = complete_rows(outline.table, self.keys)
+        # Rows with no task, segment or cluster still count, or a model's failures there would not.
+        self.required = [*listed(columns.model), *listed(columns.item)]
+        self.table = complete_rows(outline.table, self.required)
         if not self.table.height:
-            gaps = missing_values(outline.table, self.keys)
+            gaps = missing_values(outline.table, self.required)
             raise InputError(f"No row is left to use. {gaps[0].message if gaps else ''}".strip())
         if columns.model is None:
             self.names, self._models = list(columns.scores), np.zeros(1, dtype=np.int64)
@@ -189,8 +191,10 @@ class Log:
 
     def of_samples(self, name: str) -> Ints:
         """The code of each sample's value in this column."""
-        codes = joint_codes([self.table.get_column(name)], self.table.height)
-        return np.resize(codes, self._kept_samples.size)[self._kept_samples]
+        return self.by_sample(joint_codes([self.table.get_column(name)], self.table.height))
+
+    def by_sample(self, by_row: Ints) -> Ints:
+        return np.resize(by_row, self._kept_samples.size)[self._kept_samples]
 
     @cached_property
     def segments(self) -> list[tuple[Segment | None, Ints]]:

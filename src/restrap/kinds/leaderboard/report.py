@@ -7,7 +7,7 @@ from restrap.reports.wording import count, counted, number
 
 
 def report(result: LeaderboardResult) -> Report:
-    notes = [f"{counted(result.items, 'item')}."]
+    notes = [f"{counted(result.items, 'item')}, on which {result.better} scores are better."]
     if any(each.uncorrected is not None for each in result.models):
         notes.append("The means are the judge's, with its bias corrected by the trusted scores.")
     if result.items_needed is not None:

@@ -12,9 +12,10 @@ import polars as pl
 from restrap.analysis.chunks import Analysis, Outcome, packed
 from restrap.analysis.ranking.standings import JointScore, Standings
 from restrap.analysis.ranking.units import few_units, units_shown
-from restrap.analysis.resampling.dependence import RowDependence, of_units, unit_columns
+from restrap.analysis.resampling.dependence import RowDependence, of_time, of_units, unit_columns
 from restrap.analysis.resampling.overlooked import beyond_clusters
 from restrap.analysis.specs import listed
+from restrap.analysis.time_columns import date_columns
 from restrap.analysis.unit_columns import unit_codes
 from restrap.core.arrays import Bools, Ints
 from restrap.core.comparisons.bradley_terry import (
@@ -159,10 +160,15 @@ class Ratings(Analysis[RatingsSpec, list[int], list[RatedSegment]]):
         roles = {spec.model_a, spec.model_b, spec.winner, *spec.controls}
         roles |= {*listed(spec.by), *listed(spec.cluster)}
         found: Iterable[RowDependence] = ()
-        if not spec.independent and (groups := unit_columns(table, roles)):
+        dates = [] if spec.independent else date_columns(table, roles)[:1]
+        groups = {} if spec.independent else unit_columns(table, {*roles, *dates})
+        if groups or dates:
             # A few arbitrary mixtures of the ratings stand for them all.
             mixtures = stream(0, "mixtures").standard_normal((_SERIES_TRIED, rated.size))
-            found = of_units(groups, table.get_column, [fit.influences(it) for it in mixtures])
+            series = [fit.influences(it) for it in mixtures]
+            # Strengths are taken as constant, so only votes of one date count as alike.
+            same_date = (next(of_time(table.get_column(name), series)) for name in dates)
+            found = [*of_units(groups, table.get_column, series), *same_date]
         if named:
             return Clusters(named[0]), next(beyond_clusters(found, named[0]), None)
         return units_shown(found) or (None, None)

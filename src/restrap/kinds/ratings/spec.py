@@ -60,9 +60,8 @@ class RatingsSpec(RankingSpec[RatingsResult]):
 
     def votes(self, outline: Outline) -> VoteTable:
         """Reads and checks the votes. The spec's columns must have been checked."""
-        others = [*self.controls, *listed(self.cluster)]
         sides = (self.model_a, self.model_b)
-        table = VoteTable(outline, sides, self.winner, listed(self.by), others)
+        table = VoteTable(outline, sides, self.winner, listed(self.by), self.controls)
         self.check_models(table.names, len(table.segments), "model_a")
         return table
 

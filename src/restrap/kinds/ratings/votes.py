@@ -42,7 +42,7 @@ class VoteTable:
     ) -> None:
         assert outline.table is not None
         self._whole, self._sides, self._by = outline.table, sides, by
-        self._required = [*sides, winner, *by, *others]
+        self._required = [*sides, winner, *others]
         *named, won = comparable([outline.table.get_column(it) for it in (*sides, winner)])
         complete = is_complete(outline.table, self._required)
         self._against_itself = complete & (named[0] == named[1]).fill_null(False).to_numpy()

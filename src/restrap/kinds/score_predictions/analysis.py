@@ -118,7 +118,7 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, _Chunk, _Part]):
     def _segments(self) -> list[tuple[Segment | None, Ints]]:
         """Each segment that has a truth, with those rows."""
         by = self.spec.design().by
-        known = np.flatnonzero(is_complete(self.table, [self.spec.truth, *by]))
+        known = np.flatnonzero(is_complete(self.table, [self.spec.truth]))
         found = segment_rows(select(self.table, by)[known] if by else self.table, by)
         return [(segment, known if rows is None else known[rows]) for segment, rows in found]
 
@@ -177,7 +177,7 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, _Chunk, _Part]):
     def _rows_used(self) -> tuple[int, int]:
         if not self._scoring.only_rankings:
             return self._bootstrap.cases.used, self._bootstrap.cases.dropped
-        used = self._scoring.queries.rows_used(self._scoring.design.columns)
+        used = self._scoring.queries.rows_used(self._scoring.design.required)
         return used, self.table.height - used
 
     def _drawn_curves(self, parts: Sequence[_Part]) -> list[Curve]:
@@ -200,7 +200,7 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, _Chunk, _Part]):
             yield Notice(code="p_floor", message=message)
         yield from self._scoring.notices()
         spec = self.spec
-        needed = [*([] if self._scoring.only_rankings else [spec.truth]), *spec.design().columns]
+        needed = [] if self._scoring.only_rankings else [spec.truth]
         needed += [name for each in self._scoring.formula_metrics for name in each.required_columns]
         needed += [*listed(spec.weight), *listed(spec.query)]
         yield from missing_values(self.table, [it for it in needed if it in self.outline.types])

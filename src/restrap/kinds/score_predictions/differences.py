@@ -142,13 +142,17 @@ def _pair_errors(scores: Sequence[Scored], differences: Sequence[Scored]) -> Ske
     with np.errstate(divide="ignore", invalid="ignore"):
         skewness = third / variance**1.5
     below, above = _one_sided_errors(scores, error)
+    unbounded = np.array([max(each.replicated.evidence.open_tails) for each in scores])
+    least_tail = np.maximum(
+        np.maximum(unbounded[model], unbounded[baseline]), 1 - count / defined.size
+    )
     noise = math.sqrt(6 / count)  # The skewness that this many normal replicates show by chance.
     return SkewedT(
         values[model] - values[baseline],
         np.hypot(error, crossed[model] + crossed[baseline]),
         skewness - skewness.clip(-noise, noise),
         np.minimum(df[model], df[baseline]),
-        np.maximum(2 ** (1 - units), 2 * (1 - count / defined.size)),
+        np.maximum(2 ** (1 - units), 2 * least_tail),
         below,
         above,
     )

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from restrap.analysis.resampling.design import SamplingDesign
-from restrap.analysis.specs import check_score_column
+from restrap.analysis.specs import check_score_column, listed
 from restrap.core.aggregates import Metric, metric_named
 from restrap.core.aggregates.metrics import accuracy, balanced_accuracy, mae, rmse, roc_auc
 from restrap.core.aggregates.ranking import ndcg
@@ -192,7 +192,7 @@ class Scoring:
     def design(self) -> SamplingDesign:
         """The spec's design, with each query as a cluster if it names no other."""
         if self.stated.cluster is None and not self.only_rankings:
-            return replace(self.stated, cluster=self.query)
+            return replace(self.stated, cluster=self.query, others=listed(self.query))
         return self.stated
 
     @cached_property

@@ -131,7 +131,7 @@ class ScorePredictionsSpec(Spec[ScorePredictionsResult]):
     """`auto` draws 9,999, or 1,999 above 100,000 rows, and more if many comparisons need them."""
 
     def design(self) -> SamplingDesign:
-        return SamplingDesign(cluster=self.cluster, by=listed(self.by))
+        return SamplingDesign(cluster=self.cluster, by=listed(self.by), keeps_gaps=True)
 
     @property
     def prediction_columns(self) -> list[str]:
