@@ -70,6 +70,14 @@ def _long_tailed(correlation: float, random: Random) -> Floats:
     return np.asarray(np.exp(correlation**0.5 * shared + (1 - correlation) ** 0.5 * own))
 
 
+def _counts(random: Random) -> Floats:
+    return np.asarray(1.0 * random.poisson(1.5, (4, 40)))
+
+
+def _uniform(random: Random) -> Floats:
+    return random.random((4, 100))
+
+
 def _clusters_row(kind: str, name: str, draw: Callable[[Random], Floats], samples: int) -> Row:
     """A search is slow, so there are a tenth as many."""
     random = np.random.default_rng(list(name.encode()))
@@ -102,7 +110,8 @@ CLUSTERS = Table(
             "None": partial(_two_groups, [0] * 8),
             "None, in 100 × 5 lognormal": partial(_long_tailed, 0),
             "None, in the same with logs that correlate at 0.5": partial(_long_tailed, 0.5),
-            "None, in 40 × 4 counts": lambda random: 1.0 * random.poisson(1.5, (4, 40)),
+            "None, in 40 × 4 counts": _counts,
+            "None, in 100 × 4 uniform": _uniform,
             "Two, 2 sd apart in every column": partial(_two_groups, [2] * 8),
             "Two, 6 sd apart in one column": partial(_two_groups, [6] + [0] * 7),
         }.items()

@@ -54,7 +54,7 @@ def test_a_failure_for_want_of_a_column_says_how_to_give_it():
     assert "'date' is not among the `features`" in message
 
 
-@pytest.mark.parametrize("positions", [[1], slice(1, 2)])
+@pytest.mark.parametrize("positions", [[1], slice(1, 2), slice(1, None, 2)])
 def test_positions_are_refused_only_if_a_column_left_out_would_move_them(positions):
     model = make_pipeline(make_column_transformer((StandardScaler(), positions)), Ridge())
     frame = pd.DataFrame({"id": range(120), "x": X["x"], "other": X["x"] ** 2})
@@ -92,6 +92,7 @@ def test_a_model_may_change_its_input():
         (lambda texts: texts.str.upper(), SHOP["review"]),
         (lambda texts: [each.upper() for each in texts], SHOP["review"]),
         (lambda frame: frame["review"], SHOP[["review"]]),
+        (lambda frame: list(frame["review"]), SHOP[["review"]]),
     ],
 )
 def test_a_step_before_a_vectorizer_gets_the_series_or_the_frame_that_it_reads(step, x):

@@ -119,4 +119,6 @@ def test_the_gaps_between_ratings_and_counts_make_no_clusters(columns):
     random = np.random.default_rng(0)
     assert sum(map(clustered, random.poisson(1.5, (10, 60, 4)))) <= 2
     assert not clustered(random.binomial(4, 0.5, (600, 3)))
+    assert not clustered(random.random((1500, 3)))
+    assert clustered(random.integers(4, size=(100, 2)) + np.tile([[0, 0], [12, 0]], (50, 1)))
     assert clustered(random.binomial(4, np.tile([0.1, 0.9], 30)[:, None], (60, 4)))

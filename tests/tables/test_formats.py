@@ -139,7 +139,6 @@ def test_json_shapes(columns, content, expected):
         ('[{"a": 1, "a": 2}]', "'a' twice"),
         ('{"a": [1, 2], "b": [1]}', "'b' has 1 values"),
         ('{"u": [{"a": 1}], "v": [{"a": 2}]}', "`sheet`"),
-        ('[{"a": "\\ud800"}]', "Unicode"),
         ('[{"\\ud800": 1}]', "Unicode"),
         ('// exported\n[{"a": 1}]', "not valid at line 1"),
         ("[]", "no rows"),

@@ -57,7 +57,7 @@ def test_other_scores_are_better_when_higher(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["error_free", "loss_reduction", "mae_kwh", "toxicity", "edit_distance"]
+    "name", ["error_free", "loss_reduction", "mae_kwh", "toxicity", "tpr_at_fpr", "time_per_query"]
 )
 def test_a_name_that_could_be_either_needs_a_direction(name):
     with pytest.raises(restrap.InputError, match="may be a loss") as refusal:
@@ -223,6 +223,7 @@ def test_the_scores_of_folds_get_nadeau_and_bengios_error_in_any_layout(repeats)
     wanted = (wide["a"] - wide["b"]).std() * (1 / 5 + 1 / 4) ** 0.5
     for fields, table in [
         ({"models": ["a", "b"]}, wide),
+        ({"models": ["a", "b"]}, wide.drop("repeat")),
         ({"models": ["a", "b"]}, caret),
         ({"item": "fold", "score": "value"}, long),
     ]:
@@ -232,8 +233,19 @@ def test_the_scores_of_folds_get_nadeau_and_bengios_error_in_any_layout(repeats)
 
 
 def test_items_that_merely_name_their_fold_are_not_folds():
-    table = fold_scores(40).drop("repeat").with_row_index("id")
-    assert not codes(restrap.run(LEADERBOARD | {"models": ["a", "b"]}, table))
+    wide = fold_scores(40).drop("repeat").with_row_index("id").with_columns(item="id")
+    long = wide.unpivot(["a", "b"], index=["id", "item", "fold"], variable_name="model")
+    assert not codes(restrap.run(LEADERBOARD | {"models": ["a", "b"]}, wide))
+    assert not codes(restrap.run(LEADERBOARD | {"score": "value"}, long))
+
+
+def test_a_few_raters_count_only_if_the_models_had_different_ones():
+    random, table = np.random.default_rng(0), two_sizes("score")
+    for shares, found in (([0, 0], set()), ([0, 1], {"dependent_raters"})):
+        rater = np.arange(400) % 2 + np.repeat(shares, 200)
+        table |= {"rater_id": rater, "score": rater + random.normal(size=400)}
+        table["item"] = np.concatenate([random.permutation(200) for _ in range(2)])
+        assert codes(restrap.run(LEADERBOARD, table)) == found
 
 
 def test_raters_count_as_in_a_t_test_of_their_means():

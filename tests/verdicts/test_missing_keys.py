@@ -58,3 +58,21 @@ def test_curves_are_drawn_for_the_rows_with_no_segment():
     table = anonymous().select("plan", y=pl.col("y") > 0, a=1 / (1 + (-pl.col("a")).exp()))
     result = restrap.run(GATE | {"predictions": ["a"], "by": "plan", "curves": True}, table)
     assert [each.segment["plan"] for each in result.curves].count(None) == 3
+
+
+@pytest.mark.parametrize("spec", SPECS)
+def test_a_few_stray_rows_with_no_segment_do_not_stop_a_gate(spec):
+    table = anonymous().filter(pl.col("plan").is_not_null() | (pl.int_range(600) < 6))
+    result = restrap.run(spec | {"by": "plan", "require": "better"}, table)
+    assert (result.gate.passed, result.rows_dropped) == (True, 2)
+    assert "missing_values" in [each.code for each in result.warnings]
+
+
+@pytest.mark.parametrize("field", ["by", "cluster", "task"])
+def test_a_failed_call_that_is_logged_without_its_topic_makes_no_new_item(field):
+    item, failed = np.arange(200) % 100, np.arange(200) >= 190
+    scores = np.where(failed, 0, np.random.default_rng(0).random(200))
+    table = pl.DataFrame({"model": np.arange(200) // 100, "item": item, "score": scores})
+    table = table.with_columns(topic=pl.when(~pl.Series(failed)).then(pl.col("item") % 20))
+    spec = {"kind": "leaderboard", field: "topic"}
+    assert restrap.run(spec, table).comparisons == restrap.run(spec, table[:190]).comparisons

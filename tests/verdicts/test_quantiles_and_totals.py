@@ -90,3 +90,10 @@ def test_a_short_stretch_after_a_change_is_not_taken_for_many_days():
 
     assert sum(is_found(seed, 0) for seed in range(100)) <= 7
     assert sum(is_found(seed, 6) for seed in range(20)) >= 14
+
+
+def test_a_test_can_still_part_two_medians_that_no_interval_bounds():
+    table = {"x": np.arange(10) + 100 * (np.arange(10) > 4), "high": np.arange(10) > 4}
+    statistic = "median(x, where=high) - median(x, where=not high)"
+    spec = {"kind": "permutation_test", "statistic": statistic, "shuffle": "high"}
+    assert restrap.run(spec, table).significant

@@ -45,6 +45,8 @@ _REVERSING = frozenset(
     """neg negative no non not without minus inv inverse recip reciprocal percentile per over win
     profit gain""".split()  # noqa: SIM905
 )
+# After these, a loss may only be what a gain is about, as in `tpr_at_fpr` or `time_to_failure`.
+_GOVERNING = frozenset({"at", "to", "between", "explained", "acc", "auc", "f", "tpr"})
 _RUN = re.compile(r"(?i)((random|train(ing)?)[ _]?)?(seed|run)([ _]?(id|idx|index|no|number))?")
 _ID_WORDS = frozenset({"id", "uuid", "guid", "identifier"})
 _LABEL_WORDS = _ID_WORDS | {"no", "nr", "num", "number", "code", "key", "name", "idx", "index"}
@@ -112,18 +114,21 @@ def are_loss_names(names: Sequence[str]) -> bool | None:
     """
     first, *others = (words_of(re.sub(r"(?i)cross[\W_]?entropy", "xent", it)) for it in names)
     words = [it for it in first if all(it in each for each in others)]
-    places = [at for at, word in enumerate(words) if _is_loss_word(word)]
-    if re.search(r"^1 ?-|@", names[0]) or not _REVERSING.isdisjoint(
-        words[: max(places, default=None)]
-    ):
+    sure = [at for at, word in enumerate(words) if _is_loss_word(word)]
+    places = sure or [at for at, word in enumerate(words) if word in _LIKELY_LOSSES]
+    if not places or re.search(r"^1 ?-|@", names[0]):
         return False
-    if not places:
-        return None if _LIKELY_LOSSES.intersection(words[-1:]) else False
+    before, word = words[: places[-1]], words[places[-1]]
+    if not _REVERSING.isdisjoint(before):
+        return False
     after = [each for each in words[places[-1] + 1 :] if each not in _QUALIFIERS]
+    is_plain = after[:1] in ([], ["per"]) or (after == ["score"] and word in METRICS)
+    if not sure:
+        return None if is_plain else False
     if names[1:] and words == ["rank"]:  # Such as the models `rank_net` and `rank_svm`.
         return None
-    is_plain = after[:1] in ([], ["per"]) or (after == ["score"] and words[places[-1]] in METRICS)
-    return is_plain or None
+    is_subject = any(it in _GOVERNING or (it in METRICS and not _is_loss_word(it)) for it in before)
+    return (is_plain and not is_subject) or None
 
 
 def _is_loss_word(word: str) -> bool:

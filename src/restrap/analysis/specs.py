@@ -85,7 +85,8 @@ def refuse_missing_code(column: pl.Series, field: str) -> None:
         return
     from restrap.tables.inference import far_code
 
-    code = far_code(values := column.alias("")) or 0
+    if (code := far_code(values := column.alias(""))) is None:
+        return
     if code <= (_HIGHEST_CODE if (values == code).sum() > 1 else _HIGHEST_LONE_CODE):
         raise InputError(
             f"{column.name!r} holds {code:g}, far from its other values. If that stands for no "

@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from io import TextIOWrapper
 from itertools import chain, islice, zip_longest
 from typing import Any, TextIO
 
@@ -12,8 +13,10 @@ import polars as pl
 from restrap.errors import FileError, InputError, suggestion
 from restrap.tables import logs
 from restrap.tables.context import Cells, ReadContext, check_limit, shown
+from restrap.tables.files import distinct
 from restrap.tables.grids import unmistakable
 from restrap.tables.layout import table_of
+from restrap.tables.opening import rewound
 from restrap.tables.sources import as_column, as_text, families_of
 from restrap.tables.spellings import PADDING
 
@@ -25,13 +28,18 @@ OPENING = re.compile(
     r"""(?:\{\s*["'}]|\[\s*(?:[\[\]{"]|-?\d[\d.eE+-]*\s*,|(?:null|true|false)\b))"""
 )
 _LINE_OF_LINES = re.compile(r"\s*(?:\{.*\}|\[.*\])[ \t]*\n\s*[{\[]")
+_HALF = re.compile("[\ud800-\udfff]")
+_LONGEST_FIRST_LINE = 2**25
 _GROWTH = 4
 """A document is parsed whole, into objects several times its size; so its limit is lower."""
 
 
-def read_json(text: TextIO, first: str, context: ReadContext) -> Cells:
+def read_json(text: TextIOWrapper, first: str, context: ReadContext) -> Cells:
     """`first` is how the text starts."""
     context.format = "json"
+    if "\n" not in first:  # One record may be long.
+        first = text.readline(_LONGEST_FIRST_LINE) + text.read(100)
+        rewound(text)
     if _LINE_OF_LINES.match(first):
         return _from_list((_parse(line, n) for n, line in enumerate(text) if line.strip()), context)
     if isinstance(document := load(text, context.size, context), dict):
@@ -89,9 +97,15 @@ def _table_in(document: dict[str, Any], context: ReadContext) -> Any:
             hint = suggestion(key, document)
             raise FileError(f"there is no table under {shown(key)}. {hint}", field="sheet")
         return document[key]
-    if "data" in (keys := [key for key, value in document.items() if _holds_table(value)]):
-        match document:  # pandas keeps the rows' labels apart. Numbers there only count the rows.
-            case {"columns": [*names], "data": [[*_], *_] as rows, "index": [str(), *_] as labels}:
+    keys = [key for key, value in document.items() if _holds_table(value)]
+    lengths = [len(value) for value in document.values() if isinstance(value, list)]
+    if len(lengths) > len(keys) and len(set(lengths)) == 1 and "columns" not in document:
+        return document  # Its columns are all as long, though some may hold arrays.
+    if "data" in keys:
+        match document:  # pandas keeps the rows' labels apart.
+            case {"columns": [*names], "data": [[*_], *_] as rows, "index": [*labels]} if (
+                not _count_rows(labels)
+            ):
                 return [["index", *names], *map(lambda a, b: [a, *b], labels, rows)]
             case {"columns": [*names], "data": [*rows]}:
                 return [names, *rows]
@@ -110,19 +124,32 @@ def _holds_table(value: Any) -> bool:
 
 def _from_object(member: dict[str, Any], context: ReadContext) -> Cells:
     values = list(member.values())
-    if all(isinstance(value, list) for value in values):
-        return _from_columns(member, context)
-    if not all(isinstance(value, dict) for value in values):
+    if lengths := [len(value) for value in values if isinstance(value, list)]:
+        # A single value beside the columns is every row's.
+        columns = ((k, v if isinstance(v, list) else [v] * lengths[0]) for k, v in _fields(member))
+        context.check_shape(lengths[0], len(values))
+        return _from_columns(dict(columns), context)
+    if not (values and all(isinstance(value, dict) for value in values)):
         return _from_list([member], context)
-    # pandas writes {column: {row number: value}} by default, and {row: {column: value}} on request.
+    # pandas writes {column: {row: value}} by default, and {row: {column: value}} on request.
     if all(label.isdecimal() for label in values[0]):
         labels = list(dict.fromkeys(label for column in values for label in column))
         context.check_shape(len(labels), len(values))
-        return _from_columns({k: list(map(v.get, labels)) for k, v in member.items()}, context)
+        by_label = {name: list(map(own.get, labels)) for name, own in member.items()}
+        return _from_columns(_with_index(by_label, labels), context)
     if all(map(str.isdecimal, member)):
-        return _from_list(values, context)
+        return _from_columns(_with_index(_columns_of(values, context), list(member)), context)
     advice = "Save it as a list of records, or name the table's key in the option `sheet`."
     raise FileError(f"The JSON is an object of objects, which could be rows or columns. {advice}")
+
+
+def _count_rows(labels: list[Any]) -> bool:
+    return all(str(label) == str(place) for place, label in enumerate(labels))
+
+
+def _with_index(columns: Columns, labels: list[str]) -> Columns:
+    name = distinct([*columns, "index"])[-1]
+    return columns if _count_rows(labels) else {name: labels, **columns}
 
 
 def _from_list(items: Iterable[Any], context: ReadContext) -> Cells:
@@ -173,7 +200,15 @@ def _from_columns(columns: Columns, context: ReadContext) -> Cells:
             raise FileError(f"{found} Write null for a missing value.")
         is_plain = (kinds := families_of(values)) <= {"integer", "number"} or kinds == {"boolean"}
         is_typed = is_plain and name not in context.options.text
-        cells.append(as_column(name, values, FileError) if is_typed else as_text(values))
+        try:
+            cells.append(as_column(name, values, FileError) if is_typed else as_text(values))
+        except UnicodeEncodeError:  # An answer that was cut short may end in half an emoji.
+            cells.append(
+                as_text([_HALF.sub("\ufffd", it) if type(it) is str else it for it in values])
+            )
+            context.warn(
+                "broken_text", f"Column {shown(name)} has half a character, read as \ufffd."
+            )
     cells = unmistakable(cells, stored, context) if context.format == "json" else cells
     lines = pl.int_range(1, rows + 1, eager=True)
     return Cells(dict(zip(names, cells, strict=True)), lines, context)

@@ -3,7 +3,7 @@
 They come in batches: every row's `LINE` and `WIDTH`, then columns "0", "1" and so on.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import zip_longest
@@ -70,9 +70,9 @@ class Row:
     def touches(self, lower: Self) -> bool:
         return self.end + 1 == lower.line
 
-    def heads(self, below: Sequence[Self]) -> bool:
+    def heads(self, below: Sequence[Self], unnamed: Collection[int] = ()) -> bool:
         """Whether it is all words, with one over each column of numbers or dates."""
-        return self.is_wordy and set() < value_columns(below) <= self.words
+        return self.is_wordy and set() < value_columns(below).difference(unnamed) <= self.words
 
 
 def rows_of(batch: pl.DataFrame, context: ReadContext) -> list[Row]:

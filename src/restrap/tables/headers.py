@@ -91,7 +91,9 @@ def _names(rows: list[Row], context: ReadContext) -> tuple[int, int]:
     for stop in range(top + 3, min(top + 6, len(rows))):
         if _are_levels(rows[top:stop], value_columns(rows[stop:])):
             return top, stop
-    if rows[place + 2 :] and rows[place + 1].heads(rows[place + 2 :]):
+    lower = rows[place + 1 :]
+    unnamed = [] if rows[place].cells[0] else [0]  # As pandas leaves its row numbers.
+    if lower[1:] and lower[0].heads(lower[1:], unnamed):
         top = place
     elif top == place:
         return place, place + 1

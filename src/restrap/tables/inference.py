@@ -12,7 +12,7 @@ import polars as pl
 
 from restrap.tables import dates, spellings
 from restrap.tables.context import Cells, Column, shown
-from restrap.tables.numerals import Numerals, are_numbers, are_two_counts, rounded
+from restrap.tables.numerals import Numerals, are_numbers, are_two_counts, rounded, unevenly_padded
 from restrap.tables.outline import (
     DATE_FORMAT,
     MIXED_TYPES,
@@ -120,6 +120,9 @@ def _numbers(column: Column, samples: list[pl.Series]) -> pl.Series | None:
     column.doubt(numerals.odd_units(), f"among numbers in another unit. {advice}")
     versions = are_two_counts(column.text)
     column.doubt(versions, f"whose last 0 may be part of a name, as in a version. {advice}")
+    column.doubt(unevenly_padded(column.text), f"whose first 0 may be part of a code. {advice}")
+    reason = f"which may be a list, as other columns have decimal points. {advice}"
+    column.doubt(numerals.lists(column), reason)
     values = numerals.values(column)
     if values.dtype.is_float():
         long = rounded(numerals.pointed(False), values)

@@ -70,6 +70,8 @@ def table_in(head: list[Row], batches: Iterable[pl.DataFrame], context: ReadCont
         raise FileError("The table has column names but no rows.")
     for line in short[:1]:
         message = f"Some rows have too few cells, first in {context.at(line)}."
+        if context.separator == " ":
+            raise FileError(f"{message} Spaces do not show which are missing, so write NA there.")
         context.warn("short_rows", f"{message} Their last columns are read as missing.")
     columns = {}
     for (name, own), label in zip(parts.items(), header.labels, strict=True):

@@ -39,6 +39,8 @@ def plain_values(text: pl.Series, context: ReadContext) -> pl.Series:
     if not all(map(_BARE.fullmatch, sample)):
         return text if (flags := spellings.booleans(digits)) is None else flags
     mark: DecimalMark = "." if sample == written else ","
+    if mark == "," and may_hold_lists(context):
+        return text
     if mark == "," and not text.str.contains(".", literal=True).any():
         digits = digits.str.replace(",", ".", literal=True)
     if "." not in "".join(sample) and (integers := _cast(digits, pl.Int64())) is not None:
@@ -46,6 +48,7 @@ def plain_values(text: pl.Series, context: ReadContext) -> pl.Series:
     shows_mark = any(map(_DECIMAL.search, sample)) or digits.str.contains(_DECIMAL.pattern).any()
     may_count = not re.search(_ONLY_DECIMAL, " ".join(sample)) and digits.str.ends_with(".10").any()
     may_count = may_count and not digits.str.contains(_ONLY_DECIMAL).any()
+    may_count |= all(each[:2].isdecimal() for each in sample) and unevenly_padded(digits).any()
     floats = _cast(digits, pl.Float64()) if shows_mark and not may_count else None
     if floats is None or rounded(digits, floats).any():
         return text
@@ -75,6 +78,17 @@ def _has_leading_zero(text: pl.Series) -> bool:
     # Comparing is far quicker than matching, and rules out all that start with 1 to 9.
     suspects = text.filter(((text < "1") & (text != "0")) | (text > ":"))
     return not suspects.is_empty() and suspects.str.contains(r"^[^1-9]*0[0-9]").any()
+
+
+def unevenly_padded(text: pl.Series) -> pl.Series:
+    """The cells such as 038.9 beside 008.45. Zeros that only fill a column make all as long."""
+    padded = (text >= "00") & (text < "0:")
+    return padded & (padded.any() and text.filter(padded).str.len_bytes().n_unique() > 1)
+
+
+def may_hold_lists(context: ReadContext) -> bool:
+    """Whether nothing says that the comma in 1,2 is a decimal mark."""
+    return context.separator != ";" and context.options.decimal is None
 
 
 def are_two_counts(text: pl.Series) -> pl.Series:
@@ -116,6 +130,12 @@ class Numerals:
         marked = self.digits[rows].str.contains("[.,]" if file.context.format == "text" else ",")
         signs: dict[DecimalMark, pl.Series] = {".": marked & point & ~comma, ",": comma & ~point}
         return {mark for mark, cells in signs.items() if cells.any()}
+
+    def lists(self, column: Column) -> pl.Series:
+        """The cells such as 1,2, if the same file's other columns have decimal points."""
+        cells = self.with_comma & ~self.with_point
+        files = (it for it, rows in column.parts if cells.any() and self.marks(it, rows) == {","})
+        return cells & any(may_hold_lists(it.context) and "." in _marks_in(it) for it in files)
 
     def are_plain(self, column: Column) -> bool:
         """Whether each number means what a program would take it for."""

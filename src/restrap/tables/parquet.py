@@ -4,9 +4,11 @@ polars is the quicker, but pyarrow reads the files of Spark and pandas that it w
 """
 
 import io
+import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain
 from typing import IO, Any
 
 import polars as pl
@@ -28,7 +30,9 @@ def read_parquet(data: IO[bytes], context: ReadContext) -> Cells:
     try:
         footer, columns, size = _footer(data, context), {}, 0
         labels, stored = _by_arrow(data, footer) if _needs_arrow(data, footer) else _by_polars(data)
-        for name, column in zip(context.column_names(labels), map(_unwrapped, stored), strict=True):
+        index = _ranges(footer)
+        names = context.column_names([*labels, *index])
+        for name, column in zip(names, map(_unwrapped, chain(stored, index.values())), strict=True):
             if column.dtype.is_nested() or column.dtype == pl.Binary:
                 what = f"it holds {column.dtype.base_type()} values"
                 context.warn("column_left_out", f"Column {shown(name)} is left out: {what}.")
@@ -59,6 +63,21 @@ def _footer(data: IO[bytes], context: ReadContext) -> pq.FileMetaData:
     context.check_unpacked(sum(abs(group.total_byte_size) for group in groups))
     context.check_unpacked(rows * footer.num_columns * 8)
     return footer
+
+
+def _ranges(footer: pq.FileMetaData) -> dict[str, pl.Series]:
+    """pandas keeps a named index of evenly spaced numbers, such as years, in its notes alone."""
+    rows = pl.int_range(footer.num_rows, eager=True)
+    with suppress(ValueError, LookupError, TypeError):
+        match json.loads(footer.metadata[b"pandas"])["index_columns"]:
+            case [{"name": str(name), "start": int(start), "stop": int(stop), "step": int(step)}]:
+                # Another program may have filtered the rows, and kept the notes.
+                return (
+                    {name: start + step * rows}
+                    if len(range(start, stop, step)) == len(rows)
+                    else {}
+                )
+    return {}
 
 
 def _needs_arrow(data: IO[bytes], footer: pq.FileMetaData) -> bool:

@@ -78,6 +78,7 @@ def booleans(text: pl.Series) -> pl.Series | None:
         return None
     spelled = text.drop_nulls().unique()
     found = set((words := present(trimmed(spelled)).str.to_lowercase()).drop_nulls())
+    found |= set(trimmed(spelled).str.to_lowercase()) & {"unknown"}  # It is a third answer.
     if not (found - {"f"} and found - {"t"} and found <= {*TRUE, *FALSE}):  # F alone is female.
         return None
     return text.replace_strict(spelled, words.is_in(TRUE), default=None)

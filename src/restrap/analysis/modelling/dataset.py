@@ -243,8 +243,10 @@ def read_features(
         if column.dtype != pl.String:
             columns[place] = _as_numbers(column)
     features = Features(columns, levels, lambda rows: select(table, names)[rows])
-    prepared = (each.learner.prepared and not each.learner.ignores_features for each in candidates)
-    for name in compress(names, features.incomplete) if any(prepared) or not candidates else ():
+    learners = [each.learner for each in candidates]
+    if learners and all(each.ignores_features or not each.prepared for each in learners):
+        return features
+    for name in compress(names, features.incomplete):
         modest_numbers(table.get_column(name))
     return features
 

@@ -7,6 +7,7 @@ the rows, since tables are often sorted.
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
+from itertools import zip_longest
 from typing import TypeVar
 
 import numpy as np
@@ -123,11 +124,11 @@ def _as_given(model: ModelSpec, target: str, outline: Outline) -> list[str]:
 
 def _check_inputs(model: ModelSpec, names: list[str], given: list[str], field: str) -> None:
     """Refuses features that a user's own code would misread. `given` has those left out too."""
-    reach = model.last_position + 1
-    for moved in (it for it, kept in zip(given[:reach], names, strict=False) if it != kept):
+    pairs, last = enumerate(zip_longest(given, names)), model.last_position
+    if moved := [it for at, (it, kept) in pairs if it != kept and at <= last]:
         raise InputError(
-            f"{model.stem!r} picks columns by position, and {moved!r} is not a default feature, so "
-            "the rest would move. List the `features` in the order that it expects.",
+            f"{model.stem!r} picks columns by position, and {moved[0]!r} is not a default feature, "
+            "so the rest would move. List the `features` in the order that it expects.",
             field=field,
         )
     if model.takes_one_text and names[1:]:

@@ -39,7 +39,8 @@ class FrameStyle:
         """The table's columns that were the levels of a pandas index."""
         if not hasattr(self.data, "iloc"):
             return ()
-        *levels, _ = as_table(self.data.iloc[:1, :0].assign(**{"\0": 0})).columns
+        # A table needs some column, and the frame's own first one may be of lists.
+        *levels, _ = as_table(self.data.iloc[:1, :0].assign(_=0)).columns
         return set(levels) - self._columns.keys()
 
     def _restored(self, column: pl.Series, plain: Any) -> Any:

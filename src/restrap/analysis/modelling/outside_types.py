@@ -1,5 +1,6 @@
 """The model types whose code is the user's: an estimator in Python, and a registered plugin."""
 
+import sys
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -67,15 +68,17 @@ class _OutsideModel(ModelSpec):
 
     def named_columns(self, outline: Outline) -> Collection[str]:
         """The columns that any `ColumnTransformer` in it lists, or picks for being dates."""
-        names = {it for it in self._selectors if isinstance(it, str)}
-        if any("datetime" in str(getattr(it, "dtype_include", "")) for it in self._selectors):
+        picks = [it for each in self._selectors for it in each]
+        names = {it for it in picks if isinstance(it, str)}
+        if any("datetime" in str(getattr(it, "dtype_include", "")) for it in picks):
             names |= {name for name, kind in outline.types.items() if kind in ("date", "datetime")}
         return names
 
     @property
     def last_position(self) -> int:
-        ends = (it.stop - 1 for it in self._selectors if isinstance(getattr(it, "stop", ""), int))
-        return max([-1, *ends, *(it for it in self._selectors if type(it) is int)])
+        """Only its first `ColumnTransformer` sees the features."""
+        places = [it for each in self._selectors[:1] for pick in each for it in _positions(pick)]
+        return sys.maxsize if min(places, default=0) < 0 else max(places, default=-1)
 
     @property
     def takes_one_text(self) -> bool:
@@ -128,11 +131,14 @@ class _OutsideModel(ModelSpec):
         return all(_has(each, "predict_proba") for each in chain([self._first], others))
 
     @cached_property
-    def _selectors(self) -> list[Any]:
-        """Each name, position, slice or function by which a `ColumnTransformer` in it picks."""
+    def _selectors(self) -> list[list[Any]]:
+        """For each `ColumnTransformer` in it: the names, places and functions it picks by."""
         listed = (getattr(each, "transformers", None) for each in self._parts)
-        selectors = (step[-1] for steps in listed if isinstance(steps, list) for step in steps)
-        return [it for each in selectors for it in np.atleast_1d(each).tolist()]
+        return [
+            [it for step in steps for it in np.atleast_1d(step[-1]).tolist()]
+            for steps in listed
+            if isinstance(steps, list)
+        ]
 
     @cached_property
     def _parts(self) -> list[Any]:
@@ -309,6 +315,13 @@ def _output(estimator: Any, metrics: Sequence[Metric]) -> tuple[Output, bool]:
     if probable and (wanted or nearness or labels_by_probabilities(estimator)):
         return "probabilities", by_margin
     return "scores" if by_margin or (nearness and has_margins) else "labels", False
+
+
+def _positions(pick: Any) -> list[int]:
+    if not isinstance(pick, slice):
+        return [pick] if type(pick) is int else []
+    last = [pick.stop - 1] if type(pick.stop) is int else []
+    return [*last, *_positions(pick.start or None)]
 
 
 def _as_json(value: Any) -> Any:

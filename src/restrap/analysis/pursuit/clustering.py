@@ -276,7 +276,10 @@ class ClusteringSummary:
             p_value = clustering.simulated_p_value(np.array([noise[at] for at in sorted(noise)]))
         else:
             weakest = weakest_silhouette(solution.scores, solution.clusters)
-            p_value = clustering.bounded_p_value(weakest, indicators.rows, indicators.varying)
+            flat = clustering.are_flat(self._job.problem.scaled).any()
+            p_value = clustering.bounded_p_value(
+                weakest, indicators.rows, indicators.varying, flat=bool(flat)
+            )
         kept = self._columns.get("stability") if projection is self._projection else None
         return PursuitDirection(
             direction=indicators.named(projection.direction),

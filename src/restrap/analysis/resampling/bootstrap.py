@@ -33,7 +33,7 @@ MAX_REPLICATES = 50_000_000
 """Resamples times estimates, all of which are kept."""
 
 _FEW_TRIALS = 10
-_TOO_EVEN = 0.01
+_TOO_EVEN = 0.15  # Sizes as even as this are near what they should be, even if chance made them.
 
 _FEWEST_REPLICATES = 10
 _LOST_WITH_ONE_UNIT = 0.3  # A resample lacks any given unit about 37% of the time.
@@ -159,9 +159,12 @@ def _resamplers(
         sample = sample.collapsed() if cells else sample
         key = key_for(seed, "bootstrap", place)
         found.append((segment, resampler_for(sample, key, interval, scheme)))
-    resamplers, key = [each for _, each in found], key_for(seed, "bootstrap", 0)
-    shared = design.cluster is not None and found[1:] and share_clusters(resamplers, design, key)
-    if found[1:] and isinstance(scheme, IidScheme) and not (shared or design.strata):
+    resamplers, are_shared = [each for _, each in found], False
+    if len(found) == 1:
+        return found
+    if design.cluster is not None:
+        are_shared = share_clusters(resamplers, design, key_for(seed, "bootstrap", 0))
+    if interval == "auto" and isinstance(scheme, IidScheme) and not (are_shared or design.strata):
         sizes = np.array([each.sample.stratum_sizes.sum() for each in resamplers])
         for resampler, error in zip(resamplers, _size_errors(sizes).tolist(), strict=True):
             resampler.size_error = error
@@ -263,6 +266,7 @@ def _caveats(name: str, asked: str, method: Method, interval: Interval) -> Itera
             f"{name} is the same in every resample, so its standard error of 0 proves nothing."
         )
         yield Notice(code="no_variation", message=message)
-    if interval.low is None or interval.high is None:
+    is_open = asked == "auto" and 2 * max(method.evidence.open_tails) > 1 - interval.level
+    if is_open or interval.low is None or interval.high is None:
         message = f"There are too few rows to bound {name} on both sides at this confidence."
         yield Notice(code="unbounded", message=message)

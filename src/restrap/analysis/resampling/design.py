@@ -41,6 +41,7 @@ MAX_WORK = 10**13
 """Resamples times rows times aggregates: about an hour of one core."""
 
 _FEW_CLUSTERS = 10
+_STRAY_SHARE = 0.02
 _COUNTS_NAME = re.compile(r"(?i)n|freq(uency)?|counts?")
 
 Columns = Column | Annotated[list[Column], Field(max_length=10)]
@@ -154,6 +155,16 @@ class AvailableCases:
             first, *others = (each.source.text[:200] for each in part.formulas.formulas)
             subject = f" of {first}" + (f" and {len(others)} more" if others else "")
             yield from part.notices(subject if len(self.parts) > 1 else "")
+
+
+def stray_keys(table: pl.DataFrame, by: Sequence[str], cluster: str | None) -> list[str]:
+    """Those of a comparison's keys whose gaps drop a row, where others' make a group of their own.
+
+    A segment of a few stray rows could never pass a gate, and a column with no values is a mistake.
+    """
+    gaps = {name: table.get_column(name).null_count() for name in (*by, *listed(cluster))}
+    few = [name for name in by if gaps[name] < _STRAY_SHARE * table.height]
+    return [*few, *(name for name, count in gaps.items() if count == table.height)]
 
 
 def missing_values(table: pl.DataFrame, required: Sequence[str], subject: str = "") -> list[Notice]:

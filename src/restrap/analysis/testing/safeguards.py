@@ -181,6 +181,8 @@ class IntervalCheck:
 
     def safeguard(self, parts: Sequence[Part]) -> Safeguard:
         (replicated,) = self.bootstrap.results(parts)
+        # A test needs no bound on how far apart two quantiles may be.
+        replicated = replace(replicated, evidence=replace(replicated.evidence, open_tails=(0, 0)))
         method = estimated(replicated, "", "auto", self._spec.confidence).method
         if method is None:
             return Safeguard(0.5, 0.5, _NO_INTERVAL)

@@ -12,7 +12,7 @@ from restrap.core.aggregates.bounds import possible_range
 from restrap.core.aggregates.leaves import leaves_of, observe
 from restrap.core.aggregates.quantity import Quantity, Values
 from restrap.core.arrays import Floats, Ints
-from restrap.core.dependence import carriers_df
+from restrap.core.dependence import carriers_df, effective_count
 from restrap.core.intervals.evidence import Evidence, Precision, Scale
 from restrap.core.intervals.far_rows import FarRows, SureRows, scaled
 from restrap.core.intervals.heavy_tails import HeavyTail
@@ -174,17 +174,23 @@ class Diagnostics:
             carried = _satterthwaite_df(squares / squares.sum()) if squares.any() else df
             found.append(Precision(factor, df, min(df, carried)))
         whole = max(found[1:] or found, key=lambda each: (each.shortfall, each.df))
-        # A `where=` group that is one short stretch holds only a block or two.
-        groups = _group_dfs(self.reducer, self.reducer.quantities[line], self._series_shares(line))
-        rows = min(groups, default=math.inf)
-        df = max(rows / blocking.length, _LEAST_STRETCH_DF)
-        if rows > self.reducer.total / 2 or df >= whole.df:
+        df = max(self._blocks_of_a_small_group(line, blocking.length) - 1, _LEAST_STRETCH_DF)
+        if df >= whole.df:
             return whole
         return Precision(whole.shortfall * math.sqrt(1 + 1 / df), df, min(df, whole.effective_df))
 
-    def _series_shares(self, line: int) -> Floats | None:
-        squares = next((each * each for each in self.series(line) if each.any()), None)
-        return None if squares is None else squares / squares.sum()
+    def _blocks_of_a_small_group(self, line: int, length: int) -> float:
+        """How many blocks carry the variance, if a small `where=` group in a few stretches does.
+
+        One short stretch fills only a block or two, while as many Mondays touch them all.
+        """
+        quantity, series = self.reducer.quantities[line], self.series(line)
+        if not series or not (squares := series[0] ** 2).any():
+            return math.inf
+        sizes = _group_dfs(self.reducer, quantity, squares / squares.sum())
+        blocks = effective_count(np.bincount(np.arange(squares.size) // length, squares))
+        is_small = min(sizes, default=math.inf) < self.reducer.total / 2
+        return blocks if is_small and blocks * length < squares.size / 3 else math.inf
 
     def _independent_precision(self, line: int) -> Precision:
         """Counts only the units that carry the statistic, such as 12 buyers in a million rows."""
@@ -239,14 +245,18 @@ class Diagnostics:
         return [*HeavyTail.sides(tail, counts, influence)]
 
     def _open_tails(self, quantity: Quantity) -> tuple[float, float]:
-        found = [(node, each) for node in quantity.walk() if (each := node.traits.quantile)]
-        adjoints, down, up = quantity.adjoints(self.reducer.observed) if found else {}, 0.0, 0.0
-        for node, (q, rows) in found:
-            if slope := float(np.nan_to_num(adjoints.get(node, 0.0)).item()):
-                below, above = np.array([1 - q, q] if slope > 0 else [q, 1 - q]) ** self._value(
-                    rows
-                )
-                down, up = max(down, below), max(up, above)
+        quantiles = [node for node in quantity.walk() if node.traits.quantile]
+        adjoints, tails = (
+            quantity.adjoints(self.reducer.observed) if quantiles else {},
+            [(0.0, 0.0)],
+        )
+        for node in quantiles:
+            assert node.traits.quantile is not None
+            q, rows = node.traits.quantile
+            below, above = (1 - q) ** self._value(rows), q ** self._value(rows)
+            if slope := np.nan_to_num(adjoints.get(node, 0.0)).item():
+                tails.append((below, above) if slope > 0 else (above, below))
+        down, up = np.max(tails, axis=0).tolist()
         return down, up
 
     def _gap_scale(self, quantity: Quantity, replicates: Floats, *, independent: bool) -> float:

@@ -178,9 +178,7 @@ class OutsideLearner(Learner):
             whole.cache[key] = self.convert(super().inputs(whole, columns))
         frame = whole.cache[key]
         taken = _taken(frame, rows)
-        if frame.shape[1] > 1 or not self._takes_documents(frame):
-            return taken
-        return taken.iloc[:, 0] if hasattr(frame, "iloc") else taken.to_series()
+        return _series(taken) if frame.shape[1] == 1 and self._takes_documents(frame) else taken
 
     def fit(self, x: Any, training: LearningProblem, seed: int) -> FittedOutside:
         with guarded(quiet=self.quiet), seeded(seed):
@@ -232,18 +230,28 @@ class OutsideLearner(Learner):
 
         Steps before a vectorizer may clean a series or pick one from a frame, so they are tried.
         """
-        from sklearn.base import clone
-
         steps = steps_of(self.estimator)
         before = list(takewhile(lambda step: not _starts_with_documents(step), steps))
         if len(before) in (0, len(steps)):
             return not before
-        made = _taken(frame, np.arange(rows := min(len(frame), 3)))
+        head = _taken(frame, np.arange(min(len(frame), 3)))
+        return not self._makes_documents(before, head) and self._makes_documents(
+            before, _series(head)
+        )
+
+    def _makes_documents(self, steps: Sequence[Any], x: Any) -> bool:
+        from sklearn.base import clone
+
+        rows = len(x)
         with suppress(OutsideError), guarded(quiet=self.quiet):
-            for step in before:
-                made = clone(step, safe=False).fit_transform(made)
-            return bool(np.shape(made) != (rows,))
-        return True
+            for step in steps:
+                x = (
+                    clone(step, safe=False)
+                    .fit(deepcopy(x), np.arange(rows) % 2)
+                    .transform(deepcopy(x))
+                )
+            return len(x) == rows and len(getattr(x, "shape", ())) < 2
+        return False
 
     @cached_property
     def _unseeded(self) -> list[str]:
@@ -258,6 +266,10 @@ def _taken(frame: Any, rows: Ints) -> Any:
     taken = frame.take(rows)
     taken.index = range(rows.size)
     return taken
+
+
+def _series(frame: Any) -> Any:
+    return frame.iloc[:, 0] if hasattr(frame, "iloc") else frame.to_series()
 
 
 def _target_for(x: Any, training: LearningProblem) -> Any:

@@ -1,7 +1,7 @@
 """Projection pursuit clustering of one table: its best direction, its bootstrap, and its test.
 
 A search finds some clusters even in noise, so the weakest one's silhouette is tested against
-that of noise with the table's own covariance, skew and rounding.
+that of noise with the table's own covariance, shapes and rounding.
 """
 
 import math
@@ -13,9 +13,10 @@ from typing import Self
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from scipy.special import chdtrc, ndtri
+from scipy.special import chdtrc, ndtr, ndtri
 
 from restrap.core.arrays import Bools, Floats, Ints
+from restrap.core.dependence import SURE
 from restrap.core.permutations.arrangements import monte_carlo_p_value
 from restrap.core.pursuit.axes import principal_axes, project, reciprocal, to_unit_range
 from restrap.core.pursuit.effort import (
@@ -42,11 +43,14 @@ from restrap.core.streams import stream
 _CLEAR_SKEW, _MOST_SKEW = 3.0, 1.5
 # The mean silhouette of n normal values cut in two is 0.556 ± 0.3/√n.
 _BELL_SILHOUETTE, _BELL_DEVIATION = 0.556, 0.3
+# Uniform values have a silhouette of 0.627, and a kurtosis of 1.8 where normal ones have 3.
+_FLAT_SILHOUETTE, _FLAT_KURTOSIS = 0.627, 2.1
 # In simulations, no search raised the square of that z by more than about 3 for each feature.
 _DEGREES_PER_FEATURE = 3
 _TALL_ROWS, _TALL_RATIO = 500, 50
 _HASHED_ROWS = 32
 _MOST_GRADES = 20
+_FEWEST_FLAT = 60  # Fewer normal values often look flat.
 _ROUNDING, _LEAST_SPREAD = 1e-9, 1e-3
 
 
@@ -224,28 +228,46 @@ def noise_like(columns: Floats, generator: np.random.Generator) -> Floats:
     """Noise with exactly these features' means and covariance, for an exact test of a Gaussian.
 
     This is a rotation test (Langsrud, 2005). A clearly skewed feature's noise is then skewed alike,
-    and a rating's is rounded to its own values.
+    a flat one's is made uniform, and a rating's is rounded to its own values.
     """
     means, rows = columns.mean(axis=1, keepdims=True), columns.shape[1]
     variances, axes = principal_axes((columns - means).T)
     draws = generator.standard_normal((rows, variances.size))
     frame, triangle = np.linalg.qr(draws - draws.mean(axis=0))
     noise = means + (axes * np.sqrt(variances * rows)) @ (frame * np.sign(triangle.diagonal())).T
-    for place, sigma in enumerate(_lognormal_shapes(columns).tolist()):
-        if sigma:
-            spread = columns[place].std()
-            skewed = np.sign(sigma) * np.exp(sigma * (noise[place] - means[place]) / spread)
-            noise[place] = means[place] + (skewed - skewed.mean()) * spread / skewed.std()
+    shapes = zip(_lognormal_shapes(columns).tolist(), are_flat(columns), strict=True)
+    for place, (sigma, is_flat) in enumerate(shapes):
+        if sigma or is_flat:
+            z = (noise[place] - means[place]) / (spread := columns[place].std())
+            shaped = ndtr(z) if is_flat else np.sign(sigma) * np.exp(sigma * z)
+            noise[place] = means[place] + (shaped - shaped.mean()) * spread / shaped.std()
     for place in np.flatnonzero(are_ratings(columns)).tolist():
         noise[place, noise[place].argsort()] = np.sort(columns[place])
     return np.where(np.ptp(columns, axis=1, keepdims=True) > 0, noise, columns)
 
 
+def are_flat(columns: Floats) -> Bools:
+    """Which features have tails as short as those of uniform values, such as ranks."""
+    squares = (columns - columns.mean(axis=1, keepdims=True)) ** 2
+    is_low = (squares**2).mean(axis=1) < _FLAT_KURTOSIS * squares.mean(axis=1) ** 2
+    return np.asarray(is_low & (columns.shape[1] >= _FEWEST_FLAT))
+
+
 def are_ratings(columns: Floats) -> Bools:
-    """Which features take a few repeated values, whose gaps make no clusters. Two values do."""
+    """Which features take a few repeated values, whose steps make no clusters. Two values do."""
     sample = np.sort(columns[:, :: 1 + columns.shape[1] // SEARCH_ROWS])
     distinct = 1 + np.count_nonzero(np.diff(sample), axis=1)
-    return np.asarray((distinct > 2) & (distinct <= min(_MOST_GRADES, sample.shape[1] / 2)))
+    few = (distinct > 2) & (distinct <= min(_MOST_GRADES, sample.shape[1] / 2))
+    return np.array([it and not _has_valley(own) for it, own in zip(few, sample, strict=True)])
+
+
+def _has_valley(values: Floats) -> bool:
+    """Whether some step is clearly rarer than one on each side of it, or has no rows at all."""
+    grades, counts = np.unique_counts(values)
+    steps = np.diff(grades)
+    counts = np.insert(counts, 1 + np.flatnonzero(steps > 1.5 * steps.min()), 0)
+    rim = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
+    return bool((rim - counts > SURE * np.sqrt(rim + counts)).any())
 
 
 def _lognormal_shapes(columns: Floats) -> Floats:
@@ -279,7 +301,8 @@ def is_tall(rows: int, features: int, clusters: int) -> bool:
     return rows > max(_TALL_ROWS, _TALL_RATIO * max(features, clusters))
 
 
-def bounded_p_value(silhouette: float, rows: int, features: int) -> float:
-    """An upper bound on the p-value of a tall table, from a χ² tail."""
-    z = max(silhouette - _BELL_SILHOUETTE, 0) * math.sqrt(rows) / _BELL_DEVIATION
+def bounded_p_value(silhouette: float, rows: int, features: int, *, flat: bool = False) -> float:
+    """An upper bound on the p-value of a tall table, from a χ² tail. Any feature may be `flat`."""
+    of_noise = _FLAT_SILHOUETTE if flat else _BELL_SILHOUETTE
+    z = max(silhouette - of_noise, 0) * math.sqrt(rows) / _BELL_DEVIATION
     return max(float(chdtrc(_DEGREES_PER_FEATURE * features, z**2)), 1e-300)

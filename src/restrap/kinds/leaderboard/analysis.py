@@ -130,7 +130,6 @@ class Leaderboard(Analysis[LeaderboardSpec, list[int], list[ScoredSegment]]):
             return ScoredSegment(scores, 0, np.zeros(unknown.size, np.int64), unknown, notices)
         _, about_units = self._units
         notices = [*filter(None, [about_units]), *few_units(items.units, where)]
-        notices += [self._shared.notice] if self._shared else []
         means, labels, uncorrected = self._means[:, places], None, unknown
         if self.spec.human is not None:
             uncorrected = items.mean(means)
@@ -143,10 +142,11 @@ class Leaderboard(Analysis[LeaderboardSpec, list[int], list[ScoredSegment]]):
         skipped = None if log.has_floor or not gaps.any() else skipped_rows(gaps)
         by_item = [means, *(_pass_at(k, log.counts[:, places], means) for k in self.spec.pass_at)]
         noise = self._shared
-        shared = (
+        shared = [
             noise.variances(places, items, k * (1 - means) ** (k - 1)) if noise else None
             for k in (1, *self.spec.pass_at)
-        )
+        ]
+        notices += [noise.notice] if noise and shared[0] else []
         scores = [
             self._score(key, each, segment, items, labels, skipped, own)
             for key, each, own in zip(self.spec.score_names, by_item, shared, strict=True)

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from restrap.analysis.column_names import is_run_name
-from restrap.analysis.resampling.design import first_rows, missing_values, segment_rows
+from restrap.analysis.resampling.design import first_rows, missing_values, segment_rows, stray_keys
 from restrap.analysis.specs import listed
 from restrap.analysis.unit_columns import count_distinct
 from restrap.core.arrays import Bools, Floats, Ints
@@ -18,7 +18,7 @@ from restrap.errors import InputError, LimitError
 from restrap.kinds.leaderboard.grades import read_scores
 from restrap.kinds.leaderboard.lost_samples import SAMPLE_NUMBER, by_numbering, by_steady_runs
 from restrap.records import Segment
-from restrap.tables.columns import codes, complete_rows, joint_codes, one_row_each, select
+from restrap.tables.columns import codes, complete_rows, joint_codes, one_row_each, select, unnamed
 from restrap.tables.outline import Outline
 
 MAX_CELLS = 30_000_000
@@ -26,7 +26,7 @@ MAX_CELLS = 30_000_000
 
 _MOST_GRADES = 11
 _SHORTER, _NEARLY_ALL = 0.8, 0.9
-_COLLECTION = re.compile(r"(?i)(task|benchmark|data_?set|subset|subject|suite)([ _]?(name|id))?")
+COLLECTION = re.compile(r"(?i)(task|benchmark|data_?set|subset|subject|suite)([ _]?(name|id))?")
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,7 @@ class Log:
         assert outline.table is not None
         self.columns, self.higher, self.drop, self.whole = columns, higher, drop, outline.table
         self.keys = [*listed(columns.model), *columns.of_items]
-        # Rows with no task, segment or cluster still count, or a model's failures there would not.
-        self.required = [*listed(columns.model), *listed(columns.item)]
+        self.required = _required(outline.table, columns)
         self.table = complete_rows(outline.table, self.required)
         if not self.table.height:
             gaps = missing_values(outline.table, self.required)
@@ -96,7 +95,7 @@ class Log:
         repeated = sizes.max() > (len(self.names) if columns.model else 1)
         uneven = repeated and np.mean(sizes < sizes.max()) > 1 - _SHORTER
         for name in others:
-            named = _COLLECTION.fullmatch(name)
+            named = COLLECTION.fullmatch(name)
             if not (named or (uneven and _may_hold_collections(table.get_column(name)))):
                 continue
             collection = joint_codes([table.get_column(name)], table.height)
@@ -293,6 +292,18 @@ class Log:
     def has_floor(self) -> bool:
         """Whether no true score can be worse than `worst`."""
         return self.least == 0 if self.higher else self._is_rate
+
+
+def _required(table: pl.DataFrame, columns: LogColumns) -> list[str]:
+    """The columns in which a gap drops the row. Items with no segment or cluster still count."""
+    named = [*listed(columns.model), *listed(columns.task), *listed(columns.item)]
+    required = [*named, *stray_keys(table, columns.by, columns.cluster)]
+    for name in (*columns.by, *listed(columns.cluster)) if columns.model else ():
+        # A failed call may be logged without them. It is then no item, but a gap in one.
+        blank = select(table, columns.of_items).filter(unnamed(table, name).is_null())
+        if 2 * blank.n_unique() > blank.height:
+            required.append(name)
+    return required
 
 
 def _may_hold_collections(column: pl.Series) -> bool:

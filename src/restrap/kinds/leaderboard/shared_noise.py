@@ -19,7 +19,7 @@ from restrap.core.arrays import Bools, Floats, Ints
 from restrap.core.comparisons.joint import contrast_ends, renumbered, variances_of
 from restrap.core.comparisons.means import Items, SharedVariances
 from restrap.core.dependence import SURE, clustering, effective_count
-from restrap.kinds.leaderboard.log import Log
+from restrap.kinds.leaderboard.log import COLLECTION, Log
 from restrap.kinds.leaderboard.lost_samples import SAMPLE_NUMBER
 from restrap.records import Notice
 from restrap.tables.columns import joint_codes, one_row_each, unnamed
@@ -29,11 +29,16 @@ _WORDING = re.compile(
 )
 _FOLD = re.compile(r"(?i)((cv|outer|test)[ _]?)?(fold|split)([ _]?(id|idx|index|no|number))?")
 _NUMBERED_FOLD = r"(?i)^fold[ _]?(\d+)"  # As caret and rsample write them: Fold01.Rep1.
-_REPEAT = re.compile(r"(?i)(repetition|iter(ation)?)([ _]?(id|idx|index|no|number))?|id")
-_MOST_FOLDS = 50
+_REPEAT = re.compile(
+    r"(?i)(n[ _]?)?(rep(eat|etition)?|iter(ation)?)([ _]?(id|idx|index|no|number))?"
+)
+_NUMBERED_REPEAT = r"(?i)^repeat[ _]?\d+$"
+_MOST_SPLITS = 100
+_MOST_FOLDS = 10  # More are likelier to be the splits of several repeats, numbered on.
+_UNLIKE_RATERS = 0.15  # The share of a model's scores that would have to change hands to match.
 # Seeds, wordings and raters nearly always differ, so it takes less to show than for mere samples.
-# Two runs often agree by luck, so there the faintest sign counts.
-_Z_IF_EXPECTED, _Z_IF_TWO = 1.0, 0.0
+# Two runs often agree by luck, so there a fainter sign counts.
+_Z_IF_EXPECTED, _Z_IF_TWO = 1.0, 0.5
 
 
 @dataclass(frozen=True)
@@ -160,13 +165,16 @@ class _Folds(SharedNoise):
     def variances(self, places: Ints, items: Items, derivatives: Floats) -> SharedVariances | None:
         """Nadeau and Bengio's (2003), for one round of folds, since repeats add no rows."""
         found = self._about_task_means(places, items, derivatives)
-        splits, tasks = renumbered(self.codes[found.kept]), items.tasks.max() + 1
-        if (count := (splits.max() + 1) / tasks) <= 1:
+        splits = renumbered(self.codes[found.kept])
+        apart = (self.log.of_items(name)[places] for name in _data_sets(self.log))
+        studies = joint_codes(apart, places.size, items.tasks).max() + 1
+        # Data sets that are resampled whole bring all their folds' noise with them.
+        if (count := (splits.max() + 1) / studies) <= 1 or items.unit_count <= studies:
             return None
         between = found.variances_by(splits) * count**2 / (count - 1)
         whole = between * (1 / self.folds + 1 / (self.folds - 1))
         counted = found.variances_by(items.units.codes[found.item]) / (1 - items.leverages.mean())
-        df = np.full(whole.size, tasks * (count - 1))
+        df = np.full(whole.size, studies * (count - 1))
         return SharedVariances(whole, np.maximum(whole - counted, 0), df)
 
 
@@ -184,27 +192,49 @@ def shared_noise(log: Log, means: Floats) -> SharedNoise | None:
 
 
 def _folds(log: Log, means: Floats, others: list[str]) -> Iterator[SharedNoise]:
-    """A column of folds counts only if each model has one score for each, in each repeat."""
-    table, columns = log.table, log.columns
-    for name in [*listed(columns.item), *others]:
-        folds = unnamed(table, name)
-        if folds.dtype == pl.String and re.match(_NUMBERED_FOLD, folds[0] or ""):
+    for name in [*listed(log.columns.item), *others]:
+        folds = unnamed(log.table, name)
+        if _starts_as(folds, _NUMBERED_FOLD):
             folds = folds.str.extract(_NUMBERED_FOLD)
         elif not (_FOLD.fullmatch(name) and folds.dtype.is_numeric()):
             continue
-        repeats = (
-            it
-            for it in others
-            if is_run_name(it) or SAMPLE_NUMBER.fullmatch(it) or _REPEAT.fullmatch(it)
-        )
-        keys = [*columns.by, *columns.within, *listed(columns.task), name, *repeats]
-        keys = [
-            it for it in keys if it == name or not table.get_column(it).alias("").is_unique().all()
-        ]
-        splits = joint_codes(map(table.get_column, keys), table.height)
-        scored = joint_codes(map(table.get_column, listed(columns.model)), table.height, splits)
-        if scored.max() + 1 == table.height and 2 <= folds.n_unique() <= _MOST_FOLDS:
-            yield _Folds(name, log, log.by_sample(splits), means, folds.n_unique())
+        count = folds.n_unique()
+        if 2 <= count <= _MOST_SPLITS and (splits := _splits(log, name, others)) is not None:
+            yield _Folds(name, log, log.by_sample(splits), means, min(count, _MOST_FOLDS))
+
+
+def _splits(log: Log, fold: str, others: list[str]) -> Ints | None:
+    """Each row's split; or None if the rows are predictions that merely name their fold."""
+    table, columns = log.table, log.columns
+    repeats = [it for it in others if _numbers_repeats(table.get_column(it))]
+    keys = [*columns.by, *_data_sets(log), *listed(columns.task), fold, *repeats]
+    splits = joint_codes(map(table.get_column, keys), table.height)
+    scored = pl.Series(
+        joint_codes(map(table.get_column, listed(columns.model)), table.height, splits)
+    )
+    if scored.is_unique().all():
+        return splits
+    # With no column of repeats, the same folds come round again.
+    goes_round = columns.item is None and table.height <= _MOST_SPLITS and np.diff(splits).all()
+    if log.grades or not (columns.item == fold or goes_round):
+        return None
+    rounds = scored.to_frame("at").select(pl.int_range(pl.len()).over("at"))
+    return joint_codes(rounds, table.height, splits)
+
+
+def _data_sets(log: Log) -> list[str]:
+    """The columns under whose values there are separate cross-validations."""
+    named = filter(COLLECTION.fullmatch, log.table.columns if log.columns.item is None else ())
+    return [*log.columns.within, *named]
+
+
+def _numbers_repeats(column: pl.Series) -> bool:
+    named = is_run_name(column.name) or _REPEAT.fullmatch(column.name)
+    return bool(named) or _starts_as(column, _NUMBERED_REPEAT)
+
+
+def _starts_as(column: pl.Series, pattern: str) -> bool:
+    return column.dtype == pl.String and bool(re.match(pattern, column[0] or ""))
 
 
 def _runs(log: Log, means: Floats, others: list[str]) -> Iterator[SharedNoise]:
@@ -230,9 +260,18 @@ def _raters(log: Log, means: Floats, others: list[str]) -> Iterator[SharedNoise]
     samples = log.samples
     for name in filter(least_units, others if log.columns.model else ()):
         raters = log.of_samples(name)
-        if not least_units(name) <= raters.max() + 1 <= raters.size / 2:
+        if not 2 <= (count := raters.max() + 1) <= raters.size / 2:
+            continue
+        if count < least_units(name) and _are_shared_alike(raters, samples.model):
             continue
         if (raters != raters[one_row_each(samples.item)][samples.item]).any():
             residuals = np.nan_to_num(samples.score - means.mean(axis=1)[samples.model])
             if clustering(residuals, raters)[0] > _Z_IF_EXPECTED:
                 yield _Raters(name, log, raters, means)
+
+
+def _are_shared_alike(raters: Ints, models: Ints) -> bool:
+    """Whether each model has about the same mix of a few raters, who then count as fixed."""
+    loads = sparse.coo_array((np.ones(raters.size), (renumbered(models), raters))).toarray()
+    shares = loads / loads.sum(axis=1, keepdims=True)
+    return bool(np.ptp(shares, axis=0).sum() / 2 < _UNLIKE_RATERS)

@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import Field
 
 from restrap.analysis.ranking.specs import MOST_CHECKED, RankedModel, RankingResult, RankingSpec
+from restrap.analysis.resampling.design import stray_keys
 from restrap.analysis.specs import Column, listed
 from restrap.kinds.ratings.votes import VoteTable
 from restrap.records import Estimate, Margin, Segment
@@ -61,7 +62,9 @@ class RatingsSpec(RankingSpec[RatingsResult]):
     def votes(self, outline: Outline) -> VoteTable:
         """Reads and checks the votes. The spec's columns must have been checked."""
         sides = (self.model_a, self.model_b)
-        table = VoteTable(outline, sides, self.winner, listed(self.by), self.controls)
+        assert outline.table is not None
+        others = [*self.controls, *stray_keys(outline.table, listed(self.by), self.cluster)]
+        table = VoteTable(outline, sides, self.winner, listed(self.by), others)
         self.check_models(table.names, len(table.segments), "model_a")
         return table
 

@@ -117,8 +117,8 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, _Chunk, _Part]):
     @cached_property
     def _segments(self) -> list[tuple[Segment | None, Ints]]:
         """Each segment that has a truth, with those rows."""
-        by = self.spec.design().by
-        known = np.flatnonzero(is_complete(self.table, [self.spec.truth]))
+        by, required = self._scoring.stated.by, self._scoring.stated.required
+        known = np.flatnonzero(is_complete(self.table, [self.spec.truth, *required]))
         found = segment_rows(select(self.table, by)[known] if by else self.table, by)
         return [(segment, known if rows is None else known[rows]) for segment, rows in found]
 
@@ -200,7 +200,10 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, _Chunk, _Part]):
             yield Notice(code="p_floor", message=message)
         yield from self._scoring.notices()
         spec = self.spec
-        needed = [] if self._scoring.only_rankings else [spec.truth]
+        needed = [
+            *([] if self._scoring.only_rankings else [spec.truth]),
+            *self._scoring.stated.required,
+        ]
         needed += [name for each in self._scoring.formula_metrics for name in each.required_columns]
         needed += [*listed(spec.weight), *listed(spec.query)]
         yield from missing_values(self.table, [it for it in needed if it in self.outline.types])

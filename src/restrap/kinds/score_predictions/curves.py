@@ -100,7 +100,9 @@ class Curves:
         """Bins of equal weight in each segment. They stay as they are in the resamples."""
         by, weight = self._scoring.stated.by, self._scoring.weight
         weights = np.ones(table.height) if weight is None else numbers(table.get_column(weight))
-        usable = np.flatnonzero(is_complete(table, [truth, score]) & (weights > 0))
+        usable = np.flatnonzero(
+            is_complete(table, [truth, score, *self._scoring.stated.required]) & (weights > 0)
+        )
         bins, values = np.full(table.height, -1), numbers(table.get_column(score))
         for segment, own in segment_rows(select(table, [score, *by])[usable], by):
             rows = usable if own is None else usable[own]

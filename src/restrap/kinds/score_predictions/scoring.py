@@ -192,7 +192,8 @@ class Scoring:
     def design(self) -> SamplingDesign:
         """The spec's design, with each query as a cluster if it names no other."""
         if self.stated.cluster is None and not self.only_rankings:
-            return replace(self.stated, cluster=self.query, others=listed(self.query))
+            others = [*self.stated.others, *listed(self.query)]
+            return replace(self.stated, cluster=self.query, others=others)
         return self.stated
 
     @cached_property

@@ -1,5 +1,6 @@
 """The `score_predictions` kind's spec and result."""
 
+from dataclasses import replace
 from typing import Annotated, Literal, Self
 
 from pydantic import Field
@@ -10,6 +11,7 @@ from restrap.analysis.resampling.design import (
     SamplingDesign,
     limit_work,
     refuse_frequency_table,
+    stray_keys,
 )
 from restrap.analysis.resampling.sample import QUICK_ROWS, check_rows
 from restrap.analysis.resampling.schemes import RowScheme
@@ -159,6 +161,9 @@ class ScorePredictionsSpec(Spec[ScorePredictionsResult]):
             for name in (each for each in given if each not in names):
                 hint = suggestion(name, names)
                 raise InputError(f"{name!r} is not in `predictions`. {hint}", field=field)
+        design = self.design()
+        if outline.table is not None:
+            design = replace(design, others=stray_keys(outline.table, design.by, design.cluster))
         return Scoring(
             outline,
             self.truth,
@@ -167,7 +172,7 @@ class ScorePredictionsSpec(Spec[ScorePredictionsResult]):
             names[0] if self.baseline is None else self.baseline,
             metrics_of(self.metrics or []),
             self.missing == "drop",
-            self.design(),
+            design,
             self.weight,
             self.query,
             self.curves,
