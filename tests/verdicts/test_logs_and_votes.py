@@ -269,3 +269,28 @@ def test_votes_of_one_day_count_as_a_cluster_if_they_are_alike():
     )
     assert found.comparisons == named.comparisons
     assert "dependent_rows" in codes(found)
+
+
+@pytest.mark.parametrize("label", ["split{}_test_score", "rep0_fold{}", "{}"])
+def test_folds_are_known_by_their_labels(label):
+    table = fold_scores(1).select("a", "b", fold_num=pl.format(label, "fold"))
+    assert codes(restrap.run(LEADERBOARD | {"models": ["a", "b"]}, table)) == {"overlapping_folds"}
+
+
+@pytest.mark.parametrize("name", ["random_state", "model_seed", "run_name", "checkpoint"])
+def test_seeds_are_known_by_other_names(name):
+    table = pl.DataFrame(seeded(0.2)[1])
+    found, wanted = (restrap.run(LEADERBOARD, it) for it in (table.rename({"seed": name}), table))
+    assert found.comparisons == wanted.comparisons
+
+
+@pytest.mark.parametrize("unix", [False, True])
+def test_votes_with_a_time_of_day_count_by_their_day(unix):
+    random, seconds = np.random.default_rng(0), np.arange(1000) * 864
+    won = random.random(1000) < random.uniform(0.2, 0.8, 10)[seconds // 86_400]
+    table = {"model_a": ["x"] * 1000, "model_b": ["y"] * 1000, "winner": np.where(won, "x", "y")}
+    stamps = np.datetime64("2024-01-01T00:00:00") + seconds
+    timed = table | {"tstamp": stamps.astype(float) if unix else stamps}
+    dated = table | {"date": stamps.astype("datetime64[D]")}
+    found, wanted = (restrap.run({"kind": "ratings"}, each) for each in (timed, dated))
+    assert found.comparisons == wanted.comparisons

@@ -75,4 +75,27 @@ def test_a_failed_call_that_is_logged_without_its_topic_makes_no_new_item(field)
     table = pl.DataFrame({"model": np.arange(200) // 100, "item": item, "score": scores})
     table = table.with_columns(topic=pl.when(~pl.Series(failed)).then(pl.col("item") % 20))
     spec = {"kind": "leaderboard", field: "topic"}
-    assert restrap.run(spec, table).comparisons == restrap.run(spec, table[:190]).comparisons
+    whole = table.with_columns(topic=pl.col("item") % 20)
+    assert restrap.run(spec, table).comparisons == restrap.run(spec, whole).comparisons
+
+
+@pytest.mark.parametrize("field", ["by", "cluster"])
+def test_a_lost_row_does_not_take_the_other_items_with_no_topic_with_it(field):
+    long = (
+        anonymous()
+        .with_row_index("item")
+        .unpivot(
+            ["loss_a", "loss_b"],
+            index=["item", "user", "plan"],
+            variable_name="model",
+            value_name="loss",
+        )
+    )
+    spec = {"kind": "leaderboard", "score": "loss", field: {"by": "plan", "cluster": "user"}[field]}
+    result = restrap.run(spec | {"require": "better"}, long.filter(pl.int_range(1200) != 600))
+    assert (result.items, result.gate.passed) == (600, False)
+
+
+def test_rows_with_no_weight_make_no_segment():
+    table = anonymous().with_columns(w=pl.when(pl.col("plan").is_not_null()).then(1.0))
+    assert restrap.run(GATE | {"by": "plan", "weight": "w", "require": "better"}, table).gate.passed

@@ -31,10 +31,14 @@ _LOSS_WORDS = frozenset(
     """loss losses logloss error errors err rmsle msle nrmse medae rmsse smape mdape mase wql crps
     nll bce xent crossentropy kl kld divergence deviance aic bic perplexity ppl bpb wer cer ece eer
     fpr fnr fid lpips misclassification hallucination hallucinations hallucinated mistakes wrong
-    incorrect failed failure failures latency runtime ttft cost regret rank""".split()  # noqa: SIM905
+    wmape ape rmspe rmsd qlike nlpd hamming incorrect failed failure failures latency runtime ttft
+    cost regret rank""".split()  # noqa: SIM905
 )
 # These are losses more often than not, but may be a task's name or a thing achieved.
-_LIKELY_LOSSES = frozenset("toxicity distance entropy time duration elapsed seconds ms".split())  # noqa: SIM905
+_LIKELY_LOSSES = frozenset(
+    """toxicity distance entropy time duration elapsed seconds ms residual diff mad rps
+    hd""".split()  # noqa: SIM905
+)
 # These may follow the name of a loss, and leave it one.
 _QUALIFIERS = frozenset(
     """rate count mean avg median p pct percent ms us s sec secs seconds usd eur val valid

@@ -28,6 +28,8 @@ _ATTRIBUTE = re.compile(
 _TWO_DIGITS = re.compile(r"\d\d")
 _COMPACT = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])")
 _STEP = re.compile(r"(?i)^(?:[dtw]_|day[ _]?|week[ _]?)(\d+)$")
+_STAMP = re.compile(r"(?i)stamp|time|^ts$|^created([ _]?at)?$")
+_UNIX_SECONDS = (6e8, 4e9)  # From 1989 to 2096.
 
 _HEAD, _FIRST_VALUES, _FEWEST_LABELS = 2_000, 10, 10
 LEAST_UNDATED_ROWS = 50
@@ -53,6 +55,22 @@ def date_columns(table: pl.DataFrame, exclude: Collection[str] = ()) -> list[str
                 unsorted = not (sample.is_sorted() or sample.is_sorted(descending=True))
                 found.append((dtype.is_numeric(), unsorted, -sample.n_unique(), name))
     return [each[-1] for each in sorted(found, key=lambda each: each[:-1])]
+
+
+def days_of(column: pl.Series) -> pl.Series | None:
+    """The calendar days of a column of timestamps, if each day has several of them."""
+    if column.dtype == pl.Datetime:
+        days = column.alias("").dt.date()
+    elif column.dtype.is_numeric() and _STAMP.search(column.name[-100:]):
+        seconds = column.alias("").cast(pl.Float64)
+        days = (seconds // 86_400).cast(pl.Int64, strict=False)
+        if not seconds.is_between(*_UNIX_SECONDS).all():
+            return None
+    else:
+        return None
+    return (
+        days.alias(column.name) if 2 < days.n_unique() <= column.alias("").n_unique() / 3 else None
+    )
 
 
 def parts_of_year(table: pl.DataFrame, year: str, exclude: Collection[str] = ()) -> list[str]:

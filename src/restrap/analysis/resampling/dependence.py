@@ -22,6 +22,7 @@ from restrap.analysis.resampling.schemes import BlockScheme, RowScheme
 from restrap.analysis.time_columns import (
     LEAST_UNDATED_ROWS,
     date_columns,
+    days_of,
     is_sorted_by_label,
     parts_of_year,
     step_columns,
@@ -249,6 +250,7 @@ def dependences(
     if not series:
         return []
     found = [each for time in dates for each in of_time(time, series)]
+    found += of_days(dates, series)
     found += _clearly_shown(_of_groups(each, series) for each in stacked)
     return [*of_units(groups, table.get_column, series), *found]
 
@@ -301,6 +303,13 @@ def of_time(column: pl.Series, series: Sequence[Floats]) -> Iterator[RowDependen
     for measure in (clustering, persistence)[: 1 + (units.max() + 1 >= _FEWEST_TIMES)]:
         found = _strongest(measure, series, units)
         yield RowDependence(column.name, units, True, measure is persistence, *found)
+
+
+def of_days(columns: Iterable[pl.Series], series: Sequence[Floats]) -> Iterator[RowDependence]:
+    """How alike the rows of one day are, for each of these columns that holds timestamps."""
+    for days in map(days_of, columns):
+        if days is not None:
+            yield next(of_time(days, series))
 
 
 def _influences(usable: CompleteCases) -> list[Floats]:

@@ -15,6 +15,7 @@ from restrap.analysis.ranking.standings import JointScore, Standings
 from restrap.analysis.ranking.units import few_units, units_shown
 from restrap.analysis.resampling.dependence import (
     RowDependence,
+    of_days,
     of_time,
     of_units,
     times_of,
@@ -239,6 +240,7 @@ class Leaderboard(Analysis[LeaderboardSpec, list[int], list[ScoredSegment]]):
         series = [it - (np.bincount(cells, it) / np.bincount(cells))[cells] for it in series]
         yield from of_units(groups, table.get_column, series)
         yield from (each for time in times for each in of_time(time, series))
+        yield from of_days(times, series)
 
     def _is_of_items(self, name: str) -> bool:
         """Whether a column has one value for each item, as a topic has and a run's time has not."""

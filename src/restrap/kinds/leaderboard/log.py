@@ -69,12 +69,14 @@ class Log:
 
     def __init__(self, outline: Outline, columns: LogColumns, *, higher: bool, drop: bool) -> None:
         assert outline.table is not None
-        self.columns, self.higher, self.drop, self.whole = columns, higher, drop, outline.table
+        self.columns, self.higher, self.drop = columns, higher, drop
         self.keys = [*listed(columns.model), *columns.of_items]
-        self.required = _required(outline.table, columns)
-        self.table = complete_rows(outline.table, self.required)
+        self.whole = _with_keys_filled(outline.table, columns)
+        named = [*listed(columns.model), *listed(columns.task), *listed(columns.item)]
+        self.required = [*named, *stray_keys(self.whole, columns.by, columns.cluster)]
+        self.table = complete_rows(self.whole, self.required)
         if not self.table.height:
-            gaps = missing_values(outline.table, self.required)
+            gaps = missing_values(self.whole, self.required)
             raise InputError(f"No row is left to use. {gaps[0].message if gaps else ''}".strip())
         if columns.model is None:
             self.names, self._models = list(columns.scores), np.zeros(1, dtype=np.int64)
@@ -294,16 +296,21 @@ class Log:
         return self.least == 0 if self.higher else self._is_rate
 
 
-def _required(table: pl.DataFrame, columns: LogColumns) -> list[str]:
-    """The columns in which a gap drops the row. Items with no segment or cluster still count."""
-    named = [*listed(columns.model), *listed(columns.task), *listed(columns.item)]
-    required = [*named, *stray_keys(table, columns.by, columns.cluster)]
-    for name in (*columns.by, *listed(columns.cluster)) if columns.model else ():
-        # A failed call may be logged without them. It is then no item, but a gap in one.
-        blank = select(table, columns.of_items).filter(unnamed(table, name).is_null())
-        if 2 * blank.n_unique() > blank.height:
-            required.append(name)
-    return required
+def _with_keys_filled(table: pl.DataFrame, columns: LogColumns) -> pl.DataFrame:
+    """A failed call may be logged with no task, segment or cluster. It takes those of its item.
+
+    If every model lacks the value, the item is another that has the same number.
+    """
+    for name in (*columns.by, *listed(columns.task), *listed(columns.cluster)):
+        if columns.model and columns.item and table.get_column(name).has_nulls():
+            roles = {"key": name, "item": columns.item, "model": columns.model}
+            own = pl.DataFrame({role: unnamed(table, it) for role, it in roles.items()})
+            key, model = pl.col("key"), pl.col("model")
+            is_lapse = model.filter(key.is_null()).n_unique() < model.n_unique()
+            known = key.drop_nulls()
+            only = pl.when(is_lapse & (known.n_unique() == 1)).then(known.first()).over("item")
+            table = table.with_columns(own.select(key.fill_null(only)).to_series().alias(name))
+    return table
 
 
 def _may_hold_collections(column: pl.Series) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from restrap.analysis.column_names import LEAST_COLLECTIVES, is_run_name, least_units
+from restrap.analysis.column_names import LEAST_COLLECTIVES, LEAST_INDIVIDUALS, least_units
 from restrap.analysis.specs import listed
 from restrap.core.arrays import Bools, Floats, Ints
 from restrap.core.comparisons.joint import contrast_ends, renumbered, variances_of
@@ -24,14 +24,20 @@ from restrap.kinds.leaderboard.lost_samples import SAMPLE_NUMBER
 from restrap.records import Notice
 from restrap.tables.columns import joint_codes, one_row_each, unnamed
 
-_WORDING = re.compile(
-    r"(?i)(prompt[ _]?)?(template|variant|paraphrase|prompt)([ _]?(id|idx|name))?"
+_NUMBER = "([ _]?(id|idx|index|no|num|number|name))?"
+_RUN = re.compile(
+    r"(?i)((prompt[ _]?)?(template|variant|paraphrase|prompt)|(\w+[ _]?)?seed|random[ _]?state"
+    r"|(train(ing)?[ _]?)?run"
+    rf"|replicate|checkpoint){_NUMBER}"
 )
-_FOLD = re.compile(r"(?i)((cv|outer|test)[ _]?)?(fold|split)([ _]?(id|idx|index|no|number))?")
-_NUMBERED_FOLD = r"(?i)^fold[ _]?(\d+)"  # As caret and rsample write them: Fold01.Rep1.
-_REPEAT = re.compile(
-    r"(?i)(n[ _]?)?(rep(eat|etition)?|iter(ation)?)([ _]?(id|idx|index|no|number))?"
+_RATER = re.compile(
+    r"(?i)(\w+[ _])?(rater|annotator|judge|grader|evaluator|reviewer|labell?er)([ _](email|model))?"
+    r"|(rated|annotated|judged|graded|reviewed|labell?ed)[ _]?by"
 )
+_FOLD = re.compile(rf"(?i)((k|cv|outer|test)[ _]?)?(fold|split|cv)([ _]?iter)?{_NUMBER}")
+# As caret, rsample and scikit-learn write them: Fold01.Rep1, or split0_test_score.
+_NUMBERED_FOLD = r"(?i)(?:^|[^a-z])(?:fold|split)[- _]?(\d+)"
+_REPEAT = re.compile(rf"(?i)(n[ _]?)?(rep(eat|etition)?|iter(ation)?){_NUMBER}")
 _NUMBERED_REPEAT = r"(?i)^repeat[ _]?\d+$"
 _MOST_SPLITS = 100
 _MOST_FOLDS = 10  # More are likelier to be the splits of several repeats, numbered on.
@@ -196,7 +202,9 @@ def _folds(log: Log, means: Floats, others: list[str]) -> Iterator[SharedNoise]:
         folds = unnamed(log.table, name)
         if _starts_as(folds, _NUMBERED_FOLD):
             folds = folds.str.extract(_NUMBERED_FOLD)
-        elif not (_FOLD.fullmatch(name) and folds.dtype.is_numeric()):
+        elif not (
+            _FOLD.fullmatch(name) and (folds.dtype.is_numeric() or _starts_as(folds, r"^\d+$"))
+        ):
             continue
         count = folds.n_unique()
         if 2 <= count <= _MOST_SPLITS and (splits := _splits(log, name, others)) is not None:
@@ -229,19 +237,19 @@ def _data_sets(log: Log) -> list[str]:
 
 
 def _numbers_repeats(column: pl.Series) -> bool:
-    named = is_run_name(column.name) or _REPEAT.fullmatch(column.name)
+    named = _RUN.fullmatch(column.name[-100:]) or _REPEAT.fullmatch(column.name)
     return bool(named) or _starts_as(column, _NUMBERED_REPEAT)
 
 
 def _starts_as(column: pl.Series, pattern: str) -> bool:
-    return column.dtype == pl.String and bool(re.match(pattern, column[0] or ""))
+    return column.dtype == pl.String and bool(re.search(pattern, column[0] or ""))
 
 
 def _runs(log: Log, means: Floats, others: list[str]) -> Iterator[SharedNoise]:
     """The columns that tell an item's samples apart, and within which scores are alike."""
     samples, most_samples = log.samples, log.rows.max()
     for name in others if most_samples > 1 else ():
-        expected = is_run_name(name) or _WORDING.fullmatch(name)
+        expected = _RUN.fullmatch(name[-100:])
         numbers_runs = expected or SAMPLE_NUMBER.fullmatch(name)
         if not (numbers_runs or least_units(name)):
             continue
@@ -258,11 +266,14 @@ def _runs(log: Log, means: Floats, others: list[str]) -> Iterator[SharedNoise]:
 def _raters(log: Log, means: Floats, others: list[str]) -> Iterator[SharedNoise]:
     """The columns of units that differ among an item's scores, and whose scores are alike."""
     samples = log.samples
-    for name in filter(least_units, others if log.columns.model else ()):
+    for name in others if log.columns.model else ():
+        is_named = _RATER.fullmatch(name[-100:]) and log.table.get_column(name).dtype == pl.String
+        if not (least := least_units(name) or LEAST_INDIVIDUALS * bool(is_named)):
+            continue
         raters = log.of_samples(name)
         if not 2 <= (count := raters.max() + 1) <= raters.size / 2:
             continue
-        if count < least_units(name) and _are_shared_alike(raters, samples.model):
+        if count < least and _are_shared_alike(raters, samples.model):
             continue
         if (raters != raters[one_row_each(samples.item)][samples.item]).any():
             residuals = np.nan_to_num(samples.score - means.mean(axis=1)[samples.model])

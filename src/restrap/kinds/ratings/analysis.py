@@ -15,7 +15,7 @@ from restrap.analysis.ranking.units import few_units, units_shown
 from restrap.analysis.resampling.dependence import RowDependence, of_time, of_units, unit_columns
 from restrap.analysis.resampling.overlooked import beyond_clusters
 from restrap.analysis.specs import listed
-from restrap.analysis.time_columns import date_columns
+from restrap.analysis.time_columns import date_columns, days_of
 from restrap.analysis.unit_columns import unit_codes
 from restrap.core.arrays import Bools, Ints
 from restrap.core.comparisons.bradley_terry import (
@@ -160,14 +160,16 @@ class Ratings(Analysis[RatingsSpec, list[int], list[RatedSegment]]):
         roles = {spec.model_a, spec.model_b, spec.winner, *spec.controls}
         roles |= {*listed(spec.by), *listed(spec.cluster)}
         found: Iterable[RowDependence] = ()
-        dates = [] if spec.independent else date_columns(table, roles)[:1]
-        groups = {} if spec.independent else unit_columns(table, {*roles, *dates})
+        dates = [] if spec.independent else _dates(table, roles)
+        groups = (
+            {} if spec.independent else unit_columns(table, {*roles, *(it.name for it in dates)})
+        )
         if groups or dates:
             # A few arbitrary mixtures of the ratings stand for them all.
             mixtures = stream(0, "mixtures").standard_normal((_SERIES_TRIED, rated.size))
             series = [fit.influences(it) for it in mixtures]
             # Strengths are taken as constant, so only votes of one date count as alike.
-            same_date = (next(of_time(table.get_column(name), series)) for name in dates)
+            same_date = (next(of_time(each, series)) for each in dates)
             found = [*of_units(groups, table.get_column, series), *same_date]
         if named:
             return Clusters(named[0]), next(beyond_clusters(found, named[0]), None)
@@ -204,6 +206,13 @@ class Ratings(Analysis[RatingsSpec, list[int], list[RatedSegment]]):
                     "finite rating against them."
                 )
                 yield _sweep_notice(said, rated=rated)
+
+
+def _dates(table: pl.DataFrame, roles: set[str]) -> list[pl.Series]:
+    """The day of each vote, if the table tells it."""
+    days = (days_of(each) for each in table if each.name not in roles)
+    found = [each for each in days if each is not None]
+    return (found or [*map(table.get_column, date_columns(table, roles))])[:1]
 
 
 def _with_sides(votes: Votes, fit: BradleyTerry) -> BradleyTerry | None:

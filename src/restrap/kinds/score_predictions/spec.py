@@ -42,6 +42,7 @@ from restrap.records import (
     Requirement,
     Segment,
 )
+from restrap.tables.columns import complete_rows, select
 from restrap.tables.outline import Outline
 
 
@@ -163,7 +164,10 @@ class ScorePredictionsSpec(Spec[ScorePredictionsResult]):
                 raise InputError(f"{name!r} is not in `predictions`. {hint}", field=field)
         design = self.design()
         if outline.table is not None:
-            design = replace(design, others=stray_keys(outline.table, design.by, design.cluster))
+            needed = [self.truth, *listed(self.weight), *listed(self.query)]
+            known = [name for name in (*needed, *design.columns) if name in outline.types]
+            usable = complete_rows(select(outline.table, known), {*needed} & {*known})
+            design = replace(design, others=stray_keys(usable, design.by, design.cluster))
         return Scoring(
             outline,
             self.truth,
