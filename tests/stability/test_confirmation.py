@@ -1,13 +1,13 @@
 """`stable` needs evidence on held-out rows."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from scipy import stats
 
 import restrap
-from restrap.core.stability import reliance
+from restrap.core.models.problem import Features, LearningProblem
+from restrap.core.splits.folds import Units
+from restrap.core.stability import confirmation
 from restrap.core.stability.reliance import HeldOutShuffle
 
 
@@ -71,7 +71,8 @@ def test_evidence_matches_least_squares_with_each_row_left_out(cluster_size):
     x = generator.normal(size=(3, 60)) + generator.normal(size=60)
     y = x[0] + generator.normal(size=60) * np.abs(x[1])
     units = np.arange(60) // cluster_size
-    probe = HeldOutShuffle(SimpleNamespace(target=y), np.arange(60), units, y)
+    problem = LearningProblem(Features(x, np.zeros(3, int)), y, Units(60))
+    probe = HeldOutShuffle(problem, np.arange(60), units, y)
 
     def expected(lines):
         design = np.column_stack([*lines, np.ones(60)])
@@ -84,16 +85,16 @@ def test_evidence_matches_least_squares_with_each_row_left_out(cluster_size):
         return stats.norm.isf(stats.t.sf(t, min(degrees, units.max())))[:-1]
 
     given = x[:, None], y[None], probe
-    np.testing.assert_allclose(reliance.joint_evidence(*given), expected(x))
+    np.testing.assert_allclose(confirmation.joint_evidence(*given), expected(x))
     alone = np.concatenate([expected([line]) for line in x])
-    np.testing.assert_allclose(reliance.lone_evidence(*given), alone)
+    np.testing.assert_allclose(confirmation.lone_evidence(*given), alone)
 
 
 @pytest.mark.parametrize("parameters", [1, 3, 30])
 def test_p_values_allow_for_halves_that_share_an_accident(parameters):
     halves = np.random.default_rng(0).normal(size=(2, 20_000, parameters))
     evidence = np.vecdot(*halves) / np.linalg.norm(halves, axis=2)
-    p = reliance.confirmation_p_values(evidence, np.full(20_000, parameters))
+    p = confirmation.confirmation_p_values(evidence, np.full(20_000, parameters))
     assert 0.002 < np.mean(p <= 0.01) < 0.012
 
 

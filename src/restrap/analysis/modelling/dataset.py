@@ -131,6 +131,12 @@ def modest_numbers(column: pl.Series) -> Floats:
 def _check_classes(column: pl.Series, classes: list[Level]) -> None:
     if len(classes) < 2:
         raise InputError(f"column {column.name!r} has only one class to predict.", field="target")
+    if "" in classes:
+        raise InputError(
+            f"column {column.name!r} holds empty text. Make it null where the target is not known, "
+            "or give that class a name.",
+            field="target",
+        )
     if len(classes) > MAX_CLASSES:
         raise LimitError(
             f"column {column.name!r} has {len(classes):,} classes, and the limit is {MAX_CLASSES}. "

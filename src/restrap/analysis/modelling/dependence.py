@@ -281,7 +281,7 @@ def split_notice(found: RowStructure, field: str) -> Notice:
     return Notice(
         code="rows_in_time",
         message=f"{described(found)}, so models were scored only on rows later than those they "
-        f"were fitted to{gap}. {advice}",
+        f"were fitted to{gap}. To fit a trend, list any date among the `features`. {advice}",
     )
 
 

@@ -19,6 +19,7 @@ from restrap.core.models.scoring import as_loss, bounds_of, mean_defined, score_
 from restrap.core.validation.allowances import (
     FOLD_TAILS,
     ROW_TAILS,
+    RelativeLosses,
     TailRoom,
     Tails,
     burst_room,
@@ -32,6 +33,7 @@ from restrap.core.validation.allowances import (
 )
 from restrap.core.validation.optimism import (
     chance_precision,
+    optimism_of_losses,
     optimism_of_picking,
     point632,
     point632_plus,
@@ -90,6 +92,11 @@ class MetricScores:
     def losses(self) -> Floats:
         return as_loss(self.metric, self.values)
 
+    @property
+    def _distances(self) -> Floats:
+        """How far each score is from perfect."""
+        return np.abs(self.values - self.metric.perfect)
+
     @cached_property
     def resolution(self) -> float:
         """A difference that is only rounding error."""
@@ -140,7 +147,11 @@ class MetricScores:
             errors = np.zeros((rivals.size, rivals.size))
             errors[first, second] = self._errors.of_pairs(rivals[first], rivals[second]).std_error
             errors = np.nan_to_num(errors + errors.T)
-            optimism = optimism_of_picking(self.losses[rivals], errors, self._setup.spec.seed)
+            seed = self._setup.spec.seed
+            if self.metric.scale == "log":
+                optimism = optimism_of_losses(self._distances[rivals], errors, seed)
+            else:
+                optimism = optimism_of_picking(self.losses[rivals], errors, seed)
         worse = own - self.metric.sign * optimism
         value = float(np.clip(worse, *self._bounds))
         std_error, interval = self._error_and_interval(best, value)
@@ -182,10 +193,17 @@ class MetricScores:
             cancelled = quantile * self._errors.cancelled(model, baseline)
             room = fieller_room(np.abs(np.clip(0, low, high)), half, cancelled)
             low, high = low - room * (value > 0), high + room * (value < 0)
-        span, past_margin = self._bounds[1] - self._bounds[0], None
+        p_value, past_margin = found.p_value(np.clip(0, low, high)), None
         if margin:
             least_gain = low if self.metric.higher_is_better else -high
             past_margin = found.p_value(np.maximum(least_gain + margin, 0))
+        low, high, span = low - half, high + half, self._bounds[1] - self._bounds[0]
+        if self.metric.scale == "log" and self._problem.units.times is not None:
+            own = RelativeLosses(self._distances, np.abs(unseen), self._errors.own.std_error)
+            by_ratio, gap = own.compared(model, baseline, found.df, quantile)
+            p_value = np.where(by_ratio < p_value, by_ratio, p_value)
+            low = np.where((gap > 0) & (value > 0), np.maximum(low, gap), low)
+            high = np.where((gap > 0) & (value < 0), np.minimum(high, -gap), high)
         return Pairs(
             names=[each.name for each in setup.candidates],
             metric=self.metric,
@@ -195,9 +213,9 @@ class MetricScores:
             baseline=baseline,
             value=value,
             std_error=found.std_error,
-            low=np.clip(low - half, -span, span),
-            high=np.clip(high + half, -span, span),
-            p_value=found.p_value(np.clip(0, low, high)),
+            low=np.clip(low, -span, span),
+            high=np.clip(high, -span, span),
+            p_value=p_value,
             margin=margin,
             p_past_margin=past_margin,
         )

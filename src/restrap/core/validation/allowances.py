@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtr
 
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Bools, Floats, Ints
@@ -280,3 +281,28 @@ def _wilson(rate: float, error: float, quantile: float, trials: float) -> tuple[
     centre, half = rate + pull / 2, math.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
     low, high = (centre - half) / (1 + pull), (centre + half) / (1 + pull)
     return min(max(low, 0), rate), max(min(high, 1), rate)
+
+
+class RelativeLosses(NamedTuple):
+    """Models' losses, for a test of their ratio. Arrays are (models,).
+
+    In time, a poor model's loss drifts so much that no difference from it looks sure, even where it
+    is a thousand times the other's in every fold.
+    """
+
+    losses: Floats
+    unseen: Floats
+    """What rows that the table lacks may add."""
+    errors: Floats
+
+    def compared(
+        self, first: Ints, second: Ints, df: Floats, quantile: Floats
+    ) -> tuple[Floats, Floats]:
+        """Each pair's p-value against a ratio of 2 or less, and the least gap that this leaves."""
+        is_worse = self.losses[first] > self.losses[second]
+        worse, better = np.where(is_worse, first, second), np.where(is_worse, second, first)
+        with np.errstate(all="ignore"):
+            most, relative = (self.losses + self.unseen)[better], self.errors / self.losses
+            excess = np.log(self.losses[worse] / (2 * most)).clip(min=0)
+            error = relative[worse] + relative[better]  # However the two are correlated.
+            return 2 * stdtr(df, -excess / error), most * np.expm1(excess - quantile * error)

@@ -53,6 +53,14 @@ def optimism_of_picking(losses: Floats, errors: Floats, seed: int) -> float:
     return max(float(scored.mean() - losses[0]), 0.0)
 
 
+def optimism_of_losses(losses: Floats, errors: Floats, seed: int) -> float:
+    """The same for losses above 0, on a log scale. Noise cannot make a far larger one least."""
+    losses = np.maximum(losses, 1e-300)
+    larger = np.maximum.outer(losses, losses)
+    relative = np.minimum(errors, larger) / larger
+    return float(losses[0] * np.expm1(optimism_of_picking(np.log(losses), relative, seed)))
+
+
 def no_information_score(problem: LearningProblem, metric: Metric, made: Prediction) -> float:
     """One model's score when each of its predictions meets every row's target.
 

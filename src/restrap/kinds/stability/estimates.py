@@ -12,7 +12,7 @@ import polars as pl
 from restrap.analysis.comparing import holm
 from restrap.core.arrays import Floats
 from restrap.core.stability import spread
-from restrap.core.stability.reliance import confirmation_p_values
+from restrap.core.stability.confirmation import confirmation_p_values
 from restrap.core.stability.spread import FIT_AXES, MODEL, SEED, SOURCES, VARIANT, Band
 from restrap.kinds.stability.fields import name_of
 from restrap.kinds.stability.fitting import FitOutcome, PerturbedFit, outcomes_of

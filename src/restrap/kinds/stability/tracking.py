@@ -12,8 +12,9 @@ from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.core.models.fitted import Fitted
 from restrap.core.models.problem import MAX_LEVELS, LearningProblem
 from restrap.core.stability import spread
+from restrap.core.stability.confirmation import joint_evidence, lone_evidence
 from restrap.core.stability.joint_fits import JointFit, source_features
-from restrap.core.stability.reliance import HeldOutShuffle, Reliance, joint_evidence, lone_evidence
+from restrap.core.stability.reliance import HeldOutShuffle, Reliance
 from restrap.core.stability.scales import TargetScale
 from restrap.kinds.stability.setup import REAL, StabilitySetup
 from restrap.kinds.stability.splitting import Half
