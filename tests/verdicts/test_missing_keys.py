@@ -68,6 +68,15 @@ def test_a_few_stray_rows_with_no_segment_do_not_stop_a_gate(spec):
     assert "missing_values" in [each.code for each in result.warnings]
 
 
+@pytest.mark.parametrize("spec", SPECS[:2])
+def test_stray_rows_that_a_model_skipped_do_stop_a_gate(spec):
+    table = anonymous().filter(pl.col("plan").is_not_null() | (pl.int_range(600) < 12))
+    table = table.with_columns(pl.when(pl.col("plan").is_not_null()).then(pl.col("b", "loss_b")))
+    spec = spec | {"by": "plan", "require": "better"}
+    assert not restrap.run(spec, table).gate.passed
+    assert restrap.run(spec | {"missing": "drop"}, table).gate.passed
+
+
 @pytest.mark.parametrize("field", ["by", "cluster", "task"])
 def test_a_failed_call_that_is_logged_without_its_topic_makes_no_new_item(field):
     item, failed = np.arange(200) % 100, np.arange(200) >= 190

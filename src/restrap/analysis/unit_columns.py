@@ -133,10 +133,20 @@ def _names_units(column: pl.Series, least: int) -> bool:
     if column.dtype == pl.String and count < LEAST_COLLECTIVES:
         # A few plain words, such as kinds of `bird` or an exam's `subject`, are a category.
         return not column.unique().str.contains(r"^\D{3,}$").all()
+    if count < LEAST_UNNAMED and column.dtype.is_numeric() and _counts_within(column):
+        return False
     # A bare `school` or `family` may be an amount.
     labelled = column.dtype == pl.String or is_label_name(name)
     many = count > (30 if least == LEAST_INDIVIDUALS else 100)
     return labelled or many or is_code(column)
+
+
+def _counts_within(column: pl.Series) -> bool:
+    """Whether numbers count the rows of other units, of uneven sizes, as `child_num` does."""
+    values = column.cast(pl.Float64).to_numpy()
+    sizes = np.unique_counts(values).counts
+    dwindle = (np.diff(sizes) <= 0).all() and sizes[0] > 2 * sizes[-1]
+    return bool(dwindle and np.mean((np.diff(values) == 1) | (values[1:] == values.min())) > 0.9)
 
 
 def is_code(column: pl.Series) -> bool:

@@ -36,7 +36,7 @@ from restrap.core.reducers.reducer import Reducer
 from restrap.errors import InputError
 from restrap.formula.statistics import SegmentFormulas
 from restrap.records import Notice
-from restrap.tables.columns import joint_codes, one_row_each, select, unnamed
+from restrap.tables.columns import fractional_share, joint_codes, one_row_each, select, unnamed
 
 _COLUMNS_TRIED = 3
 _SERIES_TRIED = 8
@@ -47,6 +47,7 @@ _FEWEST_TIMES = 8
 _RUNS = 10
 _SHORTEST_STACKED, _MOST_STACKED = 20, 200
 _FEWEST_SEEDS = 3
+_COPIED_SHARE = 0.02
 
 # Allowing for dependence that is not there costs little, and missing it costs a false verdict. So
 # the evidence need not be strong, and with this many units none is needed.
@@ -228,11 +229,11 @@ def unit_columns(table: pl.DataFrame, exclude: Collection[str]) -> dict[str, boo
 
 
 def dependences(
-    cases: AvailableCases, exclude: Collection[str], truth: pl.Series | None = None
+    cases: AvailableCases, exclude: Collection[str], scored: Sequence[pl.Series] = ()
 ) -> list[RowDependence]:
     """The dependence of the statistics' influence values on each column of groups or times.
 
-    A `truth` that runs through the same values again and again shows that rows are repeated.
+    `scored` is a truth and its predictions, which may show that rows are repeated.
     """
     table, design = cases.table, replace(cases.design, cluster=None)
     used = {it for part in cases.parts for it in part.formulas.columns}
@@ -243,15 +244,15 @@ def dependences(
         dates = [each for each in own if each.n_unique() == table.height][:1]
     groups = unit_columns(table, {*roles, *(each.name for each in dates)})
     named = any(marked and not is_run_name(name) for name, marked in groups.items())
-    stacked = [] if truth is None or named else _stacked_places(truth)
-    if not (dates or groups or stacked):
+    repeats = (_stacked_places(scored[0]) or _copies(*scored)) if scored and not named else []
+    if not (dates or groups or repeats):
         return []
     series = [each for part in cases.parts for each in _influences(part)]
     if not series:
         return []
     found = [each for time in dates for each in of_time(time, series)]
     found += of_days(dates, series)
-    found += _clearly_shown(_of_groups(each, series) for each in stacked)
+    found += _clearly_shown(_of_groups(each, series) for each in repeats)
     return [*of_units(groups, table.get_column, series), *found]
 
 
@@ -263,6 +264,25 @@ def _stacked_places(truth: pl.Series) -> list[pl.Series]:
         if not rows % copies and values[period:].equals(values[:-period]):
             return [pl.Series("row number within each copy", np.arange(rows) % period)]
     return []
+
+
+def _copies(truth: pl.Series, *predictions: pl.Series) -> list[pl.Series]:
+    """Each row's original, if a join or an oversampling has copied rows.
+
+    Cases with the same features get the same predictions too, but then their truths differ as
+    often as those of cases with neighbouring predictions.
+    """
+    rows, scores = len(truth), [it.alias("") for it in predictions if fractional_share(it[:_HEAD])]
+    finest = max((each.n_unique() for each in scores), default=0)
+    if not _MANY_UNITS <= finest < (1 - _COPIED_SHARE) * rows:
+        return []
+    groups, truths = joint_codes(predictions, rows), joint_codes([truth], rows)
+    sizes, usual = np.bincount(groups), truths[one_row_each(groups)]
+    if max(finest, effective_count(sizes)) < sizes.size / 2:
+        return []  # Coarse scores tie in heaps wherever the models are sure.
+    mixed = np.unique(groups[truths != usual[groups]]).size
+    by_chance = np.count_nonzero(np.diff(usual)[sizes[1:] > 1])
+    return [pl.Series("truth and predictions", groups)] if by_chance >= 5 * (mixed + 1) else []
 
 
 def of_units(

@@ -157,13 +157,17 @@ class AvailableCases:
             yield from part.notices(subject if len(self.parts) > 1 else "")
 
 
-def stray_keys(table: pl.DataFrame, by: Sequence[str], cluster: str | None) -> list[str]:
+def stray_keys(
+    table: pl.DataFrame, by: Sequence[str], cluster: str | None, answers: Sequence[str] = ()
+) -> list[str]:
     """Those of a comparison's keys whose gaps drop a row, where others' make a group of their own.
 
     A segment of a few stray rows could never pass a gate, and a column with no values is a mistake.
+    But rows that lack one of the `answers` too may be just those on which a model fails.
     """
     gaps = {name: table.get_column(name).null_count() for name in (*by, *listed(cluster))}
     few = [name for name in by if gaps[name] < _STRAY_SHARE * table.height]
+    few = [it for it in few if (is_complete(table, [it]) | is_complete(table, answers)).all()]
     return [*few, *(name for name, count in gaps.items() if count == table.height)]
 
 

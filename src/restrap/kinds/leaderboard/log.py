@@ -73,7 +73,8 @@ class Log:
         self.keys = [*listed(columns.model), *columns.of_items]
         self.whole = _with_keys_filled(outline.table, columns)
         named = [*listed(columns.model), *listed(columns.task), *listed(columns.item)]
-        self.required = [*named, *stray_keys(self.whole, columns.by, columns.cluster)]
+        answers = [] if drop else columns.scores
+        self.required = [*named, *stray_keys(self.whole, columns.by, columns.cluster, answers)]
         self.table = complete_rows(self.whole, self.required)
         if not self.table.height:
             gaps = missing_values(self.whole, self.required)

@@ -88,7 +88,8 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, _Chunk, _Part]):
         deciding = formulas.only(compared or formulas.places)
         cases = AvailableCases(table, deciding, stated.design)
         roles = {spec.truth, *deciding.columns, *spec.prediction_columns}
-        found = dependences(cases, roles, None if spec.query else table.get_column(spec.truth))
+        scored = [] if spec.query else [spec.truth, *spec.prediction_columns]
+        found = dependences(cases, roles, list(map(table.get_column, scored)))
         if stated.design.cluster is None:
             return stated.respecting(found, sorted_by_spec=spec.prepare.order_by is not None)
         clusters = unit_codes(table.get_column(stated.design.cluster))

@@ -165,9 +165,11 @@ class ScorePredictionsSpec(Spec[ScorePredictionsResult]):
         design = self.design()
         if outline.table is not None:
             needed = [self.truth, *listed(self.weight), *listed(self.query)]
-            known = [name for name in (*needed, *design.columns) if name in outline.types]
+            answers = [] if self.missing == "drop" else self.prediction_columns
+            known = [it for it in (*needed, *design.columns, *answers) if it in outline.types]
             usable = complete_rows(select(outline.table, known), {*needed} & {*known})
-            design = replace(design, others=stray_keys(usable, design.by, design.cluster))
+            answers = [name for name in answers if name in known]
+            design = replace(design, others=stray_keys(usable, design.by, design.cluster, answers))
         return Scoring(
             outline,
             self.truth,
