@@ -60,10 +60,10 @@ def test_a_measure_of_eight_years_counts_as_eight_values(slope, allowed):
 
 def test_four_doses_count_as_all_their_rows():
     def trial(random):
-        dose = np.tile([0.1, 0.2, 0.3, 0.4], 30)
-        return {"dose": dose, "y": 5 * dose + random.normal(size=120)}
+        dose = np.tile([0.1, 0.3, 1, 3], 30)
+        return {"dose": dose, "y": np.log(dose) + random.normal(size=120)}
 
-    assert tables_with_a_stable(trial, 20) >= 18
+    assert tables_with_a_stable(trial, 20) == 20
 
 
 def test_empty_text_is_no_class():

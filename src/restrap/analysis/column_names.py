@@ -26,18 +26,22 @@ _CATEGORIES = frozenset(
     level grade segment channel color colour label model method source
     education age""".split()  # noqa: SIM905
 )
+_PLACES = frozenset({"country", "state", "province", "region", "county", "district", "city"})
 # Besides the names of metrics.
 _LOSS_WORDS = frozenset(
     """loss losses logloss error errors err rmsle msle nrmse medae rmsse smape mdape mase wql crps
     nll bce xent crossentropy kl kld divergence deviance aic bic perplexity ppl bpb wer cer ece eer
     fpr fnr fid lpips misclassification hallucination hallucinations hallucinated mistakes wrong
-    wmape ape rmspe rmsd qlike nlpd hamming incorrect failed failure failures latency runtime ttft
-    cost regret rank""".split()  # noqa: SIM905
+    wmape ape rmspe rmsd qlike nlpd incorrect failed failure failures latency runtime ttft
+    cost regret rank misclassified bpc epe mpjpe chamfer absrel""".split()  # noqa: SIM905
+)
+_LONG_LOSSES = re.compile(
+    r"(?i)cross[\W_]?entropy|bits[\W_]per[\W_](byte|char(acter)?|dim)|abs[\W_]rel\b"
 )
 # These are losses more often than not, but may be a task's name or a thing achieved.
 _LIKELY_LOSSES = frozenset(
     """toxicity distance entropy time duration elapsed seconds ms residual diff mad rps
-    hd""".split()  # noqa: SIM905
+    hd hamming ter der ade fde wis""".split()  # noqa: SIM905
 )
 # These may follow the name of a loss, and leave it one.
 _QUALIFIERS = frozenset(
@@ -116,7 +120,7 @@ def are_loss_names(names: Sequence[str]) -> bool | None:
     >>> [are_loss_names([it]) for it in ("val_loss", "cost_per_query", "neg_mse", "error_handling")]
     [True, True, False, None]
     """
-    first, *others = (words_of(re.sub(r"(?i)cross[\W_]?entropy", "xent", it)) for it in names)
+    first, *others = (words_of(_LONG_LOSSES.sub("loss", it)) for it in names)
     words = [it for it in first if all(it in each for each in others)]
     sure = [at for at, word in enumerate(words) if _is_loss_word(word)]
     places = sure or [at for at, word in enumerate(words) if word in _LIKELY_LOSSES]
@@ -141,6 +145,10 @@ def _is_loss_word(word: str) -> bool:
 
 def may_name_units(name: str) -> bool:
     return _CATEGORIES.isdisjoint(words_of(name)[-1:]) and not is_time_name(name)
+
+
+def names_place_or_unit(name: str) -> bool:
+    return bool(least_units(name)) or not _PLACES.isdisjoint(words_of(name))
 
 
 def is_label_name(name: str) -> bool:

@@ -28,6 +28,7 @@ from restrap.tables.outline import NUMBER_FORMAT, NUMERIC, Outline, code_of
 ResultT = TypeVar("ResultT", bound=Result)
 # A lone -99 may well be real, and a job has no way to say so.
 _HIGHEST_CODE, _HIGHEST_LONE_CODE = -99, -999
+_FEW_CLASSES = 20
 
 
 class _MetricSchema:
@@ -93,6 +94,18 @@ def refuse_missing_code(column: pl.Series, field: str) -> None:
             "value, make it a null, or leave those rows out with `prepare.where`.",
             field=field,
         )
+
+
+def refuse_misspelt_classes(name: str, classes: Sequence[object], field: str) -> None:
+    """Refuses `Yes` beside `yes`. Among many classes, such as letters, case may well matter."""
+    spellings: dict[str, object] = {}
+    for each in classes if len(classes) <= _FEW_CLASSES else ():
+        if (first := spellings.setdefault(str(each).strip().casefold(), each)) != each:
+            raise InputError(
+                f"{name!r} holds both {first!r:.100} and {each!r:.100}. Spell them alike or, if "
+                "they are two classes, rename one.",
+                field=field,
+            )
 
 
 def listed(columns: str | list[str] | None) -> list[str]:

@@ -10,7 +10,13 @@ import polars as pl
 
 from restrap.analysis.modelling.models import ModellingSpec, Task
 from restrap.analysis.prepare import reach
-from restrap.analysis.specs import Cell, Prepare, listed, refuse_missing_code
+from restrap.analysis.specs import (
+    Cell,
+    Prepare,
+    listed,
+    refuse_missing_code,
+    refuse_misspelt_classes,
+)
 from restrap.core.aggregates import METRICS
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Array, Bools, Floats, Ints
@@ -137,6 +143,7 @@ def _check_classes(column: pl.Series, classes: list[Level]) -> None:
             "or give that class a name.",
             field="target",
         )
+    refuse_misspelt_classes(column.name, classes, "target")
     if len(classes) > MAX_CLASSES:
         raise LimitError(
             f"column {column.name!r} has {len(classes):,} classes, and the limit is {MAX_CLASSES}. "

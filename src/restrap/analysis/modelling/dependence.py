@@ -21,6 +21,7 @@ from restrap.analysis.column_names import (
     LEAST_UNNAMED,
     is_counter_name,
     least_units,
+    names_place_or_unit,
 )
 from restrap.analysis.modelling.features import identifiers
 from restrap.analysis.modelling.models import ModellingSpec
@@ -32,7 +33,7 @@ from restrap.analysis.time_columns import (
     is_sorted_by_label,
     parts_of_year,
 )
-from restrap.analysis.unit_columns import grouping_columns, is_code, unit_codes
+from restrap.analysis.unit_columns import grouping_columns, is_code, outermost, unit_codes
 from restrap.core.arrays import Floats, Ints
 from restrap.core.dependence import (
     SURE,
@@ -50,13 +51,21 @@ from restrap.core.dependence import (
 )
 from restrap.errors import InputError
 from restrap.records import Notice
-from restrap.tables.columns import complete_rows, is_complete, joint_codes, one_row_each, unnamed
+from restrap.tables.columns import (
+    complete_rows,
+    fractional_share,
+    is_complete,
+    joint_codes,
+    one_row_each,
+    unnamed,
+)
 
 _LEAST_TIMES = 8
 _MANY_TIMES = 20
 _FEWEST_IN_ORDER = 20
 _MANY_GROUPS = 10
 _MOST_CANDIDATES = 5
+_FEWEST_SHARED, _FEWEST_SHARING = 4, 4  # Values of a shared measure, and rows for each.
 _HEAD = 5_000  # Enough rows to show a drift.
 _LARGEST = 1e100
 
@@ -266,6 +275,22 @@ def set_aside(table: pl.DataFrame, found: RowStructure, features: list[str]) -> 
     labels = {name for name in found.time or () if table.schema[name].is_temporal()}
     labels |= {name for name in listed(found.group) if _is_label(table.get_column(name))}
     return [name for name in features if name not in labels] or features
+
+
+def shared_measures(
+    table: pl.DataFrame, features: Sequence[str], exclude: Collection[str]
+) -> Iterator[str]:
+    """Features that measure a time, a place or a unit that many rows share, as a year's growth."""
+    named = [it for it in table.columns if it not in exclude and names_place_or_unit(it)]
+    names = [*date_columns(table, exclude), *named][:_MOST_CANDIDATES]
+    keys = [unit_codes(table.get_column(name)) for name in names]
+    keys = [each for each in keys if each.max() < table.height / _FEWEST_SHARING]
+    for name in outermost(list(features)) if keys else ():
+        column = unnamed(table, name)
+        if fractional_share(column) and column.n_unique() >= _FEWEST_SHARED:
+            values = column.to_numpy()
+            if any(np.array_equal(values[one_row_each(it)][it], values, True) for it in keys):
+                yield name
 
 
 def split_notice(found: RowStructure, field: str) -> Notice:

@@ -241,12 +241,17 @@ def frequencies(column: pl.Series) -> Floats:
     return values
 
 
-def refuse_frequency_table(table: pl.DataFrame, used: Collection[str], field: str) -> None:
-    """Refuses a table of a row for each cell, if the job would ignore how many each cell holds."""
+def count_columns(table: pl.DataFrame, used: Collection[str]) -> Iterator[str]:
+    """Unused columns whose names and values suggest that each row stands for several."""
     for name in filter(_COUNTS_NAME.fullmatch, table.columns if table.width > 1 else ()):
         sizes = unnamed(table, name)
-        if name in used or not is_whole(sizes) or sizes.n_unique() < 2 or (sizes < 0).any():
-            continue
+        if name not in used and is_whole(sizes) and sizes.n_unique() > 1 and not (sizes < 0).any():
+            yield name
+
+
+def refuse_frequency_table(table: pl.DataFrame, used: Collection[str], field: str) -> None:
+    """Refuses a table of a row for each cell, if the job would ignore how many each cell holds."""
+    for name in count_columns(table, used):
         first, *others = (each for each in table if each.name != name)
         is_index = first.n_unique() == table.height and not is_label_name(first.name)
         factors = others if is_index and first.name not in used else [first, *others]

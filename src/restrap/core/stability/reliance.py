@@ -1,6 +1,6 @@
 """How much a fitted model relies on each feature, seen by shuffling it among held-out rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,7 +21,6 @@ _BATCH_CELLS = 1_000_000
 # A change in the loss this much smaller than the loss is rounding error.
 _ROUNDING = 1e-12
 _EFFECT_SHUFFLES = 4
-_FEWEST_SHARED, _COLUMNS_SEARCHED, _ROUND_STEP = 4, 100, 0.25
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,8 @@ class HeldOutShuffle:
     """Each row's cluster, or stretch of time. Rows that share one are not independent."""
     truth: Array
     """What metrics score against: the target in its own units, whatever scale `problem` has."""
+    shared_features: Sequence[int] = ()
+    """Measures of a time or a place, such as the year's growth in a panel of firms."""
 
     @cached_property
     def series(self) -> Ints | None:
@@ -43,12 +44,9 @@ class HeldOutShuffle:
 
     @cached_property
     def shared(self) -> list[Ints]:
-        """Each row's value of any measure that many rows share, as all firms do a year's growth."""
-        columns = self.problem.features.columns[:_COLUMNS_SEARCHED]
-        found = (np.unique_inverse(it) for it in columns if (it % _ROUND_STEP > 0).any())
-        few = (it for it in found if _FEWEST_SHARED <= it.values.size <= self.order.size / 3)
-        # Round or evenly spaced values were chosen, as doses are.
-        return [it.inverse_indices for it in few if not np.allclose(np.diff(it.values, 2), 0)]
+        """The groups of rows that share a value of each of the `shared_features`."""
+        columns = self.problem.features.columns
+        return [np.unique_inverse(columns[at]).inverse_indices for at in self.shared_features]
 
     @cached_property
     def by_unit(self) -> tuple[Ints, Ints]:

@@ -17,12 +17,14 @@ from restrap.tables.columns import joint_codes, plain, unnamed
 
 FEWEST_LABELS = 5
 _FEWEST_TO_SHOW_SCALE = 10
+_MOST_METRICS = 1000
 _METRIC = re.compile(r"(?i)(metric|measure)([ _]?name)?")
 
 
 def check_log(log: Log, pass_at: Sequence[int]) -> None:
     _check_items(log)
     _check_one_metric(log)
+    _check_failure_code(log)
     if log.samples.human is not None:
         _check_labels(log, log.samples.human)
     if pass_at:
@@ -73,6 +75,28 @@ def _check_one_metric(log: Log) -> None:
                 "Give that column as `by`, or keep one value with `prepare.where`.",
                 field="score",
             )
+
+
+def metrics_named(table: pl.DataFrame) -> list[str]:
+    """The values of a column such as `metric`, which says what each row's score is."""
+    named = (it for it in table if _METRIC.fullmatch(it.name) and it.dtype == pl.String)
+    column = next(named, pl.Series(dtype=pl.String))
+    return column.drop_nulls().unique().sort().head(_MOST_METRICS).to_list()
+
+
+def _check_failure_code(log: Log) -> None:
+    """Refuses a code such as −1 among losses, which would reward the calls that failed."""
+    values = log.trusted
+    if log.higher or (code := values.min()) >= 0 or code % 1:
+        return
+    others = values[values != code]
+    lowest = others.min() if others.size > _FEWEST_TO_SHOW_SCALE else code
+    if lowest > 1 or (lowest >= 0 and (others % 1).any()):
+        raise InputError(
+            f"the losses hold {code:g}, and no other value below 0. If that stands for a "
+            "failure, leave those cells empty, or name it in the reading option `missing`.",
+            field="models" if log.columns.model is None else "score",
+        )
 
 
 def check_scales(log: Log) -> None:

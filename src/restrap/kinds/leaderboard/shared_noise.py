@@ -36,7 +36,8 @@ _RATER = re.compile(
 )
 _FOLD = re.compile(rf"(?i)((k|cv|outer|test)[ _]?)?(fold|split|cv)([ _]?iter)?{_NUMBER}")
 # As caret, rsample and scikit-learn write them: Fold01.Rep1, or split0_test_score.
-_NUMBERED_FOLD = r"(?i)(?:^|[^a-z])(?:fold|split)[- _]?(\d+)"
+_AROUND_FOLD = r"(?:rep(?:eat)?|cv|outer|test|score|[\W\d_]){0,30}"
+_NUMBERED_FOLD = rf"(?i)^{_AROUND_FOLD}(?:fold|split)[- _]?(\d{{1,4}}){_AROUND_FOLD}$"
 _REPEAT = re.compile(rf"(?i)(n[ _]?)?(rep(eat|etition)?|iter(ation)?){_NUMBER}")
 _NUMBERED_REPEAT = r"(?i)^repeat[ _]?\d+$"
 _MOST_SPLITS = 100
@@ -201,7 +202,8 @@ def _folds(log: Log, means: Floats, others: list[str]) -> Iterator[SharedNoise]:
     for name in [*listed(log.columns.item), *others]:
         folds = unnamed(log.table, name)
         if _starts_as(folds, _NUMBERED_FOLD):
-            folds = folds.str.extract(_NUMBERED_FOLD)
+            if (folds := folds.str.extract(_NUMBERED_FOLD)).has_nulls():
+                continue
         elif not (
             _FOLD.fullmatch(name) and (folds.dtype.is_numeric() or _starts_as(folds, r"^\d+$"))
         ):

@@ -16,7 +16,7 @@ from restrap.analysis.ranking.specs import (
 from restrap.analysis.resampling.schemes import RowScheme
 from restrap.analysis.specs import Column, check_margins, check_score_column, listed
 from restrap.errors import InputError
-from restrap.kinds.leaderboard.checks import check_log, check_scales
+from restrap.kinds.leaderboard.checks import check_log, check_scales, metrics_named
 from restrap.kinds.leaderboard.grades import read_scores
 from restrap.kinds.leaderboard.log import Log, LogColumns
 from restrap.records import Margin, Number
@@ -138,7 +138,9 @@ class LeaderboardSpec(RankingSpec[LeaderboardResult]):
     def _has_losses(self, outline: Outline) -> bool:
         """Whether the scores have names such as `rmse`. Those with no value above 0 are negated."""
         names, table = self.models or listed(self.score), outline.table
-        if self.pass_at or table is None or not are_loss_names(names):
+        if self.pass_at or table is None:
+            return False
+        if not (are_loss_names(names) or _lists_losses(metrics_named(table))):
             return False
         scores = np.concatenate([read_scores(table.get_column(name)) for name in names])
         return bool((scores > 0).any())
@@ -152,3 +154,18 @@ class LeaderboardSpec(RankingSpec[LeaderboardResult]):
             problem = "this is for a long table, and `models` names the columns of a wide one."
             raise InputError(problem, field=stray[0])
         return self.model_copy(update=filled)
+
+
+def _lists_losses(metrics: list[str]) -> bool:
+    """Whether a log's metrics are losses, which all or none of them must be."""
+    found = {are_loss_names([each[:200]]): each[:100] for each in metrics}
+    if None in found:
+        problem = f"by its name, {found[None]!r} may be a loss. Say which way is better."
+        raise InputError(problem, field="better")
+    if len(found) > 1:
+        raise InputError(
+            f"{found[True]!r} is a loss and {found[False]!r} seems not to be. Rank each kind apart "
+            "with `prepare.where` or, if all run the same way, say which way is better.",
+            field="better",
+        )
+    return True in found

@@ -87,7 +87,7 @@ class Ratings(Analysis[RatingsSpec, list[int], list[RatedSegment]]):
             models.append(RatedModel(**fields, wins=wins, ties=ties, losses=losses))
         result = RatingsResult(
             rows_used=votes.table.height,
-            rows_dropped=self.table.height - votes.table.height,
+            rows_dropped=votes.dropped,
             warnings=trimmed([*votes.notices(), *(it for each in segments for it in each.notices)]),
             models=models,
             controls=[effect for each in segments for effect in each.controls],
@@ -160,10 +160,10 @@ class Ratings(Analysis[RatingsSpec, list[int], list[RatedSegment]]):
         roles = {spec.model_a, spec.model_b, spec.winner, *spec.controls}
         roles |= {*listed(spec.by), *listed(spec.cluster)}
         found: Iterable[RowDependence] = ()
-        dates = [] if spec.independent else _dates(table, roles)
-        groups = (
-            {} if spec.independent else unit_columns(table, {*roles, *(it.name for it in dates)})
-        )
+        # Any label of a counted row would pass for a cluster of its votes.
+        searches = not spec.independent and spec.counts is None
+        dates = _dates(table, roles) if searches else []
+        groups = unit_columns(table, {*roles, *(it.name for it in dates)}) if searches else {}
         if groups or dates:
             # A few arbitrary mixtures of the ratings stand for them all.
             mixtures = stream(0, "mixtures").standard_normal((_SERIES_TRIED, rated.size))

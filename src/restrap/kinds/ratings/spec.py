@@ -7,7 +7,7 @@ from pydantic import Field
 from restrap.analysis.ranking.specs import MOST_CHECKED, RankedModel, RankingResult, RankingSpec
 from restrap.analysis.resampling.design import stray_keys
 from restrap.analysis.specs import Column, listed
-from restrap.kinds.ratings.votes import VoteTable
+from restrap.kinds.ratings.votes import VoteTable, refuse_tallies
 from restrap.records import Estimate, Margin, Segment
 from restrap.tables.outline import NUMERIC, Outline
 
@@ -52,6 +52,8 @@ class RatingsSpec(RankingSpec[RatingsResult]):
     """The column that names the other side."""
     winner: Column = "winner"
     """The column with the winning model's name, the name of its column, or `tie` or `draw`."""
+    counts: Column | None = None
+    """The column that says how many such votes each row stands for."""
     controls: list[Column] = Field(default=[], max_length=20)
     """Numbers whose effect is taken out, such as `model_a`'s length less `model_b`'s."""
     cluster: Column | None = None
@@ -63,8 +65,10 @@ class RatingsSpec(RankingSpec[RatingsResult]):
         """Reads and checks the votes. The spec's columns must have been checked."""
         sides = (self.model_a, self.model_b)
         assert outline.table is not None
+        if self.counts is None:
+            refuse_tallies(outline.table, {*sides, self.winner, *self.controls, *listed(self.by)})
         others = [*self.controls, *stray_keys(outline.table, listed(self.by), self.cluster)]
-        table = VoteTable(outline, sides, self.winner, listed(self.by), others)
+        table = VoteTable(outline, sides, self.winner, listed(self.by), others, self.counts)
         self.check_models(table.names, len(table.segments), "model_a")
         return table
 
@@ -74,6 +78,8 @@ class RatingsSpec(RankingSpec[RatingsResult]):
             roles.append(("winner", self.winner))
         controls = [("controls", name) for name in self.controls]
         self.check_roles(outline, [*roles, *controls, ("cluster", self.cluster)])
+        if self.counts is not None:
+            outline.require(self.counts, "number", field="counts")
         for name in self.controls:
             outline.require(name, *NUMERIC, field="controls")
         if outline.table is not None and outline.rows <= MOST_CHECKED:

@@ -2,20 +2,27 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from restrap.analysis.column_names import words_of
-from restrap.analysis.resampling.design import missing_values, segment_rows
+from restrap.analysis.resampling.design import (
+    count_columns,
+    frequencies,
+    missing_values,
+    segment_rows,
+)
+from restrap.analysis.specs import listed
 from restrap.core.arrays import Floats, Ints
-from restrap.errors import InputError
+from restrap.errors import InputError, LimitError
 from restrap.records import Notice, Segment
 from restrap.tables.columns import codes, comparable, is_complete
 from restrap.tables.outline import Outline
 
+_MOST_COUNTED = 10_000_000
 _TIES = ("tie", "tied", "draw", "drawn", "equal", "both", "neither", "1/2-1/2", "½-½")
 _BOTH = ("bothbad", "bothgood", "tiebothbad", "tiebothgood")
 # The first model's share of the win, by a word that names no model, as `_folded` spells it.
@@ -39,19 +46,23 @@ class VoteTable:
         winner: str,
         by: Sequence[str],
         others: Sequence[str],
+        counts: str | None = None,
     ) -> None:
         assert outline.table is not None
         self._whole, self._sides, self._by = outline.table, sides, by
-        self._required = [*sides, winner, *others]
+        self._required = [*sides, winner, *others, *listed(counts)]
         *named, won = comparable([outline.table.get_column(it) for it in (*sides, winner)])
         complete = is_complete(outline.table, self._required)
         self._against_itself = complete & (named[0] == named[1]).fill_null(False).to_numpy()
         self.table, self._rows = outline.table, np.flatnonzero(complete & ~self._against_itself)
+        self.dropped = complete.size - self._rows.size
+        if counts is not None:
+            self._rows = _repeated(self._rows, outline.table.get_column(counts))
         if not self._rows.size:
             raise InputError(
                 " ".join(["No vote is left to use.", *(it.message for it in self.notices())])
             )
-        if self._rows.size < complete.size:
+        if self.dropped or counts is not None:
             self.table, won = outline.table[self._rows], won[self._rows]
             named = [each[self._rows] for each in named]
         self._rows = outline.original_rows(self._rows)
@@ -103,6 +114,23 @@ class VoteTable:
                 field="winner",
             )
         return np.asarray(outcomes)
+
+
+def _repeated(rows: Ints, counts: pl.Series) -> Ints:
+    times = frequencies(counts)[rows].astype(np.int64)
+    if times.sum() > _MOST_COUNTED:
+        raise LimitError(f"the counts add up to more than {_MOST_COUNTED:,} votes.", field="counts")
+    return rows.repeat(times)
+
+
+def refuse_tallies(table: pl.DataFrame, used: Collection[str]) -> None:
+    for name in count_columns(table, used):
+        if not (table.get_column(name).cast(pl.Float64).diff() == 1).all():  # Else it numbers them.
+            raise InputError(
+                f"{name!r} may say how many votes each row stands for. If so, give that column as "
+                "`counts`. If not, take it out or rename it.",
+                field="counts",
+            )
 
 
 def _outcome_words(first: str, second: str, winners: Sequence[str]) -> dict[str, float]:

@@ -76,10 +76,7 @@ class MetricInputs:
 
     def formula(self, metric: FormulaMetric, model: ModelSource, *, common: bool) -> AstNode:
         """The metric's formula for one model. `common` drops rows that any model skipped."""
-        if not isinstance(model.source, str) and self._is_many_classes:
-            answers = self._likeliest(roc_auc, model.name, model.source)
-        else:
-            answers = self._one_column(roc_auc, model)
+        answers = self.answers_of(model)
         rows = self._common_rows() if common else self.has_truth
         if metric.scores_gaps or rows.all():
             rows = np.ones_like(rows)
@@ -105,6 +102,12 @@ class MetricInputs:
             name = self.derive("every model", pl.Series(self._common_rows()), "answered")
             return with_keyword(formula, "where", parse(column(name), "missing"))
         return formula
+
+    def answers_of(self, model: ModelSource) -> ModelColumn:
+        """The model as one column. Of many classes' columns, that is the likeliest class."""
+        if not isinstance(model.source, str) and self._is_many_classes:
+            return self._likeliest(roc_auc, model.name, model.source)
+        return self._one_column(roc_auc, model)
 
     def _prediction(self, answers: ModelColumn, use: Use) -> pl.Series:
         """A formula's `prediction`. Scores are cut at the threshold where it needs a label."""

@@ -29,7 +29,7 @@ from restrap.tables.columns import (
 from restrap.tables.outline import NUMERIC, Outline
 
 _RANK_WORDS = frozenset({"rank", "ranks", "ranking", "position", "pos", "place"})
-_HEAD = 1000
+_HEAD, _DIRECTION_ROWS = 1000, 100_000
 
 
 @dataclass(frozen=True)
@@ -114,32 +114,43 @@ class Queries:
 
     def _ranking(self, model: ModelSource) -> QueryRanking:
         if model.name not in self._rankings:
-            answers = self.inputs.answers.get(model.name)
-            if answers is None or answers.is_words:
-                refuse("predictions", f"a ranking needs one column of scores from {model.name!r}.")
-            scores = answers.numbers.cast(pl.Float64).to_numpy()
-            scores = -scores if self._holds_ranks(answers) else scores
-            scores = scores if self._kept.all() else np.where(self._kept, scores, np.nan)
-            self._rankings[model.name] = QueryRanking.of(self._judgments, scores)
+            self._rankings[model.name] = QueryRanking.of(self._judgments, self._scores(model))
         return self._rankings[model.name]
+
+    def _scores(self, model: ModelSource) -> Floats:
+        answers = self.inputs.answers.get(model.name)
+        if answers is None or answers.is_words:
+            refuse("predictions", f"a ranking needs one column of scores from {model.name!r}.")
+        scores = answers.numbers.cast(pl.Float64).to_numpy()
+        scores = -scores if self._holds_ranks(answers) else scores
+        return scores if self._kept.all() else np.where(self._kept, scores, np.nan)
+
+    def is_reversed(self, model: ModelSource) -> bool:
+        """Whether a model surely ranks worse than chance, going by the first rows."""
+        return self._agreement(self._scores(model)[:_DIRECTION_ROWS]) < -SURE
+
+    def _agreement(self, scores: Floats) -> float:
+        """How surely the higher numbers of a query are its more relevant rows, as a z score."""
+        rows = np.flatnonzero(np.isfinite(scores) & self._kept[: scores.size])
+        values, codes = scores[rows], self._codes[rows]
+        means = np.bincount(codes, values) / np.bincount(codes).clip(1)
+        products = np.bincount(codes, (values - means[codes]) * self._gains[rows])
+        return float(products.sum() / (np.linalg.norm(products) or 1))
 
     def _holds_ranks(self, answers: ModelColumn) -> bool:
         """Whether a column gives each row's place in its query, so that the lowest comes first."""
         if answers.is_words or fractional_share(answers.numbers.head(_HEAD)) > 0.5:
             return False
-        values = answers.numbers.cast(pl.Float64).to_numpy()
-        known = np.isfinite(values) & self._kept
-        values, codes, gains = values[known], self._codes[known], self._gains[known]
+        scores = answers.numbers.cast(pl.Float64).to_numpy()
+        known = np.isfinite(scores) & self._kept
+        values, codes = scores[known], self._codes[known]
         if values.size < 2 or values.min() not in (0, 1) or values.max() < 2:
             return False
         is_named = not _RANK_WORDS.isdisjoint(words_of(answers.name))
         distinct = joint_codes([pl.Series(values)], values.size, within=codes).max() + 1
         if not is_named and distinct < 0.9 * values.size:
             return False
-        # How surely the higher numbers of a query are its more relevant rows.
-        means = np.bincount(codes, values) / np.bincount(codes).clip(1)
-        products = np.bincount(codes, (values - means[codes]) * gains)
-        z = products.sum() / (np.linalg.norm(products) or 1)
+        z = self._agreement(scores)
         if is_named and z > SURE:
             problem = f"{answers.name!r} is named as ranks are, but its best rows come last."
             refuse("predictions", f"{problem} If it holds scores, give it another name.")

@@ -28,6 +28,7 @@ from restrap.analysis.specs import (
     metrics_of,
 )
 from restrap.errors import InputError, suggestion
+from restrap.kinds.score_predictions.coding import check_coding, check_shared_threshold
 from restrap.kinds.score_predictions.columns import ModelSource
 from restrap.kinds.score_predictions.curves import Curve, check_curves
 from restrap.kinds.score_predictions.scoring import Scoring
@@ -118,6 +119,8 @@ class ScorePredictionsSpec(Spec[ScorePredictionsResult]):
     threshold: float | dict[str, float] | None = None
     """A score of this or more predicts the positive class. One number, or one per model. By default
     0.5, for probabilities."""
+    as_coded: bool = False
+    """Take the baseline as it stands, even if it would fit far better reversed or relabelled."""
     curves: bool = False
     """Also give each model's ROC, precision–recall and reliability curves, with bands."""
     missing: Literal["drop"] | None = None
@@ -199,10 +202,14 @@ class ScorePredictionsSpec(Spec[ScorePredictionsResult]):
             filled["metrics"] = list(dict.fromkeys(self.metrics or keys))
             if self.curves:
                 check_curves(scoring)
+            if isinstance(self.threshold, float) and scoring.inputs.reads_labels:
+                check_shared_threshold([*scoring.inputs.answers.values()])
             if outline.rows <= QUICK_ROWS or not scoring.only_rankings:  # Ranking is the work.
                 scored, formulas = scoring.compiled.outline, scoring.compiled.formulas
                 limit_work(self.resamples_for(scored.rows), scored.rows, formulas)
                 check_rows(scored, formulas, scoring.design, self.scheme)
+            if not self.as_coded:
+                check_coding(scoring)
         return self.model_copy(update=filled)
 
     def resamples_for(self, rows: int) -> int:

@@ -206,7 +206,8 @@ class Fitter:
         if units.times is not None:
             together = units.times // round(units.time_count**0.5)
         order = generator.permutation(units.size)
-        return HeldOutShuffle(scale.problem(held), order, together, held.target)
+        shared = self.setup.shared_features
+        return HeldOutShuffle(scale.problem(held), order, together, held.target, shared)
 
     def _stream(self, purpose: str, fit: PlannedFit, *more: int) -> np.random.Generator:
         position = fit.half, fit.perturbation, fit.resample, *more

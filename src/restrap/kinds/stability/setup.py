@@ -10,6 +10,7 @@ import polars as pl
 
 from restrap.analysis.chunks import Analysis
 from restrap.analysis.modelling.dataset import problem_of
+from restrap.analysis.modelling.dependence import shared_measures
 from restrap.analysis.modelling.metrics import ScoredTable, on_table
 from restrap.analysis.modelling.models import candidates_of
 from restrap.analysis.specs import listed
@@ -137,6 +138,11 @@ class StabilitySetup:
         """The real table."""
         found = problem_of(self.feature_table, self.features, self.rows.target, self.rows.units)
         return found.scored_by([self.metric, *self.statistics])
+
+    @cached_property
+    def shared_features(self) -> list[int]:
+        names = shared_measures(self.rows.used.table, self.features, listed(self.spec.cluster))
+        return [self._places[name] for name in names]
 
     @cached_property
     def candidates(self) -> list[Candidate]:
