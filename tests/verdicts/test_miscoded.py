@@ -137,6 +137,37 @@ def test_questions_that_speak_of_folds_are_no_folds(text):
     assert found.comparisons == wanted.comparisons
 
 
+@pytest.mark.parametrize("label", ["split{}_test_roc_auc", "iris_fold{}", "fold_{}.csv"])
+def test_folds_are_known_inside_other_text(label):
+    log = log_of().filter(pl.col("item") < 10).with_columns(item=pl.format(label, "item"))
+    warnings = restrap.run({"kind": "leaderboard"}, log).warnings
+    assert "overlapping_folds" in [each.code for each in warnings]
+
+
+def test_a_named_score_keeps_its_direction_beside_a_column_of_metrics():
+    log = log_of(metric=pl.lit("logloss")).rename({"score": "reward"})
+    assert restrap.run({"kind": "leaderboard", "score": "reward"}, log).tied_for_best == ["new"]
+
+
+def test_a_baseline_that_shrinks_its_ratings_is_not_refused():
+    y = labels(5)[0]
+    old, new = np.rint(
+        np.array([1 + y / 2, y]) + np.random.default_rng(1).normal(0, 0.1, (2, ROWS))
+    )
+    result = restrap.run(GATE | {"metrics": ["accuracy"]}, {"y": y, "old": old, "new": new})
+    assert result.comparisons[0].verdict == "better"
+
+
+@pytest.mark.parametrize("field", ["by", "weight"])
+def test_a_baseline_is_judged_on_the_rows_that_are_compared(field):
+    group = np.arange(ROWS) % 2
+    y = np.where(np.random.default_rng(0).random(ROWS) < 0.9, group, 1 - group)
+    old, new = scores(y) - 10 * group
+    assert restrap.run(
+        GATE | {field: "g"}, {"y": y, "old": old, "new": new, "g": group}
+    ).comparisons
+
+
 def test_counted_votes_equal_the_same_votes_one_by_one():
     tallies = pl.DataFrame(
         {

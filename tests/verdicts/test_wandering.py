@@ -18,7 +18,10 @@ STABILITY = {
 
 def tables_with_a_stable(draw, count=40):
     found = (restrap.run(STABILITY, draw(np.random.default_rng(seed))) for seed in range(count))
-    return sum(any(it.stable and it.name != "year" for it in each.estimates) for each in found)
+    return sum(
+        any(it.stable and it.name not in ("year", "wave") for it in each.estimates)
+        for each in found
+    )
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -48,12 +51,13 @@ def test_a_random_walk_is_stable_only_for_one_that_follows_it(slope, allowed):
 
 
 @pytest.mark.parametrize(("slope", "allowed"), [(0, range(5)), (2, range(30, 41))])
-def test_a_measure_of_eight_years_counts_as_eight_values(slope, allowed):
+@pytest.mark.parametrize("key", ["year", "wave"])
+def test_a_measure_of_eight_years_counts_as_eight_values(slope, allowed, key):
     def panel(random):
         firm, year = np.divmod(np.arange(320), 8)
         growth, shock = random.normal(size=(2, 8))[:, year]
         y = slope * growth + shock / 2 + random.normal(size=40)[firm] + random.normal(size=320)
-        return {"firm_id": firm, "year": 2010 + year, "growth": growth, "y": y}
+        return {"firm_id": firm, key: 2010 + year, "growth": growth, "y": y}
 
     assert tables_with_a_stable(panel) in allowed
 

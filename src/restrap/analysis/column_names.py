@@ -54,7 +54,7 @@ _REVERSING = frozenset(
     profit gain""".split()  # noqa: SIM905
 )
 # After these, a loss may only be what a gain is about, as in `tpr_at_fpr` or `time_to_failure`.
-_GOVERNING = frozenset({"at", "to", "between", "explained", "acc", "auc", "f", "tpr"})
+_GOVERNING = frozenset({"at", "to", "between", "explained", "acc", "auc", "f", "tpr", "spearman"})
 _RUN = re.compile(r"(?i)((random|train(ing)?)[ _]?)?(seed|run)([ _]?(id|idx|index|no|number))?")
 _ID_WORDS = frozenset({"id", "uuid", "guid", "identifier"})
 _LABEL_WORDS = _ID_WORDS | {"no", "nr", "num", "number", "code", "key", "name", "idx", "index"}

@@ -46,6 +46,7 @@ from restrap.core.dependence import (
     overlap,
     persistence,
     reach,
+    sample_rows,
     wanders,
     without_outliers,
 )
@@ -66,6 +67,7 @@ _FEWEST_IN_ORDER = 20
 _MANY_GROUPS = 10
 _MOST_CANDIDATES = 5
 _FEWEST_SHARED, _FEWEST_SHARING = 4, 4  # Values of a shared measure, and rows for each.
+_MOST_DOSES = 7
 _HEAD = 5_000  # Enough rows to show a drift.
 _LARGEST = 1e100
 
@@ -284,13 +286,21 @@ def shared_measures(
     named = [it for it in table.columns if it not in exclude and names_place_or_unit(it)]
     names = [*date_columns(table, exclude), *named][:_MOST_CANDIDATES]
     keys = [unit_codes(table.get_column(name)) for name in names]
-    keys = [each for each in keys if each.max() < table.height / _FEWEST_SHARING]
-    for name in outermost(list(features)) if keys else ():
+    most = table.height / _FEWEST_SHARING
+    keys = [each for each in keys if each.max() < most]
+    for name in outermost(list(features)):
         column = unnamed(table, name)
-        if fractional_share(column) and column.n_unique() >= _FEWEST_SHARED:
-            values = column.to_numpy()
-            if any(np.array_equal(values[one_row_each(it)][it], values, True) for it in keys):
-                yield name
+        sample = column.gather(sample_rows(table.height))
+        if not fractional_share(sample) or sample.n_unique() > len(sample) / 2:
+            continue
+        values, steps = column.to_numpy(), np.diff(column.drop_nulls().unique().sort().to_numpy())
+        if not _FEWEST_SHARED <= steps.size + 1 <= most:
+            continue
+        # With no such column, a few values, or evenly spaced ones, are doses or ratings.
+        if (steps.size >= _MOST_DOSES and steps.max() > 1.5 * steps.min()) or any(
+            np.array_equal(values[one_row_each(it)][it], values, equal_nan=True) for it in keys
+        ):
+            yield name
 
 
 def split_notice(found: RowStructure, field: str) -> Notice:

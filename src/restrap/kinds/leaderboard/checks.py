@@ -89,8 +89,8 @@ def _check_failure_code(log: Log) -> None:
     values = log.trusted
     if log.higher or (code := values.min()) >= 0 or code % 1:
         return
-    others = values[values != code]
-    lowest = others.min() if others.size > _FEWEST_TO_SHOW_SCALE else code
+    others = np.unique(values[values != code])
+    lowest = others[0] if others.size > _FEWEST_TO_SHOW_SCALE else code
     if lowest > 1 or (lowest >= 0 and (others % 1).any()):
         raise InputError(
             f"the losses hold {code:g}, and no other value below 0. If that stands for a "

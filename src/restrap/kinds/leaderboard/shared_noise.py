@@ -36,11 +36,10 @@ _RATER = re.compile(
 )
 _FOLD = re.compile(rf"(?i)((k|cv|outer|test)[ _]?)?(fold|split|cv)([ _]?iter)?{_NUMBER}")
 # As caret, rsample and scikit-learn write them: Fold01.Rep1, or split0_test_score.
-_AROUND_FOLD = r"(?:rep(?:eat)?|cv|outer|test|score|[\W\d_]){0,30}"
-_NUMBERED_FOLD = rf"(?i)^{_AROUND_FOLD}(?:fold|split)[- _]?(\d{{1,4}}){_AROUND_FOLD}$"
+_NUMBERED_FOLD = r"(?i)(?:^|[^a-z])(?:fold|split)[- _]?(\d+)"
 _REPEAT = re.compile(rf"(?i)(n[ _]?)?(rep(eat|etition)?|iter(ation)?){_NUMBER}")
 _NUMBERED_REPEAT = r"(?i)^repeat[ _]?\d+$"
-_MOST_SPLITS = 100
+_MOST_SPLITS, _MOST_REPEATS = 100, 30
 _MOST_FOLDS = 10  # More are likelier to be the splits of several repeats, numbered on.
 _UNLIKE_RATERS = 0.15  # The share of a model's scores that would have to change hands to match.
 # Seeds, wordings and raters nearly always differ, so it takes less to show than for mere samples.
@@ -201,9 +200,8 @@ def shared_noise(log: Log, means: Floats) -> SharedNoise | None:
 def _folds(log: Log, means: Floats, others: list[str]) -> Iterator[SharedNoise]:
     for name in [*listed(log.columns.item), *others]:
         folds = unnamed(log.table, name)
-        if _starts_as(folds, _NUMBERED_FOLD):
-            if (folds := folds.str.extract(_NUMBERED_FOLD)).has_nulls():
-                continue
+        if _starts_as(folds, _NUMBERED_FOLD) and _label_folds(folds.drop_nulls().unique()):
+            folds = folds.str.extract(_NUMBERED_FOLD)
         elif not (
             _FOLD.fullmatch(name) and (folds.dtype.is_numeric() or _starts_as(folds, r"^\d+$"))
         ):
@@ -211,6 +209,13 @@ def _folds(log: Log, means: Floats, others: list[str]) -> Iterator[SharedNoise]:
         count = folds.n_unique()
         if 2 <= count <= _MOST_SPLITS and (splits := _splits(log, name, others)) is not None:
             yield _Folds(name, log, log.by_sample(splits), means, min(count, _MOST_FOLDS))
+
+
+def _label_folds(labels: pl.Series) -> bool:
+    """Whether a few texts each come with every fold's number. A question may speak of folds too."""
+    numbers, texts = labels.str.extract(_NUMBERED_FOLD), labels.str.replace(_NUMBERED_FOLD, "")
+    are_crossed = texts.n_unique() * numbers.n_unique() <= 1.5 * len(labels)
+    return not numbers.has_nulls() and are_crossed and texts.n_unique() <= _MOST_REPEATS
 
 
 def _splits(log: Log, fold: str, others: list[str]) -> Ints | None:

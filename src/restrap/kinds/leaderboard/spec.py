@@ -22,6 +22,8 @@ from restrap.kinds.leaderboard.log import Log, LogColumns
 from restrap.records import Margin, Number
 from restrap.tables.outline import Outline
 
+_VAGUE_NAMES = ("score", "scores", "value", "result", "metric_value")
+
 
 class LeaderboardModel(RankedModel):
     """One model's scores and place, in one segment."""
@@ -140,7 +142,8 @@ class LeaderboardSpec(RankingSpec[LeaderboardResult]):
         names, table = self.models or listed(self.score), outline.table
         if self.pass_at or table is None:
             return False
-        if not (are_loss_names(names) or _lists_losses(metrics_named(table))):
+        is_vague = self.score is not None and self.score.lower() in _VAGUE_NAMES
+        if not (_lists_losses(metrics_named(table)) if is_vague else are_loss_names(names)):
             return False
         scores = np.concatenate([read_scores(table.get_column(name)) for name in names])
         return bool((scores > 0).any())

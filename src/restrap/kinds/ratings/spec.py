@@ -66,7 +66,8 @@ class RatingsSpec(RankingSpec[RatingsResult]):
         sides = (self.model_a, self.model_b)
         assert outline.table is not None
         if self.counts is None:
-            refuse_tallies(outline.table, {*sides, self.winner, *self.controls, *listed(self.by)})
+            keys = [*listed(self.by), *listed(self.cluster)]
+            refuse_tallies(outline.table, {*sides, self.winner, *self.controls, *keys})
         others = [*self.controls, *stray_keys(outline.table, listed(self.by), self.cluster)]
         table = VoteTable(outline, sides, self.winner, listed(self.by), others, self.counts)
         self.check_models(table.names, len(table.segments), "model_a")

@@ -125,7 +125,8 @@ def _repeated(rows: Ints, counts: pl.Series) -> Ints:
 
 def refuse_tallies(table: pl.DataFrame, used: Collection[str]) -> None:
     for name in count_columns(table, used):
-        if not (table.get_column(name).cast(pl.Float64).diff() == 1).all():  # Else it numbers them.
+        steps = table.get_column(name).cast(pl.Float64).diff()
+        if steps.median() != 1 or (steps <= 0).any():  # Otherwise it numbers the rows.
             raise InputError(
                 f"{name!r} may say how many votes each row stands for. If so, give that column as "
                 "`counts`. If not, take it out or rename it.",

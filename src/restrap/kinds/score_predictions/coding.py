@@ -4,24 +4,29 @@ Any model would beat such a baseline. A candidate in the wrong coding needs no r
 rightly `worse`.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
-from restrap.core.arrays import Bools, Floats, Ints
-from restrap.core.dependence import SURE
+from restrap.analysis.specs import refuse_misspelt_classes
+from restrap.core.arrays import Floats, Ints
+from restrap.core.dependence import SURE, sample_rows
 from restrap.core.streams import stream
 from restrap.kinds.score_predictions.columns import ModelColumn, refuse
 from restrap.kinds.score_predictions.scoring import Scoring
-from restrap.tables.columns import codes, comparable, fractional_share
+from restrap.tables.columns import codes, comparable, fractional_share, joint_codes, matrix
 
 _CERTAIN = 4.0
 _HIGHEST_REVERSED_AUC = 0.4
-_MOST_RELABELLED, _ROWS_RELABELLED = 1000, 50_000
+_MOST_RELABELLED = 1000
+_ROWS_TRIED = 50_000
 _FAR_BETTER = 1.5
-_HEAD = 1000
 
 
 def check_coding(scoring: Scoring) -> None:
+    if (truth := scoring.inputs.truth).is_text:
+        refuse_misspelt_classes(truth.name, truth.classes, "truth")
     if len(scoring.models) > 1 and (problem := _miscoding(scoring)):
         advice = "Correct it, or set `as_coded` to true if the model really is that bad."
         refuse("predictions", f"{scoring.baseline!r} {problem} {advice}")
@@ -39,26 +44,45 @@ def _miscoding(scoring: Scoring) -> str | None:
         )
     if scoring.formula_metrics or all(each.reads == "value" for each in scoring.metrics):
         return None
-    answers = inputs.answers_of(model)
-    if inputs.holds_labels(answers):
-        if _fits_better_relabelled(*comparable([truth.column, answers.column])):
-            return (
-                "would be right far more often if its classes were renamed. Are they in another "
-                "order than the truth's, or coded otherwise?"
-            )
-    elif truth.is_binary and truth.positive is not None:
-        known = inputs.has_truth & answers.numbers.is_not_null().to_numpy()
-        scores, positive = answers.numbers.filter(known), inputs.is_positive.filter(known)
-        if _is_reversed(scores.cast(pl.Float64), positive.to_numpy()):
+    rows = _rows_tried(scoring)
+    if isinstance(model.source, str) or truth.is_binary:
+        answers = inputs.answers_of(model)
+        if not inputs.holds_labels(answers):
+            if truth.positive is None or not _is_reversed(
+                answers.numbers, inputs.is_positive, rows
+            ):
+                return None
             return (
                 f"is surely lower where the truth is {truth.positive!r}. Is it for another class?"
             )
-    return None
+        labels = answers.column.gather(rows)
+    else:
+        labels = replace(inputs, table=inputs.table[rows]).answers_of(model).column
+    if not _fits_better_relabelled(*comparable([truth.column.gather(rows), labels])):
+        return None
+    return (
+        "would be right far more often if its classes were renamed. Are they in another order than "
+        "the truth's, or coded otherwise?"
+    )
 
 
-def _is_reversed(scores: pl.Series, positive: Bools) -> bool:
+def _rows_tried(scoring: Scoring) -> Ints:
+    """Some of the rows that count, shuffled. Segments may differ, so only the largest is tried."""
+    table, counted = scoring.inputs.table, scoring.inputs.has_truth
+    counted = counted & scoring.inputs.answered[scoring.baseline]
+    if scoring.weight is not None:
+        counted = counted & (matrix(table, [scoring.weight])[:, 0] > 0)
+    if scoring.stated.by:
+        segments = joint_codes(map(table.get_column, scoring.stated.by), table.height)
+        counted = counted & (segments == np.bincount(segments, counted).argmax())
+    rows = np.flatnonzero(counted)
+    return stream(0, "coding").choice(rows, min(rows.size, _ROWS_TRIED), replace=False)
+
+
+def _is_reversed(scores: pl.Series, is_positive: pl.Series, among: Ints) -> bool:
     """Whether the AUC is surely well under a half, by Mann and Whitney's test."""
-    values, rows, positives = scores.to_numpy(), positive.size, np.count_nonzero(positive)
+    scores, positive = scores.gather(among).cast(pl.Float64), is_positive.gather(among).to_numpy()
+    values, rows, positives = scores.to_numpy(), among.size, np.count_nonzero(positive)
     if not 0 < positives < rows or values[positive].mean() >= values.mean():
         return False
     auc = (scores.rank().to_numpy()[positive].mean() - (positives + 1) / 2) / (rows - positives)
@@ -68,12 +92,11 @@ def _is_reversed(scores: pl.Series, positive: Bools) -> bool:
 
 def _fits_better_relabelled(truth: pl.Series, labels: pl.Series) -> bool:
     """Whether a renaming, chosen on half the rows, surely agrees far better with the others."""
-    draws = stream(0, "relabelling").random(len(truth)) * max(len(truth) / _ROWS_RELABELLED, 1)
-    kept = (truth.is_not_null() & labels.is_not_null()).to_numpy() & (draws < 1)
-    places, levels = codes(pl.concat([truth.filter(kept), labels.filter(kept)]))
-    if not 1 < len(levels) <= _MOST_RELABELLED:
+    places, levels = codes(pl.concat([truth, labels]))
+    # A model that shrinks towards the middle of a scale uses too few classes to be a renaming.
+    if not 1 < len(levels) <= _MOST_RELABELLED or labels.n_unique() < 0.9 * truth.n_unique():
         return False
-    pairs, half = places.reshape(2, -1), draws[kept] < 0.5
+    pairs, half = places.reshape(2, -1), np.arange(len(truth)) % 2 == 0
     chosen, _ = _beyond_chance(pairs[:, half], len(levels))
     if chosen.max(axis=1).sum() <= _FAR_BETTER * chosen.trace():
         return False
@@ -97,14 +120,15 @@ def _beyond_chance(pairs: Ints, classes: int) -> tuple[Floats, Floats]:
 
 def check_shared_threshold(models: list[ModelColumn]) -> None:
     """Refuses one threshold for probabilities and for scores on another scale."""
-    heads = {each.name: each.numbers.head(_HEAD).drop_nulls().cast(pl.Float64) for each in models}
-    inside = {
-        name: np.mean(it.is_between(0, 1).to_numpy()) for name, it in heads.items() if len(it)
-    }
-    shares = [
-        name for name, share in inside.items() if share == 1 and fractional_share(heads[name])
-    ]
-    others = [name for name, share in inside.items() if share < 0.5 and heads[name].n_unique() > 2]
+    rows = sample_rows(len(models[0].column) if models else 0)
+    shares, others = [], []
+    for each in models:
+        scores = each.numbers.gather(rows).drop_nulls().cast(pl.Float64)
+        inside = scores.is_between(0, 1).sum()
+        if inside == len(scores) and fractional_share(scores):
+            shares.append(each.name)
+        elif inside < len(scores) / 2 and scores.n_unique() > 2:
+            others.append(each.name)
     if shares and others:
         refuse(
             "threshold",

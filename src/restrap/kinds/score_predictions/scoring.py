@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from restrap.analysis.resampling.design import SamplingDesign
-from restrap.analysis.specs import check_score_column, listed, refuse_misspelt_classes
+from restrap.analysis.specs import check_score_column, listed
 from restrap.core.aggregates import Metric, metric_named
 from restrap.core.aggregates.metrics import accuracy, balanced_accuracy, mae, rmse, roc_auc
 from restrap.core.aggregates.ranking import ndcg
@@ -95,8 +95,6 @@ class Scoring:
         if code_of(self.outline.types[self.truth_name]) and not self._reads_truth_as_labels:
             advice = f'If it holds classes, ask for "{accuracy.name}".'
             self.outline.refuse_doubts([self.truth_name], field="truth", advice=advice)
-        if self.outline.table is not None and self._truth.is_text:
-            refuse_misspelt_classes(self.truth_name, self._truth.classes, "truth")
         if self.weight is not None:
             self.outline.require(self.weight, *NUMERIC, field="weight")
         if self.query is not None:

@@ -120,7 +120,7 @@ class ScorePredictionsSpec(Spec[ScorePredictionsResult]):
     """A score of this or more predicts the positive class. One number, or one per model. By default
     0.5, for probabilities."""
     as_coded: bool = False
-    """Take the baseline as it stands, even if it would fit far better reversed or relabelled."""
+    """Take the columns as they stand, even if the baseline seems reversed or a class misspelt."""
     curves: bool = False
     """Also give each model's ROC, precision–recall and reliability curves, with bands."""
     missing: Literal["drop"] | None = None
