@@ -73,6 +73,18 @@ def _a_margin_worse(random: Random, n: int) -> Columns:
     return {"y": y, "a": y ^ (luck < 0.1), "b": y ^ ((luck > 0.002) & (luck < 0.122))}
 
 
+def _positives_lost(random: Random, n: int) -> Columns:
+    """`b` misses 3% more of the few positives, and differs harmlessly on some negatives."""
+    y, (luck, other, again) = np.arange(n) < n // 20, random.random((3, n))
+    a = y ^ (luck < 0.1)
+    return {"y": y, "a": a, "b": np.where(y, luck > 0.13, np.where(again < 0.05, other < 0.1, a))}
+
+
+def _copied(random: Random, n: int) -> Columns:
+    rows = random.permutation(np.arange(n).repeat(random.integers(1, 6, n)))
+    return {name: values[rows] for name, values in _values(NORMAL, random, n).items()}
+
+
 def _panel(random: Random, n: int) -> Columns:
     """Ten series whose errors share each day's shock."""
     day = np.tile(np.arange(n // 10), 10)
@@ -127,6 +139,14 @@ TIES = [
     Tie("users crossed with 10 items, not declared", "mae", partial(_crossed, 10), (100, 1000)),
     Tie("users crossed with 30 items, not declared", "mae", partial(_crossed, 30), (900,)),
     Tie("the same", "accuracy", partial(_crossed, 30, labels=True), (900,)),
+    Tie(
+        "worse by the margin, on 5% positives",
+        "balanced_accuracy",
+        _positives_lost,
+        (1000, 5000),
+        {"margin": 0.015},
+    ),
+    Tie("rows copied up to five times, with no id", "rmse", _copied, (40, 300)),
 ]
 
 

@@ -273,7 +273,11 @@ TABLE = long(PASSES)
         (long(LOSSES), {"pass_at": [1]}, "needs scores of 0 or 1"),
         (TABLE, {"margin": {"pass@2": 0.1}}, "not among the metrics"),
         (TABLE.with_columns(rater=np.arange(600) % 7), {"cluster": "rater"}, "hold whole items"),
-        (TABLE.with_columns(h=pl.when(model="a").then(1)), {"human": "h"}, "'b' has 0 rows with a"),
+        (
+            TABLE.with_columns(h=pl.when(model="a").then(1)),
+            {"human": "h"},
+            "'b' has 0 items with a",
+        ),
     ],
 )
 def test_bad_input_is_named(table, fields, says):

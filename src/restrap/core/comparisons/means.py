@@ -140,6 +140,10 @@ def paired_means(
     # Models that agree on every item may yet differ on others.
     reach = step / scale or np.where(np.abs(value) <= _ROUNDING * scale, np.ptp(scores) / scale, 0)
     padding += flat * _UNSEEN * (reach * items.telling_weight) ** 2
+    # So may models that differ only where it costs little, as in a large task or a few samples.
+    padding = np.maximum(
+        padding, _UNSEEN * (min(step, 1) / scale * items.telling_weight) ** 2 - variance
+    )
     if labels is not None:
         labels = labels.clip(3)
         unseen = np.append((step / scale / labels) ** 2, 0)

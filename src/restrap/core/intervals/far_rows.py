@@ -59,7 +59,26 @@ class SureRows:
         return _EVENTS_PER_ERROR * beyond / max(self.count, 1)
 
 
-FarRows = HeavyTail | SureRows
+@dataclass(frozen=True)
+class Disagreements:
+    """Two models' labels may yet differ on costly rows, though they differ only on cheap ones."""
+
+    factor: float
+    cost: float
+    """What such a row moves a score by."""
+
+    @classmethod
+    def sides(cls, influence: Floats, rows: int) -> list[Self]:
+        """From each unit's `influence` on one model's score. The units hold so many `rows`."""
+        squares = (influence - influence.mean()) ** 2
+        telling = squares @ np.sqrt(squares) / (squares.sum() or 1)
+        return [cls(side, float(telling * math.sqrt(influence.size / rows))) for side in (-1, 1)]
+
+    def added(self, error: float, _: Sequence["FarRows"]) -> float:
+        return math.sqrt(max((_EVENTS_PER_ERROR * self.factor * self.cost) ** 2 - error**2, 0))
+
+
+FarRows = HeavyTail | SureRows | Disagreements
 
 
 def scaled(part: FarRows, factor: float) -> FarRows:

@@ -28,7 +28,7 @@ from restrap.analysis.time_columns import date_columns, time_ranks
 from restrap.analysis.unit_columns import unit_codes
 from restrap.core.arrays import Floats, Ints
 from restrap.core.comparisons.joint import Clusters, JointEstimates, renumbered
-from restrap.core.comparisons.judging import corrected_scores
+from restrap.core.comparisons.judging import corrected_scores, effective_labels
 from restrap.core.comparisons.means import (
     Items,
     SharedVariances,
@@ -182,22 +182,25 @@ class Leaderboard(Analysis[LeaderboardSpec, list[int], list[ScoredSegment]]):
         """(models, items) without the judge's bias; and (segments, models), the labels' count."""
         log, samples, human = self._log, self._log.samples, self._log.samples.human
         assert human is not None
-        weights, segments = np.zeros(log.item_rows.size), np.zeros(log.item_rows.size, np.int64)
+        weights = np.zeros(log.item_rows.size)
+        segments, tasks = np.zeros((2, weights.size), np.int64)
         for at, ((_, places), items) in enumerate(zip(log.segments, self._items, strict=True)):
             if items is not None:
-                weights[places], segments[places] = items.weights, at
+                weights[places], segments[places], tasks[places] = items.weights, at, items.tasks
         shares = weights[samples.item] / log.counts[samples.model, samples.item]
         rows = np.flatnonzero(~np.isnan(samples.score))
         groups = (segments[samples.item] * len(log.names) + samples.model)[rows]
-        labels = np.bincount(
-            groups[~np.isnan(human[rows])], minlength=len(self._items) * len(log.names)
-        )
+        labels = np.zeros(len(self._items) * len(log.names), np.int64)
         # A judge on a narrower scale than the labels' may need a weight above 1.
         most = max(np.ptp(human[~np.isnan(human)]) / (np.ptp(samples.score[rows]) or 1), 1.0)
         values = np.full(samples.score.size, log.worst)
-        for count, own in zip(labels, (rows[each] for each in rows_of_each(groups)), strict=False):
-            if count >= FEWEST_LABELS:
-                values[own] = corrected_scores(samples.score[own], human[own], shares[own], most)
+        for at, own in enumerate(rows[each] for each in rows_of_each(groups)):
+            labelled, item = ~np.isnan(human[own]), samples.item[own]
+            labels[at] = np.unique(item[labelled]).size
+            if labels[at] >= FEWEST_LABELS:
+                design = shares[own], tasks[item], item
+                values[own] = corrected_scores(samples.score[own], human[own], *design, most)
+                labels[at] = max(round(effective_labels(labelled, *design)), FEWEST_LABELS)
         return log.averaged(values), labels.reshape(len(self._items), -1)
 
     @cached_property

@@ -124,10 +124,12 @@ def check_scales(log: Log) -> None:
 
 def _check_labels(log: Log, human: Floats) -> None:
     usable = ~np.isnan(human) & ~np.isnan(log.samples.score)
-    labels = np.bincount(log.samples.model[usable], minlength=len(log.names))
+    labels = np.bincount(
+        np.unique(log.cells[usable]) // log.item_rows.size, minlength=len(log.names)
+    )
     if labels.min() < FEWEST_LABELS:
         raise InputError(
-            f"{log.names[labels.argmin()][:100]!r} has {labels.min()} rows with a trusted "
+            f"{log.names[labels.argmin()][:100]!r} has {labels.min()} items with a trusted "
             f"score. A judge's bias differs from model to model, so each needs {FEWEST_LABELS} "
             "at the very least.",
             field="human",

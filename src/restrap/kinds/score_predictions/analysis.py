@@ -47,7 +47,7 @@ from restrap.core.arrays import Ints
 from restrap.formula.statistics import Formulas
 from restrap.formula.values import unseen_values
 from restrap.kinds.score_predictions.curves import Curve, Curves, curve_tables
-from restrap.kinds.score_predictions.differences import Scored, scored_models
+from restrap.kinds.score_predictions.differences import Scored, scored_models, with_disagreements
 from restrap.kinds.score_predictions.scoring import Entry, Scoring
 from restrap.kinds.score_predictions.spec import (
     PredictionComparison,
@@ -152,7 +152,7 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, _Chunk, _Part]):
 
     def merge(self, parts: Sequence[_Part]) -> Outcome:
         results = self._bootstrap.results([it.drawn for it in parts if not it.for_curves])
-        scored = list(map(self._scored, results))
+        scored = list(self._scored(results))
         scores = [each for each in scored if not each.entry.compared]
         notices = (notice for each in scored for notice in each.judged.notices)
         comparisons = list(self._comparisons(scored))
@@ -186,10 +186,19 @@ class ScorePredictions(Analysis[ScorePredictionsSpec, _Chunk, _Part]):
         points = (estimated(it, "", "auto", self.spec.confidence).estimate for it in results)
         return self._curves.joined(zip(results, points, strict=True))
 
-    def _scored(self, replicated: Bootstrapped) -> Scored:
-        entry = self._scoring.entries[replicated.statistic.place]
-        judged = estimated(replicated, self._name(entry), "auto", self.spec.confidence)
-        return Scored(entry, replicated, judged)
+    def _scored(self, results: Sequence[Bootstrapped]) -> Iterator[Scored]:
+        scoring = self._scoring
+        entries = [scoring.entries[each.statistic.place] for each in results]
+        baselines = {
+            (segment_key(each.segment), entry.metric.key): each
+            for entry, each in zip(entries, results, strict=True)
+            if entry.model == scoring.baseline and entry.metric.reads == "label"
+        }
+        for entry, each in zip(entries, results, strict=True):
+            baseline = baselines.get((segment_key(each.segment), entry.metric.key))
+            replicated = with_disagreements(each, baseline) if entry.compared and baseline else each
+            judged = estimated(replicated, self._name(entry), "auto", self.spec.confidence)
+            yield Scored(entry, replicated, judged)
 
     def _notices(self, scores: Sequence[Scored]) -> Iterator[Notice]:
         if self._resamples + 1 < self._fewest_resamples:

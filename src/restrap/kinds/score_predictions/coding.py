@@ -11,7 +11,7 @@ import polars as pl
 
 from restrap.analysis.specs import refuse_misspelt_classes
 from restrap.core.arrays import Floats, Ints
-from restrap.core.dependence import SURE, sample_rows
+from restrap.core.dependence import SURE, effective_count, sample_rows
 from restrap.core.streams import stream
 from restrap.kinds.score_predictions.columns import ModelColumn, refuse
 from restrap.kinds.score_predictions.scoring import Scoring
@@ -93,10 +93,12 @@ def _is_reversed(scores: pl.Series, is_positive: pl.Series, among: Ints) -> bool
 def _fits_better_relabelled(truth: pl.Series, labels: pl.Series) -> bool:
     """Whether a renaming, chosen on half the rows, surely agrees far better with the others."""
     places, levels = codes(pl.concat([truth, labels]))
-    # A model that shrinks towards the middle of a scale uses too few classes to be a renaming.
-    if not 1 < len(levels) <= _MOST_RELABELLED or labels.n_unique() < 0.9 * truth.n_unique():
+    if not 1 < len(levels) <= _MOST_RELABELLED:
         return False
     pairs, half = places.reshape(2, -1), np.arange(len(truth)) % 2 == 0
+    true, given = (effective_count(np.bincount(each)) for each in pairs)
+    if given < 0.7 * true:
+        return False  # It keeps to a few classes, as a model does that shrinks towards the middle.
     chosen, _ = _beyond_chance(pairs[:, half], len(levels))
     if chosen.max(axis=1).sum() <= _FAR_BETTER * chosen.trace():
         return False

@@ -13,7 +13,7 @@ from restrap.analysis.resampling.sample import Sample
 from restrap.core.aggregates.definition import Metric
 from restrap.core.arrays import Array, Bools, Floats, Ints
 from restrap.core.comparisons.skewed_t import SkewedT, power_sums
-from restrap.core.intervals.far_rows import far_errors, scaled
+from restrap.core.intervals.far_rows import Disagreements, far_errors, scaled
 from restrap.formula.syntax import AstNode, walk
 from restrap.kinds.score_predictions.scoring import Entry
 from restrap.records import grouped
@@ -65,6 +65,25 @@ class Scored:
             return math.nan
         low, high = self.judged.method.ends(1 - alpha)
         return float((high - low) / 2 * (1 + ndtri(_POWER) / ndtri(1 - alpha / 2)))
+
+
+def with_disagreements(difference: Bootstrapped, baseline: Bootstrapped) -> Bootstrapped:
+    """A difference of labels' scores, with room for rows as costly as those behind the baseline's.
+
+    Otherwise one swap among the many negatives would make the few positives seem settled too.
+    """
+    evidence, resampler, quantity = (
+        difference.evidence,
+        baseline.resampler,
+        baseline.statistic.quantity,
+    )
+    if not (evidence.varies and resampler.reducer.has_influence(quantity)):
+        return difference
+    influence = resampler.reducer.contributions(quantity)[0]
+    if not np.isfinite(influence).all():
+        return difference
+    room = Disagreements.sides(influence, resampler.sample.observations)
+    return replace(difference, evidence=replace(evidence, far_rows=[*evidence.far_rows, *room]))
 
 
 def scored_models(
