@@ -189,6 +189,17 @@ def test_only_a_table_of_cells_is_refused_for_its_counts(statistic, table, refus
         assert restrap.run(spec, pl.DataFrame(table)).rows_used == 4
 
 
+def test_a_leaderboard_does_not_take_four_cells_for_four_items():
+    spec = {"kind": "leaderboard", "models": ["a", "b"]}
+    cells = pl.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "count": [20, 5, 25, 50]})
+    with pytest.raises(restrap.InputError, match="Repeat each row"):
+        restrap.run(spec, cells)
+    items = cells[np.arange(4).repeat(cells["count"])]
+    assert [it.scores["mean"].value for it in restrap.run(spec, items).models] == [0.75, 0.55]
+    tasks = {"task": list("wxyz"), "a": [0.1, 0.5, 0.7, 0.9], "b": [0.2, 0.4, 0.6, 0.7]}
+    assert restrap.run(spec, tasks | {"n": [20, 5, 25, 50]}).items == 4
+
+
 def test_a_gate_allows_for_a_few_hospitals_whose_rows_are_alike():
     random, hospital = np.random.default_rng(0), np.arange(700) % 7
     y, a, b = random.normal(size=(3, 700))

@@ -249,8 +249,12 @@ def count_columns(table: pl.DataFrame, used: Collection[str]) -> Iterator[str]:
             yield name
 
 
-def refuse_frequency_table(table: pl.DataFrame, used: Collection[str], field: str) -> None:
-    """Refuses a table of a row for each cell, if the job would ignore how many each cell holds."""
+def refuse_frequency_table(table: pl.DataFrame, used: Collection[str], field: str | None) -> None:
+    """Refuses a table of a row for each cell, if the job would ignore how many each cell holds.
+
+    `field` is the one that takes counts, if the job has one.
+    """
+    remedy = f"Give that column as `{field}`" if field else "Repeat each row that many times"
     for name in count_columns(table, used):
         first, *others = (each for each in table if each.name != name)
         is_index = first.n_unique() == table.height and not is_label_name(first.name)
@@ -259,7 +263,7 @@ def refuse_frequency_table(table: pl.DataFrame, used: Collection[str], field: st
         if len(factors) > (len(name) == 1) and _lists_cells([it.alias("") for it in factors]):
             raise InputError(
                 f"each row is a cell of a frequency table, and {name!r} seems to say how many it "
-                f"holds. Give that column as `{field}`, or take it out.",
+                f"holds. {remedy}, or take the column out.",
                 field=field,
             )
 

@@ -13,6 +13,7 @@ from restrap.analysis.ranking.specs import (
     RankingResult,
     RankingSpec,
 )
+from restrap.analysis.resampling.design import refuse_frequency_table
 from restrap.analysis.resampling.schemes import RowScheme
 from restrap.analysis.specs import Column, check_margins, check_score_column, listed
 from restrap.errors import InputError
@@ -134,6 +135,9 @@ class LeaderboardSpec(RankingSpec[LeaderboardResult]):
             problem = f"by its name, {names[0]!r} may be a loss. Say which way is better."
             raise InputError(problem, field="better")
         if outline.table is not None and outline.rows * len(scores) <= MOST_CHECKED:
+            if spec.item is None:
+                keys = (listed(each) for each in (spec.task, spec.cluster, spec.by))
+                refuse_frequency_table(outline.table, set(names).union(*keys), None)
             spec.log(outline)
         return spec
 
