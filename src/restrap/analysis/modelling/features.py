@@ -17,6 +17,7 @@ from restrap.analysis.column_names import is_time_name, least_units, words_of
 from restrap.analysis.modelling.leaks import foretelling, giving_away, is_recoding
 from restrap.analysis.modelling.models import ModellingSpec, ModelSpec
 from restrap.analysis.prepare import latest_reads
+from restrap.analysis.resampling.design import refuse_frequency_table
 from restrap.analysis.unit_columns import is_code, is_whole
 from restrap.core.arrays import Floats
 from restrap.core.models.problem import MAX_LEVELS, Shape
@@ -59,6 +60,8 @@ def features_of(spec: ModellingSpec, outline: Outline, roles: Sequence[str]) -> 
     neither identify rows nor give the target away. Without the rows at hand, that is None.
     Free text is among them only if one of the models may read it.
     """
+    if outline.table is not None:
+        refuse_frequency_table(outline.table, {spec.target, *(spec.features or ())}, None)
     if spec.features is not None:
         _check(spec, outline, spec.features, "features")
         return spec.features
