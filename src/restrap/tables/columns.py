@@ -112,7 +112,7 @@ def fractional_share(column: pl.Series) -> float:
     if not column.dtype.is_float():
         return 0.0
     values = column.to_numpy()
-    return np.count_nonzero(np.abs(values - np.round(values)) > 0) / max(column.count(), 1)
+    return np.count_nonzero(np.floor(values) < values) / max(column.count(), 1)
 
 
 def as_numbers(column: pl.Series) -> pl.Series:
