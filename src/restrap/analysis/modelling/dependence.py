@@ -21,7 +21,6 @@ from restrap.analysis.column_names import (
     LEAST_UNNAMED,
     is_counter_name,
     least_units,
-    names_place_or_unit,
 )
 from restrap.analysis.modelling.features import identifiers
 from restrap.analysis.modelling.models import ModellingSpec
@@ -33,7 +32,7 @@ from restrap.analysis.time_columns import (
     is_sorted_by_label,
     parts_of_year,
 )
-from restrap.analysis.unit_columns import grouping_columns, is_code, outermost, unit_codes
+from restrap.analysis.unit_columns import grouping_columns, is_code, unit_codes
 from restrap.core.arrays import Floats, Ints
 from restrap.core.dependence import (
     SURE,
@@ -46,7 +45,6 @@ from restrap.core.dependence import (
     overlap,
     persistence,
     reach,
-    sample_rows,
     wanders,
     without_outliers,
 )
@@ -54,7 +52,6 @@ from restrap.errors import InputError
 from restrap.records import Notice
 from restrap.tables.columns import (
     complete_rows,
-    fractional_share,
     is_complete,
     joint_codes,
     one_row_each,
@@ -66,8 +63,6 @@ _MANY_TIMES = 20
 _FEWEST_IN_ORDER = 20
 _MANY_GROUPS = 10
 _MOST_CANDIDATES = 5
-_FEWEST_SHARED, _FEWEST_SHARING = 4, 4  # Values of a shared measure, and rows for each.
-_MOST_DOSES = 7
 _HEAD = 5_000  # Enough rows to show a drift.
 _LARGEST = 1e100
 
@@ -277,30 +272,6 @@ def set_aside(table: pl.DataFrame, found: RowStructure, features: list[str]) -> 
     labels = {name for name in found.time or () if table.schema[name].is_temporal()}
     labels |= {name for name in listed(found.group) if _is_label(table.get_column(name))}
     return [name for name in features if name not in labels] or features
-
-
-def shared_measures(
-    table: pl.DataFrame, features: Sequence[str], exclude: Collection[str]
-) -> Iterator[str]:
-    """Features that measure a time, a place or a unit that many rows share, as a year's growth."""
-    named = [it for it in table.columns if it not in exclude and names_place_or_unit(it)]
-    names = [*date_columns(table, exclude), *named][:_MOST_CANDIDATES]
-    keys = [unit_codes(table.get_column(name)) for name in names]
-    most = table.height / _FEWEST_SHARING
-    keys = [each for each in keys if each.max() < most]
-    for name in outermost(list(features)):
-        column = unnamed(table, name)
-        sample = column.gather(sample_rows(table.height))
-        if not fractional_share(sample) or sample.n_unique() > len(sample) / 2:
-            continue
-        values, steps = column.to_numpy(), np.diff(column.drop_nulls().unique().sort().to_numpy())
-        if not _FEWEST_SHARED <= steps.size + 1 <= most:
-            continue
-        # With no such column, a few values, or evenly spaced ones, are doses or ratings.
-        if (steps.size >= _MOST_DOSES and steps.max() > 1.5 * steps.min()) or any(
-            np.array_equal(values[one_row_each(it)][it], values, equal_nan=True) for it in keys
-        ):
-            yield name
 
 
 def split_notice(found: RowStructure, field: str) -> Notice:

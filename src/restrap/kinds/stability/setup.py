@@ -10,7 +10,6 @@ import polars as pl
 
 from restrap.analysis.chunks import Analysis
 from restrap.analysis.modelling.dataset import problem_of
-from restrap.analysis.modelling.dependence import shared_measures
 from restrap.analysis.modelling.metrics import ScoredTable, on_table
 from restrap.analysis.modelling.models import candidates_of
 from restrap.analysis.specs import listed
@@ -23,6 +22,7 @@ from restrap.core.stability.scales import LogScale, TargetScale
 from restrap.core.validation.no_signal import rotated_in_time, shuffled, swapped_by_group
 from restrap.kinds.stability.candidates import in_variant, with_paths
 from restrap.kinds.stability.fields import ModelDrawn
+from restrap.kinds.stability.shared_measures import shared_measures
 from restrap.kinds.stability.spec import StabilitySpec
 from restrap.kinds.stability.splitting import ArrangedRows, Half, halves_of
 from restrap.kinds.stability.variants import Variant, named_variants
