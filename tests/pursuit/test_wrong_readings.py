@@ -57,6 +57,16 @@ def test_noise_has_the_means_and_covariance_of_the_table(shape):
     assert not np.allclose(drawn, table)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("width", [0, 1e-15])
+def test_noise_is_finite_beside_a_feature_that_hardly_varies(width):
+    """The mean of 428 tenths is not a tenth, so their deviations are all equal but not 0."""
+    generator = np.random.default_rng(0)
+    slight = 0.1 + width * generator.random(428)
+    table = np.array([slight, *generator.normal(size=(2, 428))])
+    assert np.isfinite(noise_like(table, generator)).all()
+
+
 def test_noise_is_skewed_as_the_table_is():
     generator = np.random.default_rng(0)
     table = generator.lognormal(0, 0.7, (2, 5000)) * [[1], [-3]]

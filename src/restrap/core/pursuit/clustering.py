@@ -240,7 +240,7 @@ def noise_like(columns: Floats, generator: np.random.Generator) -> Floats:
         if sigma or is_flat:
             z = (noise[place] - means[place]) / (spread := columns[place].std())
             shaped = ndtr(z) if is_flat else np.sign(sigma) * np.exp(sigma * z)
-            noise[place] = means[place] + (shaped - shaped.mean()) * spread / shaped.std()
+            noise[place] = means[place] + (shaped - shaped.mean()) * spread / (shaped.std() or 1)
     for place in np.flatnonzero(are_ratings(columns)).tolist():
         noise[place, noise[place].argsort()] = np.sort(columns[place])
     return np.where(np.ptp(columns, axis=1, keepdims=True) > 0, noise, columns)
@@ -250,7 +250,7 @@ def are_flat(columns: Floats) -> Bools:
     """Which features have tails as short as those of uniform values, such as ranks."""
     squares = (columns - columns.mean(axis=1, keepdims=True)) ** 2
     is_low = (squares**2).mean(axis=1) < _FLAT_KURTOSIS * squares.mean(axis=1) ** 2
-    return np.asarray(is_low & (columns.shape[1] >= _FEWEST_FLAT))
+    return np.asarray(is_low & (np.ptp(columns, axis=1) > 0) & (columns.shape[1] >= _FEWEST_FLAT))
 
 
 def are_ratings(columns: Floats) -> Bools:
