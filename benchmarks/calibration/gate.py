@@ -146,7 +146,7 @@ TIES = [
         (1000, 5000),
         {"margin": 0.015},
     ),
-    Tie("rows copied up to five times, with no id", "rmse", _copied, (40, 300)),
+    Tie("rows copied up to five times, with no id", "rmse", _copied, (15, 40, 300)),
 ]
 
 

@@ -34,6 +34,14 @@ def test_copies_count_as_their_originals(classes, oversampled):
     assert ours == pytest.approx(theirs, rel=0.12)
 
 
+@pytest.mark.parametrize("originals", [12, 25])
+def test_the_copies_of_a_few_rows_are_found_too(originals):
+    for random in map(np.random.default_rng, range(10)):
+        table = scored(random, originals, classes=False)
+        rows = random.permutation(np.arange(originals).repeat(random.integers(2, 6, originals)))
+        assert is_grouped(restrap.run(GATE, {name: it[rows] for name, it in table.items()}))
+
+
 @pytest.mark.parametrize("classes", [False, True])
 @pytest.mark.parametrize("digits", [1, 2])
 def test_rounded_scores_are_no_copies(classes, digits):

@@ -47,7 +47,7 @@ _FEWEST_TIMES = 8
 _RUNS = 10
 _SHORTEST_STACKED, _MOST_STACKED = 20, 200
 _FEWEST_SEEDS = 3
-_COPIED_SHARE = 0.02
+_COPIED_SHARE, _FEWEST_ORIGINALS = 0.02, 6
 
 # Allowing for dependence that is not there costs little, and missing it costs a false verdict. So
 # the evidence need not be strong, and with this many units none is needed.
@@ -244,15 +244,19 @@ def dependences(
         dates = [each for each in own if each.n_unique() == table.height][:1]
     groups = unit_columns(table, {*roles, *(each.name for each in dates)})
     named = any(marked and not is_run_name(name) for name, marked in groups.items())
-    repeats = (_stacked_places(scored[0]) or _copies(*scored)) if scored and not named else []
-    if not (dates or groups or repeats):
+    stacked = _stacked_places(scored[0]) if scored and not named else []
+    copies = _copies(*scored) if scored and not (named or stacked) else []
+    if not (dates or groups or stacked or copies):
         return []
     series = [each for part in cases.parts for each in _influences(part)]
     if not series:
         return []
     found = [each for time in dates for each in of_time(time, series)]
     found += of_days(dates, series)
-    found += _clearly_shown(_of_groups(each, series) for each in repeats)
+    found += _clearly_shown(_of_groups(each, series) for each in stacked)
+    # Copies are alike for certain, though a few rows' influence could not show it.
+    alike = (replace(_of_groups(each, series), z=np.inf) for each in copies)
+    found += (each for each in alike if each.is_shown())
     return [*of_units(groups, table.get_column, series), *found]
 
 
@@ -274,7 +278,7 @@ def _copies(truth: pl.Series, *predictions: pl.Series) -> list[pl.Series]:
     """
     rows, scores = len(truth), [it.alias("") for it in predictions if fractional_share(it[:_HEAD])]
     finest = max((each.n_unique() for each in scores), default=0)
-    if not _MANY_UNITS <= finest < (1 - _COPIED_SHARE) * rows:
+    if not _FEWEST_ORIGINALS <= finest < (1 - _COPIED_SHARE) * rows:
         return []
     groups, truths = joint_codes(predictions, rows), joint_codes([truth], rows)
     sizes, usual = np.bincount(groups), truths[one_row_each(groups)]
