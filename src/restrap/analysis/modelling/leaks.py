@@ -58,8 +58,10 @@ def foretelling(table: pl.DataFrame, names: Sequence[str], target: str) -> Itera
     """The columns that each give every row's target. That may be true to life, or a leak."""
     column = unnamed(table, target)
     # A few rows rule out nearly every column. Some must differ from the first, if a class is rare.
-    some = column.is_not_null().arg_true(), (column != column.first(ignore_nulls=True)).arg_true()
-    rows = pl.concat(each[:: len(each) // _PROBES + 1] for each in some)
+    present = column.is_not_null().to_numpy()
+    differs = column.ne_missing(column[int(present.argmax())]).to_numpy() & present
+    some = map(np.flatnonzero, (present, differs))
+    rows = np.concatenate([each[:: each.size // _PROBES + 1] for each in some])
     truth, *others = select(table, [target, *outermost(list(names))])[rows]
     known = truth.to_numpy()
     for each in others:

@@ -132,7 +132,7 @@ class Queries:
     def _agreement(self, scores: Floats) -> float:
         """How surely the higher numbers of a query are its more relevant rows, as a z score."""
         rows = np.flatnonzero(np.isfinite(scores) & self._kept[: scores.size])
-        values, codes = scores[rows], self._codes[rows]
+        values, codes = scores[rows], self._first_codes(scores.size)[rows]
         means = np.bincount(codes, values) / np.bincount(codes).clip(1)
         products = np.bincount(codes, (values - means[codes]) * self._gains[rows])
         return float(products.sum() / (np.linalg.norm(products) or 1))
@@ -192,7 +192,11 @@ class Queries:
 
     @cached_property
     def _codes(self) -> Ints:
-        return joint_codes(map(self.table.get_column, [self.name, *self.by]), self.table.height)
+        return self._first_codes(self.table.height)
+
+    def _first_codes(self, rows: int) -> Ints:
+        keys = map(self.table.get_column, [self.name, *self.by])
+        return joint_codes((each.slice(0, rows) for each in keys), rows)
 
     @cached_property
     def _firsts(self) -> Ints:
