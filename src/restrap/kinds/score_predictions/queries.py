@@ -127,12 +127,13 @@ class Queries:
 
     def is_reversed(self, model: ModelSource) -> bool:
         """Whether a model surely ranks worse than chance, going by the first rows."""
-        return self._agreement(self._scores(model)[:_DIRECTION_ROWS]) < -SURE
+        scores = self._scores(model)[:_DIRECTION_ROWS]
+        return self._agreement(scores, self._first_codes(scores.size)) < -SURE
 
-    def _agreement(self, scores: Floats) -> float:
+    def _agreement(self, scores: Floats, queries: Ints) -> float:
         """How surely the higher numbers of a query are its more relevant rows, as a z score."""
         rows = np.flatnonzero(np.isfinite(scores) & self._kept[: scores.size])
-        values, codes = scores[rows], self._first_codes(scores.size)[rows]
+        values, codes = scores[rows], queries[rows]
         means = np.bincount(codes, values) / np.bincount(codes).clip(1)
         products = np.bincount(codes, (values - means[codes]) * self._gains[rows])
         return float(products.sum() / (np.linalg.norm(products) or 1))
@@ -150,7 +151,7 @@ class Queries:
         distinct = joint_codes([pl.Series(values)], values.size, within=codes).max() + 1
         if not is_named and distinct < 0.9 * values.size:
             return False
-        z = self._agreement(scores)
+        z = self._agreement(scores, self._codes)
         if is_named and z > SURE:
             problem = f"{answers.name!r} is named as ranks are, but its best rows come last."
             refuse("predictions", f"{problem} If it holds scores, give it another name.")
