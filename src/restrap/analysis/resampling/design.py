@@ -254,7 +254,8 @@ def refuse_frequency_table(table: pl.DataFrame, used: Collection[str], field: st
 
     `field` is the one that takes counts, if the job has one.
     """
-    remedy = f"Give that column as `{field}`" if field else "Repeat each row that many times"
+    # Beside the repeated rows, a count would still name each one's cell, and so give its target.
+    remedy = f"Give it as `{field}`, or" if field else "Repeat each row that many times, and"
     for name in count_columns(table, used):
         first, *others = (each for each in table if each.name != name)
         is_index = first.n_unique() == table.height and not is_label_name(first.name)
@@ -263,7 +264,7 @@ def refuse_frequency_table(table: pl.DataFrame, used: Collection[str], field: st
         if len(factors) > (len(name) == 1) and _lists_cells([it.alias("") for it in factors]):
             raise InputError(
                 f"each row is a cell of a frequency table, and {name!r} seems to say how many it "
-                f"holds. {remedy}, or take the column out.",
+                f"holds. {remedy} take that column out.",
                 field=field,
             )
 
